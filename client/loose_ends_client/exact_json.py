@@ -1,0 +1,164 @@
+"""JSON that never rounds: amounts and ids leave exactly as they arrived."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime
+from decimal import Decimal, InvalidOperation
+from itertools import accumulate
+from typing import Any
+
+import simplejson
+
+__all__ = ["MAX_DEPTH", "InvalidJSON", "canonical", "dumps", "loads", "storable"]
+
+MAX_DEPTH = 64
+# Digits either side of the point. Every double fits, and so does the written-out form that jsonb hands back.
+_MAX_DIGITS = 400
+
+_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+_NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class InvalidJSON(ValueError):
+    """`code` is `invalid_text`, `invalid_json`, `duplicate_field` or `too_deep`."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON, with fractions as Decimal, and numbers that cannot be held as their text."""
+    try:
+        text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        place = error.start + len(data) - len(error.object)
+        raise InvalidJSON(
+            "invalid_text",
+            f"The text is not valid UTF-8: byte 0x{error.object[error.start]:02X} at position {place}.",
+        ) from None
+    _refuse_deep_nesting(text)
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at")
+        raise InvalidJSON(
+            "invalid_json", f"This is not valid JSON: {problem} at line {error.lineno}, column {error.colno}."
+        ) from None
+
+
+def dumps(
+    value: Any, *, indent: int | None = None, sort_keys: bool = False, ensure_ascii: bool = True
+) -> str:
+    """Write JSON, with exact numbers, times in UTC, and NaN and Infinity as text."""
+    text: str = simplejson.dumps(
+        _writable(value), indent=indent, sort_keys=sort_keys, ensure_ascii=ensure_ascii, use_decimal=True
+    )
+    return text
+
+
+def storable(value: Any) -> Any:
+    """The same value, with the characters that PostgreSQL refuses spelled out as escapes."""
+    if isinstance(value, str):
+        return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
+    if isinstance(value, Mapping):
+        return rename_keys({key: storable(item) for key, item in value.items()}, storable)
+    if isinstance(value, list | tuple):
+        return [storable(item) for item in value]
+    return value
+
+
+def canonical(value: Any) -> str:
+    """A text that is the same for values that are equal as JSON."""
+    return _canonical(_writable(value))
+
+
+def rename_keys(fields: dict[Any, Any], rename: Callable[[Any], Any]) -> dict[Any, Any]:
+    """Rewrite an object's keys, numbering those that collide so that no value is lost."""
+    renamed: dict[Any, Any] = {}
+    for position, (key, item) in enumerate(fields.items(), 1):
+        name = rename(key)
+        while name != key and (name in fields or name in renamed):
+            name = f"{name} ({position})"
+        renamed[name] = item
+    return renamed
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    if text.count("[") + text.count("{") <= MAX_DEPTH:
+        return
+    depths = accumulate(map(_NESTING.__getitem__, _ALL_BUT_BRACKETS.sub("", text)))
+    if any(depth > MAX_DEPTH for depth in depths):
+        raise InvalidJSON("too_deep", f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InvalidJSON(
+            "duplicate_field", f'The field "{storable(name[:80])}" is given twice in one object.'
+        )
+    return fields
+
+
+def _integer(text: str) -> int | str:
+    return int(text) if len(text.lstrip("-")) <= _MAX_DIGITS else text
+
+
+def _fraction(text: str) -> Decimal | str:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return text
+    return number if _fits(number) else text
+
+
+def _fits(number: Decimal) -> bool:
+    exponent = number.as_tuple().exponent
+    return isinstance(exponent, int) and exponent >= -_MAX_DIGITS and number.adjusted() < _MAX_DIGITS
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=str
+)
+
+
+def _writable(value: Any) -> Any:
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _writable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_writable(item) for item in value]
+    if isinstance(value, int):
+        # Python refuses to print very long integers; Decimal does not.
+        return value if value.bit_length() < 2000 else Decimal(value)
+    if isinstance(value, float):
+        return _writable(Decimal(float.__repr__(value)))
+    if isinstance(value, Decimal):
+        return value if value.is_finite() else str(value)
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
+
+
+def _canonical(value: Any) -> str:
+    if isinstance(value, dict):
+        fields = sorted(f"{json.dumps(str(key))}:{_canonical(item)}" for key, item in value.items())
+        return "{" + ",".join(fields) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_canonical, value)) + "]"
+    if isinstance(value, bool) or not isinstance(value, int | Decimal):
+        return json.dumps(value)
+    # Decimal.normalize() would round to the context's precision.
+    sign, digits, exponent = Decimal(value).as_tuple()
+    significant = "".join(map(str, digits)).rstrip("0")
+    if not significant:
+        return "0"
+    return f"{'-' * sign}{significant}e{int(exponent) + len(digits) - len(significant)}"

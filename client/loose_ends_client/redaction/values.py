@@ -1,0 +1,123 @@
+"""Walk a JSON value and apply every kind of redaction."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from ..exact_json import rename_keys
+from .cards import is_card_number, redact_cards
+from .labelled import redact_labelled
+from .names import (
+    HINTS,
+    REDACTED,
+    is_credential,
+    is_credential_header,
+    is_idempotency_key,
+    is_identifier,
+    squash,
+)
+from .shapes import redact_shapes
+
+_MAX_PASSES = 5
+_NAME_FIELDS = ("name", "Name", "key", "Key", "header", "field")
+_VALUE_FIELDS = ("value", "Value", "values", "Values")
+
+
+def redact(value: Any, *, extra_fields: Iterable[str] = ()) -> Any:
+    """A copy of a JSON value without its secrets. `extra_fields` names more fields that hold one."""
+    return _value(value, "", _squashed(extra_fields))
+
+
+def redact_text(text: str, *, extra_fields: Iterable[str] = ()) -> str:
+    """The text without its secrets."""
+    return _text(text, _squashed(extra_fields))
+
+
+def has_redaction(value: Any) -> bool:
+    """Whether something was removed from this value."""
+    if isinstance(value, str):
+        return REDACTED in value
+    if isinstance(value, Mapping):
+        return any(has_redaction(key) or has_redaction(item) for key, item in value.items())
+    return isinstance(value, list | tuple) and any(map(has_redaction, value))
+
+
+def _squashed(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(filter(None, map(squash, [names] if isinstance(names, str) else names)))
+
+
+def _text(text: str, extra: frozenset[str]) -> str:
+    if not extra and len(text) < 16 and text.isalpha():
+        return text
+    # A replacement makes new boundaries, which can uncover another secret. The agent and the server both
+    # redact and must agree, so go on until nothing changes; a text that never settles is dropped whole.
+    for _ in range(_MAX_PASSES):
+        cleaned = _one_pass(text, extra)
+        if cleaned == text:
+            return text
+        text = cleaned
+    return REDACTED
+
+
+def _one_pass(text: str, extra: frozenset[str]) -> str:
+    lowered = text.lower()
+    text = redact_shapes(text, lowered)
+    if extra or any(map(lowered.__contains__, HINTS)):
+        text = redact_labelled(text, extra)
+    return redact_cards(text)
+
+
+def _value(value: Any, name: str, extra: frozenset[str], *, in_list: bool = False) -> Any:
+    if isinstance(value, str):
+        if is_idempotency_key(name):
+            return value
+        cleaned = _text(value, extra)
+        is_number = cleaned != value and value.replace("-", "").isdigit()
+        return value if is_number and is_identifier(name) else cleaned
+    if isinstance(value, Mapping):
+        return _object(value, name, extra)
+    if isinstance(value, list | tuple):
+        return _array(value, name, extra, is_pair=len(value) == 2 and (in_list or isinstance(value, tuple)))
+    if isinstance(value, int) and 10**12 <= value < 10**19 and is_card_number(str(value)):
+        return value if is_identifier(name) else REDACTED
+    return value
+
+
+def _object(fields: Mapping[Any, Any], name: str, extra: frozenset[str]) -> dict[Any, Any]:
+    cleaned = {}
+    for key, item in fields.items():
+        label = key if isinstance(key, str) else ""
+        if is_credential(label, extra) or (label in _VALUE_FIELDS and _names_its_value(fields, extra)):
+            cleaned[key] = _hidden(item)
+        else:
+            is_reference = name == "references" and not isinstance(item, Mapping)
+            cleaned[key] = _value(item, f"{label} reference" if is_reference else label, extra)
+    # Records are often keyed by their ids, so a key that is only digits stays.
+    return rename_keys(
+        cleaned, lambda key: _text(key, extra) if isinstance(key, str) and not key.isdigit() else key
+    )
+
+
+def _names_its_value(fields: Mapping[Any, Any], extra: frozenset[str]) -> bool:
+    names = (fields.get(field) for field in _NAME_FIELDS)
+    return any(isinstance(name, str) and is_credential(name, extra) for name in names)
+
+
+def _array(items: Sequence[Any], name: str, extra: frozenset[str], *, is_pair: bool) -> list[Any]:
+    names_next = is_credential if is_pair else is_credential_header
+    cleaned: list[Any] = []
+    for item in items:
+        previous = cleaned[-1] if cleaned else None
+        is_name = isinstance(previous, str) and previous.replace("-", "").replace("_", "").isalnum()
+        if is_name and names_next(cleaned[-1], extra) and (is_pair or isinstance(item, str)):
+            cleaned.append(_hidden(item))
+        else:
+            cleaned.append(_value(item, name, extra, in_list=True))
+    return cleaned
+
+
+def _hidden(value: Any) -> Any:
+    """That a credential was missing or empty is often the very fault, and gives nothing away."""
+    if isinstance(value, bool) or not (value or isinstance(value, int | float | Decimal)):
+        return value
+    return REDACTED
