@@ -1,0 +1,1 @@
+"""What turns the three apps into a running installation."""

@@ -1,0 +1,1 @@
+"""The database backend, and the embedded PostgreSQL that it starts on demand."""

@@ -1,0 +1,143 @@
+"""Django's settings. docs/configuration.md describes the variables behind them."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from escalations.project import environment
+from escalations.project.database.cluster import Cluster
+
+django_stubs_ext.monkeypatch()
+
+DATA_DIR = environment.data_dir()
+BASE_URL = environment.base_url()
+BROKER_URL = environment.broker_url()
+CALLBACK_ALLOW = environment.callback_allow()
+RESULT_TIMEOUT = environment.number("LOOSE_ENDS_RESULT_TIMEOUT", 900)
+RATE_LIMIT = environment.number("LOOSE_ENDS_RATE_LIMIT", 60_000)
+REDACT_FIELDS = environment.items("LOOSE_ENDS_REDACT_FIELDS")
+SECRET_KEY = environment.secret_key(DATA_DIR)
+
+INSTALLED_APPS = [
+    # Ours come first, so that their commands and templates win.
+    "escalations",
+    "transactions",
+    "reviewers",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.contrib.humanize",
+    "django.contrib.postgres",
+    "allauth",
+    "allauth.account",
+    "guardian",
+    "django_htmx",
+    "ninja",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+ROOT_URLCONF = "escalations.project.urls"
+WSGI_APPLICATION = "escalations.project.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+
+# Sign-in
+
+AUTH_USER_MODEL = "reviewers.Reviewer"
+AUTHENTICATION_BACKENDS = [
+    "allauth.account.auth_backends.AuthenticationBackend",
+    "guardian.backends.ObjectPermissionBackend",
+]
+ANONYMOUS_USER_NAME = None
+
+# The address served
+
+ALLOWED_HOSTS = environment.allowed_hosts(BASE_URL)
+CSRF_TRUSTED_ORIGINS = [BASE_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
+# An https address means that a proxy ends TLS in front of the web server.
+SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if SESSION_COOKIE_SECURE else None
+
+# Database
+
+WORKER_THREADS = 32
+_external = environment.database()
+EMBEDDED_DATABASE = None if _external else Cluster(DATA_DIR, environment.folder("LOOSE_ENDS_POSTGRES_BIN"))
+_database: dict[str, Any] = EMBEDDED_DATABASE.django_settings() if EMBEDDED_DATABASE else _external or {}
+DATABASES = {
+    "default": {
+        **_database,
+        "ENGINE": "escalations.project.database",
+        "OPTIONS": {
+            "connect_timeout": 3,
+            **_database["OPTIONS"],
+            # The short reconnect_timeout stops the pool backing off for minutes after an outage.
+            "pool": {
+                "min_size": 1,
+                "max_size": WORKER_THREADS + 1,
+                "max_idle": 30,
+                "timeout": 3,
+                "reconnect_timeout": 1,
+            },
+        },
+    }
+}
+
+# Templates and static files: inside the package in a wheel, beside it in a checkout.
+
+_package = Path(__file__).resolve().parent.parent
+_assets = _package if (_package / "static").is_dir() else _package.parent
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+WHITENOISE_USE_FINDERS = True
+
+# Mail
+
+_email = environment.email()
+EMAIL_ENABLED = bool(_email)
+EMAIL_BACKEND = _email.get("EMAIL_BACKEND", "django.core.mail.backends.dummy.EmailBackend")
+EMAIL_HOST = _email.get("EMAIL_HOST") or "localhost"
+EMAIL_HOST_USER = _email.get("EMAIL_HOST_USER") or ""
+EMAIL_HOST_PASSWORD = _email.get("EMAIL_HOST_PASSWORD") or ""
+EMAIL_USE_TLS = _email.get("EMAIL_USE_TLS", False)
+EMAIL_USE_SSL = _email.get("EMAIL_USE_SSL", False)
+EMAIL_PORT = _email.get("EMAIL_PORT") or (465 if EMAIL_USE_SSL else 587 if EMAIL_USE_TLS else 25)
+EMAIL_FILE_PATH = _email.get("EMAIL_FILE_PATH")
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = environment.text("LOOSE_ENDS_EMAIL_FROM") or f"loose-ends@{urlsplit(BASE_URL).hostname}"
+
+# Logs
+
+LOGGING_CONFIG = "escalations.project.logs.configure"
+LOGGING = {"redact_fields": REDACT_FIELDS}
