@@ -1,0 +1,94 @@
+"""The rules of evidence, as pure functions. The server and the client both apply this one copy.
+
+`assess` gives each step its state and verdict, `plan` says what a remediation would run or what stands
+in its way, and `reconcile` and `compensation` say whether the evidence closes an escalation.
+"""
+
+from loose_ends_client.rules.closing import (
+    Reading,
+    Reckoning,
+    closing_outcome,
+    compensation,
+    read_expectations,
+    reconcile,
+)
+from loose_ends_client.rules.edits import EditError, Edits, raises_a_number
+from loose_ends_client.rules.patterns import find_patterns
+from loose_ends_client.rules.plans import Plan, PlannedStep, plan
+from loose_ends_client.rules.records import (
+    CLOCK_TOLERANCE,
+    DEFAULT_SETTLE_SECONDS,
+    Attempt,
+    Case,
+    Check,
+    Conditions,
+    Expectation,
+    Idempotency,
+    Observation,
+    Start,
+    Step,
+    Verdict,
+)
+from loose_ends_client.rules.results import gained_attempts, is_new_to
+from loose_ends_client.rules.states import Finding
+from loose_ends_client.rules.verdicts import Assessment, assess
+from loose_ends_client.rules.vocabulary import (
+    AttemptOutcome,
+    CheckMethod,
+    CheckResult,
+    Kind,
+    Outcome,
+    Pattern,
+    ResultOutcome,
+    Retry,
+    SetAside,
+    StepState,
+    VerdictReason,
+)
+from loose_ends_client.rules.wire import read_expectation, read_step
+
+__all__ = [
+    "CLOCK_TOLERANCE",
+    "DEFAULT_SETTLE_SECONDS",
+    "Assessment",
+    "Attempt",
+    "AttemptOutcome",
+    "Case",
+    "Check",
+    "CheckMethod",
+    "CheckResult",
+    "Conditions",
+    "EditError",
+    "Edits",
+    "Expectation",
+    "Finding",
+    "Idempotency",
+    "Kind",
+    "Observation",
+    "Outcome",
+    "Pattern",
+    "Plan",
+    "PlannedStep",
+    "Reading",
+    "Reckoning",
+    "ResultOutcome",
+    "Retry",
+    "SetAside",
+    "Start",
+    "Step",
+    "StepState",
+    "Verdict",
+    "VerdictReason",
+    "assess",
+    "closing_outcome",
+    "compensation",
+    "find_patterns",
+    "gained_attempts",
+    "is_new_to",
+    "plan",
+    "raises_a_number",
+    "read_expectation",
+    "read_expectations",
+    "read_step",
+    "reconcile",
+]

@@ -1,0 +1,141 @@
+"""Why a verdict is what it is: each thing that stands in the way, then what would settle it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from loose_ends_client.rules.idempotency import KeyFlaw, key_flaws
+from loose_ends_client.rules.ordering import ended_by
+from loose_ends_client.rules.phrases import clock, look, named, sentence, span
+from loose_ends_client.rules.records import Check, Conditions
+from loose_ends_client.rules.states import Finding
+from loose_ends_client.rules.vocabulary import (
+    AttemptOutcome,
+    CheckMethod,
+    CheckResult,
+    StepState,
+    VerdictReason,
+)
+
+_ENDINGS = {
+    AttemptOutcome.TIMEOUT: "timed out",
+    AttemptOutcome.ERROR: "ended in an error",
+    AttemptOutcome.UNKNOWN: "has no known outcome",
+    AttemptOutcome.SUCCEEDED: "was answered with success",
+}
+_FLAWS = {
+    KeyFlaw.NO_KEY: "There is no idempotency key to stop a duplicate.",
+    KeyFlaw.LIFETIME_UNKNOWN: "Nobody said how long its idempotency key lasts.",
+    KeyFlaw.LAPSED: "Its idempotency key has lapsed.",
+    KeyFlaw.LAPSES_TOO_SOON: "Its idempotency key could lapse before a retry lands.",
+    KeyFlaw.OTHER_KEY: "An attempt was sent without its present idempotency key.",
+    KeyFlaw.OTHER_INPUT: "An attempt was sent with other input, which the key does not cover.",
+    KeyFlaw.REPLAYS_ERROR: "Its idempotency key would only replay the error.",
+}
+
+
+def explain(reason: VerdictReason, finding: Finding, conditions: Conditions, until: datetime | None) -> str:
+    sentences = list(_sentences(reason, finding, conditions))
+    if until is not None:
+        sentences.append(f"This holds until {clock(until, conditions)}.")
+    return " ".join(sentences)
+
+
+def expired_authority(conditions: Conditions) -> str:
+    when = (
+        f" at {clock(conditions.authority_expires_at, conditions)}" if conditions.authority_expires_at else ""
+    )
+    return f"The agent's authority expired{when}. A manager can renew it."
+
+
+def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) -> Iterator[str]:
+    check = finding.deciding_check
+    seen = f"{look(check.method)} at {clock(check.at, conditions)}" if check else ""
+    match reason:
+        case VerdictReason.ALREADY_APPLIED:
+            proof = (
+                f"{seen} found it" if check else "the system accepted it, though no check has confirmed it"
+            )
+            yield f"It happened: {proof}. A retry would do it twice."
+        case VerdictReason.DIFFERS:
+            if check and check.result == CheckResult.ABSENT:
+                yield f"It was there earlier, but {seen} no longer found it: something else changed it."
+            else:
+                yield f"Something was written, but {seen} found that it is not what was intended."
+            yield "A retry could add a second record. Put it right in the system and check again, or undo it."
+        case VerdictReason.COMPENSATED:
+            proof = (
+                f"{named(finding.undone_by)} is confirmed" if finding.undone_by else f"{seen} found it undone"
+            )
+            yield f"It has been undone: {proof}. Doing it again would be a new transaction."
+        case VerdictReason.AUTHORITY_EXPIRED:
+            yield expired_authority(conditions)
+            if finding.state.in_doubt:
+                yield "Whether it happened is also still unknown."
+        case VerdictReason.NEVER_APPLIED:
+            yield _never_applied(finding)
+        case VerdictReason.PROVEN_ABSENT:
+            yield f"It did not happen: {seen} found nothing, late enough that no write could still land."
+        case VerdictReason.KEY_PROTECTS:
+            yield "Every attempt used the same idempotency key and input, and the key is still live."
+            yield "If it did happen, the system will recognise a retry and not do it twice."
+        case VerdictReason.NOT_ESTABLISHED:
+            yield from _not_established(finding, conditions, seen)
+
+
+def _never_applied(finding: Finding) -> str:
+    outcomes = {attempt.outcome for attempt in finding.step.attempts}
+    if AttemptOutcome.REJECTED in outcomes:
+        return (
+            "The system refused it, so nothing was written. Fix the cause first, or it will be refused again."
+        )
+    return "It never left the agent, so nothing was written." if outcomes else "It has not been attempted."
+
+
+def _not_established(finding: Finding, conditions: Conditions, seen: str) -> Iterator[str]:
+    last = finding.writes.last
+    if finding.state == StepState.ABSENT:
+        yield f"{sentence(seen)} found nothing, but that was over {span(conditions.absent_lasts)} ago."
+    elif last and last.gained:
+        yield "It may have happened: the agent did not report how its attempt ended."
+    elif last:
+        yield f"It may have happened: the attempt at {clock(last.at, conditions)} {_ENDINGS[last.outcome]}."
+    weak = {} if finding.state == StepState.ABSENT else _weak_checks(finding, conditions)
+    yield from weak.values()
+    yield from (_FLAWS[flaw] for flaw in key_flaws(finding.step, conditions.now))
+
+    lag = max((c.lag_seconds for c in weak if c.is_authoritative), default=0)
+    settled_at = finding.writes.settled_at(finding.step.settle_seconds, lag)
+    yield "To settle it, ask the agent to look again, or look yourself and record the check."
+    if settled_at and settled_at > conditions.now:
+        yield f"Finding it counts at once; finding nothing counts from {clock(settled_at, conditions)}."
+
+
+def _weak_checks(finding: Finding, conditions: Conditions) -> dict[Check, str]:
+    """The newest check of each kind that failed to decide, with why."""
+    newest: dict[str, tuple[Check, str]] = {}
+    for check in sorted(finding.step.checks, key=lambda check: check.at):
+        kind, text = _weakness(check, finding)
+        newest[kind] = check, text
+    if len(newest) > 1:
+        newest.pop("before", None)
+    return {
+        check: sentence(text.format(seen=f"{look(check.method)} at {clock(check.at, conditions)}"))
+        for check, text in newest.values()
+    }
+
+
+def _weakness(check: Check, finding: Finding) -> tuple[str, str]:
+    writes = finding.writes
+    if not writes.precede(check.at, check.arrival):
+        return "before", "{seen} came before the last attempt."
+    if check.result == CheckResult.INCONCLUSIVE:
+        return "inconclusive", "{seen} was inconclusive."
+    if check.method == CheckMethod.SELF_REPORT:
+        return "self", "{seen} is not proof."
+    if not check.is_authoritative:
+        if check.method == CheckMethod.SEARCH and check.result == CheckResult.ABSENT:
+            return "search", "{seen} found nothing, but searches can miss things."
+        return "weak", "{seen} is not authoritative."
+    if writes.last and check.at < ended_by(writes.last):
+        return "early", "{seen} found nothing, but the agent could still have been acting."
+    return "early", "{seen} found nothing, but too early: the write could still have landed."

@@ -1,0 +1,67 @@
+"""When an idempotency key makes a repeat harmless, and when it must be replaced."""
+
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from typing import Any
+
+from loose_ends_client.exact_json import canonical
+from loose_ends_client.rules.records import Attempt, Step
+from loose_ends_client.rules.vocabulary import AttemptOutcome
+
+KEY_MARGIN = timedelta(seconds=60)
+
+
+class KeyFlaw(Enum):
+    NO_KEY = auto()
+    LIFETIME_UNKNOWN = auto()
+    LAPSED = auto()
+    LAPSES_TOO_SOON = auto()
+    OTHER_KEY = auto()
+    OTHER_INPUT = auto()
+    REPLAYS_ERROR = auto()
+
+
+def protects_until(step: Step) -> datetime | None:
+    """The last moment at which a repeat still lands while the provider remembers the key."""
+    if step.idempotency is None or step.idempotency.expires_at is None:
+        return None
+    return step.idempotency.expires_at - timedelta(seconds=step.settle_seconds) - KEY_MARGIN
+
+
+def key_flaws(step: Step, now: datetime) -> list[KeyFlaw]:
+    """Every reason why the step's key would not protect a repeat. None means that it would."""
+    key = step.idempotency
+    if key is None:
+        return [KeyFlaw.NO_KEY]
+    flaws = []
+    until = protects_until(step)
+    if until is None or key.expires_at is None:
+        flaws.append(KeyFlaw.LIFETIME_UNKNOWN)
+    elif until <= now:
+        flaws.append(KeyFlaw.LAPSED if key.expires_at <= now else KeyFlaw.LAPSES_TOO_SOON)
+    writes = step.writes
+    if any(attempt.idempotency_key != key.key for attempt in writes):
+        flaws.append(KeyFlaw.OTHER_KEY)
+    if _any_other_input(writes, step.input):
+        flaws.append(KeyFlaw.OTHER_INPUT)
+    if key.replays_errors and any(attempt.outcome == AttemptOutcome.ERROR for attempt in writes):
+        flaws.append(KeyFlaw.REPLAYS_ERROR)
+    return flaws
+
+
+def key_is_spent(step: Step, next_input: Any) -> bool:
+    """Whether the provider would answer the step's key with an old error, or refuse this input under it."""
+    key = step.idempotency
+    if key is None:
+        return False
+    seen = [a for a in step.attempts if a.idempotency_key == key.key and a.outcome != AttemptOutcome.NOT_SENT]
+    failures = (AttemptOutcome.ERROR, AttemptOutcome.REJECTED)
+    if key.replays_errors and any(attempt.outcome in failures for attempt in seen):
+        return True
+    return _any_other_input(seen, next_input)
+
+
+def _any_other_input(attempts: list[Attempt], wanted: Any) -> bool:
+    # Thousands of attempts usually share one input object, which need be compared only once.
+    others = {id(attempt.input): attempt.input for attempt in attempts if attempt.input is not wanted}
+    return bool(others) and {canonical(value) for value in others.values()} != {canonical(wanted)}

@@ -1,0 +1,56 @@
+"""Times, durations and names as explanations word them."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from loose_ends_client.rules.records import Conditions, Step
+from loose_ends_client.rules.vocabulary import CheckMethod
+
+_LONGEST_NAME = 80
+_LOOKS = {
+    CheckMethod.STATUS_ENDPOINT: "a status check",
+    CheckMethod.CLIENT_REFERENCE: "a lookup by reference",
+    CheckMethod.RECORD_READ: "a read of the record",
+    CheckMethod.MANUAL: "a check by hand",
+    CheckMethod.SEARCH: "a search",
+    CheckMethod.SELF_REPORT: "the model's own report",
+}
+
+
+def clock(moment: datetime, conditions: Conditions) -> str:
+    local, today = moment.astimezone(conditions.zone), conditions.now.astimezone(conditions.zone)
+    text = f"{local:%H:%M:%S %Z}"
+    if local.date() != today.date():
+        text += f" on {local.day} {local:%b}"
+    return text if local.year == today.year else f"{text} {local.year}"
+
+
+def span(duration: timedelta) -> str:
+    seconds = round(duration.total_seconds())
+    for size, unit, part_size, part in ((86400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+        if seconds >= size:
+            whole, rest = seconds // size, seconds % size // part_size
+            return f"{whole} {unit} {rest} {part}" if rest else f"{whole} {unit}"
+    return f"{seconds} s"
+
+
+def look(method: CheckMethod) -> str:
+    return _LOOKS[method]
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”" if len(name) <= _LONGEST_NAME else f"“{name[:_LONGEST_NAME]}…”"
+
+
+def named(step: Step) -> str:
+    return quoted(step.name or step.id)
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    if len(names) > most:
+        names = [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

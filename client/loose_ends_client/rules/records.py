@@ -1,0 +1,160 @@
+"""The facts that the rules read.
+
+`arrival` orders records by when they were stored: everything that came in one request shares a number,
+and each start takes a number of its own. A caller with no starts to account for can leave it at 0.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from loose_ends_client.rules.vocabulary import (
+    AttemptOutcome,
+    CheckMethod,
+    CheckResult,
+    Retry,
+    SetAside,
+    VerdictReason,
+)
+
+DEFAULT_SETTLE_SECONDS = 120
+CLOCK_TOLERANCE = timedelta(seconds=10)
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The moment a runner was given the right to execute a step."""
+
+    arrival: int
+    at: datetime
+    act_before: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One execution of a step, with the key and input it really used: `None` means that it had none.
+
+    A *gained* attempt was inferred rather than reported, so its `at` is only when it was inferred.
+    """
+
+    at: datetime
+    outcome: AttemptOutcome
+    idempotency_key: str | None = None
+    input: Any = None
+    arrival: int = 0
+    gained: bool = False
+    start: Start | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    at: datetime
+    method: CheckMethod
+    result: CheckResult
+    authoritative: bool | None = None
+    lag_seconds: float = 0
+    reference: str | None = None
+    arrival: int = 0
+
+    @property
+    def is_authoritative(self) -> bool:
+        return self.method.is_authoritative(self.authoritative)
+
+
+@dataclass(frozen=True, slots=True)
+class Idempotency:
+    key: str
+    expires_at: datetime | None = None
+    replays_errors: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One write to one system, with the key and input now in force."""
+
+    id: str
+    name: str = ""
+    system: str = ""
+    input: Any = None
+    editable: tuple[str, ...] = ()
+    compensation: str = ""
+    undoes: str | None = None
+    irreversible: bool = False
+    commit_point: bool = False
+    settle_seconds: float = DEFAULT_SETTLE_SECONDS
+    idempotency: Idempotency | None = None
+    attempts: tuple[Attempt, ...] = ()
+    checks: tuple[Check, ...] = ()
+    paused: bool = False
+    set_aside: SetAside | None = None
+
+    @property
+    def writes(self) -> list[Attempt]:
+        """The attempts that may have written."""
+        return [attempt for attempt in self.attempts if attempt.outcome.may_have_written]
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    at: datetime
+    value: Any
+    arrival: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    id: str
+    expected: Any
+    description: str = ""
+    step: str | None = None
+    observations: tuple[Observation, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """What a verdict depends on besides the evidence. Explanations give times in `zone`."""
+
+    now: datetime
+    authority_expires_at: datetime | None = None
+    absent_lasts: timedelta = timedelta(minutes=60)
+    zone: tzinfo = UTC
+
+    @property
+    def authority_expired(self) -> bool:
+        return self.authority_expires_at is not None and self.authority_expires_at <= self.now
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    retry: Retry
+    reason: VerdictReason
+    explanation: str
+    until: datetime | None = None
+
+    @property
+    def safe(self) -> bool:
+        return self.retry == Retry.SAFE
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A transaction as one of its escalations sees it.
+
+    `disputed` names paused actions that this escalation describes differently from the stored step.
+    """
+
+    steps: tuple[Step, ...]
+    failed_step: str
+    paused_actions: frozenset[str] = frozenset()
+    expectations: tuple[Expectation, ...] = ()
+    aborted: bool = False
+    disputed: frozenset[str] = frozenset()
+
+    def is_live(self, step: Step) -> bool:
+        if step.undoes or step.set_aside:
+            return False
+        return not step.paused or step.id in self.paused_actions or step.id == self.failed_step
+
+    @property
+    def undo_attempted(self) -> bool:
+        return any(step.undoes and step.attempts for step in self.steps)
