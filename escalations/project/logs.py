@@ -16,7 +16,7 @@ LEVELS = {
     "reviewers": logging.INFO,
     # A 4xx is the caller's news, and a pool reports each retry of an outage that its user reports once.
     "django.request": logging.ERROR,
-    "psycopg.pool": logging.ERROR,
+    "psycopg": logging.ERROR,
     "requests_hardened": logging.ERROR,
 }
 
@@ -52,6 +52,7 @@ def configure(options: dict[str, Any]) -> None:
     for name, level in LEVELS.items():
         logging.getLogger(name).setLevel(level)
     logging.getLogger("django.security.DisallowedHost").filters = [_name_the_variable]
+    logging.getLogger("celery.worker.consumer.consumer").filters = [_outage_in_one_line]
     logging.captureWarnings(True)
 
 
@@ -70,4 +71,10 @@ def _name_the_variable(record: logging.LogRecord) -> bool:
     cause = record.getMessage().partition(" You may need")[0]
     record.msg = f"{cause} Set LOOSE_ENDS_BASE_URL to the address that people use."
     record.args = record.exc_info = None
+    return True
+
+
+def _outage_in_one_line(record: logging.LogRecord) -> bool:
+    if record.levelno == logging.WARNING:
+        record.exc_info = None
     return True

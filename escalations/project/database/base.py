@@ -21,17 +21,33 @@ class DatabaseClient(client.DatabaseClient):
 class DatabaseWrapper(base.DatabaseWrapper):
     client_class = DatabaseClient
 
+    # Shared by all threads. Until the database is known to answer, it is asked directly: that fails at
+    # once and names the cause, where the pool would hold each request for its whole timeout.
+    known_to_answer = False
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         if settings.EMBEDDED_DATABASE:
             settings.EMBEDDED_DATABASE.use()
-        connection = super().get_new_connection(conn_params)
-        if pool := self.pool:
+        if not self.pool:
+            return super().get_new_connection(conn_params)
+        if DatabaseWrapper.known_to_answer:
             try:
-                ConnectionPool.check_connection(connection)
+                return self._checked_connection(conn_params)
             except psycopg.OperationalError:
-                # A restart kills every pooled connection. CONN_HEALTH_CHECKS would find them one at a
-                # time, sleeping longer after each, and fail requests when the database is already back.
-                pool.putconn(connection)
-                pool.check()
-                return super().get_new_connection(conn_params)
+                DatabaseWrapper.known_to_answer = False
+        psycopg.connect(**conn_params).close()
+        # A restart kills every pooled connection. CONN_HEALTH_CHECKS would find them one at a time,
+        # sleeping longer after each, and so fail requests when the database is already back.
+        self.pool.open()
+        self.pool.check()
+        DatabaseWrapper.known_to_answer = True
+        return self._checked_connection(conn_params)
+
+    def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
+        connection = super().get_new_connection(conn_params)
+        try:
+            ConnectionPool.check_connection(connection)
+        except psycopg.OperationalError:
+            connection._pool.putconn(connection)
+            raise
         return connection

@@ -1,0 +1,54 @@
+import gc
+import multiprocessing
+from typing import Any
+from wsgiref.types import WSGIApplication
+
+from django.core.management import BaseCommand, CommandParser
+from django.core.servers.basehttp import get_internal_wsgi_application
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+
+from escalations.project import address, lifeline, serving
+
+THREADS = 8
+
+
+class Command(BaseCommand):
+    help = "Run the web server alone."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        address.add_arguments(parser)
+
+    def handle(self, *args: Any, host: str, port: int, workers: int, **options: Any) -> None:
+        claimed = address.claim(host, port)
+        serving.migrate_unless_supervised()
+        if not lifeline.is_supervised():
+            serving.greet(claimed)
+        # Loaded and frozen before the fork, the application's memory is shared by all the workers.
+        get_internal_wsgi_application()
+        serving.disconnect()
+        gc.freeze()
+        Granian(
+            "loose-ends",
+            address=claimed.ip,
+            port=port,
+            interface=Interfaces.WSGI,
+            http=HTTPModes.http1,
+            websockets=False,
+            workers=workers,
+            blocking_threads=THREADS,
+            # This counts connections, idle ones too, and agents that poll keep theirs open.
+            backpressure=4096,
+            respawn_failed_workers=True,
+            respawn_interval=0,
+            workers_kill_timeout=lifeline.GRACE_SECONDS - 5,
+            log_level=LogLevels.error,
+            log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
+        ).serve(target_loader=_load_in_worker, wrap_loader=False)
+
+
+def _load_in_worker() -> WSGIApplication:
+    if parent := multiprocessing.parent_process():
+        lifeline.follow(parent.sentinel)
+    return get_internal_wsgi_application()
