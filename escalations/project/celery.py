@@ -41,7 +41,7 @@ if settings.BROKER_URL:
     app.conf.broker_url = settings.BROKER_URL
     app.conf.broker_transport_options = {"socket_connect_timeout": 3, "socket_timeout": 10}
 else:
-    app.conf.broker_url = "pgmq://"
+    app.conf.broker_url = "pgmq://database"  # A label for logs: the transport connects as Django does.
     app.conf.broker_transport = "escalations.project.broker:Transport"
     app.conf.broker_transport_options = {
         "poll_interval_ms": 50,

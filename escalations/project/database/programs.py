@@ -1,7 +1,4 @@
-"""Finds PostgreSQL's own programs on this machine.
-
-The set-up script imports this before anything is installed, so it uses the standard library alone.
-"""
+"""Finds PostgreSQL's own programs on this machine."""
 
 import glob
 import os
@@ -55,7 +52,7 @@ def install_command(major: int | None = None) -> str:
     """What a person types on this machine to get the server."""
     sudo = "" if os.geteuid() == 0 else "sudo "
     if shutil.which("apt-get"):
-        return f"{sudo}apt-get install -y postgresql" + (f"-{major}" if major else "")
+        return f"{sudo}apt-get update && {sudo}apt-get install -y postgresql" + (f"-{major}" if major else "")
     if shutil.which("dnf"):
         return f"{sudo}dnf install -y postgresql{major or ''}-server"
     if shutil.which("apk"):

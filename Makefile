@@ -1,0 +1,38 @@
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+PORT ?= 8000
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: help demo test test-all lint environment postgresql chromium
+
+help:
+	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
+	@echo "make test       Run the tests"
+	@echo "make test-all   Run them at full size"
+	@echo "make lint       Check style, types and imports"
+
+demo: postgresql
+	@exec $(BIN)/python manage.py demo --port $(PORT)
+
+test: postgresql chromium
+	$(PYTEST)
+
+test-all: postgresql chromium
+	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
+
+# mypy loads the settings. Given a key, they create no data directory.
+lint: environment
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	LOOSE_ENDS_SECRET_KEY=a-key-that-only-the-type-checker-sees $(BIN)/mypy
+	$(BIN)/lint-imports
+
+environment:
+	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py
+
+postgresql chromium: environment
+	@$(BIN)/python -m scripts.prepare_programs $@
+
+# Two package managers must not run at once.
+.NOTPARALLEL:

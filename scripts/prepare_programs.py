@@ -1,0 +1,53 @@
+"""Makes sure that this machine has `postgresql` or `chromium`."""
+
+import shutil
+import sys
+
+from escalations.project import environment
+from escalations.project.database import programs
+from escalations.project.database.provision import find_programs
+from escalations.project.errors import SetupError
+from scripts import packages
+
+BROWSERS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+
+
+def find_chromium() -> str | None:
+    return next(filter(None, map(shutil.which, BROWSERS)), None)
+
+
+def prepare_chromium() -> None:
+    if find_chromium():
+        return
+    commands = {
+        "apt-get": packages.apt("chromium"),
+        "dnf": f"{packages.SUDO}dnf install -y chromium",
+        "apk": f"{packages.SUDO}apk add chromium",
+        "pacman": f"{packages.SUDO}pacman -S --noconfirm chromium",
+    }
+    known = (command for manager, command in commands.items() if shutil.which(manager))
+    packages.install("Chromium", next(known, "brew install --cask google-chrome"))
+
+
+def prepare_postgresql() -> None:
+    given = environment.folder("LOOSE_ENDS_POSTGRES_BIN")
+    try:
+        find_programs(given, None)
+    except SetupError:
+        if given:
+            raise
+        packages.install("PostgreSQL", programs.install_command())
+        find_programs(None, None)
+
+
+if __name__ == "__main__":
+    try:
+        {"chromium": prepare_chromium, "postgresql": prepare_postgresql}[sys.argv[1]]()
+    except SetupError as error:
+        sys.exit(str(error))

@@ -1,0 +1,86 @@
+import logging
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from escalations.project import environment
+from escalations.project.errors import SetupError
+from escalations.project.logs import RedactingFormatter
+
+READERS = {
+    "BASE_URL": environment.base_url,
+    "BROKER_URL": environment.broker_url,
+    "CALLBACK_ALLOW": environment.callback_allow,
+    "DATABASE_URL": environment.database,
+    "EMAIL_URL": environment.email,
+    "RATE_LIMIT": lambda: environment.number("LOOSE_ENDS_RATE_LIMIT", 7),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("BASE_URL", "ops.example.com"),
+        ("BASE_URL", "https://ops.example.com/inbox"),
+        ("BASE_URL", "https://me:hunter2@ops.example.com"),
+        ("BASE_URL", "https://ops.example.com:port"),
+        ("BROKER_URL", "kafka://me:hunter2@broker"),
+        ("BROKER_URL", "redis://broker:port"),
+        ("CALLBACK_ALLOW", "http://agent.internal"),
+        ("CALLBACK_ALLOW", "agent.internal:9000"),
+        ("CALLBACK_ALLOW", "10.0.0.0/33"),
+        ("DATABASE_URL", "sqlite:///db"),
+        ("DATABASE_URL", "postgres://me:hunter2@db"),
+        ("DATABASE_URL", "postgres://me:hunter2@db:port/name"),
+        ("DATABASE_URL", "postgres://me:hunter2%zz@db/name"),
+        ("EMAIL_URL", "mail.example.com"),
+        ("EMAIL_URL", "smtp://me:hunter2@mail:port"),
+        ("RATE_LIMIT", "0"),
+        ("RATE_LIMIT", "15m"),
+    ],
+)
+def test_a_bad_value_names_its_variable_and_no_password(monkeypatch, name, value):
+    monkeypatch.setenv(f"LOOSE_ENDS_{name}", value)
+    with pytest.raises(SetupError, match=f"^LOOSE_ENDS_{name} ") as raised:
+        READERS[name]()
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("BASE_URL", " HTTPS://Ops.Example.com:443/ ", "https://ops.example.com"),
+        ("BASE_URL", "http://[::1]:8000", "http://[::1]:8000"),
+        ("CALLBACK_ALLOW", " Agent.Internal, 10.0.0.0/8,[::1],", ["agent.internal", "10.0.0.0/8", "::1"]),
+        ("RATE_LIMIT", " ", 7),
+        ("DATABASE_URL", "", None),
+        (
+            "DATABASE_URL",
+            "postgres://me:p%40%20ss@db:6432/ends?sslmode=require",
+            {"NAME": "ends", "USER": "me", "PASSWORD": "p@ ss", "HOST": "db", "PORT": "6432"}
+            | {"OPTIONS": {"sslmode": "require"}},
+        ),
+    ],
+)
+def test_values_are_read_as_people_type_them(monkeypatch, name, value, expected):
+    monkeypatch.setenv(f"LOOSE_ENDS_{name}", value)
+    assert READERS[name]() == expected
+
+
+def test_racing_starts_agree_on_one_private_secret_key(tmp_path):
+    directory = tmp_path / "data"
+    with ThreadPoolExecutor(16) as threads:
+        keys = set(threads.map(environment.secret_key, [directory] * 16))
+    (file,) = directory.iterdir()
+    assert keys == {file.read_text()}
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (directory, file)] == [0o700, 0o600]
+
+
+def test_a_log_line_loses_its_secrets_and_so_does_its_traceback():
+    error = ValueError('{"shoe_size": "hunter2"}')
+    record = logging.LogRecord("x", logging.ERROR, "", 0, "At %s", ("redis://me:hunter2@broker",), None)
+    record.exc_info = (ValueError, error, None)
+    line = RedactingFormatter(["shoe_size"]).format(record)
+    assert "hunter2" not in line
+    assert "@broker" in line and "ValueError" in line

@@ -1,0 +1,43 @@
+import re
+import sys
+import tarfile
+import zipfile
+
+import requests
+from hatchling.builders.sdist import SdistBuilder
+from hatchling.builders.wheel import WheelBuilder
+
+from tests.installation import ROOT, Installation
+
+LAUNCHER = """
+import escalations, loose_ends_client, pathlib
+from escalations.project.cli import main
+
+for package in (escalations, loose_ends_client):
+    assert pathlib.Path(package.__file__).parent.parent.samefile(pathlib.Path(__file__).parent)
+main()
+"""
+
+
+def test_the_wheel_built_from_the_sdist_serves_its_pages_and_styles_outside_the_checkout(tmp_path):
+    (sdist,) = SdistBuilder(str(ROOT)).build(directory=str(tmp_path))
+    with tarfile.open(sdist) as archive:
+        archive.extractall(tmp_path / "source", filter="data")
+    (source,) = (tmp_path / "source").iterdir()
+    (wheel,) = WheelBuilder(str(source)).build(directory=str(tmp_path), versions=["standard"])
+    installed = tmp_path / "installed"
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(installed)
+    packages = {path.name for path in installed.iterdir() if path.suffix != ".dist-info"}
+    assert packages == {"escalations", "transactions", "reviewers", "loose_ends_client"}
+
+    (installed / "launcher.py").write_text(LAUNCHER)
+    with Installation(
+        tmp_path, command="web", executable=(sys.executable, installed / "launcher.py")
+    ) as site:
+        page = requests.get(site.start().url)
+        assets = re.findall(r'"(/static/[^"]+)"', page.text)
+        assert page.status_code == 200 and any(".css" in asset for asset in assets)
+        assert {requests.get(site.url + asset).status_code for asset in assets} == {200}
+        assert site.stop() == 0
+        assert site.postgres() is None
