@@ -1,0 +1,34 @@
+"""The agent's side of Loose Ends: stop safely, hand over, and resume once."""
+
+from .client import LooseEnds
+from .errors import Busy, LooseEndsError, NotSent, Refused, Rejected, Unreachable, UsageError
+from .escalation import Escalation
+from .guard.declaration import Budget, Call, Check, Found, Transaction, Undo
+from .guard.guarded import Guarded, Outcome
+from .instruction import Instruction
+from .journal import Journal, SQLiteJournal
+from .receiver import Receiver
+
+__all__ = [
+    "Budget",
+    "Busy",
+    "Call",
+    "Check",
+    "Escalation",
+    "Found",
+    "Guarded",
+    "Instruction",
+    "Journal",
+    "LooseEnds",
+    "LooseEndsError",
+    "NotSent",
+    "Outcome",
+    "Receiver",
+    "Refused",
+    "Rejected",
+    "SQLiteJournal",
+    "Transaction",
+    "Undo",
+    "Unreachable",
+    "UsageError",
+]

@@ -1,0 +1,35 @@
+"""An escalation as the agent sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .record import Record
+
+_ON_DISK = "This stopped and needs a person. The handoff is saved and has not reached Loose Ends yet."
+
+
+@dataclass(frozen=True)
+class Escalation:
+    """`state` is the server's, or `unsent` while the handoff waits on disk. `data` is its whole answer."""
+
+    key: str
+    id: str | None
+    url: str | None
+    state: str
+    outcome: str | None
+    account: str
+    data: Mapping[str, Any] = field(repr=False)
+
+
+def escalation_of(record: Record) -> Escalation:
+    data = record.escalation or {}
+    return Escalation(
+        key=record.key,
+        id=data.get("id"),
+        url=data.get("url"),
+        state=data.get("state", "open" if data else "unsent"),
+        outcome=data.get("outcome"),
+        account=data.get("account", "This stopped and has been handed to a person." if data else _ON_DISK),
+        data=data,
+    )

@@ -1,0 +1,1 @@
+"""The transaction guard: run declared steps once, or stop and hand over."""

@@ -1,0 +1,192 @@
+"""The guard on its own: complete the transaction, compensate it, or stop for a person.
+
+Each decision is made from the journal alone, so that a run resumed after a crash is the same code.
+"""
+
+from uuid import uuid4
+
+from .. import rules
+from ..rules import StepState, VerdictReason
+from .declaration import commits
+from .patience import Patience
+from .progress import Progress
+
+
+class _Stop(Exception):
+    """A person has to decide."""
+
+    def __init__(self, reason: str, step_id: str, title: str, summary: str) -> None:
+        self.handoff = {"reason": reason, "failed_step": step_id, "title": title, "summary": summary}
+
+
+class _DefiniteFailure(_Stop):
+    """The step certainly did not happen and will not, so the earlier ones can be undone."""
+
+
+def run(progress: Progress) -> None:
+    guarding = progress.guarding
+    try:
+        if guarding.status == "running":
+            _go_forward(progress)
+        if guarding.status == "compensating":
+            _compensate(progress)
+    except _Stop as stop:
+        title = guarding.handoff["title"] or f"{progress.transaction.id}: {stop.handoff['title']}"
+        guarding.handoff.update(stop.handoff, title=title)
+        guarding.status, guarding.detail = "stopped", stop.handoff["summary"]
+    progress.save()
+
+
+def _go_forward(progress: Progress) -> None:
+    try:
+        for step_id in progress.steps:
+            _drive(progress, step_id)
+            _require_done(progress, step_id)
+    except _DefiniteFailure as failure:
+        if not _can_compensate(progress):
+            raise
+        progress.guarding.status, progress.guarding.detail = "compensating", failure.handoff["summary"]
+        progress.save()
+        return
+    for step_id in progress.steps:
+        if not Patience(progress).stands(step_id):
+            raise _disagreement(progress, step_id)
+    _reconcile(progress)
+    progress.guarding.status = "completed"
+
+
+def _drive(progress: Progress, step_id: str) -> None:
+    """Try the step while that is safe and within budget, checking after every try that may have written."""
+    patience, guarding = None, progress.guarding
+    assessment = progress.assess()[step_id]
+    if assessment.step.writes and not (assessment.state.done and assessment.step.checks):
+        progress.look(step_id)
+    while True:
+        assessment = progress.assess()[step_id]
+        attempts = assessment.step.attempts
+        # If a check contradicts a success, one of the two is wrong, and a retry would bet on which.
+        if assessment.state.applied or any(attempt.outcome == "succeeded" for attempt in attempts):
+            return
+        if attempts:
+            patience = patience or Patience(progress)
+        may_try = len(attempts) < progress.transaction.budget.tries and step_id not in guarding.refused
+        if assessment.verdict.safe and may_try:
+            if patience and not _pause_before_retry(progress, patience, assessment):
+                return
+            _try_once(progress, step_id)
+        elif not (assessment.state.in_doubt and patience and patience.look_again(step_id)):
+            return
+
+
+def _pause_before_retry(progress: Progress, patience: Patience, assessment: rules.Assessment) -> bool:
+    not_before = progress.guarding.not_before.get(assessment.step.id)
+    if patience.pause(not_before=not_before):
+        return True
+    # The wait for proof may have used the budget up. With the proof in hand, there is no need for more.
+    return assessment.state == StepState.ABSENT and not_before is None
+
+
+def _try_once(progress: Progress, step_id: str) -> None:
+    if not progress.steps[step_id].get("undoes"):
+        _pass_gates(progress, step_id)
+    # Gates and pauses take time, in which a key or the authority can lapse.
+    assessment = progress.assess()[step_id]
+    if not assessment.verdict.safe:
+        return
+    if rules.PlannedStep(assessment.step, assessment.verdict).needs_new_key:
+        progress.replace_key(step_id, str(uuid4()))
+    progress.attempt(step_id)
+    if progress.assess()[step_id].step.writes:
+        progress.look(step_id)
+
+
+def _pass_gates(progress: Progress, step_id: str) -> None:
+    order, name = list(progress.steps), progress.name(step_id)
+    earlier = order[: order.index(step_id)]
+    if commits(progress.steps[step_id]):
+        for other in earlier:
+            if not Patience(progress).confirm(other):
+                raise _disagreement(progress, other, held=name)
+    is_commit_point = commits(progress.steps[step_id]) and not any(
+        commits(progress.steps[s]) for s in earlier
+    )
+    if is_commit_point or not (earlier or progress.steps[step_id]["attempts"]):
+        are_met, why_not = progress.test_preconditions()
+        if not are_met:
+            if progress.assess()[step_id].state.in_doubt:
+                raise _in_doubt(progress, step_id, why_not)
+            stop = _Stop if are_met is None else _DefiniteFailure
+            raise stop("rejected", step_id, f"{name} was held back by a precondition", why_not)
+    if progress.guarding.pausable.get(step_id, {}).get("needs_approval"):
+        raise _Stop("approval_required", step_id, f"{name} needs approval", f"{name} waits for a person.")
+
+
+def _require_done(progress: Progress, step_id: str) -> None:
+    assessment, name = progress.assess()[step_id], progress.name(step_id)
+    attempts = progress.steps[step_id]["attempts"]
+    if assessment.state.done:
+        return
+    if assessment.state.in_doubt:
+        raise _in_doubt(progress, step_id)
+    if assessment.state in (StepState.DIFFERS, StepState.COMPENSATED) or any(
+        attempt["outcome"] == "succeeded" for attempt in attempts
+    ):
+        raise _disagreement(progress, step_id)
+    if step_id in progress.guarding.refused:
+        raise _DefiniteFailure("rejected", step_id, f"{name} was refused", _last_error(progress, step_id))
+    if assessment.verdict.reason == VerdictReason.AUTHORITY_EXPIRED:
+        title = f"The authority expired before {name}"
+        raise _Stop("rejected", step_id, title, assessment.verdict.explanation)
+    raise _Stop("retries_exhausted", step_id, f"{name} did not go through", _last_error(progress, step_id))
+
+
+def _can_compensate(progress: Progress) -> bool:
+    """Past the commit point the way out is forward, and undoing only a part is a choice for a person."""
+    applied = [each.step for each in progress.assess().values() if each.state.applied]
+    return progress.transaction.compensates and all(s.compensation and not s.commit_point for s in applied)
+
+
+def _compensate(progress: Progress) -> None:
+    for step_id, assessment in reversed(progress.assess().items()):
+        if assessment.step.undoes or not assessment.state.applied:
+            continue
+        undo_id = f"{step_id}:undo"
+        progress.add_undo(step_id, undo_id)
+        _drive(progress, undo_id)
+        if not Patience(progress).stands(undo_id):
+            summary = f"{progress.guarding.detail} Then {_last_error(progress, undo_id)}"
+            raise _Stop("compensation_failed", undo_id, f"{progress.name(undo_id)} is not confirmed", summary)
+    progress.guarding.status = "compensated"
+
+
+def _reconcile(progress: Progress) -> None:
+    problems = Patience(progress).observe() if progress.guarding.expectations else []
+    case = progress.case()
+    if gaps := rules.reconcile(case, progress.assess()).gaps:
+        about = [each.expectation.step for each in rules.read_expectations(case) if not each.met]
+        step_id = next(filter(None, about), case.steps[-1].id)
+        raise _Stop("reconciliation_failed", step_id, gaps[0].rstrip("."), " ".join([*gaps, *problems]))
+
+
+def _in_doubt(progress: Progress, step_id: str, more: str = "") -> _Stop:
+    summary = f"{_last_error(progress, step_id)} Nothing has shown whether it happened. {more}".strip()
+    return _Stop(
+        "unknown_outcome", step_id, f"{progress.name(step_id)} may or may not have happened", summary
+    )
+
+
+def _disagreement(progress: Progress, step_id: str, held: str = "") -> _Stop:
+    checks, name = progress.steps[step_id]["checks"], progress.name(step_id)
+    found = checks[-1] if checks else {"result": "inconclusive"}
+    summary = f"The last check of {name} was: {found['result']}. {found.get('detail', '')}".strip()
+    if held:
+        summary += f" {held} is held until that is confirmed."
+    problem = "is not as intended" if found["result"] in ("differs", "undone") else "could not be confirmed"
+    return _Stop("reconciliation_failed", step_id, f"{name} {problem}", summary)
+
+
+def _last_error(progress: Progress, step_id: str) -> str:
+    attempts = progress.steps[step_id]["attempts"]
+    times = "once" if len(attempts) == 1 else f"{len(attempts)} times"
+    ending = attempts[-1].get("error", "success, which no check bore out").partition("\n")[0].rstrip(".")
+    return f"{progress.name(step_id)} was tried {times} and ended with {ending}."

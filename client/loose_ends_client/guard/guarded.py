@@ -1,0 +1,157 @@
+"""A declared transaction, ready to be called."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import update_wrapper
+from typing import Any, Concatenate, Generic, ParamSpec
+
+from ..calling import call, in_thread
+from ..errors import Refused, Unreachable, UsageError
+from ..escalation import Escalation, escalation_of
+from ..evidence import comparable
+from ..exact_json import canonical
+from ..record import Guarding, Json, Record
+from ..redaction import redact_text
+from ..runner import Runner
+from ..values import journalled
+from .declaration import Transaction, declared, validate
+from .opening import open_guarding
+
+P = ParamSpec("P")
+
+_LOCK_WAIT = 600
+_STATUS_AFTER_CLOSING = {
+    "verified": "completed",
+    "reported": "completed",
+    "compensated": "compensated",
+    "compensation_reported": "compensated",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a transaction stands. It is true only when `completed`.
+
+    `status` is `completed`; `compensated` (it failed and nothing is left done); `escalated` (a person has
+    it); or `closed` (a person ended it some other way: see `escalation.outcome`).
+    """
+
+    transaction_id: str
+    status: str
+    account: str
+    results: Mapping[str, Any] = field(repr=False)
+    escalation: Escalation | None
+
+    def __bool__(self) -> bool:
+        return self.status == "completed"
+
+
+class Guarded(Generic[P]):
+    """A second call with the same arguments resumes or reports the transaction, and repeats nothing."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        function: Callable[Concatenate[Transaction, P], Any],
+        id_template: str,
+        workflow: str,
+    ) -> None:
+        self._runner, self._function, self._template, self._workflow = runner, function, id_template, workflow
+        update_wrapper(self, function)
+        signature = inspect.signature(function)
+        # Frameworks that make tools from a function's signature must not see the first parameter.
+        self.__signature__ = signature.replace(
+            parameters=list(signature.parameters.values())[1:], return_annotation=Outcome
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Outcome:
+        backend = self._runner.backend
+        backend.transport.verify_settings()
+        bound = self.__signature__.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = journalled(bound.arguments, f"An argument of {self._workflow}")
+        with backend.locked(self._id(arguments), wait=_LOCK_WAIT) as record:
+            is_new = record == Record(record.key)
+            guarding = self._open(record, arguments) if is_new else self._same(record, arguments)
+            self._runner.pick_up(record)
+            if not is_new and record.escalation:
+                with suppress(Refused):
+                    self._runner.outbox.refresh(record)
+                backend.save(record)
+            return self._outcome(record, guarding)
+
+    async def run_async(self, *args: P.args, **kwargs: P.kwargs) -> Outcome:
+        """The same, for async callers. If the caller is cancelled, the transaction still runs to an end."""
+        return await asyncio.wrap_future(in_thread(lambda: self(*args, **kwargs)))
+
+    def _declare(self, arguments: Json) -> Transaction:
+        transaction = Transaction(self._id(arguments))
+        bound = self.__signature__.bind_partial()
+        bound.arguments.update(deepcopy(arguments))
+        call(lambda: self._function(transaction, *bound.args, **bound.kwargs))
+        validate(transaction)
+        return transaction
+
+    def _id(self, arguments: Json) -> str:
+        try:
+            transaction_id = self._template.format_map(arguments)
+        except (LookupError, AttributeError, ValueError, TypeError) as error:
+            raise UsageError(
+                f"The id {self._template!r} cannot be filled in from the arguments of {self._workflow} "
+                f"({', '.join(arguments)}): {error!r}."
+            ) from None
+        if not (0 < len(transaction_id) <= 255 and transaction_id.isprintable()):
+            raise UsageError(
+                f"A transaction's id is 1 to 255 printable characters, not {transaction_id[:300]!r}."
+            )
+        return transaction_id
+
+    def _open(self, record: Record, arguments: Json) -> Guarding:
+        backend, transaction = self._runner.backend, self._declare(arguments)
+        if (declared(transaction).authority or {}).get("expires_at"):
+            with suppress(Unreachable):
+                backend.transport.follow_clock()
+        record.guarding = open_guarding(self._workflow, arguments, transaction, backend.clock)
+        backend.save(record)
+        return record.guarding
+
+    def _same(self, record: Record, arguments: Json) -> Guarding:
+        guarding = record.guarding
+        if guarding is None or guarding.workflow != self._workflow:
+            raise UsageError(
+                f"{record.key} is already used for something else. Give {self._workflow} other ids."
+            )
+        if changed := [
+            name
+            for name, value in guarding.arguments.items()
+            if canonical(comparable(value)) != canonical(comparable(arguments.get(name, value)))
+        ]:
+            raise UsageError(
+                f"{record.key} was begun with another value of {', '.join(changed)}. Nothing was run. "
+                "Repeat the first call to resume it, or give a new transaction a new id."
+            )
+        return guarding
+
+    def _outcome(self, record: Record, guarding: Guarding) -> Outcome:
+        detail = redact_text(guarding.detail, extra_fields=self._runner.backend.secret_fields)
+        if guarding.status in ("completed", "compensated"):
+            account = f"{detail} Nothing was left done." if detail else "Every step is done."
+            return Outcome(record.key, guarding.status, account, guarding.results, None)
+        escalation, status = escalation_of(record), "escalated"
+        if escalation.state == "closed":
+            status = _STATUS_AFTER_CLOSING.get(escalation.outcome or "", "closed")
+        account = escalation.account if escalation.id else f"{detail} {escalation.account}"
+        return Outcome(record.key, status, account, guarding.results, escalation)
+
+
+def register(runner: Runner, guarded: Guarded[Any]) -> None:
+    name, function = guarded._workflow, guarded._function
+    other = getattr(runner.workflows.get(name), "__self__", guarded)._function
+    # A reloaded module registers the same function again; another function would run the wrong steps.
+    if (other.__module__, other.__qualname__) != (function.__module__, function.__qualname__):
+        raise UsageError(f"Two transactions are called {name}. Pass workflow= to tell them apart.")
+    runner.workflows[name] = guarded._declare

@@ -1,0 +1,67 @@
+"""A guarded transaction's evidence, as the API takes it."""
+
+from ..record import Guarding, Json
+
+_SHOWN_WHEN_PAUSED = ("id", "name", "input", "irreversible", "editable")
+_ONLY_ON_STEPS = ("id", "system", "compensation", "commit_point", "settle_seconds", "idempotency")
+
+
+def messages(guarding: Guarding) -> list[tuple[str, Json]]:
+    """The handoff, then what a paused action has no place for but the rules need before it runs."""
+    paused = _paused(guarding)
+    handoff = {
+        **guarding.handoff,
+        "remediations": guarding.handoff["remediations"] or _kinds(guarding),
+        "transaction": {
+            **guarding.facts,
+            "steps": [step for step_id, step in guarding.steps.items() if step_id not in paused],
+            "expectations": list(guarding.expectations.values()),
+        },
+        "paused_actions": [
+            {
+                **_some(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
+                **_some(guarding.pausable.get(step_id, {}), ("destination", "consequence")),
+            }
+            for step_id in paused
+        ],
+    }
+    new_evidence(guarding)
+    rest = [_some(guarding.steps[step_id], _ONLY_ON_STEPS) for step_id in paused]
+    return [("handoff", handoff), *([("evidence", {"steps": rest})] if rest else [])]
+
+
+def new_evidence(guarding: Guarding) -> Json:
+    """The attempts and checks that have not been reported yet, which from now on count as reported."""
+    reported, steps = set(guarding.reported), []
+    for step_id, step in guarding.steps.items():
+        new = {part: [e for e in step[part] if e["id"] not in reported] for part in ("attempts", "checks")}
+        if entries := [*new["attempts"], *new["checks"]]:
+            guarding.reported += [entry["id"] for entry in entries]
+            steps.append({"id": step_id, **new})
+    observed = [each for each in guarding.expectations.values() if each.get("observed") is not None]
+    return {"steps": steps, "expectations": [_some(e, ("id", "observed", "observed_at")) for e in observed]}
+
+
+def _paused(guarding: Guarding) -> list[str]:
+    """Paused actions come after the other steps, so from the first of them on, all that remain are."""
+    failed, reason = guarding.handoff["failed_step"], guarding.handoff["reason"]
+    if reason == "compensation_failed":
+        return []
+    order = list(guarding.steps)
+    later = order[order.index(failed) :]
+    waiting = [step_id for step_id in later if not guarding.steps[step_id]["attempts"]]
+    first = next((index for index, step_id in enumerate(waiting) if step_id in guarding.pausable), None)
+    return [] if first is None else waiting[first:]
+
+
+def _kinds(guarding: Guarding) -> list[str]:
+    undo = ["compensate"] if any(step.get("compensation") for step in guarding.steps.values()) else []
+    if guarding.handoff["reason"] == "approval_required":
+        return ["verify", "approve", "reject", *undo]
+    if guarding.handoff["reason"] == "compensation_failed":
+        return ["verify", "compensate", "abort"]
+    return ["verify", "retry", "confirm", "skip", *undo, "abort"]
+
+
+def _some(fields: Json, names: tuple[str, ...]) -> Json:
+    return {name: fields[name] for name in names if fields.get(name) is not None}

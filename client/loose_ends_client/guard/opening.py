@@ -1,0 +1,54 @@
+"""A declaration as the journal first records it, before anything is done."""
+
+from datetime import timedelta
+from uuid import NAMESPACE_URL, uuid5
+
+from ..clock import Clock
+from ..record import Guarding, Json
+from ..values import plain
+from .declaration import Transaction, declared
+
+
+def default_key(workflow: str, transaction_id: str, step_id: str) -> str:
+    """Derived and not random, so that it still protects if the journal is lost."""
+    return str(uuid5(NAMESPACE_URL, ascii([workflow, transaction_id, step_id])))
+
+
+def open_guarding(workflow: str, arguments: Json, transaction: Transaction, clock: Clock) -> Guarding:
+    now, parts = clock.now(), declared(transaction)
+    steps: dict[str, Json] = {}
+    for step_id, step in parts.steps.items():
+        steps[step_id] = {**step.facts, "attempts": [], "checks": []}
+        if step.key_seconds:
+            # Counted from now, which is no later than the provider first sees it.
+            steps[step_id]["idempotency"] = {
+                "key": default_key(workflow, transaction.id, step_id),
+                "expires_at": now + timedelta(seconds=step.key_seconds),
+                "replays_errors": step.replays_errors,
+            }
+    amount = transaction.amount
+    return Guarding(
+        workflow=workflow,
+        arguments=arguments,
+        facts={
+            "id": transaction.id,
+            "workflow": workflow,
+            "intent": transaction.intent,
+            "authority": parts.authority,
+            "amount": amount and {"value": str(amount[0]), "currency": amount[1].upper()},
+            "references": {str(name): str(value) for name, value in transaction.references.items()},
+            "preconditions": [],
+        },
+        handoff={
+            "key": transaction.id,
+            "title": transaction.title,
+            "severity": transaction.severity,
+            "state_snapshot": plain(transaction.state_snapshot),
+            "remediations": list(transaction.remediations or ()),
+        },
+        steps=steps,
+        expectations={key: dict(each.facts) for key, each in parts.expectations.items()},
+        pausable={step_id: step.pause for step_id, step in parts.steps.items() if step.pause},
+        latest=now,
+        clock_offset=clock.offset,
+    )

@@ -1,0 +1,242 @@
+"""The only place that calls a transaction's functions. Each call becomes evidence in the journal."""
+
+import secrets
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from .. import rules
+from ..calling import call
+from ..clock import Clock
+from ..errors import Rejected
+from ..evidence import comparable
+from ..record import Guarding, Json
+from ..values import is_response, plain
+from . import failures
+from .checking import reference_in, run_check, undo_found
+from .declaration import Call, Check, DeclaredStep, Transaction, as_check, declared
+from .opening import default_key
+
+_TICK = timedelta(microseconds=1)
+_LONGEST_RETRY_AFTER = 365 * 86400
+
+
+class Progress:
+    def __init__(
+        self, guarding: Guarding, transaction: Transaction, clock: Clock, save: Callable[[], None]
+    ) -> None:
+        self.guarding, self.transaction, self.clock, self.save = guarding, transaction, clock, save
+        self.steps = guarding.steps
+        self._declared = declared(transaction)
+        guarding.follow(clock)
+        if guarding.writing:
+            # The process held the lock until it died, so its request had been sent by now, if ever.
+            self.add_attempt(
+                guarding.writing, "unknown", error="The agent's process ended during this attempt."
+            )
+
+    def now(self) -> datetime:
+        """Never the same twice and never backwards, because the rules order evidence by its times."""
+        now = self.clock.local() + timedelta(seconds=self.guarding.clock_offset)
+        self.guarding.latest = max(now, self.guarding.latest + _TICK)
+        return self.guarding.latest
+
+    def assess(self) -> dict[str, rules.Assessment]:
+        # After a handoff the server judges the authority, which a manager may have renewed.
+        authority = self.guarding.status != "escalated" and self.guarding.facts["authority"]
+        conditions = rules.Conditions(self.now(), authority["expires_at"] if authority else None)
+        steps = [
+            rules.read_step({**step, "input": comparable(step["input"])}) for step in self.steps.values()
+        ]
+        return rules.assess(steps, conditions)
+
+    def case(self, set_aside: frozenset[str] = frozenset()) -> rules.Case:
+        steps = tuple(
+            replace(each.step, set_aside=rules.SetAside.DROPPED if step_id in set_aside else None)
+            for step_id, each in self.assess().items()
+        )
+        expectations = self.guarding.expectations.values()
+        read = tuple(rules.read_expectation(comparable(each), self.now()) for each in expectations)
+        return rules.Case(steps, steps[0].id, expectations=read)
+
+    def name(self, step_id: str) -> str:
+        return f"“{self.steps[step_id]['name']}”"
+
+    def check_of(self, step_id: str) -> Check | None:
+        step = self._declaration(step_id)
+        return self._undos_own_check(step_id) or (step.check if step else None)
+
+    def attempt(self, step_id: str, act_before: datetime | None = None) -> None:
+        """Execute the step once. The caller has made sure that this is safe."""
+        self.guarding.writing = step_id
+        self.save()
+        given = self._call(step_id)
+        if act_before is not None:
+            given = replace(given, timeout=min(given.timeout, (act_before - self.now()).total_seconds()))
+            if given.timeout <= 0:
+                self.add_attempt(step_id, "not_sent", error="The time allowed for it had passed.")
+                return
+        try:
+            result = call(self._action(step_id), given, timeout=given.timeout)
+            failure = failures.from_response(result, self.now())
+        except Exception as error:
+            failure = failures.from_exception(error, self.now())
+        if failure is None:
+            self._remember(step_id, response := plain(result))
+            status_code = result.status_code if is_response(result) else None
+            self.add_attempt(step_id, "succeeded", status_code=status_code, response=response)
+            return
+        if failure.is_final:
+            self.guarding.refused.append(step_id)
+        if failure.retry_after:
+            pause = timedelta(seconds=min(failure.retry_after, _LONGEST_RETRY_AFTER))
+            self.guarding.not_before[step_id] = self.now() + pause
+        self.add_attempt(
+            step_id,
+            failure.outcome,
+            error=failure.error,
+            status_code=failure.status_code,
+            response=failure.response,
+        )
+
+    def add_attempt(self, step_id: str, outcome: str, **facts: Any) -> None:
+        step = self.steps[step_id]
+        facts["idempotency_key"] = step.get("idempotency", {}).get("key")
+        facts["input"] = step["input"] if step_id in self.guarding.edited else None
+        step["attempts"].append(_entry(self.now(), outcome=outcome, **facts))
+        self.guarding.writing = None
+        self.save()
+
+    def look(self, step_id: str) -> None:
+        """Make one check, if the step has a way to."""
+        if (check := self.check_of(step_id)) is None:
+            return
+        step, subject = self.steps[step_id], step_id
+        if step.get("undoes") and not self._undos_own_check(step_id):
+            subject = step["undoes"]
+        # Dated when it began: a slow answer may describe any moment since.
+        at = self.now()
+        found = run_check(check, self._call(subject))
+        if subject != step_id:
+            was_seen = any(earlier["result"] == "present" for earlier in self.steps[subject]["checks"])
+            found = undo_found(found, was_seen=was_seen)
+        elif found.result == "absent" and any(
+            each.step.undoes == step_id and each.step.writes for each in self.assess().values()
+        ):
+            # Gone because of our own undo, which the rules would take for someone else's change.
+            return
+        if found.result in ("present", "differs") and self.guarding.results.get(step_id) is None:
+            self._remember(step_id, plain(found.record))
+        reference = found.reference or reference_in(plain(found.record))
+        if reference:
+            self.guarding.references[step_id] = str(reference)
+        step["checks"].append(
+            _entry(
+                at,
+                method=check.method,
+                result=found.result,
+                authoritative=check.authoritative,
+                lag_seconds=check.lag_seconds or None,
+                reference=reference,
+                detail=str(found.detail) or None,
+            )
+        )
+        self.save()
+
+    def observe(self) -> list[str]:
+        """Read every expectation's present value. Returns why any could not be read."""
+        problems = []
+        for expectation_id, expectation in self.guarding.expectations.items():
+            at = self.now()
+            try:
+                observe = self._declared.expectations[expectation_id].observe
+                observed = plain(call(observe, timeout=60))
+            except Exception as error:
+                problems.append(
+                    f"“{expectation['description']}” could not be read: {failures.describe(error)}"
+                )
+            else:
+                expectation.update(observed=observed, observed_at=at)
+        self.save()
+        return problems
+
+    def test_preconditions(self) -> tuple[bool | None, str]:
+        """Whether all hold, None if one could not be tested, and why not."""
+        tested = self.guarding.facts["preconditions"] = []
+        for description, test in self._declared.preconditions.items():
+            try:
+                is_met = bool(call(test, timeout=60))
+            except Exception as error:
+                return (
+                    None,
+                    f"The precondition “{description}” could not be tested: {failures.describe(error)}",
+                )
+            tested.append({"description": description, "met": is_met, "at": self.now()})
+            if not is_met:
+                return False, f"The precondition “{description}” does not hold."
+        return True, ""
+
+    def add_undo(self, step_id: str, undo_id: str) -> None:
+        if undo_id in self.steps:
+            return
+        step = self.steps[step_id]
+        self.steps[undo_id] = {
+            "id": undo_id,
+            "name": step["compensation"],
+            "undoes": step_id,
+            **{name: step[name] for name in ("system", "input", "settle_seconds")},
+            "attempts": [],
+            "checks": [],
+        }
+        if key := step.get("idempotency"):
+            self.steps[undo_id]["idempotency"] = dict(key)
+            self.replace_key(undo_id, f"{key['key']}:undo")
+
+    def replace_key(self, step_id: str, key: str) -> None:
+        step = self._declaration(step_id)
+        lasts = timedelta(seconds=(step and step.key_seconds) or 0)
+        self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=self.now() + lasts)
+
+    def _declaration(self, step_id: str) -> DeclaredStep | None:
+        """None if the code has changed since the transaction began, and no longer has this step."""
+        return self._declared.steps.get(self.steps[step_id].get("undoes") or step_id)
+
+    def _undos_own_check(self, step_id: str) -> Check | None:
+        step = self._declaration(step_id)
+        return as_check(step.undo.check) if step and step.undo and self.steps[step_id].get("undoes") else None
+
+    def _action(self, step_id: str) -> Callable[[Call], Any]:
+        step = self._declaration(step_id)
+        doer = step and (step.undo if self.steps[step_id].get("undoes") else step)
+        if doer is None:
+            raise Rejected(f"The agent's code no longer declares {step_id}.")
+        return doer.action
+
+    def _call(self, step_id: str) -> Call:
+        guarding, step, declaration = self.guarding, self.steps[step_id], self._declaration(step_id)
+        subject = step.get("undoes") or step_id
+        key = step.get("idempotency", {}).get("key")
+        # Copies, so that a function which changes what it is given cannot change the evidence.
+        results = deepcopy(guarding.results)
+        return Call(
+            transaction_id=self.transaction.id,
+            step=step_id,
+            input=deepcopy(self.steps[subject]["input"]),
+            idempotency_key=key or default_key(guarding.workflow, self.transaction.id, step_id),
+            timeout=declaration.timeout if declaration else 60,
+            result=results.get(subject),
+            reference=guarding.references.get(subject),
+            results=results,
+        )
+
+    def _remember(self, step_id: str, result: Any) -> None:
+        self.guarding.results[step_id] = result
+        if reference := reference_in(result):
+            self.guarding.references[step_id] = reference
+
+
+def _entry(at: datetime, **facts: Any) -> Json:
+    given = {name: value for name, value in facts.items() if value is not None}
+    return {"id": secrets.token_hex(6), "at": at, **given}

@@ -1,0 +1,127 @@
+"""The address that Loose Ends calls when a person has decided."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from concurrent.futures import Future
+from http import HTTPStatus
+from typing import Any
+
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
+
+from .calling import in_thread
+from .errors import LooseEndsError, UsageError
+
+logger = logging.getLogger("loose_ends_client")
+
+_LARGEST_CALLBACK = 64 * 1024
+
+# Given a remediation's id and a function to call once it has started; returns False to be asked again.
+CarryOut = Callable[[str, Callable[[], None]], bool]
+_Message = MutableMapping[str, Any]
+
+
+class Receiver:
+    """Verifies a callback, and answers once the remediation has started. The work goes on in a thread."""
+
+    def __init__(self, carry_out: CarryOut, signing_secret: str | None) -> None:
+        secret = signing_secret or os.environ.get("LOOSE_ENDS_SIGNING_SECRET", "")
+        try:
+            self._webhook = Webhook(secret.strip())
+        except (EmptyWebhookSecretError, ValueError):
+            raise UsageError(
+                "Set LOOSE_ENDS_SIGNING_SECRET, or pass signing_secret=, to the signing secret that "
+                "`loose-ends add-agent` printed."
+            ) from None
+        self._carry_out = carry_out
+
+    def handle(self, body: bytes, headers: Mapping[str, str]) -> int:
+        """For a view in any framework: take the raw body and the headers, and return the status to send."""
+        return self._answer("POST", body, headers).result()
+
+    def wsgi(self, environ: Mapping[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+        """A WSGI application."""
+        length = str(environ.get("CONTENT_LENGTH", ""))
+        body = environ["wsgi.input"].read(
+            min(int(length), _LARGEST_CALLBACK + 1) if length.isdecimal() else 0
+        )
+        headers = {
+            name.removeprefix("HTTP_").replace("_", "-"): value
+            for name, value in environ.items()
+            if name.startswith("HTTP_WEBHOOK_")
+        }
+        status = self._answer(environ["REQUEST_METHOD"], body, headers).result()
+        start_response(f"{status.value} {status.phrase}", [("Content-Length", "0")])
+        return []
+
+    @property
+    def asgi(self) -> Callable[..., Awaitable[None]]:
+        """An ASGI application. Async steps run on the server's loop."""
+
+        # Servers take a bound method for the old ASGI 2, so this is a plain function.
+        async def application(
+            scope: _Message,
+            receive: Callable[[], Awaitable[_Message]],
+            send: Callable[[_Message], Awaitable[None]],
+        ) -> None:
+            if scope["type"] != "http":
+                return
+            body, more = bytearray(), True
+            while more and len(body) <= _LARGEST_CALLBACK:
+                message = await receive()
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
+            headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+            status = await asyncio.wrap_future(self._answer(scope["method"], bytes(body), headers))
+            await send(
+                {"type": "http.response.start", "status": int(status), "headers": [(b"content-length", b"0")]}
+            )
+            await send({"type": "http.response.body", "body": b""})
+
+        return application
+
+    def _answer(self, method: str, body: bytes, headers: Mapping[str, str]) -> Future[HTTPStatus]:
+        answer: Future[HTTPStatus] = Future()
+        answer.set_running_or_notify_cancel()
+        verified = self._verify(method, body, headers)
+        if isinstance(verified, HTTPStatus):
+            answer.set_result(verified)
+        else:
+            in_thread(lambda: self._work(verified, answer))
+        return answer
+
+    def _verify(self, method: str, body: bytes, headers: Mapping[str, str]) -> HTTPStatus | str:
+        """The id of the remediation to carry out, or else the whole answer."""
+        if method != "POST":
+            return HTTPStatus.METHOD_NOT_ALLOWED
+        if len(body) > _LARGEST_CALLBACK:
+            return HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+        try:
+            callback = self._webhook.verify(body, dict(headers))
+        except (WebhookVerificationError, ValueError) as error:
+            logger.warning(
+                "Refused a callback: %s. Check the signing secret and this machine's clock.", error
+            )
+            return HTTPStatus.UNAUTHORIZED
+        match callback:
+            case {"type": "remediation.requested", "data": {"id": remediation_id}}:
+                return str(remediation_id)
+            case {"type": "remediation.started"}:
+                logger.error(
+                    "This agent was added with --push, which the client does not use. Add it without."
+                )
+                return HTTPStatus.UNPROCESSABLE_ENTITY
+        return HTTPStatus.OK
+
+    def _work(self, remediation_id: str, answer: Future[HTTPStatus]) -> None:
+        is_settled = False
+        try:
+            is_settled = self._carry_out(remediation_id, lambda: answer.set_result(HTTPStatus.ACCEPTED))
+        except LooseEndsError as error:
+            logger.warning("Remediation %s has to wait: %s", remediation_id, error)
+        except Exception:
+            logger.exception("Remediation %s could not be carried out", remediation_id)
+        finally:
+            if not answer.done():
+                answer.set_result(HTTPStatus.OK if is_settled else HTTPStatus.SERVICE_UNAVAILABLE)

@@ -1,0 +1,130 @@
+"""From a remediation's id to its result, at most once; and picking up after a crash."""
+
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from . import rules
+from .calling import call
+from .errors import Busy, Refused, UsageError
+from .guard import forward, remediation
+from .guard.declaration import Transaction
+from .guard.failures import describe
+from .guard.progress import Progress
+from .instruction import Instruction, read_instruction
+from .outbox import Outbox
+from .record import Backend, Guarding, Json, Record
+
+logger = logging.getLogger("loose_ends_client")
+
+Handler = Callable[[Instruction], Any]
+
+
+class Runner:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.outbox = Outbox(backend)
+        self.workflows: dict[str, Callable[[Json], Transaction]] = {}
+        self.handler: Handler | None = None
+
+    def pending(self) -> list[Json]:
+        """Oldest first."""
+        return list(self._pending())[::-1]
+
+    def carry_out(self, remediation_id: str, on_start: Callable[[], None] = lambda: None) -> bool:
+        """Returns False if it is still pending, because this process is not the one to run it just now."""
+        request = self.backend.transport.request
+        path = f"/remediations/{quote(remediation_id, safe='')}"
+        asked = request("GET", path)
+        if asked["state"] != "pending":
+            return True
+        escalation = request("GET", f"/escalations/{asked['escalation_id']}")
+        transaction = escalation["transaction"]
+        is_guarded = transaction.get("workflow") in self.workflows
+        try:
+            with self.backend.locked(transaction["id"] if is_guarded else asked["key"], wait=0) as record:
+                if not (record.guarding if is_guarded else self.handler and not record.guarding):
+                    logger.warning(
+                        "Left the remediation of %s for another process: this one has %s.",
+                        asked["key"],
+                        "another journal" if is_guarded else "neither its transaction nor a handler",
+                    )
+                    return False
+                record.escalation = escalation
+                # What an earlier runner did must reach the server before it tests this decision again.
+                self.pick_up(record)
+                if record.outbox:
+                    return False
+                self._start(record, path, on_start)
+                return True
+        except Busy:
+            return False
+
+    def pick_up(self, record: Record) -> None:
+        """Finish whatever was left undone in a record that is now locked."""
+        guarding = record.guarding
+        if guarding is None or guarding.workflow in self.workflows:
+            if record.instruction is not None:
+                self._report(record, self._after_crash(record, read_instruction(record.instruction)))
+            if guarding and record.is_midway:
+                forward.run(self._progress(record, guarding))
+        self.outbox.send(record)
+
+    def _pending(self) -> Iterator[Json]:
+        page = self.backend.transport.request("GET", "/remediations")
+        yield from page["items"]
+        while page["next"]:
+            page = self.backend.transport.request("GET", f"/remediations?cursor={quote(page['next'])}")
+            yield from page["items"]
+
+    def _start(self, record: Record, path: str, on_start: Callable[[], None]) -> None:
+        # Declared first: if the agent's own code is broken, the decision is not used up.
+        progress = record.guarding and self._progress(record, record.guarding)
+        try:
+            answer = self.backend.transport.request(
+                "POST", f"{path}/start", {"runner": secrets.token_hex(16)}
+            )
+        except Refused as error:
+            if error.status != 409:
+                raise
+            logger.info("The remediation of %s was not started here: %s", record.key, error.code)
+            return
+        record.instruction = answer
+        self.backend.save(record)
+        on_start()
+        instruction = read_instruction(answer)
+        result = remediation.carry_out(progress, instruction) if progress else self._handle(instruction)
+        self._report(record, result)
+        self.outbox.send(record)
+
+    def _handle(self, instruction: Instruction) -> Mapping[str, Any]:
+        assert self.handler is not None
+        seconds_left = (instruction.act_before - self.backend.clock.now()).total_seconds()
+        if seconds_left <= 0:
+            return remediation.nothing_ran(instruction, self.backend.clock.now(), remediation.TOO_LATE)
+        try:
+            result = call(self.handler, instruction, timeout=seconds_left)
+            result = {"outcome": result} if isinstance(result, str) else result
+            if not isinstance(result, Mapping) or result.get("outcome") not in list(rules.ResultOutcome):
+                raise UsageError('Return "succeeded", "failed" or "unknown", or a dict with that `outcome`.')
+        except Exception as error:
+            logger.exception("The handler failed on the remediation of %s", instruction.key)
+            return {"outcome": "unknown", "detail": describe(error)}
+        return result
+
+    def _after_crash(self, record: Record, instruction: Instruction) -> Json:
+        if record.guarding:
+            return remediation.after_crash(self._progress(record, record.guarding), instruction)
+        return {"outcome": "unknown", "detail": remediation.CRASHED}
+
+    def _report(self, record: Record, result: Mapping[str, Any]) -> None:
+        assert record.instruction is not None
+        self.outbox.add(record, "result", result, record.instruction["id"])
+        record.instruction = None
+        self.backend.save(record)
+
+    def _progress(self, record: Record, guarding: Guarding) -> Progress:
+        declared = self.workflows[guarding.workflow](guarding.arguments)
+        return Progress(guarding, declared, self.backend.clock, lambda: self.backend.save(record))

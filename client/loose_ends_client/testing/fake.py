@@ -1,0 +1,150 @@
+"""Loose Ends in memory, with the test as the reviewer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from .. import exact_json, rules
+from ..client import LooseEnds
+from ..errors import Unreachable, UsageError
+from ..escalation import Escalation, escalation_of
+from ..journal import Journal
+from ..outbox import Outbox
+from ..record import Backend, Json, Record
+from ..runner import Runner
+from .fake_escalation import FakeEscalation, refusal
+from .memory import MemoryJournal, SkippingClock
+
+
+class _Server:
+    def __init__(self) -> None:
+        self.clock = SkippingClock()
+        self.escalations: dict[str, FakeEscalation] = {}
+        self.is_down = False
+
+    def verify_settings(self) -> None:
+        """The fake needs none."""
+
+    def follow_clock(self) -> None:
+        if self.is_down:
+            raise Unreachable("The fake is down.")
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        self.follow_clock()
+        return _over_the_wire(self._route(path.split("/")[1:], _over_the_wire(body)))
+
+    def _route(self, path: list[str], body: Any) -> Any:
+        if path == ["escalations"]:
+            return self._hand_over(body).read()
+        if path == ["remediations"]:
+            latest = [each.remediation for each in self.escalations.values() if each.remediation]
+            return {"items": [each for each in latest if each["state"] == "pending"], "next": None}
+        escalation = self.escalations[path[1].partition("-")[0]]
+        match path[2:]:
+            case ["start"]:
+                return escalation.start()
+            case ["result"]:
+                escalation.report(body)
+            case ["evidence"]:
+                escalation.add_evidence(body)
+            case ["withdraw"]:
+                escalation.close(rules.Outcome.WITHDRAWN)
+        return escalation.read() if path[0] == "escalations" else escalation.remediation
+
+    def _hand_over(self, handoff: Json) -> FakeEscalation:
+        for known in self.escalations.values():
+            if known.handoff["key"] == handoff["key"]:
+                if exact_json.canonical(known.handoff) == exact_json.canonical(handoff):
+                    return known
+                reused = refusal("key_reused", "This key was used for other content.")
+                reused.problem = {**reused.problem, "escalation_id": known.id}
+                raise reused
+        new = FakeEscalation(str(len(self.escalations) + 1), handoff, self.clock)
+        self.escalations[new.id] = new
+        return new
+
+
+class Fake:
+    """The reviewer's side. Without `key`, each method acts on the newest escalation."""
+
+    def __init__(self, client: LooseEnds, server: _Server) -> None:
+        self._client, self._server = client, server
+
+    @property
+    def handoffs(self) -> list[Json]:
+        """What the agent posted, oldest first."""
+        return [each.handoff for each in self._server.escalations.values()]
+
+    def escalation(self, key: str | None = None) -> Escalation:
+        found = self._find(key)
+        return escalation_of(Record(found.handoff["key"], escalation=_over_the_wire(found.read())))
+
+    def decide(
+        self,
+        kind: str,
+        *,
+        key: str | None = None,
+        edits: rules.Edits | None = None,
+        reason: str | None = None,
+    ) -> Escalation:
+        """Decide, and have the agent poll once. Raises Refused where the rules of evidence forbid it."""
+        self._find(key).decide(rules.Kind(kind), _over_the_wire(edits), reason)
+        self._client.poll()
+        return self.escalation(key)
+
+    def check(self, step: str, result: str, *, key: str | None = None, reference: str | None = None) -> None:
+        """Record what the reviewer found by hand."""
+        check = {"at": self._server.clock.now(), "method": "manual", "result": result, "reference": reference}
+        self._find(key).add_evidence({"steps": [{"id": step, "checks": [check]}]})
+
+    def renew(self, expires_at: datetime, *, key: str | None = None) -> None:
+        """Renew the authority, as a manager would."""
+        self._find(key).authority_expires_at = expires_at
+
+    def close(self, outcome: str = "attested", *, key: str | None = None) -> None:
+        """Close by hand."""
+        self._find(key).close(rules.Outcome(outcome))
+
+    def advance(self, seconds: float) -> None:
+        """Move the client's and the fake's clock on."""
+        self._server.clock.sleep(seconds)
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        """Be unreachable for a while."""
+        self._server.is_down = True
+        try:
+            yield
+        finally:
+            self._server.is_down = False
+
+    def _find(self, key: str | None) -> FakeEscalation:
+        for each in reversed(self._server.escalations.values()):
+            if key in (None, each.handoff["key"]):
+                return each
+        raise UsageError(f"The agent has handed over nothing{f' with the key {key}' if key else ''}.")
+
+
+@contextmanager
+def fake_loose_ends(client: LooseEnds, *, journal: Journal | None = None) -> Iterator[Fake]:
+    """Within the block, the client uses a fake server, an empty journal and a clock that skips every wait."""
+    with faking(client._runner, journal or MemoryJournal()) as server:
+        yield Fake(client, server)
+
+
+@contextmanager
+def faking(runner: Runner, journal: Journal) -> Iterator[_Server]:
+    server, real = _Server(), (runner.backend, runner.outbox)
+    runner.backend = Backend(server, journal, server.clock, runner.backend.secret_fields)
+    runner.outbox = Outbox(runner.backend)
+    # Nothing may happen behind a test's back.
+    runner.outbox.close()
+    try:
+        yield server
+    finally:
+        runner.backend, runner.outbox = real
+
+
+def _over_the_wire(value: Any) -> Any:
+    return exact_json.loads(exact_json.dumps(value))

@@ -1,0 +1,99 @@
+"""Python values on their way into the journal, and on their way out as evidence."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+from .errors import UsageError
+
+_TAG = "$loose_ends"
+# A datetime is also a date, so it comes first.
+_TAGGED: dict[type, Callable[[str], Any]] = {
+    Decimal: Decimal,
+    datetime: datetime.fromisoformat,
+    date: date.fromisoformat,
+    UUID: UUID,
+}
+_READERS = {kind.__name__: read for kind, read in _TAGGED.items()}
+_DEEPEST = 32
+
+
+def pack(value: Any) -> str:
+    """JSON from which a resumed transaction gets back the same Python types, floats and Decimals alike."""
+    return json.dumps(value, default=_tag)
+
+
+def unpack(text: str) -> Any:
+    return json.loads(text, object_hook=_untag)
+
+
+def journalled(value: Any, what: str) -> Any:
+    """The value as a new process would read it, so that a first run and a resumed one cannot differ."""
+    try:
+        return unpack(pack(value))
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"{what} cannot be written to the journal: {error}. Use JSON values, Decimal, datetime, date or "
+            "UUID; for anything else, pass its id and load it inside the step."
+        ) from None
+
+
+def is_response(value: Any) -> bool:
+    """Whether this is an HTTP response of requests or httpx."""
+    return type(value).__name__ == "Response" and isinstance(getattr(value, "status_code", None), int)
+
+
+def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
+    """Whatever a library returned, as data. It never raises: the write has happened and must be recorded."""
+    if isinstance(value, Enum):
+        return plain(value.value, parents)
+    if value is None or isinstance(value, (str, int, float, *_TAGGED)):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if id(value) in parents or len(parents) > _DEEPEST:
+        return "[nested too deeply]"
+    parents = (*parents, id(value))
+    try:
+        if isinstance(value, Mapping):
+            return {str(key): plain(item, parents) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item, parents) for item in value]
+        return plain(_contents(value), parents)
+    except Exception:
+        return f"[an unreadable {type(value).__name__}]"
+
+
+def _contents(value: Any) -> Any:
+    if is_response(value):
+        try:
+            return value.json()
+        except ValueError:
+            return value.text
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    for method in ("model_dump", "to_dict"):
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    return repr(value)
+
+
+def _tag(value: Any) -> dict[str, list[str]]:
+    for kind in _TAGGED:
+        if isinstance(value, kind):
+            return {_TAG: [kind.__name__, str(value)]}
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _untag(fields: dict[str, Any]) -> Any:
+    match fields.get(_TAG):
+        case [str(kind), str(text)] if kind in _READERS:
+            return _READERS[kind](text)
+    return fields

@@ -1,0 +1,26 @@
+"""A payment provider on a bad day, for checkout.py. Its ledger is the file ledger.txt."""
+
+from pathlib import Path
+
+LEDGER = Path("ledger.txt")
+
+
+def charge(order, cents):
+    """Takes the money and loses the answer."""
+    _record(f"charged {order} {cents}")
+    raise TimeoutError("No answer in 30 s")
+
+
+def find(order):
+    return LEDGER.exists() and f"charged {order} " in LEDGER.read_text()
+
+
+def send_receipt(order):
+    """Also loses its answer, and there is no way to look a receipt up."""
+    _record(f"sent the receipt for {order}")
+    raise ConnectionResetError("The mail server hung up")
+
+
+def _record(line):
+    with LEDGER.open("a") as ledger:
+        print(line, file=ledger)
