@@ -9,7 +9,7 @@ from pgmq import PGMQueue, get_embedded_install_sql
 from psycopg_pool import ConnectionPool
 
 
-class Transport(pgmq.Transport):  # type: ignore[misc]
+class Transport(pgmq.Transport):
     """Connects as Django does. pgmq's own way drops options such as sslmode, and breaks on a space."""
 
     def _create_pgmq_client(self) -> PGMQueue:
@@ -30,7 +30,7 @@ class Transport(pgmq.Transport):  # type: ignore[misc]
 
     def establish_connection(self) -> Any:
         try:
-            return super().establish_connection()
+            return super().establish_connection()  # type: ignore[no-untyped-call]
         except Exception:
             self._close_pool()
             raise

@@ -52,7 +52,8 @@ def configure(options: dict[str, Any]) -> None:
     for name, level in LEVELS.items():
         logging.getLogger(name).setLevel(level)
     logging.getLogger("django.security.DisallowedHost").filters = [_name_the_variable]
-    logging.getLogger("celery.worker.consumer.consumer").filters = [_outage_in_one_line]
+    for name in ("celery.worker.consumer.consumer", "celery.beat"):
+        logging.getLogger(name).filters = [_outage_in_one_line]
     logging.captureWarnings(True)
 
 
@@ -75,6 +76,9 @@ def _name_the_variable(record: logging.LogRecord) -> bool:
 
 
 def _outage_in_one_line(record: logging.LogRecord) -> bool:
-    if record.levelno == logging.WARNING:
+    """Celery adds a hundred lines of stack to each failed try at reaching the broker."""
+    if record.name == "celery.beat" and record.exc_info:
+        record.msg, record.args = "%s", (record.exc_info[1],)
+    if record.levelno < logging.CRITICAL:
         record.exc_info = None
     return True
