@@ -5,4 +5,4 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-pytest_plugins = ["tests.installation"]
+pytest_plugins = ["tests.installation", "tests.world"]

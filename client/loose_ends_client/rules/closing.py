@@ -1,6 +1,7 @@
 """Whether the evidence closes an escalation, and with which outcome."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from loose_ends_client.exact_json import canonical
 from loose_ends_client.redaction import REDACTED
@@ -122,3 +123,14 @@ def closing_outcome(outcome: Outcome, assessments: Assessments) -> Outcome:
     if outcome != Outcome.ATTESTED and any(each.state.in_doubt for each in assessments.values()):
         return Outcome.UNKNOWN
     return outcome
+
+
+def committed(assessments: Assessments) -> Literal["yes", "no", "unknown"]:
+    """Whether the transaction has passed its commit point. With none marked, that is its last step."""
+    forward = [each for each in assessments.values() if not each.step.undoes]
+    states = [each.state for each in forward if each.step.commit_point] or [
+        each.state for each in forward[-1:]
+    ]
+    if states and all(state.done for state in states):
+        return "yes"
+    return "unknown" if any(state.in_doubt or state.applied for state in states) else "no"

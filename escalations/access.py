@@ -1,0 +1,64 @@
+"""Loading and authorising in one call. What the actor may not see is not found."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from escalations.models import Escalation, Remediation
+from reviewers.grants import Role, require_role, roles_of
+from reviewers.models import Reviewer
+from reviewers.refusals import NotFound
+from transactions.models import Agent
+
+Actor = Reviewer | Agent
+RELATED = ("agent", "transaction", "queue__owner", "assignee")
+
+
+def visible_escalations(actor: Actor) -> QuerySet[Escalation]:
+    if isinstance(actor, Agent):
+        return Escalation.objects.filter(agent=actor)
+    return Escalation.objects.filter(queue__in=list(roles_of(actor)))
+
+
+def authorise(escalation: Escalation, actor: Actor, role: Role) -> None:
+    """An agent needs only to own the escalation; a person needs the role in its queue."""
+    if isinstance(actor, Reviewer):
+        require_role(actor, escalation.queue, role)
+    elif escalation.agent_id != actor.pk:
+        raise NotFound
+
+
+def get_escalation(
+    escalation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, whole: bool = True
+) -> Escalation:
+    """Unless `whole`, only what it takes to authorise is loaded."""
+    found = Escalation.objects.filter(pk=_uuid(escalation_id))
+    if whole:
+        escalation = found.select_related(*RELATED).defer("resume", "terms").first()
+    else:
+        escalation = found.select_related("queue").only("agent", "queue").first()
+    if escalation is None:
+        raise NotFound
+    authorise(escalation, actor, role)
+    return escalation
+
+
+def get_remediation(remediation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER) -> Remediation:
+    remediation = remediations_to_show().filter(pk=_uuid(remediation_id)).first()
+    if remediation is None:
+        raise NotFound
+    authorise(remediation.escalation, actor, role)
+    return remediation
+
+
+def remediations_to_show() -> QuerySet[Remediation]:
+    heavy = ("state_snapshot", "resume", "summary", "title", "terms")
+    related = Remediation.objects.select_related("escalation__queue", "decided_by", "approved_by")
+    return related.defer(*(f"escalation__{name}" for name in heavy))
+
+
+def _uuid(value: UUID | str) -> UUID:
+    try:
+        return UUID(str(value))
+    except ValueError:
+        raise NotFound from None

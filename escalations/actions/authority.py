@@ -1,0 +1,27 @@
+"""A manager gives the agent more time to act."""
+
+from uuid import UUID
+
+from escalations.actions.work import require_open, working_on
+from escalations.vocabulary import EventKind
+from escalations.wire import Renewal
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+from reviewers.refusals import Invalid
+
+
+def renew_authority(escalation_id: UUID, renewal: Renewal, *, actor: Reviewer) -> None:
+    with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, escalation):
+        require_open(escalation)
+        if renewal.expires_at <= work.now:
+            raise Invalid("expires_at", "Give a time in the future.")
+        transaction = work.evidence.transaction
+        change = {"from": transaction.authority_expires_at, "to": renewal.expires_at}
+        transaction.authority_expires_at = renewal.expires_at
+        transaction.save(update_fields=["authority_expires_at"])
+        summary = f"Renewed the agent's authority until {renewal.expires_at:%Y-%m-%d %H:%M} UTC."
+        for each in work.open_escalations:
+            each.revision += 1
+            work.record(
+                each, EventKind.AUTHORITY_RENEWED, summary, actor=actor, text=renewal.reason, data=change
+            )

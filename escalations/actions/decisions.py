@@ -1,0 +1,142 @@
+"""A person decides, a second one may have to approve, and either can call it off before it starts."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from escalations.actions.ownership import require_free, take
+from escalations.actions.transitions import call_back, call_off, expire_if_due, move
+from escalations.actions.work import Work, require_revision, working_on, working_on_remediation
+from escalations.approvals import second_approval_reason
+from escalations.models import Remediation
+from escalations.situation import Situation
+from escalations.vocabulary import Callback, EventKind, RemediationState
+from escalations.wire import Decision, Remark
+from loose_ends_client import rules
+from reviewers.grants import Role, has_role
+from reviewers.models import Reviewer
+from reviewers.refusals import Conflict, Forbidden, Invalid
+
+
+def decide(escalation_id: UUID, decision: Decision, *, actor: Reviewer) -> Remediation:
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_free(escalation, actor)
+        if (earlier := work.in_flight) and earlier.holds_things_up:
+            detail = f"A {earlier.kind} is already under way on this transaction. Wait for it, or cancel it."
+            raise Conflict("in_flight", detail, remediation_id=str(earlier.pk))
+        require_revision(escalation, decision.revision)
+        plan = require_plan(work.situation(escalation), decision)
+
+        take(work, escalation, actor)
+        if earlier:
+            call_off(work, earlier, "another decision replaced it.", actor=actor)
+        expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
+        remediation = Remediation(
+            escalation=escalation,
+            transaction=work.transaction,
+            agent_id=escalation.agent_id,
+            kind=decision.kind,
+            reason=decision.reason,
+            edits=decision.edits,
+            revision=decision.revision,
+            run=[planned.step.id for planned in plan.run],
+            decided_by=actor,
+            created_at=work.now,
+            expires_at=min(expires_at, plan.until or expires_at),
+        )
+        if why := second_approval_reason(escalation.queue, work.transaction, plan):
+            move(work, remediation, RemediationState.PROPOSED)
+            kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}. {why}"
+        else:
+            _send(work, remediation)
+            kind, summary = EventKind.DECIDED, f"Decided to {decision.kind}."
+        data = {"verdict": escalation.verdict_reason, "run": remediation.run}
+        work.record(
+            escalation, kind, summary, actor=actor, remediation=remediation, text=decision.reason, data=data
+        )
+    return remediation
+
+
+def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
+    offered = situation.escalation.offered
+    if decision.kind not in offered:
+        detail = (
+            f"This agent cannot carry out a {decision.kind}. It offers: {', '.join(offered) or 'nothing'}."
+        )
+        raise Conflict("not_offered", detail)
+    if decision.kind.needs_reason and not decision.reason.strip():
+        raise Invalid("reason", f"Say why. A {decision.kind} needs a reason.")
+    try:
+        plan = situation.plan(decision.kind, decision.edits)
+    except rules.EditError as error:
+        raise Invalid(error.path, error.detail) from None
+    if not plan.allowed:
+        raise Conflict("unsafe", " ".join(plan.obstacles))
+    return plan
+
+
+def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
+    with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
+        expire_if_due(work, remediation)
+        if remediation.state != RemediationState.PROPOSED:
+            refusal = Conflict(
+                "not_proposed", f"This {remediation.kind} is {remediation.state}, not proposed."
+            )
+        elif remediation.decided_by == actor:
+            raise Forbidden(
+                "You proposed this, so a second, different person must approve it.", "own_proposal"
+            )
+        elif isinstance(plan := plan_again(work, remediation), Conflict):
+            refusal = plan
+        else:
+            remediation.approved_by = actor
+            _send(work, remediation)
+            summary = f"Approved the {remediation.kind} that {remediation.decided_by} proposed."
+            work.record(
+                remediation.escalation, EventKind.APPROVED, summary, actor=actor, remediation=remediation
+            )
+            return remediation
+    raise refusal
+
+
+def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediation:
+    """Any of the queue's reviewers may, since stopping is the safe direction."""
+    with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
+        if remediation.state == RemediationState.STARTED:
+            raise Conflict("already_started", f"The agent has already started this {remediation.kind}.")
+        if not remediation.in_flight:
+            raise Conflict("not_pending", f"This {remediation.kind} has ended: it is {remediation.state}.")
+        call_off(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
+    return remediation
+
+
+def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
+    """The plan, if it is still the one that was decided. Otherwise the remediation is cancelled.
+
+    The refusal is returned, for the caller to raise once the cancellation has been committed.
+    """
+    escalation = remediation.escalation
+    people = filter(None, (remediation.decided_by, remediation.approved_by))
+    obstacles = [
+        f"{who} may no longer decide here."
+        for who in people
+        if not has_role(who, escalation.queue, Role.REVIEWER)
+    ]
+    try:
+        plan = work.situation(escalation).plan(remediation.kind, remediation.edits)
+    except rules.EditError as error:
+        obstacles.append(error.detail)
+    else:
+        obstacles += plan.obstacles
+        if not obstacles and [planned.step.id for planned in plan.run] == remediation.run:
+            return plan
+    detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
+    call_off(work, remediation, "it is no longer safe.", actor=None, text=detail)
+    return Conflict("unsafe", detail)
+
+
+def _send(work: Work, remediation: Remediation) -> None:
+    move(work, remediation, RemediationState.PENDING)
+    escalation = remediation.escalation
+    call_back(
+        work, escalation, Callback.STARTED if escalation.agent.push else Callback.REQUESTED, remediation
+    )

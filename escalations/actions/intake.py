@@ -1,0 +1,163 @@
+"""An agent hands a transaction over."""
+
+from dataclasses import dataclass
+
+from django.db import IntegrityError
+
+from escalations.access import RELATED
+from escalations.actions.evidence import announce, keep_refused, retest, salvage
+from escalations.actions.work import Work, working_on, working_on_transaction
+from escalations.callbacks import same_origin
+from escalations.models import Escalation, PausedAction
+from escalations.routing import choose_queue
+from escalations.situation import Situation, load_situations
+from escalations.vocabulary import EventKind, Reason
+from escalations.wire import Handoff, PostedPausedAction
+from loose_ends_client.exact_json import dumps
+from loose_ends_client.rules import AttemptOutcome
+from reviewers.refusals import Conflict, Invalid
+from transactions import merging
+from transactions.evidence import StepEvidence
+from transactions.models import Agent
+from transactions.wire.evidence import PostedStep
+from transactions.wire.reading import digest
+
+_MAIN_STEP = "main"
+# These may hold what was never redacted, so they stay off the timeline.
+_PRIVATE = ("resume", "callback_url")
+
+
+@dataclass(frozen=True)
+class Receipt:
+    situation: Situation
+    created: bool
+
+
+def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
+    """A fixed number of queries, however many steps, attempts and checks arrive."""
+    if handoff.callback_url and not same_origin(handoff.callback_url, actor.callback_url):
+        raise Invalid(
+            "callback_url", "This must have the scheme, host and port of the agent's registered URL."
+        )
+    content = handoff.content()
+    fingerprint = digest(content)
+    earlier = Escalation.objects.filter(agent=actor, key=handoff.key)
+    if not earlier.exists():
+        try:
+            with working_on_transaction(handoff.transaction_id, actor=actor) as work:
+                escalation = _open(work, handoff, fingerprint, size=len(dumps(content)), actor=actor)
+            return Receipt(work.situation(escalation), created=True)
+        except (IntegrityError, merging.EvidenceConflict) as error:
+            # Another request with this key may have won the race, in which case this one is its repeat.
+            if not earlier.exists():
+                if isinstance(error, merging.EvidenceConflict):
+                    _keep_conflict(handoff, error, actor=actor)
+                raise
+    first = earlier.select_related(*RELATED).get()
+    if first.digest != fingerprint:
+        raise _keep_reuse(first, handoff, actor=actor)
+    return Receipt(load_situations([first])[0], created=False)
+
+
+def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: Agent) -> Escalation:
+    steps, posted = work.evidence.steps, handoff.transaction
+    earlier = work.open_escalations
+    queue = choose_queue(work.transaction, actor)
+
+    arrival = merging.Arrival(work.evidence, work.now, prefix="transaction.")
+    merging.merge_details(arrival, posted)
+    failed_step = handoff.failed_step or _default_failed_step(handoff, steps)
+    needs_main = failed_step == _MAIN_STEP and not posted.steps and not _is_paused(handoff, _MAIN_STEP)
+    merging.merge_steps(arrival, [PostedStep(id=_MAIN_STEP)] if needs_main else posted.steps)
+    merging.merge_paused(arrival, [action.as_step() for action in handoff.paused_actions])
+    if failed_step not in steps:
+        raise Invalid("failed_step", f"There is no step “{failed_step}”.")
+    if handoff.reason not in (Reason.REJECTED, Reason.APPROVAL_REQUIRED) and not steps[failed_step].attempts:
+        merging.gain_attempt(arrival, steps[failed_step], AttemptOutcome.UNKNOWN)
+    merging.merge_expectations(arrival, posted.expectations)
+    arrival.save(size)
+
+    escalation = Escalation(
+        agent=actor,
+        transaction=work.transaction,
+        queue=queue,
+        key=handoff.key,
+        digest=fingerprint,
+        title=handoff.title,
+        summary=handoff.summary,
+        reason=handoff.reason,
+        severity=handoff.severity,
+        failed_step=failed_step,
+        offered=handoff.offered,
+        state_snapshot=handoff.state_snapshot,
+        resume=handoff.resume,
+        callback_url=handoff.callback_url,
+        warnings=[*handoff.warnings, *arrival.warnings],
+        created_at=work.now,
+    )
+    work.create(
+        escalation, [_paused(escalation, steps[action.id], action) for action in handoff.paused_actions]
+    )
+    summary = f"Handed over to {queue}: {handoff.reason.replace('_', ' ')}."
+    work.record(escalation, EventKind.HANDED_OVER, summary, actor=actor, data={"reason": handoff.reason})
+    announce(work, arrival, earlier, actor=actor)
+    if arrival.is_new_evidence:
+        retest(work, aware=None)
+    return escalation
+
+
+def _is_paused(handoff: Handoff, step_id: str) -> bool:
+    return any(action.id == step_id for action in handoff.paused_actions)
+
+
+def _default_failed_step(handoff: Handoff, stored: dict[str, StepEvidence]) -> str:
+    if handoff.reason == Reason.APPROVAL_REQUIRED and handoff.paused_actions:
+        return handoff.paused_actions[0].id
+    attempted = {step.id: bool(step.attempts) for step in handoff.transaction.steps} or {
+        step_id: bool(step.attempts)
+        for step_id, step in stored.items()
+        if step.attempts or not step.row.paused
+    }
+    last_attempted = next((step_id for step_id, was in reversed(attempted.items()) if was), None)
+    return last_attempted or next(iter(attempted), _MAIN_STEP)
+
+
+def _paused(escalation: Escalation, step: StepEvidence, action: PostedPausedAction) -> PausedAction:
+    # A model can reuse a call's id for a new call. Approving the stored one would then run the new one.
+    disputed = action.input is not None and digest(action.input) not in step.known_inputs()
+    return PausedAction(
+        escalation=escalation,
+        step=step.row,
+        destination=action.destination,
+        consequence=action.consequence,
+        disputed_input=action.input if disputed else None,
+    )
+
+
+def _keep_conflict(handoff: Handoff, conflict: Conflict, *, actor: Agent) -> None:
+    with working_on_transaction(handoff.transaction_id, actor=actor) as work:
+        salvage(work, handoff.transaction.steps, actor=actor)
+        newest = work.transaction.escalations.order_by("-created_at").values_list("pk", flat=True)[:1]
+        escalations = work.open_escalations or [work.escalation(pk) for pk in newest]
+        keep_refused(work, escalations, _public(handoff), conflict, actor=actor)
+
+
+def _keep_reuse(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflict:
+    refusal = Conflict(
+        "key_reused",
+        "This key was used for a handoff with other content. Add to that one as evidence, or use a new key.",
+        escalation_id=str(first.pk),
+    )
+    # The attempts belong to the transaction that the refused handoff names, which may be another one.
+    if any(
+        attempt.outcome.may_have_written for step in handoff.transaction.steps for attempt in step.attempts
+    ):
+        with working_on_transaction(handoff.transaction_id, actor=actor) as work:
+            salvage(work, handoff.transaction.steps, actor=actor)
+    with working_on(first.pk, actor=actor) as (work, escalation):
+        keep_refused(work, [escalation], _public(handoff), refusal, actor=actor)
+    return refusal
+
+
+def _public(handoff: Handoff) -> dict[str, object]:
+    return {name: value for name, value in handoff.content().items() if name not in _PRIVATE}

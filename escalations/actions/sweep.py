@@ -1,0 +1,62 @@
+"""What happens because time has passed. Any number of sweeps may run at once, or none for a while."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import OperationalError
+from django.db.models import Q
+from django.utils import timezone
+
+from escalations.actions.results import time_out
+from escalations.actions.transitions import expire_if_due
+from escalations.actions.work import working_on, working_on_remediation
+from escalations.models import OPEN, Delivery, Escalation, Remediation
+from escalations.project.celery import wake
+from escalations.vocabulary import NOT_STARTED, DeliveryState, RemediationState
+
+logger = logging.getLogger(__name__)
+
+_AT_A_TIME = 200
+_WAKE_AGAIN_AFTER = timedelta(seconds=4)
+
+
+def sweep() -> None:
+    now = timezone.now()
+    not_just_woken = Q(woken_at=None) | Q(woken_at__lte=now - _WAKE_AGAIN_AFTER)
+    due = Delivery.objects.filter(not_just_woken, state=DeliveryState.PENDING, due_at__lte=now)
+    _each(_wake, due.order_by("due_at").values_list("pk", flat=True)[:_AT_A_TIME])
+
+    remediations = Remediation.objects.values_list("pk", flat=True)
+    _each(_expire, remediations.filter(state__in=NOT_STARTED, expires_at__lte=now)[:_AT_A_TIME])
+    _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
+    lapsed = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
+    _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
+
+
+def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:
+    for record_id in ids:
+        try:
+            action(record_id)
+        except OperationalError:
+            raise
+        except Exception:
+            # One record that cannot be handled must not hold up all the others.
+            logger.exception("The sweep could not handle %s", record_id)
+
+
+def _wake(delivery_id: UUID) -> None:
+    Delivery.objects.filter(pk=delivery_id).update(woken_at=timezone.now())
+    wake("escalations.deliver", str(delivery_id))
+
+
+def _expire(remediation_id: UUID) -> None:
+    with working_on_remediation(remediation_id, actor=None) as (work, remediation):
+        expire_if_due(work, remediation)
+
+
+def _refresh_verdict(escalation_id: UUID) -> None:
+    with working_on(escalation_id, actor=None) as (work, escalation):
+        work.copy_for_lists(escalation)
+        work.touch(escalation)

@@ -1,0 +1,120 @@
+"""The moves between states that several actions share. Each runs inside an action's Work."""
+
+from escalations.access import Actor
+from escalations.actions.work import Work
+from escalations.answers import OUTCOMES
+from escalations.models import Delivery, Escalation, Remediation
+from escalations.project.celery import wake
+from escalations.vocabulary import Callback, EventKind, Reason, RemediationState, State
+from loose_ends_client import rules
+from loose_ends_client.rules import Kind, Outcome
+
+_ESCALATION_STATES = {
+    RemediationState.PROPOSED: State.AWAITING_APPROVAL,
+    RemediationState.PENDING: State.REMEDIATING,
+    RemediationState.STARTED: State.REMEDIATING,
+}
+_MOST_GAPS = 10
+
+
+def move(work: Work, remediation: Remediation, state: RemediationState) -> None:
+    """Put a remediation in a state, and its escalation in the one that goes with it."""
+    remediation.state = state
+    if not remediation.in_flight:
+        remediation.ended_at = work.now
+    remediation.save()
+    work.in_flight = remediation if remediation.in_flight else None
+    escalation = remediation.escalation
+    escalation.state = _ESCALATION_STATES.get(state, State.OPEN)
+    if remediation.kind != Kind.VERIFY:
+        escalation.revision += 1
+    work.touch(escalation)
+
+
+def call_off(work: Work, remediation: Remediation, why: str, *, actor: Actor | None, text: str = "") -> None:
+    move(work, remediation, RemediationState.CANCELLED)
+    summary = f"The {remediation.kind} was cancelled: {why}"
+    work.record(
+        remediation.escalation, EventKind.CANCELLED, summary, actor=actor, remediation=remediation, text=text
+    )
+
+
+def expire_if_due(work: Work, remediation: Remediation) -> bool:
+    if remediation.started_at or not remediation.in_flight or remediation.expires_at > work.now:
+        return False
+    missing = (
+        "nobody approved it"
+        if remediation.state == RemediationState.PROPOSED
+        else "the agent did not start it"
+    )
+    move(work, remediation, RemediationState.EXPIRED)
+    summary = f"The {remediation.kind} expired: {missing} in time. Nothing ran."
+    work.record(remediation.escalation, EventKind.EXPIRED, summary, actor=None, remediation=remediation)
+    return True
+
+
+def call_back(
+    work: Work, escalation: Escalation, type: Callback, remediation: Remediation | None = None
+) -> None:
+    if escalation.agent.callback_url:
+        delivery = Delivery.objects.create(
+            escalation=escalation,
+            remediation=remediation,
+            type=type,
+            created_at=work.now,
+            due_at=work.now,
+            woken_at=work.now,
+        )
+        wake("escalations.deliver", str(delivery.pk))
+
+
+def close(
+    work: Work,
+    escalation: Escalation,
+    outcome: Outcome,
+    *,
+    actor: Actor | None,
+    tell_agent: bool,
+    text: str = "",
+) -> None:
+    if work.in_flight and work.in_flight.escalation_id == escalation.pk:
+        call_off(work, work.in_flight, "the escalation closed.", actor=actor)
+    final = rules.closing_outcome(outcome, work.situation(escalation).assessments)
+    escalation.state, escalation.outcome, escalation.closed_at = State.CLOSED, final, work.now
+    why = OUTCOMES[outcome] + (" A step is still in doubt." if final != outcome else "")
+    summary = f"Closed as {final.replace('_', ' ')}. {why}"
+    work.record(escalation, EventKind.CLOSED, summary, actor=actor, text=text, data={"outcome": final})
+    if tell_agent:
+        call_back(work, escalation, Callback.CLOSED)
+
+
+def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -> tuple[str, ...]:
+    """Apply the closing test that the escalation is waiting on. Returns the gaps that keep it open."""
+    situation = work.situation(escalation)
+    if escalation.retest == Kind.COMPENSATE:
+        reckoning = rules.compensation(situation.assessments)
+    else:
+        reckoning = rules.reconcile(situation.case, situation.assessments)
+    outcome = reckoning.outcome
+    if outcome and escalation.retest == Kind.SKIP:
+        outcome = Outcome.SKIPPED
+    if not outcome and escalation.retest != Kind.COMPENSATE and work.open_escalations[-1] is not escalation:
+        outcome = Outcome.SUPERSEDED
+    if outcome:
+        close(work, escalation, outcome, actor=None, tell_agent=tell_agent)
+    return reckoning.gaps
+
+
+def send_back(work: Work, remediation: Remediation, gaps: tuple[str, ...]) -> None:
+    """Say why an escalation is open again after a remediation that should have closed it."""
+    escalation = remediation.escalation
+    if remediation.kind == Kind.COMPENSATE:
+        escalation.reason, summary = Reason.COMPENSATION_FAILED, "Returned: the undoing is not complete."
+    else:
+        escalation.reason, summary = (
+            Reason.RECONCILIATION_FAILED,
+            "Returned: the evidence does not show it finished.",
+        )
+    more = [f"And {len(gaps) - _MOST_GAPS:,} more."] if len(gaps) > _MOST_GAPS else []
+    text = "\n".join([*gaps[:_MOST_GAPS], *more])
+    work.record(escalation, EventKind.RETURNED, summary, actor=None, remediation=remediation, text=text)

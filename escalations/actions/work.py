@@ -1,0 +1,178 @@
+"""The unit of work of every action: one transaction's lock, and what changes under it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.access import Actor, authorise
+from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.search import terms_of
+from escalations.situation import Situation, load_paused
+from escalations.vocabulary import IN_FLIGHT, EventKind
+from loose_ends_client.rules import Retry
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+from reviewers.refusals import Conflict, NotFound
+from transactions.evidence import Evidence, load_evidence
+from transactions.models import Agent, Transaction
+
+
+class Work:
+    """`transaction` is locked. Each record is loaded once, so every part of an action sees the same object."""
+
+    def __init__(self, transaction: Transaction, *, is_new: bool = False) -> None:
+        self.transaction = transaction
+        # Read after the lock was won, so that times under one lock never run backwards.
+        self.now = timezone.now()
+        self._escalations: dict[UUID, Escalation] = {}
+        self._paused: dict[UUID, list[PausedAction]] = {}
+        self._touched: dict[UUID, Escalation] = {}
+        self._events: list[Event] = []
+        if is_new:
+            self.evidence = Evidence(transaction)
+            self.in_flight = None
+        else:
+            self._load(OPEN)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return load_evidence(self.transaction)
+
+    @cached_property
+    def in_flight(self) -> Remediation | None:
+        remediation = self.transaction.remediations.filter(state__in=IN_FLIGHT).first()
+        if remediation:
+            remediation.escalation = self.escalation(remediation.escalation_id)
+        return remediation
+
+    @property
+    def open_escalations(self) -> list[Escalation]:
+        """Oldest first."""
+        still_open = (each for each in self._escalations.values() if not each.is_closed)
+        return sorted(still_open, key=lambda each: (each.created_at, each.pk))
+
+    def escalation(self, escalation_id: UUID) -> Escalation:
+        if escalation_id not in self._escalations:
+            self._load(pk=escalation_id)
+        return self._escalations[escalation_id]
+
+    def remediation(self, remediation_id: UUID) -> Remediation:
+        if self.in_flight and self.in_flight.pk == remediation_id:
+            return self.in_flight
+        remediation = Remediation.objects.get(pk=remediation_id)
+        remediation.escalation = self.escalation(remediation.escalation_id)
+        return remediation
+
+    def situation(self, escalation: Escalation) -> Situation:
+        if escalation.pk not in self._paused:
+            self._paused[escalation.pk] = load_paused([escalation])[escalation.pk]
+        return Situation(escalation, self.evidence, self._paused[escalation.pk], self.now)
+
+    def create(self, escalation: Escalation, paused: list[PausedAction]) -> None:
+        self._escalations[escalation.pk] = escalation
+        self._paused[escalation.pk] = paused
+        self.copy_for_lists(escalation)
+        escalation.save(force_insert=True)
+        PausedAction.objects.bulk_create(paused)
+
+    def touch(self, escalation: Escalation) -> None:
+        self._touched[escalation.pk] = escalation
+
+    def record(
+        self, escalation: Escalation, kind: EventKind, summary: str, *, actor: Actor | None, **fields: Any
+    ) -> None:
+        """Append to the timeline. The escalation is saved with it when the work ends."""
+        if kind != EventKind.HANDED_OVER:
+            self.touch(escalation)
+        event = Event(escalation=escalation, kind=kind, summary=summary, at=self.now, **fields)
+        event.reviewer = actor if isinstance(actor, Reviewer) else None
+        event.agent = actor if isinstance(actor, Agent) else None
+        self._events.append(event)
+
+    def save(self) -> None:
+        for escalation in self._touched.values():
+            if "evidence" in vars(self):
+                self.copy_for_lists(escalation)
+            escalation.save()
+        for event in self._events:
+            event.revision = event.escalation.revision
+        Event.objects.bulk_create(self._events)
+
+    def _load(self, *conditions: Any, **fields: Any) -> None:
+        found = self.transaction.escalations.filter(*conditions, **fields)
+        for escalation in found.select_related("agent", "queue__owner", "assignee").defer(
+            "state_snapshot", "resume"
+        ):
+            self._escalations[escalation.pk] = escalation
+
+    def copy_for_lists(self, escalation: Escalation) -> None:
+        verdict = self.situation(escalation).verdict
+        escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
+        expires_at = self.transaction.authority_expires_at
+        will_expire = verdict.retry == Retry.CHECK_FIRST and expires_at is not None and expires_at > self.now
+        escalation.verdict_changes_at = expires_at if will_expire else verdict.until
+        escalation.terms = terms_of(escalation, self.evidence)
+
+
+@contextmanager
+def _locked(**lookup: UUID) -> Iterator[Work]:
+    with atomic():
+        transaction = Transaction.objects.select_for_update(no_key=True, of=["self"]).filter(**lookup).first()
+        if transaction is None:
+            raise NotFound
+        work = Work(transaction)
+        yield work
+        work.save()
+
+
+@contextmanager
+def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
+    """Creates the agent's transaction if it is new."""
+    with atomic():
+        rows = Transaction.objects.select_for_update(no_key=True)
+        transaction, created = rows.get_or_create(agent=actor, external_id=external_id)
+        work = Work(transaction, is_new=created)
+        yield work
+        work.save()
+
+
+@contextmanager
+def working_on(
+    escalation_id: UUID, *, actor: Actor | None, role: Role = Role.REVIEWER
+) -> Iterator[tuple[Work, Escalation]]:
+    """With no actor, Loose Ends itself is acting."""
+    with _locked(escalations=escalation_id) as work:
+        escalation = work.escalation(escalation_id)
+        if actor:
+            authorise(escalation, actor, role)
+        yield work, escalation
+
+
+@contextmanager
+def working_on_remediation(
+    remediation_id: UUID, *, actor: Actor | None
+) -> Iterator[tuple[Work, Remediation]]:
+    with _locked(escalations__remediations=remediation_id) as work:
+        remediation = work.remediation(remediation_id)
+        if actor:
+            authorise(remediation.escalation, actor, Role.REVIEWER)
+        yield work, remediation
+
+
+def require_open(escalation: Escalation) -> None:
+    if escalation.is_closed:
+        outcome = escalation.outcome
+        raise Conflict(
+            "closed", f"This escalation has closed as {outcome.replace('_', ' ')}.", outcome=outcome
+        )
+
+
+def require_revision(escalation: Escalation, revision: int) -> None:
+    if revision != escalation.revision:
+        detail = "This escalation has changed since you read it. Read what is new, then decide again."
+        raise Conflict("stale_revision", detail, revision=escalation.revision)

@@ -1,0 +1,91 @@
+"""The short answers about an escalation: what is known, what is unknown, what is paused, and who has it."""
+
+from dataclasses import dataclass
+
+from escalations.situation import Situation
+from escalations.vocabulary import State
+from loose_ends_client.rules import Assessment, Outcome, StepState
+from loose_ends_client.rules.phrases import listed, named
+
+OUTCOMES = {
+    Outcome.VERIFIED: "Every step happened, and what was observed matches what was expected.",
+    Outcome.REPORTED: "Every step is reported done. There were no expectations to verify that against.",
+    Outcome.SKIPPED: "The transaction finished without the failed step.",
+    Outcome.COMPENSATED: "Everything was undone, and each undo was checked.",
+    Outcome.PARTLY_COMPENSATED: "Everything that can be undone was, but some steps stay done.",
+    Outcome.COMPENSATION_REPORTED: "The agent reports the undoing as done, but not every undo was checked.",
+    Outcome.REJECTED: "The paused actions were dropped.",
+    Outcome.ABORTED: "The agent stopped and left things as they were.",
+    Outcome.SUPERSEDED: "A newer escalation of this transaction took over.",
+    Outcome.WITHDRAWN: "The agent no longer needed a person.",
+    Outcome.ATTESTED: "A person attests that it was put right outside the agent.",
+    Outcome.UNKNOWN: "It was closed without knowing what happened.",
+}
+_KNOWN = {
+    StepState.CONFIRMED: "happened, confirmed by a check",
+    StepState.ACCEPTED: "accepted by the system, not checked",
+    StepState.DIFFERS: "written, but not as intended",
+    StepState.COMPENSATED: "undone",
+    StepState.ABSENT: "did not happen, confirmed by a check",
+    StepState.REJECTED: "refused, nothing written",
+}
+
+
+@dataclass(frozen=True)
+class Answers:
+    known: list[tuple[Assessment, str]]
+    unknown: list[Assessment]
+    paused: list[Assessment]
+    not_run: list[Assessment]
+
+
+def answers(situation: Situation) -> Answers:
+    every, case = list(situation.assessments.values()), situation.case
+    waiting = [each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)]
+    return Answers(
+        known=[(each, _KNOWN[each.state]) for each in every if each.state in _KNOWN],
+        unknown=[each for each in every if each.state.in_doubt],
+        paused=[each for each in waiting if each.step.paused],
+        not_run=[each for each in waiting if not each.step.paused],
+    )
+
+
+def account(situation: Situation) -> str:
+    """A text that the agent can pass on to its user."""
+
+    def names(*states: StepState) -> str:
+        return listed(
+            [named(each.step) for each in situation.assessments.values() if each.state in states], 8
+        )
+
+    found = answers(situation)
+    left_out = [named(step) for step in situation.case.steps if step.set_aside]
+    parts = {
+        "Done and verified": names(StepState.CONFIRMED),
+        "Done but not verified": names(StepState.ACCEPTED),
+        "Done, but not as intended": names(StepState.DIFFERS),
+        "Undone": names(StepState.COMPENSATED),
+        "Did not happen": names(StepState.ABSENT, StepState.REJECTED),
+        "Unknown whether it happened": names(StepState.SUBMITTED, StepState.UNRESOLVED),
+        "Not run": listed([named(each.step) for each in [*found.not_run, *found.paused]], 8),
+        "Left out by a reviewer": listed(left_out, 8),
+    }
+    sentences = [f"{label}: {text}." for label, text in parts.items() if text]
+    if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
+        sentences.insert(0, "Nothing has been changed.")
+    return " ".join([*sentences, _whose(situation)])
+
+
+def _whose(situation: Situation) -> str:
+    escalation = situation.escalation
+    if escalation.is_closed:
+        return (
+            f"It is closed as {escalation.outcome.replace('_', ' ')}. {OUTCOMES[Outcome(escalation.outcome)]}"
+        )
+    if escalation.assignee is None:
+        return f"It is waiting in the queue {escalation.queue}, which {escalation.queue.owner} owns."
+    doing = {
+        State.AWAITING_APPROVAL: ", and is waiting for a second person to approve a decision",
+        State.REMEDIATING: ", and is waiting for the agent to carry out a decision",
+    }
+    return f"{escalation.assignee} has it{doing.get(State(escalation.state), '')}."

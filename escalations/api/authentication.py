@@ -1,0 +1,39 @@
+"""From a bearer token to an actor who is allowed on this route."""
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from escalations.access import Actor
+from escalations.permissions import Permission
+from reviewers import tokens
+from reviewers.models import ReviewerToken
+from transactions.models import AgentToken
+
+
+class Bearer(HttpBearer):
+    def __init__(self, permission: Permission) -> None:
+        super().__init__()
+        self.permission = permission
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        actor = _owner(token.strip())
+        if actor and request.resolver_match:
+            self.permission.enforce(actor, request.resolver_match.kwargs)
+        return actor
+
+
+def _owner(text: str) -> Actor | None:
+    digest = tokens.digest_of(text)
+    token: AgentToken | ReviewerToken | None
+    if text.startswith(AgentToken.PREFIX):
+        token = AgentToken.objects.select_related("agent").filter(digest=digest).first()
+    else:
+        token = (
+            ReviewerToken.objects.select_related("reviewer")
+            .filter(digest=digest, reviewer__is_active=True)
+            .first()
+        )
+    if token is None:
+        return None
+    tokens.count_request(token)
+    return token.agent if isinstance(token, AgentToken) else token.reviewer

@@ -1,0 +1,154 @@
+"""The routes under /escalations."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import F, Value
+from django.db.models.functions import Coalesce, Length
+from typing_extensions import TypedDict
+
+from escalations import wire
+from escalations.access import RELATED, Actor, get_escalation, visible_escalations
+from escalations.actions import authority, closing, decisions, evidence, intake, ownership
+from escalations.api.forms import (
+    EscalationForm,
+    EventForm,
+    RemediationForm,
+    show_escalation,
+    show_event,
+    show_remediation,
+)
+from escalations.api.paging import Limit, page
+from escalations.api.routing import route
+from escalations.filters import filtered
+from escalations.models import Escalation, Event
+from escalations.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
+from escalations.situation import load_situations
+from reviewers.models import Reviewer
+from transactions.models import Agent
+
+
+class EscalationPage(TypedDict):
+    items: list[EscalationForm]
+    next: str | None
+
+
+class EventPage(TypedDict):
+    items: list[EventForm]
+    next: str | None
+
+
+@route("POST", "/escalations", AGENT, statuses=(201, 200))
+def hand_over(actor: Agent, body: wire.Handoff) -> tuple[int, EscalationForm]:
+    """Hand a transaction over
+
+    The same `key` and content again is 200. The same `key` with other content is 409 `key_reused`.
+    """
+    receipt = intake.hand_over(body, actor=actor)
+    return 201 if receipt.created else 200, show_escalation(receipt.situation)
+
+
+@route("GET", "/escalations", AGENT_OR_VIEWER)
+def list_escalations(
+    actor: Actor, queue: str = "", state: str = "", q: str = "", cursor: str = "", limit: Limit = 50
+) -> EscalationPage:
+    """List escalations
+
+    `state` takes several, comma-separated. `q` finds those with all its words in their key, title, references
+    or errors.
+    """
+    rows = filtered(visible_escalations(actor), queue=queue, state=state, q=q)
+    rows = rows.select_related(*RELATED).defer("resume", "terms")
+    items, next_cursor = page(rows, cursor, limit, _show_all, weight=F("transaction__size"))
+    return {"items": items, "next": next_cursor}
+
+
+@route("GET", "/escalations/{escalation_id}", AGENT_OR_VIEWER)
+def read_escalation(actor: Actor, escalation_id: UUID) -> EscalationForm:
+    """Read an escalation"""
+    return _show_all([get_escalation(escalation_id, actor=actor)])[0]
+
+
+@route("GET", "/escalations/{escalation_id}/events", AGENT_OR_VIEWER)
+def list_events(actor: Actor, escalation_id: UUID, cursor: str = "", limit: Limit = 100) -> EventPage:
+    """Read its timeline"""
+    rows = Event.objects.filter(escalation=escalation_id).select_related("reviewer", "agent")
+    weight = Length("text") + Coalesce(Length("data"), Value(0))
+    items, next_cursor = page(rows, cursor, limit, lambda events: list(map(show_event, events)), weight)
+    return {"items": items, "next": next_cursor}
+
+
+@route("POST", "/escalations/{escalation_id}/evidence", AGENT_OR_REVIEWER)
+def add_evidence(actor: Actor, body: wire.NewEvidence, escalation_id: UUID) -> EscalationForm:
+    """Add evidence
+
+    A reviewer adds only `manual` checks and observed values. A record that is already stored is skipped; other
+    content under a stored `id` is 409 `evidence_conflict`.
+    """
+    evidence.add_evidence(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/withdraw", AGENT)
+def withdraw(actor: Agent, body: wire.Remark, escalation_id: UUID) -> EscalationForm:
+    """Withdraw it: no person is needed any more"""
+    closing.withdraw(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/claim", REVIEWER)
+def claim(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
+    """Claim it
+
+    There is one holder. Anyone else gets 409 `claimed`.
+    """
+    ownership.claim(escalation_id, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/release", REVIEWER)
+def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
+    """Release it
+
+    A manager may release anyone's claim.
+    """
+    ownership.release(escalation_id, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/remediations", REVIEWER, statuses=(201,))
+def decide(actor: Reviewer, body: wire.Decision, escalation_id: UUID) -> RemediationForm:
+    """Decide on a remediation
+
+    Claims the escalation if it is unclaimed. Refusals are 409, in this order: `closed`, `claimed`, `in_flight`,
+    `stale_revision`, `not_offered`, `unsafe`.
+    """
+    return show_remediation(decisions.decide(escalation_id, body, actor=actor))
+
+
+@route("POST", "/escalations/{escalation_id}/close", REVIEWER)
+def close_by_hand(actor: Reviewer, body: wire.ClosingByHand, escalation_id: UUID) -> EscalationForm:
+    """Close it by hand
+
+    `attested` means that it was put right outside the agent.
+    """
+    closing.close_by_hand(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/notes", REVIEWER)
+def add_note(actor: Reviewer, body: wire.Note, escalation_id: UUID) -> EscalationForm:
+    """Add a note to its timeline"""
+    ownership.add_note(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/renew", MANAGER)
+def renew_authority(actor: Reviewer, body: wire.Renewal, escalation_id: UUID) -> EscalationForm:
+    """Renew the agent's authority"""
+    authority.renew_authority(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+def _show_all(escalations: Sequence[Escalation]) -> list[EscalationForm]:
+    return [show_escalation(situation) for situation in load_situations(escalations)]

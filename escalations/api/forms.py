@@ -1,0 +1,168 @@
+"""How escalations, remediations and events read in the API."""
+
+from datetime import datetime
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from escalations.answers import account
+from escalations.api.transaction_form import TransactionForm, Verdict, show_transaction, show_verdict
+from escalations.models import Escalation, Event, Remediation
+from escalations.situation import Situation
+from escalations.vocabulary import Reason, RemediationState, Severity, State
+from loose_ends_client import rules
+
+
+class RemediationForm(TypedDict):
+    """`escalation_state` and `outcome` are the escalation's."""
+
+    id: str
+    kind: rules.Kind
+    state: RemediationState
+    escalation_id: str
+    key: str
+    reason: str | None
+    edits: dict[str, Any]
+    decided_by: str | None
+    approved_by: str | None
+    created_at: datetime
+    expires_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    escalation_state: State
+    outcome: rules.Outcome | None
+
+
+class PausedActionForm(TypedDict):
+    id: str
+    name: str | None
+    destination: str | None
+    input: Any
+    consequence: str | None
+    irreversible: bool
+    editable: list[str]
+    state: rules.StepState
+
+
+class EscalationForm(TypedDict):
+    """`account` is a text that the agent can pass on to its user. `remediation` is the latest."""
+
+    id: str
+    url: str
+    key: str
+    agent: str
+    title: str
+    summary: str | None
+    reason: Reason
+    severity: Severity
+    state: State
+    outcome: rules.Outcome | None
+    queue: str
+    assignee: str | None
+    revision: int
+    failed_step: str
+    verdict: Verdict
+    patterns: list[rules.Pattern]
+    remediations: list[rules.Kind]
+    remediation: RemediationForm | None
+    account: str
+    warnings: list[str]
+    transaction: TransactionForm
+    paused_actions: list[PausedActionForm]
+    state_snapshot: Any
+    created_at: datetime
+    closed_at: datetime | None
+
+
+class EventForm(TypedDict):
+    id: str
+    kind: str
+    at: datetime
+    actor: str
+    revision: int
+    remediation_id: str | None
+    summary: str
+    text: str | None
+    data: Any
+
+
+def show_escalation(situation: Situation) -> EscalationForm:
+    escalation, latest = situation.escalation, situation.remediation
+    return {
+        "id": str(escalation.pk),
+        "url": escalation.url,
+        "key": escalation.key,
+        "agent": escalation.agent.name,
+        "title": escalation.title,
+        "summary": escalation.summary or None,
+        "reason": Reason(escalation.reason),
+        "severity": Severity(escalation.severity),
+        "state": State(escalation.state),
+        "outcome": _outcome(escalation),
+        "queue": escalation.queue.slug,
+        "assignee": escalation.assignee.email if escalation.assignee else None,
+        "revision": escalation.revision,
+        "failed_step": escalation.failed_step,
+        "verdict": show_verdict(situation.verdict),
+        "patterns": list(situation.patterns),
+        "remediations": [rules.Kind(kind) for kind in escalation.offered],
+        "remediation": show_remediation(latest) if latest else None,
+        "account": account(situation),
+        "warnings": escalation.warnings,
+        "transaction": show_transaction(situation),
+        "paused_actions": [
+            {
+                "id": step.row.external_id,
+                "name": step.row.name or None,
+                "destination": action.destination or None,
+                "input": step.input,
+                "consequence": action.consequence or None,
+                "irreversible": bool(step.row.irreversible),
+                "editable": step.row.editable or [],
+                "state": situation.assessments[step.row.external_id].state,
+            }
+            for step, action in situation.paused
+        ],
+        "state_snapshot": escalation.state_snapshot,
+        "created_at": escalation.created_at,
+        "closed_at": escalation.closed_at,
+    }
+
+
+def show_remediation(remediation: Remediation) -> RemediationForm:
+    escalation = remediation.escalation
+    return {
+        "id": str(remediation.pk),
+        "kind": rules.Kind(remediation.kind),
+        "state": RemediationState(remediation.state),
+        "escalation_id": str(escalation.pk),
+        "key": escalation.key,
+        "reason": remediation.reason or None,
+        "edits": remediation.edits,
+        "decided_by": remediation.decided_by.email if remediation.decided_by else None,
+        "approved_by": remediation.approved_by.email if remediation.approved_by else None,
+        "created_at": remediation.created_at,
+        "expires_at": remediation.expires_at,
+        "started_at": remediation.started_at,
+        "ended_at": remediation.ended_at,
+        "escalation_state": State(escalation.state),
+        "outcome": _outcome(escalation),
+    }
+
+
+def show_event(event: Event) -> EventForm:
+    return {
+        "id": str(event.pk),
+        "kind": event.kind,
+        "at": event.at,
+        "actor": event.actor,
+        "revision": event.revision,
+        "remediation_id": str(event.remediation_id) if event.remediation_id else None,
+        "summary": event.summary,
+        "text": event.text or None,
+        "data": event.data,
+    }
+
+
+def _outcome(escalation: Escalation) -> rules.Outcome | None:
+    return rules.Outcome(escalation.outcome) if escalation.outcome else None

@@ -1,0 +1,52 @@
+"""The routes under /queues."""
+
+from typing_extensions import TypedDict
+
+from escalations import wire
+from escalations.api.routing import route
+from escalations.permissions import MANAGER
+from loose_ends_client.rules import Kind
+from reviewers import queues
+from reviewers.grants import Role
+from reviewers.models import Queue, Reviewer
+
+
+class SecondApprovalForm(TypedDict):
+    kinds: list[Kind]
+    from_amount: dict[str, str]
+
+
+class QueueForm(TypedDict):
+    slug: str
+    owner: str
+    second_approval: SecondApprovalForm
+    absent_lasts_seconds: int
+    start_within_seconds: int
+
+
+@route("GET", "/queues/{slug}", MANAGER)
+def read_queue(actor: Reviewer, slug: str) -> QueueForm:
+    """Read a queue's settings"""
+    return _show(queues.get_queue(slug, actor=actor, role=Role.MANAGER))
+
+
+@route("PATCH", "/queues/{slug}", MANAGER)
+def change_queue(actor: Reviewer, body: wire.QueueChanges, slug: str) -> QueueForm:
+    """Change a queue's settings
+
+    Fields that are left out stay as they are. A new owner becomes a manager of the queue.
+    """
+    return _show(queues.change_queue(slug, body.changes(), actor=actor))
+
+
+def _show(queue: Queue) -> QueueForm:
+    return {
+        "slug": queue.slug,
+        "owner": queue.owner.email,
+        "second_approval": {
+            "kinds": [Kind(kind) for kind in queue.second_approval_kinds],
+            "from_amount": queue.second_approval_amounts,
+        },
+        "absent_lasts_seconds": queue.absent_lasts_seconds,
+        "start_within_seconds": queue.start_within_seconds,
+    }

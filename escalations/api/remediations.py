@@ -1,0 +1,73 @@
+"""The routes under /remediations."""
+
+from uuid import UUID
+
+from django.utils import timezone
+from typing_extensions import TypedDict
+
+from escalations import wire
+from escalations.access import Actor, get_remediation, remediations_to_show
+from escalations.actions import decisions, results, starting
+from escalations.api.forms import RemediationForm, show_remediation
+from escalations.api.paging import Limit, page
+from escalations.api.routing import route
+from escalations.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER
+from escalations.vocabulary import RemediationState
+from reviewers.models import Reviewer
+from transactions.agents import note_poll
+from transactions.models import Agent
+
+
+class RemediationPage(TypedDict):
+    items: list[RemediationForm]
+    next: str | None
+
+
+@route("GET", "/remediations", AGENT)
+def poll(actor: Agent, cursor: str = "", limit: Limit = 100) -> RemediationPage:
+    """List the agent's pending remediations
+
+    For agents with no callback address. Reading one gives no right to act: call `start`.
+    """
+    now = timezone.now()
+    note_poll(actor, now)
+    rows = remediations_to_show().filter(agent=actor, state=RemediationState.PENDING, expires_at__gt=now)
+    items, next_cursor = page(rows, cursor, limit, lambda pending: list(map(show_remediation, pending)))
+    return {"items": items, "next": next_cursor}
+
+
+@route("GET", "/remediations/{remediation_id}", AGENT_OR_VIEWER)
+def read_remediation(actor: Actor, remediation_id: UUID) -> RemediationForm:
+    """Read a remediation"""
+    return show_remediation(get_remediation(remediation_id, actor=actor))
+
+
+@route("POST", "/remediations/{remediation_id}/approve", REVIEWER)
+def approve(actor: Reviewer, remediation_id: UUID) -> RemediationForm:
+    """Approve another person's proposal"""
+    return show_remediation(decisions.approve(remediation_id, actor=actor))
+
+
+@route("POST", "/remediations/{remediation_id}/cancel", REVIEWER)
+def cancel(actor: Reviewer, body: wire.Remark, remediation_id: UUID) -> RemediationForm:
+    """Call it off before it starts"""
+    return show_remediation(decisions.cancel(remediation_id, body, actor=actor))
+
+
+@route("POST", "/remediations/{remediation_id}/start", AGENT)
+def start(actor: Agent, body: wire.Starting, remediation_id: UUID) -> starting.Instruction:
+    """Take the right to act
+
+    It succeeds for one runner, which may repeat the call. On any 409 (`already_started`, `not_pending`,
+    `unsafe`), run nothing.
+    """
+    return starting.start(remediation_id, body, actor=actor)
+
+
+@route("POST", "/remediations/{remediation_id}/result", AGENT)
+def report_result(actor: Agent, body: wire.Result, remediation_id: UUID) -> RemediationForm:
+    """Report the result
+
+    The first one fixes the outcome; a later one only adds its evidence. Before a start it is 409 `not_started`.
+    """
+    return show_remediation(results.report_result(remediation_id, body, actor=actor))

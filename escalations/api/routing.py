@@ -1,0 +1,149 @@
+"""Declaring a route: its permission, its body and its place in the OpenAPI document.
+
+django-ninja routes, authenticates and documents. Bodies are read here, because its own reader would round
+numbers, keep the last of a repeated field, and give one message for every kind of bad JSON.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from pydantic import TypeAdapter
+
+from escalations.api.authentication import Bearer
+from escalations.api.responses import PROBLEM, Problem, answer, problem
+from escalations.permissions import Permission
+from loose_ends_client import exact_json
+from reviewers.refusals import Invalid, Refusal, TooLarge, Unauthorized
+from transactions.wire.reading import Request, read
+from transactions.wire.values import clean_text
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+_REFERENCE = "#/components/schemas/{model}"
+_DESCRIPTION = """\
+Agents hand over transactions that they cannot safely finish; people decide; agents carry the decision out.
+
+Send `Authorization: Bearer TOKEN`. Errors are `application/problem+json` with a `code` and a `detail`.
+What you may not see is 404, exactly as if it did not exist. Lists are newest first.
+"""
+
+
+class API(NinjaAPI):
+    documented: set[type] = {Problem}
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        schema = super().get_openapi_schema(**options)
+        adapters = [(each.__name__, "validation", TypeAdapter(each)) for each in self.documented]
+        _, definitions = TypeAdapter.json_schemas(adapters, ref_template=_REFERENCE)  # type: ignore[arg-type]
+        schema["components"]["schemas"].update(definitions["$defs"])
+        return schema
+
+
+api = API(
+    title="Loose Ends",
+    version=version("loose-ends"),
+    description=_DESCRIPTION,
+    urls_namespace="api",
+    docs=Swagger(settings={"validatorUrl": None}),
+)
+
+
+def route(
+    method: str, path: str, permission: Permission, *, statuses: tuple[int, ...] = (200,)
+) -> Callable[[View], View]:
+    """The view takes `actor`, then `body` if it has one, then the path's and the query's parameters.
+
+    It returns its answer; with several `statuses`, a pair of the status and the answer.
+    """
+
+    def register(view: View) -> View:
+        signature = inspect.signature(view)
+        schema = signature.parameters["body"].annotation if "body" in signature.parameters else None
+
+        @wraps(view)
+        def handle(request: HttpRequest, **parameters: Any) -> HttpResponse:
+            if schema:
+                parameters["body"] = _read_body(request, schema)
+            result = view(actor=request.auth, **parameters)  # type: ignore[attr-defined]
+            status, content = result if len(statuses) > 1 else (statuses[0], result)
+            return answer(content, status)
+
+        own = [p for name, p in signature.parameters.items() if name not in ("actor", "body")]
+        first = inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        handle.__signature__ = signature.replace(parameters=[first, *own])  # type: ignore[attr-defined]
+        returned = signature.return_annotation
+        summary, _, description = (inspect.getdoc(view) or "").partition("\n\n")
+        api.api_operation(
+            [method],
+            path,
+            auth=Bearer(permission),
+            response=dict.fromkeys(statuses, returned.__args__[1] if len(statuses) > 1 else returned),
+            operation_id=view.__name__,
+            summary=summary,
+            description=f"{description}\n\n**Caller:** {_callers(permission)}.".strip(),
+            tags=[path.split("/")[1]],
+            openapi_extra=_document(schema),
+        )(handle)
+        return view
+
+    return register
+
+
+def _needs_body(schema: type[Request]) -> bool:
+    return any(field.is_required() for field in schema.model_fields.values())
+
+
+def _read_body(request: HttpRequest, schema: type[Request]) -> Request:
+    try:
+        data = exact_json.loads(request.body) if request.body or _needs_body(schema) else {}
+    except RequestDataTooBig:
+        raise TooLarge from None
+    except exact_json.InvalidJSON as error:
+        raise Refusal(error.code, clean_text(str(error))) from None
+    return read(schema, data)
+
+
+def _callers(permission: Permission) -> str:
+    people = [f"a {permission.role} of the queue"] if permission.role else []
+    return " or ".join(["the agent"] * permission.agents + people)
+
+
+def _document(schema: type[Request] | None) -> dict[str, Any]:
+    def content(media_type: str, model: type) -> dict[str, Any]:
+        return {media_type: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}}
+
+    document: dict[str, Any] = {
+        "responses": {"4XX": {"description": "Refused", "content": content(PROBLEM, Problem)}}
+    }
+    if schema:
+        api.documented.add(schema)
+        document["requestBody"] = {
+            "required": _needs_body(schema),
+            "content": content("application/json", schema),
+        }
+    return document
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
+    return problem(error)
+
+
+@api.exception_handler(AuthenticationError)
+def _unknown_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    detail = "Send a valid token as `Authorization: Bearer TOKEN`. add-agent and add-reviewer print them."
+    return problem(Unauthorized("unauthorized", detail))
+
+
+@api.exception_handler(ValidationError)
+def _bad_parameter(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    first, *more = ((str(each["loc"][-1]), f"{each['msg']}.") for each in error.errors)
+    return problem(Invalid(*first, more=more))

@@ -1,0 +1,228 @@
+"""How a transaction reads in the API."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from typing_extensions import TypedDict
+
+from escalations.situation import Situation
+from loose_ends_client import rules
+from loose_ends_client.exact_json import dumps
+from transactions.evidence import ExpectationEvidence, StepEvidence
+from transactions.models import Attempt, Check, Status
+
+_LONGEST_REPEATED_INPUT = 1000
+
+
+class Verdict(TypedDict):
+    retry: rules.Retry
+    reason: rules.VerdictReason
+    explanation: str
+    until: datetime | None
+
+
+class AttemptForm(TypedDict):
+    """A `gained` attempt was inferred by Loose Ends. `input` is null if it is large and the step's own."""
+
+    id: str | None
+    at: datetime
+    outcome: rules.AttemptOutcome
+    gained: bool
+    idempotency_key: str | None
+    input: Any
+    status_code: int | None
+    error: str | None
+    response: Any
+
+
+class CheckForm(TypedDict):
+    id: str | None
+    at: datetime
+    method: rules.CheckMethod
+    result: rules.CheckResult
+    authoritative: bool
+    lag_seconds: float
+    reference: str | None
+    detail: str | None
+    by: str | None
+
+
+class Idempotency(TypedDict):
+    key: str
+    expires_at: datetime | None
+    replays_errors: bool
+
+
+class StepForm(TypedDict):
+    """`input` and `idempotency.key` are those in force: a start may have edited or replaced them."""
+
+    id: str
+    name: str | None
+    system: str | None
+    state: rules.StepState
+    verdict: Verdict
+    input: Any
+    editable: list[str]
+    compensation: str | None
+    undoes: str | None
+    irreversible: bool
+    commit_point: bool
+    paused: bool
+    set_aside: rules.SetAside | None
+    settle_seconds: float
+    idempotency: Idempotency | None
+    attempts: list[AttemptForm]
+    checks: list[CheckForm]
+
+
+class ExpectationForm(TypedDict):
+    """`met` means that the observation matches, and was made after the write."""
+
+    id: str
+    description: str | None
+    system: str | None
+    step: str | None
+    expected: Any
+    observed: Any
+    observed_at: datetime | None
+    met: bool
+
+
+class Authority(TypedDict):
+    granted_by: str | None
+    scope: str | None
+    expires_at: datetime | None
+
+
+class Amount(TypedDict):
+    value: str
+    currency: str
+
+
+class Precondition(TypedDict):
+    description: str
+    met: bool | None
+    at: datetime | None
+
+
+class TransactionForm(TypedDict):
+    id: str
+    workflow: str | None
+    intent: str | None
+    status: Status
+    committed: Literal["yes", "no", "unknown"]
+    due_at: datetime | None
+    authority: Authority | None
+    amount: Amount | None
+    references: dict[str, str]
+    preconditions: list[Precondition]
+    steps: list[StepForm]
+    expectations: list[ExpectationForm]
+
+
+def show_transaction(situation: Situation) -> TransactionForm:
+    row, evidence = situation.transaction, situation.evidence
+    authority: Authority = {
+        "granted_by": row.authority_granted_by or None,
+        "scope": row.authority_scope or None,
+        "expires_at": row.authority_expires_at,
+    }
+    value = row.amount_value
+    return {
+        "id": row.external_id,
+        "workflow": row.workflow or None,
+        "intent": row.intent or None,
+        "status": Status(row.status),
+        "committed": rules.committed(situation.assessments),
+        "due_at": row.due_at,
+        "authority": authority if any(authority.values()) else None,
+        "amount": None if value is None else {"value": f"{value:f}", "currency": row.amount_currency},
+        "references": row.references,
+        "preconditions": row.preconditions,
+        "steps": [_step(step, situation.assessments[step_id]) for step_id, step in evidence.steps.items()],
+        "expectations": [
+            _expectation(evidence.expectations[reading.expectation.id], reading)
+            for reading in situation.readings
+        ],
+    }
+
+
+def show_verdict(verdict: rules.Verdict) -> Verdict:
+    return {
+        "retry": verdict.retry,
+        "reason": verdict.reason,
+        "explanation": verdict.explanation,
+        "until": verdict.until,
+    }
+
+
+def _step(evidence: StepEvidence, assessment: rules.Assessment) -> StepForm:
+    step, key = assessment.step, assessment.step.idempotency
+    known = evidence.known_inputs() if evidence.attempts else {}
+    inputs = {name: value for name, value in known.items() if len(dumps(value)) <= _LONGEST_REPEATED_INPUT}
+    return {
+        "id": step.id,
+        "name": step.name or None,
+        "system": step.system or None,
+        "state": assessment.state,
+        "verdict": show_verdict(assessment.verdict),
+        "input": step.input,
+        "editable": list(step.editable),
+        "compensation": step.compensation or None,
+        "undoes": step.undoes,
+        "irreversible": step.irreversible,
+        "commit_point": step.commit_point,
+        "paused": step.paused,
+        "set_aside": step.set_aside,
+        "settle_seconds": _plain(step.settle_seconds),
+        "idempotency": key
+        and {"key": key.key, "expires_at": key.expires_at, "replays_errors": key.replays_errors},
+        "attempts": [_attempt(attempt, inputs) for attempt in evidence.attempts],
+        "checks": [_check(check) for check in evidence.checks],
+    }
+
+
+def _attempt(attempt: Attempt, inputs: dict[str, Any]) -> AttemptForm:
+    return {
+        "id": attempt.external_id or None,
+        "at": attempt.at,
+        "outcome": rules.AttemptOutcome(attempt.outcome),
+        "gained": attempt.gained,
+        "idempotency_key": attempt.idempotency_key or None,
+        "input": inputs.get(attempt.input_digest) if attempt.input is None else attempt.input,
+        "status_code": attempt.status_code,
+        "error": attempt.error or None,
+        "response": attempt.response,
+    }
+
+
+def _check(check: Check) -> CheckForm:
+    return {
+        "id": check.external_id or None,
+        "at": check.at,
+        "method": rules.CheckMethod(check.method),
+        "result": rules.CheckResult(check.result),
+        "authoritative": check.authoritative,
+        "lag_seconds": _plain(check.lag_seconds),
+        "reference": check.reference or None,
+        "detail": check.detail or None,
+        "by": check.made_by.email if check.made_by else None,
+    }
+
+
+def _expectation(evidence: ExpectationEvidence, reading: rules.Reading) -> ExpectationForm:
+    row, seen = evidence.row, reading.observation
+    return {
+        "id": row.external_id,
+        "description": row.description or None,
+        "system": row.system or None,
+        "step": row.step or None,
+        "expected": row.expected,
+        "observed": seen.value if seen else None,
+        "observed_at": seen.at if seen else None,
+        "met": reading.met,
+    }
+
+
+def _plain(seconds: float) -> float:
+    return int(seconds) if seconds == int(seconds) else seconds

@@ -1,0 +1,49 @@
+"""A callback's address, body and Standard Webhooks signature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from standardwebhooks import Webhook
+from urllib3.exceptions import LocationParseError
+from urllib3.util import parse_url
+
+from escalations.models import Delivery
+from loose_ends_client.exact_json import dumps
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class Message:
+    url: str
+    body: bytes
+    headers: dict[str, str]
+
+
+def same_origin(url: str, registered: str) -> bool:
+    """Read with the parser that will make the request, so that the two cannot see different hosts."""
+    try:
+        first, second = (
+            (u.scheme, u.host, u.port or _DEFAULT_PORTS.get(u.scheme or ""))
+            for u in map(parse_url, (url, registered))
+        )
+    except LocationParseError:
+        return False
+    return bool(registered) and first == second
+
+
+def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:
+    """Every try has the same id and body, and a fresh timestamp and signature."""
+    escalation = delivery.escalation
+    agent, message_id = escalation.agent, f"msg_{delivery.pk.hex}"
+    body = dumps({"type": delivery.type, "timestamp": delivery.created_at, "data": data})
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(agent.signing_secret).sign(message_id, now, body),
+    }
+    own_url = escalation.callback_url and same_origin(escalation.callback_url, agent.callback_url)
+    return Message(escalation.callback_url if own_url else agent.callback_url, body.encode(), headers)

@@ -1,0 +1,80 @@
+"""Every failure as its reader wants it: problem+json under /api, a page elsewhere."""
+
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+
+from escalations.api.responses import is_api, problem
+from reviewers.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
+
+logger = logging.getLogger(__name__)
+
+
+class _Broken(Refusal):
+    status = 500
+
+
+class _WrongMethod(Refusal):
+    status = 405
+
+
+def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    if is_api(request):
+        return problem(refusal)
+    # Rendered without the request: the database, and with it the session, may be what failed.
+    context = {"title": HTTPStatus(refusal.status).phrase, "detail": refusal.detail}
+    response = HttpResponse(render_to_string("failure.html", context), status=refusal.status)
+    if "retry_after" in refusal.extra:
+        response["Retry-After"] = str(refusal.extra["retry_after"])
+    return response
+
+
+class FailureMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        if response.status_code != HTTPStatus.METHOD_NOT_ALLOWED:
+            return response
+        allowed = response["Allow"]
+        detail = f"This address takes {allowed}. Opening a link never changes anything."
+        refused = refuse(request, _WrongMethod("method_not_allowed", detail))
+        refused["Allow"] = allowed
+        return refused
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, OperationalError | InterfaceError):
+            logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
+            return refuse(request, Unavailable())
+        return refuse(request, error) if isinstance(error, Refusal) else None
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig):
+        return refuse(request, TooLarge())
+    if isinstance(exception, DisallowedHost):
+        return refuse(
+            request, Refusal("unknown_host", "To serve this host name, put it in LOOSE_ENDS_BASE_URL.")
+        )
+    return refuse(request, Refusal("bad_request", "The request could not be read."))
+
+
+def forbidden(request: HttpRequest, exception: Exception | None = None, reason: str = "") -> HttpResponse:
+    detail = "This form has expired, or came from another site. Go back, reload the page and try again."
+    return refuse(request, Forbidden(detail))
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refuse(request, NotFound())
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return refuse(
+        request, _Broken("server_error", "Something went wrong on our side. The server's log says what.")
+    )

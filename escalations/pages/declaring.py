@@ -1,0 +1,54 @@
+"""Declaring a page: its methods and its permission."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from escalations.permissions import Permission
+from reviewers.models import Reviewer
+
+View = Callable[..., HttpResponse]
+
+
+class Visit(HttpRequest):
+    """A request by someone who has signed in."""
+
+    user: Reviewer
+    htmx: HtmxDetails
+
+
+def page(methods: str, permission: Permission) -> Callable[[View], View]:
+    allowed = methods.replace("GET", "GET HEAD").split()
+
+    def declare(view: View) -> View:
+        @wraps(view)
+        def handle(request: Visit, **arguments: Any) -> HttpResponse:
+            if request.method not in allowed:
+                return HttpResponseNotAllowed(allowed)
+            if not permission.public:
+                if not request.user.is_authenticated:
+                    return _to_sign_in(request)
+                permission.enforce(request.user, arguments)
+            response = view(request, **arguments)
+            add_never_cache_headers(response)
+            return response
+
+        handle.permission = permission  # type: ignore[attr-defined]
+        return handle
+
+    return declare
+
+
+def _to_sign_in(request: Visit) -> HttpResponse:
+    if not request.htmx:
+        return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+    # A fragment must not be replaced by the sign-in page: the whole window goes there.
+    current = urlsplit(request.htmx.current_url_abs_path or "/")
+    return HttpResponseClientRedirect(redirect_to_login(current.geturl()).url)

@@ -1,0 +1,49 @@
+"""What a route declares about who may call it. A test fails for any route that declares nothing.
+
+The declaration is enforced before the request's body is read, so a caller who may not act learns nothing from
+validation errors. The action then checks again, under its lock.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from escalations.access import Actor, get_escalation, get_remediation
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+from reviewers.queues import get_queue
+from reviewers.refusals import Forbidden, NotFound
+
+
+@dataclass(frozen=True)
+class Permission:
+    """`role` is what a person needs in the queue of the record in the URL. None keeps people out."""
+
+    role: Role | None = None
+    agents: bool = False
+    public: bool = False
+
+    def enforce(self, actor: Actor, url_arguments: Mapping[str, Any]) -> None:
+        role = self.role or Role.VIEWER
+        if "remediation_id" in url_arguments:
+            get_remediation(url_arguments["remediation_id"], actor=actor, role=role)
+        elif "escalation_id" in url_arguments:
+            get_escalation(url_arguments["escalation_id"], actor=actor, role=role, whole=False)
+        elif "slug" in url_arguments:
+            if not isinstance(actor, Reviewer):
+                raise NotFound
+            get_queue(url_arguments["slug"], actor=actor, role=role)
+
+        if isinstance(actor, Reviewer) and self.role is None:
+            raise Forbidden("Only an agent can do this, with its own token.")
+        if not isinstance(actor, Reviewer) and not self.agents:
+            raise Forbidden("Only a person can do this, with their own token.")
+
+
+PUBLIC = Permission(public=True)
+AGENT = Permission(agents=True)
+AGENT_OR_VIEWER = Permission(Role.VIEWER, agents=True)
+AGENT_OR_REVIEWER = Permission(Role.REVIEWER, agents=True)
+VIEWER = Permission(Role.VIEWER)
+REVIEWER = Permission(Role.REVIEWER)
+MANAGER = Permission(Role.MANAGER)

@@ -1,0 +1,52 @@
+"""Finding an escalation by its words and references.
+
+Both sides are split here rather than by PostgreSQL's text parser, which reads `order-1042` as `order` and
+`-1042`, so that a search for the order number misses it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from django.db.models import QuerySet
+
+from escalations.models import Escalation
+from loose_ends_client.exact_json import storable
+from transactions.evidence import Evidence
+
+_MOST_TERMS = 500
+_LONGEST_TERM = 100
+_READ_OF_EACH_TEXT = 2000
+_NEWEST_RECORDS = 20
+_WORD = re.compile(r"[^\W_]+")
+
+
+def terms_of(escalation: Escalation, evidence: Evidence) -> list[str]:
+    return _terms(_texts(escalation, evidence))
+
+
+def matching(escalations: QuerySet[Escalation], query: str) -> QuerySet[Escalation]:
+    """Those with every word of the query."""
+    if not query.strip():
+        return escalations
+    terms = _terms([storable(query)])
+    return escalations.filter(terms__contains=terms) if terms else escalations.none()
+
+
+def _terms(texts: Iterable[str]) -> list[str]:
+    words = chain.from_iterable(_WORD.findall(text[:_READ_OF_EACH_TEXT].casefold()) for text in texts)
+    terms = dict.fromkeys(word[:_LONGEST_TERM] for word in islice(words, 20 * _MOST_TERMS))
+    return list(islice(terms, _MOST_TERMS))
+
+
+def _texts(escalation: Escalation, evidence: Evidence) -> Iterator[str]:
+    """What people paste comes first, in case there is more than fits."""
+    transaction, steps = evidence.transaction, evidence.steps.values()
+    yield from (escalation.key, transaction.external_id, str(escalation.pk), *transaction.references.values())
+    yield escalation.title
+    for step in steps:
+        yield from (step.key, *(check.reference for check in step.checks[-_NEWEST_RECORDS:]))
+    yield transaction.workflow
+    for step in steps:
+        yield from (step.row.system, *(attempt.error for attempt in step.attempts[-_NEWEST_RECORDS:]))
+    yield from (escalation.summary, transaction.intent)

@@ -1,0 +1,116 @@
+"""An escalation with its evidence, and what the rules make of it at one moment."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
+from uuid import UUID
+
+from django.utils import timezone
+
+from escalations.models import Escalation, PausedAction, Remediation
+from loose_ends_client import rules
+from transactions.evidence import Evidence, StepEvidence, load_all_evidence
+from transactions.models import Status, Transaction
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Its conclusions are cached, so make a new one after the evidence changes."""
+
+    escalation: Escalation
+    evidence: Evidence
+    paused_rows: Sequence[PausedAction]
+    now: datetime
+    remediation: Remediation | None = None
+    zone: tzinfo = UTC
+
+    @property
+    def transaction(self) -> Transaction:
+        return self.evidence.transaction
+
+    @cached_property
+    def paused(self) -> list[tuple[StepEvidence, PausedAction]]:
+        """This escalation's paused actions, in the order in which they would run."""
+        by_step = {action.step_id: action for action in self.paused_rows}
+        return [
+            (step, by_step[step.row.pk]) for step in self.evidence.steps.values() if step.row.pk in by_step
+        ]
+
+    @cached_property
+    def conditions(self) -> rules.Conditions:
+        absent_lasts = timedelta(seconds=self.escalation.queue.absent_lasts_seconds)
+        return rules.Conditions(self.now, self.transaction.authority_expires_at, absent_lasts, self.zone)
+
+    @cached_property
+    def case(self) -> rules.Case:
+        return rules.Case(
+            steps=self.evidence.step_records(),
+            failed_step=self.escalation.failed_step,
+            paused_actions=frozenset(step.row.external_id for step, _ in self.paused),
+            expectations=self.evidence.expectation_records(),
+            aborted=self.transaction.aborted,
+            disputed=frozenset(
+                step.row.external_id for step, a in self.paused if a.disputed_input is not None
+            ),
+        )
+
+    @cached_property
+    def assessments(self) -> dict[str, rules.Assessment]:
+        return rules.assess(self.case.steps, self.conditions)
+
+    @property
+    def failed(self) -> rules.Assessment:
+        return self.assessments[self.escalation.failed_step]
+
+    @property
+    def verdict(self) -> rules.Verdict:
+        return self.failed.verdict
+
+    @cached_property
+    def readings(self) -> list[rules.Reading]:
+        return rules.read_expectations(self.case)
+
+    @cached_property
+    def patterns(self) -> dict[rules.Pattern, list[str]]:
+        status, due_at = self.transaction.status, self.transaction.due_at
+        overdue = status == Status.RUNNING and due_at is not None and due_at <= self.now
+        return rules.find_patterns(
+            self.case, self.assessments, finished=overdue or status == Status.COMPLETED
+        )
+
+    def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
+        return rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
+
+
+def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedAction]]:
+    paused: dict[UUID, list[PausedAction]] = defaultdict(list)
+    for action in PausedAction.objects.filter(escalation__in=[escalation.pk for escalation in escalations]):
+        paused[action.escalation_id].append(action)
+    return paused
+
+
+def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> list[Situation]:
+    """For reading, in a fixed number of queries and without locks.
+
+    The escalations were read first, so the evidence is at least as new as their revisions: a decision made on
+    what this shows is refused as stale if anything slipped in between.
+    """
+    evidence = load_all_evidence(escalation.transaction for escalation in escalations)
+    paused = load_paused(escalations)
+    newest = (
+        Remediation.objects.filter(escalation__in=[escalation.pk for escalation in escalations])
+        .select_related("decided_by", "approved_by", "delivery")
+        .order_by("escalation_id", "-created_at", "-pk")
+        .distinct("escalation_id")
+    )
+    latest = {remediation.escalation_id: remediation for remediation in newest}
+    for each in escalations:
+        if each.pk in latest:
+            latest[each.pk].escalation = each
+    now = timezone.now()
+    return [
+        Situation(each, evidence[each.transaction_id], paused[each.pk], now, latest.get(each.pk), zone)
+        for each in escalations
+    ]

@@ -1,0 +1,15 @@
+"""Celery's entry points. A task carries only an id, and running it twice does no harm."""
+
+from uuid import UUID
+
+from escalations.actions import deliveries
+from escalations.actions.sweep import sweep as run_sweep
+from escalations.project.celery import app
+
+
+def deliver(delivery_id: str) -> None:
+    deliveries.deliver(UUID(delivery_id))
+
+
+app.task(name="escalations.deliver")(deliver)
+app.task(name="escalations.sweep")(run_sweep)

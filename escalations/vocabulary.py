@@ -1,0 +1,79 @@
+"""The enumerated values of escalations, remediations, deliveries and events."""
+
+from enum import StrEnum, auto
+
+
+class Reason(StrEnum):
+    UNKNOWN_OUTCOME = auto()
+    REJECTED = auto()
+    RETRIES_EXHAUSTED = auto()
+    RECONCILIATION_FAILED = auto()
+    COMPENSATION_FAILED = auto()
+    APPROVAL_REQUIRED = auto()
+
+
+class Severity(StrEnum):
+    """Most urgent first."""
+
+    CRITICAL = auto()
+    HIGH = auto()
+    NORMAL = auto()
+    LOW = auto()
+
+
+class State(StrEnum):
+    OPEN = auto()
+    ON_HOLD = auto()
+    AWAITING_APPROVAL = auto()
+    REMEDIATING = auto()
+    CLOSED = auto()
+
+
+class RemediationState(StrEnum):
+    PROPOSED = auto()
+    PENDING = auto()
+    STARTED = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    UNKNOWN = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+
+
+NOT_STARTED = (RemediationState.PROPOSED.value, RemediationState.PENDING.value)
+IN_FLIGHT = (*NOT_STARTED, RemediationState.STARTED.value)
+
+
+class Callback(StrEnum):
+    REQUESTED = "remediation.requested"
+    STARTED = "remediation.started"
+    CLOSED = "escalation.closed"
+
+
+class DeliveryState(StrEnum):
+    PENDING = auto()
+    DELIVERED = auto()
+    ABANDONED = auto()
+
+
+class EventKind(StrEnum):
+    HANDED_OVER = auto()
+    EVIDENCE_ADDED = auto()
+    EVIDENCE_REFUSED = auto()
+    CLAIMED = auto()
+    RELEASED = auto()
+    NOTE = auto()
+    AUTHORITY_RENEWED = auto()
+    PROPOSED = auto()
+    DECIDED = auto()
+    APPROVED = auto()
+    CALLBACK_DELIVERED = auto()
+    CALLBACK_FAILED = auto()
+    STARTED = auto()
+    RESULT = auto()
+    LATE_RESULT = auto()
+    TIMED_OUT = auto()
+    CANCELLED = auto()
+    EXPIRED = auto()
+    RETURNED = auto()
+    CLOSED = auto()

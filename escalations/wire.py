@@ -1,0 +1,194 @@
+"""The request bodies about escalations, remediations and queues."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from escalations.vocabulary import Reason, Severity
+from loose_ends_client.exact_json import canonical, storable
+from loose_ends_client.redaction import has_redaction
+from loose_ends_client.rules import Kind, ResultOutcome
+from transactions.wire.evidence import MOST_STEPS, PostedEvidence, PostedStep, PostedTransaction, distinct_ids
+from transactions.wire.reading import FieldError, Request, Wire
+from transactions.wire.values import (
+    AmountValue,
+    AnyCase,
+    Currency,
+    Id,
+    OptionalId,
+    Payload,
+    RawText,
+    RequiredText,
+    Text,
+    Time,
+    Verbatim,
+    clean_json,
+)
+
+AnyKind = Annotated[Kind, AnyCase]
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Give a whole number.")
+    return value
+
+
+Revision = Annotated[
+    int,
+    Field(ge=0, lt=2**31, description="The escalation's `revision` as the reviewer saw it."),
+    BeforeValidator(_not_a_flag),
+]
+
+
+class PostedPausedAction(Wire):
+    """A step that the agent will not run until a person decides."""
+
+    id: Id
+    name: Text = ""
+    destination: RawText = ""
+    input: Payload = None
+    consequence: Text = ""
+    irreversible: bool | None = None
+    editable: list[Verbatim] | None = Field(
+        None, description="The fields of `input` that a reviewer may change."
+    )
+
+    def as_step(self) -> PostedStep:
+        shared = ("id", "name", "input", "irreversible", "editable")
+        return PostedStep.model_construct(None, **{name: getattr(self, name) for name in shared})
+
+
+class Handoff(Request):
+    """What an agent knows when it stops."""
+
+    key: Id = Field(
+        description="The agent's name for this stop. A repeat keeps it; a new stop needs a new one."
+    )
+    title: RequiredText
+    summary: RawText = ""
+    reason: Annotated[Reason, AnyCase] = Reason.UNKNOWN_OUTCOME
+    severity: Annotated[Severity, AnyCase] = Severity.NORMAL
+    failed_step: OptionalId = ""
+    remediations: list[AnyKind] | None = Field(None, description="The only kinds this agent can carry out.")
+    paused_actions: Annotated[
+        list[PostedPausedAction], Field(max_length=MOST_STEPS), AfterValidator(distinct_ids)
+    ] = []
+    state_snapshot: Payload = Field(None, description="The agent's memory, for people to read.")
+    callback_url: Verbatim = Field("", description="On the origin of the agent's registered URL.")
+    resume: Any = Field(None, description="Handed back by `start` alone. Not redacted: put no secrets here.")
+    transaction: PostedTransaction = PostedTransaction()
+
+    @model_validator(mode="after")
+    def _one_input_per_action(self) -> Self:
+        inputs = {step.id: step.input for step in self.transaction.steps if step.input is not None}
+        for index, action in enumerate(self.paused_actions):
+            if action.input is not None and canonical(inputs.get(action.id, action.input)) != canonical(
+                action.input
+            ):
+                detail = (
+                    f"The step “{action.id}” has the same id and other input. Each action needs its own id."
+                )
+                raise FieldError(["paused_actions", index, "id"], detail)
+        return self
+
+    @property
+    def transaction_id(self) -> str:
+        return self.transaction.id or self.key
+
+    @property
+    def offered(self) -> list[Kind]:
+        if self.remediations is not None:
+            return list(dict.fromkeys(self.remediations))
+        if self.reason == Reason.APPROVAL_REQUIRED:
+            return [Kind.VERIFY, Kind.APPROVE, Kind.REJECT]
+        return [Kind.VERIFY, Kind.RETRY, Kind.CONFIRM, Kind.COMPENSATE, Kind.ABORT]
+
+
+class NewEvidence(Request, PostedEvidence):
+    """Steps and expectations, merged by `id` with those stored."""
+
+
+class Result(Request, PostedEvidence):
+    """How a remediation ended, with the attempts, checks and observations made in it."""
+
+    outcome: Annotated[ResultOutcome, AnyCase] = Field(
+        description="`failed` means that it stopped, and that the evidence here is all it did."
+    )
+    detail: RawText = ""
+
+
+def _free_of_secrets(edits: dict[str, Any]) -> dict[str, Any]:
+    # Evidence can lose a secret and still serve. An edit cannot: the agent would send "[redacted]".
+    for step_id, values in edits.items():
+        for name, value in values.items() if isinstance(values, dict) else ():
+            if has_redaction(clean_json({name: value})):
+                raise FieldError(
+                    [step_id, name], "This looks like a secret, and secrets are never stored here."
+                )
+    return dict(storable(edits))
+
+
+class Decision(Request):
+    kind: AnyKind
+    revision: Revision
+    reason: Text = Field("", description="Needed for `skip`, `reject` and `abort`.")
+    edits: Annotated[dict[Verbatim, Any], AfterValidator(_free_of_secrets)] = Field(
+        {}, description="A step's id to new values of its `editable` fields, or a paused action's to false."
+    )
+
+
+class ClosingByHand(Request):
+    outcome: Annotated[Literal["attested", "unknown"], AnyCase]
+    revision: Revision
+    reason: RequiredText
+
+
+class Note(Request):
+    text: RequiredText
+
+
+class Renewal(Request):
+    expires_at: Time
+    reason: RequiredText
+
+
+class Remark(Request):
+    reason: Text = ""
+
+
+class Starting(Request):
+    runner: Id = Field(description="Random text, new for each execution and never saved.")
+
+
+def _not_negative(amount: Decimal) -> Decimal:
+    if amount < 0:
+        raise ValueError("Give zero or more.")
+    return amount
+
+
+class SecondApproval(Wire):
+    """Each field that is given replaces the stored one. An empty list or object turns it off."""
+
+    kinds: list[AnyKind] | None = None
+    from_amount: dict[Currency, Annotated[AmountValue, AfterValidator(_not_negative)]] | None = None
+
+
+class QueueChanges(Request):
+    owner: Verbatim = ""
+    second_approval: SecondApproval | None = None
+    absent_lasts_seconds: int | None = Field(None, ge=1, le=30 * 86400)
+    start_within_seconds: int | None = Field(None, ge=1, le=30 * 86400)
+
+    def changes(self) -> dict[str, Any]:
+        """By the names of Queue's fields."""
+        changes = self.model_dump(exclude_defaults=True, exclude={"second_approval"})
+        approval = self.second_approval
+        if approval and approval.kinds is not None:
+            changes["second_approval_kinds"] = [kind.value for kind in Kind if kind in approval.kinds]
+        if approval and approval.from_amount is not None:
+            changes["second_approval_amounts"] = {
+                code: f"{value:f}" for code, value in approval.from_amount.items()
+            }
+        return changes

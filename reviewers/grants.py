@@ -1,0 +1,77 @@
+"""Who may do what in which queue."""
+
+from enum import IntEnum
+
+from django.db.models import Q, QuerySet
+from guardian.shortcuts import assign_perm
+
+from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
+from reviewers.refusals import Forbidden, NotFound
+
+
+class Role(IntEnum):
+    """Each role includes the ones before it."""
+
+    VIEWER = 1
+    REVIEWER = 2
+    MANAGER = 3
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+_PERMISSIONS = {Role.VIEWER: "view_queue", Role.REVIEWER: "review_queue", Role.MANAGER: "manage_queue"}
+_ROLES = {codename: role for role, codename in _PERMISSIONS.items()}
+
+
+def grant(reviewer: Reviewer, queue: Queue, role: Role) -> None:
+    for included, codename in _PERMISSIONS.items():
+        if included <= role:
+            assign_perm(codename, reviewer, queue)
+
+
+def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]:
+    """The reviewer's role by queue id, in one query.
+
+    Only grants on a queue count. guardian's own listing would also honour a global permission, and would
+    answer for a deactivated person.
+    """
+    if not reviewer.is_active:
+        return {}
+    if reviewer.is_superuser:
+        queue_ids = Queue.objects.values_list("pk", flat=True) if queue_id is None else [queue_id]
+        return dict.fromkeys(queue_ids, Role.MANAGER)
+    where = Q() if queue_id is None else Q(content_object=queue_id)
+    columns = ("content_object", "permission__codename")
+    own = ReviewerGrant.objects.filter(where, user=reviewer).values_list(*columns)
+    through_teams = TeamGrant.objects.filter(where, group__user=reviewer).values_list(*columns)
+    roles: dict[int, Role] = {}
+    for granted_on, codename in own.union(through_teams):
+        roles[granted_on] = max(_ROLES[codename], roles.get(granted_on, Role.VIEWER))
+    return roles
+
+
+def has_role(reviewer: Reviewer, queue: Queue, role: Role) -> bool:
+    return roles_of(reviewer, queue.pk).get(queue.pk, 0) >= role
+
+
+def require_role(reviewer: Reviewer, queue: Queue, role: Role) -> Role:
+    """Returns the role actually held. Without any grant, the queue does not exist for this person."""
+    held = roles_of(reviewer, queue.pk).get(queue.pk)
+    if held is None:
+        raise NotFound
+    if held < role:
+        raise Forbidden(
+            f"This needs the {role} role in {queue.slug}, and you are a {held}. Ask {queue.owner}."
+        )
+    return held
+
+
+def people_with(queue: Queue, role: Role) -> QuerySet[Reviewer]:
+    granted = {"content_object": queue, "permission__codename": _PERMISSIONS[role]}
+    return Reviewer.objects.filter(
+        Q(is_superuser=True)
+        | Q(pk__in=ReviewerGrant.objects.filter(**granted).values("user"))
+        | Q(pk__in=TeamGrant.objects.filter(**granted).values("group__user")),
+        is_active=True,
+    )

@@ -1,0 +1,101 @@
+"""Who may act: people, the queues they are granted, and their tokens."""
+
+from typing import ClassVar
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import PermissionsMixin
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
+
+TRIAGE = "triage"
+
+
+class ReviewerManager(BaseUserManager["Reviewer"]):
+    def get_by_natural_key(self, username: str | None) -> "Reviewer":
+        return self.get(email=(username or "").strip().lower())
+
+    def create_superuser(self, email: str, password: str | None = None) -> "Reviewer":
+        reviewer = Reviewer(email=email.strip().lower(), is_superuser=True)
+        reviewer.set_password(password)
+        reviewer.save()
+        return reviewer
+
+
+class Reviewer(AbstractBaseUser, PermissionsMixin):
+    """A person. `is_superuser` marks an administrator, who manages every queue."""
+
+    email = models.EmailField(unique=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+    objects: ClassVar[ReviewerManager] = ReviewerManager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=models.Q(email=Lower("email")), name="email_lower_case")
+        ]
+
+    def __str__(self) -> str:
+        return self.email
+
+
+class Queue(models.Model):
+    slug = models.SlugField(unique=True)
+    owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
+    absent_lasts_seconds = models.PositiveIntegerField(default=3600)
+    start_within_seconds = models.PositiveIntegerField(default=3600)
+    second_approval_kinds = ArrayField(models.TextField(), default=list)
+    # Currency to amount, the amount as text so that it stays exact.
+    second_approval_amounts = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ("view",)
+        permissions = [("review_queue", "Can decide in queue"), ("manage_queue", "Can manage queue")]
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class ReviewerGrant(UserObjectPermissionBase):  # type: ignore[misc]
+    content_object = models.ForeignKey(Queue, models.CASCADE)
+
+
+class TeamGrant(GroupObjectPermissionBase):  # type: ignore[misc]
+    content_object = models.ForeignKey(Queue, models.CASCADE)
+
+
+class Token(models.Model):
+    """Only a digest is stored. Tokens are long and random, so a slow hash would add nothing."""
+
+    PREFIX: ClassVar[str]
+
+    digest = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        abstract = True
+
+
+class ReviewerToken(Token):
+    PREFIX = "le_reviewer_"
+
+    reviewer = models.ForeignKey(Reviewer, models.CASCADE, related_name="tokens")
+
+    def __str__(self) -> str:
+        return f"token of {self.reviewer}"
+
+
+class RequestCount(models.Model):
+    """Requests made with one token in its current minute. The table is unlogged: losing it costs nothing."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    since = models.DateTimeField()
+    count = models.IntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.count} requests"

@@ -1,0 +1,57 @@
+"""Adding and finding people."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+
+from reviewers import tokens
+from reviewers.grants import Role, grant
+from reviewers.models import Queue, Reviewer, ReviewerToken
+from reviewers.refusals import Invalid
+
+_LONGEST_EMAIL = 254
+
+
+@dataclass(frozen=True)
+class Credentials:
+    reviewer: Reviewer
+    password: str | None
+    token: str
+
+
+def clean_email(email: str, path: str = "email") -> str:
+    email = email.strip().lower()
+    try:
+        validate_email(email)
+    except ValidationError:
+        raise Invalid(path, "This is not an email address.") from None
+    if len(email) > _LONGEST_EMAIL:
+        raise Invalid(path, f"An email address has at most {_LONGEST_EMAIL} characters.")
+    return email
+
+
+def find_reviewer(email: str, path: str) -> Reviewer:
+    reviewer = Reviewer.objects.filter(email=clean_email(email, path), is_active=True).first()
+    if reviewer is None:
+        raise Invalid(path, f"Nobody here has the address {email}. Add them with `loose-ends add-reviewer`.")
+    return reviewer
+
+
+@transaction.atomic
+def add_reviewer(
+    email: str, *, admin: bool = False, grants: Sequence[tuple[Queue, Role]] = ()
+) -> Credentials:
+    """Someone who already exists keeps their password, and gains the grants and one more token."""
+    reviewer, created = Reviewer.objects.select_for_update().get_or_create(email=clean_email(email))
+    password = secrets.token_urlsafe(15) if created else None
+    if password:
+        reviewer.set_password(password)
+    reviewer.is_superuser |= admin
+    reviewer.save()
+    for queue, role in grants:
+        grant(reviewer, queue, role)
+    return Credentials(reviewer, password, tokens.issue(ReviewerToken(reviewer=reviewer)))

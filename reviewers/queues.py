@@ -1,0 +1,52 @@
+"""Adding, finding and changing queues."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from reviewers.grants import Role, grant, require_role
+from reviewers.models import Queue, Reviewer
+from reviewers.people import find_reviewer
+from reviewers.refusals import Conflict, Invalid, NotFound
+
+_SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
+
+
+def find_queue(slug: str) -> Queue | None:
+    slug = slug.strip().lower()
+    return Queue.objects.select_related("owner").filter(slug=slug).first() if _SLUG.fullmatch(slug) else None
+
+
+def get_queue(slug: str, *, actor: Reviewer, role: Role) -> Queue:
+    queue = find_queue(slug)
+    if queue is None:
+        raise NotFound
+    require_role(actor, queue, role)
+    return queue
+
+
+@transaction.atomic
+def add_queue(slug: str, *, owner: Reviewer) -> Queue:
+    """Adding the same queue with the same owner again changes nothing."""
+    slug = slug.strip().lower()
+    if not _SLUG.fullmatch(slug):
+        raise Invalid("slug", "Use up to 50 letters, digits, hyphens and underscores, such as card-payments.")
+    queue, _ = Queue.objects.get_or_create(slug=slug, defaults={"owner": owner})
+    if queue.owner != owner:
+        raise Conflict("queue_exists", f"The queue {slug} already exists, and {queue.owner} owns it.")
+    grant(owner, queue, Role.MANAGER)
+    return queue
+
+
+@transaction.atomic
+def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
+    """`changes` maps Queue's fields to valid values, except that `owner` is an email address."""
+    found = get_queue(slug, actor=actor, role=Role.MANAGER)
+    queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
+    for name, value in changes.items():
+        setattr(queue, name, find_reviewer(value, "owner") if name == "owner" else value)
+    queue.save()
+    grant(queue.owner, queue, Role.MANAGER)
+    return queue

@@ -1,0 +1,48 @@
+"""Making bearer tokens, and counting their use."""
+
+import hashlib
+import math
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from reviewers.models import Token
+from reviewers.refusals import TooManyRequests
+
+_WINDOW = timedelta(minutes=1)
+_COUNT = """
+    INSERT INTO reviewers_requestcount AS seen (digest, since, count) VALUES (%(digest)s, %(now)s, 1)
+    ON CONFLICT (digest) DO UPDATE SET
+        since = CASE WHEN seen.since > %(lapsed)s THEN seen.since ELSE %(now)s END,
+        count = CASE WHEN seen.since > %(lapsed)s THEN seen.count + 1 ELSE 1 END
+    RETURNING since, count
+"""
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def issue(token: Token) -> str:
+    """Save this token and return its text, which cannot be read again."""
+    text = token.PREFIX + secrets.token_hex(24)
+    token.digest = digest_of(text)
+    token.save()
+    return text
+
+
+def count_request(token: Token) -> None:
+    """Counted in the database, so that the limit holds across web processes and machines."""
+    now = timezone.now()
+    with connection.cursor() as cursor:
+        cursor.execute(_COUNT, {"digest": token.digest, "now": now, "lapsed": now - _WINDOW})
+        since, count = cursor.fetchone()
+    if count > settings.RATE_LIMIT:
+        raise TooManyRequests(
+            "rate_limited",
+            f"This token has made over {settings.RATE_LIMIT:,} requests in a minute.",
+            retry_after=max(1, math.ceil((since + _WINDOW - now).total_seconds())),
+        )

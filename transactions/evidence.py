@@ -1,0 +1,161 @@
+"""Everything stored about a transaction, loaded in a fixed number of queries and offered to the rules."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from loose_ends_client import rules
+from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
+from transactions.wire.reading import digest
+
+
+@dataclass
+class StepEvidence:
+    """A step with its history, each list in the order stored."""
+
+    row: Step
+    starts: list[Start] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return self.key_under(self.starts[-1] if self.starts else None)
+
+    @property
+    def input(self) -> Any:
+        return self.input_under(self.starts[-1] if self.starts else None)
+
+    def key_under(self, start: Start | None) -> str:
+        return (start and start.idempotency_key) or self.row.idempotency_key
+
+    def input_under(self, start: Start | None) -> Any:
+        return {**self.row.input, **start.edits} if start and start.edits else self.row.input
+
+    def known_keys(self) -> set[str]:
+        """The declared key, and each that a start issued."""
+        return {self.key_under(start) for start in [None, *self.starts]}
+
+    def known_inputs(self) -> dict[str, Any]:
+        """The declared input and each edited one, by digest."""
+        inputs = [self.row.input, *(self.input_under(start) for start in self.starts if start.edits)]
+        return {digest(value): value for value in inputs}
+
+    def record(self) -> rules.Step:
+        row = self.row
+        key = rules.Idempotency(self.key, row.key_expires_at, bool(row.replays_errors)) if self.key else None
+        return rules.Step(
+            id=row.external_id,
+            name=row.name,
+            system=row.system,
+            input=self.input,
+            editable=tuple(row.editable or ()),
+            compensation=row.compensation,
+            undoes=row.undoes or None,
+            irreversible=bool(row.irreversible),
+            commit_point=bool(row.commit_point),
+            settle_seconds=rules.DEFAULT_SETTLE_SECONDS if row.settle_seconds is None else row.settle_seconds,
+            idempotency=key,
+            attempts=self._attempt_records(),
+            checks=tuple(map(check_record, self.checks)),
+            paused=row.paused,
+            set_aside=rules.SetAside(row.set_aside) if row.set_aside else None,
+        )
+
+    def _attempt_records(self) -> tuple[rules.Attempt, ...]:
+        inputs = self.known_inputs() if self.attempts else {}
+        starts: dict[int | None, rules.Start] = {start.pk: start_record(start) for start in self.starts}
+        return tuple(
+            rules.Attempt(
+                at=attempt.at,
+                outcome=rules.AttemptOutcome(attempt.outcome),
+                idempotency_key=attempt.idempotency_key or None,
+                # The rules only compare inputs, so any other is as well represented by its digest.
+                input=inputs.get(attempt.input_digest, attempt.input_digest),
+                arrival=attempt.arrival,
+                gained=attempt.gained,
+                start=starts.get(attempt.start_id),
+            )
+            for attempt in self.attempts
+        )
+
+
+@dataclass
+class ExpectationEvidence:
+    row: Expectation
+    observations: list[Observation] = field(default_factory=list)
+
+    @property
+    def newest(self) -> Observation | None:
+        return max(self.observations, key=lambda seen: (seen.at, seen.arrival), default=None)
+
+    def record(self) -> rules.Expectation:
+        return rules.Expectation(
+            id=self.row.external_id,
+            expected=self.row.expected,
+            description=self.row.description,
+            step=self.row.step or None,
+            observations=tuple(
+                rules.Observation(seen.at, seen.value, seen.arrival) for seen in self.observations
+            ),
+        )
+
+
+@dataclass
+class Evidence:
+    """Steps and expectations by the agent's ids, in order."""
+
+    transaction: Transaction
+    steps: dict[str, StepEvidence] = field(default_factory=dict)
+    expectations: dict[str, ExpectationEvidence] = field(default_factory=dict)
+
+    def step_records(self) -> tuple[rules.Step, ...]:
+        return tuple(step.record() for step in self.steps.values())
+
+    def expectation_records(self) -> tuple[rules.Expectation, ...]:
+        return tuple(expectation.record() for expectation in self.expectations.values())
+
+
+def start_record(start: Start) -> rules.Start:
+    return rules.Start(start.arrival, start.at, start.act_before)
+
+
+def check_record(check: Check) -> rules.Check:
+    return rules.Check(
+        at=check.at,
+        method=rules.CheckMethod(check.method),
+        result=rules.CheckResult(check.result),
+        authoritative=check.authoritative,
+        lag_seconds=check.lag_seconds,
+        reference=check.reference or None,
+        arrival=check.arrival,
+    )
+
+
+def load_evidence(transaction: Transaction) -> Evidence:
+    return load_all_evidence([transaction])[transaction.pk]
+
+
+def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence]:
+    """Hold the transactions' locks, or read in one snapshot, for the queries to agree with each other."""
+    found = {transaction.pk: Evidence(transaction) for transaction in transactions}
+    steps: dict[int, StepEvidence] = {}
+    for step in Step.objects.filter(transaction__in=found).order_by("position"):
+        steps[step.pk] = found[step.transaction_id].steps[step.external_id] = StepEvidence(step)
+    for start in Start.objects.filter(step__in=steps).order_by("pk"):
+        steps[start.step_id].starts.append(start)
+    for attempt in Attempt.objects.filter(step__in=steps).order_by("pk"):
+        steps[attempt.step_id].attempts.append(attempt)
+    for check in Check.objects.filter(step__in=steps).select_related("made_by").order_by("pk"):
+        steps[check.step_id].checks.append(check)
+
+    expectations: dict[int, ExpectationEvidence] = {}
+    for row in Expectation.objects.filter(transaction__in=found).order_by("pk"):
+        expectations[row.pk] = found[row.transaction_id].expectations[row.external_id] = ExpectationEvidence(
+            row
+        )
+    for seen in (
+        Observation.objects.filter(expectation__in=expectations).select_related("made_by").order_by("pk")
+    ):
+        expectations[seen.expectation_id].observations.append(seen)
+    return found

@@ -1,0 +1,22 @@
+"""Adding what was posted to what is stored. Callers hold the transaction's lock.
+
+An `Arrival` gathers one request's changes in memory, so a refusal stores nothing and saving takes a fixed
+number of queries.
+"""
+
+from transactions.merging.arrival import Arrival
+from transactions.merging.details import merge_details
+from transactions.merging.expectations import merge_expectations
+from transactions.merging.records import EvidenceConflict, gain_attempt
+from transactions.merging.steps import merge_paused, merge_steps, salvage_writes
+
+__all__ = [
+    "Arrival",
+    "EvidenceConflict",
+    "gain_attempt",
+    "merge_details",
+    "merge_expectations",
+    "merge_paused",
+    "merge_steps",
+    "salvage_writes",
+]

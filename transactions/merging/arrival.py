@@ -1,0 +1,133 @@
+"""One request's additions to a transaction."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+
+from loose_ends_client.exact_json import canonical
+from loose_ends_client.rules import CLOCK_TOLERANCE
+from reviewers.models import Reviewer
+from reviewers.refusals import Forbidden, Invalid
+from transactions.evidence import Evidence
+from transactions.models import Attempt, Check, Expectation, Observation, Step
+from transactions.wire.evidence import MOST_STEPS
+
+MOST_STORED_RECORDS = 20_000
+_MOST_WARNINGS = 50
+_WIRE_NAMES = {
+    "idempotency_key": "idempotency.key",
+    "key_expires_at": "idempotency.expires_at",
+    "replays_errors": "idempotency.replays_errors",
+    "authority_granted_by": "authority.granted_by",
+    "authority_scope": "authority.scope",
+    "authority_expires_at": "authority.expires_at",
+}
+
+
+class Arrival:
+    """`prefix` is where `steps` sits in the request, for errors. `reviewer` is None for an agent."""
+
+    def __init__(
+        self, evidence: Evidence, now: datetime, *, reviewer: Reviewer | None = None, prefix: str = ""
+    ):
+        self.evidence = evidence
+        self.now = now
+        self.reviewer = reviewer
+        self.prefix = prefix
+        self.number = evidence.transaction.arrivals + 1
+        self.warnings: list[str] = []
+        self.is_new_evidence = False
+        self.created: dict[type[models.Model], list[Any]] = defaultdict(list)
+        self._changed: dict[type[models.Model], dict[int, Any]] = defaultdict(dict)
+
+    @property
+    def stores_anything(self) -> bool:
+        return self.is_new_evidence or any(self.created.values())
+
+    def add(self, row: models.Model, *, counts: bool = True) -> None:
+        self.created[type(row)].append(row)
+        self.is_new_evidence |= counts
+
+    def change(self, row: models.Model, name: str, value: Any) -> None:
+        setattr(row, name, value)
+        self.is_new_evidence = True
+        if row.pk:
+            self._changed[type(row)][row.pk] = row
+
+    def warn(self, warning: str) -> None:
+        if len(self.warnings) < _MOST_WARNINGS and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def warn_of_difference(self, path: str) -> None:
+        self.warn(f"{path} differs from what is stored. The stored value was kept.")
+
+    def warn_if_ahead(self, path: str, at: datetime) -> None:
+        if at > self.now + CLOCK_TOLERANCE:
+            ahead = round((at - self.now).total_seconds())
+            self.warn(
+                f"{path} is {ahead} seconds ahead of the server's clock. The rules need clocks to agree."
+            )
+
+    def require_agent(self, path: str) -> None:
+        if self.reviewer:
+            detail = (
+                "A reviewer adds only manual checks and observed values. The rest is the agent's to report."
+            )
+            raise Forbidden(f"{path}: {detail}", errors=[{"path": path, "detail": detail}])
+
+    def fill(
+        self, row: models.Model, posted: Mapping[str, Any], path: str, known: Collection[str] = ()
+    ) -> None:
+        """Keep stored fields, fill missing ones, and name differences, except in the `known` fields."""
+        for name, value in posted.items():
+            if value is None or value == "":
+                continue
+            stored, where = getattr(row, name), f"{path}.{_WIRE_NAMES.get(name, name)}"
+            if stored is None or stored == "":
+                self.require_agent(where)
+                self.change(row, name, value)
+            elif name not in known and canonical(stored) != canonical(value):
+                self.warn_of_difference(where)
+
+    def save(self, size: int = 0) -> None:
+        if not self.stores_anything:
+            return
+        self._refuse_excess()
+        self._number_steps()
+        transaction = self.evidence.transaction
+        transaction.arrivals = self.number
+        transaction.size += size
+        transaction.save()
+        for model in (Step, Attempt, Check, Expectation, Observation):
+            model._default_manager.bulk_create(self.created[model])
+        for changeable in (Step, Expectation):
+            # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
+            changeable._default_manager.bulk_create(
+                list(self._changed[changeable].values()),  # type: ignore[arg-type]
+                update_conflicts=True,
+                unique_fields=["pk"],
+                update_fields=[field.name for field in changeable._meta.fields if not field.primary_key],
+            )
+
+    def _refuse_excess(self) -> None:
+        steps = self.evidence.steps.values()
+        undos = sum(bool(step.row.undoes) for step in steps)
+        if self.created[Step] and max(undos, len(steps) - undos) > MOST_STEPS:
+            detail = (
+                f"The limit is {MOST_STEPS} steps in a transaction, paused actions included, and their undos."
+            )
+            raise Invalid(f"{self.prefix}steps", detail)
+        # A person's check and an inferred attempt always fit, or a full transaction could never be settled.
+        reported = self.created[Check] or any(not attempt.gained for attempt in self.created[Attempt])
+        stored = sum(len(step.attempts) + len(step.checks) for step in steps)
+        if reported and not self.reviewer and stored > MOST_STORED_RECORDS:
+            detail = f"The limit is {MOST_STORED_RECORDS:,} attempts and checks in a transaction."
+            raise Invalid(f"{self.prefix}steps", detail)
+
+    def _number_steps(self) -> None:
+        for position, step in enumerate(self.evidence.steps.values()):
+            if step.row.position != position:
+                self.change(step.row, "position", position)

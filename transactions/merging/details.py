@@ -1,0 +1,71 @@
+"""Merging a transaction's own fields."""
+
+from loose_ends_client.rules.phrases import quoted
+from transactions.merging.arrival import Arrival
+from transactions.wire.evidence import PostedTransaction
+
+
+def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
+    transaction = arrival.evidence.transaction
+    declared = {
+        "workflow": posted.workflow,
+        "intent": posted.intent,
+        "authority_granted_by": posted.authority.granted_by,
+        "authority_scope": posted.authority.scope,
+        "authority_expires_at": posted.authority.expires_at,
+    }
+    arrival.fill(transaction, declared, "transaction")
+    for name, value in (("status", posted.status), ("due_at", posted.due_at)):
+        if value is not None and value != getattr(transaction, name):
+            arrival.change(transaction, name, value)
+    _merge_amount(arrival, posted)
+    _merge_references(arrival, posted)
+    _merge_preconditions(arrival, posted)
+
+
+def _merge_amount(arrival: Arrival, posted: PostedTransaction) -> None:
+    transaction, amount = arrival.evidence.transaction, posted.amount
+    if amount and transaction.amount_value is None:
+        arrival.change(transaction, "amount_value", amount.value)
+        arrival.change(transaction, "amount_currency", amount.currency)
+    elif amount and (amount.value, amount.currency) != (
+        transaction.amount_value,
+        transaction.amount_currency,
+    ):
+        arrival.warn_of_difference("transaction.amount")
+
+
+def _merge_references(arrival: Arrival, posted: PostedTransaction) -> None:
+    transaction = arrival.evidence.transaction
+    references = dict(transaction.references)
+    for name, value in posted.references.items():
+        if value is not None and references.setdefault(name, value) != value:
+            arrival.warn_of_difference(f"transaction.references.{name[:80]}")
+    if references != transaction.references:
+        arrival.change(transaction, "references", references)
+
+
+def _merge_preconditions(arrival: Arrival, posted: PostedTransaction) -> None:
+    transaction = arrival.evidence.transaction
+    stored = {precondition["description"]: precondition for precondition in transaction.preconditions}
+    added = []
+    for index, precondition in enumerate(posted.preconditions):
+        if precondition.at:
+            arrival.warn_if_ahead(f"transaction.preconditions[{index}].at", precondition.at)
+        earlier = stored.get(precondition.description)
+        if earlier is None:
+            added.append(precondition.model_dump(mode="json"))
+        elif precondition.met is None or precondition.met == earlier["met"]:
+            continue
+        elif precondition.met is False or earlier["met"] is None:
+            # Keeping only the stored "met" would hide from the reviewer that it has stopped being true.
+            earlier.update(precondition.model_dump(mode="json"))
+            arrival.change(transaction, "preconditions", transaction.preconditions)
+            if precondition.met is False:
+                arrival.warn(
+                    f"transaction.preconditions[{index}]: {quoted(earlier['description'])} is no longer met."
+                )
+        else:
+            arrival.warn_of_difference(f"transaction.preconditions[{index}].met")
+    if added:
+        arrival.change(transaction, "preconditions", [*transaction.preconditions, *added])

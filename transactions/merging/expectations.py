@@ -1,0 +1,76 @@
+"""Merging expectations and their observations. Call it last: it looks at this arrival's attempts."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from loose_ends_client.exact_json import canonical
+from loose_ends_client.rules import CLOCK_TOLERANCE
+from reviewers.refusals import Invalid
+from transactions.evidence import ExpectationEvidence
+from transactions.merging.arrival import Arrival
+from transactions.models import Attempt, Expectation, Observation, Start
+from transactions.wire.evidence import PostedExpectation
+
+
+def merge_expectations(arrival: Arrival, posted: Sequence[PostedExpectation]) -> None:
+    if not posted:
+        return
+    acts: list[Attempt | Start] = []
+    for step in arrival.evidence.steps.values():
+        acts += [*step.attempts, *step.starts]
+    last_act = max((act.arrival for act in acts), default=0)
+    last_act_at = max((act.at for act in acts), default=None)
+    # "On arrival" is after the attempts reported so far, even if the agent's clock is a little fast.
+    on_arrival = min(max(arrival.now, last_act_at or arrival.now), arrival.now + CLOCK_TOLERANCE)
+
+    for index, each in enumerate(posted):
+        path = f"{arrival.prefix}expectations[{index}]"
+        expectation = _declare(arrival, each, path)
+        if each.observed is None or _is_repeat(expectation, each, last_act, last_act_at):
+            continue
+        if each.observed_at:
+            arrival.warn_if_ahead(f"{path}.observed_at", each.observed_at)
+        row = Observation(
+            expectation=expectation.row,
+            arrival=arrival.number,
+            at=each.observed_at or on_arrival,
+            value=each.observed,
+            made_by=arrival.reviewer,
+        )
+        expectation.observations.append(row)
+        arrival.add(row)
+
+
+def _declare(arrival: Arrival, posted: PostedExpectation, path: str) -> ExpectationEvidence:
+    evidence = arrival.evidence
+    expectation = evidence.expectations.get(posted.id)
+    if expectation is None:
+        if arrival.reviewer:
+            raise Invalid(f"{path}.id", f"There is no expectation “{posted.id}”.")
+        row = Expectation(transaction=evidence.transaction, external_id=posted.id)
+        expectation = evidence.expectations[posted.id] = ExpectationEvidence(row)
+        arrival.add(row)
+    declared = {name: getattr(posted, name) for name in ("description", "system", "step", "expected")}
+    arrival.fill(expectation.row, declared, path)
+    if posted.step and posted.step not in evidence.steps:
+        arrival.warn(f"{path}.step names no step, so it must be observed after the transaction's last write.")
+    if expectation.row.expected is None:
+        arrival.warn(f"{path}.expected is missing, so no observation can meet it.")
+    return expectation
+
+
+def _is_repeat(
+    expectation: ExpectationEvidence, posted: PostedExpectation, last_act: int, last_act_at: datetime | None
+) -> bool:
+    value = canonical(posted.observed)
+    if posted.observed_at:
+        return any(
+            seen.at == posted.observed_at and canonical(seen.value) == value
+            for seen in expectation.observations
+        )
+    # With no date it is news only if the value changed or something was done since. Otherwise an agent that
+    # resends a request would cancel a decision each time.
+    newest = expectation.newest
+    if newest is None or canonical(newest.value) != value:
+        return False
+    return newest.arrival >= last_act and (last_act_at is None or newest.at >= last_act_at)

@@ -1,0 +1,189 @@
+"""Merging attempts and checks: a repeat is skipped, and nothing stored is ever replaced."""
+
+from collections import defaultdict
+from itertools import product
+
+from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, is_new_to
+from reviewers.refusals import Conflict, Forbidden, Invalid
+from transactions.evidence import StepEvidence, start_record
+from transactions.merging.arrival import Arrival
+from transactions.models import Attempt, Check, Start
+from transactions.wire.evidence import PostedAttempt, PostedCheck, PostedStep
+from transactions.wire.reading import digest
+
+
+class EvidenceConflict(Conflict):
+    def __init__(self, path: str, record_id: str) -> None:
+        super().__init__(
+            "evidence_conflict",
+            f"{path}: the id “{record_id}” is already stored with other content. Give a new record a new id.",
+        )
+
+
+class _Stored:
+    """The records of one step, by content and by id."""
+
+    def __init__(self) -> None:
+        self._ids_by_content: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._ids: set[str] = set()
+
+    def add(self, record_id: str, content: str, *optional: str) -> None:
+        """A repeat may leave the `optional` parts out."""
+        self._ids.add(record_id)
+        for said in product(*((part, "") for part in optional)):
+            self._ids_by_content[content, *said].add(record_id)
+
+    def conflicts(self, record_id: str, *content: str) -> bool:
+        return bool(record_id) and record_id in self._ids and record_id not in self._ids_by_content[content]
+
+    def holds(self, record_id: str, *content: str) -> bool:
+        ids = self._ids_by_content[content]
+        return record_id in ids or "" in ids or (bool(ids) and not record_id)
+
+
+class _InForce:
+    """The key and input that an attempt used if it names none: a start's, those posted beside it, the step's."""
+
+    def __init__(self, step: StepEvidence, beside: PostedStep) -> None:
+        self._step = step
+        self._inputs = {start: digest(step.input_under(start)) for start in [None, *step.starts]}
+        # Beside an attempt, an agent may well repeat its first key or input after a start has replaced it.
+        # One that we have never seen is not such a repeat, and is believed.
+        self._beside_key = beside.idempotency.key
+        self._beside_input = "" if beside.input is None else digest(beside.input)
+        self._key_is_new = self._beside_key not in step.known_keys()
+        self.input_is_new = self._beside_input not in ("", *self._inputs.values())
+
+    def key(self, start: Start | None) -> str:
+        believed = self._beside_key if start is None or self._key_is_new else ""
+        return believed or self._step.key_under(start)
+
+    def input_digest(self, start: Start | None) -> str:
+        believed = self._beside_input if start is None or self.input_is_new else ""
+        return believed or self._inputs[start]
+
+
+def merge_attempts(
+    arrival: Arrival, step: StepEvidence, posted: PostedStep, path: str, *, salvaging: bool = False
+) -> None:
+    if not posted.attempts:
+        return
+    stored = _Stored()
+    for row in step.attempts:
+        stored.add(row.external_id, row.digest, row.idempotency_key, row.input_digest)
+    in_force = _InForce(step, posted)
+    unstored_input = posted.input if in_force.input_is_new else None
+
+    for index, attempt in enumerate(posted.attempts):
+        where = f"{path}.attempts[{index}]"
+        own_input = "" if attempt.input is None else digest(attempt.input)
+        record_id, content = attempt.id, (_attempt_digest(attempt), attempt.idempotency_key, own_input)
+        if stored.conflicts(record_id, *content):
+            arrival.require_agent(where)
+            if not salvaging:
+                raise EvidenceConflict(where, record_id)
+            record_id = ""
+        if stored.holds(record_id, *content):
+            continue
+        arrival.require_agent(where)
+        arrival.warn_if_ahead(f"{where}.at", attempt.at)
+        start = next(
+            (s for s in reversed(step.starts) if is_new_to(start_record(s), attempt.at, arrival.number)), None
+        )
+        row = Attempt(
+            step=step.row,
+            external_id=record_id,
+            arrival=arrival.number,
+            at=attempt.at,
+            outcome=attempt.outcome,
+            start=start,
+            idempotency_key=attempt.idempotency_key or in_force.key(start),
+            input_digest=own_input or in_force.input_digest(start),
+            input=attempt.input,
+            status_code=attempt.status_code,
+            error=attempt.error,
+            response=attempt.response,
+            digest=content[0],
+        )
+        if not own_input:
+            row.input, unstored_input = unstored_input, None
+        stored.add(record_id, row.digest, row.idempotency_key, row.input_digest)
+        step.attempts.append(row)
+        arrival.add(row)
+
+
+def gain_attempt(
+    arrival: Arrival, step: StepEvidence, outcome: AttemptOutcome, start: Start | None = None
+) -> None:
+    """Record an attempt that the agent did not report, but that we must assume."""
+    in_force = start or (step.starts[-1] if step.starts else None)
+    row = Attempt(
+        step=step.row,
+        arrival=arrival.number,
+        at=arrival.now,
+        outcome=outcome,
+        gained=True,
+        start=start,
+        idempotency_key=step.key_under(in_force),
+        input_digest=digest(step.input_under(in_force)),
+        digest=_attempt_digest(PostedAttempt.model_construct(at=arrival.now, outcome=outcome)),
+    )
+    step.attempts.append(row)
+    arrival.add(row)
+
+
+def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path: str) -> None:
+    stored = _Stored()
+    for row in step.checks if posted.checks else ():
+        stored.add(row.external_id, row.digest)
+    for index, check in enumerate(posted.checks):
+        where = f"{path}.checks[{index}]"
+        authoritative = check.method.is_authoritative(check.authoritative)
+        content = digest(
+            [
+                check.at,
+                check.method,
+                check.result,
+                authoritative,
+                check.lag_seconds,
+                check.reference,
+                check.detail,
+            ]
+        )
+        if stored.holds(check.id, content) and not stored.conflicts(check.id, content):
+            continue
+        _check_maker(arrival, check, where)
+        if stored.conflicts(check.id, content):
+            raise EvidenceConflict(where, check.id)
+        arrival.warn_if_ahead(f"{where}.at", check.at)
+        row = Check(
+            step=step.row,
+            external_id=check.id,
+            arrival=arrival.number,
+            at=check.at,
+            method=check.method,
+            result=check.result,
+            authoritative=authoritative,
+            lag_seconds=check.lag_seconds,
+            reference=check.reference,
+            detail=check.detail,
+            made_by=arrival.reviewer,
+            digest=content,
+        )
+        stored.add(check.id, content)
+        step.checks.append(row)
+        arrival.add(row, counts=check.result != CheckResult.INCONCLUSIVE)
+
+
+def _attempt_digest(attempt: PostedAttempt) -> str:
+    return digest([attempt.at, attempt.outcome, attempt.status_code, attempt.error, attempt.response])
+
+
+def _check_maker(arrival: Arrival, check: PostedCheck, where: str) -> None:
+    if check.method != CheckMethod.MANUAL:
+        arrival.require_agent(f"{where}.method")
+    elif arrival.reviewer is None:
+        path, detail = f"{where}.method", "Only a reviewer can add a manual check. Say how the agent looked."
+        raise Forbidden(f"{path}: {detail}", errors=[{"path": path, "detail": detail}])
+    elif not check.detail.strip():
+        raise Invalid(f"{where}.detail", "Say where you looked.")

@@ -1,0 +1,217 @@
+"""What an agent reported. `external_id` is always the agent's own name for the record.
+
+A null in a declared field means "not said yet", which later evidence may fill. Starts, attempts, checks and
+observations are permanent: a trigger refuses to update or delete them.
+"""
+
+from enum import StrEnum, auto
+
+from django.db import models
+from django.utils import timezone
+
+from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside
+from reviewers.models import Queue, Reviewer, Token
+from transactions.constraints import one_of
+from transactions.fields import ExactDecimalField, ExactJSONField
+
+
+class Status(StrEnum):
+    RUNNING = auto()
+    COMPLETED = auto()
+    ABANDONED = auto()
+
+
+class Agent(models.Model):
+    name = models.CharField(max_length=100, unique=True)
+    queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="agents")
+    callback_url = models.TextField(default="")
+    push = models.BooleanField(default=False)
+    signing_secret = models.TextField()
+    polled_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(push=False) | ~models.Q(callback_url=""), name="push_needs_callback"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class AgentToken(Token):
+    PREFIX = "le_agent_"
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="tokens")
+
+    def __str__(self) -> str:
+        return f"token of {self.agent}"
+
+
+class Transaction(models.Model):
+    """Its row is the lock for itself, its evidence and all its escalations and remediations."""
+
+    agent = models.ForeignKey(Agent, models.PROTECT, db_index=False)
+    external_id = models.TextField()
+    workflow = models.TextField(default="")
+    intent = models.TextField(default="")
+    status = models.TextField(default=Status.RUNNING.value)
+    due_at = models.DateTimeField(null=True)
+    authority_granted_by = models.TextField(default="")
+    authority_scope = models.TextField(default="")
+    authority_expires_at = models.DateTimeField(null=True)
+    amount_value = ExactDecimalField(null=True)
+    amount_currency = models.TextField(default="")
+    references = ExactJSONField(default=dict)
+    preconditions = ExactJSONField(default=list)
+    aborted = models.BooleanField(default=False)
+    # Counts the requests that stored evidence, and the starts. The rules order records by it.
+    arrivals = models.IntegerField(default=0)
+    # Roughly the bytes posted about it, which lets a list stop before an answer grows huge.
+    size = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "external_id"], name="one_transaction_per_agent_and_id"),
+            one_of("status", Status),
+        ]
+
+    def __str__(self) -> str:
+        return self.external_id
+
+
+class Step(models.Model):
+    """A step as declared. Its newest Start holds the key and input that are in force now."""
+
+    transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="steps")
+    external_id = models.TextField()
+    position = models.IntegerField()
+    name = models.TextField(default="")
+    system = models.TextField(default="")
+    input = ExactJSONField(null=True)
+    editable = ExactJSONField(null=True)
+    compensation = models.TextField(default="")
+    undoes = models.TextField(default="")
+    irreversible = models.BooleanField(null=True)
+    commit_point = models.BooleanField(null=True)
+    settle_seconds = models.FloatField(null=True)
+    idempotency_key = models.TextField(default="")
+    key_expires_at = models.DateTimeField(null=True)
+    replays_errors = models.BooleanField(null=True)
+    paused = models.BooleanField(default=False)
+    set_aside = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["transaction", "external_id"], name="one_step_per_id"),
+            one_of("set_aside", SetAside, ""),
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.external_id
+
+
+class Start(models.Model):
+    """A step was listed in a remediation's `run`, with this key and these edits (all so far)."""
+
+    step = models.ForeignKey(Step, models.PROTECT, related_name="starts")
+    arrival = models.IntegerField()
+    at = models.DateTimeField()
+    act_before = models.DateTimeField()
+    idempotency_key = models.TextField(default="")
+    edits = ExactJSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"start at {self.at}"
+
+
+class Attempt(models.Model):
+    step = models.ForeignKey(Step, models.PROTECT, related_name="attempts")
+    external_id = models.TextField(default="")
+    arrival = models.IntegerField()
+    at = models.DateTimeField()
+    outcome = models.TextField()
+    gained = models.BooleanField(default=False)
+    start = models.ForeignKey(Start, models.PROTECT, null=True, db_index=False, related_name="+")
+    idempotency_key = models.TextField(default="")
+    # Every attempt has the digest of the input it used. The input itself is here only if the step does not
+    # hold it, or a large input would be copied for each of thousands of attempts.
+    input_digest = models.TextField()
+    input = ExactJSONField(null=True)
+    status_code = models.IntegerField(null=True)
+    error = models.TextField(default="")
+    response = ExactJSONField(null=True)
+    digest = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["step", "external_id"], condition=~models.Q(external_id=""), name="one_attempt_per_id"
+            ),
+            one_of("outcome", AttemptOutcome),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.outcome} at {self.at}"
+
+
+class Check(models.Model):
+    step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
+    external_id = models.TextField(default="")
+    arrival = models.IntegerField()
+    at = models.DateTimeField()
+    method = models.TextField()
+    result = models.TextField()
+    authoritative = models.BooleanField()
+    lag_seconds = models.FloatField(default=0)
+    reference = models.TextField(default="")
+    detail = models.TextField(default="")
+    made_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    digest = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["step", "external_id"], condition=~models.Q(external_id=""), name="one_check_per_id"
+            ),
+            models.CheckConstraint(
+                condition=~models.Q(method=CheckMethod.MANUAL.value) | models.Q(made_by__isnull=False),
+                name="manual_check_names_its_reviewer",
+            ),
+            one_of("method", CheckMethod),
+            one_of("result", CheckResult),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.result} at {self.at}"
+
+
+class Expectation(models.Model):
+    transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="expectations")
+    external_id = models.TextField()
+    description = models.TextField(default="")
+    system = models.TextField(default="")
+    step = models.TextField(default="")
+    expected = ExactJSONField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["transaction", "external_id"], name="one_expectation_per_id")
+        ]
+
+    def __str__(self) -> str:
+        return self.description or self.external_id
+
+
+class Observation(models.Model):
+    expectation = models.ForeignKey(Expectation, models.PROTECT, related_name="observations")
+    arrival = models.IntegerField()
+    at = models.DateTimeField()
+    value = ExactJSONField(null=True)
+    made_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+
+    def __str__(self) -> str:
+        return f"observation at {self.at}"

@@ -1,0 +1,59 @@
+"""Recording that steps were handed to a runner. Callers hold the transaction's lock."""
+
+import secrets
+from datetime import datetime
+
+from loose_ends_client import rules
+from transactions.evidence import Evidence, StepEvidence
+from transactions.models import Start, Step
+from transactions.wire.values import LONGEST_ID
+
+
+def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before: datetime) -> None:
+    """Add the plan's new undos, issue keys, put edits in force and set steps aside."""
+    transaction = evidence.transaction
+    transaction.arrivals += 1
+    transaction.aborted |= plan.kind == rules.Kind.ABORT
+    transaction.save(update_fields=["arrivals", "aborted"])
+
+    Step.objects.bulk_create([_add_undo(evidence, planned.step) for planned in plan.run if planned.added])
+    for step_id, how in plan.set_aside.items():
+        evidence.steps[step_id].row.set_aside = how
+    Step.objects.bulk_update([evidence.steps[step_id].row for step_id in plan.set_aside], ["set_aside"])
+
+    starts = []
+    for planned in plan.run:
+        step = evidence.steps[planned.step.id]
+        start = Start(
+            step=step.row,
+            arrival=transaction.arrivals,
+            at=now,
+            act_before=act_before,
+            idempotency_key=_new_key(step) if planned.needs_new_key else step.key,
+            edits={**(step.starts[-1].edits if step.starts else {}), **planned.edits},
+        )
+        step.starts.append(start)
+        starts.append(start)
+    Start.objects.bulk_create(starts)
+
+
+def _add_undo(evidence: Evidence, undo: rules.Step) -> Step:
+    row = Step(
+        transaction=evidence.transaction,
+        external_id=undo.id,
+        position=len(evidence.steps),
+        name=undo.name,
+        system=undo.system,
+        undoes=undo.undoes or "",
+        settle_seconds=undo.settle_seconds,
+        idempotency_key=undo.idempotency.key if undo.idempotency else "",
+        replays_errors=undo.idempotency.replays_errors if undo.idempotency else None,
+    )
+    evidence.steps[undo.id] = StepEvidence(row)
+    return row
+
+
+def _new_key(step: StepEvidence) -> str:
+    # The declared key stays in front, so that a search of the provider's logs finds every try.
+    suffix = f"-{secrets.token_hex(4)}"
+    return step.row.idempotency_key[: LONGEST_ID - len(suffix)] + suffix

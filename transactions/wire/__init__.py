@@ -1,0 +1,1 @@
+"""What callers post: value types, the reader that applies them, and the schema of evidence."""

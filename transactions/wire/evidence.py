@@ -1,0 +1,156 @@
+"""The schema of a transaction and its evidence."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from loose_ends_client import rules
+from transactions.models import Status
+from transactions.wire.reading import FieldError, Wire
+from transactions.wire.values import (
+    AmountValue,
+    AnyCase,
+    Currency,
+    Id,
+    OptionalId,
+    PastTime,
+    Payload,
+    RawText,
+    Seconds,
+    Text,
+    Time,
+    Verbatim,
+)
+
+MOST_STEPS = 200
+MOST_RECORDS = 5000
+
+
+def distinct_ids(items: list[Any]) -> list[Any]:
+    seen = set()
+    for index, item in enumerate(items):
+        if item.id in seen:
+            raise FieldError([index, "id"], f"The id “{item.id}” is used twice. Each needs its own.")
+        seen.add(item.id)
+    return items
+
+
+def _consistent_ids(items: Sequence[Any]) -> Sequence[Any]:
+    first: dict[str, Any] = {}
+    for index, item in enumerate(items):
+        if item.id and first.setdefault(item.id, item) != item:
+            raise FieldError([index, "id"], f"The id “{item.id}” is used twice, with different content.")
+    return items
+
+
+class PostedAttempt(Wire):
+    """One execution of a step."""
+
+    at: PastTime = Field(description="When it ended.")
+    outcome: Annotated[rules.AttemptOutcome, AnyCase] = Field(
+        description="Only `rejected` and `not_sent` mean that nothing can have been written."
+    )
+    id: OptionalId = ""
+    input: Payload = Field(None, description="Only if it was not the step's.")
+    idempotency_key: OptionalId = Field("", description="Only if it was not the step's.")
+    status_code: int | None = Field(None, ge=-999_999, le=999_999)
+    error: RawText = ""
+    response: Payload = None
+
+
+class PostedCheck(Wire):
+    """One look at the system afterwards."""
+
+    at: PastTime
+    method: Annotated[rules.CheckMethod, AnyCase]
+    result: Annotated[rules.CheckResult, AnyCase]
+    id: OptionalId = ""
+    authoritative: bool | None = None
+    lag_seconds: Seconds = Field(0, description="How far behind its writes this view of the system can be.")
+    reference: Verbatim = ""
+    detail: RawText = Field("", description="For a `manual` check, where the person looked.")
+
+
+class PostedIdempotency(Wire):
+    key: OptionalId = ""
+    expires_at: Time | None = None
+    replays_errors: bool | None = Field(
+        None, description="The provider answers a repeat with the first error."
+    )
+
+
+class PostedStep(Wire):
+    """One write to one system."""
+
+    id: Id
+    name: Text = ""
+    system: Text = ""
+    input: Payload = None
+    editable: list[Verbatim] | None = Field(
+        None, description="The fields of `input` that a reviewer may change."
+    )
+    compensation: Text = Field("", description="What undoing it would do.")
+    undoes: OptionalId = Field("", description="The id of the step that this one undoes.")
+    irreversible: bool | None = None
+    commit_point: bool | None = None
+    settle_seconds: Seconds | None = Field(None, description="How late a write can still land. Default: 120.")
+    idempotency: PostedIdempotency = PostedIdempotency()
+    attempts: Annotated[list[PostedAttempt], AfterValidator(_consistent_ids)] = Field(
+        [], max_length=MOST_RECORDS
+    )
+    checks: Annotated[list[PostedCheck], AfterValidator(_consistent_ids)] = Field([], max_length=MOST_RECORDS)
+
+
+class PostedExpectation(Wire):
+    """A fact that must be true at the end, beside what was observed."""
+
+    id: Id
+    description: Text = ""
+    system: Text = ""
+    step: OptionalId = ""
+    expected: Payload = None
+    observed: Payload = None
+    observed_at: PastTime | None = Field(None, description="Default: on arrival.")
+
+
+class PostedEvidence(Wire):
+    steps: Annotated[list[PostedStep], Field(max_length=MOST_STEPS), AfterValidator(distinct_ids)] = []
+    expectations: Annotated[list[PostedExpectation], AfterValidator(distinct_ids)] = []
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if sum(len(step.attempts) + len(step.checks) for step in self.steps) > MOST_RECORDS:
+            raise FieldError(["steps"], f"The limit is {MOST_RECORDS:,} attempts and checks in one request.")
+        return self
+
+
+class PostedAuthority(Wire):
+    granted_by: Text = ""
+    scope: Text = ""
+    expires_at: Time | None = None
+
+
+class PostedAmount(Wire):
+    value: AmountValue = Field(description="In whole units, such as 1240.00, not in cents.")
+    currency: Currency
+
+
+class PostedPrecondition(Wire):
+    description: Text = ""
+    met: bool | None = None
+    at: PastTime | None = None
+
+
+class PostedTransaction(PostedEvidence):
+    """One business commitment across systems."""
+
+    id: OptionalId = Field("", description="Default: the handoff's `key`.")
+    workflow: Text = ""
+    intent: Text = ""
+    status: Annotated[Status, AnyCase] | None = None
+    due_at: Time | None = None
+    authority: PostedAuthority = PostedAuthority()
+    amount: PostedAmount | None = None
+    references: dict[Verbatim, Verbatim | None] = {}
+    preconditions: list[PostedPrecondition] = []

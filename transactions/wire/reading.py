@@ -1,0 +1,111 @@
+"""From parsed JSON to a clean request, or to a refusal that names each field at fault."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from loose_ends_client import exact_json
+from reviewers.refusals import Invalid
+from transactions.wire.values import clean_text
+
+_MOST_NAMED = 20
+_LONGEST_NAME = 80
+_MESSAGES = {
+    "missing": "This field is required.",
+    "model_type": "Give a JSON object here.",
+    "dict_type": "Give a JSON object here.",
+    "list_type": "Give a JSON array here.",
+}
+
+
+class Wire(BaseModel):
+    """A posted object. `null` is the same as leaving a field out."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        return (
+            {name: value for name, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class Request(Wire):
+    """A whole request body."""
+
+    _warnings: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings)
+
+    def content(self) -> dict[str, Any]:
+        """What was said, without defaults, so that a field added in a later release changes no digest."""
+        return self.model_dump(exclude_defaults=True)
+
+
+class FieldError(ValueError):
+    """For a validator of a whole object, to name the field inside it that is at fault."""
+
+    def __init__(self, path: Sequence[str | int], detail: str) -> None:
+        super().__init__(detail)
+        self.path = tuple(path)
+
+
+RequestT = TypeVar("RequestT", bound=Request)
+
+
+def read(schema: type[RequestT], data: Any) -> RequestT:
+    try:
+        request = schema.model_validate(data)
+    except ValidationError as error:
+        first, *more = map(_named, error.errors(include_url=False, include_input=False)[:_MOST_NAMED])
+        raise Invalid(*first, more=more) from None
+    unknown = islice(_unknown_fields(request, data, ()), _MOST_NAMED)
+    request._warnings = [f"{path} is not a known field, and was ignored." for path in unknown]
+    return request
+
+
+def digest(value: Any) -> str:
+    """The same for values that are equal as JSON."""
+    return hashlib.blake2b(exact_json.canonical(value).encode(), digest_size=16).hexdigest()
+
+
+def _named(error: ErrorDetails) -> tuple[str, str]:
+    context = error.get("ctx", {})
+    cause = context.get("error")
+    inside = cause.path if isinstance(cause, FieldError) else ()
+    if cause:
+        detail = str(cause)
+    elif error["type"] == "too_long":
+        detail = f"The limit is {context['max_length']:,} items."
+    else:
+        detail = _MESSAGES.get(error["type"], error["msg"].replace("Input should", "This should") + ".")
+    return _path((*error["loc"], *inside)), detail
+
+
+def _path(parts: Sequence[str | int]) -> str:
+    names = (
+        f"[{p}]" if isinstance(p, int) else f".{clean_text(p)[:_LONGEST_NAME]}" for p in parts if p != "[key]"
+    )
+    return "".join(names).removeprefix(".")
+
+
+def _unknown_fields(parsed: Any, data: Any, path: tuple[str | int, ...]) -> Iterator[str]:
+    if isinstance(parsed, list) and parsed and isinstance(parsed[0], Wire):
+        for index, (item, item_data) in enumerate(zip(parsed, data, strict=True)):
+            yield from _unknown_fields(item, item_data, (*path, index))
+    elif isinstance(parsed, Wire) and isinstance(data, dict):
+        known = type(parsed).model_fields
+        for name, value in data.items():
+            if name not in known:
+                yield _path((*path, name))
+            elif isinstance(value, dict | list):
+                yield from _unknown_fields(getattr(parsed, name), value, (*path, name))
