@@ -52,7 +52,7 @@ class PostedPausedAction(Wire):
     consequence: Text = ""
     irreversible: bool | None = None
     editable: list[Verbatim] | None = Field(
-        None, description="The fields of `input` that a reviewer may change."
+        default=None, description="The fields of `input` that a reviewer may change."
     )
 
     def as_step(self) -> PostedStep:
@@ -71,13 +71,17 @@ class Handoff(Request):
     reason: Annotated[Reason, AnyCase] = Reason.UNKNOWN_OUTCOME
     severity: Annotated[Severity, AnyCase] = Severity.NORMAL
     failed_step: OptionalId = ""
-    remediations: list[AnyKind] | None = Field(None, description="The only kinds this agent can carry out.")
+    remediations: list[AnyKind] | None = Field(
+        default=None, description="The only kinds this agent can carry out."
+    )
     paused_actions: Annotated[
         list[PostedPausedAction], Field(max_length=MOST_STEPS), AfterValidator(distinct_ids)
     ] = []
-    state_snapshot: Payload = Field(None, description="The agent's memory, for people to read.")
-    callback_url: Verbatim = Field("", description="On the origin of the agent's registered URL.")
-    resume: Any = Field(None, description="Handed back by `start` alone. Not redacted: put no secrets here.")
+    state_snapshot: Payload = Field(default=None, description="The agent's memory, for people to read.")
+    callback_url: Verbatim = Field(default="", description="On the origin of the agent's registered URL.")
+    resume: Any = Field(
+        default=None, description="Handed back by `start` alone. Not redacted: put no secrets here."
+    )
     transaction: PostedTransaction = PostedTransaction()
 
     @model_validator(mode="after")
@@ -133,9 +137,10 @@ def _free_of_secrets(edits: dict[str, Any]) -> dict[str, Any]:
 class Decision(Request):
     kind: AnyKind
     revision: Revision
-    reason: Text = Field("", description="Needed for `skip`, `reject` and `abort`.")
+    reason: Text = Field(default="", description="Needed for `skip`, `reject` and `abort`.")
     edits: Annotated[dict[Verbatim, Any], AfterValidator(_free_of_secrets)] = Field(
-        {}, description="A step's id to new values of its `editable` fields, or a paused action's to false."
+        default={},
+        description="A step's id to new values of its `editable` fields, or a paused action's to false.",
     )
 
 
@@ -178,8 +183,8 @@ class SecondApproval(Wire):
 class QueueChanges(Request):
     owner: Verbatim = ""
     second_approval: SecondApproval | None = None
-    absent_lasts_seconds: int | None = Field(None, ge=1, le=30 * 86400)
-    start_within_seconds: int | None = Field(None, ge=1, le=30 * 86400)
+    absent_lasts_seconds: int | None = Field(default=None, ge=1, le=30 * 86400)
+    start_within_seconds: int | None = Field(default=None, ge=1, le=30 * 86400)
 
     def changes(self) -> dict[str, Any]:
         """By the names of Queue's fields."""

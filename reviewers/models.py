@@ -61,11 +61,11 @@ class Queue(models.Model):
         return self.slug
 
 
-class ReviewerGrant(UserObjectPermissionBase):  # type: ignore[misc]
+class ReviewerGrant(UserObjectPermissionBase):
     content_object = models.ForeignKey(Queue, models.CASCADE)
 
 
-class TeamGrant(GroupObjectPermissionBase):  # type: ignore[misc]
+class TeamGrant(GroupObjectPermissionBase):
     content_object = models.ForeignKey(Queue, models.CASCADE)
 
 

@@ -81,7 +81,7 @@ def time_out(remediation_id: UUID) -> None:
             fail_unsent(work, remediation, "the agent could not be reached")
             return
         escalation = remediation.escalation
-        summary = f"No result of the {remediation.kind} came in time. It counts as unknown, and is never sent again."
+        summary = f"No result came in time. The {remediation.kind} is unknown, and is never sent again."
         work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
         arrival = Arrival(work.evidence, work.now)
         _gain_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)

@@ -23,7 +23,7 @@ from transactions.models import Agent, Transaction
 
 
 class Work:
-    """`transaction` is locked. Each record is loaded once, so every part of an action sees the same object."""
+    """`transaction` is locked. Each record is loaded once, so a whole action sees the same object."""
 
     def __init__(self, transaction: Transaction, *, is_new: bool = False) -> None:
         self.transaction = transaction

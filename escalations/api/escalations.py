@@ -82,8 +82,8 @@ def list_events(actor: Actor, escalation_id: UUID, cursor: str = "", limit: Limi
 def add_evidence(actor: Actor, body: wire.NewEvidence, escalation_id: UUID) -> EscalationForm:
     """Add evidence
 
-    A reviewer adds only `manual` checks and observed values. A record that is already stored is skipped; other
-    content under a stored `id` is 409 `evidence_conflict`.
+    A reviewer adds only `manual` checks and observed values. A record that is already stored is skipped;
+    other content under a stored `id` is 409 `evidence_conflict`.
     """
     evidence.add_evidence(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
@@ -120,8 +120,8 @@ def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
 def decide(actor: Reviewer, body: wire.Decision, escalation_id: UUID) -> RemediationForm:
     """Decide on a remediation
 
-    Claims the escalation if it is unclaimed. Refusals are 409, in this order: `closed`, `claimed`, `in_flight`,
-    `stale_revision`, `not_offered`, `unsafe`.
+    Claims the escalation if it is unclaimed. Refusals are 409, in this order: `closed`, `claimed`,
+    `in_flight`, `stale_revision`, `not_offered`, `unsafe`.
     """
     return show_remediation(decisions.decide(escalation_id, body, actor=actor))
 

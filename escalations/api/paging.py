@@ -14,7 +14,7 @@ Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item")
 Limit = Annotated[
     int, Query(**P(ge=1, le=200, description="At most this many. Large records make a page shorter."))
-]  # type: ignore[type-arg]
+]
 
 _PAGE_BYTES = 4 * 2**20
 

@@ -68,6 +68,7 @@ def start(actor: Agent, body: wire.Starting, remediation_id: UUID) -> starting.I
 def report_result(actor: Agent, body: wire.Result, remediation_id: UUID) -> RemediationForm:
     """Report the result
 
-    The first one fixes the outcome; a later one only adds its evidence. Before a start it is 409 `not_started`.
+    The first one fixes the outcome; a later one only adds its evidence. Before a start it is 409
+    `not_started`.
     """
     return show_remediation(results.report_result(remediation_id, body, actor=actor))

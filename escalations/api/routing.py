@@ -41,8 +41,8 @@ class API(NinjaAPI):
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
         schema = super().get_openapi_schema(**options)
-        adapters = [(each.__name__, "validation", TypeAdapter(each)) for each in self.documented]
-        _, definitions = TypeAdapter.json_schemas(adapters, ref_template=_REFERENCE)  # type: ignore[arg-type]
+        adapters: list[Any] = [(each.__name__, "validation", TypeAdapter(each)) for each in self.documented]
+        _, definitions = TypeAdapter.json_schemas(adapters, ref_template=_REFERENCE)
         schema["components"]["schemas"].update(definitions["$defs"])
         return schema
 

@@ -175,8 +175,9 @@ def _step(evidence: StepEvidence, assessment: rules.Assessment) -> StepForm:
         "paused": step.paused,
         "set_aside": step.set_aside,
         "settle_seconds": _plain(step.settle_seconds),
-        "idempotency": key
-        and {"key": key.key, "expires_at": key.expires_at, "replays_errors": key.replays_errors},
+        "idempotency": {"key": key.key, "expires_at": key.expires_at, "replays_errors": key.replays_errors}
+        if key
+        else None,
         "attempts": [_attempt(attempt, inputs) for attempt in evidence.attempts],
         "checks": [_check(check) for check in evidence.checks],
     }

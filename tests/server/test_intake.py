@@ -43,7 +43,8 @@ def test_the_account_says_what_changed_what_is_unknown_and_who_has_it(world):
     escalation = world.agent.hand_over(example("charge-timed-out"))
     assert escalation["account"] == (
         "Done and verified: “Reserve stock”. Unknown whether it happened: “Charge the card”. "
-        "Not run: “Send the order confirmation”. It is waiting in the queue payments, which manager@example.com owns."
+        "Not run: “Send the order confirmation”. "
+        "It is waiting in the queue payments, which manager@example.com owns."
     )
     assert world.reviewer.do(escalation, "claim")["account"].endswith("reviewer@example.com has it.")
 

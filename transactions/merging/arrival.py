@@ -106,7 +106,7 @@ class Arrival:
         for changeable in (Step, Expectation):
             # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
             changeable._default_manager.bulk_create(
-                list(self._changed[changeable].values()),  # type: ignore[arg-type]
+                list(self._changed[changeable].values()),
                 update_conflicts=True,
                 unique_fields=["pk"],
                 update_fields=[field.name for field in changeable._meta.fields if not field.primary_key],

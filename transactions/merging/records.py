@@ -42,7 +42,7 @@ class _Stored:
 
 
 class _InForce:
-    """The key and input that an attempt used if it names none: a start's, those posted beside it, the step's."""
+    """The key and input of an attempt that names none: a start's, those beside it, or the step's."""
 
     def __init__(self, step: StepEvidence, beside: PostedStep) -> None:
         self._step = step

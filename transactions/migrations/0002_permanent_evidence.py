@@ -3,7 +3,8 @@ from django.db import migrations
 REFUSE = """
     CREATE FUNCTION refuse_to_change_history() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
-        RAISE restrict_violation USING MESSAGE = 'History is only added to: ' || TG_TABLE_NAME || ' is permanent';
+        RAISE restrict_violation
+            USING MESSAGE = 'History is only added to: ' || TG_TABLE_NAME || ' is permanent';
     END $$
 """
 

@@ -52,9 +52,9 @@ class PostedAttempt(Wire):
         description="Only `rejected` and `not_sent` mean that nothing can have been written."
     )
     id: OptionalId = ""
-    input: Payload = Field(None, description="Only if it was not the step's.")
-    idempotency_key: OptionalId = Field("", description="Only if it was not the step's.")
-    status_code: int | None = Field(None, ge=-999_999, le=999_999)
+    input: Payload = Field(default=None, description="Only if it was not the step's.")
+    idempotency_key: OptionalId = Field(default="", description="Only if it was not the step's.")
+    status_code: int | None = Field(default=None, ge=-999_999, le=999_999)
     error: RawText = ""
     response: Payload = None
 
@@ -67,16 +67,18 @@ class PostedCheck(Wire):
     result: Annotated[rules.CheckResult, AnyCase]
     id: OptionalId = ""
     authoritative: bool | None = None
-    lag_seconds: Seconds = Field(0, description="How far behind its writes this view of the system can be.")
+    lag_seconds: Seconds = Field(
+        default=0, description="How far behind its writes this view of the system can be."
+    )
     reference: Verbatim = ""
-    detail: RawText = Field("", description="For a `manual` check, where the person looked.")
+    detail: RawText = Field(default="", description="For a `manual` check, where the person looked.")
 
 
 class PostedIdempotency(Wire):
     key: OptionalId = ""
     expires_at: Time | None = None
     replays_errors: bool | None = Field(
-        None, description="The provider answers a repeat with the first error."
+        default=None, description="The provider answers a repeat with the first error."
     )
 
 
@@ -88,18 +90,22 @@ class PostedStep(Wire):
     system: Text = ""
     input: Payload = None
     editable: list[Verbatim] | None = Field(
-        None, description="The fields of `input` that a reviewer may change."
+        default=None, description="The fields of `input` that a reviewer may change."
     )
-    compensation: Text = Field("", description="What undoing it would do.")
-    undoes: OptionalId = Field("", description="The id of the step that this one undoes.")
+    compensation: Text = Field(default="", description="What undoing it would do.")
+    undoes: OptionalId = Field(default="", description="The id of the step that this one undoes.")
     irreversible: bool | None = None
     commit_point: bool | None = None
-    settle_seconds: Seconds | None = Field(None, description="How late a write can still land. Default: 120.")
+    settle_seconds: Seconds | None = Field(
+        default=None, description="How late a write can still land. Default: 120."
+    )
     idempotency: PostedIdempotency = PostedIdempotency()
     attempts: Annotated[list[PostedAttempt], AfterValidator(_consistent_ids)] = Field(
-        [], max_length=MOST_RECORDS
+        default=[], max_length=MOST_RECORDS
     )
-    checks: Annotated[list[PostedCheck], AfterValidator(_consistent_ids)] = Field([], max_length=MOST_RECORDS)
+    checks: Annotated[list[PostedCheck], AfterValidator(_consistent_ids)] = Field(
+        default=[], max_length=MOST_RECORDS
+    )
 
 
 class PostedExpectation(Wire):
@@ -111,7 +117,7 @@ class PostedExpectation(Wire):
     step: OptionalId = ""
     expected: Payload = None
     observed: Payload = None
-    observed_at: PastTime | None = Field(None, description="Default: on arrival.")
+    observed_at: PastTime | None = Field(default=None, description="Default: on arrival.")
 
 
 class PostedEvidence(Wire):
@@ -145,7 +151,7 @@ class PostedPrecondition(Wire):
 class PostedTransaction(PostedEvidence):
     """One business commitment across systems."""
 
-    id: OptionalId = Field("", description="Default: the handoff's `key`.")
+    id: OptionalId = Field(default="", description="Default: the handoff's `key`.")
     workflow: Text = ""
     intent: Text = ""
     status: Annotated[Status, AnyCase] | None = None

@@ -37,7 +37,7 @@ def _premature(assessments: Assessments) -> Iterator[str]:
         for other in earlier + [later for later in steps[index + 1 :] if later.commit_point]:
             known_at = done_at[other.id]
             if known_at is None or known_at > sent_at:
-                yield f"{named(step)} cannot be undone, and ran before {named(other)} was known to have happened."
+                yield f"{named(step)} is irreversible, and ran before {named(other)} was known to be done."
                 break
 
 
@@ -86,4 +86,4 @@ def _incomplete(assessments: Assessments) -> Iterator[str]:
     for each in assessments.values():
         missing = not each.state.applied and each.state != StepState.COMPENSATED
         if missing and not each.step.undoes and not each.step.set_aside:
-            yield f"{named(each.step)} is not known to have happened, yet the agent has stopped working on it."
+            yield f"{named(each.step)} is not known to have happened, yet the agent has stopped."
