@@ -9,7 +9,7 @@ from types import FrameType
 
 import django
 from django.conf import settings
-from django.core.management import BaseCommand, ManagementUtility, call_command
+from django.core.management import BaseCommand, CommandError, ManagementUtility, call_command
 from django.db import OperationalError, connection
 
 from escalations.project import environment, lifeline, logs
@@ -65,7 +65,7 @@ def main() -> None:
             signal.signal(number, _interrupt)
     try:
         _run(arguments[0])
-    except SetupError as error:
+    except (SetupError, CommandError) as error:
         sys.exit(str(error))
     except OperationalError as error:
         sys.exit(f"Cannot use the database: {str(error).splitlines()[0]}")

@@ -1,10 +1,13 @@
 import json
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import pytest
 
-from tests.installation import Installation, free_port
+from escalations.project.database.cluster import Cluster
+from tests.installation import Installation, alive, free_port, wait_until
 
 
 @pytest.fixture
@@ -56,3 +59,38 @@ def test_an_uncaught_exception_is_redacted(site):
     done = site.run("shell", "-c", "raise ValueError('redis://me:hunter2@broker')")
     assert done.returncode == 1
     assert "ValueError" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_administer(site, tmp_path):
+    external = Cluster(site.data_dir)
+    external.use()
+    with site.connect() as database:
+        database.execute("CREATE ROLE plain LOGIN")
+        database.execute("CREATE DATABASE ends OWNER plain")
+    url = f"postgresql://plain@/ends?host={quote(str(external.socket_dir))}"
+    with Installation(tmp_path / "web", command="web", environment={"LOOSE_ENDS_DATABASE_URL": url}) as web:
+        web.start()
+        external.release()
+        assert web.health() == 503
+        external.use()
+        assert web.health() == 200
+        assert not (web.data_dir / "postgres").exists()
+    external.release()
+
+
+EXTRA_PART = """
+from escalations.project.serving import Part, serve
+code = "import os, time; print(os.environ['GREETING'], flush=True); time.sleep(600)"
+serve(port={port}, extra_parts=[Part("shell", ["-v0", "-c", code])], environment={{"GREETING": "Hello"}})
+"""
+
+
+def test_an_extra_part_gets_its_environment_and_stops_with_the_rest(site):
+    log = site.folder / "output"
+    with log.open("w") as output:
+        command = [*site.executable, "shell", "-c", EXTRA_PART.format(port=site.port)]
+        site.process = subprocess.Popen(command, env=site.environment, stdout=output)
+    wait_until(lambda: "Hello" in log.read_text(), "the extra part")
+    processes = site.processes()
+    assert site.stop() == 0
+    assert alive(processes) == []
