@@ -236,3 +236,29 @@ def test_a_process_with_another_journal_leaves_the_decision_to_the_right_one(
     reviewer.decide("approve", key=desk.key)
     assert stranger.poll() == 0
     assert live_client.wait(desk.key, timeout=60).outcome == "verified"
+
+
+def test_an_old_success_that_a_person_disproved_does_not_vouch_for_its_retry(client, fake, shop, order):
+    desk = Desk(client, fake, shop, order)
+    desk.hand_over(charge={"check": None}, email={"needs_approval": True})
+    fake.advance(200)
+    fake.check("charge", "absent")
+    shop.fail("charge", TimeoutError())
+    assert states(desk.decide("approve"))["email"] == "prepared"
+
+
+def test_the_server_takes_whatever_a_step_produces(live_client, order):
+    def fail(call):
+        raise OSError("cut \x00 \ud83d " * 50_000)
+
+    @live_client.transaction("{order}")
+    def odd(tx, order):
+        tx.state_snapshot = {"score": float("nan"), "seen": {1, 2}, 3: b"\xff"}
+        tx.step(
+            "read", lambda _: {"id": "r\x00" * 300, "text": "x" * 3_000_000}, check=lambda call: call.result
+        )
+        tx.step("write", fail, name="é" * 2000, input={"id": 2**53 + 1})
+
+    escalation = odd(order).escalation
+    assert escalation.state == "open"
+    assert escalation.data["transaction"]["steps"][1]["input"] == {"id": 2**53 + 1}

@@ -167,8 +167,12 @@ def _run_once(progress: Progress, instruction: Instruction, step_id: str) -> Non
     progress.attempt(step_id, instruction.act_before)
     attempt = progress.steps[step_id]["attempts"][-1]
     if rules.AttemptOutcome(attempt["outcome"]).may_have_written:
+        # An earlier success still reads as accepted here, although the server may know it to be false.
+        unsettled = set() if attempt["outcome"] == "succeeded" else {StepState.ACCEPTED}
         progress.look(step_id)
-        patience.look_while(step_id, lambda each: each.state.in_doubt)
-        if patience.stands(step_id):
+        state = patience.look_while(
+            step_id, lambda each: each.state.in_doubt or each.state in unsettled
+        ).state
+        if state not in unsettled and patience.stands(step_id):
             return
     raise _Halt(f"{progress.name(step_id)} is not confirmed. {attempt.get('error', '')}".strip())
