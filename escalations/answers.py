@@ -35,18 +35,15 @@ _KNOWN = {
 class Answers:
     known: list[tuple[Assessment, str]]
     unknown: list[Assessment]
-    paused: list[Assessment]
-    not_run: list[Assessment]
+    waiting: list[Assessment]
 
 
 def answers(situation: Situation) -> Answers:
     every, case = list(situation.assessments.values()), situation.case
-    waiting = [each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)]
     return Answers(
         known=[(each, _KNOWN[each.state]) for each in every if each.state in _KNOWN],
         unknown=[each for each in every if each.state.in_doubt],
-        paused=[each for each in waiting if each.step.paused],
-        not_run=[each for each in waiting if not each.step.paused],
+        waiting=[each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)],
     )
 
 
@@ -67,7 +64,7 @@ def account(situation: Situation) -> str:
         "Undone": names(StepState.COMPENSATED),
         "Did not happen": names(StepState.ABSENT, StepState.REJECTED),
         "Unknown whether it happened": names(StepState.SUBMITTED, StepState.UNRESOLVED),
-        "Not run": listed([named(each.step) for each in [*found.not_run, *found.paused]], 8),
+        "Not run": listed([named(each.step) for each in found.waiting], 8),
         "Left out by a reviewer": listed(left_out, 8),
     }
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]

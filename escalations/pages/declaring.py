@@ -12,6 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from escalations.permissions import Permission
+from reviewers.grants import Role, roles_of
 from reviewers.models import Reviewer
 
 View = Callable[..., HttpResponse]
@@ -22,6 +23,7 @@ class Visit(HttpRequest):
 
     user: Reviewer
     htmx: HtmxDetails
+    roles: dict[int, Role]
 
 
 def page(methods: str, permission: Permission) -> Callable[[View], View]:
@@ -52,3 +54,10 @@ def _to_sign_in(request: Visit) -> HttpResponse:
     # A fragment must not be replaced by the sign-in page: the whole window goes there.
     current = urlsplit(request.htmx.current_url_abs_path or "/")
     return HttpResponseClientRedirect(redirect_to_login(current.geturl()).url)
+
+
+def roles(request: Visit) -> dict[int, Role]:
+    """The visitor's role by queue id, fetched once per request."""
+    if not hasattr(request, "roles"):
+        request.roles = roles_of(request.user)
+    return request.roles

@@ -19,6 +19,7 @@ RESULT_TIMEOUT = environment.number("LOOSE_ENDS_RESULT_TIMEOUT", 900)
 RATE_LIMIT = environment.number("LOOSE_ENDS_RATE_LIMIT", 60_000)
 REDACT_FIELDS = environment.items("LOOSE_ENDS_REDACT_FIELDS")
 SECRET_KEY = environment.secret_key(DATA_DIR)
+DEMO = False
 
 INSTALLED_APPS = [
     # Ours come first, so that their commands and templates win.
@@ -42,6 +43,8 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "escalations.pages.middleware.content_security_policy",
+    "escalations.pages.middleware.readers_time_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -1,5 +1,4 @@
-from allauth.account import views as accounts
-from django.urls import path
+from django.urls import include, path
 
 from escalations import failures
 from escalations.api import api
@@ -8,8 +7,8 @@ from escalations.health import healthz
 urlpatterns = [
     path("healthz", healthz),
     path("api/v1/", api.urls),
-    path("accounts/login/", accounts.login, name="account_login"),
-    path("escalations/<uuid:escalation_id>", healthz, name="escalation"),
+    path("accounts/", include("escalations.pages.accounts")),
+    path("", include("escalations.pages.urls")),
 ]
 
 handler400 = failures.bad_request

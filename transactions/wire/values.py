@@ -19,7 +19,9 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Agents write the year 9999 for "never". This leaves room to show it in any time zone.
 _NEVER = datetime(9999, 12, 30, tzinfo=UTC)
 _UNIX_TIME = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
-_GROUPED_AMOUNT = re.compile(r"-?\d{1,3}(?P<group>[,. ])\d{3}(?:(?P=group)\d{3})*(?!(?P=group))[.,]\d+")
+# Java names the zone after the offset, and Ruby writes UTC in its place.
+_ZONE_NAME = re.compile(r"\[[\w/+-]{1,64}\]$")
+_GROUPED_AMOUNT = re.compile(r"-?\d{1,3}(?P<group>[,.'\s])\d{3}(?:(?P=group)\d{3})*(?!(?P=group))[.,]\d+")
 
 
 def clean_text(text: str) -> str:
@@ -54,7 +56,7 @@ def _not_blank(text: str) -> str:
     return text
 
 
-def _raw_text(value: Any) -> str:
+def raw_text(value: Any) -> str:
     # An SDK's error is as often an object as a string.
     return (
         clean_text(value)
@@ -67,6 +69,10 @@ def plain_word(value: Any) -> Any:
     return re.sub("[ -]", "_", value.strip().lower()) if isinstance(value, str) else value
 
 
+def _iso_time(text: str) -> datetime:
+    return datetime.fromisoformat(_ZONE_NAME.sub("", text.strip().upper()).replace(" UTC", "Z"))
+
+
 def _time(value: Any) -> datetime:
     if _is_number(value) or (isinstance(value, str) and _UNIX_TIME.fullmatch(value.strip())):
         seconds = Decimal(str(value))
@@ -74,7 +80,7 @@ def _time(value: Any) -> datetime:
             raise ValueError("This is out of range for Unix seconds. If it is milliseconds, divide by 1,000.")
         return _EPOCH + min(timedelta(microseconds=int(seconds * 1_000_000)), _NEVER - _EPOCH)
     try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value.strip().upper())
+        moment = value if isinstance(value, datetime) else _iso_time(value)
     except (ValueError, AttributeError):
         raise ValueError(
             "Give ISO 8601 with an offset, such as 2026-03-02T09:14:33Z, or Unix seconds."
@@ -96,7 +102,7 @@ def _not_ahead(moment: datetime) -> datetime:
     return moment
 
 
-def _amount(value: Any) -> Decimal:
+def read_amount(value: Any) -> Decimal:
     text = _verbatim(value).strip()
     if grouped := _GROUPED_AMOUNT.fullmatch(text):
         text = text.replace(grouped["group"], "").replace(",", ".")
@@ -113,15 +119,15 @@ def _amount(value: Any) -> Decimal:
     return Decimal(f"{amount:f}")
 
 
-def _currency(value: Any) -> str:
+def currency_code(value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch("[A-Za-z][A-Za-z0-9]{2,9}", value.strip()):
         raise ValueError("Give a currency code, such as EUR.")
     return value.strip().upper()
 
 
-def _seconds(value: Any) -> Any:
+def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("Give a number of seconds.")
+        raise ValueError("Give a number.")
     return value
 
 
@@ -134,8 +140,11 @@ OptionalId = Annotated[str, PlainValidator(_optional_id), _ID_SCHEMA]
 Id = Annotated[str, PlainValidator(_optional_id), AfterValidator(_not_blank), _ID_SCHEMA]
 Text = Annotated[str, PlainValidator(_verbatim), AfterValidator(clean_text), _STRING]
 RequiredText = Annotated[Text, AfterValidator(_not_blank), WithJsonSchema({"type": "string", "minLength": 1})]
-RawText = Annotated[str, PlainValidator(_raw_text), _STRING]
+RawText = Annotated[str, PlainValidator(raw_text), _STRING]
 Payload = Annotated[Any, AfterValidator(clean_json)]
+NotAFlag = BeforeValidator(_not_a_flag)
+# Pydantic would build an error for each of a million bad items, which takes seconds and a gigabyte.
+FirstErrorOnly = Field(fail_fast=True)
 AnyCase = BeforeValidator(plain_word)
 Time = Annotated[
     datetime,
@@ -143,6 +152,8 @@ Time = Annotated[
     WithJsonSchema({"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number", "minimum": 0}]}),
 ]
 PastTime = Annotated[Time, AfterValidator(_not_ahead)]
-Seconds = Annotated[float, Field(ge=0, le=315_360_000, allow_inf_nan=False), BeforeValidator(_seconds)]
-AmountValue = Annotated[Decimal, BeforeValidator(_amount), WithJsonSchema({"type": ["string", "number"]})]
-Currency = Annotated[str, PlainValidator(_currency), WithJsonSchema({"type": "string", "examples": ["EUR"]})]
+Seconds = Annotated[float, Field(ge=0, le=315_360_000, allow_inf_nan=False), NotAFlag]
+AmountValue = Annotated[Decimal, BeforeValidator(read_amount), WithJsonSchema({"type": ["string", "number"]})]
+Currency = Annotated[
+    str, PlainValidator(currency_code), WithJsonSchema({"type": "string", "examples": ["EUR"]})
+]

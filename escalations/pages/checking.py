@@ -1,0 +1,100 @@
+"""A reviewer records what they saw in the system themselves."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.utils import timezone
+
+from escalations import wire
+from escalations.actions.evidence import add_evidence
+from escalations.actions.work import require_revision
+from escalations.pages.declaring import Visit, page
+from escalations.pages.dialogs import done, local_time, show_dialog, typed_text, typed_time
+from escalations.pages.escalation import situation_of
+from escalations.pages.typed_values import TypedValue, control_name
+from escalations.permissions import REVIEWER
+from escalations.situation import Situation
+from loose_ends_client.rules import CheckMethod, CheckResult
+from reviewers.refusals import Conflict, Invalid
+from transactions.wire.reading import read
+
+_MOST_EXPECTATIONS = 20
+_FINDINGS = {
+    CheckResult.PRESENT: "It happened, as intended",
+    CheckResult.ABSENT: "It did not happen",
+    CheckResult.DIFFERS: "It happened, but differently or more than once",
+    CheckResult.UNDONE: "It happened, and has been undone",
+    CheckResult.INCONCLUSIVE: "I could not tell",
+}
+
+
+@page("GET POST", REVIEWER)
+def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
+    situation, refusal = situation_of(request, escalation_id), None
+    if request.method == "POST":
+        try:
+            # What someone saw before a retry ran must not be taken for what is there after it.
+            revision = typed_text(request, "revision")
+            require_revision(
+                situation.escalation, int(revision) if revision.isdecimal() and len(revision) < 10 else 0
+            )
+            add_evidence(
+                escalation_id, read(wire.NewEvidence, _evidence(request, situation)), actor=request.user
+            )
+            return done(request, escalation_id)
+        except (Conflict, Invalid) as error:
+            refusal = error
+
+    every = list(situation.assessments.values())
+    in_doubt = [each for each in every if each.state.in_doubt]
+    first = situation.failed if situation.failed.state.in_doubt or not in_doubt else in_doubt[0]
+    settling = [(each.step, at) for each in in_doubt if (at := each.settled_at()) and at > situation.now]
+    return show_dialog(
+        request,
+        "dialogs/check.html",
+        situation,
+        refusal,
+        steps=[(control_name("step", each.step.id), each.step) for each in every],
+        chosen=request.POST.get("step") or control_name("step", first.step.id),
+        findings=_FINDINGS.items(),
+        settling=settling[:5],
+        observations=[
+            (field, situation.evidence.expectations[id].row)
+            for id, field in _observations(request, situation).items()
+        ],
+        opened_at=local_time(situation.now),
+    )
+
+
+def _observations(request: Visit, situation: Situation) -> dict[str, TypedValue]:
+    readings = sorted((each for each in situation.readings if each.applies), key=lambda each: each.met)
+    expectations = [each.expectation for each in readings if each.expectation.expected is not None]
+    return {
+        each.id: TypedValue(
+            control_name("observed", each.id), each.description or each.id, each.expected, "", request.POST
+        )
+        for each in expectations[:_MOST_EXPECTATIONS]
+    }
+
+
+def _evidence(request: Visit, situation: Situation) -> dict[str, Any]:
+    at, result = typed_time(request, "at"), typed_text(request, "result")
+    if at > timezone.now():
+        raise Invalid("at", "That time is in the future. Say when you looked.")
+    observed = [
+        {"id": expectation_id, "observed": field.value(), "observed_at": at}
+        for expectation_id, field in _observations(request, situation).items()
+        if field.text.strip()
+    ]
+    step_id = next(
+        (id for id in situation.assessments if control_name("step", id) == request.POST.get("step")), None
+    )
+    if not (result and step_id) and not observed:
+        raise Invalid("result", "Say what you found.")
+    check = {"at": at, "method": CheckMethod.MANUAL, "result": result}
+    check |= {name: typed_text(request, name) for name in ("reference", "detail")}
+    return {
+        "steps": [{"id": step_id, "checks": [check]}] if result and step_id else [],
+        "expectations": observed,
+    }

@@ -1,0 +1,74 @@
+"""The actions on an escalation's page: the fitting one first, and a reason for each that is not allowed."""
+
+from dataclasses import dataclass
+
+from django.urls import reverse
+
+from escalations.models import Remediation
+from escalations.pages.labels import ACTIONS
+from escalations.situation import Situation
+from loose_ends_client.rules import Kind, StepState
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+
+_MOST_OBSTACLES = 3
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    label: str
+    url: str
+    obstacle: str = ""
+
+
+def barrier(situation: Situation, person: Reviewer, role: Role, in_flight: Remediation | None) -> str:
+    """What stops this person from deciding anything at all, if something does."""
+    escalation = situation.escalation
+    if role < Role.REVIEWER:
+        return f"You can read {escalation.queue}, but not act in it. Its owner is {escalation.queue.owner}."
+    if escalation.assignee not in (None, person):
+        who = "You can" if role == Role.MANAGER else "They or a manager can"
+        return f"{escalation.assignee} has claimed this, so it is theirs to decide. {who} release it."
+    if in_flight and in_flight.holds_things_up:
+        where = (
+            "" if in_flight.escalation_id == escalation.pk else " for another escalation of this transaction"
+        )
+        return (
+            f"A decision to {in_flight.kind} is under way{where}. Nothing else can be decided until it ends."
+        )
+    return ""
+
+
+def choices(situation: Situation, role: Role) -> list[Choice]:
+    escalation = situation.escalation
+    found = {
+        kind: Choice(
+            kind,
+            ACTIONS[Kind(kind)].button,
+            reverse("decide", args=[escalation.pk, kind]),
+            " ".join(situation.plan(kind).obstacles[:_MOST_OBSTACLES]),
+        )
+        for kind in escalation.offered
+    }
+    found["check"] = Choice("check", "Record a check", reverse("record_check", args=[escalation.pk]))
+    if role == Role.MANAGER and situation.conditions.authority_expired:
+        found["renew"] = Choice("renew", "Renew authority", reverse("renew", args=[escalation.pk]))
+    found["close"] = Choice("close", "Close by hand", reverse("close", args=[escalation.pk]))
+
+    fitting = next(name for name in _most_fitting(situation) if name in found and not found[name].obstacle)
+    return [found.pop(fitting), *found.values()]
+
+
+def _most_fitting(situation: Situation) -> list[str]:
+    states = {each.state for each in situation.assessments.values()}
+    look = [Kind.VERIFY, "check"]
+    if situation.case.undo_attempted:
+        return [Kind.COMPENSATE, *look]
+    if situation.escalation.retest:
+        # It has gone on once already. What is missing is evidence.
+        return [Kind.RETRY, *look]
+    undo = [Kind.COMPENSATE] if StepState.DIFFERS in states else []
+    renew = [] if any(state.in_doubt for state in states) else ["renew"]
+    approve = [Kind.APPROVE] if situation.failed.step.paused else []
+    return [*approve, Kind.CONFIRM, Kind.RETRY, Kind.APPROVE, *undo, *renew, *look]

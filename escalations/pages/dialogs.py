@@ -1,0 +1,72 @@
+"""What every preview shares: it opens over the page or as one, and a refusal keeps what was typed."""
+
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django_htmx.http import trigger_client_event
+
+from escalations.pages.declaring import Visit
+from escalations.pages.escalation import number, situation_of
+from escalations.pages.timeline import events_to_show
+from escalations.situation import Situation
+from reviewers.refusals import Invalid, Refusal
+
+_MOST_CHANGES = 8
+
+
+def show_dialog(
+    request: Visit, template: str, situation: Situation, refusal: Refusal | None = None, **context: Any
+) -> HttpResponse:
+    """If the visitor last saw an older revision, it says what has changed, and moves the form to the new one."""
+    escalation = situation.escalation
+    seen = request.POST.get("revision", "") if request.method == "POST" else str(number(request, "revision"))
+    is_behind = seen.isascii() and seen.isdigit() and len(seen) < 10 and 0 < int(seen) < escalation.revision
+    changes = (
+        list(events_to_show(escalation.pk).filter(revision__gt=seen)[:_MOST_CHANGES]) if is_behind else []
+    )
+    context |= {
+        "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
+        "situation": situation,
+        "escalation": escalation,
+        "typed": request.POST,
+        "refusal": refusal,
+        "problem": refusal.problem if isinstance(refusal, Invalid) else refusal and refusal.detail,
+        "changes": changes[::-1],
+    }
+    return render(request, template, context, status=refusal.status if refusal else HTTPStatus.OK)
+
+
+def show_refusal(request: Visit, escalation_id: UUID, refusal: Refusal) -> HttpResponse:
+    """For an action that has no form to return to."""
+    return show_dialog(request, "dialogs/refused.html", situation_of(request, escalation_id), refusal)
+
+
+def done(request: Visit, escalation_id: UUID) -> HttpResponse:
+    if not request.htmx:
+        return redirect("escalation", escalation_id)
+    return trigger_client_event(HttpResponse(), "acted")
+
+
+def typed_text(request: Visit, name: str) -> str:
+    return request.POST.get(name, "").replace("\r\n", "\n").strip()
+
+
+def local_time(moment: datetime) -> str:
+    """As a datetime-local control holds it."""
+    return f"{timezone.localtime(moment):%Y-%m-%dT%H:%M:%S}"
+
+
+def typed_time(request: Visit, name: str) -> datetime:
+    """A time with no offset is in the reader's zone, which the form names beside it."""
+    try:
+        moment: datetime = forms.DateTimeField().clean(request.POST.get(name, ""))
+    except (ValidationError, OverflowError) as error:
+        raise Invalid(name, getattr(error, "messages", ["Enter a valid date and time."])[0]) from None
+    return moment

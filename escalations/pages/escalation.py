@@ -1,0 +1,175 @@
+"""Reading one escalation: its page, its live updates, and the parts that load on demand."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Max
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django_htmx.http import trigger_client_event
+
+from escalations.access import get_escalation
+from escalations.answers import OUTCOMES, answers
+from escalations.models import Event
+from escalations.pages import labels
+from escalations.pages.choices import barrier, choices
+from escalations.pages.declaring import Visit, page, roles
+from escalations.pages.inbox import list_context
+from escalations.pages.listing import Listing
+from escalations.pages.progress import stages
+from escalations.pages.steps import ShownStep, shown_steps
+from escalations.pages.timeline import timeline
+from escalations.permissions import VIEWER
+from escalations.situation import Situation, load_situations
+from escalations.vocabulary import IN_FLIGHT
+from loose_ends_client import rules
+from loose_ends_client.exact_json import dumps
+from loose_ends_client.redaction import has_redaction
+from reviewers.grants import Role
+from reviewers.refusals import NotFound
+
+_MOST_EXPECTATIONS = 50
+_LONGEST_IN_A_CELL = 300
+_MOST_STEPS_LOADED = 12
+
+
+def situation_of(request: Visit, escalation_id: UUID) -> Situation:
+    escalation = get_escalation(escalation_id, actor=request.user)
+    return load_situations([escalation], timezone.get_current_timezone())[0]
+
+
+@page("GET", VIEWER)
+def escalation_page(request: Visit, escalation_id: UUID) -> HttpResponse:
+    context = _context(request, escalation_id)
+    if request.htmx.target == "detail":
+        return render(request, "escalation/opened.html", context | {"listing": Listing.of(request)})
+    return render(request, "inbox/page.html", context | list_context(request))
+
+
+@page("GET", VIEWER)
+def escalation_changes(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """Nothing, unless the timeline has grown or a time that the page depends on has come."""
+    fresh_until = number(request, "fresh_until")
+    lapsed = 0 < fresh_until <= timezone.now().timestamp()
+    if number(request, "seen") == _last_event(escalation_id) and not lapsed:
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    response = render(request, "escalation/changes.html", _context(request, escalation_id))
+    return trigger_client_event(response, "changed")
+
+
+@page("GET", VIEWER)
+def step_fragment(request: Visit, escalation_id: UUID, step_id: int) -> HttpResponse:
+    situation = situation_of(request, escalation_id)
+    evidence = next((step for step in situation.evidence.steps.values() if step.row.pk == step_id), None)
+    if evidence is None:
+        raise NotFound
+    shown = ShownStep(situation, evidence, skip=number(request, "skip"))
+    template = "escalation/records.html" if shown.skip else "escalation/step_body.html"
+    return render(request, template, {"shown": shown, "escalation": situation.escalation})
+
+
+@page("GET", VIEWER)
+def timeline_fragment(request: Visit, escalation_id: UUID) -> HttpResponse:
+    return render(
+        request, "escalation/events.html", {"timeline": timeline(escalation_id, number(request, "before"))}
+    )
+
+
+def number(request: Visit, name: str) -> int:
+    """A count or an id from the query string, or 0."""
+    text = request.GET.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else 0
+
+
+def _last_event(escalation_id: UUID) -> int:
+    return int(Event.objects.filter(escalation=escalation_id).aggregate(last=Max("pk"))["last"])
+
+
+def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
+    # Read first, so that whatever happens while the rest loads makes the next poll load it again.
+    seen = _last_event(escalation_id)
+    situation = situation_of(request, escalation_id)
+    escalation, transaction, latest = situation.escalation, situation.transaction, situation.remediation
+    role = roles(request).get(escalation.queue_id, Role.VIEWER)
+    steps = shown_steps(situation)
+    readings = situation.readings
+    if len(readings) > _MOST_EXPECTATIONS:
+        readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
+    changes_at = min((at for at in _turning_points(situation) if at and at > situation.now), default=None)
+    context = {
+        "situation": situation,
+        "escalation": escalation,
+        "transaction": transaction,
+        "seen": seen,
+        "fresh_until": int(changes_at.timestamp()) + 1 if changes_at else 0,
+        "can_review": role >= Role.REVIEWER,
+        "can_manage": role >= Role.MANAGER,
+        "answers": answers(situation),
+        "steps": steps,
+        "many_steps": len(steps) > _MOST_STEPS_LOADED,
+        "paused": [each for each in steps if each.paused_action],
+        "expectations": [(situation.evidence.expectations[r.expectation.id].row, r) for r in readings],
+        "expectations_cut": len(readings) < len(situation.readings) or any(map(_is_long, readings)),
+        "references": list(transaction.references.items())[:20],
+        "unmet": unmet_preconditions(situation),
+        "patterns": list(situation.patterns.items()),
+        "had_secrets": has_redaction(list(_posted(situation))),
+        "remediation": latest,
+        "stages": stages(latest, situation.now) if latest else [],
+        "timeline": timeline(escalation.pk),
+    }
+    if escalation.is_closed:
+        return context | {
+            "headline": labels.standing(escalation),
+            "outcome": OUTCOMES[rules.Outcome(escalation.outcome)],
+        }
+    actions = choices(situation, role)
+    in_flight = transaction.remediations.filter(state__in=IN_FLIGHT).first()
+    return context | {
+        "headline": labels.headline(escalation, situation.verdict.reason),
+        "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
+        "gaps": _gaps(situation),
+        "barrier": barrier(situation, request.user, role, in_flight),
+        "choices": actions,
+        "blocked": [action for action in actions if action.obstacle],
+    }
+
+
+def unmet_preconditions(situation: Situation) -> list[str]:
+    return [each["description"] for each in situation.transaction.preconditions if each["met"] is False]
+
+
+def _is_long(reading: rules.Reading) -> bool:
+    seen = reading.observation.value if reading.observation else None
+    return len(dumps([reading.expectation.expected, seen])) > _LONGEST_IN_A_CELL
+
+
+def _gaps(situation: Situation) -> tuple[str, ...]:
+    if not situation.escalation.retest:
+        return ()
+    if situation.escalation.retest == rules.Kind.COMPENSATE:
+        return rules.compensation(situation.assessments).gaps
+    return rules.reconcile(situation.case, situation.assessments).gaps
+
+
+def _turning_points(situation: Situation) -> Iterator[datetime | None]:
+    yield situation.transaction.authority_expires_at
+    for each in situation.assessments.values():
+        yield each.verdict.until
+        yield each.settled_at() if each.state.in_doubt else None
+
+
+def _posted(situation: Situation) -> Iterator[Any]:
+    escalation, evidence = situation.escalation, situation.evidence
+    yield from (escalation.title, escalation.summary, escalation.state_snapshot, situation.transaction.intent)
+    yield from ([action.destination, action.consequence] for action in situation.paused_rows)
+    for step in evidence.steps.values():
+        yield step.row.input
+        yield from ([attempt.input, attempt.error, attempt.response] for attempt in step.attempts)
+        yield from (check.detail for check in step.checks)
+    for expectation in evidence.expectations.values():
+        yield [expectation.row.expected, *(seen.value for seen in expectation.observations)]

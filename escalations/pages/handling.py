@@ -1,0 +1,82 @@
+"""Claiming, releasing, writing a note, renewing an authority and closing by hand."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django_htmx.http import trigger_client_event
+
+from escalations import wire
+from escalations.actions import authority, closing, ownership
+from escalations.answers import answers
+from escalations.pages.declaring import Visit, page
+from escalations.pages.dialogs import done, local_time, show_dialog, show_refusal, typed_text, typed_time
+from escalations.pages.escalation import situation_of
+from escalations.permissions import MANAGER, REVIEWER
+from reviewers.refusals import Conflict, Invalid
+from transactions.wire.reading import read
+
+_SUGGESTED_RENEWAL = timedelta(hours=1)
+
+
+@page("POST", REVIEWER)
+def claim(request: Visit, escalation_id: UUID) -> HttpResponse:
+    return _at_once(request, escalation_id, ownership.claim)
+
+
+@page("POST", REVIEWER)
+def release(request: Visit, escalation_id: UUID) -> HttpResponse:
+    return _at_once(request, escalation_id, ownership.release)
+
+
+def _at_once(request: Visit, escalation_id: UUID, action: Callable[..., None]) -> HttpResponse:
+    try:
+        action(escalation_id, actor=request.user)
+    except Conflict as refusal:
+        return show_refusal(request, escalation_id, refusal)
+    return done(request, escalation_id)
+
+
+@page("POST", REVIEWER)
+def add_note(request: Visit, escalation_id: UUID) -> HttpResponse:
+    if text := typed_text(request, "text"):
+        ownership.add_note(escalation_id, read(wire.Note, {"text": text}), actor=request.user)
+    if not request.htmx:
+        return done(request, escalation_id)
+    return trigger_client_event(
+        render(request, "escalation/note.html", {"escalation_id": escalation_id}), "acted"
+    )
+
+
+@page("GET POST", REVIEWER)
+def close_by_hand(request: Visit, escalation_id: UUID) -> HttpResponse:
+    refusal = None
+    if request.method == "POST":
+        try:
+            posted = {name: typed_text(request, name) for name in ("outcome", "revision", "reason")}
+            closing.close_by_hand(escalation_id, read(wire.ClosingByHand, posted), actor=request.user)
+            return done(request, escalation_id)
+        except (Conflict, Invalid) as error:
+            refusal = error
+    situation = situation_of(request, escalation_id)
+    return show_dialog(request, "dialogs/close.html", situation, refusal, answers=answers(situation))
+
+
+@page("GET POST", MANAGER)
+def renew_authority(request: Visit, escalation_id: UUID) -> HttpResponse:
+    refusal = None
+    if request.method == "POST":
+        try:
+            posted = {
+                "expires_at": typed_time(request, "expires_at"),
+                "reason": typed_text(request, "reason"),
+            }
+            authority.renew_authority(escalation_id, read(wire.Renewal, posted), actor=request.user)
+            return done(request, escalation_id)
+        except (Conflict, Invalid) as error:
+            refusal = error
+    situation = situation_of(request, escalation_id)
+    suggested = local_time(situation.now.replace(second=0) + _SUGGESTED_RENEWAL)
+    return show_dialog(request, "dialogs/renew.html", situation, refusal, suggested=suggested)

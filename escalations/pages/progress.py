@@ -1,0 +1,66 @@
+"""How far a remediation has come: decided, sent, started, result."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from escalations.models import Delivery, Remediation
+from escalations.vocabulary import DeliveryState, RemediationState
+from transactions.agents import is_polling
+
+_RESULTS = {
+    RemediationState.SUCCEEDED: ("good", "The agent reports success"),
+    RemediationState.FAILED: ("bad", "It failed"),
+    RemediationState.UNKNOWN: ("doubt", "Nobody knows how it ended"),
+    RemediationState.CANCELLED: ("plain", "Cancelled"),
+    RemediationState.EXPIRED: ("warn", "Expired before it started"),
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    tone: str = "plain"
+    text: str = ""
+    at: datetime | None = None
+
+
+def stages(remediation: Remediation, now: datetime) -> list[Stage]:
+    proposed = remediation.state == RemediationState.PROPOSED
+    found = [Stage("Decided", "good", str(remediation.decided_by or "Loose Ends"), remediation.created_at)]
+    if remediation.approved_by:
+        found.append(Stage("Approved", "good", remediation.approved_by.email))
+    elif proposed:
+        found.append(Stage("Approval", "info", "Waiting for a second person, until", remediation.expires_at))
+    found.append(Stage("Sent") if proposed else _sent(remediation, now))
+
+    if remediation.started_at:
+        found.append(Stage("Started", "good", at=remediation.started_at))
+    elif remediation.state == RemediationState.PENDING:
+        found.append(Stage("Started", "plain", "Not yet. It expires at", remediation.expires_at))
+    else:
+        found.append(Stage("Started", text="" if proposed else "Never: nothing ran"))
+
+    if remediation.state == RemediationState.STARTED:
+        return [*found, Stage("Result", "info", "Waiting, until", remediation.result_due_at)]
+    if remediation.in_flight:
+        return [*found, Stage("Result")]
+    return [*found, Stage("Result", *_RESULTS[RemediationState(remediation.state)], remediation.ended_at)]
+
+
+def _sent(remediation: Remediation, now: datetime) -> Stage:
+    delivery: Delivery | None = getattr(remediation, "delivery", None)
+    agent = remediation.escalation.agent
+    if (delivery and delivery.state == DeliveryState.DELIVERED) or (
+        remediation.started_at and not agent.push
+    ):
+        return Stage("Sent", "good", "The agent has it")
+    if delivery and delivery.last_error:
+        again = " Trying again." if delivery.state == DeliveryState.PENDING and remediation.in_flight else ""
+        return Stage("Sent", "warn", delivery.last_error + again)
+    if not remediation.in_flight:
+        return Stage("Sent")
+    if delivery:
+        return Stage("Sent", "info", "Calling the agent")
+    if is_polling(agent, now):
+        return Stage("Sent", "info", "Waiting for the agent to poll")
+    return Stage("Sent", "warn", "The agent has no callback and is not polling")

@@ -1,0 +1,32 @@
+"""One page of an escalation's timeline, newest first."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+from django.urls import reverse
+
+from escalations.models import Event
+
+_PAGE_SIZE = 30
+LONGEST_TEXT = 2000
+
+
+@dataclass(frozen=True)
+class Timeline:
+    events: list[Event]
+    older_url: str | None
+
+
+def events_to_show(escalation_id: UUID) -> QuerySet[Event]:
+    events = Event.objects.filter(escalation=escalation_id).select_related("reviewer", "agent", "remediation")
+    return events.defer("text", "data").annotate(short_text=Left("text", LONGEST_TEXT + 1)).order_by("-pk")
+
+
+def timeline(escalation_id: UUID, before: int = 0) -> Timeline:
+    events = events_to_show(escalation_id)
+    found = list((events.filter(pk__lt=before) if before else events)[: _PAGE_SIZE + 1])
+    if len(found) <= _PAGE_SIZE:
+        return Timeline(found, None)
+    return Timeline(found[:-1], f"{reverse('timeline', args=[escalation_id])}?before={found[-2].pk}")

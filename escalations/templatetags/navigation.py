@@ -1,0 +1,21 @@
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.utils import timezone
+
+from escalations.pages.listing import links
+
+register = template.Library()
+
+
+@register.inclusion_tag("parts/navigation.html", takes_context=True)
+def navigation(context: template.RequestContext) -> dict[str, Any]:
+    views, queues = links(context["request"], context.get("listing"))
+    return {
+        "request": context["request"],
+        "views": views,
+        "queues": queues,
+        "demo": settings.DEMO,
+        "zone": timezone.get_current_timezone_name().replace("_", " "),
+    }

@@ -1,0 +1,71 @@
+// Pages work without this file. It adds the reader's time zone, dialogs, copying and word of failed requests.
+(() => {
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
+
+  const toast = document.getElementById("toast");
+  let toastTimer;
+  function say(text) {
+    // A modal dialog covers everything outside it.
+    (document.querySelector("dialog[open]") || document.body).append(toast);
+    toast.textContent = text;
+    toast.hidden = !text;
+    clearTimeout(toastTimer);
+    toastTimer = setTimeout(() => (toast.hidden = true), 8000);
+  }
+  for (const name of ["htmx:sendError", "htmx:timeout"]) {
+    document.addEventListener(name, () => say("Loose Ends is not answering, so this page may be out of date."));
+  }
+  document.addEventListener("htmx:responseError", (event) => {
+    const page = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html");
+    say(page.getElementById("failure")?.textContent || "That did not work. Try again.");
+  });
+
+  // A live update replaces parts of the page. What the reader unfolded or folded stays as they left it.
+  const folds = new Map();
+  document.addEventListener("click", (event) => {
+    const fold = event.target.closest("summary")?.parentElement;
+    if (fold?.id) folds.set(fold.id, !fold.open);
+  });
+  document.addEventListener("htmx:afterSettle", () => {
+    for (const [id, open] of folds) document.getElementById(id)?.toggleAttribute("open", open);
+  });
+
+  const dialog = document.getElementById("dialog");
+  document.addEventListener("htmx:afterSwap", (event) => {
+    if (event.target === dialog) {
+      if (!dialog.querySelector("form, section")) return dialog.close();
+      if (!dialog.open) dialog.showModal();
+      // Never the submit button: a second press of Enter must not move money.
+      (dialog.querySelector("[role=alert]:not(#toast)") || dialog.querySelector("h2"))?.focus();
+    }
+    if (event.target.id === "detail") {
+      folds.clear();
+      event.target.scrollTop = 0;
+      for (const row of document.querySelectorAll(".row")) {
+        row.setAttribute("aria-current", row.pathname === location.pathname);
+      }
+      event.target.querySelector("h1")?.focus();
+    }
+  });
+
+  document.addEventListener("click", async (event) => {
+    const target = event.target.closest("[data-copy], [data-dismiss], [data-toggles]");
+    if (!target) return;
+    if ("toggles" in target.dataset) {
+      target.setAttribute("aria-expanded", target.getAttribute("aria-expanded") !== "true");
+    } else if ("dismiss" in target.dataset) {
+      if (!target.closest("dialog")) return;
+      event.preventDefault();
+      dialog.close();
+    } else {
+      try {
+        await navigator.clipboard.writeText(target.dataset.copy);
+        target.classList.add("copied");
+        setTimeout(() => target.classList.remove("copied"), 1200);
+      } catch {
+        say("The browser does not allow copying here. Select the text instead.");
+      }
+    }
+  });
+})();
