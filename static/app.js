@@ -49,6 +49,14 @@
     }
   });
 
+  dialog?.addEventListener("keydown", (event) => {
+    // Enter after typing an amount must not send it.
+    if (event.key === "Enter" && event.target.matches(".edits input")) event.preventDefault();
+  });
+  document.addEventListener("acted", (event) => {
+    if (event.target.closest?.("dialog, #actions")) document.getElementById("detail")?.scrollTo({ top: 0 });
+  });
+
   document.addEventListener("click", async (event) => {
     const target = event.target.closest("[data-copy], [data-dismiss], [data-toggles]");
     if (!target) return;

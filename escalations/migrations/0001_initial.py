@@ -6,7 +6,7 @@ import django.db.models.deletion
 from django.conf import settings
 from django.db import migrations, models
 
-import escalations.models
+import escalations.models.ids
 import transactions.fields
 
 
@@ -25,7 +25,9 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.UUIDField(default=escalations.models.new_id, primary_key=True, serialize=False),
+                    models.UUIDField(
+                        default=escalations.models.ids.new_id, primary_key=True, serialize=False
+                    ),
                 ),
                 ("key", models.TextField()),
                 ("digest", models.TextField()),
@@ -150,7 +152,9 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.UUIDField(default=escalations.models.new_id, primary_key=True, serialize=False),
+                    models.UUIDField(
+                        default=escalations.models.ids.new_id, primary_key=True, serialize=False
+                    ),
                 ),
                 ("kind", models.TextField()),
                 ("state", models.TextField()),
@@ -276,7 +280,9 @@ class Migration(migrations.Migration):
             fields=[
                 (
                     "id",
-                    models.UUIDField(default=escalations.models.new_id, primary_key=True, serialize=False),
+                    models.UUIDField(
+                        default=escalations.models.ids.new_id, primary_key=True, serialize=False
+                    ),
                 ),
                 ("type", models.TextField()),
                 ("state", models.TextField(default="pending")),

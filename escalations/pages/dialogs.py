@@ -24,7 +24,7 @@ _MOST_CHANGES = 8
 def show_dialog(
     request: Visit, template: str, situation: Situation, refusal: Refusal | None = None, **context: Any
 ) -> HttpResponse:
-    """If the visitor last saw an older revision, it says what has changed, and moves the form to the new one."""
+    """If the visitor last saw an older revision, it says what changed and moves the form to the new one."""
     escalation = situation.escalation
     seen = request.POST.get("revision", "") if request.method == "POST" else str(number(request, "revision"))
     is_behind = seen.isascii() and seen.isdigit() and len(seen) < 10 and 0 < int(seen) < escalation.revision

@@ -72,8 +72,9 @@ class Listing:
 
     @property
     def next_url(self) -> str | None:
-        last = self.rows[-1] if len(self._fetched) > PAGE_SIZE else None
-        return last and replace(self, after=f"{last.urgency}.{last.pk}").url
+        if len(self._fetched) <= PAGE_SIZE:
+            return None
+        return replace(self, after=f"{self.rows[-1].urgency}.{self.rows[-1].pk}").url
 
     @cached_property
     def _fetched(self) -> list[Escalation]:

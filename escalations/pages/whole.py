@@ -78,7 +78,9 @@ def _step(escalation: Escalation, step_id: int) -> dict[str, Any] | None:
     if step is None:
         return None
     paused = PausedAction.objects.filter(escalation=escalation, step=step_id)
-    described = paused.values("destination", "consequence", "disputed_input").first()
+    described: Mapping[str, Any] | None = paused.values(
+        "destination", "consequence", "disputed_input"
+    ).first()
     return {
         "name": str(step.row),
         "input": step.input,

@@ -1,0 +1,8 @@
+"""The work: escalations, what was decided about them, and their permanent timeline."""
+
+from escalations.models.escalation import OPEN, Escalation, PausedAction
+from escalations.models.event import Event
+from escalations.models.ids import new_id
+from escalations.models.remediation import Delivery, Remediation
+
+__all__ = ["OPEN", "Delivery", "Escalation", "Event", "PausedAction", "Remediation", "new_id"]

@@ -1,0 +1,123 @@
+"""One handoff of a transaction to people."""
+
+from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from escalations.models.ids import new_id
+from escalations.vocabulary import (
+    Reason,
+    Severity,
+    State,
+)
+from loose_ends_client.rules import Outcome
+from reviewers.models import Queue, Reviewer
+from transactions.constraints import one_of
+from transactions.fields import ExactJSONField
+from transactions.models import Agent, Step, Transaction
+
+OPEN = ~Q(state=State.CLOSED.value)
+
+
+class Escalation(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id)
+    agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
+    transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
+    queue = models.ForeignKey(Queue, models.PROTECT, db_index=False, related_name="escalations")
+    key = models.TextField()
+    digest = models.TextField()
+
+    title = models.TextField()
+    summary = models.TextField(default="")
+    reason = models.TextField()
+    severity = models.TextField()
+    urgency = models.GeneratedField(
+        expression=models.Case(
+            *(models.When(severity=s.value, then=rank) for rank, s in enumerate(Severity))
+        ),
+        output_field=models.IntegerField(),
+        db_persist=True,
+    )
+    failed_step = models.TextField()
+    offered = ArrayField(models.TextField())
+    state_snapshot = ExactJSONField(null=True)
+    resume = ExactJSONField(null=True)
+    callback_url = models.TextField(default="")
+    warnings = ArrayField(models.TextField(), default=list)
+
+    state = models.TextField(default=State.OPEN.value)
+    outcome = models.TextField(default="")
+    assignee = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    revision = models.IntegerField(default=1)
+    # The kind of remediation whose closing test is repeated whenever evidence arrives.
+    retest = models.TextField(default="")
+    created_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True)
+
+    # Copies for lists and search. Decisions never read them: they work the verdict out again.
+    verdict_retry = models.TextField()
+    verdict_reason = models.TextField()
+    verdict_changes_at = models.DateTimeField(null=True)
+    terms = ArrayField(models.TextField(), default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "key"], name="one_escalation_per_agent_and_key"),
+            models.CheckConstraint(
+                condition=(OPEN & Q(outcome="", closed_at=None))
+                | (~OPEN & ~Q(outcome="") & ~Q(closed_at=None)),
+                name="closed_with_an_outcome",
+            ),
+            one_of("state", State),
+            one_of("outcome", Outcome, ""),
+            one_of("reason", Reason),
+            one_of("severity", Severity),
+        ]
+        indexes = [
+            models.Index(fields=["urgency", "id"], condition=OPEN, name="inbox"),
+            models.Index(fields=["queue", "urgency", "id"], condition=OPEN, name="inbox_by_queue"),
+            models.Index(fields=["queue", "id"], name="escalations_by_queue"),
+            models.Index(fields=["agent", "id"], name="escalations_by_agent"),
+            models.Index(
+                fields=["verdict_changes_at"],
+                condition=OPEN & Q(verdict_changes_at__isnull=False),
+                name="verdicts_that_lapse",
+            ),
+            GinIndex(fields=["terms"], name="escalations_by_term"),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+    def get_absolute_url(self) -> str:
+        return reverse("escalation", args=[self.pk])
+
+    @property
+    def url(self) -> str:
+        return f"{settings.BASE_URL}{self.get_absolute_url()}"
+
+    @property
+    def is_closed(self) -> bool:
+        return self.state == State.CLOSED
+
+
+class PausedAction(models.Model):
+    """A step as one escalation described it to the reviewer."""
+
+    escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="paused_actions")
+    step = models.ForeignKey(Step, models.PROTECT, db_index=False, related_name="+")
+    destination = models.TextField(default="")
+    consequence = models.TextField(default="")
+    # Set only when this escalation gave other input than the stored step has. Such an action may not run.
+    disputed_input = ExactJSONField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["escalation", "step"], name="one_paused_action_per_step")
+        ]
+
+    def __str__(self) -> str:
+        return str(self.step)

@@ -1,0 +1,108 @@
+"""A person's decision, and the callbacks that carry word of it."""
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+
+from escalations.models.escalation import Escalation
+from escalations.models.ids import new_id
+from escalations.vocabulary import (
+    IN_FLIGHT,
+    NOT_STARTED,
+    Callback,
+    DeliveryState,
+    RemediationState,
+)
+from loose_ends_client.rules import Kind
+from reviewers.models import Reviewer
+from transactions.constraints import one_of
+from transactions.fields import ExactJSONField
+from transactions.models import Agent, Transaction
+
+
+class Remediation(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id)
+    escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="remediations")
+    transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="remediations")
+    agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="remediations")
+    kind = models.TextField()
+    state = models.TextField()
+    reason = models.TextField(default="")
+    edits = ExactJSONField(default=dict)
+    # What the person saw: the escalation's revision, and the ids of the steps that would run.
+    revision = models.IntegerField()
+    run = ArrayField(models.TextField())
+    decided_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    approved_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+
+    # Only a digest: whoever knows the runner's text may repeat its start.
+    runner = models.TextField(default="")
+    start_revision = models.IntegerField(null=True)
+    started_at = models.DateTimeField(null=True)
+    act_before = models.DateTimeField(null=True)
+    result_due_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["transaction"], condition=Q(state__in=IN_FLIGHT), name="one_remediation_in_flight"
+            ),
+            models.CheckConstraint(
+                condition=~Q(approved_by=models.F("decided_by")), name="second_person_differs"
+            ),
+            models.CheckConstraint(
+                condition=~Q(state__in=NOT_STARTED) | Q(started_at=None, runner=""), name="started_only_once"
+            ),
+            one_of("kind", Kind),
+            one_of("state", RemediationState),
+        ]
+        indexes = [
+            models.Index(fields=["agent", "id"], condition=Q(state="pending"), name="remediations_to_poll"),
+            models.Index(
+                fields=["expires_at"], condition=Q(state__in=NOT_STARTED), name="remediations_to_expire"
+            ),
+            models.Index(
+                fields=["result_due_at"], condition=Q(state="started"), name="remediations_to_time_out"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} ({self.state})"
+
+    @property
+    def in_flight(self) -> bool:
+        return self.state in IN_FLIGHT
+
+    @property
+    def holds_things_up(self) -> bool:
+        """A verify only looks, so anything else may displace it."""
+        return self.in_flight and self.kind != Kind.VERIFY
+
+
+class Delivery(models.Model):
+    """A callback that must reach an agent. It exists before any worker hears of it."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="deliveries")
+    remediation = models.OneToOneField(Remediation, models.PROTECT, null=True, related_name="delivery")
+    type = models.TextField()
+    state = models.TextField(default=DeliveryState.PENDING.value)
+    created_at = models.DateTimeField()
+    # The next try. While a worker is sending, the end of its lease.
+    due_at = models.DateTimeField()
+    woken_at = models.DateTimeField(null=True)
+    tries = models.IntegerField(default=0)
+    # Set before each try, and cleared only if the request certainly never left.
+    may_have_left = models.BooleanField(default=False)
+    last_status = models.IntegerField(null=True)
+    last_error = models.TextField(default="")
+
+    class Meta:
+        constraints = [one_of("type", Callback), one_of("state", DeliveryState)]
+        indexes = [models.Index(fields=["due_at"], condition=Q(state="pending"), name="deliveries_due")]
+
+    def __str__(self) -> str:
+        return f"{self.type} ({self.state})"
