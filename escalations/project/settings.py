@@ -19,7 +19,7 @@ RESULT_TIMEOUT = environment.number("LOOSE_ENDS_RESULT_TIMEOUT", 900)
 RATE_LIMIT = environment.number("LOOSE_ENDS_RATE_LIMIT", 60_000)
 REDACT_FIELDS = environment.items("LOOSE_ENDS_REDACT_FIELDS")
 SECRET_KEY = environment.secret_key(DATA_DIR)
-DEMO = False
+DEMO = bool(environment.text("_LOOSE_ENDS_DEMO"))  # Set by `loose-ends demo`, for itself and its parts.
 
 INSTALLED_APPS = [
     # Ours come first, so that their commands and templates win.

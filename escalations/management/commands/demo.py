@@ -1,0 +1,23 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from escalations.demo.running import Demo
+from escalations.project import address
+
+
+class Command(BaseCommand):
+    help = "Run Loose Ends with a sample shop and a live agent, on a data directory of its own."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument(
+            "--port", type=address.port_number, default=8000, help="The port (default: 8000)."
+        )
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        # Reached any other way, it would add its sample people to a real installation.
+        if not settings.DEMO:
+            raise CommandError("Start the demo with `loose-ends demo`.")
+        Demo(port).run()

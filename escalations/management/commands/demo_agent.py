@@ -1,0 +1,13 @@
+from typing import Any
+
+from django.conf import settings
+
+from escalations.demo.agent import process
+from escalations.demo.parts import PartCommand
+
+
+class Command(PartCommand):
+    help = "Run the demo's agent. `demo` starts it."
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        process.run(settings.DATA_DIR / "journals", port)

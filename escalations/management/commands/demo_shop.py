@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.conf import settings
+
+from escalations.demo.parts import PartCommand
+from escalations.demo.shop.ledger import Ledger
+from escalations.demo.shop.service import Service
+
+
+class Command(PartCommand):
+    help = "Run the demo's shop. `demo` starts it."
+
+    def handle(self, *args: Any, port: int, **options: Any) -> None:
+        Service(Ledger(settings.DATA_DIR), port).serve_forever()
