@@ -10,7 +10,10 @@ from escalations.pages.revealing import reveal
 from tests.pages.reading import Page, page_of
 from tests.world import attempt, check, example, handoff, step
 
-MARKUP = "\"'></textarea></title><img src=x onerror=alert(1)><a href=javascript:alert(1)>{{ 7|add:7 }}{% now 'Y' %}"
+MARKUP = (
+    "\"'></textarea></title><img src=x onerror=alert(1)><a href=javascript:alert(1)>"
+    "{{ 7|add:7 }}{% now 'Y' %}"
+)
 
 
 def test_markup_template_syntax_and_links_stay_text_everywhere(world):
@@ -100,8 +103,10 @@ def test_emoji_and_other_scripts_read_normally_in_prose():
 
 
 def test_odd_values_are_shown_exactly(world):
-    body = b"""{"key": "k", "title": "Cut \\ud83d", "transaction": {"amount": {"value": 9007199254740993, "currency": "jpy"},
-        "steps": [{"id": 9007199254740993, "input": {"id": 9007199254740993, "rate": 0.10, "score": NaN, "out": "a\\u0000b"}}]}}"""
+    body = b"""{"key": "k", "title": "Cut \\ud83d",
+        "transaction": {"amount": {"value": 9007199254740993, "currency": "jpy"},
+        "steps": [{"id": 9007199254740993,
+        "input": {"id": 9007199254740993, "rate": 0.10, "score": NaN, "out": "a\\u0000b"}}]}}"""
     page = page_of(world.viewer, world.agent.hand_over(body))
     assert (page.text("#title"), page.text(".heading .money")) == ("Cut \\ud83d", "JPY 9,007,199,254,740,993")
     assert page.texts(".data dd") == ["9007199254740993", "0.10", "NaN", "a\\u0000b"]
