@@ -101,9 +101,8 @@ def _gain_attempts(work: Work, arrival: Arrival, remediation: Remediation, outco
     run = {step_id: work.evidence.steps[step_id] for step_id in remediation.run}
     if run:
         start = start_record(run[remediation.run[0]].starts[-1])
-        for step_id, gained in rules.gained_attempts(
-            outcome, [s.record() for s in run.values()], start
-        ).items():
+        records = [step.record() for step in run.values()]
+        for step_id, gained in rules.gained_attempts(outcome, records, start, arrival.number).items():
             gain_attempt(arrival, run[step_id], gained, run[step_id].starts[-1])
 
 

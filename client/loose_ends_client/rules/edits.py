@@ -1,5 +1,6 @@
 """What a reviewer may change in a step's input."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -9,6 +10,9 @@ from loose_ends_client.rules.records import Case, Step
 
 # A step's id to new values for its fields, or a paused action's id to False to drop it.
 Edits = Mapping[str, Mapping[str, Any] | bool]
+
+# Such as "40,00", "€1,240.00" or "40 EUR".
+_FORMATTED_NUMBER = re.compile(r"\D{0,4}\d[\d.,'\s]{0,40}\D{0,4}")
 
 
 class EditError(ValueError):
@@ -51,7 +55,7 @@ def validate(edits: Edits, case: Case) -> None:
 
 
 def _validate_fields(step: Step, values: Mapping[str, Any]) -> None:
-    allowed = editable_fields(step)
+    allowed = dict.fromkeys(editable_fields(step))
     for name, value in values.items():
         path = f"{step.id}.{name}"
         if name not in allowed:
@@ -71,7 +75,9 @@ def raises_a_number(old: Any, new: Any) -> bool:
         return any(raises_a_number(items[i] if i < len(items) else None, item) for i, item in enumerate(new))
     before, after = _number(old), _number(new)
     if before is None:
-        return after is not None
+        # Which of two formatted amounts is larger depends on the locale, so any change counts.
+        formatted = isinstance(old, str) and _FORMATTED_NUMBER.fullmatch(old) is not None
+        return after is not None or (formatted and new != old)
     # "9,000" in place of "40" is no number to us, but may well be one to the agent. A refund can be
     # written as a negative amount, so growing away from zero counts too.
     return after is None or after > before or after.copy_abs() > before.copy_abs()

@@ -27,6 +27,7 @@ _FLAWS = {
     KeyFlaw.LIFETIME_UNKNOWN: "Nobody said how long its idempotency key lasts.",
     KeyFlaw.LAPSED: "Its idempotency key has lapsed.",
     KeyFlaw.LAPSES_TOO_SOON: "Its idempotency key could lapse before a retry lands.",
+    KeyFlaw.OUTLIVED_BY_RUNNER: "An earlier run could still write after its idempotency key has lapsed.",
     KeyFlaw.OTHER_KEY: "An attempt was sent without its present idempotency key.",
     KeyFlaw.OTHER_INPUT: "An attempt was sent with other input, which the key does not cover.",
     KeyFlaw.REPLAYS_ERROR: "Its idempotency key would only replay the error.",

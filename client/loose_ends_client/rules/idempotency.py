@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any
 
 from loose_ends_client.exact_json import canonical
+from loose_ends_client.rules.ordering import ended_by
 from loose_ends_client.rules.records import Attempt, Step
 from loose_ends_client.rules.vocabulary import AttemptOutcome
 
@@ -16,6 +17,7 @@ class KeyFlaw(Enum):
     LIFETIME_UNKNOWN = auto()
     LAPSED = auto()
     LAPSES_TOO_SOON = auto()
+    OUTLIVED_BY_RUNNER = auto()
     OTHER_KEY = auto()
     OTHER_INPUT = auto()
     REPLAYS_ERROR = auto()
@@ -34,12 +36,14 @@ def key_flaws(step: Step, now: datetime) -> list[KeyFlaw]:
     if key is None:
         return [KeyFlaw.NO_KEY]
     flaws = []
-    until = protects_until(step)
+    until, writes = protects_until(step), step.writes
     if until is None or key.expires_at is None:
         flaws.append(KeyFlaw.LIFETIME_UNKNOWN)
     elif until <= now:
         flaws.append(KeyFlaw.LAPSED if key.expires_at <= now else KeyFlaw.LAPSES_TOO_SOON)
-    writes = step.writes
+    elif any(ended_by(attempt) > until for attempt in writes):
+        # The retry would land in time, but the earlier runner's write could follow it once the key is gone.
+        flaws.append(KeyFlaw.OUTLIVED_BY_RUNNER)
     if any(attempt.idempotency_key != key.key for attempt in writes):
         flaws.append(KeyFlaw.OTHER_KEY)
     if _any_other_input(writes, step.input):

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from loose_ends_client.rules.records import CLOCK_TOLERANCE, Start, Step
+from loose_ends_client.rules.ordering import ended_by
+from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Start, Step
+from loose_ends_client.rules.states import find_states
 from loose_ends_client.rules.vocabulary import AttemptOutcome, ResultOutcome
 
 
@@ -12,20 +14,40 @@ def is_new_to(start: Start, at: datetime, arrival: int) -> bool:
     return arrival > start.arrival and at >= start.at - CLOCK_TOLERANCE
 
 
-def gained_attempts(outcome: ResultOutcome, run: Sequence[Step], start: Start) -> dict[str, AttemptOutcome]:
-    """The attempt that each step of the run gains, by id. No result in time is `unknown`."""
-    new = {
-        step.id: {
-            attempt.outcome for attempt in step.attempts if is_new_to(start, attempt.at, attempt.arrival)
-        }
-        for step in run
-    }
-    if outcome == ResultOutcome.SUCCEEDED:
-        return {step_id: AttemptOutcome.SUCCEEDED for step_id, reported in new.items() if not reported}
+def gained_attempts(
+    outcome: ResultOutcome, run: Sequence[Step], start: Start, arrival: int = 0
+) -> dict[str, AttemptOutcome]:
+    """The attempt that each step of the run gains, by id. No result in time is `unknown`.
+
+    `arrival` is the result's, which tells the attempts that came with it from those that came before.
+    """
+    new = {step.id: _attempts_of_run(step, start, arrival) for step in run}
     if outcome == ResultOutcome.FAILED and any(new.values()):
         return {}
-    return {
-        step_id: AttemptOutcome.UNKNOWN
-        for step_id, reported in new.items()
-        if AttemptOutcome.SUCCEEDED not in reported
-    }
+    unproven = [
+        step for step in run if all(attempt.outcome != AttemptOutcome.SUCCEEDED for attempt in new[step.id])
+    ]
+    if outcome != ResultOutcome.SUCCEEDED:
+        return {step.id: AttemptOutcome.UNKNOWN for step in unproven}
+
+    gained = {}
+    findings = find_states(unproven)
+    for step in unproven:
+        if not new[step.id]:
+            gained[step.id] = AttemptOutcome.SUCCEEDED
+        elif all(a.arrival < arrival for a in new[step.id]) and not findings[step.id].state.applied:
+            # The runner reported a failure, and later success. It may well have tried again in between.
+            gained[step.id] = AttemptOutcome.UNKNOWN
+    return gained
+
+
+def _attempts_of_run(step: Step, start: Start, arrival: int) -> list[Attempt]:
+    """The new attempts, less any that an earlier runner, never heard from, could have made instead."""
+    silent = (a for a in step.attempts if a.gained and a.start and a.outcome == AttemptOutcome.UNKNOWN)
+    silent_until = max((ended_by(attempt) + CLOCK_TOLERANCE for attempt in silent), default=None)
+    return [
+        attempt
+        for attempt in step.attempts
+        if is_new_to(start, attempt.at, attempt.arrival)
+        and (attempt.arrival >= arrival or silent_until is None or attempt.at > silent_until)
+    ]
