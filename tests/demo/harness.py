@@ -60,6 +60,12 @@ class Demo(Installation):
     def escalations(self):
         return self.api("GET", "/escalations").json()["items"]
 
+    def wait_for_agent(self):
+        """Until it has completed or handed over every order placed so far."""
+        wait_until(lambda: not self._ledger.open_jobs(), "the agent to finish its jobs")
+
     def escalation(self, key):
         """Wait for the one with this key: order-NUMBER, or refund-NUMBER for damaged goods."""
+        # The agent follows a handoff with more evidence, which would make a quick decision stale.
+        self.wait_for_agent()
         return wait_until(lambda: [each for each in self.escalations() if each["key"] == key], key)[0]

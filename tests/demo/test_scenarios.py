@@ -161,14 +161,8 @@ def test_an_agent_killed_after_its_charge_comes_back_and_charges_no_more(demo):
     number = demo.place(Fault.LOST_ANSWER)
     wait_until(lambda: demo.ledger(number).of("charge"), "the charge")
     demo.part("demo-agent").kill()
-
-    def ended():
-        # Whether it settles the charge by itself depends on how far it had got.
-        return "email" in demo.effects(number) or any(
-            e["key"] == f"order-{number}" for e in demo.escalations()
-        )
-
-    wait_until(ended, "the agent to resume")
+    demo.wait_for_agent()
+    # Whether it settles the charge by itself depends on how far it had got.
     if "email" not in demo.effects(number):
         wait_until(lambda: decide(demo, number, "verify")["verdict"]["reason"] == "already_applied")
         assert decide(demo, number, "confirm")["outcome"] == "verified"
