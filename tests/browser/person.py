@@ -1,0 +1,45 @@
+"""A person at a browser, who finds things by what they are called."""
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=60_000)
+
+
+class Operator:
+    def __init__(self, browser, url, email, password, **context):
+        self.page = browser.new_context(base_url=url, **context).new_page()
+        self.page.set_default_timeout(60_000)
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+        self.page.on("console", self._note_blocked)
+        self.page.goto("/")
+        self.page.get_by_label("Email").fill(email)
+        self.page.get_by_label("Password").fill(password)
+        self.page.get_by_role("button", name="Sign in", exact=True).click()
+        expect(self.page.get_by_role("searchbox")).to_be_visible()
+        self.dialog = self.page.get_by_role("dialog")
+        self.verdict = self.page.locator("#verdict")
+
+    def _note_blocked(self, message):
+        if "Content Security Policy" in message.text:
+            self.errors.append(message.text)
+
+    def open(self, text):
+        """Click the row, and mark the window so that `never_reloaded` can tell."""
+        self.page.locator(".row").filter(has_text=text).click()
+        expect(self.page.locator("#escalation")).to_contain_text(text)
+        self.page.evaluate("window.sameWindow = true")
+
+    def never_reloaded(self):
+        return self.page.evaluate("window.sameWindow === true")
+
+    def action(self, name):
+        return self.page.get_by_role("group", name="Actions").get_by_role("button", name=name, exact=True)
+
+    def send(self, button):
+        self.dialog.get_by_role("button", name=button).click()
+        expect(self.dialog).to_be_hidden()
+
+    def act(self, name, button):
+        self.action(name).click()
+        self.send(button)
