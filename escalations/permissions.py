@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from escalations.access import Actor, get_escalation, get_remediation
-from reviewers.grants import Role
+from reviewers.grants import Role, require_administrator
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
 from reviewers.refusals import Forbidden, NotFound
@@ -22,8 +22,15 @@ class Permission:
     role: Role | None = None
     agents: bool = False
     public: bool = False
+    administrator: bool = False
 
     def enforce(self, actor: Actor, url_arguments: Mapping[str, Any]) -> None:
+        if self.administrator:
+            # The same answer whatever the URL names, so that it tells nobody what exists.
+            if not isinstance(actor, Reviewer):
+                raise Forbidden("Only an administrator can do this, with their own token.")
+            require_administrator(actor)
+            return
         role = self.role or Role.VIEWER
         if "remediation_id" in url_arguments:
             get_remediation(url_arguments["remediation_id"], actor=actor, role=role)
@@ -47,3 +54,4 @@ AGENT_OR_REVIEWER = Permission(Role.REVIEWER, agents=True)
 VIEWER = Permission(Role.VIEWER)
 REVIEWER = Permission(Role.REVIEWER)
 MANAGER = Permission(Role.MANAGER)
+ADMINISTRATOR = Permission(administrator=True)

@@ -67,6 +67,11 @@ def require_role(reviewer: Reviewer, queue: Queue, role: Role) -> Role:
     return held
 
 
+def require_administrator(reviewer: Reviewer) -> None:
+    if not (reviewer.is_active and reviewer.is_superuser):
+        raise Forbidden("Only an administrator can do this.")
+
+
 def people_with(queue: Queue, role: Role) -> QuerySet[Reviewer]:
     granted = {"content_object": queue, "permission__codename": _PERMISSIONS[role]}
     return Reviewer.objects.filter(

@@ -99,3 +99,19 @@ class RequestCount(models.Model):
 
     def __str__(self) -> str:
         return f"{self.count} requests"
+
+
+class Change(models.Model):
+    """One entry in the audit of settings. A trigger refuses to update or delete it."""
+
+    at = models.DateTimeField(default=timezone.now)
+    # Null for the command line.
+    actor = models.ForeignKey(Reviewer, models.PROTECT, null=True, related_name="+")
+    subject = models.TextField()
+    # The queue whose managers may read it. Null keeps it to administrators.
+    queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="+")
+    before = models.JSONField()
+    after = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"change to {self.subject}"

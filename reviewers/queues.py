@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
+from reviewers.audit import record_change
 from reviewers.grants import Role, grant, require_role
 from reviewers.models import Queue, Reviewer
 from reviewers.people import find_reviewer
@@ -28,15 +29,17 @@ def get_queue(slug: str, *, actor: Reviewer, role: Role) -> Queue:
 
 
 @transaction.atomic
-def add_queue(slug: str, *, owner: Reviewer) -> Queue:
+def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Queue:
     """Adding the same queue with the same owner again changes nothing."""
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
         raise Invalid("slug", "Use up to 50 letters, digits, hyphens and underscores, such as card-payments.")
-    queue, _ = Queue.objects.get_or_create(slug=slug, defaults={"owner": owner})
+    queue, created = Queue.objects.get_or_create(slug=slug, defaults={"owner": owner})
     if queue.owner != owner:
         raise Conflict("queue_exists", f"The queue {slug} already exists, and {queue.owner} owns it.")
     grant(owner, queue, Role.MANAGER)
+    if created:
+        record_change(actor=actor, subject=f"queue {slug}", before={}, after={"owner": owner}, queue=queue)
     return queue
 
 
@@ -45,8 +48,11 @@ def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Q
     """`changes` maps Queue's fields to valid values, except that `owner` is an email address."""
     found = get_queue(slug, actor=actor, role=Role.MANAGER)
     queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
+    before = {name: getattr(queue, name) for name in changes}
     for name, value in changes.items():
         setattr(queue, name, find_reviewer(value, "owner") if name == "owner" else value)
     queue.save()
     grant(queue.owner, queue, Role.MANAGER)
+    after = {name: getattr(queue, name) for name in changes}
+    record_change(actor=actor, subject=f"queue {queue.slug}", before=before, after=after, queue=queue)
     return queue

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from django.db import transaction
 
 from reviewers import tokens
-from reviewers.models import Queue
+from reviewers.audit import origin_of, record_change
+from reviewers.models import Queue, Reviewer
 from reviewers.refusals import Conflict, Invalid
 from transactions.models import Agent, AgentToken
 
@@ -19,7 +20,12 @@ _POLLING_WITHIN = timedelta(minutes=5)
 
 @transaction.atomic
 def add_agent(
-    name: str, *, queue: Queue | None = None, callback_url: str = "", push: bool = False
+    name: str,
+    *,
+    queue: Queue | None = None,
+    callback_url: str = "",
+    push: bool = False,
+    actor: Reviewer | None = None,
 ) -> tuple[Agent, str]:
     """Returns the agent and its token. The caller has already put the URL to the address guard."""
     name = name.strip()
@@ -36,6 +42,8 @@ def add_agent(
     )
     if not created:
         raise Conflict("agent_exists", f"There is already an agent called {name}. Choose another name.")
+    after = {"queue": queue, "callback_url": origin_of(callback_url), "push": push}
+    record_change(actor=actor, subject=f"agent {name}", before={}, after=after)
     return agent, tokens.issue(AgentToken(agent=agent))
 
 

@@ -8,6 +8,7 @@ urlpatterns = [
     path("healthz", healthz),
     path("api/v1/", api.urls),
     path("accounts/", include("escalations.pages.accounts")),
+    path("settings/", include("escalations.pages.settings.urls")),
     path("demo/", include("escalations.demo.urls")),
     path("", include("escalations.pages.urls")),
 ]

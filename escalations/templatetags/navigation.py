@@ -5,6 +5,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from escalations.pages.listing import links
+from escalations.pages.settings.tabs import tabs_for
 
 register = template.Library()
 
@@ -17,5 +18,11 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
         "views": views,
         "queues": queues,
         "demo": settings.DEMO,
+        "in_settings": context["request"].path.startswith(("/settings/", "/accounts/")),
         "zone": timezone.get_current_timezone_name().replace("_", " "),
     }
+
+
+@register.inclusion_tag("settings/tabs.html", takes_context=True)
+def settings_tabs(context: template.RequestContext) -> dict[str, Any]:
+    return {"tabs": tabs_for(context["request"])}

@@ -30,6 +30,7 @@ ALLOWED = {
     "accounts/logout/": ANYONE,
     "accounts/inactive/": ANYONE,
     "accounts/password/": SIGNED_IN,
+    "settings/": SIGNED_IN,
     "": SIGNED_IN,
     "changes": SIGNED_IN,
     "escalations/<escalation_id>": READERS,

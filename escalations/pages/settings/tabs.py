@@ -1,0 +1,57 @@
+"""The tabs of the settings pages, and who sees each. A page's own Permission is what keeps people out."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from escalations.pages.declaring import Visit, page, roles
+from escalations.permissions import VIEWER
+from reviewers.grants import Role
+
+
+class Audience(IntEnum):
+    EVERYONE = 1
+    MANAGERS = 2  # Of any queue.
+    ADMINISTRATORS = 3
+
+
+@dataclass(frozen=True)
+class Tab:
+    """It is the current tab on its own page, on those below it, and on those below `also`."""
+
+    label: str
+    url_name: str
+    audience: Audience
+    also: tuple[str, ...] = ()
+
+
+TABS = [
+    Tab("Your account", "account_change_password", Audience.EVERYONE, also=("/accounts/",)),
+]
+
+
+@dataclass(frozen=True)
+class ShownTab:
+    label: str
+    url: str
+    current: bool
+
+
+def audience_of(request: Visit) -> Audience:
+    if request.user.is_superuser:
+        return Audience.ADMINISTRATORS
+    return Audience.MANAGERS if Role.MANAGER in roles(request).values() else Audience.EVERYONE
+
+
+def tabs_for(request: Visit) -> list[ShownTab]:
+    audience = audience_of(request)
+    urls = {tab: reverse(tab.url_name) for tab in TABS if tab.audience <= audience}
+    return [ShownTab(tab.label, url, request.path.startswith((url, *tab.also))) for tab, url in urls.items()]
+
+
+@page("GET", VIEWER)
+def first_tab(request: Visit) -> HttpResponse:
+    return redirect(tabs_for(request)[0].url)
