@@ -22,11 +22,11 @@ OUTCOMES = {
     Outcome.UNKNOWN: "It was closed without knowing what happened.",
 }
 _KNOWN = {
-    StepState.CONFIRMED: "happened, confirmed by a check",
-    StepState.ACCEPTED: "accepted by the system, not checked",
+    StepState.CONFIRMED: "happened, checked",
+    StepState.ACCEPTED: "accepted, not checked",
     StepState.DIFFERS: "written, but not as intended",
     StepState.COMPENSATED: "undone",
-    StepState.ABSENT: "did not happen, confirmed by a check",
+    StepState.ABSENT: "did not happen, checked",
     StepState.REJECTED: "refused, nothing written",
 }
 

@@ -35,7 +35,7 @@ class Editable:
 class StepToRun:
     planned: rules.PlannedStep
     paused_action: PausedAction | None
-    undoes: rules.Step | None
+    undoes: ShownStep | None
     whole_url: str
 
     @property
@@ -95,7 +95,7 @@ def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
         StepToRun(
             planned,
             None if planned.added else shown[planned.step.id].paused_action,
-            shown[planned.step.undoes].step if planned.step.undoes else None,
+            shown[planned.step.undoes] if planned.step.undoes else None,
             shown[planned.step.undoes or planned.step.id].whole_url,
         )
         for planned in plan.run

@@ -65,6 +65,11 @@ class ShownStep:
         return next((action for step, action in self.situation.paused if step is self.evidence), None)
 
     @property
+    def deciding_check(self) -> Check | None:
+        deciding = self.assessment.finding.deciding_check
+        return next((row for row in self.evidence.checks if check_record(row) == deciding), None)
+
+    @property
     def url(self) -> str:
         return reverse("step", args=[self.situation.escalation.pk, self.evidence.row.pk])
 

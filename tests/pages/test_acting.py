@@ -57,6 +57,7 @@ def test_the_preview_warns_of_an_unmet_precondition_and_a_deaf_agent(world):
 def test_the_preview_says_what_stays_done_and_what_closes_as_unknown(world):
     undoing = page_of(world.reviewer, world.agent.hand_over(example("split-truth")), "/decide/compensate")
     assert undoing.texts(".plan h3") == ["Cancel the subscription", "Set the customer back to trial"]
+    assert "The subscription is pending" in undoing.text(".plan .notice")
     assert "Stays done Send the welcome email: it cannot be undone" in undoing.text("#plan")
     aborting = page_of(world.reviewer, world.agent.hand_over(example("charge-timed-out")), "/decide/abort")
     assert "“Charge the card” happened, so this will close as unknown" in aborting.text("#plan")

@@ -39,7 +39,7 @@ def test_the_page_gives_the_four_answers_and_the_evidence(world):
     page = page_of(world.viewer, world.agent.hand_over(example("charge-timed-out")))
     assert page.texts(".answers section") == [
         "Intended Order 1042 is paid once, its stock is reserved and the customer is told.",
-        "Known Reserve stock: happened, confirmed by a check",
+        "Known Reserve stock: happened, checked",
         "Unknown Whether Charge the card happened",
         "Paused Send the order confirmation: cannot be undone",
     ]
