@@ -29,6 +29,16 @@ class State(StrEnum):
     CLOSED = auto()
 
 
+class RoutedBy(StrEnum):
+    """Why an escalation is in its queue."""
+
+    RULE = auto()
+    AGENT = auto()
+    FALLBACK = auto()
+    TRANSACTION = auto()
+    TRANSFER = auto()
+
+
 class RemediationState(StrEnum):
     PROPOSED = auto()
     PENDING = auto()
@@ -62,6 +72,13 @@ class EventKind(StrEnum):
     EVIDENCE_REFUSED = auto()
     CLAIMED = auto()
     RELEASED = auto()
+    TRANSFERRED = auto()
+    ASSIGNED = auto()
+    HELD = auto()
+    WOKEN = auto()
+    CLAIM_LAPSED = auto()
+    LAPSE_WARNING = auto()
+    DEADLINE_MISSED = auto()
     NOTE = auto()
     AUTHORITY_RENEWED = auto()
     PROPOSED = auto()

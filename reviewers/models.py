@@ -51,6 +51,18 @@ class Queue(models.Model):
     second_approval_kinds = ArrayField(models.TextField(), default=list)
     # Currency to amount, the amount as text so that it stays exact.
     second_approval_amounts = models.JSONField(default=dict)
+    # Severity to `claim_seconds` and `close_seconds`, where they are not the defaults.
+    deadlines = models.JSONField(default=dict)
+    working_hours = models.JSONField(default=dict)
+    chain = ArrayField(models.TextField(), default=list)
+    claim_lapses_seconds = models.PositiveIntegerField(default=4 * 3600)
+    looks_per_escalation = models.PositiveIntegerField(default=0)
+    looks_every_seconds = models.PositiveIntegerField(default=600)
+    looks_per_minute = models.PositiveIntegerField(default=30)
+    # Whether people with no grant on it may learn its name and transfer to it.
+    open_to_transfers = models.BooleanField(default=False)
+    # Rises with each change of its settings, so that the sweep can find escalations timed by older ones.
+    version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

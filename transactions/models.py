@@ -67,6 +67,8 @@ class Transaction(models.Model):
     references = ExactJSONField(default=dict)
     preconditions = ExactJSONField(default=list)
     aborted = models.BooleanField(default=False)
+    # The `kinds` and `amounts` that needed a second person in queues that it was transferred out of.
+    carried_approvals = models.JSONField(default=list)
     # Counts the requests that stored evidence, and the starts. The rules order records by it.
     arrivals = models.IntegerField(default=0)
     # Roughly the bytes posted about it, which lets a list stop before an answer grows huge.

@@ -4,5 +4,6 @@ from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.ids import new_id
 from escalations.models.remediation import Delivery, Remediation
+from escalations.models.rule import RoutingRule
 
-__all__ = ["OPEN", "Delivery", "Escalation", "Event", "PausedAction", "Remediation", "new_id"]
+__all__ = ["OPEN", "Delivery", "Escalation", "Event", "PausedAction", "Remediation", "RoutingRule", "new_id"]

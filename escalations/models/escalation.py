@@ -7,9 +7,11 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from escalations.models.clocks import Clocks
 from escalations.models.ids import new_id
 from escalations.vocabulary import (
     Reason,
+    RoutedBy,
     Severity,
     State,
 )
@@ -22,11 +24,14 @@ from transactions.models import Agent, Step, Transaction
 OPEN = ~Q(state=State.CLOSED.value)
 
 
-class Escalation(models.Model):
+class Escalation(Clocks):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
     queue = models.ForeignKey(Queue, models.PROTECT, db_index=False, related_name="escalations")
+    routed_by = models.TextField(default=RoutedBy.AGENT.value)
+    # The name that the routing rule had when it matched.
+    rule = models.TextField(default="")
     key = models.TextField()
     digest = models.TextField()
 
@@ -86,6 +91,8 @@ class Escalation(models.Model):
                 condition=OPEN & Q(verdict_changes_at__isnull=False),
                 name="verdicts_that_lapse",
             ),
+            models.Index(fields=["attend_at"], condition=OPEN, name="escalations_to_attend"),
+            models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
             GinIndex(fields=["terms"], name="escalations_by_term"),
         ]
 

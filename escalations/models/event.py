@@ -14,6 +14,7 @@ class Event(models.Model):
     """One entry in the timeline. A trigger refuses to update or delete it.
 
     `summary` is our own sentence. What people and agents wrote is in `text` and `data` alone.
+    It says nothing of a queue, because after a transfer other people read it: that goes in `asides`.
     """
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="events")
@@ -26,6 +27,8 @@ class Event(models.Model):
     summary = models.TextField()
     text = models.TextField(default="")
     data = ExactJSONField(null=True)
+    # Pairs of a queue's id and a sentence for those with a grant on it. Without one, `data` is hidden too.
+    asides = models.JSONField(default=list)
     # For what is recorded once, however often it is sent.
     digest = models.TextField(default="")
 

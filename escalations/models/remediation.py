@@ -67,6 +67,7 @@ class Remediation(models.Model):
             models.Index(
                 fields=["result_due_at"], condition=Q(state="started"), name="remediations_to_time_out"
             ),
+            models.Index(fields=["created_at"], condition=Q(decided_by=None), name="automatic_looks"),
         ]
 
     def __str__(self) -> str:
