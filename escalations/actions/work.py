@@ -10,6 +10,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.access import Actor, authorise
+from escalations.causes import cause_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
 from escalations.search import terms_of
 from escalations.situation import Situation, load_paused
@@ -76,6 +77,8 @@ class Work:
     def create(self, escalation: Escalation, paused: list[PausedAction]) -> None:
         self._escalations[escalation.pk] = escalation
         self._paused[escalation.pk] = paused
+        cause = cause_of(self.evidence, escalation.failed_step, escalation.reason)
+        escalation.cause, escalation.cause_text = cause.digest, cause.text
         self.copy_for_lists(escalation)
         escalation.save(force_insert=True)
         PausedAction.objects.bulk_create(paused)

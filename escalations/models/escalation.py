@@ -47,6 +47,9 @@ class Escalation(Clocks):
         db_persist=True,
     )
     failed_step = models.TextField()
+    # Fixed at the handoff, so that an escalation stays in its group whatever later attempts report.
+    cause = models.TextField(default="")
+    cause_text = models.TextField(default="")
     offered = ArrayField(models.TextField())
     state_snapshot = ExactJSONField(null=True)
     resume = ExactJSONField(null=True)
@@ -93,6 +96,8 @@ class Escalation(Clocks):
             ),
             models.Index(fields=["attend_at"], condition=OPEN, name="escalations_to_attend"),
             models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
+            models.Index(fields=["cause", "id"], name="escalations_by_cause"),
+            models.Index(fields=["queue", "cause"], condition=OPEN, name="groups"),
             GinIndex(fields=["terms"], name="escalations_by_term"),
         ]
 

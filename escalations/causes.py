@@ -1,0 +1,61 @@
+"""The likely cause of an escalation: what stays the same across the handoffs of one outage."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from transactions.evidence import Evidence, StepEvidence
+
+GAP = "…"
+_READ = 1000
+_LONGEST_NAME = 80
+_LONGEST_ERROR = 200
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
+_DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6}"
+_DATE = re.compile(rf"\b(?:{_DAY},? )?(?:\d\d? {_MONTH}|{_MONTH} \d\d?)\b|(?<=\d) ?(?:[AP]M|[ap]m)\b")
+_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]+\.[\w.-]+|(?<=\w)\?[\w%\[\]]+=\S*")
+_UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECASE)
+_CURRENCY = re.compile(rf"[$€£¥] ?(?={GAP})|(?<={GAP}) ?[$€£¥]")
+_WORD = re.compile(r"\w+(?:-\w+)*")
+# A random id need not hold a digit: req_KxWqPzLm, deadbeef.
+_RANDOM = re.compile(r"[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{6,}|[0-9a-f]{8,}")
+_GAPS = re.compile(rf"[-+#]?{GAP}(?:[\s.,:/+-]{{0,3}}{GAP})*")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`digest` is equal for escalations with one cause. `text` reads "workflow › step › system: error"."""
+
+    digest: str
+    text: str
+
+
+def cause_of(evidence: Evidence, failed_step: str, reason: str) -> Cause:
+    step = evidence.steps[failed_step]
+    # A model's tool calls are steps with random ids, and only their names repeat.
+    step_name = generalised(failed_step)
+    if step_name == GAP:
+        step_name = generalised(step.row.name) or failed_step
+    names = [name[:_LONGEST_NAME] for name in (evidence.transaction.workflow, step_name, step.row.system)]
+    error = _error(step, reason)[:_LONGEST_ERROR]
+    digest = hashlib.sha256("\0".join([*names, error]).casefold().encode()).hexdigest()[:16]
+    return Cause(digest, f"{' › '.join(filter(None, names))}: {error}")
+
+
+def generalised(text: str) -> str:
+    """The text with its ids, numbers, addresses and times each replaced by a gap."""
+    text = " ".join(text[:_READ].split())
+    for varying in (_UUID, _ADDRESS, _DATE):
+        text = varying.sub(GAP, text)
+    text = _WORD.sub(lambda word: GAP if _varies(word[0]) else word[0], text)
+    return _GAPS.sub(GAP, _CURRENCY.sub("", text))
+
+
+def _varies(word: str) -> bool:
+    return any(letter.isdigit() for letter in word) or _RANDOM.fullmatch(word) is not None
+
+
+def _error(step: StepEvidence, reason: str) -> str:
+    reported = sorted((attempt for attempt in step.attempts if not attempt.gained), key=lambda each: each.at)
+    said = next((attempt.error for attempt in reversed(reported) if attempt.error.strip()), "")
+    return generalised(said) or (reported[-1].outcome if reported else reason).replace("_", " ")
