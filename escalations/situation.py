@@ -10,6 +10,8 @@ from uuid import UUID
 from django.utils import timezone
 
 from escalations.models import Escalation, PausedAction, Remediation
+from escalations.patterns import labels_of
+from escalations.vocabulary import Origin
 from loose_ends_client import rules
 from transactions.evidence import Evidence, StepEvidence, load_all_evidence
 from transactions.models import Status, Transaction
@@ -72,13 +74,23 @@ class Situation:
     def readings(self) -> list[rules.Reading]:
         return rules.read_expectations(self.case)
 
-    @cached_property
+    @property
     def patterns(self) -> dict[rules.Pattern, list[str]]:
-        status, due_at = self.transaction.status, self.transaction.due_at
-        overdue = status == Status.RUNNING and due_at is not None and due_at <= self.now
-        return rules.find_patterns(
-            self.case, self.assessments, finished=overdue or status == Status.COMPLETED
+        """The labels in force, with their facts."""
+        return {label.pattern: label.facts for label in labels_of(self.escalation) if label.in_force}
+
+    @cached_property
+    def found_patterns(self) -> dict[rules.Pattern, list[str]]:
+        """What the evidence shows now."""
+        escalation, status, due_at = self.escalation, self.transaction.status, self.transaction.due_at
+        # An agent that handed over in time has not gone quiet, however long people then take.
+        was_late = status == Status.RUNNING and due_at is not None and due_at <= escalation.created_at
+        finished = (
+            status == Status.COMPLETED
+            or escalation.origin == Origin.SILENCE
+            or (was_late and escalation.origin == Origin.HANDOFF)
         )
+        return rules.find_patterns(self.case, self.assessments, finished=finished)
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         return rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)

@@ -39,6 +39,29 @@ class RoutedBy(StrEnum):
     TRANSFER = auto()
 
 
+class Origin(StrEnum):
+    """What opened an escalation. Only the first is the agent's own doing."""
+
+    HANDOFF = auto()
+    SILENCE = auto()
+    LATE_EVIDENCE = auto()
+
+
+class Stopped(StrEnum):
+    """A reviewer's view of when the agent stopped."""
+
+    TOO_EARLY = auto()
+    RIGHTLY = auto()
+    TOO_LATE = auto()
+
+
+class RecurringStatus(StrEnum):
+    OPEN = auto()
+    FIXING = auto()
+    FIXED = auto()
+    TOLERATED = auto()
+
+
 class RemediationState(StrEnum):
     PROPOSED = auto()
     PENDING = auto()
@@ -93,4 +116,7 @@ class EventKind(StrEnum):
     CANCELLED = auto()
     EXPIRED = auto()
     RETURNED = auto()
+    FOLLOWED_UP = auto()
+    PATTERN_CORRECTED = auto()
+    STOP_JUDGED = auto()
     CLOSED = auto()

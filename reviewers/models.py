@@ -48,6 +48,9 @@ class Queue(models.Model):
     owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
     absent_lasts_seconds = models.PositiveIntegerField(default=3600)
     start_within_seconds = models.PositiveIntegerField(default=3600)
+    # A cause recurs once this many transactions have met it within so many days.
+    recurring_threshold = models.PositiveIntegerField(default=3)
+    recurring_days = models.PositiveIntegerField(default=7)
     second_approval_kinds = ArrayField(models.TextField(), default=list)
     # Currency to amount, the amount as text so that it stays exact.
     second_approval_amounts = models.JSONField(default=dict)

@@ -59,6 +59,8 @@ class Transaction(models.Model):
     intent = models.TextField(default="")
     status = models.TextField(default=Status.RUNNING.value)
     due_at = models.DateTimeField(null=True)
+    # `due_at`, while it is running and has never had an escalation: when its silence would open one.
+    silent_at = models.DateTimeField(null=True)
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)
@@ -79,6 +81,11 @@ class Transaction(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["agent", "external_id"], name="one_transaction_per_agent_and_id"),
             one_of("status", Status),
+        ]
+        indexes = [
+            models.Index(
+                fields=["silent_at"], condition=models.Q(silent_at__isnull=False), name="transactions_watched"
+            )
         ]
 
     def __str__(self) -> str:

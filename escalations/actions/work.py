@@ -12,6 +12,7 @@ from django.utils import timezone
 from escalations.access import Actor, authorise
 from escalations.causes import cause_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.patterns import relabel
 from escalations.search import terms_of
 from escalations.situation import Situation, load_paused
 from escalations.vocabulary import IN_FLIGHT, EventKind
@@ -114,11 +115,13 @@ class Work:
             self._escalations[escalation.pk] = escalation
 
     def copy_for_lists(self, escalation: Escalation) -> None:
-        verdict = self.situation(escalation).verdict
+        situation = self.situation(escalation)
+        verdict = situation.verdict
         escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
         expires_at = self.transaction.authority_expires_at
         will_expire = verdict.retry == Retry.CHECK_FIRST and expires_at is not None and expires_at > self.now
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until
+        relabel(escalation, situation.found_patterns)
         escalation.terms = terms_of(escalation, self.evidence)
 
 

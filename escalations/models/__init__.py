@@ -3,7 +3,19 @@
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.ids import new_id
+from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import Delivery, Remediation
 from escalations.models.rule import RoutingRule
 
-__all__ = ["OPEN", "Delivery", "Escalation", "Event", "PausedAction", "Remediation", "RoutingRule", "new_id"]
+__all__ = [
+    "OPEN",
+    "Delivery",
+    "Escalation",
+    "Event",
+    "PausedAction",
+    "RecurringEntry",
+    "RecurringFailure",
+    "Remediation",
+    "RoutingRule",
+    "new_id",
+]

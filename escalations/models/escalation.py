@@ -8,12 +8,15 @@ from django.db.models import Q
 from django.urls import reverse
 
 from escalations.models.clocks import Clocks
+from escalations.models.findings import Findings
 from escalations.models.ids import new_id
 from escalations.vocabulary import (
+    Origin,
     Reason,
     RoutedBy,
     Severity,
     State,
+    Stopped,
 )
 from loose_ends_client.rules import Outcome
 from reviewers.models import Queue, Reviewer
@@ -22,9 +25,10 @@ from transactions.fields import ExactJSONField
 from transactions.models import Agent, Step, Transaction
 
 OPEN = ~Q(state=State.CLOSED.value)
+UNCOUNTED = ~Q(counted_in=models.F("queue"))
 
 
-class Escalation(Clocks):
+class Escalation(Findings, Clocks):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
@@ -80,6 +84,8 @@ class Escalation(Clocks):
                 name="closed_with_an_outcome",
             ),
             one_of("state", State),
+            one_of("origin", Origin),
+            one_of("stopped", Stopped, ""),
             one_of("outcome", Outcome, ""),
             one_of("reason", Reason),
             one_of("severity", Severity),
@@ -89,6 +95,7 @@ class Escalation(Clocks):
             models.Index(fields=["queue", "urgency", "id"], condition=OPEN, name="inbox_by_queue"),
             models.Index(fields=["queue", "id"], name="escalations_by_queue"),
             models.Index(fields=["agent", "id"], name="escalations_by_agent"),
+            models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),
             models.Index(
                 fields=["verdict_changes_at"],
                 condition=OPEN & Q(verdict_changes_at__isnull=False),

@@ -1,0 +1,47 @@
+"""The labels in force on an escalation: what its evidence showed, as a manager corrected it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from escalations.models import Escalation
+from loose_ends_client.rules import Pattern
+
+# Resolving an escalation removes the signs of these two, and it still was one. The other two are about what
+# was done, so they go only if later evidence shows that it was not.
+_OUTLAST_THEIR_REPAIR = (Pattern.SPLIT_TRUTH, Pattern.SILENT_INCOMPLETION)
+_MOST_FACTS = 5
+
+
+@dataclass(frozen=True)
+class Label:
+    """`facts` is empty if the evidence never showed it. `correction` has `applies`, `by` and `reason`."""
+
+    pattern: Pattern
+    in_force: bool
+    facts: list[str]
+    put_right: bool
+    correction: Mapping[str, Any] | None
+
+
+def relabel(escalation: Escalation, found: Mapping[Pattern, list[str]]) -> None:
+    facts = {
+        name: {**earlier, "still": False}
+        for name, earlier in escalation.pattern_facts.items()
+        if name in _OUTLAST_THEIR_REPAIR
+    }
+    facts |= {name.value: {"facts": shown[:_MOST_FACTS], "still": True} for name, shown in found.items()}
+    corrected = {name: each["applies"] for name, each in escalation.pattern_corrections.items()}
+    escalation.pattern_facts = facts
+    escalation.patterns = [name.value for name in Pattern if corrected.get(name, name in facts)]
+
+
+def labels_of(escalation: Escalation) -> list[Label]:
+    """Those in force, and those that a manager took off."""
+    labels = []
+    for pattern in Pattern:
+        shown = escalation.pattern_facts.get(pattern, {"facts": [], "still": True})
+        in_force, correction = pattern in escalation.patterns, escalation.pattern_corrections.get(pattern)
+        if in_force or correction:
+            labels.append(Label(pattern, in_force, shown["facts"], not shown["still"], correction))
+    return labels
