@@ -11,9 +11,11 @@ from typing import Any
 
 import simplejson
 
-__all__ = ["MAX_DEPTH", "InvalidJSON", "canonical", "dumps", "loads", "storable"]
+__all__ = ["MAX_ANSWER_DEPTH", "MAX_DEPTH", "InvalidJSON", "canonical", "dumps", "loads", "storable"]
 
 MAX_DEPTH = 64
+# An answer wraps what was posted in a few levels of its own.
+MAX_ANSWER_DEPTH = MAX_DEPTH + 16
 # Digits either side of the point. Every double fits, and so does the written-out form that jsonb hands back.
 _MAX_DIGITS = 400
 
@@ -30,7 +32,7 @@ class InvalidJSON(ValueError):
         self.code = code
 
 
-def loads(data: bytes | str) -> Any:
+def loads(data: bytes | str, *, max_depth: int = MAX_DEPTH) -> Any:
     """Parse JSON, with fractions as Decimal, and numbers that cannot be held as their text."""
     try:
         text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig")
@@ -40,7 +42,7 @@ def loads(data: bytes | str) -> Any:
             "invalid_text",
             f"The text is not valid UTF-8: byte 0x{error.object[error.start]:02X} at position {place}.",
         ) from None
-    _refuse_deep_nesting(text)
+    _refuse_deep_nesting(text, max_depth)
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -87,12 +89,12 @@ def rename_keys(fields: dict[Any, Any], rename: Callable[[Any], Any]) -> dict[An
     return renamed
 
 
-def _refuse_deep_nesting(text: str) -> None:
-    if text.count("[") + text.count("{") <= MAX_DEPTH:
+def _refuse_deep_nesting(text: str, max_depth: int) -> None:
+    if text.count("[") + text.count("{") <= max_depth:
         return
     depths = accumulate(map(_NESTING.__getitem__, _ALL_BUT_BRACKETS.sub("", text)))
-    if any(depth > MAX_DEPTH for depth in depths):
-        raise InvalidJSON("too_deep", f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+    if any(depth > max_depth for depth in depths):
+        raise InvalidJSON("too_deep", f"The JSON is nested more than {max_depth} levels deep.")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

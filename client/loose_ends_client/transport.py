@@ -58,7 +58,7 @@ class HttpTransport:
         data = None if body is None else exact_json.dumps(body).encode()
         response = self._exchange(method, f"/api/v1{path}", data, tries=_TRIES)
         try:
-            answer = exact_json.loads(response.content)
+            answer = exact_json.loads(response.content, max_depth=exact_json.MAX_ANSWER_DEPTH)
         except exact_json.InvalidJSON:
             answer = None
         if isinstance(answer, dict) and response.status_code < 300:
