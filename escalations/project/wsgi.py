@@ -17,4 +17,7 @@ def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iter
         # One byte past the limit is enough for it to refuse the request as too large.
         body = environ["wsgi.input"].read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1)
         environ.update({"CONTENT_LENGTH": str(len(body)), "wsgi.input": io.BytesIO(body)})
+    if environ.get("PATH_INFO", "").startswith("/api/"):
+        # The API reads UTF-8 whatever this says, and Django raises on a charset that is no text encoding.
+        environ.pop("CONTENT_TYPE", None)
     return _django(environ, start_response)
