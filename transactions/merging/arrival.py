@@ -27,6 +27,11 @@ _WIRE_NAMES = {
 }
 
 
+def _is_missing(name: str, value: Any) -> bool:
+    """Where any JSON is allowed, an empty string is a value."""
+    return value is None or (value == "" and name not in ("input", "expected"))
+
+
 class Arrival:
     """`prefix` is where `steps` sits in the request, for errors. `reviewer` is None for an agent."""
 
@@ -83,10 +88,10 @@ class Arrival:
     ) -> None:
         """Keep stored fields, fill missing ones, and name differences, except in the `known` fields."""
         for name, value in posted.items():
-            if value is None or value == "":
+            if _is_missing(name, value):
                 continue
             stored, where = getattr(row, name), f"{path}.{_WIRE_NAMES.get(name, name)}"
-            if stored is None or stored == "":
+            if _is_missing(name, stored):
                 self.require_agent(where)
                 self.change(row, name, value)
             elif name not in known and canonical(stored) != canonical(value):
