@@ -154,8 +154,9 @@ def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence
         expectations[row.pk] = found[row.transaction_id].expectations[row.external_id] = ExpectationEvidence(
             row
         )
-    for seen in (
-        Observation.objects.filter(expectation__in=expectations).select_related("made_by").order_by("pk")
-    ):
-        expectations[seen.expectation_id].observations.append(seen)
+    observations = Observation.objects.filter(expectation__transaction__in=found if expectations else ())
+    for seen in observations.select_related("made_by").order_by("pk"):
+        # A reader without the lock can meet an observation of an expectation that has only just arrived.
+        if seen.expectation_id in expectations:
+            expectations[seen.expectation_id].observations.append(seen)
     return found
