@@ -17,8 +17,7 @@ def filtered(
     if queue:
         found = find_queue(queue)
         rows = rows.filter(queue=found) if found else rows.none()
-    if state:
-        states = {plain_word(name) for name in state.split(",")}
+    if states := {plain_word(name) for name in state.split(",")} - {""}:
         if not states <= set(State):
             raise Invalid("state", f"Give one or more of: {', '.join(State)}.")
         rows = rows.filter(state__in=states)

@@ -5,19 +5,22 @@ Both sides are split here rather than by PostgreSQL's text parser, which reads `
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from django.db.models import QuerySet
 
 from escalations.models import Escalation
-from loose_ends_client.exact_json import storable
 from transactions.evidence import Evidence
 
 _MOST_TERMS = 500
 _LONGEST_TERM = 100
 _READ_OF_EACH_TEXT = 2000
 _NEWEST_RECORDS = 20
+_HEAD_OF_TITLE = 200
+# How a NUL or half an emoji is stored. It must not join the word after it.
+_ESCAPE = re.compile(r"\\u[0-9a-f]{4}")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -29,21 +32,26 @@ def matching(escalations: QuerySet[Escalation], query: str) -> QuerySet[Escalati
     """Those with every word of the query."""
     if not query.strip():
         return escalations
-    terms = _terms([storable(query)])
+    terms = _terms([query])
     return escalations.filter(terms__contains=terms) if terms else escalations.none()
 
 
 def _terms(texts: Iterable[str]) -> list[str]:
-    words = chain.from_iterable(_WORD.findall(text[:_READ_OF_EACH_TEXT].casefold()) for text in texts)
+    words = chain.from_iterable(map(_words, texts))
     terms = dict.fromkeys(word[:_LONGEST_TERM] for word in islice(words, 20 * _MOST_TERMS))
     return list(islice(terms, _MOST_TERMS))
+
+
+def _words(text: str) -> list[str]:
+    plain = unicodedata.normalize("NFKC", text[:_READ_OF_EACH_TEXT]).casefold()
+    return _WORD.findall(_ESCAPE.sub(" ", plain))
 
 
 def _texts(escalation: Escalation, evidence: Evidence) -> Iterator[str]:
     """What people paste comes first, in case there is more than fits."""
     transaction, steps = evidence.transaction, evidence.steps.values()
-    yield from (escalation.key, transaction.external_id, str(escalation.pk), *transaction.references.values())
-    yield escalation.title
+    yield from (escalation.key, transaction.external_id, str(escalation.pk))
+    yield from (escalation.title[:_HEAD_OF_TITLE], *transaction.references.values(), escalation.title)
     for step in steps:
         yield from (step.key, *(check.reference for check in step.checks[-_NEWEST_RECORDS:]))
     yield transaction.workflow

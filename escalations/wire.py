@@ -3,19 +3,28 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from escalations.vocabulary import Reason, Severity
 from loose_ends_client.exact_json import canonical, storable
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Kind, ResultOutcome
-from transactions.wire.evidence import MOST_STEPS, PostedEvidence, PostedStep, PostedTransaction, distinct_ids
+from transactions.wire.evidence import (
+    MOST_STEPS,
+    FieldNames,
+    PostedEvidence,
+    PostedStep,
+    PostedTransaction,
+    distinct_ids,
+)
 from transactions.wire.reading import FieldError, Request, Wire
 from transactions.wire.values import (
     AmountValue,
     AnyCase,
     Currency,
+    FirstErrorOnly,
     Id,
+    NotAFlag,
     OptionalId,
     Payload,
     RawText,
@@ -24,21 +33,18 @@ from transactions.wire.values import (
     Time,
     Verbatim,
     clean_json,
+    currency_code,
 )
 
+_LONGEST_URL = 8000
+
 AnyKind = Annotated[Kind, AnyCase]
-
-
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Give a whole number.")
-    return value
-
-
+Kinds = Annotated[list[AnyKind], FirstErrorOnly]
+Duration = Annotated[int, Field(ge=1, le=30 * 86400), NotAFlag]
 Revision = Annotated[
     int,
     Field(ge=0, lt=2**31, description="The escalation's `revision` as the reviewer saw it."),
-    BeforeValidator(_not_a_flag),
+    NotAFlag,
 ]
 
 
@@ -51,13 +57,19 @@ class PostedPausedAction(Wire):
     input: Payload = None
     consequence: Text = ""
     irreversible: bool | None = None
-    editable: list[Verbatim] | None = Field(
+    editable: FieldNames | None = Field(
         default=None, description="The fields of `input` that a reviewer may change."
     )
 
     def as_step(self) -> PostedStep:
         shared = ("id", "name", "input", "irreversible", "editable")
         return PostedStep.model_construct(None, **{name: getattr(self, name) for name in shared})
+
+
+def _fits_a_request(url: str) -> str:
+    if len(url) > _LONGEST_URL:
+        raise ValueError(f"The limit is {_LONGEST_URL:,} characters.")
+    return url.strip()
 
 
 class Handoff(Request):
@@ -71,14 +83,14 @@ class Handoff(Request):
     reason: Annotated[Reason, AnyCase] = Reason.UNKNOWN_OUTCOME
     severity: Annotated[Severity, AnyCase] = Severity.NORMAL
     failed_step: OptionalId = ""
-    remediations: list[AnyKind] | None = Field(
-        default=None, description="The only kinds this agent can carry out."
-    )
+    remediations: Kinds | None = Field(default=None, description="The only kinds this agent can carry out.")
     paused_actions: Annotated[
         list[PostedPausedAction], Field(max_length=MOST_STEPS), AfterValidator(distinct_ids)
     ] = []
     state_snapshot: Payload = Field(default=None, description="The agent's memory, for people to read.")
-    callback_url: Verbatim = Field(default="", description="On the origin of the agent's registered URL.")
+    callback_url: Annotated[Verbatim, AfterValidator(_fits_a_request)] = Field(
+        default="", description="On the origin of the agent's registered URL."
+    )
     resume: Any = Field(
         default=None, description="Handed back by `start` alone. Not redacted: put no secrets here."
     )
@@ -173,18 +185,33 @@ def _not_negative(amount: Decimal) -> Decimal:
     return amount
 
 
+def _each_currency_once(posted: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    amounts, spellings = handler(posted), dict[str, str]()
+    for name in posted:
+        if spellings.setdefault(currency_code(name), name) != name:
+            raise FieldError([name], "This currency is given twice.")
+    return amounts
+
+
+Thresholds = Annotated[
+    dict[Currency, Annotated[AmountValue, AfterValidator(_not_negative)]],
+    FirstErrorOnly,
+    WrapValidator(_each_currency_once),
+]
+
+
 class SecondApproval(Wire):
     """Each field that is given replaces the stored one. An empty list or object turns it off."""
 
-    kinds: list[AnyKind] | None = None
-    from_amount: dict[Currency, Annotated[AmountValue, AfterValidator(_not_negative)]] | None = None
+    kinds: Kinds | None = None
+    from_amount: Thresholds | None = None
 
 
 class QueueChanges(Request):
     owner: Verbatim = ""
     second_approval: SecondApproval | None = None
-    absent_lasts_seconds: int | None = Field(default=None, ge=1, le=30 * 86400)
-    start_within_seconds: int | None = Field(default=None, ge=1, le=30 * 86400)
+    absent_lasts_seconds: Duration | None = None
+    start_within_seconds: Duration | None = None
 
     def changes(self) -> dict[str, Any]:
         """By the names of Queue's fields."""

@@ -27,7 +27,9 @@ def clean_email(email: str, path: str = "email") -> str:
     email = email.strip().lower()
     try:
         validate_email(email)
-    except ValidationError:
+        # Django lets a lone surrogate, which is what a stray byte in an argument becomes, into a domain.
+        email.encode()
+    except (ValidationError, UnicodeEncodeError):
         raise Invalid(path, "This is not an email address.") from None
     if len(email) > _LONGEST_EMAIL:
         raise Invalid(path, f"An email address has at most {_LONGEST_EMAIL} characters.")

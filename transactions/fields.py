@@ -13,8 +13,9 @@ class ExactJSONField(models.Field[Any, Any]):
 
     empty_strings_allowed = False
 
-    def db_type(self, connection: Any) -> str:
-        return "text"
+    def get_internal_type(self) -> str:
+        # Django inserts many rows as one array per column only if it knows every column's type.
+        return "TextField"
 
     def get_prep_value(self, value: Any) -> str | None:
         return None if value is None else exact_json.dumps(value)

@@ -1,7 +1,7 @@
 """How escalations, remediations and events read in the API."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -31,6 +31,7 @@ class RemediationForm(TypedDict):
     ended_at: datetime | None
     escalation_state: State
     outcome: rules.Outcome | None
+    warnings: NotRequired[list[str]]
 
 
 class PausedActionForm(TypedDict):

@@ -1,5 +1,7 @@
 """The routes under /queues."""
 
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 from escalations import wire
@@ -22,6 +24,7 @@ class QueueForm(TypedDict):
     second_approval: SecondApprovalForm
     absent_lasts_seconds: int
     start_within_seconds: int
+    warnings: NotRequired[list[str]]
 
 
 @route("GET", "/queues/{slug}", MANAGER)

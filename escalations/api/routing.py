@@ -12,9 +12,11 @@ from typing import Any, TypeVar
 
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
+from django.utils.datastructures import MultiValueDict
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
+from ninja.parser import Parser
 from pydantic import TypeAdapter
 
 from escalations.api.authentication import Bearer
@@ -47,11 +49,25 @@ class API(NinjaAPI):
         return schema
 
 
+class QueryReader(Parser):
+    """An empty parameter is the same as none. Of a repeated one, ninja would silently keep the last."""
+
+    def parse_querydict(
+        self, data: MultiValueDict[str, str], list_fields: list[str], request: HttpRequest
+    ) -> dict[str, Any]:
+        given = {name: list(dict.fromkeys(filter(None, values))) for name, values in data.lists()}
+        for name, values in given.items():
+            if len(values) > 1 and name != "state":
+                raise Invalid(clean_text(name), "Give this parameter once.")
+        return {name: ",".join(values) for name, values in given.items() if values}
+
+
 api = API(
     title="Loose Ends",
     version=version("loose-ends"),
     description=_DESCRIPTION,
     urls_namespace="api",
+    parser=QueryReader(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
 
@@ -70,10 +86,14 @@ def route(
 
         @wraps(view)
         def handle(request: HttpRequest, **parameters: Any) -> HttpResponse:
+            posted, warnings = _body_within_limit(request), []
             if schema:
-                parameters["body"] = _read_body(request, schema)
+                parameters["body"] = body = _read_body(posted, schema)
+                warnings = body.warnings
             result = view(actor=request.auth, **parameters)  # type: ignore[attr-defined]
             status, content = result if len(statuses) > 1 else (statuses[0], result)
+            if warnings:
+                content["warnings"] = list(dict.fromkeys([*content.get("warnings", ()), *warnings]))
             return answer(content, status)
 
         own = [p for name, p in signature.parameters.items() if name not in ("actor", "body")]
@@ -101,11 +121,16 @@ def _needs_body(schema: type[Request]) -> bool:
     return any(field.is_required() for field in schema.model_fields.values())
 
 
-def _read_body(request: HttpRequest, schema: type[Request]) -> Request:
+def _body_within_limit(request: HttpRequest) -> bytes:
     try:
-        data = exact_json.loads(request.body) if request.body or _needs_body(schema) else {}
+        return request.body
     except RequestDataTooBig:
         raise TooLarge from None
+
+
+def _read_body(posted: bytes, schema: type[Request]) -> Request:
+    try:
+        data = exact_json.loads(posted) if posted or _needs_body(schema) else {}
     except exact_json.InvalidJSON as error:
         raise Refusal(error.code, clean_text(str(error))) from None
     return read(schema, data)

@@ -1,9 +1,10 @@
 """The schema of a transaction and its evidence."""
 
+import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from loose_ends_client import rules
 from transactions.models import Status
@@ -12,6 +13,7 @@ from transactions.wire.values import (
     AmountValue,
     AnyCase,
     Currency,
+    FirstErrorOnly,
     Id,
     OptionalId,
     PastTime,
@@ -21,10 +23,15 @@ from transactions.wire.values import (
     Text,
     Time,
     Verbatim,
+    raw_text,
 )
 
 MOST_STEPS = 200
 MOST_RECORDS = 5000
+MOST_FACTS = 50_000
+_STATUS_CODE = re.compile(r"-?\d{1,6}(\.0+)?", re.ASCII)
+
+FieldNames = Annotated[list[Verbatim], FirstErrorOnly]
 
 
 def distinct_ids(items: list[Any]) -> list[Any]:
@@ -54,9 +61,19 @@ class PostedAttempt(Wire):
     id: OptionalId = ""
     input: Payload = Field(default=None, description="Only if it was not the step's.")
     idempotency_key: OptionalId = Field(default="", description="Only if it was not the step's.")
-    status_code: int | None = Field(default=None, ge=-999_999, le=999_999)
+    status_code: int | None = None
     error: RawText = ""
     response: Payload = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_other_status_as_text(cls, data: Any) -> Any:
+        # gRPC's codes have names, and a data frame writes NaN for none. No rule reads the code.
+        code = data.get("status_code") if isinstance(data, dict) else None
+        if code in (None, "") or _STATUS_CODE.fullmatch(str(code)):
+            return data
+        error = f"Status {raw_text(code)}. {raw_text(data.get('error') or '')}"
+        return data | {"status_code": None, "error": error.strip()}
 
 
 class PostedCheck(Wire):
@@ -89,7 +106,7 @@ class PostedStep(Wire):
     name: Text = ""
     system: Text = ""
     input: Payload = None
-    editable: list[Verbatim] | None = Field(
+    editable: FieldNames | None = Field(
         default=None, description="The fields of `input` that a reviewer may change."
     )
     compensation: Text = Field(default="", description="What undoing it would do.")
@@ -100,10 +117,10 @@ class PostedStep(Wire):
         default=None, description="How late a write can still land. Default: 120."
     )
     idempotency: PostedIdempotency = PostedIdempotency()
-    attempts: Annotated[list[PostedAttempt], AfterValidator(_consistent_ids)] = Field(
+    attempts: Annotated[list[PostedAttempt], FirstErrorOnly, AfterValidator(_consistent_ids)] = Field(
         default=[], max_length=MOST_RECORDS
     )
-    checks: Annotated[list[PostedCheck], AfterValidator(_consistent_ids)] = Field(
+    checks: Annotated[list[PostedCheck], FirstErrorOnly, AfterValidator(_consistent_ids)] = Field(
         default=[], max_length=MOST_RECORDS
     )
 
@@ -120,15 +137,25 @@ class PostedExpectation(Wire):
     observed_at: PastTime | None = Field(default=None, description="Default: on arrival.")
 
 
-class PostedEvidence(Wire):
-    steps: Annotated[list[PostedStep], Field(max_length=MOST_STEPS), AfterValidator(distinct_ids)] = []
-    expectations: Annotated[list[PostedExpectation], AfterValidator(distinct_ids)] = []
+def _within_record_limit(steps: Any) -> Any:
+    """Counted before any is read, so that the refusal is quick."""
+    objects = [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
+    records = (step.get(name) for step in objects for name in ("attempts", "checks"))
+    if sum(len(each) for each in records if isinstance(each, list)) > MOST_RECORDS:
+        raise ValueError(f"The limit is {MOST_RECORDS:,} attempts and checks in one request.")
+    return steps
 
-    @model_validator(mode="after")
-    def _within_limit(self) -> Self:
-        if sum(len(step.attempts) + len(step.checks) for step in self.steps) > MOST_RECORDS:
-            raise FieldError(["steps"], f"The limit is {MOST_RECORDS:,} attempts and checks in one request.")
-        return self
+
+class PostedEvidence(Wire):
+    steps: Annotated[
+        list[PostedStep],
+        Field(max_length=MOST_STEPS),
+        BeforeValidator(_within_record_limit),
+        AfterValidator(distinct_ids),
+    ] = []
+    expectations: Annotated[
+        list[PostedExpectation], Field(max_length=MOST_FACTS), FirstErrorOnly, AfterValidator(distinct_ids)
+    ] = []
 
 
 class PostedAuthority(Wire):
@@ -158,5 +185,5 @@ class PostedTransaction(PostedEvidence):
     due_at: Time | None = None
     authority: PostedAuthority = PostedAuthority()
     amount: PostedAmount | None = None
-    references: dict[Verbatim, Verbatim | None] = {}
-    preconditions: list[PostedPrecondition] = []
+    references: Annotated[dict[Verbatim, Verbatim | None], FirstErrorOnly] = {}
+    preconditions: Annotated[list[PostedPrecondition], Field(max_length=MOST_FACTS), FirstErrorOnly] = []

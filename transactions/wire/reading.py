@@ -23,18 +23,25 @@ _MESSAGES = {
 
 
 class Wire(BaseModel):
-    """A posted object. `null` is the same as leaving a field out."""
+    """A posted object. `null` is the same as leaving a field out, as is a workflow tool's empty string."""
 
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        return (
-            {name: value for name, value in data.items() if value is not None}
-            if isinstance(data, dict)
-            else data
-        )
+        if not isinstance(data, dict):
+            return data
+        return {
+            name: value
+            for name, value in data.items()
+            if value is not None and (value != "" or cls._reads_empty_text(name))
+        }
+
+    @classmethod
+    def _reads_empty_text(cls, name: str) -> bool:
+        field = cls.model_fields.get(name)
+        return field is not None and (field.is_required() or field.annotation is Any)
 
 
 class Request(Wire):

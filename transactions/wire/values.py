@@ -1,6 +1,7 @@
 """The kinds of value in a request. Each accepts what libraries really emit and gives one clean form."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
@@ -26,21 +27,38 @@ _GROUPED_AMOUNT = re.compile(r"-?\d{1,3}(?P<group>[,.'\s])\d{3}(?:(?P=group)\d{3
 
 def clean_text(text: str) -> str:
     """Any free text on its way to the database."""
-    return redact_text(exact_json.storable(text), extra_fields=settings.REDACT_FIELDS)
+    cleaned: str = _clean(text, redact_text)
+    return cleaned
 
 
 def clean_json(value: Any) -> Any:
-    return redact(exact_json.storable(value), extra_fields=settings.REDACT_FIELDS)
+    return _clean(value, redact)
+
+
+def _clean(value: Any, remove_secrets: Callable[..., Any]) -> Any:
+    # A NUL that has been spelled out joins the word after it, which would hide a secret that starts there.
+    redacted = remove_secrets(value, extra_fields=settings.REDACT_FIELDS)
+    spelled = exact_json.storable(redacted)
+    # Once more, so that what an agent reads and sends back is cleaned to the same text.
+    return redacted if spelled == redacted else remove_secrets(spelled, extra_fields=settings.REDACT_FIELDS)
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
-def _verbatim(value: Any) -> str:
+def _as_written(value: Any) -> str:
     if not isinstance(value, str) and not _is_number(value):
         raise ValueError("Give text or a number.")
-    return str(exact_json.storable(str(value)))
+    return str(value)
+
+
+def _verbatim(value: Any) -> str:
+    return str(exact_json.storable(_as_written(value)))
+
+
+def _text(value: Any) -> str:
+    return clean_text(_as_written(value))
 
 
 def _optional_id(value: Any) -> str:
@@ -132,13 +150,15 @@ def _not_a_flag(value: Any) -> Any:
 
 
 _STRING = WithJsonSchema({"type": "string"})
-_ID_SCHEMA = WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": LONGEST_ID})
+_ID = {"type": ["string", "integer"], "maxLength": LONGEST_ID}
 
 # Ids, keys and references are never redacted: they are how people find the record again.
 Verbatim = Annotated[str, PlainValidator(_verbatim), _STRING]
-OptionalId = Annotated[str, PlainValidator(_optional_id), _ID_SCHEMA]
-Id = Annotated[str, PlainValidator(_optional_id), AfterValidator(_not_blank), _ID_SCHEMA]
-Text = Annotated[str, PlainValidator(_verbatim), AfterValidator(clean_text), _STRING]
+OptionalId = Annotated[str, PlainValidator(_optional_id), WithJsonSchema(_ID)]
+Id = Annotated[
+    str, PlainValidator(_optional_id), AfterValidator(_not_blank), WithJsonSchema(_ID | {"minLength": 1})
+]
+Text = Annotated[str, PlainValidator(_text), _STRING]
 RequiredText = Annotated[Text, AfterValidator(_not_blank), WithJsonSchema({"type": "string", "minLength": 1})]
 RawText = Annotated[str, PlainValidator(raw_text), _STRING]
 Payload = Annotated[Any, AfterValidator(clean_json)]

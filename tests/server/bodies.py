@@ -1,0 +1,101 @@
+"""For each route that takes a body: a clean request, and the places in it that hold text or any JSON."""
+
+import json
+from dataclasses import dataclass
+
+from tests.world import ago, attempt, check, handoff, step
+
+TEXT, PAYLOAD = "<text>", "<payload>"
+
+
+@dataclass
+class Posting:
+    caller: object
+    path: str
+    body: dict
+    status: int = 200
+    method: str = "POST"
+
+    def raw(self, text='"words"', payload='["thing"]', body=None):
+        """The request as JSON, with these pieces of JSON in its places."""
+        written = json.dumps(self.body if body is None else body)
+        return written.replace(f'"{TEXT}"', text).replace(f'"{PAYLOAD}"', payload)
+
+    def send(self, data=None, status=None):
+        data = self.raw() if data is None else data
+        return self.caller.call(self.method, self.path, data, status or self.status)
+
+
+def _evidence():
+    tried = attempt(error=TEXT, response=PAYLOAD, input=PAYLOAD)
+    looked = check("inconclusive", detail=TEXT)
+    return {
+        "steps": [step("other", tried, looked, name=TEXT, system=TEXT, compensation=TEXT, input=PAYLOAD)],
+        "expectations": [
+            {"id": "paid", "description": TEXT, "system": TEXT, "expected": PAYLOAD, "observed": PAYLOAD}
+        ],
+    }
+
+
+def full_handoff():
+    paused = {"id": "email", "name": TEXT, "destination": TEXT, "consequence": TEXT, "input": PAYLOAD}
+    transaction = _evidence() | {
+        "workflow": TEXT,
+        "intent": TEXT,
+        "authority": {"granted_by": TEXT, "scope": TEXT},
+        "preconditions": [{"description": TEXT, "met": True}],
+    }
+    return handoff(
+        title=TEXT, summary=TEXT, state_snapshot=PAYLOAD, paused_actions=[paused], transaction=transaction
+    )
+
+
+def posting(name, agent, manager):
+    """Makes the records that the route needs."""
+    if name == "handoff":
+        return Posting(agent, "/escalations", full_handoff(), 201)
+    charge = step("charge", attempt("rejected"), input={"to": "a", "lines": []}, editable=["to", "lines"])
+    escalation = agent.hand_over(handoff(charge, transaction={"expectations": [{"id": "e", "expected": 1}]}))
+    here, seen = f"/escalations/{escalation['id']}", {"revision": escalation["revision"], "reason": TEXT}
+    if name in ("cancel", "start", "result"):
+        remediation = manager.decide(escalation, "retry")
+        path = f"/remediations/{remediation['id']}/{name}"
+        if name == "cancel":
+            return Posting(manager, path, {"reason": TEXT})
+        if name == "start":
+            return Posting(agent, path, {"runner": TEXT})
+        agent.start(remediation)
+        return Posting(agent, path, {"outcome": "unknown", "detail": TEXT, **_evidence()})
+    by_hand = {
+        "steps": [step("charge", check("absent", method="manual", detail=TEXT))],
+        "expectations": [{"id": "e", "observed": PAYLOAD}],
+    }
+    edits = {"charge": {"to": TEXT, "lines": PAYLOAD}}
+    return {
+        "evidence": Posting(agent, f"{here}/evidence", _evidence()),
+        "manual check": Posting(manager, f"{here}/evidence", by_hand),
+        "decision": Posting(manager, f"{here}/remediations", {"kind": "abort", **seen}, 201),
+        "edits": Posting(manager, f"{here}/remediations", {"kind": "retry", "edits": edits, **seen}, 201),
+        "close": Posting(manager, f"{here}/close", {"outcome": "attested", **seen}),
+        "notes": Posting(manager, f"{here}/notes", {"text": TEXT}),
+        "renew": Posting(manager, f"{here}/renew", {"expires_at": ago(-3600), "reason": TEXT}),
+        "withdraw": Posting(agent, f"{here}/withdraw", {"reason": TEXT}),
+        "queue": Posting(
+            manager,
+            f"/queues/{escalation['queue']}",
+            {"second_approval": {"kinds": ["compensate"]}},
+            method="PATCH",
+        ),
+    }[name]
+
+
+WITH_PAYLOADS = ["handoff", "evidence", "manual check", "result", "edits"]
+WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel"]
+WITH_BODIES = [*WITH_TEXT, "start", "queue"]
+
+
+def everything_shown(caller):
+    """The text of every answer that shows the newest escalation."""
+    listed = caller.request("GET", "/escalations?limit=1").content.decode()
+    here = f"/escalations/{json.loads(listed)['items'][0]['id']}"
+    return [listed, *(caller.request("GET", path).content.decode() for path in (here, f"{here}/events"))]
