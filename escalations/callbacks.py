@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from standardwebhooks import Webhook
-from urllib3.exceptions import LocationParseError
-from urllib3.util import parse_url
 
 from escalations.models import Delivery
+from escalations.outbound.addresses import Blocked, normalised
 from loose_ends_client.exact_json import dumps
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -23,15 +23,15 @@ class Message:
 
 
 def same_origin(url: str, registered: str) -> bool:
-    """Read with the parser that will make the request, so that the two cannot see different hosts."""
+    """Compared in the form that will be requested, so that two parsers cannot see different hosts."""
     try:
         first, second = (
-            (u.scheme, u.host, u.port or _DEFAULT_PORTS.get(u.scheme or ""))
-            for u in map(parse_url, (url, registered))
+            (parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme])
+            for parts in map(urlsplit, map(normalised, (url, registered)))
         )
-    except LocationParseError:
+    except Blocked:
         return False
-    return bool(registered) and first == second
+    return first == second
 
 
 def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:

@@ -16,6 +16,7 @@ from escalations.models import Delivery, Remediation
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from escalations.wire import Result
 from loose_ends_client import exact_json
+from reviewers.grants import Role, has_role
 from reviewers.refusals import Refusal
 from transactions.wire.reading import read
 from transactions.wire.values import clean_text
@@ -25,6 +26,7 @@ LEASE = timedelta(seconds=15)
 _BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
 _LONGEST_WAIT = timedelta(hours=1)
 _TELL_CLOSING_FOR = timedelta(days=3)
+_NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
 
 
 def deliver(delivery_id: UUID) -> None:
@@ -56,6 +58,10 @@ def _lease(work: Work, delivery: Delivery) -> Message | None:
     data = _data(work, delivery)
     if data is None:
         delivery.state = DeliveryState.ABANDONED
+        if delivery.type == Callback.STARTED and delivery.may_have_left:
+            _record(
+                work, delivery, EventKind.CALLBACK_FAILED, _NEVER_AGAIN, "The worker stopped while sending."
+            )
     else:
         delivery.tries += 1
         delivery.may_have_left, delivery.due_at, delivery.woken_at = True, work.now + LEASE, None
@@ -90,7 +96,14 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
         fail_unsent(work, remediation, "the agent could not be reached in time")
     elif remediation.holds_things_up and remediation.escalation.revision != remediation.start_revision:
         fail_unsent(work, remediation, "new evidence arrived before the agent could be reached")
+    elif not _still_granted(remediation):
+        fail_unsent(work, remediation, "its reviewer lost the grant before the agent could be reached")
     return remediation.in_flight
+
+
+def _still_granted(remediation: Remediation) -> bool:
+    people = filter(None, (remediation.decided_by, remediation.approved_by))
+    return all(has_role(person, remediation.escalation.queue, Role.REVIEWER) for person in people)
 
 
 def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None:
@@ -104,7 +117,7 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
         delivery.state, summary = DeliveryState.DELIVERED, f"The agent received the {delivery.type} callback."
     elif delivery.type == Callback.STARTED and delivery.may_have_left:
         delivery.state = DeliveryState.ABANDONED
-        summary = "The instruction may have reached the agent, so it will not be sent again."
+        summary = _NEVER_AGAIN
     elif answer.status == HTTPStatus.GONE:
         delivery.state, summary = (
             DeliveryState.ABANDONED,
@@ -118,14 +131,11 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
     delivery.save()
     if summary:
         kind = EventKind.CALLBACK_DELIVERED if delivered else EventKind.CALLBACK_FAILED
-        work.record(
-            delivery.escalation,
-            kind,
-            summary,
-            actor=None,
-            remediation=delivery.remediation,
-            text=delivery.last_error,
-        )
+        _record(work, delivery, kind, summary, delivery.last_error)
+
+
+def _record(work: Work, delivery: Delivery, kind: EventKind, summary: str, text: str) -> None:
+    work.record(delivery.escalation, kind, summary, actor=None, remediation=delivery.remediation, text=text)
 
 
 def _wait(delivery: Delivery, answer: outbound.Answer) -> timedelta:
