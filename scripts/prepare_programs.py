@@ -1,4 +1,4 @@
-"""Makes sure that this machine has `postgresql` or `chromium`."""
+"""Makes sure that this machine has `postgresql`, `chromium` or `curl`."""
 
 import shutil
 import sys
@@ -23,16 +23,23 @@ def find_chromium() -> str | None:
 
 
 def prepare_chromium() -> None:
-    if find_chromium():
-        return
+    if not find_chromium():
+        packages.install("Chromium", _install_command("chromium", "brew install --cask google-chrome"))
+
+
+def prepare_curl() -> None:
+    if not shutil.which("curl"):
+        packages.install("curl", _install_command("curl", "brew install curl"))
+
+
+def _install_command(package: str, otherwise: str) -> str:
     commands = {
-        "apt-get": packages.apt("chromium"),
-        "dnf": f"{packages.SUDO}dnf install -y chromium",
-        "apk": f"{packages.SUDO}apk add chromium",
-        "pacman": f"{packages.SUDO}pacman -S --noconfirm chromium",
+        "apt-get": packages.apt(package),
+        "dnf": f"{packages.SUDO}dnf install -y {package}",
+        "apk": f"{packages.SUDO}apk add {package}",
+        "pacman": f"{packages.SUDO}pacman -S --noconfirm {package}",
     }
-    known = (command for manager, command in commands.items() if shutil.which(manager))
-    packages.install("Chromium", next(known, "brew install --cask google-chrome"))
+    return next((command for manager, command in commands.items() if shutil.which(manager)), otherwise)
 
 
 def prepare_postgresql() -> None:
@@ -48,6 +55,6 @@ def prepare_postgresql() -> None:
 
 if __name__ == "__main__":
     try:
-        {"chromium": prepare_chromium, "postgresql": prepare_postgresql}[sys.argv[1]]()
+        {"chromium": prepare_chromium, "curl": prepare_curl, "postgresql": prepare_postgresql}[sys.argv[1]]()
     except SetupError as error:
         sys.exit(str(error))
