@@ -4,6 +4,7 @@ from uuid import UUID
 
 from escalations.actions import deliveries
 from escalations.actions.sweep import sweep as run_sweep
+from escalations.notifications.sending import notify
 from escalations.project.celery import app
 
 
@@ -12,4 +13,5 @@ def deliver(delivery_id: str) -> None:
 
 
 app.task(name="escalations.deliver")(deliver)
+app.task(name="escalations.notify")(notify)
 app.task(name="escalations.sweep")(run_sweep)

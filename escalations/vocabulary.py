@@ -89,6 +89,21 @@ class DeliveryState(StrEnum):
     ABANDONED = auto()
 
 
+class Topic(StrEnum):
+    """What a notification is about."""
+
+    ARRIVAL = auto()
+    ASSIGNMENT = auto()
+    RETURN = auto()
+    PROPOSAL = auto()
+    LAPSE_WARNING = auto()
+    CLAIM_LAPSED = auto()
+    WOKEN = auto()
+    DEADLINE = auto()
+    MENTION = auto()
+    OTHER = auto()
+
+
 class EventKind(StrEnum):
     HANDED_OVER = auto()
     EVIDENCE_ADDED = auto()
@@ -109,6 +124,8 @@ class EventKind(StrEnum):
     APPROVED = auto()
     CALLBACK_DELIVERED = auto()
     CALLBACK_FAILED = auto()
+    NOTIFICATION_FAILED = auto()
+    NOTIFICATION_SENT = auto()
     STARTED = auto()
     RESULT = auto()
     LATE_RESULT = auto()

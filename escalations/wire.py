@@ -212,10 +212,15 @@ class QueueChanges(Request):
     second_approval: SecondApproval | None = None
     absent_lasts_seconds: Duration | None = None
     start_within_seconds: Duration | None = None
+    notify: list[Verbatim] | None = Field(
+        default=None,
+        max_length=10,
+        description="apprise URLs of chats and pagers. They replace those stored, and are never shown.",
+    )
 
     def changes(self) -> dict[str, Any]:
         """By the names of Queue's fields."""
-        changes = self.model_dump(exclude_defaults=True, exclude={"second_approval"})
+        changes = self.model_dump(exclude_defaults=True, exclude={"notify", "second_approval"})
         approval = self.second_approval
         if approval and approval.kinds is not None:
             changes["second_approval_kinds"] = [kind.value for kind in Kind if kind in approval.kinds]

@@ -72,10 +72,11 @@ def require_administrator(reviewer: Reviewer) -> None:
         raise Forbidden("Only an administrator can do this.")
 
 
-def people_with(queue: Queue, role: Role) -> QuerySet[Reviewer]:
+def people_with(queue: Queue, role: Role, *, administrators: bool = True) -> QuerySet[Reviewer]:
+    """Without `administrators`, one of those counts only through a grant or by owning the queue."""
     granted = {"content_object": queue, "permission__codename": _PERMISSIONS[role]}
     return Reviewer.objects.filter(
-        Q(is_superuser=True)
+        (Q(is_superuser=True) if administrators else Q(is_superuser=True, pk=queue.owner_id))
         | Q(pk__in=ReviewerGrant.objects.filter(**granted).values("user"))
         | Q(pk__in=TeamGrant.objects.filter(**granted).values("group__user")),
         is_active=True,

@@ -4,8 +4,10 @@ from uuid import UUID
 
 from escalations.actions.work import Work, require_open, working_on
 from escalations.models import Escalation
+from escalations.notifications.mentions import mentioned
 from escalations.vocabulary import EventKind
 from escalations.wire import Note
+from loose_ends_client.rules.phrases import listed
 from reviewers.grants import Role, has_role
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict
@@ -30,7 +32,11 @@ def release(escalation_id: UUID, *, actor: Reviewer) -> None:
 
 def add_note(escalation_id: UUID, note: Note, *, actor: Reviewer) -> None:
     with working_on(escalation_id, actor=actor) as (work, escalation):
-        work.record(escalation, EventKind.NOTE, "Wrote a note.", actor=actor, text=note.text)
+        to = mentioned(note.text, escalation.queue)
+        summary = f"Wrote a note, and mentioned {listed(to, 10)}." if to else "Wrote a note."
+        work.record(
+            escalation, EventKind.NOTE, summary, actor=actor, text=note.text, data={"to": to} if to else None
+        )
 
 
 def require_free(escalation: Escalation, actor: Reviewer) -> None:

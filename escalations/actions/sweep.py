@@ -13,6 +13,7 @@ from escalations.actions.results import time_out
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
 from escalations.models import OPEN, Delivery, Escalation, Remediation
+from escalations.notifications.sending import sweep_notifications
 from escalations.project.celery import wake
 from escalations.vocabulary import NOT_STARTED, DeliveryState, RemediationState
 
@@ -33,6 +34,8 @@ def sweep() -> None:
     _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
     lapsed = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
     _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
+    # Last, so that whatever this sweep found goes out together.
+    sweep_notifications()
 
 
 def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:

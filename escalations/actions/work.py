@@ -12,6 +12,7 @@ from django.utils import timezone
 from escalations.access import Actor, authorise
 from escalations.causes import cause_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
 from escalations.search import terms_of
 from escalations.situation import Situation, load_paused
@@ -35,6 +36,7 @@ class Work:
         self._paused: dict[UUID, list[PausedAction]] = {}
         self._touched: dict[UUID, Escalation] = {}
         self._events: list[Event] = []
+        self._verdicts_before: dict[UUID, str] = {}
         if is_new:
             self.evidence = Evidence(transaction)
             self.in_flight = None
@@ -106,6 +108,7 @@ class Work:
         for event in self._events:
             event.revision = event.escalation.revision
         Event.objects.bulk_create(self._events)
+        write_notices(self._events, self._verdicts_before)
 
     def _load(self, *conditions: Any, **fields: Any) -> None:
         found = self.transaction.escalations.filter(*conditions, **fields)
@@ -113,6 +116,7 @@ class Work:
             "state_snapshot", "resume"
         ):
             self._escalations[escalation.pk] = escalation
+            self._verdicts_before[escalation.pk] = escalation.verdict_reason
 
     def copy_for_lists(self, escalation: Escalation) -> None:
         situation = self.situation(escalation)

@@ -2,10 +2,12 @@
 
 from typing import NotRequired
 
+from django.db.transaction import atomic
 from typing_extensions import TypedDict
 
 from escalations import wire
 from escalations.api.routing import route
+from escalations.notifications.addresses import check_urls, replace_addresses
 from escalations.permissions import MANAGER
 from loose_ends_client.rules import Kind
 from reviewers import queues
@@ -22,6 +24,7 @@ class QueueForm(TypedDict):
     slug: str
     owner: str
     second_approval: SecondApprovalForm
+    addresses: list[str]
     absent_lasts_seconds: int
     start_within_seconds: int
     warnings: NotRequired[list[str]]
@@ -39,7 +42,11 @@ def change_queue(actor: Reviewer, body: wire.QueueChanges, slug: str) -> QueueFo
 
     Fields that are left out stay as they are. A new owner becomes a manager of the queue.
     """
-    return _show(queues.change_queue(slug, body.changes(), actor=actor))
+    urls = check_urls(body.notify or [], path="notify[{}]")
+    with atomic():
+        if body.notify is not None:
+            replace_addresses(slug, urls, actor=actor)
+        return _show(queues.change_queue(slug, body.changes(), actor=actor))
 
 
 def _show(queue: Queue) -> QueueForm:
@@ -50,6 +57,7 @@ def _show(queue: Queue) -> QueueForm:
             "kinds": [Kind(kind) for kind in queue.second_approval_kinds],
             "from_amount": queue.second_approval_amounts,
         },
+        "addresses": [str(address) for address in queue.addresses.order_by("pk")],
         "absent_lasts_seconds": queue.absent_lasts_seconds,
         "start_within_seconds": queue.start_within_seconds,
     }

@@ -3,16 +3,22 @@
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.ids import new_id
+from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import Delivery, Remediation
 from escalations.models.rule import RoutingRule
 
 __all__ = [
     "OPEN",
+    "Address",
     "Delivery",
     "Escalation",
     "Event",
+    "Message",
+    "Notice",
+    "Notification",
     "PausedAction",
+    "Preference",
     "RecurringEntry",
     "RecurringFailure",
     "Remediation",

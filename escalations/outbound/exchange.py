@@ -40,12 +40,12 @@ class Answer:
     never_left: bool = False
 
 
-def post(url: str, body: bytes, headers: dict[str, str]) -> Answer:
+def post(url: str, body: bytes, headers: dict[str, str], *, method: str = "POST") -> Answer:
     """Never raises, follows no redirect and uses no proxy. An answer that is not whole in time is none."""
     deadline = time.monotonic() + DEADLINE_SECONDS
     with ExitStack() as stack:
         try:
-            request = _prepare(url, body, headers)
+            request = _prepare(method, url, body, headers)
             channel = _open(request.url or "", deadline, stack)
         except Exception as error:
             return Answer(error=_why_not_sent(error, deadline), never_left=True)
@@ -59,12 +59,12 @@ def post(url: str, body: bytes, headers: dict[str, str]) -> Answer:
         return answer
 
 
-def _prepare(url: str, body: bytes, headers: dict[str, str]) -> requests.PreparedRequest:
+def _prepare(method: str, url: str, body: bytes, headers: dict[str, str]) -> requests.PreparedRequest:
     url = normalised(url)
     ours = {"Host": urlsplit(url).netloc.rpartition("@")[2], "Connection": "close"}
     try:
         return requests.Request(
-            "POST", url, {"User-Agent": "loose-ends"} | headers | ours, data=body
+            method, url, {"User-Agent": "loose-ends"} | headers | ours, data=body
         ).prepare()
     except ValueError:
         raise Blocked("A header or the URL's credentials hold characters that cannot be sent.") from None
@@ -123,7 +123,7 @@ def _tls() -> ssl.SSLContext:
 def _exchange(channel: socket.socket, request: requests.PreparedRequest) -> Answer:
     with closing(http.client.HTTPConnection("")) as connection:
         connection.sock = channel
-        connection.request("POST", request.path_url, request.body, dict(request.headers))
+        connection.request(request.method or "POST", request.path_url, request.body, dict(request.headers))
         with connection.getresponse() as response:
             body = response.read(LARGEST_BODY)
             if response.length and len(body) < LARGEST_BODY:

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from escalations.pages import checking, deciding, escalation, handling, inbox, whole
+from escalations.pages import checking, deciding, escalation, handling, inbox, mentions, whole
 
 _escalation = [
     path("changes", escalation.escalation_changes, name="escalation_changes"),
@@ -13,6 +13,7 @@ _escalation = [
     path("claim", handling.claim, name="claim"),
     path("release", handling.release, name="release"),
     path("notes", handling.add_note, name="add_note"),
+    path("mentions", mentions.people_to_mention, name="mentions"),
     path("close", handling.close_by_hand, name="close"),
     path("renew", handling.renew_authority, name="renew"),
 ]

@@ -29,6 +29,7 @@ class Tab:
 
 
 TABS = [
+    Tab("Your notifications", "my_notifications", Audience.EVERYONE),
     Tab("Your account", "account_change_password", Audience.EVERYONE, also=("/accounts/",)),
 ]
 

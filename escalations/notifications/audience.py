@@ -1,0 +1,141 @@
+"""Who must hear of each notice. The worker works this out, so that no action waits for it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import QuerySet
+from django.db.transaction import atomic
+
+from escalations.models import Address, Event, Notice, Notification, Preference
+from escalations.notifications.coalescing import Outgoing, gather
+from escalations.notifications.waking import wake_worker
+from escalations.vocabulary import Severity, Topic
+from reviewers.grants import Role, has_role, people_with
+from reviewers.models import Queue, Reviewer
+
+# These follow the person, so they hold even if the escalation has moved to another queue that they can see.
+PERSONAL = (Topic.MENTION, Topic.ASSIGNMENT)
+_AT_A_TIME = 500
+_LOCK = 0x6E6F7469  # Any number that no other advisory lock uses.
+_SEVERITIES = list(Severity)
+_EVERYTHING = Preference()
+
+
+def tell(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
+    """Email one person about something in a queue, once the current transaction commits.
+
+    `link` is a path on this site, or a whole URL. Nothing is sent if they have muted such mail, or have no
+    grant on the queue when it is sent.
+    """
+    muted = Preference.objects.filter(person=person, muted__contains=[Topic.OTHER])
+    if settings.EMAIL_ENABLED and has_role(person, queue, Role.VIEWER) and not muted.exists():
+        link = settings.BASE_URL + link if link.startswith("/") else link
+        with atomic():
+            gather([Outgoing(person, Notification(queue=queue, topic=Topic.OTHER, title=title, link=link))])
+        wake_worker()
+
+
+def address_notices() -> None:
+    """Turn every waiting notice into notifications. One worker does so at a time, and the others leave it."""
+    while True:
+        with atomic(), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_LOCK])
+            notices = list(Notice.objects.order_by("pk")[:_AT_A_TIME]) if cursor.fetchone()[0] else []
+            if not notices:
+                return
+            gather(list(_outgoing(notices)))
+            Notice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
+        if len(notices) == _AT_A_TIME:
+            wake_worker()  # Another sends what is ready, while this one works through the backlog.
+
+
+def events_to_tell() -> QuerySet[Event]:
+    """With what a message may say of each, and none of the evidence."""
+    shown = ("title", "severity", "state", "reason", "verdict_reason", "queue__slug", "assignee__email")
+    return Event.objects.select_related(
+        "reviewer", "remediation", "escalation__queue", "escalation__assignee"
+    ).only(
+        *("kind", "data", "reviewer__email", "escalation__revision", "escalation__queue__owner"),
+        *(f"remediation__{name}" for name in ("kind", "state", "decided_by")),
+        *(f"escalation__{name}" for name in shown),
+    )
+
+
+def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
+    events = events_to_tell().in_bulk([notice.event_id for notice in notices])
+    audiences: dict[int, _Audience] = {}
+    for notice in notices:
+        event, topic = events[notice.event_id], Topic(notice.topic)
+        queue = event.escalation.queue
+        if queue.pk == notice.queue_id or topic in PERSONAL:
+            audience = audiences.setdefault(queue.pk, _Audience(queue))
+            is_critical = event.escalation.severity == Severity.CRITICAL
+            for recipient in audience.of(event, topic):
+                yield Outgoing(recipient, Notification(queue=queue, topic=topic, event=event), is_critical)
+
+
+class _Audience:
+    """One queue's people and addresses, each loaded once however many notices there are."""
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+
+    def of(self, event: Event, topic: Topic) -> list[Reviewer | Address]:
+        people = self._people(event, topic) if settings.EMAIL_ENABLED else []
+        addresses = [] if topic == Topic.MENTION else self.addresses
+        return [
+            *(person for person in people if person.pk != event.reviewer_id),
+            *(address for address in addresses if topic not in address.muted),
+        ]
+
+    def _people(self, event: Event, topic: Topic) -> list[Reviewer]:
+        if topic in (Topic.DEADLINE, Topic.MENTION):
+            named = [person for person in self.granted.values() if person.email in event.data["to"]]
+        elif topic in (Topic.ARRIVAL, Topic.PROPOSAL, Topic.CLAIM_LAPSED):
+            return self._all_reviewers(event, topic)
+        else:
+            decider = event.remediation.decided_by_id if event.remediation else None
+            holder = self.granted.get(event.escalation.assignee_id or decider or 0)
+            if holder is None and topic != Topic.ASSIGNMENT:
+                return self._all_reviewers(event, topic)
+            named = [holder] if holder else []
+        return [person for person in named if self._wants(person, topic)]
+
+    def _all_reviewers(self, event: Event, topic: Topic) -> list[Reviewer]:
+        rank = _SEVERITIES.index(Severity(event.escalation.severity))
+        people = self.reviewers
+        if topic == Topic.PROPOSAL and all(person.pk == event.reviewer_id for person in people):
+            people = [person for person in self.granted.values() if person.is_superuser]
+        return [
+            person
+            for person in people
+            if self._wants(person, topic)
+            and self.queue.pk not in self._preference(person).muted_queues
+            and rank <= _SEVERITIES.index(Severity(self._preference(person).least_severity))
+        ]
+
+    def _wants(self, person: Reviewer, topic: Topic) -> bool:
+        # Otherwise a chain could end with nobody hearing.
+        is_answerable = person.pk == self.queue.owner_id
+        return topic not in self._preference(person).muted or (topic == Topic.DEADLINE and is_answerable)
+
+    def _preference(self, person: Reviewer) -> Preference:
+        return self.preferences.get(person.pk) or _EVERYTHING
+
+    @cached_property
+    def granted(self) -> dict[int, Reviewer]:
+        return people_with(self.queue, Role.VIEWER).in_bulk()
+
+    @cached_property
+    def reviewers(self) -> list[Reviewer]:
+        return list(people_with(self.queue, Role.REVIEWER, administrators=False))
+
+    @cached_property
+    def preferences(self) -> dict[int, Preference]:
+        return Preference.objects.in_bulk(self.granted)
+
+    @cached_property
+    def addresses(self) -> list[Address]:
+        return list(self.queue.addresses.all())

@@ -1,0 +1,65 @@
+"""Chat and pagers. apprise runs in a process of its own for each job: see `courier`."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from escalations.notifications.failure import Failure
+from escalations.notifications.wording import Words
+
+logger = logging.getLogger(__name__)
+
+_SECONDS = 40
+_NO_ANSWER = "The program that talks to chats and pagers did not finish. The log says why."
+
+
+class Inspection(NamedTuple):
+    service: str = ""
+    problem: str = ""
+
+
+def inspect(urls: Sequence[str]) -> list[Inspection]:
+    """Which service each URL is for, or why it cannot be used. Nothing is sent."""
+    answer = _run({"inspect": urls}) if urls else []
+    return (
+        [Inspection(problem=_NO_ANSWER)] * len(urls) if answer is None else [Inspection(**a) for a in answer]
+    )
+
+
+def send(url: str, words: Words) -> Failure | None:
+    answer = _run({"send": url, **words._asdict()})
+    if answer is None:
+        return Failure(_NO_ANSWER)
+    return Failure(**answer) if answer else None
+
+
+def _run(job: dict[str, Any]) -> Any:
+    # The URL goes by standard input, where no list of processes shows it. The courier gets no other secret.
+    environment = {name: value for name, value in os.environ.items() if name.startswith(("SSL_CERT_", "LD_"))}
+    environment |= {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "NETRC": os.devnull}
+    job |= {"allow": settings.CALLBACK_ALLOW, "site": settings.BASE_URL, "seconds": _SECONDS}
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "escalations.notifications.courier"],
+            input=json.dumps(job),
+            capture_output=True,
+            text=True,
+            env=environment,
+            timeout=_SECONDS,
+            check=True,
+        )
+    except subprocess.CalledProcessError as error:
+        # Only the exception's name: its text may quote the URL.
+        cause = error.stderr.strip().rpartition("\n")[2].partition(":")[0]
+        logger.error("The courier exited with status %s. %s", error.returncode, cause)
+        return None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        logger.error("The courier failed: %s", error)
+        return None
+    return json.loads(done.stdout)

@@ -1,0 +1,90 @@
+"""Reads one job as JSON on standard input, and prints its answer."""
+
+import json
+import logging
+import signal
+import sys
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from apprise import NotifyFormat, NotifyType
+from django.conf import settings
+
+from escalations import outbound
+from escalations.notifications.courier.guarding import confine, exchange
+from escalations.notifications.courier.services import Unusable, load
+
+
+class _AboutToSend(BaseException):
+    """Not an Exception, so that no service can catch it."""
+
+
+def inspect(urls: list[str], site: str) -> list[dict[str, str]]:
+    """Only the service knows which host a URL means, so each runs up to its first request and no further."""
+
+    def stop(request: requests.PreparedRequest) -> outbound.Answer:
+        raise _AboutToSend(request.url)
+
+    def look_at(url: str) -> dict[str, str]:
+        try:
+            service = load(url, site=site)
+            service.notify(title="Test", body="Test", body_format=NotifyFormat.TEXT)
+        except Unusable as problem:
+            return {"problem": str(problem)}
+        except _AboutToSend as request:
+            return {"service": str(service.service_name), "problem": outbound.refusal(str(request)) or ""}
+        except Exception:
+            return {"problem": "No request can be made from this URL. Check its host and its options."}
+        return {"problem": "This URL names nobody to send to. Add its channel, topic or number."}
+
+    confine(stop)
+    return [look_at(url) for url in urls]
+
+
+def send(job: dict[str, Any]) -> dict[str, Any]:
+    """Nothing, or why it failed. The timeline shows that, so it leaves out even the host."""
+    failure: dict[str, Any] = {
+        "why": "The service did not accept it. Check the address's tokens and targets."
+    }
+
+    def carry(request: requests.PreparedRequest) -> outbound.Answer:
+        answer = exchange(request)
+        if answer.status is None:
+            failure["why"] = _without_host(answer.error, urlsplit(request.url or "").hostname or "")
+        elif answer.status >= 300:
+            hint = " Redirects are not followed." if answer.status < 400 else ""
+            failure["why"] = f"The service answered {answer.status}.{hint}"
+            failure["retry_after"] = answer.retry_after or 0
+        return answer
+
+    confine(carry)
+    try:
+        sent = load(job["send"], site=job["site"]).notify(
+            title=job["subject"],
+            body=job["body"],
+            body_format=NotifyFormat.TEXT,
+            # To a pager, INFO pages nobody and SUCCESS resolves an incident.
+            notify_type=NotifyType.FAILURE if job["is_urgent"] else NotifyType.WARNING,
+        )
+    except Unusable as problem:
+        return {"why": str(problem), "is_final": True}
+    return {} if sent else failure
+
+
+def _without_host(error: str, host: str) -> str:
+    if "LOOSE_ENDS_CALLBACK_ALLOW" in error:
+        return "Its host is private, loopback or reserved, and is not in LOOSE_ENDS_CALLBACK_ALLOW."
+    return error.replace(f"The name {host}", "Its host").replace(f"'{host}'", "its host")
+
+
+def main() -> None:
+    job = json.load(sys.stdin)
+    signal.alarm(job["seconds"])  # It must end even if the worker that would stop it has died.
+    logging.disable()  # apprise logs parts of URLs.
+    settings.configure(CALLBACK_ALLOW=job["allow"])
+    json.dump(inspect(job["inspect"], job["site"]) if "inspect" in job else send(job), sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""The apprise services that may be used, and turning a URL into one.
+
+Each of these connects through `requests` alone, which is what the courier guards. The rest of apprise
+includes services that run programs, write to the machine's log or open sockets of their own.
+"""
+
+import re
+from importlib import import_module
+from typing import Any
+
+from apprise import AppriseAsset, NotifyBase
+
+# By module in apprise.plugins: the class, then its schemes.
+SERVICES = {
+    "apprise_api": "NotifyAppriseAPI apprise apprises",
+    "betterstack": "NotifyBetterStack betterstack",
+    "custom_form": "NotifyForm form forms",
+    "custom_json": "NotifyJSON json jsons",
+    "custom_xml": "NotifyXML xml xmls",
+    "discord": "NotifyDiscord discord",
+    "firehydrant": "NotifyFireHydrant firehydrant",
+    "goalert": "NotifyGoAlert goalert goalerts",
+    "google_chat": "NotifyGoogleChat gchat",
+    "gotify": "NotifyGotify gotify gotifys",
+    "ilert": "NotifyILert ilert",
+    "incidentio": "NotifyIncidentIO incidentio",
+    "jira": "NotifyJira jira",
+    "mattermost": "NotifyMattermost mmost mmosts",
+    "ntfy": "NotifyNtfy ntfy ntfys",
+    "opsgenie": "NotifyOpsgenie opsgenie",
+    "pagerduty": "NotifyPagerDuty pagerduty",
+    "pagertree": "NotifyPagerTree pagertree",
+    "pushover": "NotifyPushover pover",
+    "rocketchat": "NotifyRocketChat rocket rockets",
+    "signal_api": "NotifySignalAPI signal signals",
+    "signl4": "NotifySIGNL4 signl4",
+    "slack": "NotifySlack slack",
+    "spike": "NotifySpike spike",
+    "splunk": "NotifySplunk splunk victorops",
+    "squadcast": "NotifySquadcast squadcast",
+    "telegram": "NotifyTelegram tgram telegram",
+    "twilio": "NotifyTwilio twilio",
+    "webexteams": "NotifyWebexTeams wxteams webex",
+    "workflows": "NotifyWorkflows workflow workflows",
+    "xmatters": "NotifyXMatters xmatters",
+    "zulip": "NotifyZulip zulip",
+}
+_MODULES = {scheme: module for module, names in SERVICES.items() for scheme in names.split()[1:]}
+_REFUSED_OPTIONS = {
+    "template": "The template option reads a file on the server, so it cannot be used.",
+    "attach": "The attach option cannot be used: a notification carries no files.",
+}
+
+
+class Unusable(Exception):
+    """Its text says why, and holds nothing of the URL but its scheme."""
+
+
+def load(url: str, *, site: str) -> NotifyBase:
+    scheme = re.match(r"([a-z0-9]{1,20})://", url, re.IGNORECASE)
+    if not scheme:
+        raise Unusable("Give an apprise URL, such as slack://TOKEN_A/TOKEN_B/TOKEN_C or jsons://HOST/PATH.")
+    asset = AppriseAsset(
+        app_id="Loose Ends", app_desc="Loose Ends", app_url=site, image_url_mask="", image_url_logo=""
+    )
+    try:
+        service, options = _parse(scheme[1].lower(), url.replace("/#", "/%23"))
+        for name, why in _REFUSED_OPTIONS.items():
+            if options.get(name) or name in options.get("qsd", ()):
+                raise Unusable(why)
+        if not options.get("verify", True):
+            raise Unusable("Certificates are always checked. Remove verify=no, and trust your own authority.")
+        loaded: NotifyBase = service(**options | {"asset": asset})
+    except Unusable:
+        raise
+    except Exception:
+        # apprise's own message would quote the token.
+        raise Unusable(f"Part of this {scheme[0]} URL is missing or malformed. Check its tokens.") from None
+    return loaded
+
+
+def _parse(scheme: str, url: str) -> tuple[Any, dict[str, Any]]:
+    if scheme in _MODULES:
+        service = _service(_MODULES[scheme])
+        return service, dict(service.parse_url(url))
+    if scheme not in ("http", "https"):
+        raise Unusable(f"{scheme}:// cannot be used. These can: {', '.join(sorted(_MODULES))}.")
+    # A webhook's URL as Slack, Teams, Discord and others hand it out.
+    for service in map(_service, SERVICES):
+        if options := service.parse_native_url(url):
+            return service, options
+    plain = "jsons" if scheme == "https" else "json"
+    raise Unusable(f"This is not a webhook of a known service. To post JSON to it, start it with {plain}://.")
+
+
+def _service(module: str) -> Any:
+    # apprise's own look-up would import all of its two hundred services, which takes a second.
+    return getattr(import_module(f"apprise.plugins.{module}"), SERVICES[module].split()[0])

@@ -1,0 +1,55 @@
+"""Email: queueing a plain one, and handing any to the mail server."""
+
+import smtplib
+import ssl
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+from django.utils import timezone
+
+from escalations.models import Message
+from escalations.notifications.failure import Failure
+from escalations.notifications.sealing import seal
+from escalations.notifications.waking import wake_worker
+
+
+def queue_email(*, to: str, subject: str, body: str) -> None:
+    """Send this once the current transaction commits. With no mail configured, nothing is stored or sent.
+
+    The body may hold a secret: it is stored encrypted, and erased when it has been sent or given up.
+    """
+    if settings.EMAIL_ENABLED:
+        now = timezone.now()
+        subject = " ".join(subject.split()) or "Loose Ends"
+        Message.objects.create(email=to, subject=subject, sealed_body=seal(body), planned_at=now, due_at=now)
+        wake_worker()
+
+
+def send_email(to: str, subject: str, body: str, *, identity: str) -> Failure | None:
+    """Plain text only, so there is no markup for anyone's words to become."""
+    if not settings.EMAIL_ENABLED:
+        return Failure("No mail server is configured. Set LOOSE_ENDS_EMAIL_URL.")
+    headers = {
+        # The same on each try, so that a mailbox can drop the copy sent after a crash.
+        "Message-ID": f"<{identity}@{urlsplit(settings.BASE_URL).hostname}>",
+        "Auto-Submitted": "auto-generated",
+    }
+    try:
+        EmailMessage(subject, body, to=[to], headers=headers).send()
+    except smtplib.SMTPRecipientsRefused as error:
+        [(code, _)] = error.recipients.values()
+        return Failure(f"The mail server refused {to} with code {code}.", is_final=code >= 500)
+    except smtplib.SMTPAuthenticationError:
+        return Failure("The mail server refused the user name or password in LOOSE_ENDS_EMAIL_URL.")
+    except smtplib.SMTPResponseException as error:
+        return Failure(f"The mail server answered with code {error.smtp_code}.")
+    except smtplib.SMTPNotSupportedError:
+        return Failure("The mail server lacks the TLS or sign-in that LOOSE_ENDS_EMAIL_URL asks for.")
+    except ssl.SSLError:
+        return Failure("The TLS handshake with the mail server failed.")
+    except OSError as error:
+        return Failure(f"The mail server could not be reached: {error.strerror or 'it did not answer'}.")
+    except ValueError:
+        return Failure(f"Mail cannot be addressed to {to} from {settings.DEFAULT_FROM_EMAIL}.", is_final=True)
+    return None

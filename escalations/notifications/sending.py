@@ -1,0 +1,157 @@
+"""Sending a message: lease the row, test the grants, send outside any transaction, record the try."""
+
+import logging
+import threading
+from datetime import timedelta
+
+from django.db import OperationalError
+from django.db.models import Prefetch, QuerySet
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.models import Message, Notice, Notification
+from escalations.notifications import chat
+from escalations.notifications.audience import PERSONAL, address_notices, events_to_tell
+from escalations.notifications.failure import Failure
+from escalations.notifications.mail import send_email
+from escalations.notifications.reporting import report
+from escalations.notifications.sealing import unseal
+from escalations.notifications.waking import wake_worker
+from escalations.notifications.wording import Words, write
+from escalations.vocabulary import DeliveryState, RemediationState, Topic
+from reviewers.grants import roles_of
+
+logger = logging.getLogger(__name__)
+
+# Longer than a try can take, so that a lease lapses only when its worker has died.
+LEASE = timedelta(seconds=60)
+TRY_FOR = timedelta(days=1)
+_BACKOFF_SECONDS = (2, 10, 30, 60, 120, 300)
+_LONGEST_WAIT_SECONDS = 3600
+_KEEP_FOR = timedelta(days=30)
+# By whether they send to addresses. A mail server or a chat that hangs can hold only these few of the
+# worker's threads, so it holds up neither the other nor the callbacks.
+_SENDERS = {False: threading.Semaphore(6), True: threading.Semaphore(4)}
+_OTHER_KEY = "It was stored under another secret key. Give every part the same LOOSE_ENDS_SECRET_KEY"
+
+
+def notify() -> None:
+    """Do everything that is due. Any number of workers may run this at once."""
+    address_notices()
+    for to_addresses, senders in _SENDERS.items():
+        if senders.acquire(blocking=False):
+            try:
+                while message := _lease(to_addresses):
+                    _try(message)
+            finally:
+                senders.release()
+
+
+def sweep_notifications() -> None:
+    if Notice.objects.exists() or _due().exists():
+        wake_worker()
+    old = Message.objects.filter(planned_at__lt=timezone.now() - _KEEP_FOR)
+    Message.objects.filter(pk__in=old.exclude(state=DeliveryState.PENDING).values("pk")[:500]).delete()
+
+
+def _due() -> QuerySet[Message]:
+    return Message.objects.filter(state=DeliveryState.PENDING, due_at__lte=timezone.now())
+
+
+@atomic
+def _lease(to_addresses: bool) -> Message | None:
+    due = _due().filter(address__isnull=not to_addresses).select_related("person", "address")
+    # First tries go first, so that what keeps failing does not delay what would work.
+    message = due.select_for_update(skip_locked=True, of=["self"]).order_by("tries", "due_at").first()
+    if message:
+        message.tries += 1
+        message.leased, message.due_at = True, timezone.now() + LEASE
+        message.save(update_fields=["tries", "leased", "due_at"])
+        if _due().exists():
+            wake_worker()  # Another sender takes the next, in case this one is slow.
+    return message
+
+
+def _try(message: Message) -> None:
+    notifications: list[Notification] = []
+    try:
+        notifications = _still_to_tell(message)
+        if not notifications and not message.subject:
+            Message.objects.filter(pk=message.pk).delete()
+            return
+        failure = _send(message, notifications)
+    except OperationalError:
+        raise
+    except Exception:
+        logger.exception("Message %s could not be sent", message.pk)
+        failure = Failure("It could not be sent. The worker's log says why.")
+    _record(message, notifications, failure)
+
+
+def _still_to_tell(message: Message) -> list[Notification]:
+    """The newest about each thing. A transfer, a lost grant or a closing may have come since the notice."""
+    stored = message.notifications.select_related("queue").order_by("pk")
+    roles = roles_of(message.person) if message.person else {}
+    newest: dict[object, Notification] = {}
+    for each in stored.prefetch_related(Prefetch("event", events_to_tell())):
+        if each.event and message.person and each.topic in PERSONAL:
+            each.queue = each.event.escalation.queue
+        if (message.address or each.queue_id in roles) and _still_holds(each, message):
+            newest[each.event.escalation_id if each.event else (each.title, each.link)] = each
+    return list(newest.values())
+
+
+def _still_holds(notification: Notification, message: Message) -> bool:
+    if notification.event is None or notification.topic == Topic.MENTION:
+        return True
+    escalation, remediation = notification.event.escalation, notification.event.remediation
+    if escalation.queue_id != notification.queue_id or escalation.is_closed:
+        return False
+    if notification.topic == Topic.PROPOSAL and remediation:
+        return remediation.state == RemediationState.PROPOSED
+    if notification.topic == Topic.ASSIGNMENT:
+        return escalation.assignee_id is not None and message.person_id in (None, escalation.assignee_id)
+    return True
+
+
+def _send(message: Message, notifications: list[Notification]) -> Failure | None:
+    if notifications:
+        words = write(notifications, for_chat=message.address is not None)
+    elif (body := unseal(message.sealed_body)) is not None:
+        words = Words(message.subject, body)
+    else:
+        return Failure(f"{_OTHER_KEY}.")
+    if message.address:
+        url = unseal(message.address.sealed_url)
+        return chat.send(url, words) if url else Failure(f"{_OTHER_KEY}, or add the address again.")
+    # A message that more has joined is another message, which a mailbox must not drop as a copy.
+    identity = f"{message.pk.hex}.{max((each.pk for each in notifications), default=0)}"
+    to = message.person.email if message.person else message.email
+    return send_email(to, words.subject, words.body, identity=identity)
+
+
+@atomic
+def _record(leased: Message, notifications: list[Notification], failure: Failure | None) -> None:
+    rows = Message.objects.select_for_update(of=["self"]).select_related("address")
+    message = rows.filter(pk=leased.pk, tries=leased.tries).first()
+    if message is None:
+        return
+    now, earlier_error = timezone.now(), message.last_error
+    message.leased, message.tried_at, message.last_error = False, now, failure.why if failure else ""
+    if failure is None:
+        message.state = DeliveryState.DELIVERED
+    elif failure.is_final or message.is_test or now >= message.planned_at + TRY_FOR:
+        message.state = DeliveryState.ABANDONED
+    else:
+        backoff = _BACKOFF_SECONDS[min(message.tries, len(_BACKOFF_SECONDS)) - 1]
+        message.due_at = now + timedelta(
+            seconds=min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS)
+        )
+    if not message.is_pending:
+        message.sealed_body = ""
+        message.notifications.all().delete()
+    message.save()
+    if failure and failure.why != earlier_error:
+        logger.warning("Message %s to %s failed: %s", message.pk, message.address or "a mailbox", failure.why)
+    if failure or earlier_error:
+        report(message, [each.event for each in notifications if each.event])

@@ -1,0 +1,36 @@
+"""Test messages. They go the way of any other, but are tried once."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.utils import timezone
+
+from escalations.models import Address, Message
+from escalations.notifications.sealing import seal
+from escalations.notifications.waking import wake_worker
+from escalations.vocabulary import DeliveryState
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+from reviewers.queues import get_queue
+from reviewers.refusals import NotFound
+
+
+def try_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:
+    address = get_queue(slug, actor=actor, role=Role.MANAGER).addresses.filter(pk=address_id).first()
+    if address is None:
+        raise NotFound
+    body = f"{actor} sent this test. Nothing needs doing.\n{settings.BASE_URL}/?queue={address.queue}"
+    _queue(f"[{address.queue}] A test from Loose Ends", body, address=address)
+
+
+def try_email(*, actor: Reviewer) -> None:
+    _queue("A test from Loose Ends", f"Mail from {settings.BASE_URL} reaches you.", person=actor)
+
+
+def _queue(subject: str, body: str, **to: Address | Reviewer) -> None:
+    if not Message.objects.filter(is_test=True, state=DeliveryState.PENDING, **to).exists():
+        now = timezone.now()
+        Message.objects.create(
+            is_test=True, subject=subject, sealed_body=seal(body), planned_at=now, due_at=now, **to
+        )
+        wake_worker()

@@ -1,0 +1,122 @@
+"""What a message says: a title, a verdict and a link for each escalation, and never its evidence.
+
+An event's own summary is not used, because it may name a step, or the queue that a transfer left.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from django.conf import settings
+from django.urls import reverse
+
+from escalations.models import Event, Notification
+from escalations.notifications import inert
+from escalations.pages.labels import headline
+from escalations.vocabulary import EventKind, RemediationState, Severity, Topic
+from loose_ends_client.rules import Kind
+
+
+class Words(NamedTuple):
+    subject: str
+    body: str
+    is_urgent: bool = False
+
+
+# Before one title, and after a number of escalations.
+_HEADINGS = {
+    Topic.ARRIVAL: ("New", "escalations arrived"),
+    Topic.ASSIGNMENT: ("Assigned", "escalations were assigned"),
+    Topic.RETURN: ("Returned", "escalations returned"),
+    Topic.PROPOSAL: ("Needs a second person", "decisions need a second person"),
+    Topic.LAPSE_WARNING: ("About to lapse", "escalations have a key or an authority about to lapse"),
+    Topic.CLAIM_LAPSED: ("Unclaimed again", "escalations are unclaimed again"),
+    Topic.WOKEN: ("Off hold", "escalations came off hold"),
+    Topic.DEADLINE: ("Deadline missed", "escalations missed a deadline"),
+    Topic.MENTION: ("You were mentioned", "escalations have notes that mention you"),
+    Topic.OTHER: ("", "things need you"),
+}
+_ENDINGS = {
+    RemediationState.SUCCEEDED: "ran, and the evidence does not show the transaction finished",
+    RemediationState.FAILED: "failed",
+    RemediationState.UNKNOWN: "has an unknown outcome",
+    RemediationState.CANCELLED: "was cancelled",
+    RemediationState.EXPIRED: "expired before it started",
+}
+_MOST_IN_MAIL = 20
+# Pagers cut a message at about a thousand characters, and the last line must survive.
+_MOST_IN_CHAT = 3
+_SEVERITIES = list(Severity)
+
+
+def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
+    """The notifications are of one topic, and each is about something different."""
+    tame, most = (inert.for_chat, _MOST_IN_CHAT) if for_chat else (inert.for_mail, _MOST_IN_MAIL)
+    ordered = sorted(notifications, key=_rank)
+    first, topic = ordered[0], Topic(ordered[0].topic)
+    queues = {each.queue.slug for each in ordered}
+    one, many = _HEADINGS[topic]
+    about = f"{len(ordered):,} {many}" if ordered[1:] else f"{one}: {tame(_title(first))}".removeprefix(": ")
+    subject = f"[{first.queue.slug if len(queues) == 1 else 'Loose Ends'}] {about}"
+
+    parts = [_paragraph(each, tame(_title(each))) for each in ordered[:most]]
+    if left_out := len(ordered) - len(parts):
+        query = f"?{urlencode({'queue': first.queue.slug})}" if len(queues) == 1 else ""
+        parts.append(f"And {left_out:,} more: {settings.BASE_URL}/{query}")
+    if not for_chat:
+        parts.append(f"-- \nChoose what reaches you: {settings.BASE_URL}{reverse('my_notifications')}")
+    return Words(subject, "\n\n".join(parts), is_urgent=topic == Topic.DEADLINE or _rank(first) == 0)
+
+
+def _rank(notification: Notification) -> int:
+    severity = notification.event.escalation.severity if notification.event else Severity.NORMAL
+    return _SEVERITIES.index(Severity(severity))
+
+
+def _title(notification: Notification) -> str:
+    return notification.event.escalation.title if notification.event else notification.title
+
+
+def _paragraph(notification: Notification, title: str) -> str:
+    # Our words start each line: at the start of one, a title could be a heading, a list or a command.
+    if notification.event is None:
+        return f"In {notification.queue.slug}: {title}\n{notification.link}"
+    escalation = notification.event.escalation
+    lines = (
+        f"{escalation.severity.capitalize()} in {escalation.queue.slug}: {title}",
+        _what_happened(notification.event, Topic(notification.topic)),
+        f"{headline(escalation, escalation.verdict_reason).text}.",
+        escalation.url,
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _what_happened(event: Event, topic: Topic) -> str:
+    who, remediation, assignee = event.reviewer or "Loose Ends", event.remediation, event.escalation.assignee
+    match topic:
+        case Topic.ARRIVAL if event.kind == EventKind.TRANSFERRED:
+            return "It was transferred here."
+        case Topic.ASSIGNMENT if assignee:
+            return f"It was assigned to {assignee}."
+        case Topic.RETURN if remediation:
+            state = RemediationState(remediation.state)
+            if remediation.kind == Kind.VERIFY and state == RemediationState.SUCCEEDED:
+                return "The agent looked again."
+            return f"The {remediation.kind} {_ENDINGS[state]}."
+        case Topic.PROPOSAL if remediation:
+            return f"{who} proposed to {remediation.kind}. It waits for a second person."
+        case Topic.LAPSE_WARNING:
+            return "An idempotency key or the authority is about to lapse. Fewer choices are safe after."
+        case Topic.CLAIM_LAPSED:
+            return "Its claim has ended, and nobody holds it."
+        case Topic.WOKEN:
+            return "Its hold has ended."
+        case Topic.DEADLINE:
+            return (
+                "Nobody claimed it in time."
+                if event.data["deadline"] == "claim"
+                else "It was not closed in time."
+            )
+        case Topic.MENTION:
+            return f"{who} mentioned you in a note."
+    return ""

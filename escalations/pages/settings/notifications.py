@@ -1,0 +1,125 @@
+"""What reaches a person, and a queue's addresses."""
+
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from escalations.models import Message
+from escalations.notifications import addresses, preferences, trying
+from escalations.pages.declaring import Visit, page, roles
+from escalations.pages.dialogs import typed_text
+from escalations.permissions import MANAGER, VIEWER
+from escalations.vocabulary import Severity, Topic
+from reviewers.grants import Role
+from reviewers.models import Queue
+from reviewers.queues import get_queue
+from reviewers.refusals import Invalid, NotFound
+from transactions.wire.values import clean_text
+
+_LONGEST_NAME = 60
+# Each topic's label, and when it reaches a person.
+_TOPICS = {
+    Topic.ARRIVAL: ("Arrivals", "An escalation is handed over or transferred to a queue that you review."),
+    Topic.ASSIGNMENT: ("Assignments", "Someone assigns one to you."),
+    Topic.RETURN: ("Returns", "A remediation ends and leaves yours open."),
+    Topic.PROPOSAL: ("Proposals", "A decision in a queue that you review needs a second person."),
+    Topic.LAPSE_WARNING: ("Lapse warnings", "An idempotency key or an authority is about to lapse."),
+    Topic.CLAIM_LAPSED: ("Lapsed claims", "A claim ends by itself, and nobody holds the escalation."),
+    Topic.WOKEN: ("Ended holds", "Its time comes, or new evidence wakes it."),
+    Topic.DEADLINE: ("Missed deadlines", "In a queue that you own, these reach you whatever you choose."),
+    Topic.MENTION: ("Mentions", "Someone names you in a note."),
+    Topic.OTHER: ("Anything else for you", "Something in a queue that is not an escalation needs you."),
+}
+_FROM = {
+    Severity.LOW: "Every severity",
+    Severity.NORMAL: "Normal and above",
+    Severity.HIGH: "High and critical",
+    Severity.CRITICAL: "Critical only",
+}
+
+
+@page("GET POST", VIEWER)
+def my_notifications(request: Visit) -> HttpResponse:
+    reviewed = [queue_id for queue_id, role in roles(request).items() if role >= Role.REVIEWER]
+    queues = Queue.objects.filter(pk__in=reviewed).order_by("slug")
+    if request.method == "POST":
+        if request.POST.get("do") == "test":
+            trying.try_email(actor=request.user)
+        elif (severity := request.POST.get("least_severity")) in list(Severity):
+            # Only those that the form showed: a queue granted since then must not be muted unseen.
+            unticked = set(request.POST.getlist("shown")) - set(request.POST.getlist("queues"))
+            preferences.choose(
+                topics=request.POST.getlist("topics"),
+                least_severity=Severity(severity or ""),
+                muted_queues=[queue.pk for queue in queues if queue.slug in unticked],
+                actor=request.user,
+            )
+            messages.success(request, "Saved.")
+        else:
+            messages.error(request, "Nothing was saved. Choose a severity from the list.")
+        return redirect("my_notifications")
+    tried = Message.objects.filter(person=request.user).exclude(is_test=False, tried_at=None)
+    context = {
+        "preference": preferences.preference_of(request.user),
+        "topics": _TOPICS,
+        "severities": _FROM,
+        "queues": queues,
+        "has_mail": settings.EMAIL_ENABLED,
+        "last": tried.order_by("-tried_at").first(),
+    }
+    return render(request, "settings/my_notifications.html", context)
+
+
+@page("GET POST", MANAGER)
+def queue_notifications(request: Visit, slug: str) -> HttpResponse:
+    queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
+    context: dict[str, Any] = {"queue": queue, "has_mail": settings.EMAIL_ENABLED}
+    if request.method == "POST":
+        try:
+            _act(request, slug)
+            return redirect("queue_notifications", queue.slug)
+        except Invalid as refusal:
+            unticked = [topic for topic in Topic if topic not in request.POST.getlist("topics")]
+            context |= {"refusal": refusal, "typed": request.POST, "unticked": unticked}
+    # A test that is waiting has no `tried_at`, which PostgreSQL sorts first.
+    tried = Message.objects.filter(address__queue=queue).exclude(is_test=False, tried_at=None)
+    last = {each.address_id: each for each in tried.order_by("address", "-tried_at").distinct("address")}
+    context["addresses"] = [(address, last.get(address.pk)) for address in queue.addresses.order_by("pk")]
+    context["topics"] = {topic: _TOPICS[topic][0] for topic in addresses.TOPICS}
+    status = HTTPStatus.UNPROCESSABLE_ENTITY if "refusal" in context else HTTPStatus.OK
+    return render(request, "settings/queue_notifications.html", context, status=status)
+
+
+def _act(request: Visit, slug: str) -> None:
+    topics = request.POST.getlist("topics")
+    match request.POST.get("do"):
+        case "test":
+            trying.try_address(slug, _address_id(request), actor=request.user)
+        case "save":
+            addresses.change_address(slug, _address_id(request), topics=topics, actor=request.user)
+            messages.success(request, "Saved.")
+        case "remove":
+            addresses.remove_address(slug, _address_id(request), actor=request.user)
+            messages.success(request, "The address was removed.")
+        case _:
+            name = " ".join(clean_text(typed_text(request, "name")).split())
+            if len(name) > _LONGEST_NAME or "://" in name:
+                raise Invalid(
+                    "name",
+                    f"Give up to {_LONGEST_NAME} characters, and no URL: the whole queue sees it.",
+                )
+            [url] = addresses.check_urls([typed_text(request, "url")], path="url")
+            addresses.add_address(slug, url, name=name, topics=topics, actor=request.user)
+            messages.success(request, "The address was added. Send a test to see that it works.")
+
+
+def _address_id(request: Visit) -> UUID:
+    try:
+        return UUID(request.POST.get("address", ""))
+    except ValueError:
+        raise NotFound from None
