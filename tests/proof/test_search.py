@@ -217,7 +217,13 @@ class Shop(RuleBasedStateMachine):
     def decide(self):
         order = self.order
         situation = self.dice.choice(order.still_open())
-        if situation.conditions.authority_expired and self.chance(0.7):
+        if order.provider.in_transit and self.chance(0.5):
+            # The worst moment to look: just before a late write lands.
+            write = order.provider.in_transit[0]
+            order.wait(max(0, (write.lands_at - timezone.now()).total_seconds() - 1), sweeping=False)
+            order.post({"steps": [order.look(write.step)]})
+            self.promises_hold()
+        elif situation.conditions.authority_expired and self.chance(0.7):
             order.renew(situation, self.dice.choice([300, 86400]))
         elif not any(situation.plan(kind).allowed for kind in (Kind.APPROVE, Kind.COMPENSATE)):
             if self.chance(0.8):
