@@ -82,6 +82,7 @@ def _whose(situation: Situation) -> str:
     if escalation.assignee is None:
         return f"It is waiting in the queue {escalation.queue}, which {escalation.queue.owner} owns."
     doing = {
+        State.ON_HOLD: ", and it is on hold",
         State.AWAITING_APPROVAL: ", and is waiting for a second person to approve a decision",
         State.REMEDIATING: ", and is waiting for the agent to carry out a decision",
     }

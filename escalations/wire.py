@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
+from escalations.timing.wire import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
 from escalations.vocabulary import Reason, Severity
 from loose_ends_client.exact_json import canonical, storable
 from loose_ends_client.redaction import has_redaction
@@ -171,6 +172,25 @@ class Renewal(Request):
     reason: RequiredText
 
 
+class Transfer(Request):
+    """Give a `queue`, an `assignee`, or both."""
+
+    queue: OptionalId = ""
+    assignee: OptionalId = ""
+    reason: RequiredText
+
+    @model_validator(mode="after")
+    def _goes_somewhere(self) -> Self:
+        if not (self.queue + self.assignee).strip():
+            raise FieldError(["queue"], "Give a queue or an assignee.")
+        return self
+
+
+class Hold(Request):
+    until: Time
+    reason: RequiredText
+
+
 class Remark(Request):
     reason: Text = ""
 
@@ -217,10 +237,24 @@ class QueueChanges(Request):
         max_length=10,
         description="apprise URLs of chats and pagers. They replace those stored, and are never shown.",
     )
+    deadlines: dict[AnySeverity, PostedDeadlines] | None = Field(
+        default=None, description="Times that are left out stay as they are."
+    )
+    working_hours: PostedHours | None = None
+    chain: list[OptionalId] | None = Field(
+        default=None, max_length=20, description="Whom a missed deadline reaches, in turn, before the owner."
+    )
+    claim_lapses_seconds: Allowance | None = None
+    looks: PostedLooks | None = None
+    open_to_transfers: bool | None = None
 
     def changes(self) -> dict[str, Any]:
         """By the names of Queue's fields."""
-        changes = self.model_dump(exclude_defaults=True, exclude={"notify", "second_approval"})
+        changes = self.model_dump(exclude_defaults=True, exclude={"looks", "notify", "second_approval"})
+        if self.working_hours:
+            changes["working_hours"] = self.working_hours.stored()
+        if self.looks:
+            changes |= {f"looks_{name}": value for name, value in self.looks if value is not None}
         approval = self.second_approval
         if approval and approval.kinds is not None:
             changes["second_approval_kinds"] = [kind.value for kind in Kind if kind in approval.kinds]

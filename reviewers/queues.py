@@ -7,9 +7,9 @@ from typing import Any
 from django.db import transaction
 
 from reviewers.audit import record_change
-from reviewers.grants import Role, grant, require_role
+from reviewers.grants import Role, grant, people_with, require_role
 from reviewers.models import Queue, Reviewer
-from reviewers.people import find_reviewer
+from reviewers.people import clean_email, find_reviewer
 from reviewers.refusals import Conflict, Invalid, NotFound
 
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
@@ -45,14 +45,36 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
 
 @transaction.atomic
 def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
-    """`changes` maps Queue's fields to valid values, except that `owner` is an email address."""
+    """`changes` maps Queue's fields to valid values, but `owner` is an email and `deadlines` are merged."""
     found = get_queue(slug, actor=actor, role=Role.MANAGER)
     queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
     before = {name: getattr(queue, name) for name in changes}
     for name, value in changes.items():
-        setattr(queue, name, find_reviewer(value, "owner") if name == "owner" else value)
+        setattr(queue, name, _to_store(queue, name, value))
+    queue.version += 1
     queue.save()
     grant(queue.owner, queue, Role.MANAGER)
     after = {name: getattr(queue, name) for name in changes}
     record_change(actor=actor, subject=f"queue {queue.slug}", before=before, after=after, queue=queue)
     return queue
+
+
+def _to_store(queue: Queue, name: str, value: Any) -> Any:
+    match name:
+        case "owner":
+            return find_reviewer(value, "owner")
+        case "deadlines":
+            stored = queue.deadlines
+            return stored | {str(each): stored.get(each, {}) | seconds for each, seconds in value.items()}
+        case "chain":
+            return [_in_chain(queue, email, f"chain[{index}]") for index, email in enumerate(value)]
+    return value
+
+
+def _in_chain(queue: Queue, email: str, path: str) -> str:
+    email = clean_email(email, path)
+    if email != queue.owner.email and not people_with(queue, Role.VIEWER).filter(email=email).exists():
+        raise Invalid(
+            path, f"{email} has no grant on {queue}, so could be told nothing. Give them one first."
+        )
+    return email

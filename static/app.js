@@ -31,6 +31,16 @@
     for (const [id, open] of folds) document.getElementById(id)?.toggleAttribute("open", open);
   });
 
+  // The page reloads its parts only when something happens, so the time left is counted down here.
+  setInterval(() => {
+    for (const left of document.querySelectorAll("#standing [data-seconds]")) {
+      left.dataset.shownAt ||= Date.now() - 1000;
+      const seconds = Math.abs(left.dataset.seconds - (Date.now() - left.dataset.shownAt) / 1000);
+      const [size, unit] = [[172800, "d"], [7200, "h"], [0, "min"]].find(([from]) => seconds >= from);
+      left.textContent = `${Math.max(1, Math.floor(seconds / (size ? size / 2 : 60)))} ${unit}`;
+    }
+  }, 1000);
+
   const dialog = document.getElementById("dialog");
   document.addEventListener("htmx:afterSwap", (event) => {
     if (event.target === dialog) {

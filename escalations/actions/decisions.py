@@ -3,11 +3,12 @@
 from datetime import timedelta
 from uuid import UUID
 
+from escalations.actions.holds import wake_up
 from escalations.actions.ownership import require_free, take
 from escalations.actions.transitions import call_back, call_off, expire_if_due, move
 from escalations.actions.work import Work, require_revision, working_on, working_on_remediation
 from escalations.approvals import second_approval_reason
-from escalations.models import Remediation
+from escalations.models import Escalation, Remediation
 from escalations.situation import Situation
 from escalations.vocabulary import Callback, EventKind, RemediationState
 from escalations.wire import Decision, Remark
@@ -29,30 +30,48 @@ def decide(escalation_id: UUID, decision: Decision, *, actor: Reviewer) -> Remed
         take(work, escalation, actor)
         if earlier:
             call_off(work, earlier, "another decision replaced it.", actor=actor)
-        expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
-        remediation = Remediation(
-            escalation=escalation,
-            transaction=work.transaction,
-            agent_id=escalation.agent_id,
-            kind=decision.kind,
-            reason=decision.reason,
-            edits=decision.edits,
-            revision=decision.revision,
-            run=[planned.step.id for planned in plan.run],
-            decided_by=actor,
-            created_at=work.now,
-            expires_at=min(expires_at, plan.until or expires_at),
-        )
-        if why := second_approval_reason(escalation.queue, work.transaction, plan):
-            move(work, remediation, RemediationState.PROPOSED)
-            kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}. {why}"
-        else:
-            _send(work, remediation)
-            kind, summary = EventKind.DECIDED, f"Decided to {decision.kind}."
-        data = {"verdict": escalation.verdict_reason, "run": remediation.run}
-        work.record(
-            escalation, kind, summary, actor=actor, remediation=remediation, text=decision.reason, data=data
-        )
+        wake_up(work, escalation, None)
+        return submit(work, escalation, decision, plan, actor=actor)
+
+
+def submit(
+    work: Work, escalation: Escalation, decision: Decision, plan: rules.Plan, *, actor: Reviewer | None
+) -> Remediation:
+    """Send an allowed decision to the agent, or propose it if it needs a second person."""
+    why = second_approval_reason(escalation.queue, work.transaction, plan)
+    if actor is None and (why or decision.kind != rules.Kind.VERIFY):
+        raise Conflict("second_person", "Only people can decide this.")
+    expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
+    remediation = Remediation(
+        escalation=escalation,
+        transaction=work.transaction,
+        agent_id=escalation.agent_id,
+        kind=decision.kind,
+        reason=decision.reason,
+        edits=decision.edits,
+        revision=decision.revision,
+        run=[planned.step.id for planned in plan.run],
+        decided_by=actor,
+        created_at=work.now,
+        expires_at=min(expires_at, plan.until or expires_at),
+    )
+    if why:
+        move(work, remediation, RemediationState.PROPOSED)
+        kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}."
+    else:
+        _send(work, remediation)
+        kind = EventKind.DECIDED
+        summary = f"Decided to {decision.kind}." if actor else "Asked the agent to look again, on schedule."
+    work.record(
+        escalation,
+        kind,
+        summary,
+        actor=actor,
+        remediation=remediation,
+        text=decision.reason,
+        data={"verdict": escalation.verdict_reason, "run": remediation.run},
+        asides=[[escalation.queue_id, why]] if why else [],
+    )
     return remediation
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from escalations.access import Actor
+from escalations.actions.holds import wake_up
 from escalations.actions.transitions import call_off, close_on_evidence
 from escalations.actions.work import Work, working_on
 from escalations.models import Escalation, Event
@@ -74,6 +75,7 @@ def outdate(work: Work, escalations: Sequence[Escalation]) -> None:
     for escalation in escalations:
         escalation.revision += 1
         work.touch(escalation)
+        wake_up(work, escalation, "Woke it: new evidence arrived.")
     if work.in_flight and work.in_flight.holds_things_up and not work.in_flight.started_at:
         call_off(work, work.in_flight, "new evidence arrived before it started.", actor=None)
 

@@ -9,7 +9,7 @@ from escalations.actions.evidence import announce, keep_refused, retest, salvage
 from escalations.actions.work import Work, working_on, working_on_transaction
 from escalations.callbacks import same_origin
 from escalations.models import Escalation, PausedAction
-from escalations.routing import choose_queue
+from escalations.routing.matching import Facts, explain, first_route, shared_route
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
 from escalations.wire import Handoff, PostedPausedAction
@@ -62,7 +62,7 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
 def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: Agent) -> Escalation:
     steps, posted = work.evidence.steps, handoff.transaction
     earlier = work.open_escalations
-    queue = choose_queue(work.transaction, actor)
+    shared = shared_route(work.transaction)
 
     arrival = merging.Arrival(work.evidence, work.now, prefix="transaction.")
     merging.merge_details(arrival, posted)
@@ -77,10 +77,13 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     merging.merge_expectations(arrival, posted.expectations)
     arrival.save(size)
 
+    route = shared or first_route(_facts(work, handoff, steps[failed_step], actor), actor)
     escalation = Escalation(
         agent=actor,
         transaction=work.transaction,
-        queue=queue,
+        queue=route.queue,
+        routed_by=route.by,
+        rule=route.rule,
         key=handoff.key,
         digest=fingerprint,
         title=handoff.title,
@@ -98,12 +101,31 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     work.create(
         escalation, [_paused(escalation, steps[action.id], action) for action in handoff.paused_actions]
     )
-    summary = f"Handed over to {queue}: {handoff.reason.replace('_', ' ')}."
-    work.record(escalation, EventKind.HANDED_OVER, summary, actor=actor, data={"reason": handoff.reason})
+    work.record(
+        escalation,
+        EventKind.HANDED_OVER,
+        f"Handed over: {handoff.reason.replace('_', ' ')}.",
+        actor=actor,
+        data={"reason": handoff.reason},
+        asides=[[route.queue.pk, f"It went to {route.queue} {explain(route.by, route.rule)}."]],
+    )
     announce(work, arrival, earlier, actor=actor)
     if arrival.is_new_evidence:
         retest(work, aware=None)
     return escalation
+
+
+def _facts(work: Work, handoff: Handoff, failed: StepEvidence, agent: Agent) -> Facts:
+    transaction = work.transaction
+    return Facts(
+        agent=agent.name,
+        workflow=transaction.workflow,
+        system=failed.row.system,
+        reason=handoff.reason,
+        severity=handoff.severity,
+        amount=transaction.amount_value,
+        currency=transaction.amount_currency,
+    )
 
 
 def _is_paused(handoff: Handoff, step_id: str) -> bool:

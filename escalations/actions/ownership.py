@@ -48,6 +48,6 @@ def require_free(escalation: Escalation, actor: Reviewer) -> None:
 
 
 def take(work: Work, escalation: Escalation, actor: Reviewer) -> None:
-    if escalation.assignee != actor:
+    if escalation.assignee != actor or escalation.claimed_at is None:
         escalation.assignee = actor
         work.record(escalation, EventKind.CLAIMED, "Claimed it.", actor=actor)

@@ -6,9 +6,10 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import OperationalError
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
+from escalations.actions.chasing import attend
 from escalations.actions.results import time_out
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
@@ -36,6 +37,10 @@ def sweep() -> None:
     _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
     # Last, so that whatever this sweep found goes out together.
     sweep_notifications()
+
+    still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
+    _each(attend, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
+    _each(attend, still_open.filter(queue_version__lt=F("queue__version"))[:_AT_A_TIME])
 
 
 def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:

@@ -25,7 +25,9 @@ def move(work: Work, remediation: Remediation, state: RemediationState) -> None:
     remediation.save()
     work.in_flight = remediation if remediation.in_flight else None
     escalation = remediation.escalation
-    escalation.state = _ESCALATION_STATES.get(state, State.OPEN)
+    # A look that nobody claimed it for leaves a hold alone, and an automatic one is not somebody's decision.
+    if not escalation.held_until and remediation.decided_by_id:
+        escalation.state = _ESCALATION_STATES.get(state, State.OPEN)
     if remediation.kind != Kind.VERIFY:
         escalation.revision += 1
     work.touch(escalation)

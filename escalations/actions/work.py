@@ -16,6 +16,9 @@ from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
 from escalations.search import terms_of
 from escalations.situation import Situation, load_paused
+from escalations.timing.clocks import keep_time, note_activity
+from escalations.timing.lapses import not_yet_warned_of
+from escalations.timing.looks import worth_a_look_from
 from escalations.vocabulary import IN_FLIGHT, EventKind
 from loose_ends_client.rules import Retry
 from reviewers.grants import Role
@@ -83,6 +86,7 @@ class Work:
         cause = cause_of(self.evidence, escalation.failed_step, escalation.reason)
         escalation.cause, escalation.cause_text = cause.digest, cause.text
         self.copy_for_lists(escalation)
+        keep_time(escalation, self.now)
         escalation.save(force_insert=True)
         PausedAction.objects.bulk_create(paused)
 
@@ -99,11 +103,14 @@ class Work:
         event.reviewer = actor if isinstance(actor, Reviewer) else None
         event.agent = actor if isinstance(actor, Agent) else None
         self._events.append(event)
+        if event.reviewer and event.reviewer == escalation.assignee and not escalation.is_closed:
+            note_activity(escalation, self.now)
 
     def save(self) -> None:
         for escalation in self._touched.values():
             if "evidence" in vars(self):
                 self.copy_for_lists(escalation)
+            keep_time(escalation, self.now)
             escalation.save()
         for event in self._events:
             event.revision = event.escalation.revision
@@ -127,6 +134,8 @@ class Work:
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until
         relabel(escalation, situation.found_patterns)
         escalation.terms = terms_of(escalation, self.evidence)
+        escalation.warn_at = min((lapse.warn_at for lapse in not_yet_warned_of(situation)), default=None)
+        escalation.look_from = worth_a_look_from(situation)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from escalations import wire
 from escalations.access import RELATED, Actor, get_escalation, visible_escalations
-from escalations.actions import authority, closing, decisions, evidence, intake, ownership
+from escalations.actions import authority, closing, decisions, evidence, holds, intake, ownership, transfers
 from escalations.api.forms import (
     EscalationForm,
     EventForm,
@@ -24,13 +24,22 @@ from escalations.filters import filtered
 from escalations.models import Escalation, Event
 from escalations.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
 from escalations.situation import load_situations
+from reviewers.grants import roles_of
 from reviewers.models import Reviewer
+from reviewers.refusals import NotFound
 from transactions.models import Agent
 
 
 class EscalationPage(TypedDict):
     items: list[EscalationForm]
     next: str | None
+
+
+class OutOfSight(TypedDict):
+    """All that is said of an escalation which the caller can no longer read."""
+
+    id: str
+    queue: str
 
 
 class EventPage(TypedDict):
@@ -74,7 +83,10 @@ def list_events(actor: Actor, escalation_id: UUID, cursor: str = "", limit: Limi
     """Read its timeline"""
     rows = Event.objects.filter(escalation=escalation_id).select_related("reviewer", "agent")
     weight = Length("text") + Coalesce(Length("data"), Value(0))
-    items, next_cursor = page(rows, cursor, limit, lambda events: list(map(show_event, events)), weight)
+    queues = roles_of(actor) if isinstance(actor, Reviewer) else None
+    items, next_cursor = page(
+        rows, cursor, limit, lambda found: [show_event(e, queues) for e in found], weight
+    )
     return {"items": items, "next": next_cursor}
 
 
@@ -113,6 +125,37 @@ def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
     A manager may release anyone's claim.
     """
     ownership.release(escalation_id, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/transfer", REVIEWER)
+def transfer(actor: Reviewer, body: wire.Transfer, escalation_id: UUID) -> EscalationForm | OutOfSight:
+    """Transfer it to a queue, or assign it to a person
+
+    The transaction's other escalations move with it. Claims and holds end, and a decision that has not
+    started is cancelled. The queue must be one that you have a grant on, or one that is `open_to_transfers`.
+    """
+    queue = transfers.transfer(escalation_id, body, actor=actor)
+    try:
+        return read_escalation(actor, escalation_id)
+    except NotFound:
+        return {"id": str(escalation_id), "queue": queue.slug}
+
+
+@route("POST", "/escalations/{escalation_id}/hold", REVIEWER)
+def hold(actor: Reviewer, body: wire.Hold, escalation_id: UUID) -> EscalationForm:
+    """Put it on hold
+
+    Claims it. New evidence wakes it, and so does the time `until`. Its time to close does not move.
+    """
+    holds.hold(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/wake", REVIEWER)
+def end_hold(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
+    """Take it off hold"""
+    holds.end_hold(escalation_id, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

@@ -1,5 +1,6 @@
 """How escalations, remediations and events read in the API."""
 
+from collections.abc import Container
 from datetime import datetime
 from typing import Any, NotRequired
 
@@ -7,9 +8,10 @@ from typing_extensions import TypedDict
 
 from escalations.answers import account
 from escalations.api.transaction_form import TransactionForm, Verdict, show_transaction, show_verdict
+from escalations.asides import may_read_data, summary_for
 from escalations.models import Escalation, Event, Remediation
 from escalations.situation import Situation
-from escalations.vocabulary import Reason, RemediationState, Severity, State
+from escalations.vocabulary import Reason, RemediationState, RoutedBy, Severity, State
 from loose_ends_client import rules
 
 
@@ -59,7 +61,12 @@ class EscalationForm(TypedDict):
     state: State
     outcome: rules.Outcome | None
     queue: str
+    routed_by: RoutedBy
+    rule: str | None
     assignee: str | None
+    held_until: datetime | None
+    claim_due_at: datetime | None
+    close_due_at: datetime | None
     revision: int
     failed_step: str
     verdict: Verdict
@@ -101,7 +108,13 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "state": State(escalation.state),
         "outcome": _outcome(escalation),
         "queue": escalation.queue.slug,
+        "routed_by": RoutedBy(escalation.routed_by),
+        # After a transfer the rule is another queue's business, and its name may well say which.
+        "rule": escalation.rule if escalation.routed_by == RoutedBy.RULE else None,
         "assignee": escalation.assignee.email if escalation.assignee else None,
+        "held_until": escalation.held_until,
+        "claim_due_at": escalation.claim_due_at,
+        "close_due_at": escalation.close_due_at,
         "revision": escalation.revision,
         "failed_step": escalation.failed_step,
         "verdict": show_verdict(situation.verdict),
@@ -151,7 +164,7 @@ def show_remediation(remediation: Remediation) -> RemediationForm:
     }
 
 
-def show_event(event: Event) -> EventForm:
+def show_event(event: Event, queues: Container[int] | None) -> EventForm:
     return {
         "id": str(event.pk),
         "kind": event.kind,
@@ -159,9 +172,9 @@ def show_event(event: Event) -> EventForm:
         "actor": event.actor,
         "revision": event.revision,
         "remediation_id": str(event.remediation_id) if event.remediation_id else None,
-        "summary": event.summary,
+        "summary": summary_for(event, queues),
         "text": event.text or None,
-        "data": event.data,
+        "data": event.data if may_read_data(event, queues) else None,
     }
 
 

@@ -1,6 +1,6 @@
 """The routes under /queues."""
 
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from django.db.transaction import atomic
 from typing_extensions import TypedDict
@@ -9,6 +9,8 @@ from escalations import wire
 from escalations.api.routing import route
 from escalations.notifications.addresses import check_urls, replace_addresses
 from escalations.permissions import MANAGER
+from escalations.timing.deadlines import Deadlines
+from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers import queues
 from reviewers.grants import Role
@@ -20,6 +22,17 @@ class SecondApprovalForm(TypedDict):
     from_amount: dict[str, str]
 
 
+class DeadlinesForm(TypedDict):
+    claim_seconds: int
+    close_seconds: int
+
+
+class LooksForm(TypedDict):
+    per_escalation: int
+    every_seconds: int
+    per_minute: int
+
+
 class QueueForm(TypedDict):
     slug: str
     owner: str
@@ -27,6 +40,12 @@ class QueueForm(TypedDict):
     addresses: list[str]
     absent_lasts_seconds: int
     start_within_seconds: int
+    deadlines: dict[str, DeadlinesForm]
+    working_hours: dict[str, Any]
+    chain: list[str]
+    claim_lapses_seconds: int
+    looks: LooksForm
+    open_to_transfers: bool
     warnings: NotRequired[list[str]]
 
 
@@ -50,6 +69,7 @@ def change_queue(actor: Reviewer, body: wire.QueueChanges, slug: str) -> QueueFo
 
 
 def _show(queue: Queue) -> QueueForm:
+    deadlines = {severity.value: Deadlines.of(queue, severity) for severity in Severity}
     return {
         "slug": queue.slug,
         "owner": queue.owner.email,
@@ -60,4 +80,17 @@ def _show(queue: Queue) -> QueueForm:
         "addresses": [str(address) for address in queue.addresses.order_by("pk")],
         "absent_lasts_seconds": queue.absent_lasts_seconds,
         "start_within_seconds": queue.start_within_seconds,
+        "deadlines": {
+            severity: {"claim_seconds": each.claim_seconds, "close_seconds": each.close_seconds}
+            for severity, each in deadlines.items()
+        },
+        "working_hours": queue.working_hours,
+        "chain": queue.chain,
+        "claim_lapses_seconds": queue.claim_lapses_seconds,
+        "looks": {
+            "per_escalation": queue.looks_per_escalation,
+            "every_seconds": queue.looks_every_seconds,
+            "per_minute": queue.looks_per_minute,
+        },
+        "open_to_transfers": queue.open_to_transfers,
     }

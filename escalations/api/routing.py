@@ -137,6 +137,8 @@ def _read_body(posted: bytes, schema: type[Request]) -> Request:
 
 
 def _callers(permission: Permission) -> str:
+    if permission.administrator:
+        return "an administrator"
     people = [f"a {permission.role} of the queue"] if permission.role else []
     return " or ".join(["the agent"] * permission.agents + people)
 

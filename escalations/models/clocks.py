@@ -31,7 +31,7 @@ class Clocks(models.Model):
     # From when a look could settle something, and the automatic looks so far.
     look_from = models.DateTimeField(null=True)
     looks = models.IntegerField(default=0)
-    looked_at = models.DateTimeField(null=True)
+    next_look_at = models.DateTimeField(null=True)
 
     # When the sweep next has something to do here, and the queue's `version` that this was worked out for.
     attend_at = models.DateTimeField(null=True)

@@ -25,6 +25,7 @@ from escalations.pages.steps import ShownStep, shown_steps
 from escalations.pages.timeline import timeline
 from escalations.permissions import VIEWER
 from escalations.situation import Situation, load_situations
+from escalations.timing.lapses import lapses
 from escalations.vocabulary import IN_FLIGHT
 from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
@@ -133,6 +134,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "headline": labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
         "gaps": _gaps(situation),
+        "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],
         "barrier": barrier(situation, request.user, role, in_flight),
         "choices": actions,
         "blocked": [action for action in actions if action.obstacle],
@@ -158,6 +160,7 @@ def _gaps(situation: Situation) -> tuple[str, ...]:
 
 def _turning_points(situation: Situation) -> Iterator[datetime | None]:
     yield situation.transaction.authority_expires_at
+    yield from (situation.escalation.claim_due_at, situation.escalation.close_due_at)
     for each in situation.assessments.values():
         yield each.verdict.until
         yield each.settled_at() if each.state.in_doubt else None

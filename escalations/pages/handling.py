@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django_htmx.http import trigger_client_event
 
 from escalations import wire
-from escalations.actions import authority, closing, ownership
+from escalations.actions import authority, closing, holds, ownership
 from escalations.answers import answers
 from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import done, local_time, show_dialog, show_refusal, typed_text, typed_time
@@ -29,6 +29,11 @@ def claim(request: Visit, escalation_id: UUID) -> HttpResponse:
 @page("POST", REVIEWER)
 def release(request: Visit, escalation_id: UUID) -> HttpResponse:
     return _at_once(request, escalation_id, ownership.release)
+
+
+@page("POST", REVIEWER)
+def end_hold(request: Visit, escalation_id: UUID) -> HttpResponse:
+    return _at_once(request, escalation_id, holds.end_hold)
 
 
 def _at_once(request: Visit, escalation_id: UUID, action: Callable[..., None]) -> HttpResponse:

@@ -21,6 +21,7 @@ from reviewers.models import Queue
 PAGE_SIZE = 50
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
 _IN_A_ROW = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
+_DUE = ("claim_due_at", "close_due_at")
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def visible(request: Visit) -> QuerySet[Escalation]:
 
 def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
     related = ("queue__slug", "assignee__email", "transaction__amount_value", "transaction__amount_currency")
-    light = rows.select_related("queue", "assignee", "transaction").only(*_IN_A_ROW, *related)
+    light = rows.select_related("queue", "assignee", "transaction").only(*_IN_A_ROW, *_DUE, *related)
     return light.annotate(short_title=Left("title", 201))
 
 

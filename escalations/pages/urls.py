@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from escalations.pages import checking, deciding, escalation, handling, inbox, mentions, whole
+from escalations.pages import checking, deciding, escalation, handling, inbox, mentions, passing, whole
 
 _escalation = [
     path("changes", escalation.escalation_changes, name="escalation_changes"),
@@ -12,6 +12,10 @@ _escalation = [
     path("check", checking.record_check, name="record_check"),
     path("claim", handling.claim, name="claim"),
     path("release", handling.release, name="release"),
+    path("transfer", passing.transfer, name="transfer"),
+    path("assign", passing.assign, name="assign"),
+    path("hold", passing.hold, name="hold"),
+    path("wake", handling.end_hold, name="end_hold"),
     path("notes", handling.add_note, name="add_note"),
     path("mentions", mentions.people_to_mention, name="mentions"),
     path("close", handling.close_by_hand, name="close"),

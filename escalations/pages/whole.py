@@ -67,6 +67,9 @@ def _fields(escalation: Escalation, kind: str, record_id: int) -> Mapping[str, A
             return checks.values("method", "result", "reference", "detail").first()
         case "event":
             events = Event.objects.filter(pk=record_id, escalation=escalation)
+            # An event with asides keeps things about a queue in its data, and has no other data to show.
+            if events.exclude(asides=[]).exists():
+                return events.values("summary", "text", "remediation__edits").first()
             return events.values("summary", "text", "data", "remediation__edits").first()
     return None
 

@@ -16,6 +16,7 @@ _MOST_NAMED = 20
 _LONGEST_NAME = 80
 _MESSAGES = {
     "missing": "This field is required.",
+    "extra_forbidden": "There is no such field here.",
     "model_type": "Give a JSON object here.",
     "dict_type": "Give a JSON object here.",
     "list_type": "Give a JSON array here.",

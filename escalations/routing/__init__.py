@@ -1,0 +1,1 @@
+"""Which queue a new escalation goes to."""

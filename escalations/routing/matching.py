@@ -1,0 +1,80 @@
+"""Choosing a queue: the transaction's own, then the first rule that matches, the agent's queue, `triage`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from escalations.models import RoutingRule
+from escalations.vocabulary import RoutedBy
+from reviewers.models import TRIAGE, Queue
+from transactions.models import Agent, Transaction
+
+CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a rule can ask about a handoff. `system` is that of its failed step."""
+
+    agent: str
+    workflow: str
+    system: str
+    reason: str
+    severity: str
+    amount: Decimal | None
+    currency: str
+
+
+@dataclass(frozen=True)
+class Route:
+    queue: Queue
+    by: RoutedBy
+    rule: str = ""
+
+
+def values_of(match: Mapping[str, Any], condition: str) -> list[str]:
+    wanted = match.get(condition, [])
+    return [wanted] if isinstance(wanted, str) else list(wanted)
+
+
+def matches(match: Mapping[str, Any], facts: Facts) -> bool:
+    """Every condition must hold, each by any one of its values."""
+    for condition in CONDITIONS:
+        wanted = {value.casefold() for value in values_of(match, condition)}
+        if wanted and getattr(facts, condition).strip().casefold() not in wanted:
+            return False
+    if "from_amount" not in match:
+        return True
+    least = match["from_amount"].get(facts.currency)
+    # Some agents give a refund as a negative amount.
+    return least is not None and facts.amount is not None and facts.amount.copy_abs() >= Decimal(least)
+
+
+def shared_route(transaction: Transaction) -> Route | None:
+    """A transaction's escalations share a queue: they share its evidence, and one remediation at a time."""
+    queues = Queue.objects.select_related("owner")
+    # A transaction that has had no arrival cannot have had an escalation.
+    if transaction.arrivals and (shared := queues.filter(escalations__transaction=transaction).first()):
+        return Route(shared, RoutedBy.TRANSACTION)
+    return None
+
+
+def first_route(facts: Facts, agent: Agent) -> Route:
+    queues = Queue.objects.select_related("owner")
+    for name, queue_id, match in RoutingRule.objects.values_list("name", "queue", "match"):
+        if matches(match, facts):
+            return Route(queues.get(pk=queue_id), RoutedBy.RULE, name)
+    if agent.queue_id:
+        return Route(queues.get(pk=agent.queue_id), RoutedBy.AGENT)
+    return Route(queues.get(slug=TRIAGE), RoutedBy.FALLBACK)
+
+
+def explain(routed_by: str, rule: str) -> str:
+    return {
+        RoutedBy.RULE: f"by the rule “{rule}”",
+        RoutedBy.AGENT: "as the agent's queue",
+        RoutedBy.FALLBACK: "because no rule matched and the agent has no queue",
+        RoutedBy.TRANSACTION: "with the transaction's earlier escalations",
+        RoutedBy.TRANSFER: "by a transfer",
+    }[RoutedBy(routed_by)]

@@ -1,0 +1,72 @@
+"""What a list of rules would have done with recent handoffs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Exists, OuterRef, Subquery
+from django.db.models.functions import Left
+
+from escalations.models import Escalation, Event
+from escalations.routing.matching import Facts, matches
+from escalations.routing.wire import PostedRule
+from escalations.vocabulary import EventKind
+from transactions.models import Step
+
+RECENT = 500
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`shadowed` match the rule too, but each has an earlier rule that takes it."""
+
+    tried: int
+    taken: list[Escalation]
+    shadowed: list[tuple[Escalation, str]]
+
+
+def preview(rules: Sequence[PostedRule], position: int) -> Preview:
+    recent = _recent()
+    *earlier, (_, match) = [(rule.name, rule.match.stored()) for rule in rules[: position + 1]]
+    found = Preview(len(recent), [], [])
+    for escalation, facts in recent:
+        if matches(match, facts):
+            if winner := next((name for name, other in earlier if matches(other, facts)), None):
+                found.shadowed.append((escalation, winner))
+            else:
+                found.taken.append(escalation)
+    return found
+
+
+def _recent() -> list[tuple[Escalation, Facts]]:
+    """Only each transaction's first escalation: later ones follow it, whatever the rules say."""
+    earlier = Escalation.objects.filter(transaction=OuterRef("transaction"), pk__lt=OuterRef("pk"))
+    failed = Step.objects.filter(transaction=OuterRef("transaction"), external_id=OuterRef("failed_step"))
+    # An escalation's reason changes when it returns. Rules see the one that it arrived with.
+    arrival = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.HANDED_OVER)
+    about = ("transaction__workflow", "transaction__amount_value", "transaction__amount_currency")
+    rows = (
+        Escalation.objects.filter(~Exists(earlier))
+        .select_related("agent", "queue", "transaction")
+        .only("severity", "reason", "created_at", "agent__name", "queue__slug", *about)
+        .annotate(
+            short_title=Left("title", 201),
+            system=Subquery(failed.values("system")),
+            arrival=Subquery(arrival.values("data")[:1]),
+        )
+        .order_by("-pk")
+    )
+    return [
+        (
+            row,
+            Facts(
+                agent=row.agent.name,
+                workflow=row.transaction.workflow,
+                system=row.system,
+                reason=(row.arrival or {}).get("reason", row.reason),
+                severity=row.severity,
+                amount=row.transaction.amount_value,
+                currency=row.transaction.amount_currency,
+            ),
+        )
+        for row in rows[:RECENT]
+    ]

@@ -1,0 +1,1 @@
+"""When things are due: working hours, deadlines, the chain, lapses and automatic looks. It saves nothing."""

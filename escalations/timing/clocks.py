@@ -1,0 +1,100 @@
+"""Keeping an escalation's clocks true to its state, so that no action has to remember to."""
+
+from datetime import datetime
+
+from escalations.models import Escalation
+from escalations.timing.deadlines import Deadlines
+from escalations.timing.looks import look_due_at
+from escalations.vocabulary import State
+
+_OWNER_TOLD_BEFORE_SLOWING = 3
+
+
+def note_activity(escalation: Escalation, now: datetime) -> None:
+    """Its assignee did something. That is a claim, and the chain stands down."""
+    if escalation.claimed_at is None:
+        escalation.claim_missed |= _passed(escalation.claim_due_at, now)
+        escalation.claimed_at, escalation.unclaimed_since = now, None
+        escalation.first_claimed_at = escalation.first_claimed_at or now
+    escalation.idle_since = escalation.chased_at = now
+    escalation.chain_step = 0
+
+
+def end_claim(escalation: Escalation, now: datetime) -> None:
+    """The time to claim starts again only after a real claim, so passing work around cannot put it off."""
+    escalation.claimed_at = escalation.idle_since = None
+    escalation.unclaimed_since = escalation.unclaimed_since or now
+
+
+def start_in_new_queue(escalation: Escalation, now: datetime) -> None:
+    """The new queue has its own time to claim, and its own chain. The time to close runs from the handoff."""
+    escalation.claim_missed |= _passed(escalation.claim_due_at, now)
+    escalation.close_missed |= _passed(escalation.close_due_at, now)
+    escalation.claimed_at = escalation.idle_since = None
+    escalation.unclaimed_since, escalation.chain_step, escalation.close_chased = now, 0, False
+
+
+def keep_time(escalation: Escalation, now: datetime) -> None:
+    if escalation.closed_at:
+        if escalation.attend_at:
+            # With no scheduler running, nothing has marked these yet.
+            escalation.claim_missed |= _passed(escalation.claim_due_at, escalation.closed_at)
+            escalation.close_missed |= _passed(escalation.close_due_at, escalation.closed_at)
+        escalation.attend_at = escalation.held_until = None
+        return
+    if escalation.assignee_id is None:
+        end_claim(escalation, now)
+    elif escalation.state != State.OPEN:
+        escalation.idle_since = None
+    else:
+        escalation.idle_since = escalation.idle_since or now
+
+    allowed, since = Deadlines.of(escalation.queue, escalation.severity), escalation.unclaimed_since
+    escalation.claim_due_at = allowed.after(since, allowed.claim_seconds) if since else None
+    escalation.close_due_at = allowed.after(escalation.created_at, allowed.close_seconds)
+    # A manager may have allowed more time since.
+    escalation.close_chased &= _passed(escalation.close_due_at, now)
+    times = (
+        chase_at(escalation),
+        claim_lapses_at(escalation),
+        look_due_at(escalation),
+        escalation.held_until,
+        escalation.warn_at,
+    )
+    escalation.attend_at = min(filter(None, times))
+    escalation.queue_version = escalation.queue.version
+
+
+def claim_lapses_at(escalation: Escalation) -> datetime | None:
+    if escalation.idle_since is None:
+        return None
+    allowed = Deadlines.of(escalation.queue, escalation.severity)
+    return allowed.after(escalation.idle_since, escalation.queue.claim_lapses_seconds)
+
+
+def chase_at(escalation: Escalation) -> datetime | None:
+    """When the chain's next step is due.
+
+    Each step counts from when the one before really fired, so downtime skips nobody and ends in no flood.
+    """
+    allowed, last = Deadlines.of(escalation.queue, escalation.severity), escalation.chased_at
+    claim_due_at, overdue = escalation.claim_due_at, escalation.close_chased
+    if claim_due_at is None and escalation.held_until:
+        again = None
+    elif last and escalation.chain_step and (overdue or _passed(claim_due_at, last)):
+        again = allowed.after(last, _seconds_between_steps(escalation, allowed))
+    elif last and overdue and claim_due_at is None:
+        again = allowed.after(last, allowed.close_seconds)
+    else:
+        again = claim_due_at
+    return min(filter(None, (again, None if overdue else escalation.close_due_at)), default=None)
+
+
+def _seconds_between_steps(escalation: Escalation, allowed: Deadlines) -> int:
+    """The time to claim. Once the owner has been told a few times it doubles, up to the time to close."""
+    repeats = escalation.chain_step - len(escalation.queue.chain) - _OWNER_TOLD_BEFORE_SLOWING + 1
+    return min(allowed.claim_seconds << min(max(repeats, 0), 32), allowed.close_seconds)
+
+
+def _passed(due_at: datetime | None, moment: datetime) -> bool:
+    return due_at is not None and due_at <= moment

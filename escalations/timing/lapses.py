@@ -1,0 +1,51 @@
+"""Keys and authorities that are going to lapse, and when to warn of each."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from escalations.situation import Situation
+from escalations.timing.deadlines import Deadlines
+from loose_ends_client.rules import Step, VerdictReason
+from loose_ends_client.rules.idempotency import protects_until
+
+_LEAST_NOTICE, _MOST_NOTICE = 15 * 60, 4 * 3600
+# Agents write the year 9999 for "never", where the calendar has no room left to count in.
+_NEVER = timedelta(days=3650)
+
+
+@dataclass(frozen=True)
+class Lapse:
+    """The authority's, or with a `step`, that of the key which alone makes its retry safe."""
+
+    at: datetime
+    warn_at: datetime
+    step: Step | None = None
+
+    @property
+    def name(self) -> str:
+        """A renewed authority has a new one, and so gets a warning of its own."""
+        return f"{self.at.timestamp():.0f} " + (f"key {self.step.id}" if self.step else "authority")
+
+
+def lapses(situation: Situation) -> list[Lapse]:
+    """Those still to come, soonest first. The notice is the time to claim, within limits."""
+    escalation, case = situation.escalation, situation.case
+    found: list[tuple[datetime | None, Step | None]] = [
+        (protects_until(each.step), each.step)
+        for each in situation.assessments.values()
+        if each.verdict.reason == VerdictReason.KEY_PROTECTS and (case.is_live(each.step) or each.step.undoes)
+    ]
+    if not case.aborted and not case.undo_attempted:
+        found.append((situation.transaction.authority_expires_at, None))
+    allowed = Deadlines.of(escalation.queue, escalation.severity)
+    notice = min(max(allowed.claim_seconds, _LEAST_NOTICE), _MOST_NOTICE)
+    coming = [
+        Lapse(at, allowed.before(at, notice), step)
+        for at, step in found
+        if at and situation.now < at < situation.now + _NEVER
+    ]
+    return sorted(coming, key=lambda lapse: lapse.at)
+
+
+def not_yet_warned_of(situation: Situation) -> list[Lapse]:
+    return [lapse for lapse in lapses(situation) if lapse.name not in situation.escalation.warned]

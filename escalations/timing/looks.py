@@ -1,0 +1,36 @@
+"""When it is worth asking the agent to look again by itself."""
+
+from datetime import datetime
+
+from escalations.models import Escalation
+from escalations.situation import Situation
+from escalations.vocabulary import State
+from loose_ends_client.rules import CLOCK_TOLERANCE, Kind, StepState
+
+
+def worth_a_look_from(situation: Situation) -> datetime | None:
+    """The first moment at which a look could settle something either way. None if nothing is open."""
+    times = [situation.escalation.created_at] if situation.escalation.retest else []
+    for each in situation.assessments.values():
+        lag = max((check.lag_seconds for check in each.step.checks if check.is_authoritative), default=0)
+        if each.state.in_doubt and (settled_at := each.settled_at(lag)):
+            # Any sooner, and finding nothing would prove nothing. The agent's clock may be a little behind.
+            times.append(settled_at + CLOCK_TOLERANCE)
+        elif each.state == StepState.ABSENT and (check := each.finding.deciding_check):
+            times.append(check.at + situation.conditions.absent_lasts)
+    return min(times, default=None)
+
+
+def look_due_at(escalation: Escalation) -> datetime | None:
+    """Never once somebody has claimed it: new evidence would make the page they are deciding on stale."""
+    queue = escalation.queue
+    if (
+        escalation.look_from is None
+        or escalation.looks >= queue.looks_per_escalation
+        or escalation.claimed_at
+        or escalation.state != State.OPEN
+        or Kind.VERIFY not in escalation.offered
+        or Kind.VERIFY in queue.second_approval_kinds
+    ):
+        return None
+    return max(escalation.look_from, escalation.next_look_at or escalation.look_from)
