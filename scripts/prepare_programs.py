@@ -1,7 +1,11 @@
-"""Makes sure that this machine has `postgresql`, `chromium` or `curl`."""
+"""Makes sure that this machine has `postgresql`, `chromium`, `curl` or `temporal`."""
 
+import shlex
 import shutil
 import sys
+from pathlib import Path
+
+import platformdirs
 
 from escalations.project import environment
 from escalations.project.database import programs
@@ -53,8 +57,33 @@ def prepare_postgresql() -> None:
         find_programs(None, None)
 
 
+def temporal_prefix() -> Path:
+    return platformdirs.user_cache_path("loose-ends") / "temporal"
+
+
+def find_temporal() -> str | None:
+    return shutil.which("temporal") or shutil.which(temporal_prefix() / "bin" / "temporal")
+
+
+def prepare_temporal() -> None:
+    if find_temporal():
+        return
+    conda = programs.conda()
+    options = "--yes --quiet --override-channels --channel conda-forge"
+    prefix = shlex.quote(str(temporal_prefix()))
+    command = f"{Path(conda or 'micromamba').name} create {options} --prefix {prefix} temporalio-cli"
+    packages.install(
+        "Temporal's CLI", command if conda or not shutil.which("brew") else "brew install temporal"
+    )
+
+
 if __name__ == "__main__":
     try:
-        {"chromium": prepare_chromium, "curl": prepare_curl, "postgresql": prepare_postgresql}[sys.argv[1]]()
+        {
+            "chromium": prepare_chromium,
+            "curl": prepare_curl,
+            "postgresql": prepare_postgresql,
+            "temporal": prepare_temporal,
+        }[sys.argv[1]]()
     except SetupError as error:
         sys.exit(str(error))
