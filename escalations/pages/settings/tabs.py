@@ -30,6 +30,7 @@ class Tab:
 
 TABS = [
     Tab("Your notifications", "my_notifications", Audience.EVERYONE),
+    Tab("Routing", "routing", Audience.ADMINISTRATORS),
     Tab("Your account", "account_change_password", Audience.EVERYONE, also=("/accounts/",)),
 ]
 

@@ -1,0 +1,88 @@
+"""Form fields for durations, lists and amounts, as people type them."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+
+from reviewers.refusals import Invalid
+
+_UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
+_CODE, _NUMBER = r"[A-Za-z]{3,10}", r"-?[0-9](?:[0-9.,' ]*[0-9])?"
+
+
+class DurationField(forms.CharField):
+    """Seconds, typed as `15 min` or `1 h 30 min`."""
+
+    def __init__(self, *, most_days: int = 90, **options: Any) -> None:
+        super().__init__(**options)
+        self.most_days = most_days
+
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, int):
+            return value
+        parts = []
+        for unit, size in _UNITS.items():
+            whole, value = divmod(value, size)
+            parts += [f"{whole} {unit}"] if whole else []
+        return " ".join(parts)
+
+    def clean(self, value: Any) -> int:
+        text = " ".join(super().clean(value).lower().split())
+        if not re.fullmatch(f"(?:{_PART},? ?){{1,4}}", text):
+            raise forms.ValidationError("Give a time with its unit, such as 15 min, 4 h or 2 d.")
+        sizes = {unit[0]: size for unit, size in _UNITS.items()}
+        seconds = round(sum(Decimal(number) * sizes[unit[0]] for number, unit in re.findall(_PART, text)))
+        if not 1 <= seconds <= self.most_days * 86400:
+            raise forms.ValidationError(f"Give between 1 second and {self.most_days} days.")
+        return seconds
+
+
+class ListField(forms.CharField):
+    """Items on lines of their own, or between commas."""
+
+    widget = forms.Textarea(attrs={"rows": 2, "spellcheck": "false"})
+    separators = "[\n,;]"
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> Any:
+        return [item.strip() for item in re.split(self.separators, super().clean(value)) if item.strip()]
+
+
+class LinesField(ListField):
+    """For names, which may hold commas."""
+
+    separators = "\n"
+
+
+class AmountsField(ListField):
+    """Currency to amount, one to a line. The amounts are read by the same code as the API's."""
+
+    separators = "[\n;]|, +"
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(map(" ".join, value.items())) if isinstance(value, dict) else value
+
+    def clean(self, value: Any) -> dict[str, str]:
+        amounts: dict[str, str] = {}
+        for line in super().clean(value):
+            text = " ".join(line.split())
+            found = re.fullmatch(f"(?P<code>{_CODE}) ?(?P<value>{_NUMBER})", text) or re.fullmatch(
+                f"(?P<value>{_NUMBER}) ?(?P<code>{_CODE})", text
+            )
+            if not found:
+                raise forms.ValidationError("Give a currency and an amount on each line, such as EUR 500.")
+            if found["code"].upper() in amounts:
+                raise forms.ValidationError(f"{found['code'].upper()} is given twice.")
+            amounts[found["code"].upper()] = found["value"]
+        return amounts
+
+
+def add_refusal(form: forms.Form, refusal: Invalid) -> None:
+    """Beside the field that the refusal's path names."""
+    field = next((name for name in re.findall(r"\w+", refusal.path) if name in form.fields), None)
+    form.add_error(field, refusal.problem)

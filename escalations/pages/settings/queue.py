@@ -1,0 +1,41 @@
+"""One queue's settings, for its managers."""
+
+from http import HTTPStatus
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from escalations.pages.declaring import Visit, page
+from escalations.pages.settings.fields import add_refusal
+from escalations.pages.settings.queue_sections import SECTIONS
+from escalations.permissions import MANAGER
+from escalations.timing.wire import time_zones
+from escalations.wire import QueueChanges
+from reviewers.grants import Role, people_with
+from reviewers.queues import change_queue, get_queue
+from reviewers.refusals import Invalid
+from transactions.wire.reading import read
+
+
+@page("GET POST", MANAGER)
+def queue_settings(request: Visit, slug: str) -> HttpResponse:
+    queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
+    posted = request.POST.get("section")
+    sections = [section(queue, request.POST if section.name == posted else None) for section in SECTIONS]
+    for form in sections:
+        if form.is_valid():
+            try:
+                change_queue(slug, read(QueueChanges, form.changes()).changes(), actor=request.user)
+                return redirect(f"{request.path}?saved={form.name}#{form.name}")
+            except Invalid as refusal:
+                add_refusal(form, refusal)
+    granted = people_with(queue, Role.VIEWER).filter(email__in=queue.chain).values_list("email", flat=True)
+    context = {
+        "queue": queue,
+        "sections": sections,
+        "saved": request.GET.get("saved"),
+        "time_zones": time_zones().values(),
+        "passed_over": sorted(set(queue.chain) - set(granted)),
+    }
+    status = HTTPStatus.UNPROCESSABLE_ENTITY if request.method == "POST" else HTTPStatus.OK
+    return render(request, "settings/queue.html", context, status=status)
