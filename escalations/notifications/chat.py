@@ -32,8 +32,8 @@ def inspect(urls: Sequence[str]) -> list[Inspection]:
     )
 
 
-def send(url: str, words: Words) -> Failure | None:
-    answer = _run({"send": url, **words._asdict()})
+def send(url: str, words: Words, *, identity: str) -> Failure | None:
+    answer = _run({"send": url, "identity": identity, **words._asdict()})
     if answer is None:
         return Failure(_NO_ANSWER)
     return Failure(**answer) if answer else None

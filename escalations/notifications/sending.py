@@ -121,11 +121,13 @@ def _send(message: Message, notifications: list[Notification]) -> Failure | None
         words = Words(message.subject, body)
     else:
         return Failure(f"{_OTHER_KEY}.")
+    # A message that more has joined is another message, which its receiver must not drop as a copy.
+    identity = f"{message.pk.hex}.{max((each.pk for each in notifications), default=0)}"
     if message.address:
         url = unseal(message.address.sealed_url)
-        return chat.send(url, words) if url else Failure(f"{_OTHER_KEY}, or add the address again.")
-    # A message that more has joined is another message, which a mailbox must not drop as a copy.
-    identity = f"{message.pk.hex}.{max((each.pk for each in notifications), default=0)}"
+        if url is None:
+            return Failure(f"{_OTHER_KEY}, or add the address again.")
+        return chat.send(url, words, identity=identity)
     to = message.person.email if message.person else message.email
     return send_email(to, words.subject, words.body, identity=identity)
 

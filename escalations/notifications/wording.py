@@ -43,15 +43,15 @@ _ENDINGS = {
     RemediationState.CANCELLED: "was cancelled",
     RemediationState.EXPIRED: "expired before it started",
 }
-_MOST_IN_MAIL = 20
-# Pagers cut a message at about a thousand characters, and the last line must survive.
-_MOST_IN_CHAT = 3
+_MOST_LISTED = 20
+# Pagers cut or refuse a message of over a thousand characters, subject and last line included.
+_LONGEST_LIST_IN_CHAT = 750
 _SEVERITIES = list(Severity)
 
 
 def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
     """The notifications are of one topic, and each is about something different."""
-    tame, most = (inert.for_chat, _MOST_IN_CHAT) if for_chat else (inert.for_mail, _MOST_IN_MAIL)
+    tame = inert.for_chat if for_chat else inert.for_mail
     ordered = sorted(notifications, key=_rank)
     first, topic = ordered[0], Topic(ordered[0].topic)
     queues = {each.queue.slug for each in ordered}
@@ -59,7 +59,9 @@ def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
     about = f"{len(ordered):,} {many}" if ordered[1:] else f"{one}: {tame(_title(first))}".removeprefix(": ")
     subject = f"[{first.queue.slug if len(queues) == 1 else 'Loose Ends'}] {about}"
 
-    parts = [_paragraph(each, tame(_title(each))) for each in ordered[:most]]
+    parts = [_paragraph(each, tame(_title(each))) for each in ordered[:_MOST_LISTED]]
+    while for_chat and parts[1:] and sum(map(len, parts)) > _LONGEST_LIST_IN_CHAT:
+        parts.pop()
     if left_out := len(ordered) - len(parts):
         query = f"?{urlencode({'queue': first.queue.slug})}" if len(queues) == 1 else ""
         parts.append(f"And {left_out:,} more: {settings.BASE_URL}/{query}")

@@ -8,12 +8,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from apprise import NotifyFormat, NotifyType
 from django.conf import settings
 
 from escalations import outbound
 from escalations.notifications.courier.guarding import confine, exchange
-from escalations.notifications.courier.services import Unusable, load
+from escalations.notifications.courier.services import Unusable, load, post
 
 
 class _AboutToSend(BaseException):
@@ -28,8 +27,8 @@ def inspect(urls: list[str], site: str) -> list[dict[str, str]]:
 
     def look_at(url: str) -> dict[str, str]:
         try:
-            service = load(url, site=site)
-            service.notify(title="Test", body="Test", body_format=NotifyFormat.TEXT)
+            service = load(url, site=site, identity="test")
+            post(service, "Test", "Test")
         except Unusable as problem:
             return {"problem": str(problem)}
         except _AboutToSend as request:
@@ -60,16 +59,10 @@ def send(job: dict[str, Any]) -> dict[str, Any]:
 
     confine(carry)
     try:
-        sent = load(job["send"], site=job["site"]).notify(
-            title=job["subject"],
-            body=job["body"],
-            body_format=NotifyFormat.TEXT,
-            # To a pager, INFO pages nobody and SUCCESS resolves an incident.
-            notify_type=NotifyType.FAILURE if job["is_urgent"] else NotifyType.WARNING,
-        )
+        service = load(job["send"], site=job["site"], identity=job["identity"])
     except Unusable as problem:
         return {"why": str(problem), "is_final": True}
-    return {} if sent else failure
+    return {} if post(service, job["subject"], job["body"], is_urgent=job["is_urgent"]) else failure
 
 
 def _without_host(error: str, host: str) -> str:

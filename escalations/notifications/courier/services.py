@@ -8,7 +8,7 @@ import re
 from importlib import import_module
 from typing import Any
 
-from apprise import AppriseAsset, NotifyBase
+from apprise import AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 
 # By module in apprise.plugins: the class, then its schemes.
 SERVICES = {
@@ -56,7 +56,7 @@ class Unusable(Exception):
     """Its text says why, and holds nothing of the URL but its scheme."""
 
 
-def load(url: str, *, site: str) -> NotifyBase:
+def load(url: str, *, site: str, identity: str) -> NotifyBase:
     scheme = re.match(r"([a-z0-9]{1,20})://", url, re.IGNORECASE)
     if not scheme:
         raise Unusable("Give an apprise URL, such as slack://TOKEN_A/TOKEN_B/TOKEN_C or jsons://HOST/PATH.")
@@ -70,6 +70,10 @@ def load(url: str, *, site: str) -> NotifyBase:
                 raise Unusable(why)
         if not options.get("verify", True):
             raise Unusable("Certificates are always checked. Remove verify=no, and trust your own authority.")
+        # Left to themselves, pagers would fold escalations that share a title into one incident.
+        for name in ("dedup", "entity_id"):
+            if name in service.template_args and not options.get(name):
+                options[name] = identity
         loaded: NotifyBase = service(**options | {"asset": asset})
     except Unusable:
         raise
@@ -77,6 +81,18 @@ def load(url: str, *, site: str) -> NotifyBase:
         # apprise's own message would quote the token.
         raise Unusable(f"Part of this {scheme[0]} URL is missing or malformed. Check its tokens.") from None
     return loaded
+
+
+def post(service: NotifyBase, subject: str, body: str, *, is_urgent: bool = False) -> bool:
+    # Converting to Markdown would put backslashes in our link, and the words hold no markup to escape.
+    wants_markdown = service.resolve_format(NotifyFormat.TEXT) == NotifyFormat.MARKDOWN
+    return service.notify(
+        title=subject,
+        body=body,
+        body_format=None if wants_markdown else NotifyFormat.TEXT,
+        # To a pager, INFO pages nobody and SUCCESS resolves an incident.
+        notify_type=NotifyType.FAILURE if is_urgent else NotifyType.WARNING,
+    )
 
 
 def _parse(scheme: str, url: str) -> tuple[Any, dict[str, Any]]:
