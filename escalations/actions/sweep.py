@@ -35,12 +35,12 @@ def sweep() -> None:
     _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
     lapsed = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
     _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
-    # Last, so that whatever this sweep found goes out together.
-    sweep_notifications()
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
     _each(attend, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
     _each(attend, still_open.filter(queue_version__lt=F("queue__version"))[:_AT_A_TIME])
+    # Last, so that whatever this sweep found goes out together.
+    sweep_notifications()
 
 
 def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:

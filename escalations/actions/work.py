@@ -39,7 +39,6 @@ class Work:
         self._paused: dict[UUID, list[PausedAction]] = {}
         self._touched: dict[UUID, Escalation] = {}
         self._events: list[Event] = []
-        self._verdicts_before: dict[UUID, str] = {}
         if is_new:
             self.evidence = Evidence(transaction)
             self.in_flight = None
@@ -115,7 +114,7 @@ class Work:
         for event in self._events:
             event.revision = event.escalation.revision
         Event.objects.bulk_create(self._events)
-        write_notices(self._events, self._verdicts_before)
+        write_notices(self._events)
 
     def _load(self, *conditions: Any, **fields: Any) -> None:
         found = self.transaction.escalations.filter(*conditions, **fields)
@@ -123,7 +122,6 @@ class Work:
             "state_snapshot", "resume"
         ):
             self._escalations[escalation.pk] = escalation
-            self._verdicts_before[escalation.pk] = escalation.verdict_reason
 
     def copy_for_lists(self, escalation: Escalation) -> None:
         situation = self.situation(escalation)

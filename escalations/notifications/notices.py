@@ -1,7 +1,6 @@
 """Which events people must hear of. This runs inside every action, and costs it one insert at most."""
 
-from collections.abc import Mapping, Sequence
-from uuid import UUID
+from collections.abc import Sequence
 
 from escalations.models import Event, Notice
 from escalations.notifications.waking import wake_worker_sparingly
@@ -20,12 +19,12 @@ _TOPICS = {
 _ENDINGS = (EventKind.RESULT, EventKind.TIMED_OUT, EventKind.CANCELLED, EventKind.EXPIRED)
 
 
-def write_notices(events: Sequence[Event], verdicts_before: Mapping[UUID, str]) -> None:
+def write_notices(events: Sequence[Event]) -> None:
     """`events` have just been saved, and their escalations are as the action leaves them."""
     notices = [
         Notice(event=event, queue_id=event.escalation.queue_id, topic=topic)
         for event in events
-        if (topic := _topic(event, verdicts_before))
+        if (topic := _topic(event, events))
     ]
     Notice.objects.bulk_create(notices)
     # The sweep wakes the worker when it ends, so the deadlines that it finds together share a message.
@@ -33,12 +32,28 @@ def write_notices(events: Sequence[Event], verdicts_before: Mapping[UUID, str]) 
         wake_worker_sparingly()
 
 
-def _topic(event: Event, verdicts_before: Mapping[UUID, str]) -> Topic | None:
-    escalation, remediation = event.escalation, event.remediation
+def _topic(event: Event, together: Sequence[Event]) -> Topic | None:
     if event.kind == EventKind.NOTE:
         return Topic.MENTION if event.data else None
-    if event.kind in _ENDINGS and remediation and escalation.state == State.OPEN:
-        is_automatic = remediation.decided_by_id is None
-        is_news = not is_automatic or escalation.verdict_reason != verdicts_before.get(escalation.pk)
-        return Topic.RETURN if is_news else None
+    if event.kind == EventKind.RELEASED:
+        # By Loose Ends, because its holder lost the grant.
+        return None if event.reviewer else Topic.CLAIM_LAPSED
+    if event.kind in _ENDINGS:
+        # A transfer cancels what has not started, and the new queue hears of it as an arrival.
+        is_moving = any(each.kind == EventKind.TRANSFERRED for each in together)
+        return (
+            Topic.RETURN
+            if event.escalation.state == State.OPEN and not is_moving and _is_news(event)
+            else None
+        )
     return _TOPICS.get(EventKind(event.kind))
+
+
+def _is_news(ending: Event) -> bool:
+    """Nobody is waiting for a look that Loose Ends asked for, so only a changed verdict is news."""
+    if ending.remediation is None or ending.remediation.decided_by_id:
+        return True
+    if ending.kind != EventKind.RESULT:
+        return False
+    asked = ending.escalation.events.get(remediation=ending.remediation, kind=EventKind.DECIDED)
+    return bool(asked.data["verdict"] != ending.escalation.verdict_reason)

@@ -21,22 +21,23 @@ def report(message: Message, about: Sequence[Event]) -> None:
     These events change no state. They take no transaction's lock, of which one message could need hundreds.
     """
     kind, outcome = _OUTCOMES[DeliveryState(message.state)]
-    summary = f"A notification {f'to {message.address}' if message.address else 'by email'} {outcome}."
-    # One that has been transferred meanwhile must not show its new queue anything of the old one.
+    summary = f"A notification {'to a chat or pager' if message.address else 'by email'} {outcome}."
+    # An address's name may give its queue away, and a transfer changes who reads the timeline.
+    asides = [[message.address.queue_id, f"It was for {message.address}."]] if message.address else []
     current = Escalation.objects.filter(pk__in=[event.escalation_id for event in about])
-    rows = {pk: (queue, revision) for pk, queue, revision in current.values_list("pk", "queue", "revision")}
+    revisions = dict(current.values_list("pk", "revision"))
     events = [
         Event(
             escalation_id=event.escalation_id,
             kind=kind,
             at=timezone.now(),
-            revision=rows[event.escalation_id][1],
+            revision=revisions[event.escalation_id],
+            asides=asides,
             summary=summary,
             text=message.last_error,
-            digest=digest([event.pk, summary, message.last_error]),
+            digest=digest([event.pk, summary, asides, message.last_error]),
         )
         # In one order, so that two senders inserting the same lines cannot deadlock.
         for event in sorted(about, key=lambda event: event.pk)
-        if rows[event.escalation_id][0] == event.escalation.queue_id
     ]
     Event.objects.bulk_create(events, ignore_conflicts=True, batch_size=2000)

@@ -4,6 +4,7 @@ An event's own summary is not used, because it may name a step, or the queue tha
 """
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -43,6 +44,7 @@ _ENDINGS = {
     RemediationState.CANCELLED: "was cancelled",
     RemediationState.EXPIRED: "expired before it started",
 }
+_LAPSES = {"key": "An idempotency key stops protecting a retry", "authority": "The agent's authority expires"}
 _MOST_LISTED = 20
 # Pagers cut or refuse a message of over a thousand characters, subject and last line included.
 _LONGEST_LIST_IN_CHAT = 750
@@ -108,7 +110,8 @@ def _what_happened(event: Event, topic: Topic) -> str:
         case Topic.PROPOSAL if remediation:
             return f"{who} proposed to {remediation.kind}. It waits for a second person."
         case Topic.LAPSE_WARNING:
-            return "An idempotency key or the authority is about to lapse. Fewer choices are safe after."
+            at = datetime.fromisoformat(event.data["at"]).astimezone(UTC)
+            return f"{_LAPSES[event.data['lapses']]} at {at:%H:%M} UTC on {at.day} {at:%B}."
         case Topic.CLAIM_LAPSED:
             return "Its claim has ended, and nobody holds it."
         case Topic.WOKEN:

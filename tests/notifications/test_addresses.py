@@ -45,8 +45,9 @@ def test_a_webhook_gets_inert_words_and_its_url_is_never_seen_again(world, webho
     assert post["message"].endswith(f"Check first: a retry could do it twice.\n{escalation['url']}")
     [name] = answer["addresses"]
     assert said(world, escalation) == [
-        f"A notification to {name} failed, and will be tried again. The service answered 500.",
-        f"A notification to {name} went through on a later try.",
+        "A notification to a chat or pager failed, and will be tried again. "
+        f"It was for {name}. The service answered 500.",
+        f"A notification to a chat or pager went through on a later try. It was for {name}.",
     ]
     stored = "".join(serializers.serialize("json", model.objects.all()) for model in apps.get_models())
     shown = [answer, world.manager.get("/queues/payments"), Page.open(world.manager, PAGE).html, caplog.text]

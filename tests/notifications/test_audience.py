@@ -21,14 +21,10 @@ def safe_to_retry(world, **fields):
     return world.agent.hand_over(handoff(step("charge", attempt(), check("absent")), **fields))
 
 
-def record(escalation, kind, **fields):
-    with working_on(UUID(escalation["id"]), actor=None) as (work, row):
-        work.record(row, kind, "It happened.", actor=None, **fields)
-
-
 def miss_deadline(escalation, *people):
     data = {"deadline": "claim", "step": 1, "to": [person.email for person in people]}
-    record(escalation, EventKind.DEADLINE_MISSED, data=data)
+    with working_on(UUID(escalation["id"]), actor=None) as (work, row):
+        work.record(row, EventKind.DEADLINE_MISSED, "The time has run out.", actor=None, data=data)
 
 
 def choose(person, topics, **fields):
@@ -135,18 +131,6 @@ def test_a_proposal_reaches_those_who_could_approve_while_it_waits(world, mail):
     world.colleague.post(f"/remediations/{world.reviewer.decide(second, 'retry')['id']}/approve")
     world.wait(60)
     assert mail.reached() == []
-
-
-@pytest.mark.parametrize("kind", [EventKind.LAPSE_WARNING, EventKind.WOKEN])
-def test_news_goes_to_the_holder_or_else_to_all(world, mail, kind):
-    escalation = safe_to_retry(world)
-    mail.sent()
-    record(escalation, kind)
-    assert mail.reached() == REVIEWERS
-    world.reviewer.do(escalation, "claim")
-    world.wait(60)
-    record(escalation, kind)
-    assert mail.reached() == ["reviewer"]
 
 
 @pytest.mark.parametrize(

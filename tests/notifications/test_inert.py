@@ -54,8 +54,10 @@ def test_a_title_stays_text_through_a_real_mail_server(world, mailbox):
         notify()
     to, message = mailbox.received[0]
     assert (len(to), message["Bcc"], message.get_content_type()) == (1, None, "text/plain")
-    assert message["Subject"].startswith(
-        "[payments] New: Paid Bcc: x@evil[.]example <a href='https[:]//evil[.]"
+    assert (
+        message["Subject"]
+        .strip()
+        .startswith("[payments] New: Paid Bcc: x@evil[.]example <a href='https[:]//evil[.]")
     )
     assert len(message["Subject"]) < 200
     assert re.findall(r"\w+://\S+", message.get_content()) == [

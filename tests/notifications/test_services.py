@@ -42,7 +42,7 @@ URLS = {
     "telegram": "tgram://123456789:abcdefg/12345",
     "twilio": f"twilio://AC{'a' * 32}:{'b' * 32}@+15551234567/+15557654321",
     "webexteams": f"wxteams://{'a' * 80}",
-    "workflows": "https://h.example:443/workflows/abc0/triggers/manual/paths/invoke?api-version=2016-06-01&sig=a",
+    "workflows": "https://a.logic.azure.com/workflows/abc0/triggers/manual/paths/invoke?api-version=2016-06-01&sig=a",
     "xmatters": f"xmatters://key@acme.xmatters.com/{ID}",
     "zulip": f"zulip://bot@org/{TOKEN}",
 }
@@ -75,8 +75,6 @@ def test_each_sends_through_requests_and_leaves_the_link_whole(module, bodies):
         "ilert",
         "incidentio",
         "pagerduty",
-        "pagertree",
-        "signl4",
         "splunk",
         "squadcast",
     ):

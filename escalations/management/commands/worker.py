@@ -13,7 +13,7 @@ from escalations.project.celery import app
 
 
 class Command(BaseCommand):
-    help = "Run the worker alone. It sends callbacks and runs the sweep."
+    help = "Run the worker alone. It sends callbacks and notifications, and runs the sweep."
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
