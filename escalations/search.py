@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from django.db.models import QuerySet
+from django.db.models import Q
 
 from escalations.models import Escalation
 from transactions.evidence import Evidence
@@ -28,12 +28,10 @@ def terms_of(escalation: Escalation, evidence: Evidence) -> list[str]:
     return _terms(_texts(escalation, evidence))
 
 
-def matching(escalations: QuerySet[Escalation], query: str) -> QuerySet[Escalation]:
-    """Those with every word of the query."""
-    if not query.strip():
-        return escalations
+def containing(query: str) -> Q:
+    """The escalations with every word of the query. One with no words finds nothing."""
     terms = _terms([query])
-    return escalations.filter(terms__contains=terms) if terms else escalations.none()
+    return Q(terms__contains=terms) if terms else Q(pk__in=[])
 
 
 def _terms(texts: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import F, Value
 from django.db.models.functions import Coalesce, Length
+from ninja import Query
 from typing_extensions import TypedDict
 
 from escalations import wire
@@ -20,7 +21,7 @@ from escalations.api.forms import (
 )
 from escalations.api.paging import Limit, page
 from escalations.api.routing import route
-from escalations.filters import filtered
+from escalations.filters import Filters
 from escalations.models import Escalation, Event
 from escalations.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
 from escalations.situation import load_situations
@@ -59,14 +60,10 @@ def hand_over(actor: Agent, body: wire.Handoff) -> tuple[int, EscalationForm]:
 
 @route("GET", "/escalations", AGENT_OR_VIEWER)
 def list_escalations(
-    actor: Actor, queue: str = "", state: str = "", q: str = "", cursor: str = "", limit: Limit = 50
+    actor: Actor, filters: Query[Filters], cursor: str = "", limit: Limit = 50
 ) -> EscalationPage:
-    """List escalations
-
-    `state` takes several, comma-separated. `q` finds those with all its words in their key, title, references
-    or errors.
-    """
-    rows = filtered(visible_escalations(actor), queue=queue, state=state, q=q)
+    """List escalations"""
+    rows = filters.narrow(visible_escalations(actor))
     rows = rows.select_related(*RELATED).defer("resume", "terms")
     items, next_cursor = page(rows, cursor, limit, _show_all, weight=F("transaction__size"))
     return {"items": items, "next": next_cursor}

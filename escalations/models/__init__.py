@@ -2,6 +2,7 @@
 
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
+from escalations.models.guidance import LinkTemplate, Runbook, SavedView
 from escalations.models.ids import new_id
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
@@ -14,6 +15,7 @@ __all__ = [
     "Delivery",
     "Escalation",
     "Event",
+    "LinkTemplate",
     "Message",
     "Notice",
     "Notification",
@@ -23,5 +25,7 @@ __all__ = [
     "RecurringFailure",
     "Remediation",
     "RoutingRule",
+    "Runbook",
+    "SavedView",
     "new_id",
 ]

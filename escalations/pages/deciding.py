@@ -10,7 +10,7 @@ from escalations import wire
 from escalations.access import get_remediation
 from escalations.actions import decisions
 from escalations.pages.declaring import Visit, page
-from escalations.pages.dialogs import done, show_dialog, show_refusal, typed_text
+from escalations.pages.dialogs import decided, done, show_dialog, show_refusal, typed_text
 from escalations.pages.escalation import situation_of
 from escalations.pages.labels import ACTIONS
 from escalations.pages.previews import editables, preview, typed_edits
@@ -33,7 +33,7 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
     if request.method == "POST":
         try:
             _decide(request, situation, rules.Kind(kind))
-            return done(request, escalation_id)
+            return (done if kind == rules.Kind.VERIFY else decided)(request, escalation_id)
         except (Conflict, Invalid) as error:
             situation, refusal = situation_of(request, escalation_id), error
     context = _context(request, situation, rules.Kind(kind))

@@ -9,6 +9,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django_htmx.http import trigger_client_event
 
@@ -52,6 +53,12 @@ def done(request: Visit, escalation_id: UUID) -> HttpResponse:
     if not request.htmx:
         return redirect("escalation", escalation_id)
     return trigger_client_event(HttpResponse(), "acted")
+
+
+def decided(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """Like `done`, when the visitor has nothing more to do here and the inbox may open the next one."""
+    follow = reverse("follow", args=[escalation_id])
+    return trigger_client_event(done(request, escalation_id), "decided", {"follow": follow})
 
 
 def typed_text(request: Visit, name: str) -> str:

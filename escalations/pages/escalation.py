@@ -21,6 +21,7 @@ from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.inbox import list_context
 from escalations.pages.listing import Listing
 from escalations.pages.progress import stages
+from escalations.pages.related import provider_links, runbook_of
 from escalations.pages.steps import ShownStep, shown_steps
 from escalations.pages.timeline import timeline
 from escalations.permissions import VIEWER
@@ -119,6 +120,8 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "unmet": unmet_preconditions(situation),
         "patterns": list(situation.patterns.items()),
         "had_secrets": has_redaction(list(_posted(situation))),
+        "runbook": runbook_of(situation),
+        "provider_links": provider_links(situation),
         "remediation": latest,
         "stages": stages(latest, situation.now) if latest else [],
         "timeline": timeline(escalation.pk),

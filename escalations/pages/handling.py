@@ -12,7 +12,15 @@ from escalations import wire
 from escalations.actions import authority, closing, holds, ownership
 from escalations.answers import answers
 from escalations.pages.declaring import Visit, page
-from escalations.pages.dialogs import done, local_time, show_dialog, show_refusal, typed_text, typed_time
+from escalations.pages.dialogs import (
+    decided,
+    done,
+    local_time,
+    show_dialog,
+    show_refusal,
+    typed_text,
+    typed_time,
+)
 from escalations.pages.escalation import situation_of
 from escalations.permissions import MANAGER, REVIEWER
 from reviewers.refusals import Conflict, Invalid
@@ -62,7 +70,7 @@ def close_by_hand(request: Visit, escalation_id: UUID) -> HttpResponse:
         try:
             posted = {name: typed_text(request, name) for name in ("outcome", "revision", "reason")}
             closing.close_by_hand(escalation_id, read(wire.ClosingByHand, posted), actor=request.user)
-            return done(request, escalation_id)
+            return decided(request, escalation_id)
         except (Conflict, Invalid) as error:
             refusal = error
     situation = situation_of(request, escalation_id)

@@ -5,22 +5,56 @@ from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
+from django.contrib import messages
+from django.db.models.functions import Left
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 
+from escalations.actions import guidance
 from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, visible
+from escalations.pages.sorting import SORTS
 from escalations.permissions import VIEWER
+from escalations.vocabulary import Severity, State
+from loose_ends_client.rules import Retry
+from reviewers.models import Queue
+from reviewers.refusals import Invalid
 from transactions.wire.reading import digest
+
+_SUGGESTED_FROM = 1000
+_TYPED = {
+    "q",
+    "workflow",
+    "agent",
+    "assignee",
+    "currency",
+    "min_amount",
+    "max_amount",
+    "older_than",
+    "newer_than",
+}
 
 
 def list_context(request: Visit) -> dict[str, Any]:
     listing = Listing.of(request)
+    given = listing.filters.given
+    queues = Queue.objects.filter(pk__in=list(roles(request))).order_by("slug").values_list("slug", flat=True)
+    choices: dict[str, list[str]] = {
+        "queue": list(queues),
+        "state": list(State),
+        "verdict": list(Retry),
+        "severity": list(Severity),
+    }
     return {
         "listing": listing,
         "shown": ",".join(row.pk.hex for row in listing.rows),
-        "has_queues": bool(roles(request)),
+        "has_queues": bool(choices["queue"]),
+        "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
+        # Filters that came with a link and have no control of their own.
+        "kept": [(name, text) for name, text in given.items() if name not in {*_TYPED, *choices}],
+        "sorts": SORTS,
+        "saved_as": request.user.saved_views.filter(query=listing.first_page.query).first(),
     }
 
 
@@ -48,3 +82,34 @@ def inbox_changes(request: Visit) -> HttpResponse:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     poll = {"listing": listing, "shown": ",".join(pk.hex for pk in shown), "seen": digest(changes)}
     return HttpResponse(render_to_string("inbox/poll.html", poll) + changes)
+
+
+@page("GET", VIEWER)
+def suggestions(request: Visit) -> HttpResponse:
+    """Names to offer in the filters, from the newest escalations that the visitor can read."""
+    columns = (Left("transaction__workflow", 100), "agent__name", "assignee__email")
+    newest = list(visible(request).order_by("-pk").values_list(*columns)[:_SUGGESTED_FROM])
+    names = [sorted({row[column] for row in newest if row[column]}) for column in range(len(columns))]
+    lists = zip(("workflows", "agents", "assignees"), names, strict=True)
+    return render(request, "inbox/suggestions.html", {"lists": lists})
+
+
+@page("POST", VIEWER)
+def save_view(request: Visit) -> HttpResponse:
+    """Saves the list that the URL's query describes or, asked to, forgets it."""
+    listing = Listing.of(request).first_page
+    try:
+        if "forget" in request.POST:
+            guidance.forget_view(listing.query, actor=request.user)
+        else:
+            guidance.save_view(request.POST.get("name", ""), listing.query, actor=request.user)
+    except Invalid as refusal:
+        messages.error(request, f"The view was not saved. {refusal.problem}")
+    return redirect(listing.url)
+
+
+@page("GET", VIEWER)
+def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """One line on an escalation that the visitor has decided and left, which keeps itself current."""
+    row = for_rows(visible(request).filter(pk=escalation_id)).get()
+    return render(request, "inbox/followed.html", {"row": row})

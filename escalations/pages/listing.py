@@ -1,25 +1,27 @@
 """Which escalations the inbox lists, in what order, and the counts beside it."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Count, F, Func, IntegerField, Q, QuerySet, Value
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Left
-from django.db.models.lookups import GreaterThan
 from django.urls import reverse
 
-from escalations.filters import filtered
+from escalations.filters import Filters
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.pages.declaring import Visit, roles
+from escalations.pages.sorting import SORTS, Sort
 from escalations.vocabulary import RemediationState
 from reviewers.grants import Role
 from reviewers.models import Queue
+from reviewers.refusals import Invalid
 
 PAGE_SIZE = 50
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
+EVERYTHING = "all"
 _IN_A_ROW = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
 _DUE = ("claim_due_at", "close_due_at")
 
@@ -35,25 +37,24 @@ class Link:
 
 @dataclass(frozen=True)
 class Listing:
-    """Its filters live in the URL. `after` is the urgency and id of the last row of the page before."""
+    """All of it lives in the URL. `after` is the id of the last row of the page before."""
 
     request: Visit
     view: str = ""
-    queue: str = ""
-    q: str = ""
+    filters: Filters = field(default_factory=Filters)
+    sort: str = ""
     after: str = ""
 
     @classmethod
     def of(cls, request: Visit) -> "Listing":
-        view, queue, q, after = (
-            request.GET.get(name, "").strip() for name in ("view", "queue", "q", "after")
-        )
-        return cls(request, view if view in VIEWS else "", queue.lower(), q, after)
+        view, sort, after = (request.GET.get(name, "") for name in ("view", "sort", "after"))
+        view, sort = view if view in (*VIEWS, EVERYTHING) else "", sort if sort in SORTS else ""
+        return cls(request, view, Filters.of(request.GET), sort, after)
 
     @property
     def query(self) -> str:
-        filters = {"view": self.view, "queue": self.queue, "q": self.q, "after": self.after}
-        return urlencode({name: value for name, value in filters.items() if value})
+        given = {"view": self.view, **self.filters.given, "sort": self.sort, "after": self.after}
+        return urlencode({name: value for name, value in given.items() if value})
 
     @property
     def suffix(self) -> str:
@@ -64,8 +65,46 @@ class Listing:
         return reverse("inbox") + self.suffix
 
     @property
+    def first_page(self) -> "Listing":
+        return replace(self, after="")
+
+    @property
     def title(self) -> str:
-        return "Search" if self.q else self.queue or VIEWS[self.view]
+        given = self.filters.given
+        if "q" in given:
+            return "Search"
+        return given.get("queue", "").lower() or VIEWS.get(self._view, "Open and closed")
+
+    @property
+    def order(self) -> Sort:
+        return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING) else "severity")]
+
+    @property
+    def chips(self) -> list[tuple[str, str, str]]:
+        """Each filter that the title does not show, with the URL of this list without it."""
+        hidden = {"q"} if "q" in self.filters.given else {"queue"}
+        return [
+            (name, text, replace(self.first_page, filters=self.filters.model_copy(update={name: ""})).url)
+            for name, text in self.filters.given.items()
+            if name not in hidden
+        ]
+
+    @property
+    def matching(self) -> QuerySet[Escalation]:
+        """Every page of it. Raises Invalid for a filter that cannot be read."""
+        return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
+
+    @cached_property
+    def problem(self) -> Invalid | None:
+        try:
+            self.filters.narrow(Escalation.objects.all())
+        except Invalid as refusal:
+            return refusal
+        return None
+
+    @cached_property
+    def count(self) -> int:
+        return 0 if self.problem else self.matching.count()
 
     @property
     def rows(self) -> list[Escalation]:
@@ -73,23 +112,22 @@ class Listing:
 
     @property
     def next_url(self) -> str | None:
-        if len(self._fetched) <= PAGE_SIZE:
-            return None
-        return replace(self, after=f"{self.rows[-1].urgency}.{self.rows[-1].pk}").url
+        return replace(self, after=str(self.rows[-1].pk)).url if len(self._fetched) > PAGE_SIZE else None
+
+    @property
+    def _view(self) -> str:
+        # Someone who pastes an order number wants it found, closed or not.
+        beyond_open = self.filters.given.keys() & {"q", "state", "outcome"}
+        return self.view or (EVERYTHING if beyond_open else "")
 
     @cached_property
     def _fetched(self) -> list[Escalation]:
-        rows = filtered(visible(self.request), queue=self.queue, q=self.q)
-        # Someone who pastes an order number wants it found, closed or not.
-        if self.view or not self.q:
-            rows = rows.filter(_condition(self.request, self.view))
-        position = _position(self.after)
-        if self.q or self.view == "closed":
-            rows = (rows.filter(pk__lt=position[1]) if position else rows).order_by("-pk")
-        else:
-            later = GreaterThan(_row(F("urgency"), F("pk")), _row(*map(Value, position))) if position else Q()
-            rows = rows.filter(later).order_by("urgency", "pk")
-        return list(for_rows(rows)[: PAGE_SIZE + 1])
+        if self.problem:
+            return []
+        rows = self.matching
+        with suppress(ValueError):
+            rows = self.order.after(rows, visible(self.request), UUID(self.after))
+        return list(for_rows(self.order.order(rows))[: PAGE_SIZE + 1])
 
 
 def visible(request: Visit) -> QuerySet[Escalation]:
@@ -114,7 +152,7 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
     per_queue = {each["queue"]: each["all"] for each in counted}
 
     def link(id: str, label: str, count: int, target: Listing) -> Link:
-        current = listing is not None and (listing.view, listing.queue) == (target.view, target.queue)
+        current = listing is not None and listing.first_page.query == target.query
         return Link(id, label, target.url, count, current)
 
     queues = Queue.objects.filter(pk__in=list(roles(request))).order_by("slug").values_list("pk", "slug")
@@ -124,10 +162,18 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
             for view, label in VIEWS.items()
         ],
         [
-            link(f"queue-{slug}", slug, per_queue.get(pk, 0), Listing(request, queue=slug))
+            link(f"queue-{slug}", slug, per_queue.get(pk, 0), Listing(request, filters=Filters(queue=slug)))
             for pk, slug in queues
         ],
     )
+
+
+def saved_links(request: Visit, listing: Listing | None) -> list[Link]:
+    current = listing.first_page.query if listing else None
+    return [
+        Link(f"saved-{view.pk}", view.name, f"{reverse('inbox')}?{view.query}", 0, view.query == current)
+        for view in request.user.saved_views.order_by("name")
+    ]
 
 
 def _condition(request: Visit, view: str) -> Q:
@@ -137,17 +183,4 @@ def _condition(request: Visit, view: str) -> Q:
             decided_by=request.user
         )
         return Q(queue__in=deciding_in, pk__in=proposals.values("escalation"))
-    return {"mine": OPEN & Q(assignee=request.user), "closed": ~OPEN}.get(view, OPEN)
-
-
-def _position(after: str) -> tuple[int, UUID] | None:
-    urgency, _, pk = after.partition(".")
-    try:
-        return int(urgency[:2]), UUID(pk)
-    except ValueError:
-        return None
-
-
-def _row(*columns: Any) -> Func:
-    # PostgreSQL can seek an index to a row comparison. "Greater, or equal and later" makes it scan.
-    return Func(*columns, function="ROW", output_field=IntegerField())
+    return {"mine": OPEN & Q(assignee=request.user), "closed": ~OPEN, EVERYTHING: Q()}.get(view, OPEN)

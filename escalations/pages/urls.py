@@ -1,9 +1,21 @@
 from django.urls import include, path
 
-from escalations.pages import checking, deciding, escalation, handling, inbox, mentions, passing, whole
+from escalations.pages import (
+    checking,
+    deciding,
+    escalation,
+    handling,
+    inbox,
+    mentions,
+    passing,
+    related,
+    whole,
+)
 
 _escalation = [
     path("changes", escalation.escalation_changes, name="escalation_changes"),
+    path("related", related.related, name="related"),
+    path("follow", inbox.follow, name="follow"),
     path("timeline", escalation.timeline_fragment, name="timeline"),
     path("steps/<int:step_id>", escalation.step_fragment, name="step"),
     path("whole/<slug:kind>", whole.whole_record, name="whole"),
@@ -25,6 +37,8 @@ _escalation = [
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
     path("changes", inbox.inbox_changes, name="inbox_changes"),
+    path("suggestions", inbox.suggestions, name="suggestions"),
+    path("views", inbox.save_view, name="save_view"),
     path("escalations/<uuid:escalation_id>", escalation.escalation_page, name="escalation"),
     path("escalations/<uuid:escalation_id>/", include(_escalation)),
     path("remediations/<uuid:remediation_id>/approve", deciding.approve, name="approve"),

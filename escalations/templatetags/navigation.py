@@ -4,7 +4,7 @@ from django import template
 from django.conf import settings
 from django.utils import timezone
 
-from escalations.pages.listing import links
+from escalations.pages.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
 
 register = template.Library()
@@ -17,6 +17,7 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
         "request": context["request"],
         "views": views,
         "queues": queues,
+        "saved": saved_links(context["request"], context.get("listing")),
         "demo": settings.DEMO,
         "in_settings": context["request"].path.startswith(("/settings/", "/accounts/")),
         "zone": timezone.get_current_timezone_name().replace("_", " "),

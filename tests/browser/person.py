@@ -33,6 +33,11 @@ class Operator:
     def never_reloaded(self):
         return self.page.evaluate("window.sameWindow === true")
 
+    def stay_after_deciding(self):
+        self.page.keyboard.press("?")
+        self.page.get_by_label("After a decision, open the next").uncheck()
+        self.page.keyboard.press("Escape")
+
     def action(self, name):
         return self.page.get_by_role("group", name="Actions").get_by_role("button", name=name, exact=True)
 

@@ -40,6 +40,7 @@ def demo(request, tmp_path_factory):
 @pytest.fixture
 def operator(browser, demo):
     person = Operator(browser, demo.url, demo.email, demo.password)
+    person.stay_after_deciding()
     yield person
     assert person.errors == []
 
@@ -123,3 +124,41 @@ def test_a_stale_preview_and_a_live_update_both_keep_what_was_typed(demo, operat
     operator.page.get_by_role("button", name="Add note").click()
     expect(operator.page.locator("#timeline")).to_contain_text("Half a thought")
     expect(operator.page.get_by_label("Note", exact=True)).to_be_empty()
+
+
+def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
+    number = demo.place(Fault.LOST_ANSWER)
+    demo.escalation(f"order-{number}")
+    waiting = demo.place(Fault.DIFFERING_RECORD)
+    demo.escalation(f"order-{waiting}")
+    person = Operator(browser, demo.url, demo.email, demo.password)
+    page, keys = person.page, person.page.keyboard
+
+    keys.press("/")
+    keys.type(str(number))
+    keys.press("Enter")
+    expect(page.locator(".row")).to_have_count(1)
+    page.go_back()
+    page.wait_for_load_state()
+    keys.press("Escape")
+    rows = page.locator(".row").all_inner_texts()
+    for key in ["j"] * (1 + next(n for n, row in enumerate(rows) if f"order-{number}" in row)) + ["j", "k"]:
+        keys.press(key)
+    expect(page.locator("#title")).to_contain_text(f"order-{number}")
+    expect(page.locator(".row.htmx-request")).to_have_count(0)
+    keys.press("c")
+    expect(page.locator("#standing")).to_contain_text("Claimed by you")
+    keys.press("n")
+    keys.type("jack is on it")
+    keys.press("Control+Enter")
+    expect(page.locator("#timeline")).to_contain_text("jack is on it")
+    keys.press("Escape")
+
+    for fitting in ("Look again", "Confirm"):
+        expect(page.locator("#actions .primary")).to_have_text(fitting)
+        keys.press("a")
+        expect(person.dialog.get_by_role("heading", name=fitting, exact=True)).to_be_focused()
+        keys.press("Control+Enter")
+    expect(page.locator("#followed")).to_contain_text("Closed: verified")
+    expect(page.locator("#title")).not_to_contain_text(f"order-{number}")
+    assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])

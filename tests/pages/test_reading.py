@@ -89,7 +89,7 @@ def test_a_lists_verdict_lapses_with_time(world):
 
 def test_new_arrivals_are_counted_and_move_no_row(world):
     world.agent.hand_over(handoff(title="Old"))
-    poll = Page.open(world.viewer, "/").html.select_one(".list [hx-trigger]")["hx-get"]
+    poll = Page.open(world.viewer, "/").html.select_one(".list > [hx-trigger]")["hx-get"]
     world.agent.hand_over(handoff(title="New", severity="critical"))
     changes = Page.open(world.viewer, poll)
     assert (changes.texts(".row-title"), changes.text("#arrivals")) == (["Old"], "Show 1 more")

@@ -1,0 +1,52 @@
+"""What people keep to make the daily work quicker: saved views, runbooks and links to providers."""
+
+from urllib.parse import quote
+
+from django.db import models
+
+from reviewers.models import Queue, Reviewer
+
+PLACEHOLDER = "{}"
+
+
+class SavedView(models.Model):
+    reviewer = models.ForeignKey(Reviewer, models.CASCADE, db_index=False, related_name="saved_views")
+    name = models.TextField()
+    query = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["reviewer", "name"], name="one_saved_view_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Runbook(models.Model):
+    """With no `workflow`, it serves those that have none of their own."""
+
+    queue = models.ForeignKey(Queue, models.CASCADE, db_index=False, related_name="runbooks")
+    workflow = models.TextField(default="")
+    text = models.TextField(default="")
+    url = models.TextField(default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["queue", "workflow"], name="one_runbook_per_workflow")]
+
+    def __str__(self) -> str:
+        return self.workflow or "any workflow"
+
+
+class LinkTemplate(models.Model):
+    """`source` names one of a transaction's references, or a system whose checks found one."""
+
+    queue = models.ForeignKey(Queue, models.CASCADE, related_name="link_templates")
+    source = models.TextField()
+    label = models.TextField()
+    url = models.TextField()
+
+    def __str__(self) -> str:
+        return self.label
+
+    def link(self, reference: str) -> str | None:
+        # Browsers read a part made of dots as a step up the path, however it is quoted.
+        return self.url.replace(PLACEHOLDER, quote(reference, safe="")) if reference.strip(".") else None

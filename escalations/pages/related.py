@@ -1,0 +1,84 @@
+"""What helps with an escalation besides its evidence: its runbook, its links, and others like it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.db.models import Count, Q
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from escalations.access import get_escalation
+from escalations.filters import Filters
+from escalations.models import OPEN, Escalation, Runbook
+from escalations.pages.declaring import Visit, page
+from escalations.pages.listing import for_rows, visible
+from escalations.permissions import VIEWER
+from escalations.search import containing
+from escalations.situation import Situation
+
+_MOST_SHOWN = 10
+_MOST_COMPARED = 200
+_SIMILAR_WITHIN = "90d"
+
+
+@dataclass(frozen=True)
+class ProviderLink:
+    label: str
+    reference: str
+    url: str
+
+
+def runbook_of(situation: Situation) -> Runbook | None:
+    runbooks = situation.escalation.queue.runbooks.order_by("-workflow")
+    return runbooks.filter(workflow__in=[situation.transaction.workflow.lower(), ""]).first()
+
+
+def provider_links(situation: Situation) -> list[ProviderLink]:
+    references = list(dict.fromkeys(_references(situation)))
+    links = [
+        ProviderLink(template.label, reference, url)
+        for template in situation.escalation.queue.link_templates.order_by("pk")
+        for source, reference in references
+        if source == template.source and len(reference) <= 255 and (url := template.link(reference))
+    ]
+    return links[:_MOST_SHOWN]
+
+
+def _references(situation: Situation) -> Iterator[tuple[str, str]]:
+    yield from ((name.lower(), value) for name, value in situation.transaction.references.items())
+    for step in situation.evidence.steps.values():
+        yield from (
+            (step.row.system.lower(), check.reference) for check in reversed(step.checks[-_MOST_SHOWN:])
+        )
+
+
+@page("GET", VIEWER)
+def related(request: Visit, escalation_id: UUID) -> HttpResponse:
+    escalation = get_escalation(escalation_id, actor=request.user)
+    others = visible(request).exclude(pk=escalation.pk).order_by("-pk")
+    similar = Filters(cause=escalation.cause, newer_than=_SIMILAR_WITHIN)
+    endings = (
+        similar.narrow(visible(request)).filter(~OPEN).values_list("outcome").annotate(count=Count("pk"))
+    )
+    context = {
+        "escalation": escalation,
+        "siblings": for_rows(others.filter(transaction=escalation.transaction))[:_MOST_SHOWN],
+        "same_reference": for_rows(others.filter(pk__in=_sharing_a_reference(request, escalation))),
+        "endings": [
+            (outcome, count, f"{reverse('inbox')}?{urlencode(similar.given | {'outcome': outcome})}")
+            for outcome, count in (endings.order_by("-count", "outcome") if escalation.cause else ())
+        ],
+    }
+    return render(request, "escalation/related.html", context)
+
+
+def _sharing_a_reference(request: Visit, escalation: Escalation) -> list[UUID]:
+    """The search index finds those with the words; only an equal name and value is the same reference."""
+    references = set(list(escalation.transaction.references.items())[:_MOST_SHOWN])
+    with_the_words = Q(*(containing(value) for _, value in references), pk__in=[], _connector=Q.OR)
+    candidates = visible(request).filter(OPEN, with_the_words).exclude(transaction=escalation.transaction)
+    found = candidates.order_by("-pk").values_list("pk", "transaction__references")[:_MOST_COMPARED]
+    return [pk for pk, theirs in found if references & theirs.items()][:_MOST_SHOWN]

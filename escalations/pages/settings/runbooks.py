@@ -1,0 +1,49 @@
+"""A queue's runbooks and link templates."""
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from escalations.actions import guidance
+from escalations.pages.declaring import Visit, page
+from escalations.pages.dialogs import typed_text
+from escalations.permissions import MANAGER
+from reviewers.grants import Role
+from reviewers.queues import get_queue
+from reviewers.refusals import Invalid
+
+
+@page("GET POST", MANAGER)
+def queue_runbooks(request: Visit, slug: str) -> HttpResponse:
+    refusal = None
+    if request.method == "POST":
+        try:
+            _change(request, slug)
+            messages.success(request, "Saved.")
+            return redirect(request.path)
+        except Invalid as error:
+            refusal = error
+    queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
+    context = {
+        "queue": queue,
+        "runbooks": queue.runbooks.order_by("workflow"),
+        "templates": queue.link_templates.order_by("pk"),
+        "typed": request.POST,
+        "refusal": refusal,
+    }
+    return render(request, "settings/runbooks.html", context, status=refusal.status if refusal else 200)
+
+
+def _change(request: Visit, slug: str) -> None:
+    def typed(*names: str) -> list[str]:
+        return [typed_text(request, name) for name in names]
+
+    [form, removed] = typed("form", "remove")
+    if form == "link":
+        guidance.add_link_template(slug, *typed("source", "label", "url"), actor=request.user)
+    elif form == "links" and removed.isdecimal() and len(removed) < 18:
+        guidance.remove_link_template(slug, int(removed), actor=request.user)
+    elif removed:
+        guidance.write_runbook(slug, typed_text(request, "workflow"), "", "", actor=request.user)
+    else:
+        guidance.write_runbook(slug, *typed("workflow", "text", "url"), actor=request.user)

@@ -1,0 +1,62 @@
+"""The orders of the inbox. Each pages by keyset, so a deep page costs no more than the first."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import F, Func, IntegerField, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, Least, NullIf
+from django.db.models.lookups import GreaterThan
+
+from escalations.models import Escalation
+from transactions.fields import ExactDecimalField
+
+_NEVER = Value(datetime(9999, 1, 1, tzinfo=UTC))
+_NUMBER = ExactDecimalField()
+
+
+@dataclass(frozen=True)
+class Sort:
+    """Ascending by `keys`, then by id, which is the order of arrival."""
+
+    label: str
+    keys: tuple[Any, ...] = ()
+    newest_first: bool = False
+
+    def order(self, rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
+        return rows.order_by("-pk") if self.newest_first else rows.order_by(*self.keys, "pk")
+
+    def after(self, rows: QuerySet[Escalation], last: QuerySet[Escalation], pk: UUID) -> QuerySet[Escalation]:
+        """The rows that follow the one with this id, which is looked up in `last`."""
+        if self.newest_first:
+            return rows.filter(pk__lt=pk)
+        position = last.filter(pk=pk).values_list(*self.keys, "pk").first()
+        if position is None:
+            return rows
+        return rows.filter(GreaterThan(_row(*self.keys, F("pk")), _row(*map(Value, position))))
+
+
+SORTS = {
+    "severity": Sort("Most severe first", (F("urgency"),)),
+    "due": Sort("Least time left first", (Coalesce(Least("claim_due_at", "close_due_at"), _NEVER),)),
+    "oldest": Sort("Oldest first"),
+    "newest": Sort("Newest first", newest_first=True),
+    # Amounts in different currencies cannot be compared, so each currency keeps to itself.
+    "amount": Sort(
+        "Largest first, by currency",
+        (
+            Coalesce(
+                NullIf("transaction__amount_currency", Value("")), Value("Z" * 11), output_field=TextField()
+            ),
+            Coalesce(
+                Func("transaction__amount_value", template="-%(expressions)s"), Value(0), output_field=_NUMBER
+            ),
+        ),
+    ),
+}
+
+
+def _row(*columns: Any) -> Func:
+    # PostgreSQL can seek an index to a row comparison. "Greater, or equal and later" makes it scan.
+    return Func(*columns, function="ROW", output_field=IntegerField())

@@ -1,0 +1,69 @@
+// Working through the inbox: keys, and moving on after a decision.
+(() => {
+  const find = (selector) => document.querySelector(selector);
+  const prefers = (name) => localStorage.getItem(name) !== "off";
+  for (const box of document.querySelectorAll("[data-preference]")) {
+    box.checked = prefers(box.dataset.preference);
+    box.addEventListener("change", () => localStorage.setItem(box.dataset.preference, box.checked ? "on" : "off"));
+  }
+
+  // Several presses can come before the first answer, so this follows the presses and not the page.
+  let current = find(".row[aria-current=true]");
+  document.addEventListener("click", (event) => {
+    current = event.target.closest(".row") || current;
+    if (event.target.closest("[data-shows-keys]")) find("#keys").showModal();
+  });
+  function open(row) {
+    row?.scrollIntoView({ block: "nearest" });
+    row?.click();
+  }
+  function step(by) {
+    const rows = [...document.querySelectorAll(".row")];
+    const next = rows[current ? rows.indexOf(current) + by : 0];
+    open(next || (by > 0 ? find(".rows .more a") : null));
+  }
+  // Until the next escalation has loaded, the buttons on screen are still the last one's.
+  const press = (selector) => find(".row.htmx-request") || find(selector)?.click();
+
+  const keys = {
+    j: () => step(1),
+    k: () => step(-1),
+    c: () => press("#claim"),
+    a: () => press("#actions .primary"),
+    n: () => find("#note")?.focus(),
+    "/": () => (find("#search").checkVisibility() ? find("[type=search]").select() : find(".back").click()),
+    "?": () => find("#keys").showModal(),
+  };
+  document.addEventListener("keydown", (event) => {
+    const typing = event.target.matches("input, textarea, select");
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
+      event.preventDefault();
+      (find("#dialog[open] footer .primary") || event.target.closest(".note-form")?.querySelector("button"))?.click();
+    } else if (find("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) {
+      return;
+    } else if (event.key === "Escape") {
+      find(".filters[open]")?.removeAttribute("open");
+      if (typing) event.target.blur();
+    } else if (!typing && keys[event.key] && prefers("letter-keys")) {
+      event.preventDefault();
+      keys[event.key]();
+    }
+  });
+
+  // The one that was decided stays in sight, on a line that follows it to its result.
+  document.addEventListener("decided", (event) => {
+    const rows = [...document.querySelectorAll(".row")];
+    const place = rows.indexOf(current);
+    const next = [...rows.slice(place + 1), ...rows.slice(0, Math.max(place, 0))].find((row) => row.querySelector("[data-waiting]"));
+    if (!next || !prefers("open-next") || find("#note")?.value) return;
+    const followed = find("#followed");
+    while (followed.children.length > 2) followed.lastElementChild.remove();
+    htmx.ajax("GET", event.detail.follow, { source: followed, target: followed, swap: "afterbegin" });
+    open(next);
+  });
+
+  // An address with only the filters that are set is one that people can read and share.
+  find("#search").addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  });
+})();
