@@ -101,9 +101,10 @@ class LooseEnds:
             self._pick_up(key)
             escalation = self.escalation(key)
             if escalation.state == "closed":
+                runner.tend(key)
                 return escalation
             latest = escalation.data.get("remediation") or {}
-            can_act = runner.handler or runner.backend.read(key).guarding
+            can_act = runner.can_act(runner.backend.read(key))
             if can_act and latest.get("state") == "pending" and self._carry_out(latest["id"]):
                 continue
             left = interval if timeout is None else timeout - (clock.local() - began).total_seconds()
@@ -126,6 +127,7 @@ class LooseEnds:
         for key in self._runner.backend.journal.unfinished():
             try:
                 self._pick_up(key)
+                self._runner.tend(key, at_once=False)
             except Exception:
                 logger.exception("%s could not be resumed. It stays in the journal.", key)
 
@@ -146,7 +148,7 @@ class LooseEnds:
 
     def receiver(self, signing_secret: str | None = None) -> Receiver:
         """For callbacks: mount its `wsgi` or `asgi`. The secret defaults to LOOSE_ENDS_SIGNING_SECRET."""
-        return Receiver(lambda *arguments: self._runner.carry_out(*arguments), signing_secret)
+        return Receiver(self._runner.carry_out, signing_secret, self._runner.tend)
 
     def now(self) -> datetime:
         """The time by the server's clock, once it has been heard from. Date your own evidence with it."""
@@ -162,8 +164,10 @@ class LooseEnds:
         with backend.locked(str(key), wait=_LOCK_WAIT) as record:
             if kind != "handoff":
                 _require_handoff(record)
-            elif record.guarding:
-                raise UsageError(f"{key} is the id of a guarded transaction. Give this handoff another key.")
+            elif record.guarding or record.adapter:
+                raise UsageError(
+                    f"{key} belongs to a guarded transaction or run. Give this handoff another key."
+                )
             outbox.add(record, kind, body)
             backend.save(record)
             if refusal := outbox.send(record):

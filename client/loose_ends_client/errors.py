@@ -20,6 +20,10 @@ class Busy(LooseEndsError):
     """Another thread or process is working on this transaction."""
 
 
+class RunStopped(LooseEndsError):
+    """Raised into an agent's run, in place of a tool's result, once a person has ended that run."""
+
+
 class Refused(LooseEndsError):
     """Loose Ends answered with a 4xx. `code` is its name for the cause, and `problem` its whole answer."""
 

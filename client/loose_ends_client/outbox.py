@@ -10,7 +10,7 @@ from typing import Any
 from .clock import backoff
 from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
-from .guard.handoff import messages
+from .guard.handoff import handoff
 from .record import Backend, Json, Record
 
 logger = logging.getLogger("loose_ends_client")
@@ -57,8 +57,7 @@ class Outbox:
             self._backend.transport.follow_clock()
             record.guarding.follow(self._backend.clock)
             later, record.outbox = record.outbox, []
-            for kind, body in messages(record.guarding):
-                self.add(record, kind, body)
+            self.add(record, "handoff", handoff(record.guarding))
             record.outbox += later
             record.guarding.status = "escalated"
             self._backend.save(record)
@@ -69,7 +68,8 @@ class Outbox:
                 self._post(record, message)
             except Refused as error:
                 # A guarded transaction has no other way to reach a person, and a token can be put right.
-                if error.status in (401, 403) or (record.guarding and not record.escalation):
+                is_guarded = record.guarding or record.adapter
+                if error.status in (401, 403) or (is_guarded and not record.escalation):
                     raise
                 logger.error("The %s for %s was refused. %s", message["kind"], record.key, error)
                 record.refusals.append({**message, "status": error.status, "problem": error.problem})

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
 from concurrent.futures import Future
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -19,13 +20,19 @@ _LARGEST_CALLBACK = 64 * 1024
 
 # Given a remediation's id and a function to call once it has started; returns False to be asked again.
 CarryOut = Callable[[str, Callable[[], None]], bool]
+_Work = Callable[[Callable[[], None]], bool]
 _Message = MutableMapping[str, Any]
 
 
 class Receiver:
     """Verifies a callback, and answers once the remediation has started. The work goes on in a thread."""
 
-    def __init__(self, carry_out: CarryOut, signing_secret: str | None) -> None:
+    def __init__(
+        self,
+        carry_out: CarryOut,
+        signing_secret: str | None,
+        on_closed: Callable[[str], None] = lambda key: None,
+    ) -> None:
         secret = signing_secret or os.environ.get("LOOSE_ENDS_SIGNING_SECRET", "")
         try:
             self._webhook = Webhook(secret.strip())
@@ -34,7 +41,7 @@ class Receiver:
                 "Set LOOSE_ENDS_SIGNING_SECRET, or pass signing_secret=, to the signing secret that "
                 "`loose-ends add-agent` printed."
             ) from None
-        self._carry_out = carry_out
+        self._carry_out, self._on_closed = carry_out, on_closed
 
     def handle(self, body: bytes, headers: Mapping[str, str]) -> int:
         """For a view in any framework: take the raw body and the headers, and return the status to send."""
@@ -91,8 +98,8 @@ class Receiver:
             in_thread(lambda: self._work(verified, answer))
         return answer
 
-    def _verify(self, method: str, body: bytes, headers: Mapping[str, str]) -> HTTPStatus | str:
-        """The id of the remediation to carry out, or else the whole answer."""
+    def _verify(self, method: str, body: bytes, headers: Mapping[str, str]) -> HTTPStatus | _Work:
+        """The work that the callback asks for, or else the whole answer."""
         if method != "POST":
             return HTTPStatus.METHOD_NOT_ALLOWED
         if len(body) > _LARGEST_CALLBACK:
@@ -106,7 +113,9 @@ class Receiver:
             return HTTPStatus.UNAUTHORIZED
         match callback:
             case {"type": "remediation.requested", "data": {"id": remediation_id}}:
-                return str(remediation_id)
+                return partial(self._carry_out, str(remediation_id))
+            case {"type": "escalation.closed", "data": {"key": key}}:
+                return partial(self._close, str(key))
             case {"type": "remediation.started"}:
                 logger.error(
                     "This agent was added with --push, which the client does not use. Add it without."
@@ -114,14 +123,18 @@ class Receiver:
                 return HTTPStatus.UNPROCESSABLE_ENTITY
         return HTTPStatus.OK
 
-    def _work(self, remediation_id: str, answer: Future[HTTPStatus]) -> None:
+    def _close(self, key: str, on_start: Callable[[], None]) -> bool:
+        self._on_closed(key)
+        return True
+
+    def _work(self, work: _Work, answer: Future[HTTPStatus]) -> None:
         is_settled = False
         try:
-            is_settled = self._carry_out(remediation_id, lambda: answer.set_result(HTTPStatus.ACCEPTED))
+            is_settled = work(lambda: answer.set_result(HTTPStatus.ACCEPTED))
         except LooseEndsError as error:
-            logger.warning("Remediation %s has to wait: %s", remediation_id, error)
+            logger.warning("A callback has to wait: %s", error)
         except Exception:
-            logger.exception("Remediation %s could not be carried out", remediation_id)
+            logger.exception("A callback could not be acted on")
         finally:
             if not answer.done():
                 answer.set_result(HTTPStatus.OK if is_settled else HTTPStatus.SERVICE_UNAVAILABLE)

@@ -75,6 +75,10 @@ class Record:
     escalation: Json | None = None
     # The instruction being carried out. Found after a crash, it is reported and never run again.
     instruction: Json | None = None
+    # The adapter whose record this is, what it keeps here, and whether `recover` has to ask it about that.
+    adapter: str | None = None
+    kept: Json = field(default_factory=dict)
+    is_watched: bool = False
 
     @property
     def has_mail(self) -> bool:
@@ -101,7 +105,7 @@ class Backend:
     def save(self, record: Record) -> None:
         fields = {**vars(record), "guarding": record.guarding and vars(record.guarding)}
         unfinished = record.has_mail or record.is_midway or record.instruction is not None
-        self.journal.write(record.key, pack(fields), unfinished=unfinished)
+        self.journal.write(record.key, pack(fields), unfinished=unfinished or record.is_watched)
 
     @contextmanager
     def locked(self, key: str, *, wait: float) -> Iterator[Record]:

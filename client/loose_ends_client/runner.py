@@ -3,7 +3,8 @@
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
 from urllib.parse import quote
 
 from . import rules
@@ -22,11 +23,24 @@ logger = logging.getLogger("loose_ends_client")
 Handler = Callable[[Instruction], Any]
 
 
+class Adapter(Protocol):
+    """An agent runtime whose pauses are escalations."""
+
+    def holding(self, record: Record, kind: str) -> AbstractContextManager[Handler]:
+        """Keep the run still while a remediation is started and carried out. Raises Busy."""
+
+    def after_crash(self, record: Record, instruction: Instruction) -> Json: ...
+
+    def tend(self, record: Record, *, at_once: bool) -> None:
+        """Notice a closing, and hand over what a crash left behind. The record is not locked."""
+
+
 class Runner:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.outbox = Outbox(backend)
         self.workflows: dict[str, Callable[[Json], Transaction]] = {}
+        self.adapters: dict[str, Adapter] = {}
         self.handler: Handler | None = None
 
     def pending(self) -> list[Json]:
@@ -45,11 +59,12 @@ class Runner:
         is_guarded = transaction.get("workflow") in self.workflows
         try:
             with self.backend.locked(transaction["id"] if is_guarded else asked["key"], wait=0) as record:
-                if not (record.guarding if is_guarded else self.handler and not record.guarding):
+                is_declared = is_guarded or transaction.get("workflow") in self.adapters
+                if not self.can_act(record) or (is_declared and not (record.guarding or record.adapter)):
                     logger.warning(
                         "Left the remediation of %s for another process: this one has %s.",
                         asked["key"],
-                        "another journal" if is_guarded else "neither its transaction nor a handler",
+                        "another journal" if is_declared else "no transaction, adapter or handler for it",
                     )
                     return False
                 record.escalation = escalation
@@ -57,15 +72,28 @@ class Runner:
                 self.pick_up(record)
                 if record.outbox:
                     return False
-                self._start(record, path, on_start)
+                adapter = self.adapters.get(record.adapter or "")
+                holding = adapter.holding(record, asked["kind"]) if adapter else nullcontext(self.handler)
+                with holding as handler:
+                    self._start(record, path, on_start, handler)
                 return True
         except Busy:
             return False
 
+    def can_act(self, record: Record) -> bool:
+        if record.guarding:
+            return record.guarding.workflow in self.workflows
+        return record.adapter in self.adapters if record.adapter else self.handler is not None
+
+    def tend(self, key: str, *, at_once: bool = True) -> None:
+        record = self.backend.read(key)
+        if adapter := self.adapters.get(record.adapter or ""):
+            adapter.tend(record, at_once=at_once)
+
     def pick_up(self, record: Record) -> None:
         """Finish whatever was left undone in a record that is now locked."""
         guarding = record.guarding
-        if guarding is None or guarding.workflow in self.workflows:
+        if not (guarding or record.adapter) or self.can_act(record):
             if record.instruction is not None:
                 self._report(record, self._after_crash(record, read_instruction(record.instruction)))
             if guarding and record.is_midway:
@@ -79,7 +107,9 @@ class Runner:
             page = self.backend.transport.request("GET", f"/remediations?cursor={quote(page['next'])}")
             yield from page["items"]
 
-    def _start(self, record: Record, path: str, on_start: Callable[[], None]) -> None:
+    def _start(
+        self, record: Record, path: str, on_start: Callable[[], None], handler: Handler | None
+    ) -> None:
         # Declared first: if the agent's own code is broken, the decision is not used up.
         progress = record.guarding and self._progress(record, record.guarding)
         try:
@@ -95,17 +125,19 @@ class Runner:
         self.backend.save(record)
         on_start()
         instruction = read_instruction(answer)
-        result = remediation.carry_out(progress, instruction) if progress else self._handle(instruction)
-        self._report(record, result)
+        if progress:
+            self._report(record, remediation.carry_out(progress, instruction))
+        else:
+            self._report(record, self._handle(handler, instruction))
         self.outbox.send(record)
 
-    def _handle(self, instruction: Instruction) -> Mapping[str, Any]:
-        assert self.handler is not None
+    def _handle(self, handler: Handler | None, instruction: Instruction) -> Mapping[str, Any]:
+        assert handler is not None
         seconds_left = (instruction.act_before - self.backend.clock.now()).total_seconds()
         if seconds_left <= 0:
             return remediation.nothing_ran(instruction, self.backend.clock.now(), remediation.TOO_LATE)
         try:
-            result = call(self.handler, instruction, timeout=seconds_left)
+            result = call(handler, instruction, timeout=seconds_left)
             result = {"outcome": result} if isinstance(result, str) else result
             if not isinstance(result, Mapping) or result.get("outcome") not in list(rules.ResultOutcome):
                 raise UsageError('Return "succeeded", "failed" or "unknown", or a dict with that `outcome`.')
@@ -117,6 +149,8 @@ class Runner:
     def _after_crash(self, record: Record, instruction: Instruction) -> Json:
         if record.guarding:
             return remediation.after_crash(self._progress(record, record.guarding), instruction)
+        if record.adapter:
+            return self.adapters[record.adapter].after_crash(record, instruction)
         return {"outcome": "unknown", "detail": remediation.CRASHED}
 
     def _report(self, record: Record, result: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Every kind of decision, on the real server and on the fake, which must agree."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from uuid import uuid4
 
 import pytest
 
@@ -262,3 +263,51 @@ def test_the_server_takes_whatever_a_step_produces(live_client, order):
     escalation = odd(order).escalation
     assert escalation.state == "open"
     assert escalation.data["transaction"]["steps"][1]["input"] == {"id": 2**53 + 1}
+
+
+def test_paused_actions_arrive_whole_in_one_request(desk):
+    escalation = desk.hand_over(charge={"needs_approval": True, "key_seconds": 86400, "settle_seconds": 7})
+    assert list(states(escalation)) == STEPS
+    if hasattr(desk.person, "handoffs"):
+        charge = desk.person.handoffs[0]["transaction"]["steps"][1]
+    else:
+        read = desk.person.read(desk.key)
+        charge = read["transaction"]["steps"][1]
+        events = desk.person.request("GET", f"/escalations/{read['id']}/events")["items"]
+        assert [event["kind"] for event in events] == ["handed_over"]
+    assert (charge["system"], charge["compensation"], charge["settle_seconds"]) == ("charge", "refund", 7)
+    assert charge["commit_point"] and charge["idempotency"]["key"]
+
+
+def test_a_retry_looks_once_more_before_it_writes(desk, shop):
+    desk.lose_the_charge(applied=True, key_seconds=86400)
+    shop.blind.clear()
+    escalation = desk.decide("retry")
+    assert (shop.effects, states(escalation)["charge"]) == (["reserve", "charge"], "confirmed")
+    assert (desk.decide("confirm").outcome, shop.effects) == ("verified", STEPS)
+
+
+def test_an_approved_first_step_waits_on_its_preconditions(desk, shop):
+    quote = ["valid"]
+    desk.hand_over(lambda tx: tx.require("The quote stands", lambda: quote), reserve={"needs_approval": True})
+    quote.clear()
+    assert (desk.decide("approve").state, shop.effects) == ("open", [])
+
+
+def test_an_edit_keeps_its_types(desk, shop):
+    given = {"on": date(2030, 1, 1), "payee": uuid4(), "bank": {"name": "A"}}
+    desk.hand_over(charge={"needs_approval": True, "input": given, "editable": list(given)})
+    payee = uuid4()
+    edits = {"on": "2030-02-02", "payee": str(payee), "bank": {"name": "B"}}
+    desk.decide("approve", edits={"charge": edits})
+    wanted = {"on": date(2030, 2, 2), "payee": payee, "bank": {"name": "B"}}
+    assert shop.call_to("charge").input == wanted
+
+
+def test_an_edit_that_cannot_be_used_runs_nothing(client, fake, shop, order):
+    desk, given = Desk(client, fake, shop, order), {"on": date(2030, 1, 1)}
+    desk.hand_over(charge={"needs_approval": True, "input": given, "editable": list(given)})
+    assert (desk.decide("approve", edits={"charge": {"on": "soon"}}).state, shop.effects) == (
+        "open",
+        ["reserve"],
+    )

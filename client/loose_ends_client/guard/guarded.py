@@ -150,6 +150,8 @@ class Guarded(Generic[P]):
 
 def register(runner: Runner, guarded: Guarded[Any]) -> None:
     name, function = guarded._workflow, guarded._function
+    if name in runner.adapters:
+        raise UsageError(f"An adapter is also called {name}. Pass workflow= to tell them apart.")
     other = getattr(runner.workflows.get(name), "__self__", guarded)._function
     # A reloaded module registers the same function again; another function would run the wrong steps.
     if (other.__module__, other.__qualname__) != (function.__module__, function.__qualname__):

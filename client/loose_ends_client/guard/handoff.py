@@ -3,31 +3,28 @@
 from ..record import Guarding, Json
 
 _SHOWN_WHEN_PAUSED = ("id", "name", "input", "irreversible", "editable")
-_ONLY_ON_STEPS = ("id", "system", "compensation", "commit_point", "settle_seconds", "idempotency")
 
 
-def messages(guarding: Guarding) -> list[tuple[str, Json]]:
-    """The handoff, then what a paused action has no place for but the rules need before it runs."""
-    paused = _paused(guarding)
-    handoff = {
+def handoff(guarding: Guarding) -> Json:
+    """A paused action is listed among the steps too: only there can it have a key, a system and an undo."""
+    new_evidence(guarding)
+    return {
         **guarding.handoff,
         "remediations": guarding.handoff["remediations"] or _kinds(guarding),
         "transaction": {
             **guarding.facts,
-            "steps": [step for step_id, step in guarding.steps.items() if step_id not in paused],
+            "steps": list(guarding.steps.values()),
             "expectations": list(guarding.expectations.values()),
         },
-        "paused_actions": [
-            {
-                **_some(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
-                **_some(guarding.pausable.get(step_id, {}), ("destination", "consequence")),
-            }
-            for step_id in paused
-        ],
+        "paused_actions": [paused_action(guarding, step_id) for step_id in _paused(guarding)],
     }
-    new_evidence(guarding)
-    rest = [_some(guarding.steps[step_id], _ONLY_ON_STEPS) for step_id in paused]
-    return [("handoff", handoff), *([("evidence", {"steps": rest})] if rest else [])]
+
+
+def paused_action(guarding: Guarding, step_id: str) -> Json:
+    return {
+        **_some(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
+        **_some(guarding.pausable.get(step_id, {}), ("destination", "consequence")),
+    }
 
 
 def new_evidence(guarding: Guarding) -> Json:

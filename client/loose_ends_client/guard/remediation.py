@@ -6,14 +6,13 @@ So each listed step is tried once, and nothing is retried or undone unasked.
 
 from collections.abc import Mapping
 from datetime import datetime
-from decimal import Decimal
-from typing import Any
 
 from .. import rules
 from ..instruction import Instruction
 from ..record import Json
 from ..rules import StepState
 from .declaration import commits
+from .editing import edited
 from .handoff import new_evidence
 from .patience import Patience, can_decide
 from .progress import Progress
@@ -22,37 +21,41 @@ CRASHED = "The agent's process ended while it was carrying this out. Nothing was
 TOO_LATE = "The time allowed for acting had passed."
 
 
-class _Halt(Exception):
-    pass
+class Halt(Exception):
+    """The remediation goes no further. The message is for the reviewer."""
 
 
 def carry_out(progress: Progress, instruction: Instruction) -> Json:
     progress.guarding.follow(progress.clock)
     kind = rules.Kind(instruction.kind)
     try:
-        _take_in(progress, instruction)
+        take_in(progress, instruction)
         if kind == rules.Kind.VERIFY:
-            _look_at_everything(progress, instruction)
+            look_at_everything(progress, instruction)
             problems = progress.observe()
         elif kind.goes_on:
             problems = _go_on(progress, instruction)
         else:
             problems = []
-            _undo(progress, instruction)
-    except _Halt as halt:
-        return _failed(progress, instruction, str(halt))
+            undo(progress, instruction)
+    except Halt as halt:
+        return failed(new_evidence(progress.guarding), instruction, progress.now(), str(halt))
     return {"outcome": "succeeded", "detail": " ".join(problems), **new_evidence(progress.guarding)}
 
 
 def after_crash(progress: Progress, instruction: Instruction) -> Json:
     """The journal knows all that was tried, so the result can say that the other steps never ran."""
+    look_at_doubts(progress, instruction)
+    return failed(new_evidence(progress.guarding), instruction, progress.now(), CRASHED)
+
+
+def look_at_doubts(progress: Progress, instruction: Instruction) -> None:
     for item in instruction.run:
         if item["undoes"] in progress.steps:
             progress.add_undo(item["undoes"], item["step"])
     for step_id, assessment in progress.assess().items():
         if assessment.state.in_doubt:
             progress.look(step_id)
-    return _failed(progress, instruction, CRASHED)
 
 
 def nothing_ran(instruction: Instruction, now: datetime, why: str) -> Json:
@@ -61,19 +64,18 @@ def nothing_ran(instruction: Instruction, now: datetime, why: str) -> Json:
     return {"outcome": "failed", "detail": why, "steps": steps}
 
 
-def _failed(progress: Progress, instruction: Instruction, why: str) -> Json:
-    evidence = new_evidence(progress.guarding)
+def failed(evidence: Json, instruction: Instruction, now: datetime, why: str) -> Json:
     listed = {item["step"] for item in instruction.run}
     if not any(step["attempts"] for step in evidence["steps"] if step["id"] in listed):
         # Without an attempt, the server would have to assume that any step may have run.
-        for step in nothing_ran(instruction, progress.now(), why)["steps"]:
+        for step in nothing_ran(instruction, now, why)["steps"]:
             checked = next((each for each in evidence["steps"] if each["id"] == step["id"]), None)
             evidence["steps"] += [] if checked else [step]
             (checked or step)["attempts"] = step["attempts"]
     return {"outcome": "failed", "detail": why, **evidence}
 
 
-def _take_in(progress: Progress, instruction: Instruction) -> None:
+def take_in(progress: Progress, instruction: Instruction) -> None:
     for listed in instruction.steps:
         undone = listed["id"].removesuffix(":undo")
         if undone != listed["id"] and undone in progress.steps:
@@ -83,33 +85,22 @@ def _take_in(progress: Progress, instruction: Instruction) -> None:
     for item in instruction.run:
         step_id = item["step"]
         if (item["undoes"] or step_id) not in progress.steps:
-            raise _Halt(f"The agent does not know the step {step_id}.")
+            raise Halt(f"The agent does not know the step {step_id}.")
         if item["undoes"]:
             progress.add_undo(item["undoes"], step_id)
         step = progress.steps[step_id]
         if item["idempotency_key"] not in (None, step.get("idempotency", {}).get("key")):
             progress.replace_key(step_id, item["idempotency_key"])
         if item["edits"]:
-            step["input"] = _like(step["input"], {**step["input"], **item["edits"]})
+            try:
+                step["input"] = edited(step["input"], item["edits"])
+            except ValueError as error:
+                raise Halt(f"The edit of {progress.name(step_id)} cannot be used: {error}") from None
             progress.guarding.edited.append(step_id)
     progress.save()
 
 
-def _like(old: Any, new: Any) -> Any:
-    """An edited value in the Python type that the step's function was written for."""
-    if isinstance(new, Mapping):
-        fields = old if isinstance(old, Mapping) else {}
-        return {name: _like(fields.get(name), value) for name, value in new.items()}
-    if isinstance(new, list):
-        return [_like(old[0] if isinstance(old, list) and old else None, item) for item in new]
-    if isinstance(new, bool) or not isinstance(new, int | Decimal):
-        return new
-    if isinstance(old, Decimal):
-        return Decimal(new)
-    return int(new) if new == int(new) and not isinstance(old, float) else float(new)
-
-
-def _look_at_everything(progress: Progress, instruction: Instruction) -> None:
+def look_at_everything(progress: Progress, instruction: Instruction) -> None:
     tried = {listed["id"] for listed in instruction.steps if listed["state"] != StepState.PREPARED}
     for step_id, step in progress.steps.items():
         if step["attempts"] or step_id in tried:
@@ -122,23 +113,26 @@ def _go_on(progress: Progress, instruction: Instruction) -> list[str]:
     order = [step_id for step_id in progress.steps if step_id in live]
     for step_id in order:
         if step_id not in to_run:
-            _look_before_relying_on(progress, step_id)
+            look_before_relying_on(progress, step_id)
     for step_id in to_run:
+        earlier = order[: order.index(step_id)]
         if commits(progress.steps[step_id]):
-            _pass_commit_gates(progress, instruction, order[: order.index(step_id)], live)
-        _run_once(progress, instruction, step_id)
+            _pass_commit_gates(progress, instruction, earlier, live)
+        elif not earlier:
+            _require_preconditions(progress)
+        run_once(progress, step_id, instruction.act_before)
     set_aside = frozenset(progress.steps) - set(live)
     return Patience(progress, instruction.act_before).observe(set_aside)
 
 
-def _look_before_relying_on(progress: Progress, step_id: str) -> None:
+def look_before_relying_on(progress: Progress, step_id: str) -> None:
     """Time has passed since the person looked. This also fetches the record that later steps may need."""
     progress.look(step_id)
     assessment = progress.assess()[step_id]
     check = assessment.finding.deciding_check
     is_fresh = check is not None and check == assessment.step.checks[-1]
     if is_fresh and not assessment.state.done:
-        raise _Halt(f"{progress.name(step_id)} is not as the decision assumed: it is now {assessment.state}.")
+        raise Halt(f"{progress.name(step_id)} is not as the decision assumed: it is now {assessment.state}.")
 
 
 def _pass_commit_gates(
@@ -147,24 +141,29 @@ def _pass_commit_gates(
     for other in earlier:
         needs_check = states[other] != StepState.CONFIRMED and can_decide(progress, other)
         if needs_check and not Patience(progress, instruction.act_before).confirm(other):
-            raise _Halt(f"{progress.name(other)} could not be confirmed, so what cannot be undone is held.")
+            raise Halt(f"{progress.name(other)} could not be confirmed, so what cannot be undone is held.")
     if not any(commits(progress.steps[other]) for other in earlier):
-        are_met, why_not = progress.test_preconditions()
-        if not are_met:
-            raise _Halt(why_not)
+        _require_preconditions(progress)
 
 
-def _undo(progress: Progress, instruction: Instruction) -> None:
+def _require_preconditions(progress: Progress) -> None:
+    are_met, why_not = progress.test_preconditions()
+    if not are_met:
+        raise Halt(why_not)
+
+
+def undo(progress: Progress, instruction: Instruction) -> None:
     for item in instruction.run:
         if progress.guarding.results.get(item["undoes"]) is None:
             # A person may have found what the agent never did, and the undo needs its record.
             progress.look(item["undoes"])
-        _run_once(progress, instruction, item["step"])
+        run_once(progress, item["step"], instruction.act_before)
 
 
-def _run_once(progress: Progress, instruction: Instruction, step_id: str) -> None:
-    patience = Patience(progress, instruction.act_before)
-    progress.attempt(step_id, instruction.act_before)
+def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
+    _look_before_repeating(progress, step_id)
+    patience = Patience(progress, act_before)
+    progress.attempt(step_id, act_before)
     attempt = progress.steps[step_id]["attempts"][-1]
     if rules.AttemptOutcome(attempt["outcome"]).may_have_written:
         # An earlier success still reads as accepted here, although the server may know it to be false.
@@ -175,4 +174,15 @@ def _run_once(progress: Progress, instruction: Instruction, step_id: str) -> Non
         ).state
         if state not in unsettled and patience.stands(step_id):
             return
-    raise _Halt(f"{progress.name(step_id)} is not confirmed. {attempt.get('error', '')}".strip())
+    raise Halt(f"{progress.name(step_id)} is not confirmed. {attempt.get('error', '')}".strip())
+
+
+def _look_before_repeating(progress: Progress, step_id: str) -> None:
+    """The proof of absence may be an hour old, or a person's mistake, and one more look costs nothing."""
+    checks = progress.steps[step_id]["checks"]
+    if not (progress.assess()[step_id].step.writes and can_decide(progress, step_id)):
+        return
+    before = len(checks)
+    progress.look(step_id)
+    if found := [each["result"] for each in checks[before:] if each["result"] in ("present", "differs")]:
+        raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {found[0]}.")

@@ -89,9 +89,10 @@ class Fake:
         reason: str | None = None,
     ) -> Escalation:
         """Decide, and have the agent poll once. Raises Refused where the rules of evidence forbid it."""
-        self._find(key).decide(rules.Kind(kind), _over_the_wire(edits), reason)
+        found = self._find(key)
+        found.decide(rules.Kind(kind), _over_the_wire(edits), reason)
         self._client.poll()
-        return self.escalation(key)
+        return self.escalation(found.handoff["key"])
 
     def check(self, step: str, result: str, *, key: str | None = None, reference: str | None = None) -> None:
         """Record what the reviewer found by hand."""
