@@ -5,17 +5,22 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from escalations.demo.shop.orders import Fault
 from tests.browser.person import Operator
+from tests.crawling import crawl
 from tests.demo.harness import Demo
 from tests.installation import MANAGE, ROOT
 
 # Installing downloads every dependency, so only the full run does it.
 SOURCES = ["checkout", "wheel", "git"] if os.environ.get("LOOSE_ENDS_TEST_ALL") else ["checkout"]
+TOO_WIDE = """[...document.querySelectorAll("html, .main, .detail, .rows")]
+    .find((area) => area.scrollWidth > area.clientWidth + 1)?.cloneNode().outerHTML"""
 
 
 def install(source, folder):
@@ -162,3 +167,31 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     expect(page.locator("#followed")).to_contain_text("Closed: verified")
     expect(page.locator("#title")).not_to_contain_text(f"order-{number}")
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
+
+
+def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
+    administrator = demo.add("reviewer", "administrator@example.com", "--admin")
+    page = Operator(browser, demo.url, administrator["email"], administrator["password"]).page
+    findings = {}
+
+    def inspect(path):
+        if "html" not in page.request.get(path).headers["content-type"]:
+            return None
+        page.goto(path)
+        for theme, width in (("light", 1440), ("dark", 375)):
+            page.emulate_media(color_scheme=theme)
+            page.set_viewport_size({"width": width, "height": 800})
+            for violation in Axe().run(page).response["violations"]:
+                if violation["impact"] in ("serious", "critical"):
+                    findings[path, theme, violation["id"]] = violation["nodes"][0]["html"][:200]
+            if wide := page.evaluate(TOO_WIDE):
+                findings[path, theme, "too wide"] = wide
+        return page.content()
+
+    samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
+    kinds = dict(crawl(inspect, "/", *samples))
+    page.context.clear_cookies()
+    for path in ("/accounts/login/", "/nothing-here"):
+        inspect(path)
+    assert "escalations/<uuid:escalation_id>/check" in kinds
+    assert findings == {}
