@@ -45,12 +45,13 @@ def test_no_page_makes_more_queries_as_its_rows_grow(world):
     queries = {}
 
     def fetch(path):
+        # Without what it has seen, a poll answers in full.
         with CaptureQueriesContext(connection) as captured:
-            response = browser.get(path, follow=True)
+            response = browser.get(path.replace("seen=", "ignored="), follow=True)
             content = response.getvalue()
         assert response.status_code in (200, 204), path
         queries[path] = len(captured)
-        return content if "html" in response["Content-Type"] else None
+        return content.decode() if "html" in response["Content-Type"] else None
 
     grow(world, range(1, 3), first)
     paths = dict(crawl(fetch, "/", attributes=("href", "formaction", "hx-get")))
