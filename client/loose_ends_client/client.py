@@ -126,8 +126,10 @@ class LooseEnds:
         self._runner.backend.transport.verify_settings()
         for key in self._runner.backend.journal.unfinished():
             try:
-                self._pick_up(key)
-                self._runner.tend(key, at_once=False)
+                if self._runner.backend.read(key).is_watched:
+                    self._runner.tend(key, at_once=False)
+                else:
+                    self._pick_up(key)
             except Exception:
                 logger.exception("%s could not be resumed. It stays in the journal.", key)
 

@@ -1,0 +1,271 @@
+"""The base of every adapter."""
+
+import asyncio
+import logging
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, Unpack
+
+from ..calling import call as awaited
+from ..calling import in_thread
+from ..client import LooseEnds
+from ..errors import Busy, Refused, RunStopped, UsageError
+from ..escalation import Escalation, escalation_of
+from ..guard.declaration import Transaction
+from ..instruction import Instruction
+from ..record import Json, Record
+from ..rules import Kind
+from ..runner import Handler
+from .calls import Answer, MovedOn, Resumption, Ruling, ToolCall, ToolOptions
+from .decisions import Decision, let_go
+from .gate import Action, Gate
+from .handing_over import hand_over, send_handoffs
+from .store import LOCK_WAIT, Store, declare, only_the_runtime_runs_it
+
+logger = logging.getLogger("loose_ends_client")
+
+T = TypeVar("T")
+
+_LONGEST_NAME = 60
+# A poller would otherwise read every open escalation on every round.
+_SECONDS_BETWEEN_LOOKS = 30
+# A run that has just paused lets go of its turn within moments.
+_TURN_WAIT = 3
+_KEEP: Any = object()
+
+
+@dataclass(frozen=True)
+class Run:
+    """`status` is `finished`, `escalated` or `stopped`. `result` is what the runtime last returned."""
+
+    id: str
+    status: str
+    result: Any = field(default=None, repr=False)
+    escalations: tuple[Escalation, ...] = ()
+
+
+class Runs(ABC):
+    """One agent's runs. `name` is its workflow in Loose Ends, and must be the same in every process.
+
+    `on_resumed` is given the Run each time a decision has resumed or stopped it.
+    """
+
+    # How long the runtime is left to retry or hand over a call by itself, before `recover` does.
+    _crash_grace: float = 0
+
+    def __init__(
+        self, loose_ends: LooseEnds, name: str, *, on_resumed: Callable[[Run], Any] | None = None
+    ) -> None:
+        runner = loose_ends._runner
+        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+            raise UsageError(f"An adapter's name is 1 to {_LONGEST_NAME} printable characters, not {name!r}.")
+        if name in runner.workflows or name in runner.adapters:
+            raise UsageError(f"This client already has a transaction or an adapter called {name}.")
+        self._store, self._on_resumed = Store(runner, name), on_resumed
+        self._gate = Gate(self._store)
+        runner.adapters[name] = _Remediations(self)
+
+    def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
+        """Declare that this tool writes, and return the tool to give to the runtime."""
+        name = self._name_of(tool)
+        if unknown := options.keys() - ToolOptions.__annotations__.keys():
+            raise UsageError(f"guard takes {', '.join(ToolOptions.__annotations__)}; not {min(unknown)}.")
+        if (editable := options.get("editable")) is not None:
+            options["editable"] = [editable] if isinstance(editable, str) else list(editable)
+        declare(Transaction(name), "tool", name, only_the_runtime_runs_it, options)
+        self._store.tools[name] = options
+        return tool
+
+    def resume(self, run_id: str) -> Run:
+        """Carry on a run that an error or a crash cut short. Nothing undecided runs, and nothing twice."""
+
+        def work() -> Any:
+            state = self._store.read_run(str(run_id)).state
+            try:
+                return self._resume(Resumption(str(run_id), state, secrets.token_hex(16)))
+            except MovedOn:
+                raise UsageError(f"The run {run_id} has nothing to carry on from.") from None
+
+        return self._drive(run_id, work, is_new_input=False)
+
+    @abstractmethod
+    def _resume(self, resumption: Resumption) -> Any:
+        """Bring the paused calls back to the gate, run on, and call `_paused` if it pauses again."""
+
+    def _end(self, run_id: str) -> None:  # noqa: B027
+        """End a stopped run, if the runtime keeps it alive. The gate already refuses its calls."""
+
+    def _name_of(self, tool: Any) -> str:
+        name = getattr(tool, "name", None) or getattr(tool, "__name__", tool)
+        if not isinstance(name, str):
+            raise UsageError(f"guard takes a tool or its name, not {tool!r}.")
+        return name
+
+    def _drive(self, run_id: str, work: Callable[[], Any], *, is_new_input: bool = True) -> Run:
+        """Let the runtime work on a run, alone, unless a person has stopped it."""
+        store = self._store
+        store.backend.transport.verify_settings()
+        if run_id is None or not (run_id := str(run_id)):
+            raise UsageError("A run needs an id, such as that of its conversation or order.")
+        with store.turn(run_id):
+            self._notice_closings(run_id)
+            run = store.read_run(run_id)
+            if run.is_stopped:
+                return self._standing(run_id)
+            if is_new_input and (run.waiting or run.state):
+                with store.changing_run(run_id) as run:
+                    run.waiting, run.state = [], None
+            return self._standing(run_id, self._work(run_id, work))
+
+    def _guards(self, run_id: str, call: ToolCall) -> bool:
+        """Whether the call has to go through `_rule`. Raises RunStopped, whatever the tool."""
+        is_known = self._gate.knows(run_id, call)
+        if not is_known:
+            self._notice_closings(run_id, only_waiting=True)
+        self._require_running(run_id)
+        return is_known or call.tool in self._store.tools
+
+    def _rule(
+        self,
+        run_id: str,
+        call: ToolCall,
+        action: Action,
+        *,
+        as_evidence: Callable[[Any], Any] = lambda value: value,
+        is_repeat: bool = False,
+    ) -> Ruling:
+        """The gate. `action` takes the arguments and runs the tool, and may be a coroutine function.
+
+        `is_repeat` says that the runtime has tried this call before, perhaps where this journal did not see.
+        """
+        self._require_running(run_id)
+        return self._gate.rule(run_id, call, action, as_evidence, is_repeat)
+
+    def _answer(self, run_id: str, call: ToolCall) -> Answer:
+        return self._gate.answer(run_id, call)
+
+    def _paused(self, run_id: str, approvals: Iterable[ToolCall] = (), state: Any = _KEEP) -> None:
+        """Record the calls that the runtime has paused for approval, and JSON from which to resume it."""
+        if state is not _KEEP:
+            with self._store.changing_run(run_id) as run:
+                run.state = state
+        for call in approvals:
+            self._gate.hold(run_id, call)
+
+    def _stands_at(self, run_id: str, positions: set[str]) -> None:
+        """For a runtime that can move on unseen: the run no longer waits on pauses at other turns."""
+        store = self._store
+        run = store.read_run(run_id)
+        passed = {
+            key
+            for key in run.waiting
+            if positions.isdisjoint(store.read_call(handle).position for handle in run.escalations[key])
+        }
+        if passed:
+            with store.changing_run(run_id) as run:
+                run.waiting = [key for key in run.waiting if key not in passed]
+
+    @staticmethod
+    async def _off_loop(work: Callable[[], T]) -> T:
+        """Run any of these methods from async code. Coroutines that they call come back to this loop."""
+        return await asyncio.wrap_future(in_thread(work))
+
+    def _work(self, run_id: str, work: Callable[[], Any]) -> Any:
+        try:
+            return work()
+        except RunStopped:
+            return None
+        finally:
+            # Also after an error: a call in doubt must reach a person whatever became of its run.
+            self._hand_over(run_id, wait=0 if self._crash_grace else LOCK_WAIT)
+
+    def _hand_over(self, run_id: str, *, wait: float) -> None:
+        hand_over(self._store, run_id, wait=wait, crashed_for=self._crash_grace, paused_for=self._crash_grace)
+
+    def _require_running(self, run_id: str) -> None:
+        if self._store.read_run(run_id).is_stopped:
+            raise RunStopped(f"A reviewer stopped the run {run_id}. Nothing more runs in it.")
+
+    def _standing(self, run_id: str, result: Any = None) -> Run:
+        run = self._store.read_run(run_id)
+        if run.is_stopped:
+            return Run(run_id, "stopped")
+        escalations = tuple(escalation_of(self._store.backend.read(key)) for key in run.waiting)
+        return Run(run_id, "escalated" if escalations else "finished", result, escalations)
+
+    def _stop(self, run_id: str) -> None:
+        with self._store.changing_run(run_id) as run:
+            run.is_stopped, run.state = True, None
+        self._end(run_id)
+
+    def _notice_closings(self, run_id: str, *, only_waiting: bool = False) -> bool:
+        """A closing that this agent did not bring about stops a run that waits on it. Returns whether so."""
+        store, has_stopped = self._store, False
+        run = store.read_run(run_id)
+        for key in run.waiting if only_waiting else run.escalations:
+            record = store.backend.read(key)
+            with suppress(Refused):
+                store.runner.outbox.refresh(record)
+            if escalation_of(record).state != "closed":
+                continue
+            # Read again: a result of this agent's own may have closed it meanwhile.
+            if key in store.read_run(run_id).waiting:
+                self._stop(run_id)
+                has_stopped = True
+            let_go(store, run_id, key, was_told=False)
+        return has_stopped
+
+    def _tell(self, run: Run) -> None:
+        try:
+            if self._on_resumed:
+                awaited(self._on_resumed, run)
+        except Exception:
+            logger.exception("on_resumed failed for the run %s", run.id)
+
+
+class _Remediations:
+    """What the client's runner asks of an adapter."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs, self._store = runs, runs._store
+        self._looked_at, self._looking_since = set[str](), time.monotonic()
+
+    @contextmanager
+    def holding(self, record: Record, kind: str) -> Iterator[Handler]:
+        runs, run_id, results = self._runs, record.kept["run"], []
+
+        def resume(resumption: Resumption) -> None:
+            results.append(runs._work(run_id, lambda: runs._resume(resumption)))
+
+        def stop() -> None:
+            runs._stop(run_id)
+            results.append(None)
+
+        # An abort must not wait for the run that it is meant to stop.
+        resumes = Kind(kind).goes_on or kind == Kind.REJECT
+        with self._store.turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
+            if resumes:
+                runs._notice_closings(run_id, only_waiting=True)
+            yield lambda instruction: Decision(self._store, record, instruction).carry_out(resume, stop)
+        if results:
+            runs._tell(runs._standing(run_id, results[0]))
+
+    def after_crash(self, record: Record, instruction: Instruction) -> Json:
+        return Decision(self._store, record, instruction).after_crash()
+
+    def tend(self, record: Record, *, at_once: bool) -> None:
+        runs, store, run_id, now = self._runs, self._store, record.kept["run"], time.monotonic()
+        if now - self._looking_since > _SECONDS_BETWEEN_LOOKS:
+            self._looked_at, self._looking_since = set(), now
+        if not at_once and run_id in self._looked_at:
+            return
+        self._looked_at.add(run_id)
+        with suppress(Busy), store.turn(run_id, wait=0):
+            runs._hand_over(run_id, wait=0)
+        send_handoffs(store, run_id)
+        if runs._notice_closings(run_id):
+            runs._tell(runs._standing(run_id))
