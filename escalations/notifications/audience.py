@@ -1,10 +1,11 @@
 """Who must hear of each notice. The worker works this out, so that no action waits for it."""
 
+import logging
 from collections.abc import Iterator
 from functools import cached_property
 
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
 from django.db.models import QuerySet
 from django.db.transaction import atomic
 
@@ -15,9 +16,11 @@ from escalations.vocabulary import Severity, Topic
 from reviewers.grants import Role, has_role, people_with
 from reviewers.models import Queue, Reviewer
 
+logger = logging.getLogger(__name__)
+
 # These follow the person, so they hold even if the escalation has moved to another queue that they can see.
 PERSONAL = (Topic.MENTION, Topic.ASSIGNMENT)
-_AT_A_TIME = 500
+_AT_A_TIME = 200
 _LOCK = 0x6E6F7469  # Any number that no other advisory lock uses.
 _SEVERITIES = list(Severity)
 _EVERYTHING = Preference()
@@ -67,13 +70,21 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
     events = events_to_tell().in_bulk([notice.event_id for notice in notices])
     audiences: dict[int, _Audience] = {}
     for notice in notices:
-        event, topic = events[notice.event_id], Topic(notice.topic)
-        queue = event.escalation.queue
-        if queue.pk == notice.queue_id or topic in PERSONAL:
-            audience = audiences.setdefault(queue.pk, _Audience(queue))
-            is_critical = event.escalation.severity == Severity.CRITICAL
-            for recipient in audience.of(event, topic):
-                yield Outgoing(recipient, Notification(queue=queue, topic=topic, event=event), is_critical)
+        try:
+            event, topic = events[notice.event_id], Topic(notice.topic)
+            queue = event.escalation.queue
+            if queue.pk != notice.queue_id and topic not in PERSONAL:
+                continue
+            recipients = audiences.setdefault(queue.pk, _Audience(queue)).of(event, topic)
+        except Error:
+            raise
+        except Exception:
+            # One notice that cannot be handled must not stand in front of all later ones for ever.
+            logger.exception("Nobody could be told of event %s", notice.event_id)
+            continue
+        is_critical = event.escalation.severity == Severity.CRITICAL
+        for recipient in recipients:
+            yield Outgoing(recipient, Notification(queue=queue, topic=topic, event=event), is_critical)
 
 
 class _Audience:

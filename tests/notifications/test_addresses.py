@@ -117,7 +117,8 @@ def test_a_storm_makes_one_short_post(world, webhook):
 
 
 def test_a_manager_adds_tests_narrows_and_removes_an_address(world, webhook):
-    assert "No mail is sent" in Page.open(world.manager, PAGE).text()
+    for path in (PAGE, "/settings/queues/payments"):
+        assert "No mail is sent" in Page.open(world.manager, path).text()
     refused = submit(world, 422, url="mailto://h.example", name="Pager", topics="deadline")
     assert "mailto:// cannot be used" in refused.text(".error")
     assert refused.control("Name")["value"] == "Pager"

@@ -70,6 +70,13 @@ def test_what_is_rolled_back_tells_nobody(world, mail):
     assert mail.sent() == []
 
 
+def test_a_notice_that_cannot_be_handled_holds_up_no_other(world, mail, caplog):
+    Notice.objects.create(event_id=0, queue=world.queue, topic="arrival")
+    safe_to_retry(world)
+    assert mail.reached() == REVIEWERS
+    assert "Nobody could be told of event 0" in caplog.text and not Notice.objects.exists()
+
+
 def test_with_no_mail_and_no_address_nothing_piles_up(world):
     safe_to_retry(world)
     address_notices()

@@ -100,7 +100,8 @@ def _parse(scheme: str, url: str) -> tuple[Any, dict[str, Any]]:
         service = _service(_MODULES[scheme])
         return service, dict(service.parse_url(url))
     if scheme not in ("http", "https"):
-        raise Unusable(f"{scheme}:// cannot be used. These can: {', '.join(sorted(_MODULES))}.")
+        usable = ", ".join(sorted(names.split()[1] for names in SERVICES.values()))
+        raise Unusable(f"{scheme}:// cannot be used. These can: {usable}.")
     # A webhook's URL as Slack, Teams, Discord and others hand it out.
     for service in map(_service, SERVICES):
         if options := service.parse_native_url(url):

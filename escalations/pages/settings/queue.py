@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 
+from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -33,6 +34,7 @@ def queue_settings(request: Visit, slug: str) -> HttpResponse:
     context = {
         "queue": queue,
         "sections": sections,
+        "has_mail": settings.EMAIL_ENABLED,
         "saved": request.GET.get("saved"),
         "time_zones": time_zones().values(),
         "passed_over": sorted(set(queue.chain) - set(granted)),
