@@ -1,5 +1,6 @@
 """Who hears of what."""
 
+import math
 from uuid import UUID
 
 import pytest
@@ -8,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from escalations.actions.work import working_on
 from escalations.models import Message, Notice
+from escalations.notifications import waking
 from escalations.notifications.audience import address_notices, tell
 from escalations.vocabulary import EventKind
 from reviewers.models import Reviewer, ReviewerGrant
@@ -60,6 +62,16 @@ def test_intake_pays_one_insert(world):
     ours = ("notice", "notification", "message", "address", "preference", "grant")
     [query] = [q["sql"] for q in queries if any(f'{table}"' in q["sql"] for table in ours)]
     assert query.startswith('INSERT INTO "escalations_notice"')
+
+
+def test_the_first_handoff_wakes_the_worker_and_one_just_after_does_not(world, monkeypatch):
+    woken = []
+    monkeypatch.setattr(waking, "wake", woken.append)
+    monkeypatch.setattr(waking, "_last", -math.inf)
+    monkeypatch.setattr(waking, "_AT_MOST_EVERY_SECONDS", 3600)
+    safe_to_retry(world)
+    safe_to_retry(world)
+    assert woken == ["escalations.notify"]
 
 
 def test_what_is_rolled_back_tells_nobody(world, mail):
