@@ -94,6 +94,22 @@ def test_ordinary_clients_receive_the_413(installation, agent, chunked):
 
 
 @pytest.mark.parametrize(
+    ("token", "size", "status", "connection"),
+    [("", 2 * MIB + 1, 413, "close"), ("wrong", MIB, 401, "close"), ("", MIB, 400, None)],
+)
+def test_a_refusal_that_leaves_the_body_unread_does_not_break_the_next_request(
+    installation, agent, token, size, status, connection
+):
+    url = f"{installation.url}/api/v1/escalations"
+    with requests.Session() as session:
+        session.trust_env = False
+        refused = session.post(url, b"x" * size, headers={"Authorization": f"Bearer {token or agent.token}"})
+        assert (refused.status_code, refused.headers.get("Connection")) == (status, connection)
+        following = session.post(url, json=handoff(), headers={"Authorization": f"Bearer {agent.token}"})
+        assert following.status_code == 201
+
+
+@pytest.mark.parametrize(
     ("framing", "sent"),
     [
         (f"Content-Length: {1024 * MIB}", b""),

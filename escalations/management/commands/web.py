@@ -10,6 +10,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from escalations.project import address, lifeline, serving
+from escalations.project.keep_alive import closing_when_unread
 
 THREADS = 8
 
@@ -51,4 +52,4 @@ class Command(BaseCommand):
 def _load_in_worker() -> WSGIApplication:
     if parent := multiprocessing.parent_process():
         lifeline.follow(parent.sentinel)
-    return get_internal_wsgi_application()
+    return closing_when_unread(get_internal_wsgi_application())
