@@ -9,7 +9,7 @@ from uuid import UUID
 from escalations.access import Actor
 from escalations.actions.holds import wake_up
 from escalations.actions.transitions import call_off, close_on_evidence
-from escalations.actions.work import Work, working_on
+from escalations.actions.work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
 from escalations.vocabulary import EventKind
 from escalations.wire import NewEvidence, Result
@@ -27,12 +27,17 @@ _MOST_WARNINGS = 100
 _MOST_LINES = 6
 
 
-def add_evidence(escalation_id: UUID, posted: NewEvidence, *, actor: Actor) -> None:
+def add_evidence(
+    escalation_id: UUID, posted: NewEvidence, *, actor: Actor, revision: int | None = None
+) -> None:
+    """With a `revision`, it is refused if the escalation has changed since."""
     reviewer = actor if isinstance(actor, Reviewer) else None
     with (
         keeping_conflicts(escalation_id, posted, actor),
         working_on(escalation_id, actor=actor) as (work, escalation),
     ):
+        if revision is not None:
+            require_revision(escalation, revision)
         arrival = Arrival(work.evidence, work.now, reviewer=reviewer)
         merge_steps(arrival, posted.steps)
         merge_expectations(arrival, posted.expectations)

@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from escalations import wire
 from escalations.actions.evidence import add_evidence
-from escalations.actions.work import require_revision
 from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import done, local_time, show_dialog, typed_text, typed_time
 from escalations.pages.escalation import situation_of
@@ -35,16 +34,13 @@ def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
     if request.method == "POST":
         try:
             # What someone saw before a retry ran must not be taken for what is there after it.
-            revision = typed_text(request, "revision")
-            require_revision(
-                situation.escalation, int(revision) if revision.isdecimal() and len(revision) < 10 else 0
-            )
-            add_evidence(
-                escalation_id, read(wire.NewEvidence, _evidence(request, situation)), actor=request.user
-            )
+            typed = typed_text(request, "revision")
+            revision = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
+            posted = read(wire.NewEvidence, _evidence(request, situation))
+            add_evidence(escalation_id, posted, actor=request.user, revision=revision)
             return done(request, escalation_id)
         except (Conflict, Invalid) as error:
-            refusal = error
+            situation, refusal = situation_of(request, escalation_id), error
 
     every = list(situation.assessments.values())
     in_doubt = [each for each in every if each.state.in_doubt]
@@ -79,7 +75,7 @@ def _observations(request: Visit, situation: Situation) -> dict[str, TypedValue]
 
 
 def _evidence(request: Visit, situation: Situation) -> dict[str, Any]:
-    at, result = typed_time(request, "at"), typed_text(request, "result")
+    at, result = typed_time(request, "at", past=True), typed_text(request, "result")
     if at > timezone.now():
         raise Invalid("at", "That time is in the future. Say when you looked.")
     observed = [

@@ -1,16 +1,15 @@
 """What every preview shares: it opens over the page or as one, and a refusal keeps what was typed."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
-from django import forms
-from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.dateparse import parse_datetime
 from django_htmx.http import trigger_client_event
 
 from escalations.pages.declaring import Visit
@@ -70,10 +69,19 @@ def local_time(moment: datetime) -> str:
     return f"{timezone.localtime(moment):%Y-%m-%dT%H:%M:%S}"
 
 
-def typed_time(request: Visit, name: str) -> datetime:
-    """A time with no offset is in the reader's zone, which the form names beside it."""
+def typed_time(request: Visit, name: str, *, past: bool = False) -> datetime:
+    """A time with no offset is in the reader's zone, which the form names beside it.
+
+    When the clocks go back, an hour comes twice. The nearer one on the right side of now is meant.
+    """
     try:
-        moment: datetime = forms.DateTimeField().clean(request.POST.get(name, ""))
-    except (ValidationError, OverflowError) as error:
-        raise Invalid(name, getattr(error, "messages", ["Enter a valid date and time."])[0]) from None
-    return moment
+        moment = parse_datetime(typed_text(request, name))
+        if moment is None:
+            raise ValueError
+        zone = moment.tzinfo or timezone.get_current_timezone()
+        first, second = sorted(moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    except (ValueError, OverflowError):
+        raise Invalid(name, "Enter a valid date and time.") from None
+    if past:
+        return second if second <= timezone.now() else first
+    return first if first > timezone.now() else second
