@@ -5,7 +5,15 @@ from itertools import count
 
 import pytest
 from pydantic import BaseModel, Field
-from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, ModelRetry, RunContext, Tool
+from pydantic_ai import (
+    Agent,
+    ApprovalRequired,
+    CallDeferred,
+    DeferredToolRequests,
+    ModelRetry,
+    RunContext,
+    Tool,
+)
 
 from loose_ends_client import UsageError
 from tests.runtimes.desks import ledger, paused
@@ -96,3 +104,33 @@ def test_an_invitation_to_retry_is_an_unknown_outcome(desk):
 def test_an_agent_that_cannot_pause_is_refused(desk):
     with pytest.raises(UsageError, match="DeferredToolRequests"):
         desk.runs.attach(Agent(desk.example.model))
+
+
+def test_a_confirmed_call_is_confirmed_to_the_model_even_if_its_arguments_drift(desk):
+    numbers = count()
+
+    def charge(order: str, cents: int, nonce: int = Field(default_factory=lambda: next(numbers))):
+        return desk.shop.charge(order, cents)
+
+    use(desk, charge)
+    desk.start("charge 7 500")
+    desk.decide("verify")
+    assert desk.decide("confirm").outcome == "reported"
+    assert ("ch_7" in desk.told(), ledger()) == (True, ["charge 7 500"])
+
+
+def test_an_edit_that_fails_validation_runs_nothing(desk):
+    ids = paused(desk.start("refund 7 40"))
+    assert desk.decide("approve", edits={ids["7"]: {"cents": 1.5}}).state == "open"
+    assert ("was not run" in desk.results[-1]["detail"], "valid integer" in desk.told()) == (True, True)
+    assert ledger() == []
+
+
+def test_a_call_that_the_developer_deferred_is_not_escalated(desk):
+    def fetch(order: str, cents: int):
+        raise CallDeferred
+
+    use(desk, fetch, Tool(desk.example.refund, requires_approval=True))
+    assert len(desk.start("fetch 1 1, refund 7 40")["transaction"]["steps"]) == 1
+    desk.decide("approve")
+    assert ("not known" in desk.told(), ledger()) == (True, ["refund 7 40"])

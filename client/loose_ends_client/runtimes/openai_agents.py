@@ -131,6 +131,7 @@ class OpenAIAgentsRuns(Runs):
             saved = given.to_json(context_serializer=lambda _: {})
             position = f"{position.partition('/')[0]}/{saved['current_turn']}"
             self._paused(run_id, state={"state": json.dumps(saved), "position": position})
+            self._stands_at(run_id, {position})
 
     def _answer_all(self, run_id: str, state: RunState[Any], position: str, result: Any) -> bool:
         """Answer what can be answered, hold the rest for a person, and say whether the SDK can go on."""

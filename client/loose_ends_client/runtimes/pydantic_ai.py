@@ -109,6 +109,7 @@ class PydanticAIRuns(Runs):
             "foreign": [part.tool_call_id for part in requests.calls if part not in held],
         }
         self._paused(run_id, approvals, state)
+        self._stands_at(run_id, {position})
         return result
 
 

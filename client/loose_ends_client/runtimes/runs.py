@@ -153,11 +153,13 @@ class Runs(ABC):
         if state is not _KEEP:
             with self._store.changing_run(run_id) as run:
                 run.state = state
+                if state is None:
+                    run.waiting = []
         for call in approvals:
             self._gate.hold(run_id, call)
 
     def _stands_at(self, run_id: str, positions: set[str]) -> None:
-        """For a runtime that can move on unseen: the run no longer waits on pauses at other turns."""
+        """Say at which turns the run is paused, so that it no longer waits on escalations of others."""
         store = self._store
         run = store.read_run(run_id)
         passed = {
