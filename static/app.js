@@ -37,7 +37,7 @@
       left.dataset.shownAt ||= Date.now() - 1000;
       const seconds = Math.abs(left.dataset.seconds - (Date.now() - left.dataset.shownAt) / 1000);
       const [size, unit] = [[172800, "d"], [7200, "h"], [0, "min"]].find(([from]) => seconds >= from);
-      left.textContent = `${Math.max(1, Math.floor(seconds / (size ? size / 2 : 60)))} ${unit}`;
+      left.textContent = `${Math.max(1, Math.round(seconds / (size ? size / 2 : 60)))} ${unit}`;
     }
   }, 1000);
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import OperationalError
-from django.db.models import F, Q
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
 from escalations.actions.chasing import attend
@@ -17,6 +17,7 @@ from escalations.models import OPEN, Delivery, Escalation, Remediation
 from escalations.notifications.sending import sweep_notifications
 from escalations.project.celery import wake
 from escalations.vocabulary import NOT_STARTED, DeliveryState, RemediationState
+from reviewers.models import Queue
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +39,17 @@ def sweep() -> None:
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
     _each(attend, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
-    _each(attend, still_open.filter(queue_version__lt=F("queue__version"))[:_AT_A_TIME])
+    for queue, version in _queues_to_retime():
+        _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
     # Last, so that whatever this sweep found goes out together.
     sweep_notifications()
+
+
+def _queues_to_retime() -> Iterable[tuple[int, int]]:
+    # One index seek for each queue. A join on the two versions would read every open escalation.
+    oldest = Escalation.objects.filter(OPEN, queue=OuterRef("pk")).order_by("queue_version")
+    changed = Queue.objects.filter(version__gt=Subquery(oldest.values("queue_version")[:1]))
+    return changed.values_list("pk", "version")
 
 
 def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:

@@ -52,7 +52,7 @@ def left_to(due_at: datetime, deadline: str) -> SafeString:
         deadline,
         f"{timezone.localtime(due_at):%a %d %b, %H:%M %Z}",
         seconds,
-        max(1, abs(seconds) // size),
+        max(1, round(abs(seconds) / size)),
         unit,
         f"to {deadline}" if seconds > 0 else f"late to {deadline}",
     )

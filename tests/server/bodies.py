@@ -3,7 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from tests.world import ago, attempt, check, handoff, step
+from reviewers.people import add_reviewer
+from tests.world import Person, ago, attempt, check, handoff, step
 
 TEXT, PAYLOAD = "<text>", "<payload>"
 
@@ -54,6 +55,10 @@ def posting(name, agent, manager):
     """Makes the records that the route needs."""
     if name == "handoff":
         return Posting(agent, "/escalations", full_handoff(), 201)
+    if name == "routing":
+        administrator = Person(add_reviewer("routing@example.com", admin=True))
+        rule = {"name": TEXT, "queue": "triage", "match": {"severity": "low"}}
+        return Posting(administrator, "/routing", {"rules": [rule]}, method="PUT")
     charge = step("charge", attempt("rejected"), input={"to": "a", "lines": []}, editable=["to", "lines"])
     escalation = agent.hand_over(handoff(charge, transaction={"expectations": [{"id": "e", "expected": 1}]}))
     here, seen = f"/escalations/{escalation['id']}", {"revision": escalation["revision"], "reason": TEXT}
@@ -79,6 +84,8 @@ def posting(name, agent, manager):
         "close": Posting(manager, f"{here}/close", {"outcome": "attested", **seen}),
         "notes": Posting(manager, f"{here}/notes", {"text": TEXT}),
         "renew": Posting(manager, f"{here}/renew", {"expires_at": ago(-3600), "reason": TEXT}),
+        "transfer": Posting(manager, f"{here}/transfer", {"assignee": manager.email, "reason": TEXT}),
+        "hold": Posting(manager, f"{here}/hold", {"until": ago(-3600), "reason": TEXT}),
         "withdraw": Posting(agent, f"{here}/withdraw", {"reason": TEXT}),
         "queue": Posting(
             manager,
@@ -90,8 +97,8 @@ def posting(name, agent, manager):
 
 
 WITH_PAYLOADS = ["handoff", "evidence", "manual check", "result", "edits"]
-WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel"]
-WITH_BODIES = [*WITH_TEXT, "start", "queue"]
+WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel", "transfer", "hold"]
+WITH_BODIES = [*WITH_TEXT, "start", "queue", "routing"]
 
 
 def everything_shown(caller):

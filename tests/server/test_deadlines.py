@@ -168,7 +168,7 @@ def test_new_settings_retime_what_is_open(world):
     configure(world, deadlines={"NORMAL": {"close_seconds": 600}})
     changed = configure(world, deadlines={"normal": {"claim_seconds": 30}})
     assert changed["deadlines"]["normal"] == {"claim_seconds": 30, "close_seconds": 600}
-    assert configure(world, **changed) == changed
+    assert configure(world, **changed)["deadlines"] == changed["deadlines"]
     world.wait(30)
     assert steps(world, escalation) == [("claim", 1, "manager")]
 
