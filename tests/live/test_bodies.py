@@ -10,7 +10,7 @@ import requests
 from psycopg import sql
 
 from tests.installation import wait_until
-from tests.live.callers import add_agent, unique
+from tests.live.callers import Person, add_agent, unique
 from tests.server.bodies import WITH_BODIES, posting
 from tests.server.listening import with_json
 from tests.world import attempt, handoff, step
@@ -46,8 +46,9 @@ def test_neither_the_database_nor_the_logs_hold_a_secret_that_was_posted(install
 
     agent = add_agent(installation)
     secret = {"text": json.dumps(TEXT), "payload": json.dumps(PAYLOAD)}
+    admin = Person(installation, installation.add("reviewer", f"{unique('admin')}@example.com", "--admin"))
     for name in WITH_BODIES:
-        route = posting(name, agent, manager)
+        route = posting(name, agent, admin if name == "routing" else manager)
         body = route.body | {TEXT: PAYLOAD}
         route.send(route.raw(**secret, body=body)[:-1], status=400)
         route.send(route.raw(**secret, body=dict.fromkeys(body, PAYLOAD) | {"outcome": 1}), status=422)

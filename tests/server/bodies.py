@@ -3,8 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from reviewers.people import add_reviewer
-from tests.world import Person, ago, attempt, check, handoff, step
+from tests.world import ago, attempt, check, handoff, step
 
 TEXT, PAYLOAD = "<text>", "<payload>"
 
@@ -52,16 +51,18 @@ def full_handoff():
 
 
 def posting(name, agent, manager):
-    """Makes the records that the route needs."""
+    """Makes the records that the route needs. For routing, `manager` must be an administrator."""
     if name == "handoff":
         return Posting(agent, "/escalations", full_handoff(), 201)
     if name == "routing":
-        administrator = Person(add_reviewer("routing@example.com", admin=True))
-        rule = {"name": TEXT, "queue": "triage", "match": {"severity": "low"}}
-        return Posting(administrator, "/routing", {"rules": [rule]}, method="PUT")
+        rule = {"name": TEXT, "queue": "triage", "match": {"agent": "no such agent"}}
+        return Posting(manager, "/routing", {"rules": [rule]}, method="PUT")
     charge = step("charge", attempt("rejected"), input={"to": "a", "lines": []}, editable=["to", "lines"])
     escalation = agent.hand_over(handoff(charge, transaction={"expectations": [{"id": "e", "expected": 1}]}))
     here, seen = f"/escalations/{escalation['id']}", {"revision": escalation["revision"], "reason": TEXT}
+    if name == "transfer":
+        owner = manager.get(f"/queues/{escalation['queue']}")["owner"]
+        return Posting(manager, f"{here}/transfer", {"assignee": owner, "reason": TEXT})
     if name in ("cancel", "start", "result"):
         remediation = manager.decide(escalation, "retry")
         path = f"/remediations/{remediation['id']}/{name}"
@@ -84,7 +85,6 @@ def posting(name, agent, manager):
         "close": Posting(manager, f"{here}/close", {"outcome": "attested", **seen}),
         "notes": Posting(manager, f"{here}/notes", {"text": TEXT}),
         "renew": Posting(manager, f"{here}/renew", {"expires_at": ago(-3600), "reason": TEXT}),
-        "transfer": Posting(manager, f"{here}/transfer", {"assignee": manager.email, "reason": TEXT}),
         "hold": Posting(manager, f"{here}/hold", {"until": ago(-3600), "reason": TEXT}),
         "withdraw": Posting(agent, f"{here}/withdraw", {"reason": TEXT}),
         "queue": Posting(

@@ -24,7 +24,13 @@ LIMIT = 2 * 2**20
 
 @pytest.fixture
 def route(world, request):
-    return posting(request.param, world.agent, world.manager)
+    return posting_in(world, request.param)
+
+
+def posting_in(world, name):
+    return posting(
+        name, world.agent, world.person("admin", admin=True) if name == "routing" else world.manager
+    )
 
 
 def on(names):
@@ -34,7 +40,7 @@ def on(names):
 def test_every_route_with_a_body_is_covered(world):
     paths = api.get_openapi_schema(path_prefix="/")["paths"].values()
     documented = {op["operationId"] for path in paths for op in path.values() if "requestBody" in op}
-    postings = [posting(name, world.agent, world.manager) for name in WITH_BODIES]
+    postings = [posting_in(world, name) for name in WITH_BODIES]
     assert len({(each.method, *each.path.split("/")[1::2]) for each in postings}) == len(documented)
 
 
@@ -85,7 +91,7 @@ def without_ids(answer):
 
 @pytest.mark.parametrize("name", WITH_BODIES)
 def test_letter_case_order_spacing_nulls_and_a_byte_order_mark_change_nothing(world, name):
-    clean, other = (posting(name, world.agent, world.manager) for _ in range(2))
+    clean, other = (posting_in(world, name) for _ in range(2))
     nulls = dict.fromkeys(["reason", "severity", "edits", "steps", "expectations", "owner", "resume"])
     body = untidy(other.body) | {field: None for field in nulls if field not in other.body}
     data = "\ufeff \r\n" + other.raw(body=body).replace(", ", " ,\r\n\t") + "\n"
