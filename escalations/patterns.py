@@ -15,7 +15,7 @@ _MOST_FACTS = 5
 
 @dataclass(frozen=True)
 class Label:
-    """`facts` is empty if the evidence never showed it. `correction` has `applies`, `by` and `reason`."""
+    """`facts` is empty if the evidence never showed it. `correction` has `applies` and `by`."""
 
     pattern: Pattern
     in_force: bool

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from escalations.access import Actor, get_escalation, get_remediation
+from escalations.recurring import get_failure
 from reviewers.grants import Role, require_administrator
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
@@ -36,6 +37,10 @@ class Permission:
             get_remediation(url_arguments["remediation_id"], actor=actor, role=role)
         elif "escalation_id" in url_arguments:
             get_escalation(url_arguments["escalation_id"], actor=actor, role=role, whole=False)
+        elif "failure_id" in url_arguments:
+            if not isinstance(actor, Reviewer):
+                raise NotFound
+            get_failure(url_arguments["failure_id"], actor=actor, role=role)
         elif "slug" in url_arguments:
             if not isinstance(actor, Reviewer):
                 raise NotFound

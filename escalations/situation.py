@@ -90,7 +90,13 @@ class Situation:
             or escalation.origin == Origin.SILENCE
             or (was_late and escalation.origin == Origin.HANDOFF)
         )
-        return rules.find_patterns(self.case, self.assessments, finished=finished)
+        found = rules.find_patterns(self.case, self.assessments, finished=finished)
+        silent = rules.Pattern.SILENT_INCOMPLETION
+        if escalation.origin == Origin.SILENCE and silent not in found:
+            gaps = [] if escalation.is_closed else list(rules.reconcile(self.case, self.assessments).gaps)
+            if gaps or silent not in escalation.pattern_facts:
+                found[silent] = gaps or ["The agent never said that it had finished."]
+        return found
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         return rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from escalations.timing.wire import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
-from escalations.vocabulary import Reason, Severity
+from escalations.vocabulary import Reason, Severity, Stopped
 from loose_ends_client.exact_json import canonical, storable
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Kind, ResultOutcome
@@ -161,6 +161,7 @@ class ClosingByHand(Request):
     outcome: Annotated[Literal["attested", "unknown"], AnyCase]
     revision: Revision
     reason: RequiredText
+    stopped: Annotated[Stopped, AnyCase] | None = None
 
 
 class Note(Request):
@@ -232,6 +233,10 @@ class QueueChanges(Request):
     second_approval: SecondApproval | None = None
     absent_lasts_seconds: Duration | None = None
     start_within_seconds: Duration | None = None
+    recurring_threshold: Annotated[int, Field(ge=2, le=1_000_000), NotAFlag] | None = Field(
+        default=None, description="A cause recurs once this many transactions meet it in `recurring_days`."
+    )
+    recurring_days: Annotated[int, Field(ge=1, le=365), NotAFlag] | None = None
     notify: list[Verbatim] | None = Field(
         default=None,
         max_length=10,

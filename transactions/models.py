@@ -61,6 +61,8 @@ class Transaction(models.Model):
     due_at = models.DateTimeField(null=True)
     # `due_at`, while it is running and has never had an escalation: when its silence would open one.
     silent_at = models.DateTimeField(null=True)
+    # The `title`, `severity`, `remediations` and `paused_actions` that the agent gave for that escalation.
+    if_silent = ExactJSONField(default=dict)
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)

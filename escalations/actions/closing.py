@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from escalations.actions.judging import note_stop
 from escalations.actions.ownership import require_free, take
 from escalations.actions.transitions import close
 from escalations.actions.work import Work, require_open, require_revision, working_on
@@ -20,6 +21,8 @@ def close_by_hand(escalation_id: UUID, closing: ClosingByHand, *, actor: Reviewe
         require_revision(escalation, closing.revision)
         take(work, escalation, actor)
         close(work, escalation, Outcome(closing.outcome), actor=actor, tell_agent=True, text=closing.reason)
+        if closing.stopped:
+            note_stop(work, escalation, closing.stopped, actor)
 
 
 def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from escalations.access import Actor
 from escalations.actions.holds import wake_up
+from escalations.actions.reopening import reopen_if_contradicted, reopen_if_surprised
 from escalations.actions.transitions import call_off, close_on_evidence
 from escalations.actions.work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
@@ -21,7 +22,7 @@ from reviewers.refusals import Refusal
 from transactions.merging import Arrival, EvidenceConflict, merge_expectations, merge_steps, salvage_writes
 from transactions.models import Agent, Attempt, Check, Observation, Step
 from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import digest
+from transactions.wire.reading import Request, digest
 
 _MOST_WARNINGS = 100
 _MOST_LINES = 6
@@ -50,7 +51,7 @@ def store(
     work: Work,
     arrival: Arrival,
     escalation: Escalation,
-    posted: NewEvidence | Result | None,
+    posted: Request | None,
     *,
     actor: Actor | None,
 ) -> None:
@@ -63,6 +64,7 @@ def store(
         escalation.warnings = warnings[-_MOST_WARNINGS:]
         work.touch(escalation)
     announce(work, arrival, _with_open(work, escalation), actor=actor)
+    reopen_if_surprised(work, arrival, is_result=isinstance(posted, Result))
 
 
 def announce(work: Work, arrival: Arrival, escalations: Sequence[Escalation], *, actor: Actor | None) -> None:
@@ -116,6 +118,7 @@ def salvage(work: Work, steps: Sequence[PostedStep], *, actor: Agent) -> None:
     salvage_writes(arrival, steps)
     arrival.save()
     announce(work, arrival, work.open_escalations, actor=actor)
+    reopen_if_surprised(work, arrival)
 
 
 def keep_refused(
@@ -143,6 +146,8 @@ def keep_refused(
         )
     if lacking:
         outdate(work, list({each.pk: each for each in [*lacking, *work.open_escalations]}.values()))
+        if isinstance(refusal, EvidenceConflict) and isinstance(actor, Agent):
+            reopen_if_contradicted(work)
 
 
 def _with_open(work: Work, escalation: Escalation) -> list[Escalation]:

@@ -8,6 +8,7 @@ from escalations.access import RELATED
 from escalations.actions.evidence import announce, keep_refused, retest, salvage
 from escalations.actions.work import Work, working_on, working_on_transaction
 from escalations.callbacks import same_origin
+from escalations.checklist import checklist_of
 from escalations.models import Escalation, PausedAction
 from escalations.routing.matching import Facts, explain, first_route, shared_route
 from escalations.situation import Situation, load_situations
@@ -91,6 +92,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         reason=handoff.reason,
         severity=handoff.severity,
         failed_step=failed_step,
+        checklist=checklist_of(work.evidence, failed_step, handoff.reason),
         offered=handoff.offered,
         state_snapshot=handoff.state_snapshot,
         resume=handoff.resume,

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from datetime import timedelta
+from typing import TypeVar
 from uuid import UUID
 
 from django.db import OperationalError
@@ -10,7 +11,9 @@ from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
 from escalations.actions.chasing import attend
+from escalations.actions.recurring import count_causes
 from escalations.actions.results import time_out
+from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
 from escalations.models import OPEN, Delivery, Escalation, Remediation
@@ -18,8 +21,11 @@ from escalations.notifications.sending import sweep_notifications
 from escalations.project.celery import wake
 from escalations.vocabulary import NOT_STARTED, DeliveryState, RemediationState
 from reviewers.models import Queue
+from transactions.models import Transaction
 
 logger = logging.getLogger(__name__)
+
+Id = TypeVar("Id", UUID, int)
 
 _AT_A_TIME = 200
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
@@ -36,11 +42,14 @@ def sweep() -> None:
     _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
     lapsed = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
     _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
+    silent = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
+    _each(notice_silence, silent.values_list("pk", flat=True)[:_AT_A_TIME])
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
     _each(attend, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
     for queue, version in _queues_to_retime():
         _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
+    count_causes()
     # Last, so that whatever this sweep found goes out together.
     sweep_notifications()
 
@@ -52,7 +61,7 @@ def _queues_to_retime() -> Iterable[tuple[int, int]]:
     return changed.values_list("pk", "version")
 
 
-def _each(action: Callable[[UUID], None], ids: Iterable[UUID]) -> None:
+def _each(action: Callable[[Id], None], ids: Iterable[Id]) -> None:
     for record_id in ids:
         try:
             action(record_id)

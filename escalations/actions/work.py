@@ -1,7 +1,7 @@
 """The unit of work of every action: one transaction's lock, and what changes under it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -33,6 +33,7 @@ class Work:
 
     def __init__(self, transaction: Transaction, *, is_new: bool = False) -> None:
         self.transaction = transaction
+        self.is_new = is_new
         # Read after the lock was won, so that times under one lock never run backwards.
         self.now = timezone.now()
         self._escalations: dict[UUID, Escalation] = {}
@@ -137,7 +138,7 @@ class Work:
 
 
 @contextmanager
-def _locked(**lookup: UUID) -> Iterator[Work]:
+def _locked(**lookup: UUID | int) -> Iterator[Work]:
     with atomic():
         transaction = Transaction.objects.select_for_update(no_key=True, of=["self"]).filter(**lookup).first()
         if transaction is None:
@@ -156,6 +157,11 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
         work = Work(transaction, is_new=created)
         yield work
         work.save()
+
+
+def working_on_recorded(transaction_id: int) -> AbstractContextManager[Work]:
+    """For Loose Ends itself, on a transaction that may have no escalation."""
+    return _locked(pk=transaction_id)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The JSON API under /api/v1."""
 
-from escalations.api import escalations, queues, remediations, rules
+from escalations.api import escalations, findings, queues, remediations, rules, transactions
 from escalations.api.routing import api
 
-__all__ = ["api", "escalations", "queues", "remediations", "rules"]
+__all__ = ["api", "escalations", "findings", "queues", "remediations", "rules", "transactions"]

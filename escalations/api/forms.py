@@ -11,7 +11,7 @@ from escalations.api.transaction_form import TransactionForm, Verdict, show_tran
 from escalations.asides import may_read_data, summary_for
 from escalations.models import Escalation, Event, Remediation
 from escalations.situation import Situation
-from escalations.vocabulary import Reason, RemediationState, RoutedBy, Severity, State
+from escalations.vocabulary import Origin, Reason, RemediationState, RoutedBy, Severity, State, Stopped
 from loose_ends_client import rules
 
 
@@ -71,6 +71,11 @@ class EscalationForm(TypedDict):
     failed_step: str
     verdict: Verdict
     patterns: list[rules.Pattern]
+    pattern_facts: dict[str, list[str]]
+    origin: Origin
+    follows: str | None
+    checklist: dict[str, bool]
+    stopped: Stopped | None
     remediations: list[rules.Kind]
     remediation: RemediationForm | None
     account: str
@@ -119,6 +124,11 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "failed_step": escalation.failed_step,
         "verdict": show_verdict(situation.verdict),
         "patterns": list(situation.patterns),
+        "pattern_facts": {name.value: facts for name, facts in situation.patterns.items()},
+        "origin": Origin(escalation.origin),
+        "follows": str(escalation.follows_id) if escalation.follows_id else None,
+        "checklist": escalation.checklist,
+        "stopped": Stopped(escalation.stopped) if escalation.stopped else None,
         "remediations": [rules.Kind(kind) for kind in escalation.offered],
         "remediation": show_remediation(latest) if latest else None,
         "account": account(situation),

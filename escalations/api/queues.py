@@ -40,6 +40,8 @@ class QueueForm(TypedDict):
     addresses: list[str]
     absent_lasts_seconds: int
     start_within_seconds: int
+    recurring_threshold: int
+    recurring_days: int
     deadlines: dict[str, DeadlinesForm]
     working_hours: dict[str, Any]
     chain: list[str]
@@ -80,6 +82,8 @@ def _show(queue: Queue) -> QueueForm:
         "addresses": [str(address) for address in queue.addresses.order_by("pk")],
         "absent_lasts_seconds": queue.absent_lasts_seconds,
         "start_within_seconds": queue.start_within_seconds,
+        "recurring_threshold": queue.recurring_threshold,
+        "recurring_days": queue.recurring_days,
         "deadlines": {
             severity: {"claim_seconds": each.claim_seconds, "close_seconds": each.close_seconds}
             for severity, each in deadlines.items()

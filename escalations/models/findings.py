@@ -19,7 +19,7 @@ class Findings(models.Model):
     patterns = ArrayField(models.TextField(), default=list)
     # A pattern to the `facts` that showed it, and whether the evidence `still` does.
     pattern_facts = models.JSONField(default=dict)
-    # A pattern to whether it `applies`, `by` whose word and for what `reason`.
+    # A pattern to whether it `applies`, and `by` whose word. The timeline has the reason.
     pattern_corrections = models.JSONField(default=dict)
 
     # Each item of the checklist that the handoff called for, to whether it had it.

@@ -18,6 +18,7 @@ from escalations.models import Event
 from escalations.pages import labels
 from escalations.pages.choices import barrier, choices
 from escalations.pages.declaring import Visit, page, roles
+from escalations.pages.findings import findings_context
 from escalations.pages.inbox import list_context
 from escalations.pages.listing import Listing
 from escalations.pages.progress import stages
@@ -118,7 +119,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "expectations_cut": len(readings) < len(situation.readings) or any(map(_is_long, readings)),
         "references": list(transaction.references.items())[:20],
         "unmet": unmet_preconditions(situation),
-        "patterns": list(situation.patterns.items()),
+        **findings_context(request, escalation),
         "had_secrets": has_redaction(list(_posted(situation))),
         "runbook": runbook_of(situation),
         "provider_links": provider_links(situation),

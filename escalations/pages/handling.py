@@ -23,6 +23,7 @@ from escalations.pages.dialogs import (
 )
 from escalations.pages.escalation import situation_of
 from escalations.permissions import MANAGER, REVIEWER
+from escalations.vocabulary import Stopped
 from reviewers.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
@@ -68,13 +69,17 @@ def close_by_hand(request: Visit, escalation_id: UUID) -> HttpResponse:
     refusal = None
     if request.method == "POST":
         try:
-            posted = {name: typed_text(request, name) for name in ("outcome", "revision", "reason")}
+            posted = {
+                name: typed_text(request, name) for name in ("outcome", "revision", "reason", "stopped")
+            }
             closing.close_by_hand(escalation_id, read(wire.ClosingByHand, posted), actor=request.user)
             return decided(request, escalation_id)
         except (Conflict, Invalid) as error:
             refusal = error
     situation = situation_of(request, escalation_id)
-    return show_dialog(request, "dialogs/close.html", situation, refusal, answers=answers(situation))
+    return show_dialog(
+        request, "dialogs/close.html", situation, refusal, answers=answers(situation), stops=list(Stopped)
+    )
 
 
 @page("GET POST", MANAGER)

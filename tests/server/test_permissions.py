@@ -7,10 +7,10 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from escalations.models import Event
+from escalations.models import Event, RecurringFailure
 from escalations.permissions import Permission
 from reviewers.models import Reviewer
-from tests.world import example
+from tests.world import NOON, example
 from transactions.models import Step
 
 PEOPLE = ("outsider", "viewer", "reviewer", "manager", "administrator")
@@ -57,6 +57,13 @@ ALLOWED = {
     "escalations/<escalation_id>/assign": REVIEWERS,
     "escalations/<escalation_id>/hold": REVIEWERS,
     "escalations/<escalation_id>/wake": REVIEWERS,
+    "escalations/<escalation_id>/patterns": MANAGERS,
+    "escalations/<escalation_id>/stopped": REVIEWERS,
+    "recurring": SIGNED_IN,
+    "recurring/<failure_id>": READERS,
+    "recurring/<failure_id>/change": REVIEWERS,
+    "recurring/<failure_id>/notes": REVIEWERS,
+    "handoffs": SIGNED_IN,
     "escalations/<escalation_id>/notes": REVIEWERS,
     "escalations/<escalation_id>/mentions": REVIEWERS,
     "escalations/<escalation_id>/close": REVIEWERS,
@@ -80,6 +87,16 @@ ALLOWED = {
     "POST api/v1/escalations/<escalation_id>/wake": REVIEWERS,
     "GET api/v1/routing": ADMINISTRATORS,
     "PUT api/v1/routing": ADMINISTRATORS,
+    "POST api/v1/escalations/<escalation_id>/patterns": MANAGERS,
+    "POST api/v1/escalations/<escalation_id>/stopped": REVIEWERS,
+    "PUT api/v1/transactions/<transaction_id>": set(AGENTS),
+    "GET api/v1/transactions/<transaction_id>": {"agent"},
+    "GET api/v1/checklists": SIGNED_IN | set(AGENTS),
+    "GET api/v1/recurring": SIGNED_IN,
+    "GET api/v1/recurring/<failure_id>": READERS,
+    "GET api/v1/recurring/<failure_id>/history": READERS,
+    "PATCH api/v1/recurring/<failure_id>": REVIEWERS,
+    "POST api/v1/recurring/<failure_id>/notes": REVIEWERS,
     "GET api/v1/remediations": set(AGENTS),
     "GET api/v1/remediations/<remediation_id>": READERS | {"agent"},
     "POST api/v1/remediations/<remediation_id>/approve": REVIEWERS,
@@ -130,11 +147,16 @@ class Walk:
             "escalation_id": self.escalation["id"],
             "remediation_id": world.colleague.decide(self.escalation, "retry")["id"],
             "step_id": step_id,
+            "transaction_id": self.escalation["transaction"]["id"],
+            "failure_id": RecurringFailure.objects.create(
+                queue=world.queue, cause_text=TITLE, owner=world.reviewer.record, created_at=NOON
+            ).pk,
             "record_id": step_id,
             "slug": "payments",
         }
         nothing = "01900000-0000-7000-8000-000000000000"
         self.missing = self.real | {"escalation_id": nothing, "remediation_id": nothing, "slug": "nothing"}
+        self.missing |= {"failure_id": nothing, "transaction_id": "nothing"}
 
     def visit(self, name, caller, arguments, method):
         """The response, and whether the visit changed anything. It is rolled back either way."""
@@ -186,7 +208,12 @@ def test_every_route_lets_in_only_those_it_should(world, caller):
                 assert not to_sign_in, where
             elif caller == "anonymous":
                 assert status == 401 if is_api else to_sign_in, where
-            elif "<" in name and (is_stranger or (caller == "agent" and "<slug>" in name)):
+            elif "<transaction_id>" in name and caller in PEOPLE:
+                # Such an id means nothing without its agent, so people get one answer whatever it is.
+                assert status == 403, where
+            elif "<" in name and (
+                is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>", name))
+            ):
                 assert status == 404, where
                 assert without_tokens(response) == without_tokens(
                     walk.visit(name, caller, walk.missing, method)[0]

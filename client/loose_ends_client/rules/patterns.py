@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from loose_ends_client.rules.closing import read_expectations
-from loose_ends_client.rules.ordering import Writes
+from loose_ends_client.rules.duplicates import duplicates, not_refuted, undone_at, undos_of
 from loose_ends_client.rules.phrases import named, quoted
 from loose_ends_client.rules.plans import Assessments
 from loose_ends_client.rules.records import Case, Step
@@ -18,9 +18,9 @@ def find_patterns(case: Case, assessments: Assessments, *, finished: bool) -> di
     """
     found = {
         Pattern.PREMATURE_COMMITMENT: list(_premature(assessments)),
-        Pattern.DUPLICATE_COMMITMENT: [fact for step in case.steps for fact in _duplicates(step)],
-        Pattern.SPLIT_TRUTH: list(_split(case, assessments)),
-        Pattern.SILENT_INCOMPLETION: list(_incomplete(assessments)) if finished else [],
+        Pattern.DUPLICATE_COMMITMENT: list(duplicates(assessments)),
+        Pattern.SPLIT_TRUTH: [*_records_disagree(assessments), *_not_as_expected(case, assessments)],
+        Pattern.SILENT_INCOMPLETION: list(_incomplete(case, assessments)) if finished else [],
     }
     return {pattern: facts for pattern, facts in found.items() if facts}
 
@@ -42,7 +42,7 @@ def _premature(assessments: Assessments) -> Iterator[str]:
 
 
 def _first_known_done(step: Step) -> datetime | None:
-    successes = [attempt for attempt in step.attempts if attempt.outcome == AttemptOutcome.SUCCEEDED]
+    successes = not_refuted(step, [a for a in step.attempts if a.outcome == AttemptOutcome.SUCCEEDED])
     times = [attempt.start.at if attempt.gained and attempt.start else attempt.at for attempt in successes]
     times += [
         check.at for check in step.checks if check.is_authoritative and check.result == CheckResult.PRESENT
@@ -50,40 +50,40 @@ def _first_known_done(step: Step) -> datetime | None:
     return min(times, default=None)
 
 
-def _duplicates(step: Step) -> Iterator[str]:
-    absences = [
-        check for check in step.checks if check.is_authoritative and check.result == CheckResult.ABSENT
-    ]
-    newest_absence = max(absences, key=lambda check: check.at, default=None)
-    successes = [
-        attempt
-        for attempt in step.attempts
-        if attempt.outcome == AttemptOutcome.SUCCEEDED
-        and not attempt.gained
-        and not (
-            newest_absence and Writes([attempt]).could_be_decided_by(newest_absence, step.settle_seconds)
-        )
-    ]
-    # Successes under one key are one effect.
-    effects = {attempt.idempotency_key or index for index, attempt in enumerate(successes)}
-    if len(effects) > 1:
-        yield f"{named(step)} succeeded {len(effects)} times with no shared idempotency key."
-
-
-def _split(case: Case, assessments: Assessments) -> Iterator[str]:
+def _records_disagree(assessments: Assessments) -> Iterator[str]:
+    undos = undos_of(assessments)
     for each in assessments.values():
-        if each.state == StepState.DIFFERS:
-            yield f"The record of {named(each.step)} differs from what was intended."
+        step, check = each.step, each.finding.deciding_check
+        undone = undone_at(step, undos[step.id])
+        is_gone = check is not None and check.result == CheckResult.ABSENT
+        if each.state == StepState.DIFFERS and not is_gone:
+            yield f"The record of {named(step)} differs from what was intended."
+        elif each.state == StepState.DIFFERS and not any(undo.step.writes for undo in undos[step.id]):
+            yield f"{named(step)} was found present, and later absent, with no undo between."
+        elif each.state == StepState.COMPENSATED and undone and _succeeded_after(step, undone):
+            yield f"{named(step)} is recorded as undone, yet it succeeded again after the undo."
+
+
+def _succeeded_after(step: Step, moment: datetime) -> bool:
+    return any(
+        a.outcome == AttemptOutcome.SUCCEEDED and not a.gained and a.at > moment for a in step.attempts
+    )
+
+
+def _not_as_expected(case: Case, assessments: Assessments) -> Iterator[str]:
+    if case.undo_attempted:
+        # Expectations describe the finished transaction, which is being taken apart on purpose.
+        return
     all_done = all(each.state.done for each in assessments.values() if case.is_live(each.step))
     for reading in read_expectations(case):
         about = assessments.get(reading.expectation.step or "")
-        if reading.fresh and not reading.matches and (about.state.done if about else all_done):
+        is_done = about.state.done if about else all_done
+        if reading.applies and reading.fresh and not reading.matches and is_done:
             name = quoted(reading.expectation.description or reading.expectation.id)
             yield f"{name} is not as expected, although the work for it is recorded as done."
 
 
-def _incomplete(assessments: Assessments) -> Iterator[str]:
+def _incomplete(case: Case, assessments: Assessments) -> Iterator[str]:
     for each in assessments.values():
-        missing = not each.state.applied and each.state != StepState.COMPENSATED
-        if missing and not each.step.undoes and not each.step.set_aside:
-            yield f"{named(each.step)} is not known to have happened, yet the agent has stopped."
+        if case.is_live(each.step) and not each.state.applied and each.state != StepState.COMPENSATED:
+            yield f"{named(each.step)} was not known to have happened when the agent stopped."

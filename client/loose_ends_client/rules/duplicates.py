@@ -1,0 +1,113 @@
+"""Whether the same effect happened twice."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from loose_ends_client.exact_json import canonical
+from loose_ends_client.rules.ordering import Writes
+from loose_ends_client.rules.phrases import listed, named, quoted
+from loose_ends_client.rules.plans import Assessments
+from loose_ends_client.rules.records import Attempt, Check, Step
+from loose_ends_client.rules.verdicts import Assessment
+from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult
+
+
+def duplicates(assessments: Assessments) -> Iterator[str]:
+    undos = undos_of(assessments)
+    for each in assessments.values():
+        step = each.step
+        undone = undone_at(step, undos[step.id])
+        # Writing again what has been undone leaves one effect, so before and after are counted apart.
+        for is_after in (False, True) if undone else (False,):
+            writes = [a for a in step.writes if bool(undone and a.at > undone) == is_after]
+            sightings = [
+                c for c in _found(step, CheckResult.PRESENT) if bool(undone and c.at > undone) == is_after
+            ]
+            if fact := _two_records(step, sightings) or _two_writes(step, writes, sightings):
+                yield fact
+                break
+        yield from _undone_twice(step, undos[step.id])
+
+
+def undos_of(assessments: Assessments) -> dict[str, list[Assessment]]:
+    undos: dict[str, list[Assessment]] = defaultdict(list)
+    for each in assessments.values():
+        if each.step.undoes:
+            undos[each.step.undoes].append(each)
+    return undos
+
+
+def undone_at(step: Step, undos: Sequence[Assessment]) -> datetime | None:
+    """When it was last taken back, by an undo or by somebody else."""
+    times = [attempt.at for undo in undos if undo.state.done for attempt in undo.step.writes]
+    return max([*times, *(check.at for check in _found(step, CheckResult.UNDONE))], default=None)
+
+
+def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
+    """Without those that a later check proved to have left nothing."""
+    absence = max(_found(step, CheckResult.ABSENT), key=lambda check: check.at, default=None)
+    return [
+        attempt
+        for attempt in writes
+        if not (absence and Writes([attempt]).could_be_decided_by(absence, step.settle_seconds))
+    ]
+
+
+def _found(step: Step, result: CheckResult) -> list[Check]:
+    return [check for check in step.checks if check.is_authoritative and check.result == result]
+
+
+def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
+    # Two ways of looking can name one effect differently: a payment by its intent, and by its charge.
+    references: dict[CheckMethod, dict[str, str]] = defaultdict(dict)
+    for check in _since_last_absence(step, sightings):
+        if reference := (check.reference or "").strip():
+            references[check.method].setdefault(reference.casefold(), quoted(reference))
+    most = max(references.values(), key=len, default={})
+    if len(most) > 1:
+        return f"Checks of {named(step)} found {len(most)} different records: {listed(list(most.values()))}."
+    return None
+
+
+def _since_last_absence(step: Step, sightings: Sequence[Check]) -> list[Check]:
+    gone_at = max((check.at for check in _found(step, CheckResult.ABSENT)), default=None)
+    return [check for check in sightings if gone_at is None or check.at > gone_at]
+
+
+def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check]) -> str | None:
+    reported_runs = {a.start for a in writes if not a.gained}
+    # An inferred success stands for its run only until that run's own attempts arrive.
+    successes = [
+        attempt
+        for attempt in not_refuted(step, writes)
+        if attempt.outcome == AttemptOutcome.SUCCEEDED
+        and not (attempt.gained and attempt.start in reported_runs)
+    ]
+    if len({attempt.idempotency_key or index for index, attempt in enumerate(successes)}) > 1:
+        return f"{named(step)} succeeded {len(successes)} times with no shared idempotency key."
+    if not successes:
+        return None
+    last = max(successes, key=lambda attempt: attempt.at)
+    key, first_at = step.idempotency, min(attempt.at for attempt in successes)
+    if key and key.key == last.idempotency_key and key.expires_at and first_at < key.expires_at < last.at:
+        return f"{named(step)} succeeded again after its idempotency key had expired."
+
+    seen_at = min((check.at for check in _since_last_absence(step, sightings)), default=None)
+    # An attempt is dated by its end, so a check before that end may have seen this very attempt land.
+    earlier = [a for a in writes if seen_at and a.at <= seen_at < last.at and not a.gained]
+    if earlier and not any(a.idempotency_key and a.idempotency_key == last.idempotency_key for a in earlier):
+        return f"{named(step)} was found present, and then succeeded again with no shared idempotency key."
+    return None
+
+
+def _undone_twice(step: Step, undos: Sequence[Assessment]) -> Iterator[str]:
+    # Undos with different input are parts of one, such as two partial refunds.
+    keys: dict[str, set[str | int]] = defaultdict(set)
+    for index, undo in enumerate(undos):
+        if undo.state.done:
+            keys[canonical(undo.step.input)].add(
+                undo.step.idempotency.key if undo.step.idempotency else index
+            )
+    if (times := max(map(len, keys.values()), default=0)) > 1:
+        yield f"{named(step)} was undone {times} times, by steps with the same input."

@@ -1,0 +1,143 @@
+"""Noticing that a cause recurs, and what its owner does about it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Count, Exists, OuterRef
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.models import Escalation, RecurringEntry, RecurringFailure
+from escalations.models.escalation import UNCOUNTED
+from escalations.notifications.audience import tell
+from escalations.recurring import FAILURES, escalations_of, get_failure
+from escalations.vocabulary import RecurringStatus
+from escalations.wire import Note
+from escalations.wire_findings import RecurringChanges
+from reviewers.grants import Role, has_role, people_with, roles_of
+from reviewers.models import Queue, Reviewer
+from reviewers.refusals import Forbidden, Invalid
+
+_AT_A_TIME = 1000
+
+
+def count_causes() -> None:
+    """For the sweep, so that a handoff waits for none of this. Counting an escalation twice does no harm."""
+    fresh: dict[int, list[UUID]] = defaultdict(list)
+    for pk, queue_id in (
+        Escalation.objects.filter(UNCOUNTED).order_by("pk").values_list("pk", "queue")[:_AT_A_TIME]
+    ):
+        fresh[queue_id].append(pk)
+    for queue in Queue.objects.filter(pk__in=fresh).select_related("owner"):
+        rows = Escalation.objects.filter(pk__in=fresh[queue.pk], queue=queue)
+        _count(queue, dict(rows.filter(FAILURES).order_by("created_at").values_list("cause", "created_at")))
+        # A row that an action holds is left for the next sweep. Waiting for it could deadlock.
+        with atomic():
+            free = rows.select_for_update(no_key=True, skip_locked=True).values("pk")
+            Escalation.objects.filter(pk__in=free).update(counted_in=queue.pk)
+
+
+def _count(queue: Queue, newest: dict[str, datetime]) -> None:
+    known = {each.cause: each for each in queue.recurring_failures.filter(cause__in=newest)}
+    for failure in known.values():
+        if failure.status == RecurringStatus.FIXED:
+            _reopen_if_back(failure.pk)
+    others = queue.escalations.filter(FAILURES, cause__in=newest.keys() - known.keys()).values_list("cause")
+    for cause, _ in others.annotate(count=Count("pk")).filter(count__gte=queue.recurring_threshold):
+        # Measured back from the arrival, so that a scheduler which was down comes to the same result.
+        since = newest[cause] - timedelta(days=queue.recurring_days)
+        rows = escalations_of(queue.pk, cause).filter(created_at__gt=since)
+        if (times := rows.values("transaction").distinct().count()) >= queue.recurring_threshold:
+            _open(queue, cause, rows.values_list("cause_text", flat=True)[0], times)
+
+
+@atomic
+def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
+    defaults = {"cause_text": cause_text, "owner": queue.owner, "created_at": timezone.now()}
+    failure, created = RecurringFailure.objects.get_or_create(queue=queue, cause=cause, defaults=defaults)
+    if created:
+        days = f"{queue.recurring_days} day{'s' * (queue.recurring_days != 1)}"
+        summary = f"{times:,} transactions met this cause within {days}. It went to {queue.owner}."
+        _enter(failure, summary, actor=None, status=RecurringStatus.OPEN)
+        _tell_owner(failure, "A failure keeps recurring")
+
+
+@atomic
+def _reopen_if_back(failure_id: UUID) -> None:
+    failure = RecurringFailure.objects.select_for_update(no_key=True).get(pk=failure_id)
+    if failure.status != RecurringStatus.FIXED:
+        return
+    since = escalations_of(failure.queue_id, failure.cause).filter(created_at__gt=failure.fixed_at)
+    # A transaction that had failed before the fix says nothing about the fix.
+    before = Escalation.objects.filter(
+        transaction=OuterRef("transaction"), cause=failure.cause, created_at__lte=failure.fixed_at
+    )
+    if not since.exclude(Exists(before)).exists():
+        return
+    summary = "It came back after it was marked fixed."
+    if not has_role(failure.owner, failure.queue, Role.REVIEWER):
+        summary += f" {failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
+        failure.owner = failure.queue.owner
+    failure.status, failure.times_reopened = RecurringStatus.OPEN, failure.times_reopened + 1
+    failure.save()
+    _enter(failure, summary, actor=None, status=RecurringStatus.OPEN)
+    _tell_owner(failure, "A failure that was marked fixed is back")
+
+
+def may_change(failure: RecurringFailure, reviewer: Reviewer, role: Role) -> bool:
+    return role >= Role.MANAGER or (role >= Role.REVIEWER and failure.owner_id == reviewer.pk)
+
+
+def change_failure(failure_id: UUID, changes: RecurringChanges, *, actor: Reviewer) -> None:
+    with _working_on(failure_id, actor=actor) as failure:
+        if not may_change(failure, actor, roles_of(actor, failure.queue_id)[failure.queue_id]):
+            raise Forbidden(f"Only its owner, {failure.owner}, or a manager of the queue can change this.")
+        if changes.owner.strip() and (owner := _eligible(failure, changes.owner)) != failure.owner:
+            failure.owner = owner
+            _enter(failure, f"Gave it to {owner}.", actor=actor)
+            if owner != actor:
+                _tell_owner(failure, f"{actor} gave you a recurring failure")
+        if changes.fix_url not in (None, failure.fix_url):
+            failure.fix_url = changes.fix_url or ""
+            summary = "Linked the fix." if failure.fix_url else "Removed the link to the fix."
+            _enter(failure, summary, actor=actor, text=failure.fix_url)
+        if changes.status and changes.status != failure.status:
+            failure.status = changes.status
+            if changes.status == RecurringStatus.FIXED:
+                failure.fixed_at = timezone.now()
+            _enter(failure, f"Marked it {changes.status}.", actor=actor, status=changes.status)
+        failure.save()
+
+
+def add_failure_note(failure_id: UUID, note: Note, *, actor: Reviewer) -> None:
+    with _working_on(failure_id, actor=actor) as failure:
+        _enter(failure, "Wrote a note.", actor=actor, text=note.text)
+
+
+@contextmanager
+def _working_on(failure_id: UUID, *, actor: Reviewer) -> Iterator[RecurringFailure]:
+    with atomic():
+        get_failure(failure_id, actor=actor, role=Role.REVIEWER)
+        yield RecurringFailure.objects.select_for_update(no_key=True).get(pk=failure_id)
+
+
+def _eligible(failure: RecurringFailure, email: str) -> Reviewer:
+    # One answer for a stranger to the queue and for nobody at all, so that it tells of no one's account.
+    if owner := people_with(failure.queue, Role.REVIEWER).filter(email=email.strip().lower()).first():
+        return owner
+    raise Invalid("owner", f"Give the email of a reviewer or manager of {failure.queue}.")
+
+
+def _enter(
+    failure: RecurringFailure, summary: str, *, actor: Reviewer | None, text: str = "", status: str = ""
+) -> None:
+    RecurringEntry.objects.create(
+        failure=failure, at=timezone.now(), reviewer=actor, summary=summary, text=text, status=status
+    )
+
+
+def _tell_owner(failure: RecurringFailure, news: str) -> None:
+    tell(failure.owner, failure.queue, title=f"{news}: {failure.cause_text}", link=failure.get_absolute_url())

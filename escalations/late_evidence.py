@@ -1,0 +1,116 @@
+"""Whether evidence that arrives after a closing calls that closing into question."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from escalations.situation import Situation
+from loose_ends_client import rules
+from loose_ends_client.rules import CLOCK_TOLERANCE, AttemptOutcome, Outcome, Pattern, StepState
+from loose_ends_client.rules.phrases import named, quoted
+
+_SAID_TO_BE_RIGHT = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED, Outcome.ATTESTED, Outcome.WITHDRAWN)
+_NOW = {
+    StepState.ABSENT: "a check now finds that it did not happen",
+    StepState.DIFFERS: "a check now finds it other than intended",
+    StepState.COMPENSATED: "a check now finds it undone",
+    StepState.CONFIRMED: "a check now finds that it stands",
+}
+
+
+@dataclass(frozen=True)
+class Surprise:
+    step: str
+    fact: str
+
+
+def surprises(closed: Situation, arrival: int, *, is_result: bool) -> list[Surprise]:
+    """What the records of one arrival show that the closing did not allow for.
+
+    `is_result` means that they came as the late result of a remediation.
+    """
+    case = _before(closed.case, arrival)
+    before = rules.assess(case.steps, closed.conditions)
+    found = []
+    for step_id, now in closed.assessments.items():
+        if fact := _new_write(before[step_id], now, arrival, is_result) or _turned(
+            before[step_id], now, closed
+        ):
+            found.append(Surprise(step_id, fact))
+    found += _no_longer_met(case, closed)
+    known = rules.find_patterns(case, before, finished=False).get(Pattern.DUPLICATE_COMMITMENT, [])
+    changed = [step.id for step, old in zip(closed.case.steps, case.steps, strict=True) if step != old]
+    return found + [
+        Surprise(changed[0], fact)
+        for fact in closed.found_patterns.get(Pattern.DUPLICATE_COMMITMENT, [])
+        if fact not in known
+    ]
+
+
+def _before(case: rules.Case, arrival: int) -> rules.Case:
+    steps = tuple(
+        replace(
+            step,
+            attempts=tuple(each for each in step.attempts if each.arrival < arrival),
+            checks=tuple(each for each in step.checks if each.arrival < arrival),
+        )
+        for step in case.steps
+    )
+    expectations = tuple(
+        replace(each, observations=tuple(seen for seen in each.observations if seen.arrival < arrival))
+        for each in case.expectations
+    )
+    return replace(case, steps=steps, expectations=expectations)
+
+
+def _new_write(was: rules.Assessment, now: rules.Assessment, arrival: int, is_result: bool) -> str | None:
+    new = [attempt for attempt in now.step.writes if attempt.arrival == arrival and not attempt.gained]
+    if not new:
+        return None
+    if not _were_allowed_for(new, was, is_result):
+        return f"{named(now.step)} was written to after the closing, or without the closing's knowledge."
+    succeeded = any(attempt.outcome == AttemptOutcome.SUCCEEDED for attempt in new)
+    if succeeded and not was.state.applied and was.state != StepState.COMPENSATED:
+        return f"{named(now.step)} was not known to have happened, and the agent now reports that it did."
+    return None
+
+
+def _were_allowed_for(new: list[rules.Attempt], was: rules.Assessment, is_result: bool) -> bool:
+    """Each is older than the check that decided the step, or is the attempt that Loose Ends had inferred."""
+    inferred = [attempt for attempt in was.step.writes if attempt.gained]
+    check = was.finding.deciding_check
+    covered_until = max([a.at for a in inferred] + ([check.at] if check else []), default=None)
+    later = [attempt for attempt in new if covered_until is None or attempt.at >= covered_until]
+    if len(later) != 1 or not is_result or (start := later[0].start) is None:
+        return not later
+    # A start allows one execution, which may end as late as `act_before`.
+    of_that_run = [attempt for attempt in was.step.writes if attempt.start == start]
+    in_time = later[0].at <= start.act_before + CLOCK_TOLERANCE
+    return in_time and bool(of_that_run) and all(attempt.gained for attempt in of_that_run)
+
+
+def _turned(was: rules.Assessment, now: rules.Assessment, closed: Situation) -> str | None:
+    if now.step.checks == was.step.checks or now.state == was.state:
+        return None
+    if was.state.done:
+        is_undone = any(step.undoes == now.step.id and step.writes for step in closed.case.steps)
+        if now.state.done or is_undone:
+            return None
+        return f"{named(now.step)} was taken as done, and {_NOW.get(now.state, 'that is now in doubt')}."
+    # Whoever attested may have done the step by hand, and what was in doubt was always known to be possible.
+    may_stand = was.state.in_doubt or was.state.applied or closed.escalation.outcome == Outcome.ATTESTED
+    if now.state == StepState.DIFFERS or (now.state == StepState.CONFIRMED and not may_stand):
+        return f"{named(now.step)} was not taken as done, and {_NOW[now.state]}."
+    return None
+
+
+def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Surprise]:
+    if closed.case.undo_attempted:
+        return
+    for was, now in zip(rules.read_expectations(case), closed.readings, strict=True):
+        if not now.applies or not now.fresh or now.matches or now.observation == was.observation:
+            continue
+        repeats = was.observation and now.observation and was.observation.value == now.observation.value
+        if was.met or (closed.escalation.outcome in _SAID_TO_BE_RIGHT and not repeats):
+            about = now.expectation.step if now.expectation.step in closed.assessments else None
+            name = quoted(now.expectation.description or now.expectation.id)
+            yield Surprise(about or closed.escalation.failed_step, f"{name} is now observed to be untrue.")
