@@ -164,4 +164,14 @@ class Lifetimes(Section):
     )
 
 
-SECTIONS = (Ownership, TimeAllowed, Hours, Looks, SecondApproval, Lifetimes)
+class Recurrence(Section):
+    name, title = "recurring", "Recurring failures"
+    about = "A cause that repeats becomes a recurring failure, which goes first to the queue's owner."
+
+    recurring_threshold = forms.IntegerField(
+        label="Transactions with one cause", min_value=2, max_value=1_000_000
+    )
+    recurring_days = forms.IntegerField(label="Within this many days", min_value=1, max_value=365)
+
+
+SECTIONS = (Ownership, TimeAllowed, Hours, Looks, SecondApproval, Lifetimes, Recurrence)
