@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any
+from urllib.parse import quote
 
 from .clock import backoff
 from .errors import Busy, LooseEndsError, Refused, Unreachable
@@ -68,7 +69,7 @@ class Outbox:
                 self._post(record, message)
             except Refused as error:
                 # A guarded transaction has no other way to reach a person, and a token can be put right.
-                is_guarded = record.guarding or record.adapter
+                is_guarded = (record.guarding or record.adapter) and message["kind"] != "progress"
                 if error.status in (401, 403) or (is_guarded and not record.escalation):
                     raise
                 logger.error("The %s for %s was refused. %s", message["kind"], record.key, error)
@@ -83,6 +84,8 @@ class Outbox:
         try:
             if kind == "result":
                 request("POST", f"/remediations/{message['to']}/result", body)
+            elif kind == "progress":
+                request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
             elif kind == "handoff":
                 record.escalation = request("POST", "/escalations", body)
             elif record.escalation:

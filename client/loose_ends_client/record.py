@@ -44,6 +44,8 @@ class Guarding:
     not_before: dict[str, datetime] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)
     reported: list[str] = field(default_factory=list)
+    # The earliest `due_at` that Loose Ends may hold. None if it has been sent no progress.
+    due_at: datetime | None = None
 
     def follow(self, clock: Clock) -> None:
         """Take the server's time. Earlier times move with it, unless the server already has them."""
@@ -51,7 +53,7 @@ class Guarding:
             return
         shift = timedelta(seconds=clock.offset - self.clock_offset)
         self.clock_offset = clock.offset
-        if self.status == "escalated":
+        if self.status == "escalated" or self.due_at:
             return
         self.latest += shift
         self.not_before = {step: at + shift for step, at in self.not_before.items()}

@@ -14,6 +14,7 @@ from .guard import forward, remediation
 from .guard.declaration import Transaction
 from .guard.failures import describe
 from .guard.progress import Progress
+from .guard.reporting import Reporter
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
 from .record import Backend, Guarding, Json, Record
@@ -97,7 +98,9 @@ class Runner:
             if record.instruction is not None:
                 self._report(record, self._after_crash(record, read_instruction(record.instruction)))
             if guarding and record.is_midway:
-                forward.run(self._progress(record, guarding))
+                progress = self._progress(record, guarding)
+                reporter = Reporter(self.backend, self.outbox, record, progress.transaction, progress.now)
+                forward.run(progress, reporter)
         self.outbox.send(record)
 
     def _pending(self) -> Iterator[Json]:

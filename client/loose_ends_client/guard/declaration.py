@@ -139,6 +139,8 @@ class Transaction:
     compensates: bool = True
     # The kinds that a reviewer is offered. By default, all that fit.
     remediations: Sequence[str] | None = None
+    # Set it to record progress with Loose Ends, which escalates if the agent is this much overdue.
+    silence_seconds: float | None = None
     _declared: Declared = field(default_factory=Declared, repr=False)
 
     def authority(self, granted_by: str, scope: str = "", *, expires_at: datetime | None = None) -> None:
@@ -260,6 +262,7 @@ def validate(transaction: Transaction) -> None:
     """What can be tested only once the declaration is whole."""
     if not declared(transaction).steps:
         raise UsageError(f"{transaction.id} has no steps. Declare each write with tx.step(id, action).")
+    _seconds("silence_seconds", transaction.silence_seconds or 0)
     one_of("severity", transaction.severity, ["low", "normal", "high", "critical"])
     for kind in transaction.remediations or ():
         one_of("Each of remediations", kind, rules.Kind)

@@ -10,6 +10,7 @@ from ..rules import StepState, VerdictReason
 from .declaration import commits
 from .patience import Patience
 from .progress import Progress
+from .reporting import Reporter, TakenOver
 
 
 class _Stop(Exception):
@@ -23,9 +24,10 @@ class _DefiniteFailure(_Stop):
     """The step certainly did not happen and will not, so the earlier ones can be undone."""
 
 
-def run(progress: Progress) -> None:
-    guarding = progress.guarding
+def run(progress: Progress, reporter: Reporter) -> None:
+    guarding, progress.cover = progress.guarding, reporter.cover
     try:
+        reporter.resume()
         if guarding.status == "running":
             _go_forward(progress)
         if guarding.status == "compensating":
@@ -34,6 +36,9 @@ def run(progress: Progress) -> None:
         title = guarding.handoff["title"] or f"{progress.transaction.id}: {stop.handoff['title']}"
         guarding.handoff.update(stop.handoff, title=title)
         guarding.status, guarding.detail = "stopped", stop.handoff["summary"]
+    except TakenOver:
+        guarding.status = "escalated"
+    reporter.end()
     progress.save()
 
 
@@ -89,13 +94,16 @@ def _pause_before_retry(progress: Progress, patience: Patience, assessment: rule
 def _try_once(progress: Progress, step_id: str) -> None:
     if not progress.steps[step_id].get("undoes"):
         _pass_gates(progress, step_id)
+    if not progress.cover(0):
+        raise _unheard(progress, step_id)
     # Gates and pauses take time, in which a key or the authority can lapse.
     assessment = progress.assess()[step_id]
     if not assessment.verdict.safe:
         return
     if rules.PlannedStep(assessment.step, assessment.verdict).needs_new_key:
         progress.replace_key(step_id, str(uuid4()))
-    progress.attempt(step_id)
+    progress.attempt(step_id, progress.guarding.due_at)
+    progress.cover(0)
     if progress.assess()[step_id].step.writes:
         progress.look(step_id)
 
@@ -173,6 +181,15 @@ def _in_doubt(progress: Progress, step_id: str, more: str = "") -> _Stop:
     return _Stop(
         "unknown_outcome", step_id, f"{progress.name(step_id)} may or may not have happened", summary
     )
+
+
+def _unheard(progress: Progress, step_id: str) -> _Stop:
+    why = "Loose Ends could not be told that the agent was still at work, so a person may have stepped in."
+    if progress.steps[step_id].get("undoes"):
+        return _Stop("compensation_failed", step_id, f"{progress.name(step_id)} was held back", why)
+    if progress.assess()[step_id].state.in_doubt:
+        return _in_doubt(progress, step_id, why)
+    return _Stop("rejected", step_id, f"{progress.name(step_id)} was held back", why)
 
 
 def _disagreement(progress: Progress, step_id: str, held: str = "") -> _Stop:

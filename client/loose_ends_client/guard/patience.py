@@ -32,7 +32,9 @@ class Patience:
         seconds = backoff(self._pauses)
         if wake_at and wake_at > now:
             seconds = min(seconds, (wake_at - now).total_seconds() + _JUST_AFTER)
-        self._progress.clock.sleep(min(max(seconds, least), left))
+        seconds = min(max(seconds, least), left)
+        self._progress.cover(seconds)
+        self._progress.clock.sleep(seconds)
         return True
 
     def look_again(self, step_id: str) -> bool:

@@ -29,6 +29,8 @@ class Progress:
     ) -> None:
         self.guarding, self.transaction, self.clock, self.save = guarding, transaction, clock, save
         self.steps = guarding.steps
+        # Set while the guard runs by itself. It says whether a pause and a call may begin.
+        self.cover: Callable[[float], bool] = lambda _: True
         self._declared = declared(transaction)
         guarding.follow(clock)
         if guarding.writing:

@@ -37,6 +37,9 @@ class _Server:
     def _route(self, path: list[str], body: Any) -> Any:
         if path == ["escalations"]:
             return self._hand_over(body).read()
+        if path[0] == "transactions":
+            # The fake takes progress and keeps no watch on it.
+            return {"escalations": []}
         if path == ["remediations"]:
             latest = [each.remediation for each in self.escalations.values() if each.remediation]
             return {"items": [each for each in latest if each["state"] == "pending"], "next": None}

@@ -1,0 +1,133 @@
+"""Recording a running transaction with Loose Ends, so that it is missed if the agent goes quiet.
+
+`due_at` is a lease. The guard begins no write that could outlast it, and Loose Ends escalates only after it.
+Once there is an escalation the guard runs nothing by itself, so it and a remediation never both run a step.
+"""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from urllib.parse import quote
+
+from ..errors import Refused, Unreachable
+from ..evidence import outgoing
+from ..outbox import Outbox
+from ..record import Backend, Json, Record
+from .declaration import Transaction, declared
+from .handoff import paused_action
+
+logger = logging.getLogger("loose_ends_client")
+
+_KINDS = ("verify", "retry", "confirm", "approve", "reject", "skip", "compensate", "abort")
+_ENDINGS = {"completed": "completed", "compensated": "abandoned"}
+
+
+class TakenOver(Exception):
+    """Loose Ends has escalated the transaction, so a person decides what runs next."""
+
+
+class Reporter:
+    """Does nothing unless the transaction sets `silence_seconds`, or did when it began."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        outbox: Outbox,
+        record: Record,
+        transaction: Transaction,
+        now: Callable[[], datetime],
+    ) -> None:
+        assert record.guarding is not None
+        self._backend, self._outbox, self._record, self._guarding = backend, outbox, record, record.guarding
+        self._now, self._is_asked = now, transaction.silence_seconds is not None
+        self._grace = timedelta(seconds=transaction.silence_seconds or 0)
+        self._longest_call = timedelta(seconds=max(s.timeout for s in declared(transaction).steps.values()))
+        self._is_unheard = False
+
+    def resume(self) -> None:
+        """The date stays: moving it would cancel a decision that the agent has come back to carry out."""
+        if self._record.escalation:
+            raise TakenOver
+        if self._guarding.due_at:
+            self._send(None)
+
+    def cover(self, pause: float = 0) -> bool:
+        """Report any new attempt, and say whether the lease outlasts this pause and one call after it."""
+        guarding = self._guarding
+        if not (self._is_asked or guarding.due_at):
+            return True
+        needed = timedelta(seconds=pause) + self._longest_call
+        is_short = guarding.due_at is not None and guarding.due_at < self._now() + needed + self._grace / 2
+        # While Loose Ends is out of reach, every try would hold the transaction up for seconds.
+        if is_short or (self._has_news() and not self._is_unheard):
+            self._send(needed + self._grace)
+        # A write is cut off at the lease's end, so it needs only a fair part of its usual time.
+        return guarding.due_at is None or guarding.due_at > self._now() + needed / 2
+
+    def end(self) -> None:
+        """Call it before the ending is saved, so that the two reach the journal together."""
+        guarding = self._guarding
+        if guarding.due_at and guarding.status in _ENDINGS:
+            self._outbox.add(self._record, "progress", self._body() | {"status": _ENDINGS[guarding.status]})
+        elif guarding.status == "escalated" and self._unreported():
+            self._outbox.add(self._record, "progress", self._body())
+            guarding.reported += self._unreported()
+
+    def _send(self, lease: timedelta | None) -> None:
+        guarding, transport = self._guarding, self._backend.transport
+        try:
+            # What has been sent cannot change, so its times are corrected first.
+            transport.follow_clock()
+            guarding.follow(self._backend.clock)
+            due_at = None if lease is None else max(self._now() + lease, guarding.due_at or self._now())
+            if guarding.due_at is None:
+                # The first record may land although its answer is lost, so its date binds from now.
+                guarding.due_at = due_at
+                self._backend.save(self._record)
+            body = outgoing(self._body() | {"due_at": due_at}, self._backend.secret_fields)
+            answer = transport.request("PUT", f"/transactions/{quote(self._record.key, safe='')}", body)
+        except (Unreachable, Refused) as error:
+            logger.warning("The progress of %s is not recorded. %s", self._record.key, error)
+            self._is_unheard = True
+            return
+        guarding.reported += self._unreported()
+        guarding.due_at, self._is_unheard = due_at or guarding.due_at, False
+        if answer["escalations"]:
+            # Its state is left out, so that it is read in full even if it has closed.
+            self._record.escalation = {"id": answer["escalations"][0]["id"]}
+            self._outbox.refresh(self._record)
+            raise TakenOver
+
+    def _unreported(self, parts: tuple[str, ...] = ("attempts", "checks")) -> list[str]:
+        reported = set(self._guarding.reported)
+        return [
+            name
+            for step in self._guarding.steps.values()
+            for name in _names(step, parts)
+            if name not in reported
+        ]
+
+    def _has_news(self) -> bool:
+        return bool(self._unreported(("attempts",)))
+
+    def _body(self) -> Json:
+        guarding, unreported = self._guarding, set(self._unreported())
+        order = [step_id for step_id, step in guarding.steps.items() if not step.get("undoes")]
+        asks = [step_id for step_id in order if guarding.pausable.get(step_id, {}).get("needs_approval")]
+        return {
+            **guarding.facts,
+            "title": guarding.handoff["title"],
+            "severity": guarding.handoff["severity"],
+            "remediations": guarding.handoff["remediations"] or _KINDS,
+            "steps": [step for step in guarding.steps.values() if unreported.intersection(_names(step))],
+            "expectations": list(guarding.expectations.values()),
+            # The guard never gets past a step that needs approval, so none of these can be in doubt.
+            "paused_actions": [paused_action(guarding, s) for s in order[order.index(asks[0]) :]]
+            if asks
+            else [],
+        }
+
+
+def _names(step: Json, parts: tuple[str, ...] = ("attempts", "checks")) -> list[str]:
+    """What `reported` calls the step's declaration and its records."""
+    return [f"step {step['id']}", *(entry["id"] for part in parts for entry in step[part])]
