@@ -44,6 +44,11 @@ _GUIDE = {
         "Expired authority",
         "The warehouse is slow and the customer's consent runs out. Renew it as the manager, then retry.",
     ),
+    Fault.POWER_CUT: (
+        "Power cut",
+        "The agent's process is killed between the charge and the email, and reports nothing. Loose Ends "
+        "notices by itself. Ask the restarted agent to look again, then retry.",
+    ),
     Fault.DAMAGED_GOODS: (
         "Refund to approve",
         "The customer would take half. Edit the amount and approve; a second person has to agree.",
@@ -97,8 +102,13 @@ def _rows(request: Visit, ledger: Ledger) -> list[Row]:
     accounts = ledger.newest(_NEWEST)
     keys = {f"{kind}-{each.number}": each.number for each in accounts for kind in ("order", "refund")}
     escalations: dict[int, list[dict[str, str]]] = {each.number: [] for each in accounts}
-    ours = visible_escalations(request.user).filter(key__in=keys, agent__name__in=AGENTS.values())
-    for pk, key, state, outcome in ours.order_by("created_at").values_list("pk", "key", "state", "outcome"):
+    key_name = "transaction__external_id"
+    ours = visible_escalations(request.user).filter(
+        transaction__external_id__in=keys, transaction__agent__name__in=AGENTS.values()
+    )
+    for pk, key, state, outcome in ours.order_by("created_at").values_list(
+        "pk", key_name, "state", "outcome"
+    ):
         escalations[keys[key]].append({"id": str(pk), "state": state, "outcome": outcome})
     return [_row(each, escalations[each.number], each.number in with_agent) for each in accounts]
 

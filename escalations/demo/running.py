@@ -9,7 +9,7 @@ from django.db import transaction
 
 from escalations.demo import accounts
 from escalations.demo.shop.ledger import Ledger
-from escalations.demo.shop.orders import SAMPLES
+from escalations.demo.shop.orders import SAMPLES, Fault
 from escalations.project.address import Address
 from escalations.project.serving import serve
 from escalations.project.supervisor import Part
@@ -28,6 +28,7 @@ class Demo:
             "LOOSE_ENDS_CALLBACK_ALLOW": ",".join([*settings.CALLBACK_ALLOW, _LOOPBACK]),
             "LOOSE_ENDS_URL": f"http://{_LOOPBACK}:{port}",
             "SHOP_URL": f"http://{_LOOPBACK}:{self._shop_port}",
+            "POWER_CUTS": str(settings.DATA_DIR),
             # A proxy cannot reach this machine's loopback ports.
             "no_proxy": _LOOPBACK,
         }
@@ -54,7 +55,8 @@ class Demo:
                 self._environment[f"{workflow.upper()}_TOKEN"] = accounts.token_of(agent)
                 self._environment[f"{workflow.upper()}_SIGNING_SECRET"] = agent.signing_secret
             self._visitors_token = accounts.token_of(accounts.ensure_agent("your-agent", payments))
-        self._ledger.open((order, fault) for fault, order in SAMPLES.items())
+        # A power cut would interrupt all the other first orders, so it waits for its button.
+        self._ledger.open((order, fault) for fault, order in SAMPLES.items() if fault != Fault.POWER_CUT)
         if self._ledger.open_jobs():
             print("Opening the shop. Its orders take about ten seconds to go wrong.", flush=True)
 

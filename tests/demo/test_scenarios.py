@@ -187,3 +187,27 @@ def test_a_second_start_keeps_everything_and_its_agent_still_acts(demo):
 
 def test_a_real_installation_has_no_shop(client):
     assert client.get("/demo/").status_code == 404
+
+
+def test_an_agent_killed_between_charge_and_email_is_missed_and_the_order_is_finished(demo):
+    demo.wait_for_agent()
+    earlier = len(demo.output)
+    number = demo.place(Fault.POWER_CUT)
+    found = wait_until(
+        lambda: [each for each in demo.escalations() if each["transaction"]["id"] == f"order-{number}"],
+        "Loose Ends to miss the agent",
+    )
+    (escalation,), key = found, found[0]["key"]
+    assert "demo-agent was killed by signal 9" in demo.output[earlier:]
+    assert (escalation["origin"], escalation["patterns"]) == ("silence", ["silent_incompletion"])
+    assert (escalation["failed_step"], escalation["verdict"]["retry"]) == ("email", "check_first")
+
+    def carry_out(kind):
+        body = {"kind": kind, "revision": demo.escalation(key)["revision"]}
+        return ending(demo, demo.api("POST", f"/escalations/{escalation['id']}/remediations", body))
+
+    wait_until(lambda: carry_out("verify")["verdict"]["retry"] == "safe", "proof that no email was sent")
+    assert demo.effects(number) == ["reservation", "charge"]
+    closed = carry_out("retry")
+    assert (closed["outcome"], closed["patterns"]) == ("verified", ["silent_incompletion"])
+    assert demo.effects(number) == COMPLETE

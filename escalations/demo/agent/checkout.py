@@ -4,7 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from escalations.demo.agent import shop
+from escalations.demo.agent import power, shop
 from loose_ends_client import Budget, Call, Check, Found, Transaction, Undo
 
 _SEVERITY = {"same day": "critical", "next day": "high", "standard": "normal", "no rush": "low"}
@@ -37,8 +37,13 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
     # One try and one look, so that there is something for you to decide. With the default budget the guard
     # would keep looking, and settle most of the shop's faults by itself.
     tx.budget = Budget(tries=1, seconds=0)
+    tx.silence_seconds = order["silence_seconds"]
+    # Silence begins only after the longest that a step may take.
+    timeout = shop.TIMEOUT + 1 if tx.silence_seconds else 60
 
     def find_charge(_: Call) -> Found:
+        if tx.silence_seconds and shop.post(f"{path}/power")["cut"]:
+            power.cut(tx.id)
         match shop.get(f"{path}/charges"):
             case []:
                 return Found("absent", f"Payments lists no charge for order {number}.")
@@ -61,6 +66,7 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
             check=lambda _: shop.get(f"{path}/releases"),
         ),
         settle_seconds=shop.SETTLE_SECONDS,
+        timeout=timeout,
     )
     # No key_seconds: the shop has no idempotency keys, so only evidence can make a retry safe.
     tx.step(
@@ -76,6 +82,7 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
             check=lambda _: shop.get(f"{path}/refunds"),
         ),
         settle_seconds=shop.SETTLE_SECONDS,
+        timeout=timeout,
         commit_point=True,
     )
     tx.step(
@@ -86,6 +93,7 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
         input={"subject": f"Order {number} is confirmed", "text": f"On its way: {goods}."},
         check=lambda _: shop.get(f"{path}/emails"),
         settle_seconds=shop.SETTLE_SECONDS,
+        timeout=timeout,
         irreversible=True,
         destination=order["email"],
         consequence=f"{customer} is told that the order is paid and on its way.",

@@ -1,7 +1,7 @@
 """The agent's process: it takes jobs from the shop, and decisions from Loose Ends by signed callback.
 
 Each workflow is an agent of its own to Loose Ends, so that its escalations go to a queue of their own.
-It reads LOOSE_ENDS_URL and SHOP_URL, and for each workflow a pair such as CHECKOUT_TOKEN and
+It reads LOOSE_ENDS_URL, SHOP_URL and POWER_CUTS, and for each workflow a pair such as CHECKOUT_TOKEN and
 CHECKOUT_SIGNING_SECRET.
 """
 
@@ -20,7 +20,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import requests
 
-from escalations.demo.agent import shop
+from escalations.demo.agent import power, shop
 from escalations.demo.agent.checkout import checkout
 from escalations.demo.agent.refund import refund
 from loose_ends_client import LooseEnds
@@ -58,6 +58,7 @@ def run(journals: Path, port: int) -> None:
     workflows = {name: Workflow(name, journals) for name in _WORKFLOWS}
     _wait_for(f"{os.environ['LOOSE_ENDS_URL']}/healthz")
     _wait_for(os.environ["SHOP_URL"])
+    power.wait_until_restored()
     threading.Thread(target=_receive_callbacks, args=[workflows, port], daemon=True).start()
     threading.Thread(target=_keep_recovering, args=[workflows.values()], daemon=True).start()
     pool = ThreadPoolExecutor(_JOBS_AT_ONCE)

@@ -12,6 +12,7 @@ class Fault(StrEnum):
     DIFFERING_RECORD = auto()
     EXPIRED_AUTHORITY = auto()
     DAMAGED_GOODS = auto()
+    POWER_CUT = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,8 @@ class Order:
     # How long the customer's consent to the charge lasts, from when the agent takes the order.
     consent_seconds: int = 30 * 86400
     message: str
+    # Set if somebody must hear within this time when the order stalls.
+    silence_seconds: int | None = None
     # What the customer writes to support once the order is complete.
     complaint: str = ""
 
@@ -103,5 +106,17 @@ SAMPLES = {
         delivery="no rush",
         consent_seconds=4,
         message="The large wool rug. No hurry, I am away until next month.",
+    ),
+    Fault.POWER_CUT: Order(
+        customer="Tomás Ferreira",
+        email="tomas.ferreira@example.com",
+        item="Walnut monitor stand",
+        sku="STAND-WAL",
+        total=Decimal("96.00"),
+        currency="EUR",
+        pays_with="Visa 3220",
+        delivery="next day",
+        silence_seconds=2,
+        message="The monitor stand, please. It is a present, so tell me as soon as it is on its way.",
     ),
 }

@@ -68,6 +68,8 @@ def _route(shop: Shop, method: str, path: str, body: _Body) -> Any:
         case "POST", "orders", number, "jobs", kind:
             shop.ledger.finish_job(shop.account(int(number)), kind, body.status)
             return {"status": body.status}
+        case "POST", "orders", number, "power":
+            return {"cut": shop.loses_power(int(number))}
         case "GET", "orders", number:
             return shop.account(int(number)).order
         case "GET", "orders", number, name if name in _LISTS:

@@ -89,6 +89,9 @@ class Shop:
                 seen_until -= WALLET_LAG_SECONDS
         return [entry for entry in account.of(kind) if entry.at <= seen_until]
 
+    def loses_power(self, number: int) -> bool:
+        return self._strikes(self.account(number), "power", Fault.POWER_CUT)
+
     def _strikes(self, account: Account, place: str, *faults: Fault) -> bool:
         return account.fault in faults and self.ledger.first_time(account.number, place)
 
