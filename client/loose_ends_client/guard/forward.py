@@ -24,10 +24,12 @@ class _DefiniteFailure(_Stop):
     """The step certainly did not happen and will not, so the earlier ones can be undone."""
 
 
-def run(progress: Progress, reporter: Reporter) -> None:
-    guarding, progress.cover = progress.guarding, reporter.cover
+def run(progress: Progress, reporter: Reporter | None = None) -> None:
+    guarding = progress.guarding
     try:
-        reporter.resume()
+        if reporter:
+            progress.cover = reporter.cover
+            reporter.resume()
         if guarding.status == "running":
             _go_forward(progress)
         if guarding.status == "compensating":
@@ -38,7 +40,8 @@ def run(progress: Progress, reporter: Reporter) -> None:
         guarding.status, guarding.detail = "stopped", stop.handoff["summary"]
     except TakenOver:
         guarding.status = "escalated"
-    reporter.end()
+    if reporter:
+        reporter.end()
     progress.save()
 
 
