@@ -10,6 +10,7 @@ from escalations.vocabulary import Reason, Severity, Stopped
 from loose_ends_client.exact_json import canonical, storable
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Kind, ResultOutcome
+from transactions.models import Status
 from transactions.wire.evidence import (
     MOST_STEPS,
     FieldNames,
@@ -113,6 +114,14 @@ class Handoff(Request):
     @property
     def transaction_id(self) -> str:
         return self.transaction.id or self.key
+
+    def without_defaults(self) -> Self:
+        """A repeat is the same handoff whether or not it spells out the transaction's usual id and status."""
+        usual = {"id": (self.key, ""), "status": (Status.RUNNING, None)}
+        blanks = {
+            name: blank for name, (value, blank) in usual.items() if getattr(self.transaction, name) == value
+        }
+        return self.model_copy(update={"transaction": self.transaction.model_copy(update=blanks)})
 
     @property
     def offered(self) -> list[Kind]:

@@ -41,7 +41,7 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
             "callback_url", "This must have the scheme, host and port of the agent's registered URL."
         )
     content = handoff.content()
-    fingerprint = digest(content)
+    fingerprint = digest(handoff.without_defaults().content())
     earlier = Escalation.objects.filter(agent=actor, key=handoff.key)
     if not earlier.exists():
         try:
@@ -70,6 +70,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     failed_step = handoff.failed_step or _default_failed_step(handoff, steps)
     needs_main = failed_step == _MAIN_STEP and not posted.steps and not _is_paused(handoff, _MAIN_STEP)
     merging.merge_steps(arrival, [PostedStep(id=_MAIN_STEP)] if needs_main else posted.steps)
+    paused_as = {step_id: step.row.name for step_id, step in steps.items() if step.row.paused}
     merging.merge_paused(arrival, [action.as_step() for action in handoff.paused_actions])
     if failed_step not in steps:
         raise Invalid("failed_step", f"There is no step “{failed_step}”.")
@@ -100,9 +101,8 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         warnings=[*handoff.warnings, *arrival.warnings],
         created_at=work.now,
     )
-    work.create(
-        escalation, [_paused(escalation, steps[action.id], action) for action in handoff.paused_actions]
-    )
+    paused = [_paused(escalation, steps[a.id], a, paused_as.get(a.id, "")) for a in handoff.paused_actions]
+    work.create(escalation, paused)
     work.record(
         escalation,
         EventKind.HANDED_OVER,
@@ -146,15 +146,21 @@ def _default_failed_step(handoff: Handoff, stored: dict[str, StepEvidence]) -> s
     return last_attempted or next(iter(attempted), _MAIN_STEP)
 
 
-def _paused(escalation: Escalation, step: StepEvidence, action: PostedPausedAction) -> PausedAction:
+def _paused(
+    escalation: Escalation, step: StepEvidence, action: PostedPausedAction, earlier_name: str
+) -> PausedAction:
     # A model can reuse a call's id for a new call. Approving the stored one would then run the new one.
-    disputed = action.input is not None and digest(action.input) not in step.known_inputs()
+    disputed = None
+    if earlier_name and action.name not in ("", earlier_name):
+        disputed = {"name": action.name, "input": action.input}
+    elif action.input is not None and digest(action.input) not in step.known_inputs():
+        disputed = action.input
     return PausedAction(
         escalation=escalation,
         step=step.row,
         destination=action.destination,
         consequence=action.consequence,
-        disputed_input=action.input if disputed else None,
+        disputed_input=disputed,
     )
 
 

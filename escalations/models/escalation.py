@@ -130,7 +130,7 @@ class PausedAction(models.Model):
     step = models.ForeignKey(Step, models.PROTECT, db_index=False, related_name="+")
     destination = models.TextField(default="")
     consequence = models.TextField(default="")
-    # Set only when this escalation gave other input than the stored step has. Such an action may not run.
+    # Set only when this escalation described the step otherwise than it is stored. It may then not run.
     disputed_input = ExactJSONField(null=True)
 
     class Meta:

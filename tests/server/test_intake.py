@@ -215,3 +215,21 @@ def test_lists_page_newest_first_and_filter(world):
     assert ids("queue=support") == ids("queue=nothing") == ids("queue=%00") == ids("q=%00") == []
     for bad in ("state=lost", "cursor=x", "limit=0"):
         assert world.viewer.get(f"/escalations?{bad}", 422)["errors"][0]["path"] == bad.split("=")[0]
+
+
+def test_a_repeat_may_spell_out_the_defaults(world):
+    body = example("minimal")
+    spelled = {"severity": "normal", "transaction": {"id": body["key"], "status": "running", "steps": []}}
+    assert world.agent.hand_over(body)["id"] == world.agent.hand_over(body | spelled, status=200)["id"]
+
+
+def test_a_call_id_reused_for_another_tool_cannot_be_approved(world):
+    def ask(name):
+        paused = [{"id": "call_1", "name": name, "input": {"order": "1042"}}]
+        return world.agent.hand_over(
+            handoff(reason="approval_required", paused_actions=paused, transaction={"id": "t"})
+        )
+
+    ask("Resend the receipt")
+    assert world.reviewer.decide(ask("Refund the order"), "approve", 409)["code"] == "unsafe"
+    assert world.reviewer.decide(ask("Resend the receipt"), "approve")["state"] == "pending"
