@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from standardwebhooks import Webhook
 
 from escalations.models import Delivery
 from escalations.outbound.addresses import Blocked, normalised
 from loose_ends_client.exact_json import dumps
+from transactions.agents import signing_secrets
+from transactions.models import Agent
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -37,13 +40,20 @@ def same_origin(url: str, registered: str) -> bool:
 def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:
     """Every try has the same id and body, and a fresh timestamp and signature."""
     escalation = delivery.escalation
-    agent, message_id = escalation.agent, f"msg_{delivery.pk.hex}"
+    agent = escalation.agent
     body = dumps({"type": delivery.type, "timestamp": delivery.created_at, "data": data})
-    headers = {
+    own_url = escalation.callback_url and same_origin(escalation.callback_url, agent.callback_url)
+    url = escalation.callback_url if own_url else agent.callback_url
+    return Message(url, body.encode(), signed_headers(agent, delivery.pk, body, now))
+
+
+def signed_headers(agent: Agent, row_id: UUID, body: str, now: datetime) -> dict[str, str]:
+    """While two secrets overlap, each signs, and a receiver that knows either accepts it."""
+    message_id = f"msg_{row_id.hex}"
+    signatures = (Webhook(secret).sign(message_id, now, body) for secret in signing_secrets(agent, now))
+    return {
         "content-type": "application/json",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(agent.signing_secret).sign(message_id, now, body),
+        "webhook-signature": " ".join(signatures),
     }
-    own_url = escalation.callback_url and same_origin(escalation.callback_url, agent.callback_url)
-    return Message(escalation.callback_url if own_url else agent.callback_url, body.encode(), headers)

@@ -10,7 +10,7 @@ from typing import Any
 
 from escalations.access import Actor, get_escalation, get_remediation
 from escalations.recurring import get_failure
-from reviewers.grants import Role, require_administrator
+from reviewers.grants import Role, require_administrator, roles_of
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
 from reviewers.refusals import Forbidden, NotFound
@@ -24,6 +24,8 @@ class Permission:
     agents: bool = False
     public: bool = False
     administrator: bool = False
+    # For a page that names no record: `role` is needed in at least one queue.
+    in_any_queue: bool = False
 
     def enforce(self, actor: Actor, url_arguments: Mapping[str, Any]) -> None:
         if self.administrator:
@@ -45,6 +47,12 @@ class Permission:
             if not isinstance(actor, Reviewer):
                 raise NotFound
             get_queue(url_arguments["slug"], actor=actor, role=role)
+        elif (
+            self.in_any_queue
+            and isinstance(actor, Reviewer)
+            and max(roles_of(actor).values(), default=0) < role
+        ):
+            raise Forbidden(f"This needs the {role} role in a queue.")
 
         if isinstance(actor, Reviewer) and self.role is None:
             raise Forbidden("Only an agent can do this, with its own token.")
@@ -60,3 +68,4 @@ VIEWER = Permission(Role.VIEWER)
 REVIEWER = Permission(Role.REVIEWER)
 MANAGER = Permission(Role.MANAGER)
 ADMINISTRATOR = Permission(administrator=True)
+ANY_MANAGER = Permission(Role.MANAGER, in_any_queue=True)

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from escalations.actions import deliveries
+from escalations.actions import agents, deliveries
 from escalations.actions.sweep import sweep as run_sweep
 from escalations.notifications.sending import notify
 from escalations.project.celery import app
@@ -12,6 +12,11 @@ def deliver(delivery_id: str) -> None:
     deliveries.deliver(UUID(delivery_id))
 
 
+def send_callback_test(test_id: str) -> None:
+    agents.send_test(UUID(test_id))
+
+
+app.task(name="escalations.send_callback_test")(send_callback_test)
 app.task(name="escalations.deliver")(deliver)
 app.task(name="escalations.notify")(notify)
 app.task(name="escalations.sweep")(run_sweep)

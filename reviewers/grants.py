@@ -1,7 +1,10 @@
 """Who may do what in which queue."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
+from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from guardian.shortcuts import assign_perm
 
@@ -20,14 +23,32 @@ class Role(IntEnum):
         return self.name.lower()
 
 
-_PERMISSIONS = {Role.VIEWER: "view_queue", Role.REVIEWER: "review_queue", Role.MANAGER: "manage_queue"}
-_ROLES = {codename: role for role, codename in _PERMISSIONS.items()}
+PERMISSIONS = {Role.VIEWER: "view_queue", Role.REVIEWER: "review_queue", Role.MANAGER: "manage_queue"}
+ROLES = {codename: role for role, codename in PERMISSIONS.items()}
+_ACCESS_LOCK = int.from_bytes(b"LEaccess")
+
+
+@contextmanager
+def changing_access(actor: Reviewer | None) -> Iterator[None]:
+    """One such change at a time, by an actor as they are now.
+
+    Otherwise two administrators could remove each other, or someone become an owner while being deactivated.
+    """
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ACCESS_LOCK])
+        if actor:
+            actor.refresh_from_db(fields=["is_active", "is_superuser"])
+        yield
 
 
 def grant(reviewer: Reviewer, queue: Queue, role: Role) -> None:
-    for included, codename in _PERMISSIONS.items():
+    """Only ever adds. A reviewer made this way may decide every kind of remediation."""
+    for included, codename in PERMISSIONS.items():
         if included <= role:
             assign_perm(codename, reviewer, queue)
+    if role >= Role.REVIEWER:
+        ReviewerGrant.objects.filter(user=reviewer, content_object=queue).update(kinds=None)
 
 
 def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]:
@@ -39,7 +60,7 @@ def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]
     if not reviewer.is_active:
         return {}
     if reviewer.is_superuser:
-        queue_ids = Queue.objects.values_list("pk", flat=True) if queue_id is None else [queue_id]
+        queue_ids = Queue.with_deleted.values_list("pk", flat=True) if queue_id is None else [queue_id]
         return dict.fromkeys(queue_ids, Role.MANAGER)
     where = Q() if queue_id is None else Q(content_object=queue_id)
     columns = ("content_object", "permission__codename")
@@ -47,7 +68,7 @@ def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]
     through_teams = TeamGrant.objects.filter(where, group__user=reviewer).values_list(*columns)
     roles: dict[int, Role] = {}
     for granted_on, codename in own.union(through_teams):
-        roles[granted_on] = max(_ROLES[codename], roles.get(granted_on, Role.VIEWER))
+        roles[granted_on] = max(ROLES[codename], roles.get(granted_on, Role.VIEWER))
     return roles
 
 
@@ -74,7 +95,7 @@ def require_administrator(reviewer: Reviewer) -> None:
 
 def people_with(queue: Queue, role: Role, *, administrators: bool = True) -> QuerySet[Reviewer]:
     """Without `administrators`, one of those counts only through a grant or by owning the queue."""
-    granted = {"content_object": queue, "permission__codename": _PERMISSIONS[role]}
+    granted = {"content_object": queue, "permission__codename": PERMISSIONS[role]}
     return Reviewer.objects.filter(
         (Q(is_superuser=True) if administrators else Q(is_superuser=True, pk=queue.owner_id))
         | Q(pk__in=ReviewerGrant.objects.filter(**granted).values("user"))

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
-from django.contrib.auth.models import PermissionsMixin
+from django.contrib.auth.models import Group, PermissionsMixin
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
@@ -43,6 +43,11 @@ class Reviewer(AbstractBaseUser, PermissionsMixin):
         return self.email
 
 
+class QueueManager(models.Manager["Queue"]):
+    def get_queryset(self) -> models.QuerySet["Queue"]:
+        return super().get_queryset().filter(deleted_at=None)
+
+
 class Queue(models.Model):
     slug = models.SlugField(unique=True)
     owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
@@ -67,6 +72,11 @@ class Queue(models.Model):
     # Rises with each change of its settings, so that the sweep can find escalations timed by older ones.
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(default=timezone.now)
+    # The row and its grants outlive deletion, so that its closed escalations can still be read.
+    deleted_at = models.DateTimeField(null=True)
+
+    objects: ClassVar[QueueManager] = QueueManager()
+    with_deleted: ClassVar[models.Manager["Queue"]] = models.Manager()
 
     class Meta:
         default_permissions = ("view",)
@@ -78,10 +88,40 @@ class Queue(models.Model):
 
 class ReviewerGrant(UserObjectPermissionBase):
     content_object = models.ForeignKey(Queue, models.CASCADE)
+    # On the row that lets its holder review: the only kinds of remediation they may decide. Null is all.
+    kinds = ArrayField(models.TextField(), null=True)
 
 
 class TeamGrant(GroupObjectPermissionBase):
     content_object = models.ForeignKey(Queue, models.CASCADE)
+    kinds = ArrayField(models.TextField(), null=True)
+
+
+class TeamSource(models.Model):
+    """The group at the OpenID Connect provider whose members make up a team."""
+
+    team = models.OneToOneField(Group, models.CASCADE, related_name="source")
+    provider_group = models.TextField()
+
+    def __str__(self) -> str:
+        return self.provider_group
+
+
+class Identity(models.Model):
+    """Who a person is at an OpenID Connect provider. A subject is unique only within its issuer."""
+
+    reviewer = models.ForeignKey(Reviewer, models.CASCADE, db_index=False, related_name="identities")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_per_subject"),
+            models.UniqueConstraint(fields=["reviewer", "issuer"], name="one_subject_per_person"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
 
 
 class Token(models.Model):
@@ -90,10 +130,23 @@ class Token(models.Model):
     PREFIX: ClassVar[str]
 
     digest = models.CharField(max_length=64, unique=True)
+    name = models.TextField(default="")
+    # Its last characters, by which its holder can tell it from the others.
+    ending = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
+    # Set by rotating or revoking it.
+    expires_at = models.DateTimeField(null=True)
 
     class Meta:
         abstract = True
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} …{self.ending}".strip() if self.ending else f"number {self.pk}"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
 
 
 class ReviewerToken(Token):

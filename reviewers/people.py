@@ -9,7 +9,8 @@ from django.core.validators import validate_email
 from django.db import transaction
 
 from reviewers import tokens
-from reviewers.grants import Role, grant
+from reviewers.audit import record_change
+from reviewers.grants import Role, grant, roles_of
 from reviewers.models import Queue, Reviewer, ReviewerToken
 from reviewers.refusals import Invalid
 
@@ -52,8 +53,19 @@ def add_reviewer(
     password = secrets.token_urlsafe(15) if created else None
     if password:
         reviewer.set_password(password)
+    before = {} if created else {"administrator": reviewer.is_superuser}
     reviewer.is_superuser |= admin
     reviewer.save()
+    after = {"administrator": reviewer.is_superuser, "token": "issued"}
+    record_change(actor=None, subject=f"person {reviewer}", before=before, after=after)
     for queue, role in grants:
+        held = roles_of(reviewer, queue.pk).get(queue.pk)
         grant(reviewer, queue, role)
+        record_change(
+            actor=None,
+            subject=f"grant to {reviewer} in {queue}",
+            before={"role": str(held)} if held else {},
+            after={"role": str(max(role, held or role))},
+            queue=queue,
+        )
     return Credentials(reviewer, password, tokens.issue(ReviewerToken(reviewer=reviewer)))

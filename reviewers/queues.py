@@ -4,10 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from django.db import transaction
-
 from reviewers.audit import record_change
-from reviewers.grants import Role, grant, people_with, require_role
+from reviewers.grants import Role, changing_access, grant, people_with, require_administrator, require_role
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email, find_reviewer
 from reviewers.refusals import Conflict, Invalid, NotFound
@@ -28,22 +26,30 @@ def get_queue(slug: str, *, actor: Reviewer, role: Role) -> Queue:
     return queue
 
 
-@transaction.atomic
 def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Queue:
     """Adding the same queue with the same owner again changes nothing."""
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
         raise Invalid("slug", "Use up to 50 letters, digits, hyphens and underscores, such as card-payments.")
-    queue, created = Queue.objects.get_or_create(slug=slug, defaults={"owner": owner})
-    if queue.owner != owner:
-        raise Conflict("queue_exists", f"The queue {slug} already exists, and {queue.owner} owns it.")
-    grant(owner, queue, Role.MANAGER)
-    if created:
-        record_change(actor=actor, subject=f"queue {slug}", before={}, after={"owner": owner}, queue=queue)
+    with changing_access(actor):
+        if actor:
+            require_administrator(actor)
+        owner = find_reviewer(owner.email, "owner")
+        queue, created = Queue.with_deleted.get_or_create(slug=slug, defaults={"owner": owner})
+        if queue.deleted_at:
+            detail = f"A deleted queue is called {slug}. Restore it in Settings, or choose another name."
+            raise Conflict("queue_exists", detail)
+        if queue.owner != owner:
+            raise Conflict("queue_exists", f"The queue {slug} already exists, and {queue.owner} owns it.")
+        grant(owner, queue, Role.MANAGER)
+        if created:
+            record_change(
+                actor=actor, subject=f"queue {slug}", before={}, after={"owner": owner}, queue=queue
+            )
     return queue
 
 
-@transaction.atomic
+@changing_access(None)
 def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
     """`changes` maps Queue's fields to valid values, but `owner` is an email and `deadlines` are merged."""
     found = get_queue(slug, actor=actor, role=Role.MANAGER)

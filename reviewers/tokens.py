@@ -3,7 +3,7 @@
 import hashlib
 import math
 import secrets
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
 from django.db import connection
@@ -29,9 +29,14 @@ def digest_of(token: str) -> str:
 def issue(token: Token) -> str:
     """Save this token and return its text, which cannot be read again."""
     text = token.PREFIX + secrets.token_hex(24)
-    token.digest = digest_of(text)
+    token.digest, token.ending = digest_of(text), text[-4:]
     token.save()
     return text
+
+
+def moment(at: datetime) -> str:
+    """As the audit says when a secret ends."""
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def count_request(token: Token) -> None:

@@ -6,9 +6,11 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.utils import timezone
 
 from reviewers import tokens
 from reviewers.audit import origin_of, record_change
+from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
 from reviewers.refusals import Conflict, Invalid
 from transactions.models import Agent, AgentToken
@@ -28,6 +30,8 @@ def add_agent(
     actor: Reviewer | None = None,
 ) -> tuple[Agent, str]:
     """Returns the agent and its token. The caller has already put the URL to the address guard."""
+    if actor:
+        require_administrator(actor)
     name = name.strip()
     if not _NAME.fullmatch(name):
         raise Invalid(
@@ -35,7 +39,7 @@ def add_agent(
         )
     if push and not callback_url:
         raise Invalid("callback_url", "A push agent needs a callback URL to send its instructions to.")
-    secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+    secret = _new_secret()
     agent, created = Agent.objects.get_or_create(
         name=name,
         defaults={"queue": queue, "callback_url": callback_url, "push": push, "signing_secret": secret},
@@ -45,6 +49,46 @@ def add_agent(
     after = {"queue": queue, "callback_url": origin_of(callback_url), "push": push}
     record_change(actor=actor, subject=f"agent {name}", before={}, after=after)
     return agent, tokens.issue(AgentToken(agent=agent))
+
+
+def signing_secrets(agent: Agent, now: datetime) -> list[str]:
+    """Newest first."""
+    overlapping = agent.old_secret_expires_at is not None and now < agent.old_secret_expires_at
+    return [agent.signing_secret, *([agent.old_signing_secret] if overlapping else [])]
+
+
+def secret_version(agent: Agent) -> str:
+    """Names the current signing secret without giving it away."""
+    return tokens.digest_of(agent.signing_secret)[:8]
+
+
+@transaction.atomic
+def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: Reviewer) -> str:
+    """`replacing` is the version that the actor saw, so that a form sent twice rotates once."""
+    require_administrator(actor)
+    agent, now = Agent.objects.select_for_update(no_key=True).get(pk=agent_id), timezone.now()
+    if replacing != secret_version(agent):
+        raise Conflict("already_rotated", "The signing secret has been rotated since you opened this page.")
+    if overlap and len(signing_secrets(agent, now)) > 1:
+        raise Conflict("overlapping", "The old secret still signs. Revoke it before you rotate again.")
+    agent.old_signing_secret = agent.signing_secret if overlap else ""
+    agent.signing_secret, agent.old_secret_expires_at = _new_secret(), now + overlap
+    agent.save(update_fields=["signing_secret", "old_signing_secret", "old_secret_expires_at"])
+    after = {"signing_secret": "rotated", "old_secret_ends": tokens.moment(now + overlap)}
+    record_change(actor=actor, subject=f"agent {agent}", before={}, after=after)
+    return agent.signing_secret
+
+
+@transaction.atomic
+def revoke_old_secret(agent: Agent, *, actor: Reviewer) -> None:
+    require_administrator(actor)
+    overlapping = Agent.objects.filter(pk=agent.pk, old_secret_expires_at__gt=timezone.now())
+    if overlapping.update(old_signing_secret="", old_secret_expires_at=None):
+        record_change(actor=actor, subject=f"agent {agent}", before={}, after={"old_secret": "revoked"})
+
+
+def _new_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 def note_poll(agent: Agent, now: datetime) -> None:

@@ -27,6 +27,9 @@ class Agent(models.Model):
     callback_url = models.TextField(default="")
     push = models.BooleanField(default=False)
     signing_secret = models.TextField()
+    # After a rotation the secret before it signs too, for a while.
+    old_signing_secret = models.TextField(default="")
+    old_secret_expires_at = models.DateTimeField(null=True)
     polled_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 

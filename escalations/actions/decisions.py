@@ -13,13 +13,14 @@ from escalations.situation import Situation
 from escalations.vocabulary import Callback, EventKind, RemediationState
 from escalations.wire import Decision, Remark
 from loose_ends_client import rules
-from reviewers.grants import Role, has_role
+from reviewers.kinds import decidable_kinds, require_kind
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict, Forbidden, Invalid
 
 
 def decide(escalation_id: UUID, decision: Decision, *, actor: Reviewer) -> Remediation:
     with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_kind(actor, escalation.queue, decision.kind)
         require_free(escalation, actor)
         if (earlier := work.in_flight) and earlier.holds_things_up:
             detail = f"A {earlier.kind} is already under way on this transaction. Wait for it, or cancel it."
@@ -95,6 +96,7 @@ def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
 
 def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
+        require_kind(actor, remediation.escalation.queue, remediation.kind)
         expire_if_due(work, remediation)
         if remediation.state != RemediationState.PROPOSED:
             refusal = Conflict(
@@ -134,12 +136,7 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
     The refusal is returned, for the caller to raise once the cancellation has been committed.
     """
     escalation = remediation.escalation
-    people = filter(None, (remediation.decided_by, remediation.approved_by))
-    obstacles = [
-        f"{who} may no longer decide here."
-        for who in people
-        if not has_role(who, escalation.queue, Role.REVIEWER)
-    ]
+    obstacles = [f"{who} may no longer decide here." for who in no_longer_granted(remediation)]
     try:
         plan = work.situation(escalation).plan(remediation.kind, remediation.edits)
     except rules.EditError as error:
@@ -151,6 +148,14 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
     detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
     call_off(work, remediation, "it is no longer safe.", actor=None, text=detail)
     return Conflict("unsafe", detail)
+
+
+def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
+    """Those who decided or approved it, and could not do so now."""
+    people = filter(None, (remediation.decided_by, remediation.approved_by))
+    return [
+        who for who in people if remediation.kind not in decidable_kinds(who, remediation.escalation.queue)
+    ]
 
 
 def _send(work: Work, remediation: Remediation) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from escalations import outbound
+from escalations.actions.decisions import no_longer_granted
 from escalations.actions.results import PUSHED, fail_unsent, report_result
 from escalations.actions.starting import begin, instruction
 from escalations.actions.work import Work, working_on
@@ -16,7 +17,6 @@ from escalations.models import Delivery, Remediation
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from escalations.wire import Result
 from loose_ends_client import exact_json
-from reviewers.grants import Role, has_role
 from reviewers.refusals import Refusal
 from transactions.wire.reading import read
 from transactions.wire.values import clean_text
@@ -96,14 +96,9 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
         fail_unsent(work, remediation, "the agent could not be reached in time")
     elif remediation.holds_things_up and remediation.escalation.revision != remediation.start_revision:
         fail_unsent(work, remediation, "new evidence arrived before the agent could be reached")
-    elif not _still_granted(remediation):
+    elif no_longer_granted(remediation):
         fail_unsent(work, remediation, "its reviewer lost the grant before the agent could be reached")
     return remediation.in_flight
-
-
-def _still_granted(remediation: Remediation) -> bool:
-    people = filter(None, (remediation.decided_by, remediation.approved_by))
-    return all(has_role(person, remediation.escalation.queue, Role.REVIEWER) for person in people)
 
 
 def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None:

@@ -10,7 +10,10 @@ from django.db import OperationalError
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
+from escalations.actions.agents import wake_unsent_tests
 from escalations.actions.chasing import attend
+from escalations.actions.deleting_queues import restore_queues_with_work
+from escalations.actions.orphans import orphans, release_orphan
 from escalations.actions.recurring import count_causes
 from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
@@ -36,6 +39,9 @@ def sweep() -> None:
     not_just_woken = Q(woken_at=None) | Q(woken_at__lte=now - _WAKE_AGAIN_AFTER)
     due = Delivery.objects.filter(not_just_woken, state=DeliveryState.PENDING, due_at__lte=now)
     _each(_wake, due.order_by("due_at").values_list("pk", flat=True)[:_AT_A_TIME])
+    wake_unsent_tests()
+    restore_queues_with_work()
+    _each(release_orphan, orphans())
 
     remediations = Remediation.objects.values_list("pk", flat=True)
     _each(_expire, remediations.filter(state__in=NOT_STARTED, expires_at__lte=now)[:_AT_A_TIME])

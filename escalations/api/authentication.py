@@ -33,7 +33,7 @@ def _owner(text: str) -> Actor | None:
             .filter(digest=digest, reviewer__is_active=True)
             .first()
         )
-    if token is None:
+    if token is None or token.has_expired:
         return None
     tokens.count_request(token)
     return token.agent if isinstance(token, AgentToken) else token.reviewer

@@ -46,7 +46,9 @@ def ensure_agent(name: str, queue: Queue, callback_url: str = "") -> Agent:
     agent = Agent.objects.filter(name=name).first() or add_agent(name, queue=queue)[0]
     agent.callback_url = callback_url
     agent.save(update_fields=["callback_url"])
-    AgentToken.objects.get_or_create(agent=agent, digest=digest_of(token_of(agent)))
+    AgentToken.objects.update_or_create(
+        agent=agent, digest=digest_of(token_of(agent)), defaults={"expires_at": None}
+    )
     return agent
 
 

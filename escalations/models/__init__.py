@@ -1,5 +1,6 @@
 """The work: escalations, what was decided about them, and their permanent timeline."""
 
+from escalations.models.callback_test import CallbackTest
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
@@ -12,6 +13,7 @@ from escalations.models.rule import RoutingRule
 __all__ = [
     "OPEN",
     "Address",
+    "CallbackTest",
     "Delivery",
     "Escalation",
     "Event",

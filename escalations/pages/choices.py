@@ -9,6 +9,7 @@ from escalations.pages.labels import ACTIONS
 from escalations.situation import Situation
 from loose_ends_client.rules import Kind, StepState
 from reviewers.grants import Role
+from reviewers.kinds import not_granted
 from reviewers.models import Reviewer
 
 _MOST_OBSTACLES = 3
@@ -40,14 +41,16 @@ def barrier(situation: Situation, person: Reviewer, role: Role, in_flight: Remed
     return ""
 
 
-def choices(situation: Situation, role: Role) -> list[Choice]:
+def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[Choice]:
     escalation = situation.escalation
     found = {
         kind: Choice(
             kind,
             ACTIONS[Kind(kind)].button,
             reverse("decide", args=[escalation.pk, kind]),
-            " ".join(situation.plan(kind).obstacles[:_MOST_OBSTACLES]),
+            " ".join(situation.plan(kind).obstacles[:_MOST_OBSTACLES])
+            if kind in granted
+            else not_granted(escalation.queue, kind),
         )
         for kind in escalation.offered
     }

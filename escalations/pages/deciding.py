@@ -18,7 +18,7 @@ from escalations.permissions import REVIEWER
 from escalations.situation import Situation
 from escalations.vocabulary import RemediationState
 from loose_ends_client import rules
-from reviewers.grants import Role, people_with
+from reviewers.kinds import people_deciding, require_kind
 from reviewers.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from transactions.wire.reading import digest, read
 
@@ -28,6 +28,7 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
     if kind not in list(rules.Kind):
         raise NotFound
     situation, refusal = situation_of(request, escalation_id), None
+    require_kind(request.user, situation.escalation.queue, kind)
     if request.htmx.target == "plan":
         return render(request, "dialogs/plan.html", _context(request, situation, rules.Kind(kind)))
     if request.method == "POST":
@@ -66,10 +67,10 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
     context = preview(situation, plan)
     if (
         context["second_person"]
-        and not people_with(escalation.queue, Role.REVIEWER).exclude(pk=request.user.pk).exists()
+        and not people_deciding(escalation.queue, kind).exclude(pk=request.user.pk).exists()
     ):
         context["warnings"].append(
-            f"Nobody else can review in {escalation.queue}, so nobody could approve this."
+            f"Nobody else can review a {kind} in {escalation.queue}, so nobody could approve this."
         )
     return context | {
         "situation": situation,
@@ -96,6 +97,7 @@ def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
         except (Conflict, Forbidden) as error:
             refusal = error
     proposal = get_remediation(remediation_id, actor=request.user)
+    require_kind(request.user, proposal.escalation.queue, proposal.kind)
     if refusal is None and proposal.state != RemediationState.PROPOSED:
         refusal = Conflict(
             "not_proposed", f"This {proposal.kind} is {proposal.state}. There is nothing to approve."

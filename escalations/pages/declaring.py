@@ -12,7 +12,9 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from escalations.permissions import Permission
+from loose_ends_client.rules import Kind
 from reviewers.grants import Role, roles_of
+from reviewers.kinds import kinds_by_queue
 from reviewers.models import Reviewer
 
 View = Callable[..., HttpResponse]
@@ -24,6 +26,7 @@ class Visit(HttpRequest):
     user: Reviewer
     htmx: HtmxDetails
     roles: dict[int, Role]
+    kinds: dict[int, frozenset[Kind]]
 
 
 def page(methods: str, permission: Permission) -> Callable[[View], View]:
@@ -61,3 +64,10 @@ def roles(request: Visit) -> dict[int, Role]:
     if not hasattr(request, "roles"):
         request.roles = roles_of(request.user)
     return request.roles
+
+
+def kinds(request: Visit) -> dict[int, frozenset[Kind]]:
+    """What the visitor may decide, by queue id, fetched once per request."""
+    if not hasattr(request, "kinds"):
+        request.kinds = kinds_by_queue(request.user)
+    return request.kinds

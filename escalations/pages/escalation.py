@@ -17,7 +17,7 @@ from escalations.answers import OUTCOMES, answers
 from escalations.models import Event
 from escalations.pages import labels
 from escalations.pages.choices import barrier, choices
-from escalations.pages.declaring import Visit, page, roles
+from escalations.pages.declaring import Visit, kinds, page, roles
 from escalations.pages.findings import findings_context
 from escalations.pages.inbox import list_context
 from escalations.pages.listing import Listing
@@ -33,6 +33,7 @@ from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.redaction import has_redaction
 from reviewers.grants import Role
+from reviewers.kinds import not_granted
 from reviewers.refusals import NotFound
 
 _MOST_EXPECTATIONS = 50
@@ -132,7 +133,8 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
             "headline": labels.standing(escalation),
             "outcome": OUTCOMES[rules.Outcome(escalation.outcome)],
         }
-    actions = choices(situation, role)
+    granted = kinds(request).get(escalation.queue_id, frozenset())
+    actions = choices(situation, role, granted)
     in_flight = transaction.remediations.filter(state__in=IN_FLIGHT).first()
     return context | {
         "headline": labels.headline(escalation, situation.verdict.reason),
@@ -141,6 +143,9 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],
         "barrier": barrier(situation, request.user, role, in_flight),
         "choices": actions,
+        "cannot_approve": not_granted(escalation.queue, latest.kind)
+        if latest and latest.kind not in granted
+        else "",
         "blocked": [action for action in actions if action.obstacle],
     }
 

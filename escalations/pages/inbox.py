@@ -12,6 +12,7 @@ from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 
 from escalations.actions import guidance
+from escalations.models import Escalation
 from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, visible
 from escalations.pages.sorting import SORTS
@@ -49,12 +50,13 @@ def list_context(request: Visit) -> dict[str, Any]:
     return {
         "listing": listing,
         "shown": ",".join(row.pk.hex for row in listing.rows),
-        "has_queues": bool(choices["queue"]),
+        "has_queues": bool(roles(request)),
         "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
         # Filters that came with a link and have no control of their own.
         "kept": [(name, text) for name, text in given.items() if name not in {*_TYPED, *choices}],
         "sorts": SORTS,
         "saved_as": request.user.saved_views.filter(query=listing.first_page.query).first(),
+        "needs_guide": request.user.is_superuser and not listing.rows and not Escalation.objects.exists(),
     }
 
 

@@ -12,10 +12,10 @@ from django.urls import reverse
 
 from escalations.filters import Filters
 from escalations.models import OPEN, Escalation, Remediation
-from escalations.pages.declaring import Visit, roles
+from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
 from escalations.vocabulary import RemediationState
-from reviewers.grants import Role
+from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
 from reviewers.refusals import Invalid
 
@@ -178,9 +178,11 @@ def saved_links(request: Visit, listing: Listing | None) -> list[Link]:
 
 def _condition(request: Visit, view: str) -> Q:
     if view == "approval":
-        deciding_in = [queue for queue, role in roles(request).items() if role >= Role.REVIEWER]
+        limited = {queue: granted for queue, granted in kinds(request).items() if granted != EVERY_KIND}
         proposals = Remediation.objects.filter(state=RemediationState.PROPOSED).exclude(
             decided_by=request.user
         )
-        return Q(queue__in=deciding_in, pk__in=proposals.values("escalation"))
+        for queue, granted in limited.items():
+            proposals = proposals.exclude(escalation__queue=queue, kind__in=EVERY_KIND - granted)
+        return Q(queue__in=list(kinds(request)), pk__in=proposals.values("escalation"))
     return {"mine": OPEN & Q(assignee=request.user), "closed": ~OPEN, EVERYTHING: Q()}.get(view, OPEN)

@@ -95,10 +95,11 @@ def _run(name: str) -> None:
 
 
 def _isolate_demo() -> None:
-    """The demo must never touch a real installation's database, broker or mail."""
+    """The demo must never touch a real installation's database, broker, mail or sign-in provider."""
     os.environ["LOOSE_ENDS_DATA_DIR"] = str(environment.data_dir() / "demo")
     os.environ["_LOOSE_ENDS_DEMO"] = "1"
-    for name in ("LOOSE_ENDS_DATABASE_URL", "LOOSE_ENDS_BROKER_URL", "LOOSE_ENDS_EMAIL_URL"):
+    provider = [name for name in os.environ if name.startswith("LOOSE_ENDS_OIDC_")]
+    for name in ("LOOSE_ENDS_DATABASE_URL", "LOOSE_ENDS_BROKER_URL", "LOOSE_ENDS_EMAIL_URL", *provider):
         os.environ.pop(name, None)
 
 

@@ -41,6 +41,13 @@ def number(name: str, default: int) -> int:
     raise SetupError(f"{name} must be a whole number from 1 to 1000000000, not {value!r}.")
 
 
+def proxy_count(default: int) -> int:
+    value = text("LOOSE_ENDS_PROXY_COUNT") or str(default)
+    if not re.fullmatch("[0-9]", value):
+        raise SetupError(f"LOOSE_ENDS_PROXY_COUNT must be a whole number from 0 to 9, not {value!r}.")
+    return int(value)
+
+
 def folder(name: str) -> Path | None:
     return Path(text(name)).expanduser().resolve() if text(name) else None
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 
-from escalations.project import environment
+from escalations.project import environment, oidc
 from escalations.project.database.cluster import Cluster
 
 django_stubs_ext.monkeypatch()
@@ -35,6 +35,9 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "guardian",
     "django_htmx",
     "ninja",
@@ -75,12 +78,35 @@ ANONYMOUS_USER_NAME = None
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
-ACCOUNT_ADAPTER = "reviewers.sign_in.AccountAdapter"
+ACCOUNT_ADAPTER = "escalations.sign_in.AccountAdapter"
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_EMAIL_UNKNOWN_ACCOUNTS = False
+ACCOUNT_LOGIN_ON_PASSWORD_RESET = True
+PASSWORD_RESET_TIMEOUT = 3 * 24 * 3600
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+MFA_TOTP_ISSUER = "Loose Ends"
+MFA_TOTP_TOLERANCE = 1
+MFA_RECOVERY_CODES_SHOW_ONCE = True
+MFA_ALLOW_UNVERIFIED_EMAIL = True  # Nobody chooses their own address here.
+OIDC = oidc.provider()
+SOCIALACCOUNT_ADAPTER = "escalations.sign_in.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [OIDC.for_allauth()] if OIDC else []}}
+# allauth counts tries at signing in here, so every web process must share it. Once the cache is full it drops
+# live entries, which at the default size of 300 would let a flood of tries wipe the counts.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "reviewers_cache",
+        "OPTIONS": {"MAX_ENTRIES": 50_000},
+    }
+}
 CSRF_FAILURE_VIEW = "escalations.failures.forbidden"
 
 # The address served
@@ -90,6 +116,7 @@ CSRF_TRUSTED_ORIGINS = [BASE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
 # An https address means that a proxy ends TLS in front of the web server.
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if SESSION_COOKIE_SECURE else None
+ALLAUTH_TRUSTED_PROXY_COUNT = environment.proxy_count(default=1 if SESSION_COOKIE_SECURE else 0)
 
 # Database
 

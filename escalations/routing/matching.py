@@ -53,7 +53,7 @@ def matches(match: Mapping[str, Any], facts: Facts) -> bool:
 
 def shared_route(transaction: Transaction) -> Route | None:
     """A transaction's escalations share a queue: they share its evidence, and one remediation at a time."""
-    queues = Queue.objects.select_related("owner")
+    queues = Queue.with_deleted.select_related("owner")
     # A transaction that has had no arrival cannot have had an escalation.
     if transaction.arrivals and (shared := queues.filter(escalations__transaction=transaction).first()):
         return Route(shared, RoutedBy.TRANSACTION)
@@ -61,7 +61,7 @@ def shared_route(transaction: Transaction) -> Route | None:
 
 
 def first_route(facts: Facts, agent: Agent) -> Route:
-    queues = Queue.objects.select_related("owner")
+    queues = Queue.with_deleted.select_related("owner")
     for name, queue_id, match in RoutingRule.objects.values_list("name", "queue", "match"):
         if matches(match, facts):
             return Route(queues.get(pk=queue_id), RoutedBy.RULE, name)

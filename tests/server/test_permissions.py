@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from django.contrib.auth.models import Group
 from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
@@ -30,7 +31,30 @@ ALLOWED = {
     "accounts/logout/": ANYONE,
     "accounts/inactive/": ANYONE,
     "accounts/password/": SIGNED_IN,
+    "accounts/reauthenticate/": SIGNED_IN,
+    "accounts/password/reset/": ANYONE,
+    "accounts/password/reset/sent/": ANYONE,
+    "accounts/password/choose/<uidb36>/<key>/": ANYONE,
+    "accounts/two-factor/": ANYONE,
+    "accounts/two-factor/again/": SIGNED_IN,
+    "accounts/two-factor/on/": SIGNED_IN,
+    "accounts/two-factor/off/": SIGNED_IN,
+    "accounts/two-factor/codes/": SIGNED_IN,
+    "accounts/two-factor/codes/new/": SIGNED_IN,
+    "accounts/oidc/": ANYONE,
+    "accounts/oidc/callback/": ANYONE,
     "settings/": SIGNED_IN,
+    "settings/account": SIGNED_IN,
+    "settings/queues": MANAGERS | {"outsider"},
+    "settings/queues/<slug>/grants": MANAGERS,
+    "settings/audit": MANAGERS | {"outsider"},
+    "settings/people": ADMINISTRATORS,
+    "settings/people/<person_id>": ADMINISTRATORS,
+    "settings/teams": ADMINISTRATORS,
+    "settings/teams/<team_id>": ADMINISTRATORS,
+    "settings/agents": ADMINISTRATORS,
+    "settings/agents/<agent_id>": ADMINISTRATORS,
+    "settings/guide": ADMINISTRATORS,
     "settings/notifications": SIGNED_IN,
     "settings/routing": ADMINISTRATORS,
     "settings/routing/rule": ADMINISTRATORS,
@@ -153,6 +177,11 @@ class Walk:
             ).pk,
             "record_id": step_id,
             "slug": "payments",
+            "person_id": world.reviewer.record.pk,
+            "team_id": Group.objects.create(name="On call").pk,
+            "agent_id": world.agent.record.pk,
+            "uidb36": "1",
+            "key": "spent",
         }
         nothing = "01900000-0000-7000-8000-000000000000"
         self.missing = self.real | {"escalation_id": nothing, "remediation_id": nothing, "slug": "nothing"}
@@ -211,8 +240,10 @@ def test_every_route_lets_in_only_those_it_should(world, caller):
             elif "<transaction_id>" in name and caller in PEOPLE:
                 # Such an id means nothing without its agent, so people get one answer whatever it is.
                 assert status == 403, where
-            elif "<" in name and (
-                is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>", name))
+            elif (
+                "<" in name
+                and allowed != ADMINISTRATORS
+                and (is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>", name)))
             ):
                 assert status == 404, where
                 assert without_tokens(response) == without_tokens(

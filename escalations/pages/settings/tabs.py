@@ -29,9 +29,14 @@ class Tab:
 
 
 TABS = [
-    Tab("Your notifications", "my_notifications", Audience.EVERYONE),
+    Tab("Queues", "queues", Audience.MANAGERS),
     Tab("Routing", "routing", Audience.ADMINISTRATORS),
-    Tab("Your account", "account_change_password", Audience.EVERYONE, also=("/accounts/",)),
+    Tab("People", "people", Audience.ADMINISTRATORS),
+    Tab("Teams", "teams", Audience.ADMINISTRATORS),
+    Tab("Agents", "agents", Audience.ADMINISTRATORS, also=("/settings/guide",)),
+    Tab("Audit", "audit", Audience.MANAGERS),
+    Tab("Your notifications", "my_notifications", Audience.EVERYONE),
+    Tab("Your account", "account", Audience.EVERYONE, also=("/accounts/",)),
 ]
 
 

@@ -1,6 +1,20 @@
 from django.urls import path
 
-from escalations.pages.settings import notifications, queue, routing, runbooks, tabs
+from escalations.pages.settings import (
+    account,
+    agents,
+    audit,
+    grants,
+    guide,
+    notifications,
+    people,
+    queue,
+    queues,
+    routing,
+    runbooks,
+    tabs,
+    teams,
+)
 
 urlpatterns = [
     path("", tabs.first_tab, name="settings"),
@@ -10,4 +24,16 @@ urlpatterns = [
     path("queues/<slug:slug>", queue.queue_settings, name="queue_settings"),
     path("queues/<slug:slug>/notifications", notifications.queue_notifications, name="queue_notifications"),
     path("queues/<slug:slug>/runbooks", runbooks.queue_runbooks, name="queue_runbooks"),
+    path("account", account.account, name="account"),
+    path("account", account.account, name="mfa_index"),  # Where allauth returns to.
+    path("queues", queues.queues, name="queues"),
+    path("queues/<slug:slug>/grants", grants.grants, name="grants"),
+    path("people", people.people, name="people"),
+    path("people/<int:person_id>", people.person, name="person"),
+    path("teams", teams.teams, name="teams"),
+    path("teams/<int:team_id>", teams.team, name="team"),
+    path("agents", agents.agents, name="agents"),
+    path("agents/<int:agent_id>", agents.agent, name="agent"),
+    path("audit", audit.audit, name="audit"),
+    path("guide", guide.guide, name="guide"),
 ]

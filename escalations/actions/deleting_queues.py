@@ -1,0 +1,59 @@
+"""Deleting a queue takes it out of use. Its closed escalations stay readable to those who had a grant."""
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from escalations.models import OPEN, Escalation
+from reviewers.audit import record_change
+from reviewers.grants import Role, changing_access, grant, require_administrator
+from reviewers.models import TRIAGE, Queue, Reviewer
+from reviewers.refusals import Conflict
+
+
+def delete_queue(queue: Queue, *, actor: Reviewer) -> None:
+    with changing_access(actor):
+        require_administrator(actor)
+        if obstacle := _obstacle(queue):
+            raise Conflict("queue_in_use", obstacle)
+        if Queue.objects.filter(pk=queue.pk).update(deleted_at=timezone.now()):
+            subject = f"queue {queue}"
+            record_change(
+                actor=actor, subject=subject, before={"deleted": False}, after={"deleted": True}, queue=queue
+            )
+
+
+def _obstacle(queue: Queue) -> str:
+    if queue.slug == TRIAGE:
+        return f"{TRIAGE} takes whatever no other queue does, so it stays."
+    if count := queue.escalations.filter(OPEN).count():
+        return f"{queue} has open escalations ({count:,}). Close or transfer them first."
+    if agents := ", ".join(queue.agents.order_by("name").values_list("name", flat=True)):
+        return f"{queue} is the queue of {agents}. Give each another queue first."
+    if rules := ", ".join(queue.routing_rules.values_list("name", flat=True)):
+        return f"Routing rules send work to {queue}: {rules}. Change or remove them first."
+    return ""
+
+
+def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
+    """With no actor, Loose Ends does it because work has arrived."""
+    with changing_access(actor):
+        if actor:
+            require_administrator(actor)
+        queue = Queue.with_deleted.select_related("owner").get(pk=queue_id)
+        if not queue.deleted_at:
+            return
+        before = {"deleted": True, "owner": queue.owner}
+        if not queue.owner.is_active:
+            queue.owner = actor or Queue.objects.get(slug=TRIAGE).owner
+        queue.deleted_at = None
+        queue.save(update_fields=["owner", "deleted_at"])
+        grant(queue.owner, queue, Role.MANAGER)
+        after = {"deleted": False, "owner": queue.owner} | ({} if actor else {"because": "work arrived"})
+        record_change(actor=actor, subject=f"queue {queue}", before=before, after=after, queue=queue)
+
+
+def restore_queues_with_work() -> None:
+    """A handoff can race with the deletion, or belong to a transaction that the queue already has."""
+    has_work = Exists(Escalation.objects.filter(OPEN, queue=OuterRef("pk")))
+    for queue in Queue.with_deleted.filter(has_work, deleted_at__isnull=False):
+        restore_queue(queue.pk, actor=None)

@@ -1,0 +1,52 @@
+"""Work does not stay with someone who can no longer do it.
+
+Whatever takes access away calls `release_orphans` afterwards. The sweep looks too, for a claim or decision
+that was being committed at that very moment.
+"""
+
+from uuid import UUID
+
+from escalations.actions.decisions import no_longer_granted
+from escalations.actions.transitions import call_off
+from escalations.actions.work import working_on
+from escalations.models import OPEN, Escalation, Remediation
+from escalations.vocabulary import NOT_STARTED, EventKind
+from reviewers.grants import Role, has_role
+from reviewers.kinds import lacks_grant
+from reviewers.models import Reviewer
+
+_AT_A_TIME = 200
+
+
+def release_orphans() -> None:
+    for escalation_id in orphans():
+        release_orphan(escalation_id)
+
+
+def orphans() -> set[UUID]:
+    """Escalations that are held, or have a decision waiting, in the name of someone who lost the grant."""
+    held = Escalation.objects.filter(OPEN, lacks_grant("assignee", "queue"))
+    found = set(held.values_list("pk", flat=True)[:_AT_A_TIME])
+    waiting = Remediation.objects.filter(state__in=NOT_STARTED)
+    for person in ("decided_by", "approved_by"):
+        void = waiting.filter(lacks_grant(person, "escalation__queue", "kind"))
+        found.update(void.values_list("escalation", flat=True)[:_AT_A_TIME])
+    return found
+
+
+def release_orphan(escalation_id: UUID) -> None:
+    """A remediation that has started is left to end: the agent may already have written."""
+    with working_on(escalation_id, actor=None) as (work, escalation):
+        waiting = work.in_flight
+        is_waiting = waiting and waiting.escalation is escalation and waiting.state in NOT_STARTED
+        if waiting and is_waiting and (people := no_longer_granted(waiting)):
+            call_off(work, waiting, f"{people[0]} {_loss(people[0])}. Nothing ran.", actor=None)
+        holder = escalation.assignee
+        if holder and not escalation.is_closed and not has_role(holder, escalation.queue, Role.REVIEWER):
+            escalation.assignee = None
+            summary = f"Released it from {holder}, who {_loss(holder)}."
+            work.record(escalation, EventKind.RELEASED, summary, actor=None)
+
+
+def _loss(person: Reviewer) -> str:
+    return "lost the grant" if person.is_active else "was deactivated"

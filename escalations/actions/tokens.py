@@ -1,0 +1,72 @@
+"""Issuing, rotating and revoking tokens. People manage their own, and administrators those of agents."""
+
+from datetime import timedelta
+
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from reviewers import tokens
+from reviewers.audit import record_change
+from reviewers.grants import require_administrator
+from reviewers.models import RequestCount, Reviewer, ReviewerToken
+from reviewers.names import clean_name
+from reviewers.refusals import Conflict
+from transactions.models import Agent, AgentToken
+
+Holder = Reviewer | Agent
+Tokens = QuerySet[ReviewerToken] | QuerySet[AgentToken]
+
+
+def working_tokens(holder: Holder) -> Tokens:
+    return holder.tokens.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now())).order_by("-pk")
+
+
+def last_use() -> Subquery:
+    """To annotate tokens with. Right to a minute, and free: every request is counted for the rate limit."""
+    return Subquery(RequestCount.objects.filter(digest=OuterRef("digest")).values("since"))
+
+
+@atomic
+def issue_token(holder: Holder, name: str = "", *, actor: Reviewer) -> str:
+    if holder != actor:
+        require_administrator(actor)
+    token = AgentToken(agent=holder) if isinstance(holder, Agent) else ReviewerToken(reviewer=holder)
+    token.name = clean_name(name, "token_name") if name.strip() else ""
+    text = tokens.issue(token)
+    _audit(holder, token, "issued", actor)
+    return text
+
+
+@atomic
+def rotate_token(holder: Holder, token_id: int, overlap: timedelta, *, actor: Reviewer) -> str:
+    """The old one works until the overlap ends."""
+    token = _locked(holder, token_id, actor)
+    if token.expires_at:
+        raise Conflict("already_rotated", "This token has been rotated already.")
+    token.expires_at = timezone.now() + overlap
+    token.save()
+    _audit(holder, token, f"rotated, ends {tokens.moment(token.expires_at)}", actor)
+    return issue_token(holder, token.name, actor=actor)
+
+
+@atomic
+def revoke_token(holder: Holder, token_id: int, *, actor: Reviewer) -> None:
+    token = _locked(holder, token_id, actor)
+    token.expires_at = timezone.now()
+    token.save()
+    _audit(holder, token, "revoked", actor)
+
+
+def _locked(holder: Holder, token_id: int, actor: Reviewer) -> ReviewerToken | AgentToken:
+    if holder != actor:
+        require_administrator(actor)
+    token = working_tokens(holder).select_for_update().filter(pk=token_id).first()
+    if token is None:
+        raise Conflict("token_ended", "That token no longer works.")
+    return token
+
+
+def _audit(holder: Holder, token: ReviewerToken | AgentToken, what: str, actor: Reviewer) -> None:
+    subject = f"agent {holder}" if isinstance(holder, Agent) else f"person {holder}"
+    record_change(actor=actor, subject=subject, before={}, after={"token": f"{token.label} {what}"})

@@ -1,0 +1,152 @@
+"""The list of agents, adding one, and one agent's page."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.functions import Greatest
+from django.http import HttpResponse
+from django.utils import timezone
+
+from escalations.actions import agents as actions
+from escalations.models import CallbackTest, Delivery, Escalation
+from escalations.pages.declaring import Visit, page
+from escalations.pages.labels import Label
+from escalations.pages.settings.acting import Action, Done, ShownOnce, found, picked, respond, typed
+from escalations.pages.settings.tokens import OVERLAPS, token_actions, token_context, typed_overlap
+from escalations.permissions import ADMINISTRATOR
+from escalations.vocabulary import DeliveryState
+from reviewers.models import TRIAGE, Queue, RequestCount
+from transactions.agents import add_agent, revoke_old_secret, rotate_secret, secret_version, signing_secrets
+from transactions.models import Agent, AgentToken
+
+_MOST_DELIVERIES = 30
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A delivery or a test, as a row of the agent's page."""
+
+    at: datetime
+    type: str
+    label: Label
+    status: int | None
+    error: str
+    tries: int
+    escalation_id: UUID | None = None
+
+
+@page("GET POST", ADMINISTRATOR)
+def agents(request: Visit) -> HttpResponse:
+    def context() -> dict[str, Any]:
+        return {"agents": _agents().order_by("name"), "queues": _queues(), "triage": TRIAGE}
+
+    def add() -> ShownOnce:
+        url = actions.guarded_url(typed(request, "callback_url"))
+        agent, token = add_agent(
+            typed(request, "name"),
+            queue=_queue(request),
+            callback_url=url,
+            push="push" in request.POST,
+            actor=request.user,
+        )
+        return ShownOnce(f"Added {agent}.", {"Token": token, "Signing secret": agent.signing_secret})
+
+    return respond(request, "settings/agents.html", context, {"add": add})
+
+
+@page("GET POST", ADMINISTRATOR)
+def agent(request: Visit, agent_id: int) -> HttpResponse:
+    actor, agent = request.user, found(Agent.objects.all(), agent_id)
+
+    def context() -> dict[str, Any]:
+        current, sent = found(_agents(), agent_id), _sent(agent)
+        return token_context(agent) | {
+            "agent": current,
+            "queues": _queues(),
+            "triage": TRIAGE,
+            "secret_version": secret_version(current),
+            "is_overlapping": len(signing_secrets(current, timezone.now())) > 1,
+            "sent": sent,
+            "is_waiting": any(each.label.tone == "info" for each in sent),
+        }
+
+    def save() -> Done:
+        url, push = typed(request, "callback_url"), "push" in request.POST
+        actions.change_agent(agent.pk, queue=_queue(request), callback_url=url, push=push, actor=actor)
+        return Done(f"Saved {agent}.")
+
+    def rotate() -> ShownOnce:
+        secret = rotate_secret(
+            agent.pk, replacing=typed(request, "version"), overlap=typed_overlap(request), actor=actor
+        )
+        note = f"The old one stops signing {OVERLAPS[typed(request, 'overlap')]}."
+        return ShownOnce("Signing secret rotated.", {"Signing secret": secret}, note)
+
+    def revoke() -> Done:
+        revoke_old_secret(agent, actor=actor)
+        return Done("The old secret no longer signs.")
+
+    def test() -> Done:
+        actions.ask_for_test(agent, actor=actor)
+        return Done("A test callback is on its way. Its answer will appear under Callbacks.")
+
+    own: dict[str, Action] = {"save": save, "rotate_secret": rotate, "revoke_secret": revoke, "test": test}
+    return respond(request, "settings/agent.html", context, {**own, **token_actions(request, agent)})
+
+
+def _agents() -> QuerySet[Agent]:
+    """The counts of requests do not survive a crash of the database, so polls and handoffs count too."""
+    digests = AgentToken.objects.filter(agent=OuterRef(OuterRef("pk"))).values("digest")
+    requested = RequestCount.objects.filter(digest__in=digests).order_by("-since").values("since")[:1]
+    handed_over = Escalation.objects.filter(agent=OuterRef("pk")).order_by("-pk").values("created_at")[:1]
+    seen_at = Greatest(Subquery(requested), Subquery(handed_over), "polled_at")
+    return Agent.objects.select_related("queue").annotate(seen_at=seen_at)
+
+
+def _queues() -> QuerySet[Queue]:
+    return Queue.objects.exclude(slug=TRIAGE).order_by("slug")
+
+
+def _queue(request: Visit) -> Queue | None:
+    return picked(request, "queue", Queue.objects.all()) if typed(request, "queue") else None
+
+
+def _sent(agent: Agent) -> list[Sent]:
+    deliveries = Delivery.objects.filter(escalation__agent=agent).order_by("-pk")[:_MOST_DELIVERIES]
+    tests = agent.callback_tests.order_by("-pk")[:_MOST_DELIVERIES]
+    rows = [
+        *(
+            Sent(
+                d.created_at,
+                d.type,
+                _delivery_label(d),
+                d.last_status,
+                d.last_error,
+                d.tries,
+                d.escalation_id,
+            )
+            for d in deliveries
+        ),
+        *(Sent(t.created_at, actions.TEST_TYPE, _test_label(t), t.status, t.error, 1) for t in tests),
+    ]
+    return sorted(rows, key=lambda row: row.at, reverse=True)[:_MOST_DELIVERIES]
+
+
+def _delivery_label(delivery: Delivery) -> Label:
+    if delivery.state == DeliveryState.DELIVERED:
+        return Label("Delivered", "good")
+    if delivery.state == DeliveryState.PENDING:
+        return Label("Will try again", "warn") if delivery.last_error else Label("Sending", "info")
+    return Label("Given up", "bad") if delivery.last_error else Label("No longer needed", "plain")
+
+
+def _test_label(test: CallbackTest) -> Label:
+    if test.status and 200 <= test.status < 300:
+        return Label("Delivered", "good")
+    if test.status or test.error:
+        return Label("Failed", "bad")
+    is_late = timezone.now() > test.created_at + actions.TEST_LASTS
+    return Label("No worker finished it", "bad") if is_late else Label("Sending", "info")

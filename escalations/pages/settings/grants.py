@@ -1,0 +1,97 @@
+"""Who may do what in one queue."""
+
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.http import HttpResponse
+from django.urls import reverse
+
+from escalations.actions.orphans import release_orphans
+from escalations.pages.declaring import Visit, page
+from escalations.pages.labels import ACTIONS
+from escalations.pages.settings.acting import Done, picked, respond, typed, typed_id
+from escalations.permissions import MANAGER
+from loose_ends_client.rules import Kind
+from reviewers.granting import Holder, grants_in, set_grant
+from reviewers.grants import Role, has_role
+from reviewers.models import Queue, Reviewer
+from reviewers.queues import change_queue, get_queue
+from reviewers.refusals import Invalid
+
+_ROLES = {
+    Role.VIEWER: "Reads.",
+    Role.REVIEWER: "Also claims, records checks, closes by hand and decides.",
+    Role.MANAGER: "Also changes the settings and grants of this queue.",
+}
+
+
+@page("GET POST", MANAGER)
+def grants(request: Visit, slug: str) -> HttpResponse:
+    actor = request.user
+    queue = get_queue(slug, actor=actor, role=Role.MANAGER)
+    people = Reviewer.objects.filter(is_active=True).order_by("email")
+
+    def context() -> dict[str, Any]:
+        held = {_key(each.holder): each for each in grants_in(queue)}
+        is_refused = request.method == "POST"
+        chosen = typed(request, "holder") if is_refused else request.GET.get("holder", "")
+        editing = held.get(chosen)
+        role = typed(request, "role") if is_refused else str(editing.role if editing else Role.REVIEWER)
+        ticked = request.POST.getlist("kinds") if is_refused else (editing and editing.kinds) or list(Kind)
+        teams = Group.objects.order_by("name")
+        return {
+            "queue": queue,
+            "grants": held,
+            "editing": editing,
+            "chosen": chosen,
+            "choices": {
+                label: {_key(each): each for each in holders if _key(each) not in held}
+                for label, holders in (("Teams", teams), ("People", people))
+            },
+            "roles": [(str(each), means, str(each) == role) for each, means in _ROLES.items()],
+            "kinds": [(kind, ACTIONS[kind], kind in ticked) for kind in Kind],
+        }
+
+    def changed(message: str) -> Done:
+        release_orphans()
+        return Done(message, "" if has_role(actor, queue, Role.MANAGER) else reverse("account"))
+
+    def save() -> Done:
+        role = Role.__members__.get(typed(request, "role").upper())
+        if role is None:
+            raise Invalid("role", "Choose a role.")
+        kinds = [kind for kind in Kind if kind in request.POST.getlist("kinds")]
+        set_grant(holder := _holder(request), queue, role, kinds, actor=actor)
+        return changed(f"Granted {holder} the {role} role in {queue}.")
+
+    def remove() -> Done:
+        set_grant(holder := _holder(request), queue, None, actor=actor)
+        return changed(f"Removed the grant to {holder}.")
+
+    def make_owner() -> Done:
+        owner = picked(request, "person", people)
+        change_queue(queue.slug, {"owner": owner.email}, actor=actor)
+        return Done(f"{owner} now owns {queue}.")
+
+    return respond(
+        request, "settings/grants.html", context, {"save": save, "remove": remove, "make_owner": make_owner}
+    )
+
+
+def remove_grant(request: Visit, holder: Holder) -> Done:
+    """From a person's or a team's page, which is the only way to a grant in a deleted queue."""
+    set_grant(holder, queue := picked(request, "queue", Queue.with_deleted.all()), None, actor=request.user)
+    release_orphans()
+    return Done(f"Removed the grant in {queue}.")
+
+
+def _key(holder: Holder) -> str:
+    return f"{'team' if isinstance(holder, Group) else 'person'}-{holder.pk}"
+
+
+def _holder(request: Visit) -> Holder:
+    sort, _, pk = typed(request, "holder").partition("-")
+    holder = (Group.objects if sort == "team" else Reviewer.objects).filter(pk=typed_id(pk)).first()
+    if holder is None:
+        raise Invalid("holder", "Choose a person or a team from the list.")
+    return holder

@@ -1,0 +1,82 @@
+"""From an empty installation to its first handoff."""
+
+import json
+import shlex
+from typing import Any
+
+from django.conf import settings
+from django.db.transaction import atomic
+from django.http import HttpResponse
+
+from escalations.actions.intake import hand_over
+from escalations.actions.tokens import issue_token
+from escalations.models import Escalation, new_id
+from escalations.pages.declaring import Visit, page
+from escalations.pages.settings.acting import Done, ShownOnce, picked, respond, typed
+from escalations.permissions import ADMINISTRATOR
+from escalations.wire import Handoff
+from reviewers.audit import record_change
+from reviewers.installation import FIRST_ADMINISTRATOR
+from transactions.agents import add_agent
+from transactions.models import Agent
+from transactions.wire.reading import read
+
+
+@page("GET POST", ADMINISTRATOR)
+def guide(request: Visit) -> HttpResponse:
+    actor = request.user
+
+    def context() -> dict[str, Any]:
+        agent = Agent.objects.order_by("-pk").first()
+        return {
+            "agent": agent,
+            "escalation": Escalation.objects.filter(agent=agent)
+            .order_by("pk")
+            .only("title", "state")
+            .first(),
+            "has_mail": settings.EMAIL_ENABLED,
+            "is_first_administrator": actor.email == FIRST_ADMINISTRATOR,
+        }
+
+    def add() -> ShownOnce:
+        agent, token = add_agent(typed(request, "name"), actor=actor)
+        secrets = {"Token": token, "Signing secret": agent.signing_secret, "First handoff": _curl(token)}
+        return ShownOnce(f"Added {agent}.", secrets)
+
+    def issue() -> ShownOnce:
+        token = issue_token(picked(request, "agent", Agent.objects.all()), actor=actor)
+        return ShownOnce("Token issued.", {"Token": token, "First handoff": _curl(token)})
+
+    @atomic
+    def send() -> Done:
+        agent = picked(request, "agent", Agent.objects.all())
+        escalation = hand_over(read(Handoff, _sample()), actor=agent).situation.escalation
+        record_change(
+            actor=actor, subject=f"agent {agent}", before={}, after={"sample_handoff": escalation.key}
+        )
+        return Done("The sample has been handed over.")
+
+    return respond(request, "settings/guide.html", context, {"add": add, "issue": issue, "send": send})
+
+
+def _sample() -> dict[str, Any]:
+    return {
+        "key": f"sample-{new_id().hex[-8:]}",
+        "title": "Sample: a card charge timed out",
+        "summary": "No money moved. To try it out, record a check, then close it by hand.",
+        "transaction": {
+            "intent": "Charge the card for order 1042",
+            "amount": {"value": "49.00", "currency": "EUR"},
+            "steps": [{"id": "charge", "name": "Charge the card", "system": "payments"}],
+        },
+    }
+
+
+def _curl(token: str) -> str:
+    parts = [
+        f"curl {shlex.quote(f'{settings.BASE_URL}/api/v1/escalations')}",
+        f"-H 'Authorization: Bearer {token}'",
+        "-H 'Content-Type: application/json'",
+        f"-d {shlex.quote(json.dumps(_sample()))}",
+    ]
+    return " \\\n  ".join(parts)

@@ -1,0 +1,66 @@
+"""The list of teams, and one team's page."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db.models import Count
+from django.http import HttpResponse
+from django.urls import reverse
+
+from escalations.actions.orphans import release_orphans
+from escalations.pages.declaring import Visit, page
+from escalations.pages.settings.acting import Action, Done, found, picked, respond, typed
+from escalations.pages.settings.grants import remove_grant
+from escalations.permissions import ADMINISTRATOR
+from reviewers.granting import grants_to
+from reviewers.models import Reviewer
+from reviewers.teams import delete_team, save_team, set_member
+
+
+@page("GET POST", ADMINISTRATOR)
+def teams(request: Visit) -> HttpResponse:
+    def context() -> dict[str, Any]:
+        rows = Group.objects.select_related("source").annotate(size=Count("user")).order_by("name")
+        return {"teams": rows, "provider": settings.OIDC}
+
+    return respond(request, "settings/teams.html", context, {"save": lambda: _save(request, Group())})
+
+
+@page("GET POST", ADMINISTRATOR)
+def team(request: Visit, team_id: int) -> HttpResponse:
+    actor, team = request.user, found(Group.objects.select_related("source"), team_id)
+    people = Reviewer.objects.order_by("email")
+
+    def context() -> dict[str, Any]:
+        return {
+            "team": team,
+            "members": people.filter(groups=team),
+            "others": people.filter(is_active=True).exclude(groups=team),
+            "grants": grants_to(team),
+            "provider": settings.OIDC,
+        }
+
+    def move(is_member: bool) -> Done:
+        set_member(team, person := picked(request, "person", people), is_member, actor=actor)
+        release_orphans()
+        return Done(f"{person} has {'joined' if is_member else 'left'} {team}.")
+
+    def delete() -> Done:
+        delete_team(team, actor=actor)
+        release_orphans()
+        return Done(f"Deleted {team}.", reverse("teams"))
+
+    actions: dict[str, Action] = {
+        "save": lambda: _save(request, team),
+        "add_member": lambda: move(True),
+        "remove_member": lambda: move(False),
+        "remove_grant": lambda: remove_grant(request, team),
+        "delete": delete,
+    }
+    return respond(request, "settings/team.html", context, actions)
+
+
+def _save(request: Visit, team: Group) -> Done:
+    save_team(team, typed(request, "name"), typed(request, "provider_group"), actor=request.user)
+    return Done(f"Saved {team}.", reverse("team", args=[team.pk]))

@@ -1,0 +1,123 @@
+"""What an administrator does to a person's account."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from allauth.account.forms import default_token_generator
+from allauth.account.utils import user_pk_to_url_str
+from allauth.mfa.models import Authenticator
+from django.conf import settings
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from reviewers.audit import record_change
+from reviewers.grants import changing_access, require_administrator
+from reviewers.models import Queue, Reviewer
+from reviewers.people import clean_email
+from reviewers.queues import change_queue
+from reviewers.refusals import Conflict, Invalid
+
+
+def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Reviewer:
+    """They can be given grants at once, and get in by a `password_link` or through the provider."""
+    with changing_access(actor):
+        require_administrator(actor)
+        person = Reviewer(email=clean_email(email), is_superuser=administrator)
+        if Reviewer.objects.filter(email=person.email).exists():
+            raise Conflict("person_exists", f"{person} is already here. Their page can make a new link.")
+        person.set_unusable_password()
+        person.save()
+        after = {"invited": True, "administrator": administrator}
+        record_change(actor=actor, subject=f"person {person}", before={}, after=after)
+    return person
+
+
+def password_link(person: Reviewer) -> str:
+    """It stops working once their password changes or they sign in."""
+    arguments = {"uidb36": user_pk_to_url_str(person), "key": default_token_generator.make_token(person)}
+    return f"{settings.BASE_URL}{reverse('account_reset_password_from_key', kwargs=arguments)}"
+
+
+def reset_password(person: Reviewer, *, actor: Reviewer) -> str:
+    """Ends their password, their sessions and every earlier link. Returns a new link."""
+    with _changing(person, actor, password="reset"):
+        if person == actor:
+            raise Conflict("own_password", "Change your own password under Your account.")
+        if not person.is_active:
+            raise Conflict("deactivated", f"{person} is deactivated. Reactivate them first.")
+        if not may_use_password(person):
+            raise Conflict("uses_provider", f"{person} signs in through the provider. Unlink them first.")
+        person.set_unusable_password()
+    return password_link(person)
+
+
+def may_use_password(person: Reviewer) -> bool:
+    """A password would outlast their removal at the provider. Administrators need one for when it is down."""
+    return person.is_superuser or not settings.OIDC or not person.identities.exists()
+
+
+def remove_two_factor(person: Reviewer, *, actor: Reviewer) -> None:
+    with _changing(person, actor, two_factor="removed"):
+        if person == actor:
+            raise Conflict("own_two_factor", "Turn your own off under Your account.")
+        Authenticator.objects.filter(user=person).delete()
+
+
+def unlink(person: Reviewer, *, actor: Reviewer) -> None:
+    with _changing(person, actor, provider="unlinked"):
+        person.identities.all().delete()
+
+
+def set_administrator(person: Reviewer, is_administrator: bool, *, actor: Reviewer) -> None:
+    """An owner stays a manager of their queues, by a grant of their own."""
+    with _changing(person, actor):
+        if not is_administrator:
+            _keep_an_administrator(person)
+        person.is_superuser = is_administrator
+        if not may_use_password(person) and person.has_usable_password():
+            person.set_unusable_password()
+
+
+def deactivate(person: Reviewer, *, successor: str = "", actor: Reviewer) -> None:
+    """`successor` is the email address of whoever takes over the queues that they own."""
+    with _changing(person, actor):
+        _keep_an_administrator(person)
+        owned = list(Queue.objects.filter(owner=person).order_by("slug").values_list("slug", flat=True))
+        if owned and successor.strip().lower() in ("", person.email):
+            raise Invalid("successor", f"{person} owns {', '.join(owned)}. Choose who takes over.")
+        for slug in owned:
+            change_queue(slug, {"owner": successor}, actor=actor)
+        person.is_active = False
+        # So that reactivating them brings no old session, link or token back to life.
+        person.set_unusable_password()
+        now = timezone.now()
+        person.tokens.filter(Q(expires_at=None) | Q(expires_at__gt=now)).update(expires_at=now)
+
+
+def reactivate(person: Reviewer, *, actor: Reviewer) -> None:
+    with _changing(person, actor):
+        person.is_active = True
+
+
+@contextmanager
+def _changing(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
+    with changing_access(actor):
+        require_administrator(actor)
+        person.refresh_from_db(from_queryset=Reviewer.objects.select_for_update(no_key=True))
+        before = {"active": person.is_active, "administrator": person.is_superuser}
+        yield
+        person.save()
+        after = {"active": person.is_active, "administrator": person.is_superuser, **also}
+        record_change(actor=actor, subject=f"person {person}", before=before, after=after)
+
+
+def _keep_an_administrator(leaving: Reviewer) -> None:
+    others = Reviewer.objects.filter(is_superuser=True, is_active=True).exclude(pk=leaving.pk)
+    # An invitation that nobody has accepted may never be.
+    can_sign_in = (
+        other.has_usable_password() or (settings.OIDC and other.identities.exists()) for other in others
+    )
+    if leaving.is_superuser and leaving.is_active and not any(can_sign_in):
+        detail = f"{leaving} is the last administrator who can sign in. Make another one first."
+        raise Conflict("last_administrator", detail)

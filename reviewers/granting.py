@@ -1,0 +1,96 @@
+"""Listing, giving, narrowing and taking away the grants of people and teams."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+from guardian.shortcuts import assign_perm
+
+from loose_ends_client.rules import Kind
+from reviewers.audit import record_change
+from reviewers.grants import PERMISSIONS, ROLES, Role, changing_access, require_role
+from reviewers.kinds import EVERY_KIND
+from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
+from reviewers.refusals import Conflict, Invalid
+
+Holder = Reviewer | Group
+
+
+@dataclass(frozen=True)
+class Grant:
+    """`kinds` is None unless a reviewer is limited to some kinds of remediation."""
+
+    holder: Holder
+    queue: Queue
+    role: Role
+    kinds: list[str] | None
+
+    @property
+    def is_to_team(self) -> bool:
+        return isinstance(self.holder, Group)
+
+
+def grants_in(queue: Queue) -> list[Grant]:
+    people, teams = (model.objects.filter(content_object=queue) for model in (ReviewerGrant, TeamGrant))
+    return [*_gather(teams, "group"), *_gather(people, "user")]
+
+
+def grants_to(holder: Holder) -> list[Grant]:
+    """A person's include those of their teams."""
+    if isinstance(holder, Group):
+        return _gather(_rows(holder), "group")
+    return [*_gather(_rows(holder), "user"), *_gather(TeamGrant.objects.filter(group__user=holder), "group")]
+
+
+def set_grant(
+    holder: Holder, queue: Queue, role: Role | None, kinds: Collection[Kind] = EVERY_KIND, *, actor: Reviewer
+) -> None:
+    """Replaces what the holder had in this queue. No role takes it away. Only a reviewer can be limited."""
+    if role == Role.REVIEWER and not kinds:
+        raise Invalid("kinds", "Tick at least one kind of remediation, or choose the viewer role.")
+    is_limited = role == Role.REVIEWER and set(kinds) != EVERY_KIND
+    limit = [kind.value for kind in Kind if kind in kinds] if is_limited else None
+    with changing_access(actor):
+        require_role(actor, queue, Role.MANAGER)
+        queue.refresh_from_db(fields=["owner", "deleted_at"])
+        if holder == queue.owner and role != Role.MANAGER and not queue.deleted_at:
+            raise Conflict("owner", f"{holder} owns {queue}. Make someone else its owner first.")
+        rows = _rows(holder).filter(content_object=queue)
+        held = _gather(rows, "group" if isinstance(holder, Group) else "user")
+        rows.delete()
+        for included, codename in PERMISSIONS.items():
+            if role and included <= role:
+                assign_perm(codename, holder, queue)
+        rows.filter(permission__codename=PERMISSIONS[Role.REVIEWER]).update(kinds=limit)
+        record_change(
+            actor=actor,
+            subject=f"grant to {'team ' if isinstance(holder, Group) else ''}{holder} in {queue}",
+            before=_audited(held[0].role, held[0].kinds) if held else {},
+            after=_audited(role, limit) if role else {},
+            queue=queue,
+        )
+
+
+def _audited(role: Role, kinds: list[str] | None) -> dict[str, Any]:
+    return {"role": str(role)} | ({"kinds": kinds or "all"} if role == Role.REVIEWER else {})
+
+
+def _rows(holder: Holder) -> QuerySet[Any]:
+    if isinstance(holder, Group):
+        return TeamGrant.objects.filter(group=holder)
+    return ReviewerGrant.objects.filter(user=holder)
+
+
+def _gather(rows: QuerySet[Any], holder_field: str) -> list[Grant]:
+    """A grant is stored as one row for its role, and one for each role that it includes."""
+    grants: dict[tuple[str, str], Grant] = {}
+    for row in rows.select_related(holder_field, "content_object", "permission"):
+        each = Grant(
+            getattr(row, holder_field), row.content_object, ROLES[row.permission.codename], row.kinds
+        )
+        key = (each.queue.slug, str(each.holder))
+        if key not in grants or each.role > grants[key].role:
+            grants[key] = each
+    return [grants[key] for key in sorted(grants)]

@@ -1,0 +1,66 @@
+"""Which kinds of remediation a person may decide. Their own grant and their teams' add up."""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from loose_ends_client.rules import Kind
+from reviewers.grants import PERMISSIONS, Role
+from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
+from reviewers.refusals import Forbidden
+
+EVERY_KIND = frozenset(Kind)
+_REVIEWING = Q(permission__codename=PERMISSIONS[Role.REVIEWER])
+
+
+def decidable_kinds(reviewer: Reviewer, queue: Queue) -> frozenset[Kind]:
+    """What this person may decide, or approve as the second person. Empty unless they may review."""
+    return kinds_by_queue(reviewer, queue.pk).get(queue.pk, frozenset())
+
+
+def kinds_by_queue(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, frozenset[Kind]]:
+    """For each queue in which they may review, in one query."""
+    if not reviewer.is_active:
+        return {}
+    if reviewer.is_superuser:
+        queue_ids = Queue.objects.values_list("pk", flat=True) if queue_id is None else [queue_id]
+        return dict.fromkeys(queue_ids, EVERY_KIND)
+    where = _REVIEWING if queue_id is None else _REVIEWING & Q(content_object=queue_id)
+    own = ReviewerGrant.objects.filter(where, user=reviewer).values_list("content_object", "kinds")
+    teams = TeamGrant.objects.filter(where, group__user=reviewer).values_list("content_object", "kinds")
+    found: dict[int, frozenset[Kind]] = {}
+    for granted_on, kinds in own.union(teams):
+        granted = EVERY_KIND if kinds is None else frozenset(map(Kind, kinds))
+        found[granted_on] = granted | found.get(granted_on, frozenset())
+    return found
+
+
+def not_granted(queue: Queue, kind: str) -> str:
+    return f"Your grant in {queue} does not let you {kind}. Ask {queue.owner}."
+
+
+def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> None:
+    if kind not in decidable_kinds(reviewer, queue):
+        raise Forbidden(not_granted(queue, kind), "kind_not_granted")
+
+
+def people_deciding(queue: Queue, kind: str) -> QuerySet[Reviewer]:
+    granted = _REVIEWING & _covering(kind) & Q(content_object=queue)
+    return Reviewer.objects.filter(
+        Q(is_superuser=True)
+        | Q(pk__in=ReviewerGrant.objects.filter(granted).values("user"))
+        | Q(pk__in=TeamGrant.objects.filter(granted).values("group__user")),
+        is_active=True,
+    )
+
+
+def lacks_grant(person: str, queue: str, kind: str | None = None) -> Q:
+    """Rows that name a person who may not review in their queue, or decide their kind. Takes field names."""
+    granted = _REVIEWING & Q(content_object=OuterRef(queue)) & (_covering(OuterRef(kind)) if kind else Q())
+    return Q(**{f"{person}__is_active": False}) | Q(
+        ~Exists(ReviewerGrant.objects.filter(granted, user=OuterRef(person))),
+        ~Exists(TeamGrant.objects.filter(granted, group__user=OuterRef(person))),
+        **{f"{person}__is_superuser": False},
+    )
+
+
+def _covering(kind: str | OuterRef) -> Q:
+    return Q(kinds__isnull=True) | Q(kinds__contains=[kind])

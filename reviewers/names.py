@@ -1,0 +1,10 @@
+"""Names that people give to teams and tokens."""
+
+from reviewers.refusals import Invalid
+
+
+def clean_name(name: str, path: str, longest: int = 80) -> str:
+    name = " ".join(name.split())
+    if not name or len(name) > longest or not name.isprintable():
+        raise Invalid(path, f"Give a name of 1 to {longest} visible characters.")
+    return name

@@ -1,0 +1,60 @@
+"""Teams: people who are granted queues together. Each is one of Django's groups."""
+
+from django.contrib.auth.models import Group
+
+from reviewers.audit import record_change
+from reviewers.granting import grants_to, set_grant
+from reviewers.grants import changing_access, require_administrator
+from reviewers.models import Reviewer, TeamSource
+from reviewers.names import clean_name
+from reviewers.refusals import Conflict
+
+
+def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -> Group:
+    """Adds it if it is new. With a `provider_group`, people join and leave as they sign in."""
+    name, provider_group = clean_name(name, "name"), provider_group.strip()
+    if provider_group:
+        clean_name(provider_group, "provider_group", longest=500)
+    with changing_access(actor):
+        require_administrator(actor)
+        if Group.objects.filter(name__iexact=name).exclude(pk=team.pk).exists():
+            raise Conflict("team_exists", f"There is already a team called {name}.")
+        before = _audited(team) if team.pk else {}
+        team.name = name
+        team.save()
+        TeamSource.objects.filter(team=team).delete()
+        if provider_group:
+            TeamSource.objects.create(team=team, provider_group=provider_group)
+        record_change(actor=actor, subject=f"team {name}", before=before, after=_audited(team))
+    return team
+
+
+def delete_team(team: Group, *, actor: Reviewer) -> None:
+    with changing_access(actor):
+        require_administrator(actor)
+        # One by one, so that each queue's managers find it in their audit.
+        for held in grants_to(team):
+            set_grant(team, held.queue, None, actor=actor)
+        members = list(Reviewer.objects.filter(groups=team).order_by("email"))
+        record_change(
+            actor=actor, subject=f"team {team}", before=_audited(team) | {"members": members}, after={}
+        )
+        Group.objects.filter(pk=team.pk).delete()
+
+
+def set_member(team: Group, person: Reviewer, is_member: bool, *, actor: Reviewer) -> None:
+    with changing_access(actor):
+        require_administrator(actor)
+        move_member(team, person, is_member, actor=actor)
+
+
+def move_member(team: Group, person: Reviewer, is_member: bool, *, actor: Reviewer, why: str = "") -> None:
+    """For a caller that has the right to, inside `changing_access`."""
+    if person.groups.filter(pk=team.pk).exists() != is_member:
+        (person.groups.add if is_member else person.groups.remove)(team)
+        before, after = ({}, {"member": person}) if is_member else ({"member": person}, {})
+        record_change(actor=actor, subject=f"team {team}{why}", before=before, after=after)
+
+
+def _audited(team: Group) -> dict[str, object]:
+    return {"name": team.name, "provider_group": TeamSource.objects.filter(team=team).first()}
