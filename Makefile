@@ -4,7 +4,7 @@ PORT ?= 8000
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help demo test test-all lint environment postgresql chromium curl temporal
+.PHONY: help demo test test-all lint environment postgresql chromium curl temporal redis nginx
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -15,10 +15,10 @@ help:
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
-test: postgresql chromium curl temporal
+test: postgresql chromium curl temporal redis nginx
 	$(PYTEST)
 
-test-all: postgresql chromium curl temporal
+test-all: postgresql chromium curl temporal redis nginx
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 # mypy loads the settings. Given a key, they create no data directory.
@@ -31,7 +31,7 @@ lint: environment
 environment:
 	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py
 
-postgresql chromium curl temporal: environment
+postgresql chromium curl temporal redis nginx: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

@@ -1,4 +1,4 @@
-"""Makes sure that this machine has `postgresql`, `chromium`, `curl` or `temporal`."""
+"""Makes sure that this machine has one of the programs that the demo and the tests need."""
 
 import shlex
 import shutil
@@ -77,12 +77,47 @@ def prepare_temporal() -> None:
     )
 
 
+def _servers_prefix() -> Path:
+    return platformdirs.user_cache_path("loose-ends") / "servers"
+
+
+def find_redis() -> str | None:
+    return shutil.which("redis-server") or shutil.which(_servers_prefix() / "usr/bin/redis-server")
+
+
+def find_nginx() -> str | None:
+    places = ("nginx", "/usr/sbin/nginx", str(_servers_prefix() / "usr/sbin/nginx"))
+    return next(filter(None, map(shutil.which, places)), None)
+
+
+def prepare_redis() -> None:
+    if not find_redis():
+        # redis-tools has the program itself, and no service. redis-server has only a link to it.
+        packages.install("Redis", _server_command("redis", "redis-server redis-tools", needs="redis-tools"))
+
+
+def prepare_nginx() -> None:
+    if not find_nginx():
+        packages.install("nginx", _server_command("nginx", "nginx", needs="openssl"))
+
+
+def _server_command(name: str, debs: str, *, needs: str) -> str:
+    """Debian starts the servers that it installs, so there they are only unpacked, in the user's cache."""
+    if not shutil.which("apt-get"):
+        return _install_command(name, f"brew install {name}")
+    prefix = shlex.quote(str(_servers_prefix()))
+    unpack = 'for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done'
+    return f"{packages.apt(needs)} && mkdir -p {prefix} && cd {prefix} && apt-get download {debs} && {unpack}"
+
+
 if __name__ == "__main__":
     try:
         {
             "chromium": prepare_chromium,
             "curl": prepare_curl,
+            "nginx": prepare_nginx,
             "postgresql": prepare_postgresql,
+            "redis": prepare_redis,
             "temporal": prepare_temporal,
         }[sys.argv[1]]()
     except SetupError as error:
