@@ -9,15 +9,18 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
-from escalations.models import Escalation
+from escalations.models import OPEN, Escalation
+from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
+from escalations.reports.periods import end_of, start_of
 from escalations.search import containing
-from escalations.vocabulary import Severity, State
+from escalations.vocabulary import IN_FLIGHT, Reason, RemediationState, Severity, State
 from loose_ends_client.exact_json import storable
-from loose_ends_client.rules import Outcome, Retry, VerdictReason
+from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
 from reviewers.refusals import Invalid
 from transactions.wire.values import plain_word, read_amount
 
 NOBODY = "nobody"
+ENDINGS = [state.value for state in RemediationState if state not in IN_FLIGHT]
 _DURATION = re.compile(r"(\d{1,5})\s*(m|min|minutes?|h|hours?|d|days?|w|weeks?)", re.ASCII)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -42,22 +45,44 @@ class Filters(BaseModel):
     max_amount: str = ""
     older_than: str = Field(default="", description="An age, such as `30m`, `4h` or `2d`.")
     newer_than: str = ""
+    from_: str = Field(default="", alias="from", description="Arrived at or after this time, or date in UTC.")
+    to: str = Field(default="", description="Arrived before this time, or on or before this date.")
+    closed_from: str = ""
+    closed_to: str = ""
+    open_on: str = Field(default="", description="Open at the end of this date, or just before this time.")
+    system: str = Field(default="", description=f"That of the failed step, or `{NONE}`.")
+    pattern: str = ""
+    remediation: str = Field(default="", description="A kind and how it ended, such as `retry:failed`.")
+    late: str = Field(default="", description="Open and past a deadline now: `claim`, `close` or both.")
+    missed: str = Field(default="", description="Ever past a deadline: `claim`, `close` or both.")
+    closed: str = Field(default="", description="`yes` or `no`, as for all that follow.")
+    claimed: str = ""
+    ever_claimed: str = ""
+    unreconciled: str = ""
+    retry_unneeded: str = ""
+    needs_sign_off: str = ""
+    sample: str = ""
 
     @classmethod
     def of(cls, query: Mapping[str, object]) -> Self:
-        return cls.model_validate({name: query[name] for name in cls.model_fields if name in query})
+        return cls.model_validate({name: query[name] for name in _CONDITIONS if name in query})
 
     @property
     def given(self) -> dict[str, str]:
-        return {name: storable(text.strip()) for name, text in self.model_dump().items() if text.strip()}
+        typed = self.model_dump(by_alias=True)
+        return {name: storable(text.strip()) for name, text in typed.items() if text.strip()}
 
     def narrow(self, rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
+        return rows.filter(self.condition())
+
+    def condition(self) -> Q:
+        together = Q()
         for name, text in self.given.items():
             try:
-                rows = rows.filter(_CONDITIONS[name](text))
+                together &= _CONDITIONS[name](text)
             except ValueError as error:
                 raise Invalid(name, str(error)) from None
-        return rows
+        return together
 
 
 def _any_of(known: Iterable[str], *columns: str) -> Callable[[str], Q]:
@@ -70,6 +95,34 @@ def _any_of(known: Iterable[str], *columns: str) -> Callable[[str], Q]:
         return Q(*((f"{column}__in", wanted) for column in columns if wanted), _connector=Q.OR)
 
     return condition
+
+
+def _one_of(conditions: Callable[[], Mapping[str, Q]]) -> Callable[[str], Q]:
+    """Any of the conditions that the text names. They are made afresh, since some depend on the time."""
+
+    def condition(text: str) -> Q:
+        known, wanted = conditions(), {plain_word(name) for name in text.split(",")} - {""}
+        if not wanted <= known.keys():
+            raise ValueError(f"Give one or more of: {', '.join(known)}.")
+        return Q(*(known[name] for name in sorted(wanted)), _connector=Q.OR)
+
+    return condition
+
+
+def _whether(condition: Q) -> Callable[[str], Q]:
+    return _one_of(lambda: {"yes": condition, "no": ~condition, "true": condition, "false": ~condition})
+
+
+def _ending(text: str) -> Q:
+    kind, _, state = (plain_word(part) for part in text.partition(":"))
+    if kind not in list(Kind) or state not in ("", *ENDINGS):
+        raise ValueError(f"Give a kind, such as retry. After a colon, add one of: {', '.join(ENDINGS)}.")
+    return Q(endings__overlap=[f"{kind}:{ending}" for ending in ([state] if state else ENDINGS)])
+
+
+def _open_on(text: str) -> Q:
+    moment = end_of(text)
+    return Q(created_at__lt=moment) & (Q(closed_at=None) | Q(closed_at__gte=moment))
 
 
 def _duration(text: str) -> timedelta:
@@ -86,13 +139,34 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "verdict": _any_of([*Retry, *VerdictReason], "verdict_retry", "verdict_reason"),
     "severity": _any_of(Severity, "severity"),
     "outcome": _any_of(Outcome, "outcome"),
-    "workflow": lambda text: Q(transaction__workflow__iexact=text),
+    "workflow": lambda text: Q(workflow=folded(text)),
     "agent": lambda text: Q(agent__name__iexact=text),
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
-    "currency": lambda text: Q(transaction__amount_currency=text.upper()),
+    "currency": lambda text: Q(transaction__amount_currency="" if text == NONE else text.upper()),
     "min_amount": lambda text: Q(transaction__amount_value__gte=read_amount(text)),
     "max_amount": lambda text: Q(transaction__amount_value__lte=read_amount(text)),
     "older_than": lambda text: Q(created_at__lte=timezone.now() - _duration(text)),
     "newer_than": lambda text: Q(created_at__gt=timezone.now() - _duration(text)),
+    "from": lambda text: Q(created_at__gte=start_of(text)),
+    "to": lambda text: Q(created_at__lt=end_of(text)),
+    "closed_from": lambda text: Q(closed_at__gte=start_of(text)),
+    "closed_to": lambda text: Q(closed_at__lt=end_of(text)),
+    "open_on": _open_on,
+    "system": lambda text: Q(system=folded(text)),
+    "pattern": _one_of(lambda: {name: Q(patterns__contains=[name.value]) for name in Pattern}),
+    "remediation": _ending,
+    "late": _one_of(
+        lambda: {name: OPEN & Q((f"{name}_due_at__lte", timezone.now())) for name in ("claim", "close")}
+    ),
+    "missed": _one_of(lambda: {"claim": Q(claim_missed=True), "close": Q(close_missed=True)}),
+    "closed": _whether(~OPEN),
+    "claimed": _whether(Q(claimed_at__isnull=False)),
+    "ever_claimed": _whether(Q(first_claimed_at__isnull=False)),
+    "unreconciled": _whether(
+        Q(reason__in=[Reason.RECONCILIATION_FAILED, Reason.COMPENSATION_FAILED]) | ~Q(patterns=[])
+    ),
+    "retry_unneeded": _whether(Q(retry_unneeded=True)),
+    "needs_sign_off": _whether(NEEDS_SIGN_OFF),
+    "sample": _whether(Q(sample=True)),
 }

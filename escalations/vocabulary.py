@@ -136,4 +136,5 @@ class EventKind(StrEnum):
     FOLLOWED_UP = auto()
     PATTERN_CORRECTED = auto()
     STOP_JUDGED = auto()
+    SIGNED_OFF = auto()
     CLOSED = auto()

@@ -173,6 +173,11 @@ class ClosingByHand(Request):
     stopped: Annotated[Stopped, AnyCase] | None = None
 
 
+class SigningOff(Request):
+    revision: Revision
+    reason: Text = ""
+
+
 class Note(Request):
     text: RequiredText
 

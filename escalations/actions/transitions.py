@@ -30,6 +30,8 @@ def move(work: Work, remediation: Remediation, state: RemediationState) -> None:
         escalation.state = _ESCALATION_STATES.get(state, State.OPEN)
     if remediation.kind != Kind.VERIFY:
         escalation.revision += 1
+    if remediation.decided_by_id and not remediation.in_flight:
+        escalation.endings = sorted({*escalation.endings, f"{remediation.kind}:{state}"})
     work.touch(escalation)
 
 

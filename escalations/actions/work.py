@@ -14,6 +14,7 @@ from escalations.causes import cause_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
 from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
+from escalations.reports.keeping import DECISIONS, copy_for_reports, what_was_seen
 from escalations.search import terms_of
 from escalations.situation import Situation, load_paused
 from escalations.timing.clocks import keep_time, note_activity
@@ -38,6 +39,7 @@ class Work:
         self.now = timezone.now()
         self._escalations: dict[UUID, Escalation] = {}
         self._paused: dict[UUID, list[PausedAction]] = {}
+        self._revisions_read: dict[UUID, int] = {}
         self._touched: dict[UUID, Escalation] = {}
         self._events: list[Event] = []
         if is_new:
@@ -102,6 +104,8 @@ class Work:
         event = Event(escalation=escalation, kind=kind, summary=summary, at=self.now, **fields)
         event.reviewer = actor if isinstance(actor, Reviewer) else None
         event.agent = actor if isinstance(actor, Agent) else None
+        if event.reviewer and kind in DECISIONS:
+            event.seen = what_was_seen(self.situation(escalation), self._revisions_read[escalation.pk])
         self._events.append(event)
         if event.reviewer and event.reviewer == escalation.assignee and not escalation.is_closed:
             note_activity(escalation, self.now)
@@ -122,6 +126,7 @@ class Work:
         for escalation in found.select_related("agent", "queue__owner", "assignee").defer(
             "state_snapshot", "resume"
         ):
+            self._revisions_read[escalation.pk] = escalation.revision
             self._escalations[escalation.pk] = escalation
 
     def copy_for_lists(self, escalation: Escalation) -> None:
@@ -132,6 +137,7 @@ class Work:
         will_expire = verdict.retry == Retry.CHECK_FIRST and expires_at is not None and expires_at > self.now
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until
         relabel(escalation, situation.found_patterns)
+        copy_for_reports(situation)
         escalation.terms = terms_of(escalation, self.evidence)
         escalation.warn_at = min((lapse.warn_at for lapse in not_yet_warned_of(situation)), default=None)
         escalation.look_from = worth_a_look_from(situation)

@@ -1,6 +1,6 @@
 """The JSON API under /api/v1."""
 
-from escalations.api import escalations, findings, queues, remediations, rules, transactions
+from escalations.api import escalations, findings, queues, remediations, reports, rules, transactions
 from escalations.api.routing import api
 
-__all__ = ["api", "escalations", "findings", "queues", "remediations", "rules", "transactions"]
+__all__ = ["api", "escalations", "findings", "queues", "remediations", "reports", "rules", "transactions"]

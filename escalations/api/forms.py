@@ -85,6 +85,7 @@ class EscalationForm(TypedDict):
     state_snapshot: Any
     created_at: datetime
     closed_at: datetime | None
+    signed_off_at: datetime | None
 
 
 class EventForm(TypedDict):
@@ -150,6 +151,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "state_snapshot": escalation.state_snapshot,
         "created_at": escalation.created_at,
         "closed_at": escalation.closed_at,
+        "signed_off_at": escalation.signed_off_at,
     }
 
 

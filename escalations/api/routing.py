@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.datastructures import MultiValueDict
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
@@ -73,11 +73,12 @@ api = API(
 
 
 def route(
-    method: str, path: str, permission: Permission, *, statuses: tuple[int, ...] = (200,)
+    method: str, path: str, permission: Permission, *, statuses: tuple[int, ...] = (200,), streams: str = ""
 ) -> Callable[[View], View]:
     """The view takes `actor`, then `body` if it has one, then the path's and the query's parameters.
 
-    It returns its answer; with several `statuses`, a pair of the status and the answer.
+    It returns its answer; with several `statuses`, a pair of the status and the answer. One that `streams`
+    a media type returns the response itself.
     """
 
     def register(view: View) -> View:
@@ -85,12 +86,14 @@ def route(
         schema = signature.parameters["body"].annotation if "body" in signature.parameters else None
 
         @wraps(view)
-        def handle(request: HttpRequest, **parameters: Any) -> HttpResponse:
+        def handle(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
             posted, warnings = _body_within_limit(request), []
             if schema:
                 parameters["body"] = body = _read_body(posted, schema)
                 warnings = body.warnings
             result = view(actor=request.auth, **parameters)  # type: ignore[attr-defined]
+            if isinstance(result, HttpResponseBase):
+                return result
             status, content = result if len(statuses) > 1 else (statuses[0], result)
             if warnings:
                 content["warnings"] = list(dict.fromkeys([*content.get("warnings", ()), *warnings]))
@@ -99,7 +102,7 @@ def route(
         own = [p for name, p in signature.parameters.items() if name not in ("actor", "body")]
         first = inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         handle.__signature__ = signature.replace(parameters=[first, *own])  # type: ignore[attr-defined]
-        returned = signature.return_annotation
+        returned: Any = None if streams else signature.return_annotation
         summary, _, description = (inspect.getdoc(view) or "").partition("\n\n")
         api.api_operation(
             [method],
@@ -110,7 +113,7 @@ def route(
             summary=summary,
             description=f"{description}\n\n**Caller:** {_callers(permission)}.".strip(),
             tags=[path.split("/")[1]],
-            openapi_extra=_document(schema),
+            openapi_extra=_document(schema, streams),
         )(handle)
         return view
 
@@ -143,13 +146,15 @@ def _callers(permission: Permission) -> str:
     return " or ".join(["the agent"] * permission.agents + people)
 
 
-def _document(schema: type[Request] | None) -> dict[str, Any]:
+def _document(schema: type[Request] | None, streams: str) -> dict[str, Any]:
     def content(media_type: str, model: type) -> dict[str, Any]:
         return {media_type: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}}
 
     document: dict[str, Any] = {
         "responses": {"4XX": {"description": "Refused", "content": content(PROBLEM, Problem)}}
     }
+    if streams:
+        document["responses"][200] = {"content": {streams: {"schema": {"type": "string"}}}}
     if schema:
         api.documented.add(schema)
         document["requestBody"] = {

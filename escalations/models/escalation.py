@@ -10,6 +10,7 @@ from django.urls import reverse
 from escalations.models.clocks import Clocks
 from escalations.models.findings import Findings
 from escalations.models.ids import new_id
+from escalations.models.review import NEEDS_SIGN_OFF, ON_SOMEONES_WORD, REPORTED, Review
 from escalations.vocabulary import (
     Origin,
     Reason,
@@ -28,7 +29,7 @@ OPEN = ~Q(state=State.CLOSED.value)
 UNCOUNTED = ~Q(counted_in=models.F("queue"))
 
 
-class Escalation(Findings, Clocks):
+class Escalation(Findings, Clocks, Review):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
@@ -105,6 +106,15 @@ class Escalation(Findings, Clocks):
             models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
             models.Index(fields=["cause", "id"], name="escalations_by_cause"),
             models.Index(fields=["queue", "cause"], condition=OPEN, name="groups"),
+            models.Index(fields=["created_at"], include=REPORTED, name="arrivals_for_reports"),
+            models.Index(
+                fields=["closed_at"],
+                include=["created_at", "queue", "agent", "workflow", "system"],
+                name="closings_for_reports",
+            ),
+            models.Index(
+                fields=["queue", "closed_at"], condition=NEEDS_SIGN_OFF, name="closings_to_sign_off"
+            ),
             GinIndex(fields=["terms"], name="escalations_by_term"),
         ]
 
@@ -121,6 +131,10 @@ class Escalation(Findings, Clocks):
     @property
     def is_closed(self) -> bool:
         return self.state == State.CLOSED
+
+    @property
+    def needs_sign_off(self) -> bool:
+        return self.outcome in ON_SOMEONES_WORD and self.signed_off_at is None
 
 
 class PausedAction(models.Model):

@@ -29,6 +29,8 @@ class Event(models.Model):
     data = ExactJSONField(null=True)
     # Pairs of a queue's id and a sentence for those with a grant on it. Without one, `data` is hidden too.
     asides = models.JSONField(default=list)
+    # On a person's decision: the verdict and the states that it was made on.
+    seen = ExactJSONField(null=True)
     # For what is recorded once, however often it is sent.
     digest = models.TextField(default="")
 

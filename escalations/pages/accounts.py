@@ -14,7 +14,7 @@ from allauth.mfa.utils import is_mfa_enabled
 from allauth.socialaccount.providers.openid_connect import views as provider
 from django.conf import settings
 from django.db.transaction import atomic
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import path
 from requests import RequestException
@@ -33,7 +33,7 @@ def _own(view: View, applies: Callable[[Reviewer], bool], **audited: str) -> Vie
     """A page about the visitor's own sign-in. If it does not apply to them, their account page says why."""
 
     @page("GET POST", VIEWER)
-    def handle(request: Visit) -> HttpResponse:
+    def handle(request: Visit) -> HttpResponseBase:
         if not applies(request.user):
             return redirect("account")
         if not audited:
@@ -57,19 +57,19 @@ def _can_prove_it(person: Reviewer) -> bool:
 
 
 @page("GET POST", PUBLIC)
-def login(request: HttpRequest) -> HttpResponse:
+def login(request: HttpRequest) -> HttpResponseBase:
     view: View = views.LoginView.as_view(extra_context={"provider": settings.OIDC})
     return view(request)
 
 
 @page("GET POST", PUBLIC)
-def ask_for_reset(request: HttpRequest) -> HttpResponse:
+def ask_for_reset(request: HttpRequest) -> HttpResponseBase:
     view: View = views.password_reset
     return view(request) if settings.EMAIL_ENABLED else render(request, "account/no_mail.html")
 
 
 @page("GET POST", PUBLIC)
-def second_factor(request: HttpRequest) -> HttpResponse:
+def second_factor(request: HttpRequest) -> HttpResponseBase:
     # allauth takes a form without this field for a passkey, which we do not offer.
     if request.method == "POST" and "code" not in request.POST:
         return redirect("mfa_authenticate")
@@ -78,7 +78,7 @@ def second_factor(request: HttpRequest) -> HttpResponse:
 
 
 def _through_provider(view: View) -> View:
-    def handle(request: HttpRequest, **arguments: Any) -> HttpResponse:
+    def handle(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         if not settings.OIDC:
             return redirect("account_login")
         try:

@@ -17,6 +17,7 @@ from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, visible
 from escalations.pages.sorting import SORTS
 from escalations.permissions import VIEWER
+from escalations.reports.scope import managed
 from escalations.vocabulary import Severity, State
 from loose_ends_client.rules import Retry
 from reviewers.models import Queue
@@ -54,6 +55,8 @@ def list_context(request: Visit) -> dict[str, Any]:
         "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
         # Filters that came with a link and have no control of their own.
         "kept": [(name, text) for name, text in given.items() if name not in {*_TYPED, *choices}],
+        "manages": bool(managed(roles(request))),
+        "manages_all": len(managed(roles(request))) == len(roles(request)),
         "sorts": SORTS,
         "saved_as": request.user.saved_views.filter(query=listing.first_page.query).first(),
         "needs_guide": request.user.is_superuser and not listing.rows and not Escalation.objects.exists(),

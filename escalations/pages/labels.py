@@ -44,6 +44,13 @@ CHECKS = {
     CheckResult.UNDONE: Label("Undone", "plain"),
     CheckResult.INCONCLUSIVE: Label("Inconclusive", "doubt"),
 }
+READINGS = {
+    "met": Label("Met", "good"),
+    "not_met": Label("Not met", "bad"),
+    "stale": Label("Before the last write", "doubt"),
+    "not_observed": Label("Not observed", "doubt"),
+    "left_out": Label("Step left out", "plain"),
+}
 ACTIONS = {
     Kind.VERIFY: Action(
         "Look again", "The agent checks the systems again. It writes nothing.", "Ask the agent to look"

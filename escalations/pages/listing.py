@@ -14,6 +14,7 @@ from escalations.filters import Filters
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
+from escalations.reports.scope import MANAGED, managed
 from escalations.vocabulary import RemediationState
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
@@ -22,8 +23,9 @@ from reviewers.refusals import Invalid
 PAGE_SIZE = 50
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
 EVERYTHING = "all"
+_TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
 _IN_A_ROW = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
-_DUE = ("claim_due_at", "close_due_at")
+_DUE = ("claim_due_at", "close_due_at", "closed_at")
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Listing:
     @classmethod
     def of(cls, request: Visit) -> "Listing":
         view, sort, after = (request.GET.get(name, "") for name in ("view", "sort", "after"))
-        view, sort = view if view in (*VIEWS, EVERYTHING) else "", sort if sort in SORTS else ""
+        view, sort = view if view in (*VIEWS, EVERYTHING, MANAGED) else "", sort if sort in SORTS else ""
         return cls(request, view, Filters.of(request.GET), sort, after)
 
     @property
@@ -73,18 +75,18 @@ class Listing:
         given = self.filters.given
         if "q" in given:
             return "Search"
-        return given.get("queue", "").lower() or VIEWS.get(self._view, "Open and closed")
+        return given.get("queue", "").lower() or _TITLES[self._view]
 
     @property
     def order(self) -> Sort:
-        return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING) else "severity")]
+        return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING, MANAGED) else "severity")]
 
     @property
     def chips(self) -> list[tuple[str, str, str]]:
         """Each filter that the title does not show, with the URL of this list without it."""
         hidden = {"q"} if "q" in self.filters.given else {"queue"}
         return [
-            (name, text, replace(self.first_page, filters=self.filters.model_copy(update={name: ""})).url)
+            (name, text, replace(self.first_page, filters=Filters.of(self.filters.given | {name: ""})).url)
             for name, text in self.filters.given.items()
             if name not in hidden
         ]
@@ -117,7 +119,7 @@ class Listing:
     @property
     def _view(self) -> str:
         # Someone who pastes an order number wants it found, closed or not.
-        beyond_open = self.filters.given.keys() & {"q", "state", "outcome"}
+        beyond_open = self.filters.given.keys() & {"q", "state", "outcome", "closed", "needs_sign_off"}
         return self.view or (EVERYTHING if beyond_open else "")
 
     @cached_property
@@ -177,6 +179,8 @@ def saved_links(request: Visit, listing: Listing | None) -> list[Link]:
 
 
 def _condition(request: Visit, view: str) -> Q:
+    if view == MANAGED:
+        return Q(queue__in=managed(roles(request)))
     if view == "approval":
         limited = {queue: granted for queue, granted in kinds(request).items() if granted != EVERY_KIND}
         proposals = Remediation.objects.filter(state=RemediationState.PROPOSED).exclude(

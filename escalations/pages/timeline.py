@@ -21,7 +21,11 @@ class Timeline:
 
 def events_to_show(escalation_id: UUID) -> QuerySet[Event]:
     events = Event.objects.filter(escalation=escalation_id).select_related("reviewer", "agent", "remediation")
-    return events.defer("text", "data").annotate(short_text=Left("text", LONGEST_TEXT + 1)).order_by("-pk")
+    return (
+        events.defer("text", "data", "seen")
+        .annotate(short_text=Left("text", LONGEST_TEXT + 1))
+        .order_by("-pk")
+    )
 
 
 def timeline(escalation_id: UUID, before: int = 0) -> Timeline:

@@ -41,6 +41,7 @@ _escalation = [
 
 urlpatterns = [
     path("", inbox.inbox, name="inbox"),
+    path("", include("escalations.pages.reports.urls")),
     path("changes", inbox.inbox_changes, name="inbox_changes"),
     path("suggestions", inbox.suggestions, name="suggestions"),
     path("views", inbox.save_view, name="save_view"),

@@ -50,7 +50,7 @@ def _recent() -> list[tuple[Escalation, Facts]]:
         .only("severity", "reason", "created_at", "agent__name", "queue__slug", *about)
         .annotate(
             short_title=Left("title", 201),
-            system=Subquery(failed.values("system")),
+            system_as_posted=Subquery(failed.values("system")),
             arrival=Subquery(arrival.values("data")[:1]),
         )
         .order_by("-pk")
@@ -61,7 +61,7 @@ def _recent() -> list[tuple[Escalation, Facts]]:
             Facts(
                 agent=row.agent.name,
                 workflow=row.transaction.workflow,
-                system=row.system,
+                system=row.system_as_posted,
                 reason=(row.arrival or {}).get("reason", row.reason),
                 severity=row.severity,
                 amount=row.transaction.amount_value,

@@ -4,8 +4,10 @@ from django import template
 from django.conf import settings
 from django.utils import timezone
 
+from escalations.pages.declaring import roles
 from escalations.pages.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
+from escalations.reports.scope import managed
 
 register = template.Library()
 
@@ -18,6 +20,7 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
         "views": views,
         "queues": queues,
         "saved": saved_links(context["request"], context.get("listing")),
+        "manages": bool(managed(roles(context["request"]))),
         "demo": settings.DEMO,
         "in_settings": context["request"].path.startswith(("/settings/", "/accounts/")),
         "zone": timezone.get_current_timezone_name().replace("_", " "),

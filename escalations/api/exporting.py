@@ -1,0 +1,138 @@
+"""A list of escalations as a file, for the API and the inbox. It is audited, then sent a page at a time."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, F, QuerySet
+from django.db.transaction import atomic
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+
+from escalations.access import RELATED
+from escalations.api.forms import show_escalation
+from escalations.api.paging import page
+from escalations.models import Escalation
+from escalations.reports.cells import number_cell, text_cell
+from escalations.reports.scope import managed
+from escalations.situation import load_situations
+from loose_ends_client.exact_json import dumps
+from reviewers.audit import record_change
+from reviewers.grants import roles_of
+from reviewers.models import Queue, Reviewer
+from transactions.wire.values import clean_text
+
+MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_AT_A_TIME = 500
+
+
+def _time(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}" if moment else ""
+
+
+def _flag(value: bool) -> str:
+    return "yes" if value else "no"
+
+
+def _text(value: str | None) -> str:
+    return text_cell(value or "")
+
+
+def _references(references: Mapping[str, str]) -> str:
+    return text_cell(", ".join(f"{name}: {value}" for name, value in references.items()))
+
+
+# A column's name, where it is stored, and how it is written. Nothing else is read from the database.
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "id": ("pk", str),
+    "key": ("key", _text),
+    "title": ("title", _text),
+    "queue": ("queue__slug", _text),
+    "agent": ("agent__name", _text),
+    "workflow": ("transaction__workflow", _text),
+    "system": ("system", _text),
+    "transaction": ("transaction__external_id", _text),
+    "references": ("transaction__references", _references),
+    "intent": ("transaction__intent", _text),
+    "amount": ("transaction__amount_value", number_cell),
+    "currency": ("transaction__amount_currency", _text),
+    "severity": ("severity", str),
+    "reason": ("reason", str),
+    "cause": ("cause_text", _text),
+    "patterns": ("patterns", " ".join),
+    "verdict": ("verdict_reason", str),
+    "state": ("state", str),
+    "outcome": ("outcome", str),
+    "remediations": ("endings", " ".join),
+    "assignee": ("assignee__email", _text),
+    "created_at": ("created_at", _time),
+    "first_claimed_at": ("first_claimed_at", _time),
+    "closed_at": ("closed_at", _time),
+    "claim_missed": ("claim_missed", _flag),
+    "close_missed": ("close_missed", _flag),
+    "retry_unneeded": ("retry_unneeded", _flag),
+    "signed_off_by": ("signed_off_by__email", _text),
+    "signed_off_at": ("signed_off_at", _time),
+    "sample": ("sample", _flag),
+    "url": ("pk", lambda pk: Escalation(pk=pk).url),
+}
+
+
+def export(
+    rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], *, actor: Reviewer
+) -> StreamingHttpResponse:
+    """Those of `rows` that the actor manages, newest first. `asked` are the filters that chose them."""
+    rows = rows.filter(queue__in=managed(roles_of(actor)))
+    _audit(rows, form, asked, actor)
+    response = StreamingHttpResponse(
+        _csv(rows) if form == "csv" else _json_lines(rows), content_type=f"{MEDIA_TYPES[form]}; charset=utf-8"
+    )
+    name = f"escalations-{timezone.localdate().isoformat()}.{form}"
+    response["Content-Disposition"] = f'attachment; filename="{name}"'
+    response["Cache-Control"] = "no-store"
+    return response
+
+
+@atomic
+def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], actor: Reviewer) -> None:
+    """An entry for each queue that the file tells of, so that its managers see it and no other's count."""
+    counts = dict(rows.values_list("queue").annotate(count=Count("*")))
+    filters = ", ".join(f"{name}: {clean_text(text)[:200]}" for name, text in asked.items()) or "none"
+    queues: list[Queue | None] = [*Queue.objects.filter(pk__in=counts).order_by("slug")]
+    for queue in queues or [None]:
+        after = {"format": form, "filters": filters, "escalations": counts[queue.pk] if queue else 0}
+        subject = f"export from queue {queue}" if queue else "export of nothing"
+        record_change(actor=actor, subject=subject, queue=queue, before={}, after=after)
+
+
+def _pages(rows: QuerySet[Escalation]) -> Iterator[QuerySet[Escalation]]:
+    """By keyset, so that no cursor or snapshot stays open for as long as a download takes."""
+    cursor: str | None = ""
+    while cursor is not None:
+        light = rows.only("pk")
+        found, cursor = page(light, cursor, _AT_A_TIME, list, weight=F("transaction__size"))
+        yield rows.filter(pk__in=[each.pk for each in found]).order_by("-pk")
+
+
+def _csv(rows: QuerySet[Escalation]) -> Iterator[str]:
+    # Without the byte-order mark, Excel reads UTF-8 as the machine's own code page.
+    yield "\ufeff" + _lines([list(_COLUMNS)])
+    stored = {column for column, _ in _COLUMNS.values()}
+    for some in _pages(rows):
+        yield _lines(
+            [write(row[column]) for column, write in _COLUMNS.values()] for row in some.values(*stored)
+        )
+
+
+def _lines(rows: Iterable[Sequence[str]]) -> str:
+    written = io.StringIO()
+    csv.writer(written).writerows(rows)
+    return written.getvalue()
+
+
+def _json_lines(rows: QuerySet[Escalation]) -> Iterator[str]:
+    for some in _pages(rows):
+        loaded = list(some.select_related(*RELATED).defer("resume", "callback_url", "terms"))
+        yield "".join(f"{dumps(show_escalation(situation))}\n" for situation in load_situations(loaded))

@@ -1,0 +1,130 @@
+"""Managers' routes: the summary, exports and signing off."""
+
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from ninja import Query
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+from escalations import wire
+from escalations.actions import signing_off
+from escalations.api.escalations import read_escalation
+from escalations.api.exporting import MEDIA_TYPES, export
+from escalations.api.forms import EscalationForm
+from escalations.api.routing import route
+from escalations.filters import Filters
+from escalations.permissions import ANY_MANAGER, MANAGER
+from escalations.reports.period import Wait, results, totals
+from escalations.reports.scope import Figure, Scope, managed
+from escalations.reports.snapshot import one_moment
+from escalations.reports.unresolved import at_stake
+from reviewers.grants import Role, roles_of
+from reviewers.models import Reviewer
+from reviewers.queues import get_queue
+
+
+class ReportFilters(BaseModel):
+    queue: str = ""
+    from_: str = Field(default="", alias="from", description="Arrived at or after this time, or date in UTC.")
+    to: str = Field(default="", description="Arrived before this time, or on or before this date.")
+    workflow: str = ""
+    system: str = ""
+    agent: str = ""
+
+
+class WaitForm(TypedDict):
+    """Over `count` escalations."""
+
+    count: int
+    median: float | None
+    p90: float | None
+
+
+class Summary(TypedDict):
+    """Each number is of escalations, except in `at_stake`. A name that never occurred is left out."""
+
+    arrived: int
+    open: int
+    at_stake: dict[str, str]
+    missed: int
+    needs_sign_off: int
+    retry_unneeded: int
+    sample: int
+    seconds_to_claim: WaitForm
+    seconds_to_close: WaitForm
+    outcomes: dict[str, int]
+    patterns: dict[str, int]
+    remediations: dict[str, dict[str, int]]
+
+
+@route("GET", "/reports/summary", ANY_MANAGER)
+def summarise(actor: Reviewer, filters: Query[ReportFilters]) -> Summary:
+    """Sum up the queues that you manage
+
+    It is about the escalations that arrived between `from` and `to`, as they stand now. With neither, all.
+    """
+    scope = _scope(actor, Filters.of(filters.model_dump(by_alias=True)))
+    with one_moment():
+        measures, ended, stakes = totals(scope), results(scope), at_stake(scope)
+        unsigned = scope.within({"needs_sign_off": "yes"}).rows.count()
+    counts = _counts(dict(measures.figures))
+    return {
+        "arrived": counts["arrived"],
+        "open": counts["open"],
+        "at_stake": {each.currency: f"{each.value:f}" for each in stakes if each.value is not None},
+        "missed": counts["missed"],
+        "needs_sign_off": unsigned,
+        "retry_unneeded": counts["retry_unneeded"],
+        "sample": counts["sample"],
+        "seconds_to_claim": _wait(measures.to_claim),
+        "seconds_to_close": _wait(measures.to_close),
+        "outcomes": _counts(ended.outcomes),
+        "patterns": _counts(ended.patterns),
+        "remediations": {kind: _counts(endings) for kind, endings in ended.remediations.items()},
+    }
+
+
+@route("GET", "/exports/escalations.csv", ANY_MANAGER, streams=MEDIA_TYPES["csv"])
+def export_csv(actor: Reviewer, filters: Query[Filters]) -> StreamingHttpResponse:
+    """Export a list for a spreadsheet
+
+    Only the queues that you manage. The export is audited.
+    """
+    return export(_scope(actor, filters).rows, "csv", filters.given, actor=actor)
+
+
+@route("GET", "/exports/escalations.jsonl", ANY_MANAGER, streams=MEDIA_TYPES["jsonl"])
+def export_json_lines(actor: Reviewer, filters: Query[Filters]) -> StreamingHttpResponse:
+    """Export a list with its evidence
+
+    Each line is an escalation as the API reads it. Only the queues that you manage. The export is audited.
+    """
+    return export(_scope(actor, filters).rows, "jsonl", filters.given, actor=actor)
+
+
+@route("POST", "/escalations/{escalation_id}/sign-off", MANAGER)
+def sign_off(actor: Reviewer, body: wire.SigningOff, escalation_id: UUID) -> EscalationForm:
+    """Sign off a closing as `unknown` or `attested`
+
+    Refusals are 409: `signed_off`, `nothing_to_sign_off`, `stale_revision`.
+    """
+    signing_off.sign_off(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+def _scope(actor: Reviewer, filters: Filters) -> Scope:
+    if slug := filters.given.get("queue"):
+        # Zeros would pass for an answer about a queue that the caller mistyped, or does not manage.
+        get_queue(slug, actor=actor, role=Role.MANAGER)
+    return Scope(managed(roles_of(actor)), filters.given)
+
+
+def _counts(figures: dict[str, Figure]) -> dict[str, int]:
+    return {name: figure.count for name, figure in figures.items()}
+
+
+def _wait(wait: Wait | None) -> WaitForm:
+    if wait is None:
+        return {"count": 0, "median": None, "p90": None}
+    return {"count": wait.figure.count, "median": round(wait.median, 3), "p90": round(wait.slow, 3)}

@@ -1,0 +1,1 @@
+"""Managers' pages, and the printed record."""

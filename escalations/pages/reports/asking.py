@@ -1,0 +1,32 @@
+"""What the URL of a manager's page asks about."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlencode
+
+from escalations.filters import Filters
+from escalations.pages.declaring import Visit, roles
+from escalations.reports.scope import Scope, managed
+from reviewers.models import Queue
+
+
+def scope_of(request: Visit, names: Iterable[str]) -> Scope:
+    given = Filters.of(request.GET).given
+    return Scope(managed(roles(request)), {name: given[name] for name in names if name in given})
+
+
+def url_with(request: Visit, changes: dict[str, str]) -> str:
+    """This page, from its start, with some parameters changed. An empty one is taken off."""
+    wanted = {name: request.GET.get(name, "") for name in request.GET if name != "after"} | changes
+    return f"{request.path}?{urlencode({name: value for name, value in wanted.items() if value})}"
+
+
+def frame(request: Visit, scope: Scope) -> dict[str, Any]:
+    """What the heading of each of these pages needs."""
+    queues = Queue.objects.filter(pk__in=scope.queues).order_by("slug").values_list("slug", flat=True)
+    narrowed = [name for name in ("workflow", "system", "agent", "pattern") if name in scope.where]
+    return {
+        "queues": list(queues),
+        "queue": scope.where.get("queue", "").lower(),
+        "chips": [(name, scope.where[name], url_with(request, {name: ""})) for name in narrowed],
+    }

@@ -1,0 +1,86 @@
+"""Reconciliation failures, each with what was intended beside what was observed, system by system."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from django.db.models import F
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from escalations.access import RELATED
+from escalations.api.paging import page as page_of
+from escalations.pages.declaring import Visit, page
+from escalations.pages.labels import READINGS, Label
+from escalations.pages.reports.asking import frame, scope_of, url_with
+from escalations.pages.steps import ShownStep
+from escalations.permissions import ANY_MANAGER
+from escalations.reports.keeping import standing_of
+from escalations.reports.snapshot import one_moment
+from escalations.situation import Situation, load_situations
+from loose_ends_client.rules import Pattern, Reading
+
+_PAGE_SIZE = 20
+_MOST_OF_EACH = 12
+_SHOWN = {"": "Open and closed", "no": "Open", "yes": "Closed"}
+
+
+@dataclass
+class System:
+    steps: list[ShownStep] = field(default_factory=list)
+    readings: list[tuple[Reading, Label]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    situation: Situation
+    systems: list[tuple[str, System]]
+    left_out: int
+
+    @property
+    def patterns(self) -> list[tuple[Pattern, list[str]]]:
+        return list(self.situation.patterns.items())
+
+
+@page("GET", ANY_MANAGER)
+def reconciliation(request: Visit) -> HttpResponse:
+    scope = scope_of(request, ["queue", "workflow", "system", "agent", "pattern", "closed"])
+    failures, zone = scope.within({"unreconciled": "yes"}), timezone.get_current_timezone()
+    with one_moment():
+        found = failures.figure(failures.rows.count())
+        comparisons, after = page_of(
+            failures.rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"),
+            request.GET.get("after", ""),
+            _PAGE_SIZE,
+            lambda rows: [_compare(situation) for situation in load_situations(rows, zone)],
+            F("transaction__size"),
+        )
+    closed = scope.where.get("closed", "")
+    context = {
+        "found": found,
+        "comparisons": comparisons,
+        "next_url": after and url_with(request, {"after": after}),
+        "closed": closed,
+        "shown": [
+            (label, url_with(request, {"closed": each}), each == closed) for each, label in _SHOWN.items()
+        ],
+    }
+    return render(request, "reports/reconciliation.html", context | frame(request, scope))
+
+
+def _compare(situation: Situation) -> Comparison:
+    """Of a long transaction, what disagrees is kept first."""
+    evidence, assessments = situation.evidence, situation.assessments
+    kept = set(sorted(assessments, key=lambda step_id: assessments[step_id].state.done)[:_MOST_OF_EACH])
+    readings = sorted(situation.readings, key=lambda reading: reading.met)[:_MOST_OF_EACH]
+    systems: dict[str, System] = defaultdict(System)
+    for step_id, step in evidence.steps.items():
+        if step_id in kept:
+            systems[step.row.system].steps.append(ShownStep(situation, step))
+    for reading in readings:
+        row = evidence.expectations[reading.expectation.id].row
+        about = evidence.steps.get(row.step)
+        system = row.system or (about.row.system if about else "")
+        systems[system].readings.append((reading, READINGS[standing_of(reading)]))
+    left_out = len(assessments) - len(kept) + len(situation.readings) - len(readings)
+    return Comparison(situation, list(systems.items()), left_out)

@@ -1,0 +1,140 @@
+"""One escalation as a complete record to print: what each person saw, what they decided, what followed."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from escalations.answers import OUTCOMES
+from escalations.models import Escalation, Event
+from escalations.pages.declaring import Visit, page, roles
+from escalations.pages.escalation import situation_of
+from escalations.pages.labels import ATTEMPTS, CHECKS, READINGS, STEP_STATES, Label
+from escalations.pages.steps import ShownStep
+from escalations.permissions import VIEWER
+from escalations.reports.keeping import standing_of
+from escalations.reports.snapshot import one_moment
+from escalations.situation import Situation
+from loose_ends_client.rules import AttemptOutcome, CheckResult, Outcome, StepState
+from transactions.evidence import Evidence
+from transactions.models import Attempt, Check, Observation
+
+_RECALLED = 4
+
+
+@dataclass
+class Exhibit:
+    """An attempt, a check or an observation, numbered in the order in which they were stored."""
+
+    kind: str
+    about: str
+    row: Attempt | Check | Observation
+    label: Label | None = None
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class Stood:
+    """A step or an expectation at a decision, with its newest exhibits and how many came before those."""
+
+    row: Any
+    label: Label
+    exhibits: list[Exhibit]
+    earlier: int
+
+
+@dataclass(frozen=True)
+class Decision:
+    event: Event
+    steps: list[Stood]
+    expectations: list[Stood]
+    followed: list[Event] = field(default_factory=list)
+
+
+@page("GET", VIEWER)
+def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
+    with one_moment():
+        situation = situation_of(request, escalation_id)
+        related = Escalation.objects.filter(transaction=situation.transaction, queue__in=list(roles(request)))
+        keys = dict(related.order_by("pk").values_list("pk", "key"))
+        found = Event.objects.filter(escalation__in=keys).select_related("reviewer", "agent", "remediation")
+        events = list(found.order_by("pk"))
+    escalation, evidence = situation.escalation, situation.evidence
+    exhibits = _exhibits(evidence)
+    context = {
+        "situation": situation,
+        "escalation": escalation,
+        "transaction": situation.transaction,
+        "outcome": OUTCOMES[Outcome(escalation.outcome)] if escalation.is_closed else "",
+        "patterns": list(situation.patterns.items()),
+        "references": list(situation.transaction.references.items()),
+        "decisions": _decisions(situation, [e for e in events if e.escalation_id == escalation.pk], exhibits),
+        "steps": [ShownStep(situation, step) for step in evidence.steps.values()],
+        "readings": [
+            (evidence.expectations[each.expectation.id].row, each, READINGS[standing_of(each)])
+            for each in situation.readings
+        ],
+        "exhibits": sorted((each for some in exhibits.values() for each in some), key=lambda e: e.number),
+        "others": [(pk, key) for pk, key in keys.items() if pk != escalation.pk],
+        "history": [(event, keys[event.escalation_id]) for event in events],
+    }
+    return render(request, "record/page.html", context)
+
+
+def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
+    """By ("steps" or "expectations", the agent's id), in order."""
+    exhibits: dict[tuple[str, str], list[Exhibit]] = {}
+    for step_id, step in evidence.steps.items():
+        exhibits["steps", step_id] = [
+            *(
+                Exhibit("attempt", str(step.row), a, ATTEMPTS[AttemptOutcome(a.outcome)])
+                for a in step.attempts
+            ),
+            *(Exhibit("check", str(step.row), c, CHECKS[CheckResult(c.result)]) for c in step.checks),
+        ]
+    for name, expectation in evidence.expectations.items():
+        about = str(expectation.row)
+        exhibits["expectations", name] = [Exhibit("observation", about, o) for o in expectation.observations]
+    every = sorted(
+        (each for some in exhibits.values() for each in some), key=lambda e: (e.row.arrival, e.row.at)
+    )
+    for number, exhibit in enumerate(every, 1):
+        exhibit.number = number
+    return {name: sorted(some, key=lambda each: each.number) for name, some in exhibits.items()}
+
+
+def _decisions(
+    situation: Situation, events: list[Event], exhibits: dict[tuple[str, str], list[Exhibit]]
+) -> list[Decision]:
+    def stood(row: Any, label: Label, some: list[Exhibit], arrivals: int) -> Stood:
+        by_then = [each for each in some if each.row.arrival <= arrivals]
+        return Stood(row, label, by_then[-_RECALLED:], max(len(by_then) - _RECALLED, 0))
+
+    evidence = situation.evidence
+    decisions: list[Decision] = []
+    for event in events:
+        if seen := event.seen:
+            steps = [
+                stood(
+                    evidence.steps[name].row,
+                    STEP_STATES[StepState(state)],
+                    exhibits["steps", name],
+                    seen["arrivals"],
+                )
+                for name, state in seen["steps"].items()
+            ]
+            expectations = [
+                stood(
+                    evidence.expectations[name].row,
+                    READINGS[standing],
+                    exhibits["expectations", name],
+                    seen["arrivals"],
+                )
+                for name, standing in seen["expectations"].items()
+            ]
+            decisions.append(Decision(event, steps, expectations))
+        elif decisions:
+            decisions[-1].followed.append(event)
+    return decisions

@@ -1,0 +1,113 @@
+"""The report on a period, and what its numbers mean."""
+
+from datetime import date
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from escalations.answers import OUTCOMES
+from escalations.filters import ENDINGS
+from escalations.pages.declaring import Visit, page
+from escalations.pages.reports.asking import frame, scope_of, url_with
+from escalations.pages.reports.charts import backlog_chart, flow_chart
+from escalations.permissions import ANY_MANAGER, VIEWER
+from escalations.reports.definitions import DEFINITIONS
+from escalations.reports.period import BY_PERIOD, DIMENSIONS, Measures, breakdown, flow, results, totals
+from escalations.reports.periods import DAY, Period, read_day
+from escalations.reports.scope import Scope
+from escalations.reports.snapshot import one_moment
+from escalations.reports.unresolved import MOST_ROWS
+from loose_ends_client.rules import Outcome
+from reviewers.refusals import Invalid
+
+_USUAL_DAYS = 30
+_OFFERED_DAYS = (7, _USUAL_DAYS, 90)
+_EPOCH = date(1970, 1, 1)
+# What an outcome rests on.
+_TONES = {
+    **dict.fromkeys([Outcome.VERIFIED, Outcome.COMPENSATED], "good"),
+    **dict.fromkeys([Outcome.REPORTED, Outcome.COMPENSATION_REPORTED], "info"),
+    **dict.fromkeys([Outcome.ATTESTED, Outcome.UNKNOWN], "doubt"),
+}
+
+
+@page("GET", ANY_MANAGER)
+def report(request: Visit) -> HttpResponse:
+    scope, today, asked = scope_of(request, DIMENSIONS), timezone.localdate(), request.GET.get("by", "")
+    by = asked if asked in (*DIMENSIONS, BY_PERIOD) else "queue"
+    offered = [Period(today - (days - 1) * DAY, today) for days in _OFFERED_DAYS]
+    context = frame(request, scope) | {
+        "by": by,
+        "offered": [(each, url_with(request, each.filters)) for each in offered],
+        "groupings": [(name, url_with(request, {"by": name})) for name in (*DIMENSIONS, BY_PERIOD)],
+    }
+    try:
+        period = _period(request, today)
+    except Invalid as refusal:
+        context |= {"problem": refusal, "dates": request.GET}
+        return render(request, "reports/report.html", context, status=HTTPStatus.UNPROCESSABLE_ENTITY)
+    with one_moment():
+        context |= _numbers(request, scope, period, by)
+    return render(request, "reports/report.html", context | {"period": period, "dates": period.filters})
+
+
+@page("GET", VIEWER)
+def definitions(request: Visit) -> HttpResponse:
+    context = {"definitions": DEFINITIONS, "outcomes": list(OUTCOMES.items())}
+    return render(request, "reports/definitions.html", context)
+
+
+def _period(request: Visit, today: date) -> Period:
+    """Days to come are left off: they would show today's backlog as if it were a forecast."""
+    first, last = (_day(request, name) for name in ("from", "to"))
+    last = min(last or today, today)
+    first = first or max(last - (_USUAL_DAYS - 1) * DAY, _EPOCH)
+    if first > last:
+        raise Invalid("from", f"This is after {'today' if last == today else 'the last day'}.")
+    return Period(first, last)
+
+
+def _day(request: Visit, name: str) -> date | None:
+    text = request.GET.get(name, "").strip()
+    try:
+        return read_day(text) if text else None
+    except ValueError as error:
+        raise Invalid(name, str(error)) from None
+
+
+def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str, Any]:
+    arrivals = scope.within(period.filters)
+    ended, flows, groups = results(arrivals), flow(scope, period), breakdown(scope, period, by)
+    endings = [state for state in ENDINGS if any(state in each for each in ended.remediations.values())]
+    return {
+        "totals": totals(arrivals),
+        "flows": flows,
+        "has_flow": any(each.arrived.count or each.closed.count or each.backlog.count for each in flows),
+        "flow_chart": flow_chart(flows),
+        "backlog_chart": backlog_chart(flows),
+        "groups": [(each, _closer_look(request, each, by)) for each in groups],
+        "groups_cut": len(groups) == MOST_ROWS,
+        "longest_to_claim": max((each.to_claim.slow for each in groups if each.to_claim), default=0),
+        "longest_to_close": max((each.to_close.slow for each in groups if each.to_close), default=0),
+        "outcomes": [(name, _TONES.get(Outcome(name), "plain"), n) for name, n in ended.outcomes.items()],
+        "most_of_an_outcome": max((figure.count for figure in ended.outcomes.values()), default=0),
+        "patterns": list(ended.patterns.items()),
+        "most_of_a_pattern": max((figure.count for figure in ended.patterns.values()), default=0),
+        "endings": endings,
+        "remediations": [
+            (kind, [(state, figures.get(state)) for state in endings])
+            for kind, figures in ended.remediations.items()
+        ],
+        "most_of_an_ending": max(
+            (n.count for each in ended.remediations.values() for n in each.values()), default=0
+        ),
+    }
+
+
+def _closer_look(request: Visit, group: Measures, by: str) -> str:
+    """The same report, on this row alone."""
+    where = group.figures["arrived"].where
+    return url_with(request, {**where, "by": "system" if by == "workflow" else "workflow"})

@@ -1,0 +1,95 @@
+"""The manager's home, signing off from it, and exporting a list."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import Left
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+
+from escalations import wire
+from escalations.actions import signing_off
+from escalations.answers import answers
+from escalations.api.exporting import export
+from escalations.models import Event, RecurringFailure
+from escalations.pages.declaring import Visit, page
+from escalations.pages.dialogs import done, show_dialog, typed_text
+from escalations.pages.escalation import situation_of
+from escalations.pages.listing import Listing, for_rows
+from escalations.pages.reports.asking import frame, scope_of
+from escalations.pages.timeline import events_to_show
+from escalations.permissions import ANY_MANAGER, MANAGER
+from escalations.reports.snapshot import one_moment
+from escalations.reports.unresolved import at_stake, open_by, open_figures
+from escalations.vocabulary import EventKind, RecurringStatus
+from reviewers.refusals import Conflict, Invalid
+from transactions.wire.reading import read
+
+_MOST_TO_SIGN = 10
+_PRESSING = {
+    "late_to_close": ("Past the time to close", "late"),
+    "late_to_claim": ("Past the time to claim", "late"),
+    "urgent": ("Urgent and unclaimed", "urgent"),
+    "awaiting_approval": ("Awaiting a second person", "awaiting_approval"),
+    "unreconciled": ("Open reconciliation failures", "unreconciled"),
+}
+
+
+@page("GET", ANY_MANAGER)
+def review(request: Visit) -> HttpResponse:
+    scope = scope_of(request, ["queue"])
+    unsigned = scope.within({"needs_sign_off": "yes"})
+    closing = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.CLOSED)
+    to_sign = for_rows(unsigned.rows).annotate(
+        closer=Subquery(closing.values("reviewer__email")[:1]),
+        why=Subquery(closing.values(short=Left("text", 201))[:1]),
+    )
+    recurring = RecurringFailure.objects.filter(queue__in=scope.queues, status=RecurringStatus.OPEN)
+    if slug := scope.where.get("queue"):
+        recurring = recurring.filter(queue__slug=slug.lower())
+    with one_moment():
+        figures, ages = open_figures(scope)
+        context = {
+            "figures": figures,
+            "ages": ages,
+            "most_of_an_age": max(figure.count for _, figure in ages),
+            "pressing": [(*words, figures[name]) for name, words in _PRESSING.items() if figures[name].count],
+            "stakes": at_stake(scope),
+            "owners": [
+                ("Queue", open_by(scope, "queue", "queue__slug")),
+                ("Assignee", open_by(scope, "assignee", "assignee__email")),
+            ],
+            **unsigned.tally({"unsigned": {}, "samples": {"sample": "yes"}}),
+            "to_sign": list(to_sign.order_by("closed_at", "pk")[:_MOST_TO_SIGN]),
+            "recurs": recurring.exists(),
+        }
+    return render(request, "reports/review.html", context | frame(request, scope))
+
+
+@page("GET POST", MANAGER)
+def sign_off(request: Visit, escalation_id: UUID) -> HttpResponse:
+    refusal, from_review = None, "from_review" in request.GET or "from_review" in request.POST
+    if request.method == "POST":
+        try:
+            posted = {name: typed_text(request, name) for name in ("revision", "reason")}
+            signing_off.sign_off(escalation_id, read(wire.SigningOff, posted), actor=request.user)
+        except (Conflict, Invalid) as error:
+            refusal = error
+        else:
+            if not from_review:
+                return done(request, escalation_id)
+            messages.success(request, "Signed off.")
+            return redirect("review")
+    situation = situation_of(request, escalation_id)
+    closing = events_to_show(escalation_id).filter(kind=EventKind.CLOSED).first()
+    context = {"answers": answers(situation), "closing": closing, "from_review": from_review}
+    return show_dialog(request, "dialogs/sign_off.html", situation, refusal, **context)
+
+
+@page("POST", ANY_MANAGER)
+def export_list(request: Visit) -> HttpResponseBase:
+    """Every page of the list that the URL's query describes. A POST, because it writes to the audit."""
+    listing = Listing.of(request)
+    asked = {"list": listing.title, **listing.filters.given}
+    return export(listing.matching, "jsonl" if "jsonl" in request.POST else "csv", asked, actor=request.user)

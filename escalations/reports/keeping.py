@@ -1,0 +1,58 @@
+"""What actions store as they go, for reports and for the printed record."""
+
+from typing import Any
+
+from escalations.models.review import folded
+from escalations.situation import Situation
+from escalations.vocabulary import EventKind
+from loose_ends_client.rules import AttemptOutcome, Reading, StepState
+
+DECISIONS = (
+    EventKind.PROPOSED,
+    EventKind.DECIDED,
+    EventKind.APPROVED,
+    EventKind.CLOSED,
+    EventKind.SIGNED_OFF,
+)
+
+
+def copy_for_reports(situation: Situation) -> None:
+    escalation, failed = situation.escalation, situation.failed
+    escalation.workflow = folded(situation.transaction.workflow)
+    escalation.system = folded(failed.step.system)
+    # Undoing the write does not change that it had happened.
+    if failed.state != StepState.COMPENSATED:
+        writes = failed.step.writes
+        escalation.retry_unneeded = (
+            failed.state == StepState.CONFIRMED
+            and bool(writes)
+            and not any(write.outcome == AttemptOutcome.SUCCEEDED for write in writes)
+            and not situation.evidence.steps[failed.step.id].starts
+        )
+
+
+def what_was_seen(situation: Situation, revision: int) -> dict[str, Any]:
+    """The conclusions as a decision was made on them. Later rules or queue settings could give others.
+
+    Attempts, checks and observations are permanent, so `arrivals` is enough to say which there were.
+    """
+    verdict = situation.verdict
+    return {
+        "revision": revision,
+        "arrivals": situation.transaction.arrivals,
+        "verdict": {"retry": verdict.retry, "reason": verdict.reason, "explanation": verdict.explanation},
+        "steps": {step_id: each.state for step_id, each in situation.assessments.items()},
+        "expectations": {reading.expectation.id: standing_of(reading) for reading in situation.readings},
+        "authority_expires_at": situation.transaction.authority_expires_at,
+        "unmet": [
+            each["description"] for each in situation.transaction.preconditions if each["met"] is False
+        ],
+    }
+
+
+def standing_of(reading: Reading) -> str:
+    if not reading.applies:
+        return "left_out"
+    if not reading.observation:
+        return "not_observed"
+    return "met" if reading.met else "not_met" if reading.fresh else "stale"

@@ -1,0 +1,81 @@
+"""Days in the reader's time zone, and the dates and times that a URL may name."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from django.utils import timezone
+from pydantic import TypeAdapter, ValidationError
+
+from transactions.wire.values import Time
+
+DAY = timedelta(days=1)
+_DATE = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)", re.ASCII)
+# In a URL that nobody encoded, the + of an offset arrives as a space.
+_LOST_PLUS = re.compile(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$")
+_TIME = TypeAdapter[datetime](Time)
+_YEARS = range(1970, 9999)
+
+
+def read_day(text: str) -> date:
+    found = _DATE.fullmatch(text)
+    if not found or int(found[1]) not in _YEARS:
+        raise ValueError("Give a date from 1970 on, such as 2026-03-02.")
+    try:
+        return date(*map(int, found.groups()))
+    except ValueError:
+        raise ValueError("The calendar has no such date. Give year, month and day: 2026-03-02.") from None
+
+
+def start_of(text: str) -> datetime:
+    """A time, or the first moment of a date."""
+    return midnight(read_day(text)) if _DATE.fullmatch(text) else _time(text)
+
+
+def end_of(text: str) -> datetime:
+    """A time, or the first moment after a date."""
+    return midnight(read_day(text) + DAY) if _DATE.fullmatch(text) else _time(text)
+
+
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
+
+
+def _time(text: str) -> datetime:
+    try:
+        return _TIME.validate_python(_LOST_PLUS.sub(r"\1+\2", text))
+    except ValidationError:
+        raise ValueError(
+            "Give a date such as 2026-03-02, or a time with its offset such as 2026-03-02T09:00:00Z."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Period:
+    """Whole days, both included."""
+
+    first: date
+    last: date
+
+    @property
+    def days(self) -> int:
+        return (self.last - self.first).days + 1
+
+    @property
+    def filters(self) -> dict[str, str]:
+        return {"from": self.first.isoformat(), "to": self.last.isoformat()}
+
+    def __str__(self) -> str:
+        first, last = (f"{day.day} {day:%b}" for day in (self.first, self.last))
+        if self.first.year != self.last.year:
+            return f"{first} {self.first.year} to {last} {self.last.year}"
+        return f"{self.first:%a} {first}" if self.days == 1 else f"{first} to {last}"
+
+    def parts(self, most: int) -> list["Period"]:
+        """Days if there are few enough, else whole weeks. Counted back, so only the first can be short."""
+        size = 1 if self.days <= most else 7 * -(-self.days // (7 * most))
+        ends = range(self.days - 1, -1, -size)
+        return [
+            Period(self.first + max(end - size + 1, 0) * DAY, self.first + end * DAY)
+            for end in reversed(ends)
+        ]

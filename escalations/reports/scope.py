@@ -1,0 +1,64 @@
+"""The escalations that a report is about, and figures that carry the filters of their own list."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from django.db.models import Count, QuerySet
+from django.urls import reverse
+
+from escalations.filters import Filters
+from escalations.models import Escalation
+from reviewers.grants import Role
+
+MANAGED = "managed"
+Where = Mapping[str, str]
+
+
+def managed(roles: Mapping[int, Role]) -> list[int]:
+    return [queue for queue, role in roles.items() if role >= Role.MANAGER]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """`count` escalations match `where`."""
+
+    count: int
+    where: Where
+
+    @property
+    def url(self) -> str:
+        return f"{reverse('inbox')}?{urlencode({'view': MANAGED, **self.where})}"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The escalations in `queues` that match `where`. A narrower condition replaces one of the same name."""
+
+    queues: Sequence[int]
+    where: Where = field(default_factory=dict)
+
+    def within(self, where: Where) -> "Scope":
+        return Scope(self.queues, {**self.where, **where})
+
+    @property
+    def rows(self) -> QuerySet[Escalation]:
+        return Filters.of(self.where).narrow(Escalation.objects.filter(queue__in=self.queues))
+
+    def figure(self, count: int, where: Where | None = None) -> Figure:
+        return Figure(count, {**self.where, **(where or {})})
+
+    def tally(self, wanted: Mapping[str, Where]) -> dict[str, Figure]:
+        """Several figures in one query."""
+        return self.figures(wanted, self.rows.aggregate(**counters(wanted)))
+
+    def figures(self, wanted: Mapping[str, Where], counted: Mapping[str, int]) -> dict[str, Figure]:
+        return {name: self.figure(counted[f"count_{name}"], where) for name, where in wanted.items()}
+
+
+def counters(wanted: Mapping[str, Where]) -> dict[str, Count]:
+    # Of a column that the reports' indexes hold, which the id is not.
+    return {
+        f"count_{name}": Count("created_at", filter=Filters.of(where).condition() or None)
+        for name, where in wanted.items()
+    }
