@@ -39,6 +39,7 @@ class Demo:
             extra_parts=[
                 Part("demo-shop", [str(self._shop_port)]),
                 Part("demo-agent", [str(self._agent_port)]),
+                Part("demo-history", finishes=True),
             ],
             environment=self._environment,
             prepare=self._prepare,

@@ -21,10 +21,11 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Part:
-    """One `loose-ends` command, run as a child process."""
+    """One `loose-ends` command, run as a child process. One that `finishes` is restarted only if it fails."""
 
     command: str
     arguments: Sequence[str] = ()
+    finishes: bool = False
 
 
 class Backoff:
@@ -96,6 +97,8 @@ class Supervisor:
             if process and process.poll() is not None:
                 _kill_group(self._processes.pop(index))
                 status = process.returncode
+                if part.finishes and status == 0:
+                    continue
                 how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
                 logger.warning("%s %s. Restarting it.", part.command, how)
                 backoff.died(now)

@@ -58,7 +58,7 @@ class Demo(Installation):
             return session.request(method, f"{self.url}/api/v1{path}", json=body, headers=headers, timeout=60)
 
     def escalations(self):
-        return self.api("GET", "/escalations").json()["items"]
+        return self.api("GET", "/escalations?sample=no").json()["items"]
 
     def wait_for_agent(self):
         """Until it has completed or handed over every order placed so far."""

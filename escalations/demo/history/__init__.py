@@ -1,0 +1,1 @@
+"""Four made-up weeks, so that the demo's reports have something to tell."""

@@ -1,0 +1,165 @@
+"""One sample escalation, taken through the real actions on a clock that the story moves."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from django.utils import timezone
+from time_machine import Traveller
+
+from escalations import wire
+from escalations.actions import (
+    closing,
+    decisions,
+    evidence,
+    intake,
+    ownership,
+    results,
+    signing_off,
+    starting,
+)
+from escalations.actions.chasing import attend
+from escalations.models import Escalation, Remediation
+from escalations.vocabulary import RemediationState
+from reviewers.models import Reviewer
+from transactions.models import Agent
+from transactions.wire.reading import read
+
+Posted = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """Two steps: a write that moves the money, and a message that says so."""
+
+    name: str
+    queue: str
+    thing: str
+    system: str
+    write: str
+    undo: str
+    message: str
+
+
+def attempt(outcome: str, seconds_ago: int = 0, **fields: Any) -> Posted:
+    return {"at": timezone.now() - timedelta(seconds=seconds_ago), "outcome": outcome, **fields}
+
+
+def check(result: str, detail: str, **fields: Any) -> Posted:
+    return {"at": timezone.now(), "method": "client_reference", "result": result, "detail": detail, **fields}
+
+
+@dataclass
+class Stage:
+    """`claim_after` and `work_for` are the minutes that its reviewer takes."""
+
+    clock: Traveller
+    workflow: Workflow
+    agent: Agent
+    reviewer: Reviewer
+    colleague: Reviewer
+    number: int
+    amount: Decimal
+    currency: str
+    severity: str
+    claim_after: float
+    work_for: float
+
+    @property
+    def key(self) -> str:
+        return f"sample-{self.workflow.thing}-{self.number}"
+
+    @property
+    def escalation(self) -> Escalation:
+        return Escalation.objects.only("revision", "attend_at", "outcome", "signed_off_at").get(
+            agent=self.agent, key=self.key
+        )
+
+    def hand_over(self, what: str, write: Posted, message: Posted | None = None, **more: Any) -> None:
+        """`write` and `message` are the two steps' attempts and checks. `total` is what was observed."""
+        workflow, price, total = self.workflow, f"{self.currency} {self.amount:,}", more.pop("total", None)
+        subject = f"{workflow.thing} {self.number}"
+        first = {
+            "id": "write",
+            "name": workflow.write,
+            "system": workflow.system,
+            "input": {"amount": str(self.amount), "currency": self.currency},
+            "compensation": workflow.undo,
+            "commit_point": True,
+            "settle_seconds": 20,
+        }
+        second = {"id": "message", "name": workflow.message, "system": "email", "irreversible": True}
+        expected = {
+            "id": "total",
+            "description": "Total recorded",
+            "step": "write",
+            "expected": str(self.amount),
+        }
+        transaction = {
+            "workflow": workflow.name,
+            "intent": f"{price} moves once for {subject}, and one message says so.",
+            "status": more.pop("status", None),
+            "amount": {"value": self.amount, "currency": self.currency},
+            "references": {workflow.thing: f"S-{self.number}"},
+            "steps": [first | write, second | (message or {})],
+            "expectations": [expected | {"observed": total}] if more.pop("expects", True) else [],
+        }
+        title = f"[Sample] {subject.capitalize()}: {what}"
+        posted = {"key": self.key, "title": title, "severity": self.severity, "transaction": transaction}
+        intake.hand_over(read(wire.Handoff, posted | {"failed_step": "write"} | more), actor=self.agent)
+
+    def wait(self, minutes: float) -> None:
+        """Deadlines that pass meanwhile are chased, as the sweep would."""
+        until: datetime = timezone.now() + timedelta(minutes=minutes)
+        while (due_at := (escalation := self.escalation).attend_at) and due_at <= until:
+            self.clock.move_to(max(due_at, timezone.now()) + timedelta(seconds=1))
+            attend(escalation.pk)
+        self.clock.move_to(max(until, timezone.now()))
+
+    def claim(self) -> None:
+        self.wait(self.claim_after)
+        ownership.claim(self.escalation.pk, actor=self.reviewer)
+        self.wait(self.work_for)
+
+    def remediate(self, kind: str, reason: str = "") -> "Running":
+        escalation = self.escalation
+        decision = read(wire.Decision, {"kind": kind, "revision": escalation.revision, "reason": reason})
+        remediation = decisions.decide(escalation.pk, decision, actor=self.reviewer)
+        if remediation.state == RemediationState.PROPOSED:
+            self.wait(9)
+            decisions.approve(remediation.pk, actor=self.colleague)
+        self.clock.shift(2)
+        starting.start(remediation.pk, read(wire.Starting, {"runner": self.key}), actor=self.agent)
+        self.clock.shift(3)
+        return Running(self, remediation)
+
+    def check_by_hand(self, result: str, detail: str) -> None:
+        posted = {"steps": [{"id": "write", "checks": [check(result, detail, method="manual")]}]}
+        evidence.add_evidence(self.escalation.pk, read(wire.NewEvidence, posted), actor=self.reviewer)
+        self.clock.shift(40)
+
+    def close_by_hand(self, outcome: str, reason: str) -> None:
+        escalation = self.escalation
+        posted = {"outcome": outcome, "revision": escalation.revision, "reason": reason}
+        closing.close_by_hand(escalation.pk, read(wire.ClosingByHand, posted), actor=self.reviewer)
+
+    def withdraw(self, reason: str) -> None:
+        closing.withdraw(self.escalation.pk, read(wire.Remark, {"reason": reason}), actor=self.agent)
+
+    def sign_off(self, manager: Reviewer) -> None:
+        escalation = self.escalation
+        posted = {"revision": escalation.revision, "reason": "Checked against the weekly statement."}
+        signing_off.sign_off(escalation.pk, read(wire.SigningOff, posted), actor=manager)
+
+
+@dataclass(frozen=True)
+class Running:
+    stage: Stage
+    remediation: Remediation
+
+    def ends(self, outcome: str, *steps: Posted, total: object = None) -> None:
+        observed = [] if total is None else [{"id": "total", "observed": str(total)}]
+        result = read(wire.Result, {"outcome": outcome, "steps": list(steps), "expectations": observed})
+        results.report_result(self.remediation.pk, result, actor=self.stage.agent)
+        self.stage.clock.shift(45)
