@@ -55,7 +55,7 @@ def change_agent(
         agent.queue, agent.callback_url, agent.push = queue, url, push
         agent.save(update_fields=["queue", "callback_url", "push"])
         if not url:
-            waiting = Delivery.objects.filter(escalation__agent=agent, state=DeliveryState.PENDING)
+            waiting = Delivery.objects.filter(agent=agent, state=DeliveryState.PENDING)
             waiting.update(state=DeliveryState.ABANDONED)
         record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
 

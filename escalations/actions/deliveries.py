@@ -4,8 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from http import HTTPStatus
+from random import shuffle
 from typing import Any
 from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.db.transaction import atomic
+from django.utils import timezone
 
 from escalations import outbound
 from escalations.actions.decisions import no_longer_granted
@@ -14,6 +19,8 @@ from escalations.actions.starting import begin, instruction
 from escalations.actions.work import Work, working_on
 from escalations.callbacks import Message, sign
 from escalations.models import Delivery, Remediation
+from escalations.outbound.lanes import MOST_FOR_ONE, Lanes
+from escalations.project.celery import wake
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from escalations.wire import Result
 from loose_ends_client import exact_json
@@ -27,19 +34,62 @@ _BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
 _LONGEST_WAIT = timedelta(hours=1)
 _TELL_CLOSING_FOR = timedelta(days=3)
 _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
+_WAKE_AGAIN_AFTER = timedelta(seconds=4)
+
+_lanes = Lanes()
 
 
 def deliver(delivery_id: UUID) -> None:
+    """One that finds its agent's lane full waits as a row, until a call ends or the sweep comes."""
+    row = Delivery.objects.filter(pk=delivery_id)
+    agent_id = row.values_list("agent", flat=True).get()
+    with _lanes.entering(agent_id) as has_room:
+        if not has_room:
+            row.update(woken_at=None)
+            return
+        answer = _try(delivery_id)
+        if answer:
+            _lanes.note(agent_id, answered=answer.status is not None)
+    # The sweep alone calls on silent agents, so that they take turns at the few places that they share.
+    if answer is None or answer.status is not None:
+        _wake_next(agent_id, 1)
+
+
+def wake_due_deliveries() -> None:
+    """For the sweep: a few for each agent, so that nobody waits behind another's backlog."""
+    agent_ids = list(_due().values_list("agent", flat=True).distinct())
+    shuffle(agent_ids)
+    for agent_id in agent_ids:
+        _wake_next(agent_id, MOST_FOR_ONE)
+
+
+def _due() -> QuerySet[Delivery]:
+    now = timezone.now()
+    not_just_woken = Q(woken_at=None) | Q(woken_at__lte=now - _WAKE_AGAIN_AFTER)
+    return Delivery.objects.filter(not_just_woken, state=DeliveryState.PENDING, due_at__lte=now)
+
+
+@atomic
+def _wake_next(agent_id: int, count: int) -> None:
+    oldest = _due().filter(agent=agent_id).order_by("due_at").select_for_update(skip_locked=True)
+    if delivery_ids := list(oldest.values_list("pk", flat=True)[:count]):
+        Delivery.objects.filter(pk__in=delivery_ids).update(woken_at=timezone.now())
+    for delivery_id in delivery_ids:
+        wake("escalations.deliver", str(delivery_id))
+
+
+def _try(delivery_id: UUID) -> outbound.Answer | None:
     with _working_on_delivery(delivery_id) as (work, delivery):
         message = _lease(work, delivery)
     if message is None:
-        return
+        return None
     answer = outbound.post(message.url, message.body, message.headers)
     with _working_on_delivery(delivery_id) as (work, current):
         if current.tries == delivery.tries:
             _record_try(work, current, answer)
     if delivery.type == Callback.STARTED and delivery.remediation and answer.body:
         _take_result(delivery.remediation, answer.body)
+    return answer
 
 
 @contextmanager

@@ -2,27 +2,26 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from datetime import timedelta
 from typing import TypeVar
 from uuid import UUID
 
 from django.db import OperationalError
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from escalations.actions.agents import wake_unsent_tests
 from escalations.actions.chasing import attend
 from escalations.actions.deleting_queues import restore_queues_with_work
+from escalations.actions.deliveries import wake_due_deliveries
 from escalations.actions.orphans import orphans, release_orphan
 from escalations.actions.recurring import count_causes
 from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
-from escalations.models import OPEN, Delivery, Escalation, Remediation
+from escalations.models import OPEN, Escalation, Remediation
 from escalations.notifications.sending import sweep_notifications
-from escalations.project.celery import wake
-from escalations.vocabulary import NOT_STARTED, DeliveryState, RemediationState
+from escalations.vocabulary import NOT_STARTED, RemediationState
 from reviewers.models import Queue
 from transactions.models import Transaction
 
@@ -31,14 +30,11 @@ logger = logging.getLogger(__name__)
 Id = TypeVar("Id", UUID, int)
 
 _AT_A_TIME = 200
-_WAKE_AGAIN_AFTER = timedelta(seconds=4)
 
 
 def sweep() -> None:
     now = timezone.now()
-    not_just_woken = Q(woken_at=None) | Q(woken_at__lte=now - _WAKE_AGAIN_AFTER)
-    due = Delivery.objects.filter(not_just_woken, state=DeliveryState.PENDING, due_at__lte=now)
-    _each(_wake, due.order_by("due_at").values_list("pk", flat=True)[:_AT_A_TIME])
+    wake_due_deliveries()
     wake_unsent_tests()
     restore_queues_with_work()
     _each(release_orphan, orphans())
@@ -76,11 +72,6 @@ def _each(action: Callable[[Id], None], ids: Iterable[Id]) -> None:
         except Exception:
             # One record that cannot be handled must not hold up all the others.
             logger.exception("The sweep could not handle %s", record_id)
-
-
-def _wake(delivery_id: UUID) -> None:
-    Delivery.objects.filter(pk=delivery_id).update(woken_at=timezone.now())
-    wake("escalations.deliver", str(delivery_id))
 
 
 def _expire(remediation_id: UUID) -> None:

@@ -63,6 +63,7 @@ def call_back(
     if escalation.agent.callback_url:
         delivery = Delivery.objects.create(
             escalation=escalation,
+            agent=escalation.agent,
             remediation=remediation,
             type=type,
             created_at=work.now,

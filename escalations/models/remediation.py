@@ -88,6 +88,7 @@ class Delivery(models.Model):
 
     id = models.UUIDField(primary_key=True, default=new_id)
     escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="deliveries")
+    agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="deliveries")
     remediation = models.OneToOneField(Remediation, models.PROTECT, null=True, related_name="delivery")
     type = models.TextField()
     state = models.TextField(default=DeliveryState.PENDING.value)
@@ -103,7 +104,9 @@ class Delivery(models.Model):
 
     class Meta:
         constraints = [one_of("type", Callback), one_of("state", DeliveryState)]
-        indexes = [models.Index(fields=["due_at"], condition=Q(state="pending"), name="deliveries_due")]
+        indexes = [
+            models.Index(fields=["agent", "due_at"], condition=Q(state="pending"), name="deliveries_due")
+        ]
 
     def __str__(self) -> str:
         return f"{self.type} ({self.state})"
