@@ -19,6 +19,7 @@ _CURRENCY = re.compile(rf"[$€£¥] ?(?={GAP})|(?<={GAP}) ?[$€£¥]")
 _WORD = re.compile(r"\w+(?:-\w+)*")
 # A random id need not hold a digit: req_KxWqPzLm, deadbeef.
 _RANDOM = re.compile(r"[a-z]{2,8}_(?=[a-z]*[A-Z])[A-Za-z]{6,}|[0-9a-f]{8,}")
+_BARE_STATUS = re.compile(r"HTTP (\d)\d\d")
 _GAPS = re.compile(rf"[-+#]?{GAP}(?:[\s.,:/+-]{{0,3}}{GAP})*")
 
 
@@ -37,7 +38,7 @@ def cause_of(evidence: Evidence, failed_step: str, reason: str) -> Cause:
     if step_name == GAP:
         step_name = generalised(step.row.name) or failed_step
     names = [name[:_LONGEST_NAME] for name in (evidence.transaction.workflow, step_name, step.row.system)]
-    error = _error(step, reason)[:_LONGEST_ERROR]
+    error = _error(step, reason).rstrip(".")[:_LONGEST_ERROR]
     digest = hashlib.sha256("\0".join([*names, error]).casefold().encode()).hexdigest()[:16]
     return Cause(digest, f"{' › '.join(filter(None, names))}: {error}")
 
@@ -57,5 +58,15 @@ def _varies(word: str) -> bool:
 
 def _error(step: StepEvidence, reason: str) -> str:
     reported = sorted((attempt for attempt in step.attempts if not attempt.gained), key=lambda each: each.at)
-    said = next((attempt.error for attempt in reversed(reported) if attempt.error.strip()), "")
-    return generalised(said) or (reported[-1].outcome if reported else reason).replace("_", " ")
+    said = next((attempt for attempt in reversed(reported) if attempt.error.strip()), None)
+    if said is None:
+        return (reported[-1].outcome if reported else reason).replace("_", " ")
+    if status := _BARE_STATUS.fullmatch(said.error.strip()):
+        # Without its number this would say nothing. One outage gives 502, 503 and 504 alike.
+        return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(_message(said.response))]))
+    return generalised(said.error)
+
+
+def _message(response: object) -> str:
+    found = response.get("error") or response.get("message") if isinstance(response, dict) else None
+    return found if isinstance(found, str) else _message(found) if found else ""

@@ -49,3 +49,12 @@ def test_steps_with_random_ids_go_by_their_name(world):
 def test_a_handoff_without_an_error_has_a_cause(world):
     world.agent.hand_over(handoff())
     assert Escalation.objects.get().cause_text == "main: unknown outcome"
+
+
+def test_a_bare_status_is_told_by_its_class_and_its_message(world):
+    for status in (502, 504):
+        failed = attempt(
+            error=f"HTTP {status}", response={"error": {"message": f"No answer to req_{status}x"}}
+        )
+        world.agent.hand_over(handoff(step("charge", failed)))
+    assert {each.cause_text for each in Escalation.objects.all()} == {"charge: HTTP 5xx, No answer to …"}
