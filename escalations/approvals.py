@@ -19,6 +19,11 @@ def second_approval_reason(queue: Queue, transaction: Transaction, plan: rules.P
     return None
 
 
+def second_approval_thresholds(queue: Queue, transaction: Transaction) -> list[Mapping[str, str]]:
+    """Each is currency to amount. A batch's total is held against all of them."""
+    return [policy["amounts"] for policy in (_policy(queue), *transaction.carried_approvals)]
+
+
 def carry_approvals(queue: Queue, transaction: Transaction) -> None:
     """Otherwise one person could move a refund to a laxer queue and decide it alone."""
     policy = _policy(queue)

@@ -13,6 +13,7 @@ from escalations.models import OPEN, Escalation
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
 from escalations.reports.periods import end_of, start_of
 from escalations.search import containing
+from escalations.storms.vocabulary import Part
 from escalations.vocabulary import IN_FLIGHT, Reason, RemediationState, Severity, State
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
@@ -40,6 +41,8 @@ class Filters(BaseModel):
     agent: str = ""
     assignee: str = Field(default="", description=f"An email address, or `{NOBODY}`.")
     cause: str = Field(default="", description="The digest of a likely cause.")
+    group: str = Field(default="", description="A group's `id`: the open ones with that cause.")
+    part: str = Field(default="", description="`confirm`, `retry`, `differs` or `unknown`.")
     currency: str = ""
     min_amount: str = ""
     max_amount: str = ""
@@ -125,6 +128,12 @@ def _open_on(text: str) -> Q:
     return Q(created_at__lt=moment) & (Q(closed_at=None) | Q(closed_at__gte=moment))
 
 
+def _in_part(text: str) -> Q:
+    if plain_word(text) not in list(Part):
+        raise ValueError(f"Give one of: {', '.join(Part)}.")
+    return Q(verdict_reason__in=Part(plain_word(text)).verdict_reasons)
+
+
 def _duration(text: str) -> timedelta:
     found = _DURATION.fullmatch(text.lower())
     if not found:
@@ -144,6 +153,8 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
     "currency": lambda text: Q(transaction__amount_currency="" if text == NONE else text.upper()),
+    "group": lambda text: OPEN & Q(cause=text.lower()),
+    "part": _in_part,
     "min_amount": lambda text: Q(transaction__amount_value__gte=read_amount(text)),
     "max_amount": lambda text: Q(transaction__amount_value__lte=read_amount(text)),
     "older_than": lambda text: Q(created_at__lte=timezone.now() - _duration(text)),

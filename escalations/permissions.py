@@ -10,6 +10,7 @@ from typing import Any
 
 from escalations.access import Actor, get_escalation, get_remediation
 from escalations.recurring import get_failure
+from escalations.storms.access import get_batch, require_group
 from reviewers.grants import Role, require_administrator, roles_of
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
@@ -43,6 +44,10 @@ class Permission:
             if not isinstance(actor, Reviewer):
                 raise NotFound
             get_failure(url_arguments["failure_id"], actor=actor, role=role)
+        elif "batch_id" in url_arguments:
+            get_batch(url_arguments["batch_id"], actor=actor, role=role)
+        elif "cause" in url_arguments:
+            require_group(url_arguments["cause"], actor=actor, role=role)
         elif "slug" in url_arguments:
             if not isinstance(actor, Reviewer):
                 raise NotFound

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from escalations.actions import agents, deliveries
+from escalations.actions import agents, deliveries, pacing
 from escalations.actions.sweep import sweep as run_sweep
 from escalations.notifications.sending import notify
 from escalations.project.celery import app
@@ -12,11 +12,16 @@ def deliver(delivery_id: str) -> None:
     deliveries.deliver(UUID(delivery_id))
 
 
+def pace(batch_id: str) -> None:
+    pacing.pace(UUID(batch_id))
+
+
 def send_callback_test(test_id: str) -> None:
     agents.send_test(UUID(test_id))
 
 
 app.task(name="escalations.send_callback_test")(send_callback_test)
 app.task(name="escalations.deliver")(deliver)
+app.task(name="escalations.pace")(pace)
 app.task(name="escalations.notify")(notify)
 app.task(name="escalations.sweep")(run_sweep)

@@ -41,6 +41,11 @@
     }
   }, 1000);
 
+  document.addEventListener("htmx:beforeSwap", (event) => {
+    // Replacing a button between its press and its release would swallow the click, and it may be Stop.
+    if (event.detail.target.matches("#live:active")) event.detail.shouldSwap = false;
+  });
+
   const dialog = document.getElementById("dialog");
   document.addEventListener("htmx:afterSwap", (event) => {
     if (event.target === dialog) {

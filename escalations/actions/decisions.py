@@ -8,7 +8,7 @@ from escalations.actions.ownership import require_free, take
 from escalations.actions.transitions import call_back, call_off, expire_if_due, move
 from escalations.actions.work import Work, require_revision, working_on, working_on_remediation
 from escalations.approvals import second_approval_reason
-from escalations.models import Escalation, Remediation
+from escalations.models import Batch, Escalation, Remediation
 from escalations.situation import Situation
 from escalations.vocabulary import Callback, EventKind, RemediationState
 from escalations.wire import Decision, Remark
@@ -18,28 +18,63 @@ from reviewers.models import Reviewer
 from reviewers.refusals import Conflict, Forbidden, Invalid
 
 
-def decide(escalation_id: UUID, decision: Decision, *, actor: Reviewer) -> Remediation:
+def decide(
+    escalation_id: UUID, decision: Decision, *, actor: Reviewer, batch: Batch | None = None
+) -> Remediation:
+    """`batch` is the running batch that this is a turn of. Its second approval stands for this one's."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_kind(actor, escalation.queue, decision.kind)
-        require_free(escalation, actor)
-        if (earlier := work.in_flight) and earlier.holds_things_up:
-            detail = f"A {earlier.kind} is already under way on this transaction. Wait for it, or cancel it."
-            raise Conflict("in_flight", detail, remediation_id=str(earlier.pk))
-        require_revision(escalation, decision.revision)
-        plan = require_plan(work.situation(escalation), decision)
+        earlier = work.in_flight
+        plan = require_decidable(work.situation(escalation), earlier, decision, actor)
+        if batch:
+            _require_covered(work, escalation, plan, batch)
 
-        take(work, escalation, actor)
+        # Checking a whole group must not make one person the holder of all of it, nor end anybody's hold.
+        only_looks = batch is not None and decision.kind == rules.Kind.VERIFY
+        if not only_looks:
+            take(work, escalation, actor)
         if earlier:
             call_off(work, earlier, "another decision replaced it.", actor=actor)
-        wake_up(work, escalation, None)
-        return submit(work, escalation, decision, plan, actor=actor)
+        if not only_looks:
+            wake_up(work, escalation, None)
+        return submit(work, escalation, decision, plan, actor=actor, batch=batch)
+
+
+def require_decidable(
+    situation: Situation, in_flight: Remediation | None, decision: Decision, actor: Reviewer
+) -> rules.Plan:
+    """Every test of a decision but the actor's grant. It reads nothing more, and changes nothing."""
+    require_free(situation.escalation, actor)
+    if in_flight and in_flight.holds_things_up:
+        detail = f"A {in_flight.kind} is already under way on this transaction. Wait for it, or cancel it."
+        raise Conflict("in_flight", detail, remediation_id=str(in_flight.pk))
+    require_revision(situation.escalation, decision.revision)
+    return require_plan(situation, decision)
+
+
+def _require_covered(work: Work, escalation: Escalation, plan: rules.Plan, batch: Batch) -> None:
+    """A batch's approval, or its needing none, must still hold for this item where it is now."""
+    if escalation.queue_id not in batch.queues:
+        raise Conflict("stale_revision", "This has moved to another queue since the batch was decided.")
+    if batch.approved_by is None:
+        if why := second_approval_reason(escalation.queue, work.transaction, plan):
+            raise Conflict("needs_approval", why)
+    elif plan.kind not in decidable_kinds(batch.approved_by, escalation.queue):
+        raise Conflict("needs_approval", f"{batch.approved_by} may no longer approve this.")
 
 
 def submit(
-    work: Work, escalation: Escalation, decision: Decision, plan: rules.Plan, *, actor: Reviewer | None
+    work: Work,
+    escalation: Escalation,
+    decision: Decision,
+    plan: rules.Plan,
+    *,
+    actor: Reviewer | None,
+    batch: Batch | None = None,
 ) -> Remediation:
     """Send an allowed decision to the agent, or propose it if it needs a second person."""
-    why = second_approval_reason(escalation.queue, work.transaction, plan)
+    approved_by = batch.approved_by if batch else None
+    why = None if approved_by else second_approval_reason(escalation.queue, work.transaction, plan)
     if actor is None and (why or decision.kind != rules.Kind.VERIFY):
         raise Conflict("second_person", "Only people can decide this.")
     expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
@@ -53,6 +88,7 @@ def submit(
         revision=decision.revision,
         run=[planned.step.id for planned in plan.run],
         decided_by=actor,
+        approved_by=approved_by,
         created_at=work.now,
         expires_at=min(expires_at, plan.until or expires_at),
     )
@@ -63,6 +99,8 @@ def submit(
         _send(work, remediation)
         kind = EventKind.DECIDED
         summary = f"Decided to {decision.kind}." if actor else "Asked the agent to look again, on schedule."
+        if batch:
+            summary += f" It is one of a batch{f' that {approved_by} approved' if approved_by else ''}."
     work.record(
         escalation,
         kind,

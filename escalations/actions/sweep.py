@@ -14,6 +14,7 @@ from escalations.actions.chasing import attend
 from escalations.actions.deleting_queues import restore_queues_with_work
 from escalations.actions.deliveries import wake_due_deliveries
 from escalations.actions.orphans import orphans, release_orphan
+from escalations.actions.pacing import wake_batches
 from escalations.actions.recurring import count_causes
 from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
@@ -52,6 +53,7 @@ def sweep() -> None:
     for queue, version in _queues_to_retime():
         _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
     count_causes()
+    wake_batches()
     # Last, so that whatever this sweep found goes out together.
     sweep_notifications()
 

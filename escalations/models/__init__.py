@@ -1,5 +1,6 @@
 """The work: escalations, what was decided about them, and their permanent timeline."""
 
+from escalations.models.batch import Batch, BatchEvent, BatchItem
 from escalations.models.callback_test import CallbackTest
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
@@ -13,6 +14,9 @@ from escalations.models.rule import RoutingRule
 __all__ = [
     "OPEN",
     "Address",
+    "Batch",
+    "BatchEvent",
+    "BatchItem",
     "CallbackTest",
     "Delivery",
     "Escalation",

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from escalations.models import Event, Notice
+from escalations.models import BatchItem, Event, Notice, Remediation
 from escalations.notifications.waking import wake_worker_sparingly
 from escalations.vocabulary import EventKind, State, Topic
+from loose_ends_client.rules import Kind
 
 _TOPICS = {
     EventKind.HANDED_OVER: Topic.ARRIVAL,
@@ -51,9 +52,16 @@ def _topic(event: Event, together: Sequence[Event]) -> Topic | None:
 
 def _is_news(ending: Event) -> bool:
     """Nobody is waiting for a look that Loose Ends asked for, so only a changed verdict is news."""
+    if ending.remediation and _is_told_by_its_batch(ending.remediation):
+        return False
     if ending.remediation is None or ending.remediation.decided_by_id:
         return True
     if ending.kind != EventKind.RESULT:
         return False
     asked = ending.escalation.events.get(remediation=ending.remediation, kind=EventKind.DECIDED)
     return bool(asked.data["verdict"] != ending.escalation.verdict_reason)
+
+
+def _is_told_by_its_batch(remediation: Remediation) -> bool:
+    """A batch of looks returns every one of its escalations, and says so once when it is done."""
+    return remediation.kind == Kind.VERIFY and BatchItem.objects.filter(remediation=remediation).exists()

@@ -15,6 +15,8 @@ from escalations.models import OPEN, Escalation, Remediation
 from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
 from escalations.reports.scope import MANAGED, managed
+from escalations.storms.access import awaiting_approval
+from escalations.storms.groups import SMALLEST_STORM, causes_among
 from escalations.vocabulary import RemediationState
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
@@ -149,7 +151,8 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
     counts = {
         "": sum(each["all"] for each in counted),
         "mine": sum(each["mine"] for each in counted),
-        "approval": visible(request).filter(_condition(request, "approval")).count(),
+        "approval": visible(request).filter(_condition(request, "approval")).count()
+        + awaiting_approval(request.user, kinds(request)).count(),
     }
     per_queue = {each["queue"]: each["all"] for each in counted}
 
@@ -158,11 +161,15 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
         return Link(id, label, target.url, count, current)
 
     queues = Queue.objects.filter(pk__in=list(roles(request))).order_by("slug").values_list("pk", "slug")
+    views = [
+        link(view or "open", label, counts.get(view, 0), Listing(request, view))
+        for view, label in VIEWS.items()
+    ]
+    storms = causes_among(visible(request), SMALLEST_STORM).count()
+    in_storms = request.path.startswith(("/groups", "/batches"))
+    views.insert(-1, Link("storms", "Storms", reverse("groups"), storms, in_storms))
     return (
-        [
-            link(view or "open", label, counts.get(view, 0), Listing(request, view))
-            for view, label in VIEWS.items()
-        ],
+        views,
         [
             link(f"queue-{slug}", slug, per_queue.get(pk, 0), Listing(request, filters=Filters(queue=slug)))
             for pk, slug in queues

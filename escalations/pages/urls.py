@@ -52,6 +52,7 @@ urlpatterns = [
     path("handoffs", handoffs.handoffs_page, name="handoffs"),
     path("escalations/<uuid:escalation_id>", escalation.escalation_page, name="escalation"),
     path("escalations/<uuid:escalation_id>/", include(_escalation)),
+    path("", include("escalations.pages.storms.urls")),
     path("remediations/<uuid:remediation_id>/approve", deciding.approve, name="approve"),
     path("remediations/<uuid:remediation_id>/cancel", deciding.cancel, name="cancel"),
 ]

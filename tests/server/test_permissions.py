@@ -11,6 +11,7 @@ from django.urls import URLResolver, get_resolver
 from escalations.models import Event, RecurringFailure
 from escalations.permissions import Permission
 from reviewers.models import Reviewer
+from tests.storms.storm import send
 from tests.world import NOON, example
 from transactions.models import Step
 
@@ -105,6 +106,19 @@ ALLOWED = {
     "POST api/v1/escalations/<escalation_id>/sign-off": MANAGERS,
     "remediations/<remediation_id>/approve": REVIEWERS,
     "remediations/<remediation_id>/cancel": REVIEWERS,
+    "groups": SIGNED_IN,
+    "groups/<cause>": READERS,
+    "groups/<cause>/decide/<kind>": REVIEWERS,
+    "groups/<cause>/export": REVIEWERS,
+    "batches/<batch_id>": READERS,
+    "batches/<batch_id>/steer": REVIEWERS,
+    "GET api/v1/groups": SIGNED_IN,
+    "POST api/v1/batches": SIGNED_IN,
+    "GET api/v1/batches/<batch_id>": READERS,
+    "POST api/v1/batches/<batch_id>/approve": REVIEWERS,
+    "POST api/v1/batches/<batch_id>/pause": REVIEWERS,
+    "POST api/v1/batches/<batch_id>/resume": REVIEWERS,
+    "POST api/v1/batches/<batch_id>/stop": REVIEWERS,
     "POST api/v1/escalations": set(AGENTS),
     "GET api/v1/escalations": SIGNED_IN | set(AGENTS),
     "GET api/v1/escalations/<escalation_id>": READERS | {"agent"},
@@ -178,6 +192,7 @@ class Walk:
         self.world = world
         self.escalation = world.agent.hand_over(example("charge-timed-out") | {"title": TITLE})
         step_id = Step.objects.get(external_id="charge").pk
+        batch = send(world.colleague, "verify", [self.escalation])
         self.real = {
             "escalation_id": self.escalation["id"],
             "remediation_id": world.colleague.decide(self.escalation, "retry")["id"],
@@ -197,6 +212,8 @@ class Walk:
         nothing = "01900000-0000-7000-8000-000000000000"
         self.missing = self.real | {"escalation_id": nothing, "remediation_id": nothing, "slug": "nothing"}
         self.missing |= {"failure_id": nothing, "transaction_id": "nothing"}
+        self.real |= {"batch_id": batch["id"], "cause": world.viewer.get("/groups")["items"][0]["id"]}
+        self.missing |= {"batch_id": nothing, "cause": "0" * 16}
 
     def visit(self, name, caller, arguments, method):
         """The response, and whether the visit changed anything. It is rolled back either way."""
@@ -254,7 +271,7 @@ def test_every_route_lets_in_only_those_it_should(world, caller):
             elif (
                 "<" in name
                 and allowed != ADMINISTRATORS
-                and (is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>", name)))
+                and (is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>|<batch_id>", name)))
             ):
                 assert status == 404, where
                 assert without_tokens(response) == without_tokens(

@@ -1,0 +1,28 @@
+"""A reviewer records what a provider's export shows, as checks made by hand."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from escalations.actions.evidence import add_evidence
+from escalations.storms.provider_export.matching import Match
+from escalations.wire import NewEvidence
+from loose_ends_client.rules import CheckMethod
+from reviewers.models import Reviewer
+from reviewers.refusals import Conflict, Forbidden, NotFound
+from transactions.wire.reading import read
+
+
+def record_matches(matches: Sequence[Match], source: str, at: datetime, *, actor: Reviewer) -> int:
+    """Returns how many were recorded. One that has changed since it was matched is not."""
+    recorded = 0
+    for found in matches:
+        escalation = found.situation.escalation
+        check = {"at": at, "method": CheckMethod.MANUAL, "result": found.result}
+        check["detail"] = f"In the provider's export {source}, under “{found.reference}”. {found.why}"
+        evidence = read(NewEvidence, {"steps": [{"id": escalation.failed_step, "checks": [check]}]})
+        try:
+            add_evidence(escalation.pk, evidence, actor=actor, revision=escalation.revision)
+        except (Conflict, Forbidden, NotFound):
+            continue
+        recorded += 1
+    return recorded

@@ -1,0 +1,187 @@
+"""The routes under /groups and /batches."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from uuid import UUID
+
+from django.db.models import Q
+from typing_extensions import TypedDict
+
+from escalations.access import visible_escalations
+from escalations.actions import batches
+from escalations.api.paging import Limit
+from escalations.api.routing import route
+from escalations.filters import Filters
+from escalations.permissions import REVIEWER, VIEWER
+from escalations.storms.access import get_batch
+from escalations.storms.groups import Group, causes_among, load_groups
+from escalations.storms.progress import load_progress, readable_items
+from escalations.storms.vocabulary import BatchState, ItemState
+from escalations.storms.wire import BatchDecision
+from loose_ends_client.rules import Kind
+from reviewers.grants import roles_of
+from reviewers.models import Reviewer
+from reviewers.refusals import Invalid, NotFound
+
+_CURSOR_TIME = "%Y%m%d%H%M%S%f"
+
+
+class PartsForm(TypedDict):
+    confirm: int
+    retry: int
+    differs: int
+    unknown: int
+
+
+class GroupForm(TypedDict):
+    """`amounts` is currency to value, with each transaction counted once."""
+
+    id: str
+    cause: str
+    count: int
+    parts: PartsForm
+    amounts: dict[str, str]
+    queues: list[str]
+    first_at: datetime
+    last_at: datetime
+
+
+class GroupPage(TypedDict):
+    items: list[GroupForm]
+    next: str | None
+
+
+class LeftOutForm(TypedDict):
+    id: str
+    code: str
+    detail: str
+
+
+class BatchForm(TypedDict):
+    """`counts` has `total`, and each item once under how far it has come. `note` is what last happened."""
+
+    id: str
+    kind: Kind
+    state: BatchState
+    note: str | None
+    reason: str | None
+    per_second: float
+    counts: dict[str, int]
+    amounts: dict[str, str]
+    left_out: list[LeftOutForm]
+    decided_by: str
+    approved_by: str | None
+    created_at: datetime
+    ended_at: datetime | None
+
+
+@route("GET", "/groups", VIEWER)
+def list_groups(actor: Reviewer, queue: str = "", cursor: str = "", limit: Limit = 100) -> GroupPage:
+    """List open escalations by likely cause
+
+    The group with the newest arrival comes first. `GET /escalations?group=&part=` lists a group's members.
+    """
+    rows = Filters(queue=queue).narrow(visible_escalations(actor))
+    found = list(causes_among(rows, 1, newest_first=True).filter(_after(cursor))[: limit + 1])
+    groups = load_groups(rows, [each["cause"] for each in found[:limit]])
+    last = found[limit - 1] if len(found) > limit else None
+    next_cursor = f"{last['last_at']:{_CURSOR_TIME}}.{last['cause']}" if last else None
+    return {"items": list(map(_show_group, groups)), "next": next_cursor}
+
+
+@route("POST", "/batches", REVIEWER, statuses=(201,))
+def decide_batch(actor: Reviewer, body: BatchDecision) -> BatchForm:
+    """Decide for many escalations at once
+
+    Each item goes through the checks of a single decision, now and again at its turn. One that is refused is
+    in `left_out` with that refusal's code. A `verify` claims nothing.
+    """
+    return read_batch(actor, batches.decide_batch(body, actor=actor).pk)
+
+
+@route("GET", "/batches/{batch_id}", VIEWER)
+def read_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
+    """Read a batch"""
+    batch, roles = get_batch(batch_id, actor=actor), roles_of(actor)
+    [progress] = load_progress([batch], actor, roles)
+    left_out = readable_items(actor, roles).filter(batch=batch, state=ItemState.LEFT_OUT).order_by("pk")
+    hidden = NotFound()
+    return {
+        "id": str(batch.pk),
+        "kind": Kind(batch.kind),
+        "state": BatchState(batch.state),
+        "note": progress.latest.summary if progress.latest else None,
+        "reason": batch.reason or None,
+        "per_second": batch.per_second,
+        "counts": {"total": progress.total, **progress.counts},
+        "amounts": batch.amounts,
+        "left_out": [
+            {"id": given_id, "code": code, "detail": detail}
+            if queue in roles
+            else {"id": given_id, "code": hidden.code, "detail": hidden.detail}
+            for given_id, code, detail, queue in left_out.values_list(
+                "given_id", "code", "detail", "escalation__queue"
+            )
+        ],
+        "decided_by": batch.decided_by.email,
+        "approved_by": batch.approved_by.email if batch.approved_by else None,
+        "created_at": batch.created_at,
+        "ended_at": batch.ended_at,
+    }
+
+
+@route("POST", "/batches/{batch_id}/approve", REVIEWER)
+def approve_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
+    """Approve another person's batch, for all of its items"""
+    return read_batch(actor, batches.approve(batch_id, actor=actor).pk)
+
+
+@route("POST", "/batches/{batch_id}/pause", REVIEWER)
+def pause_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
+    """Pause it
+
+    No more are sent. Those that the agent already has, a second's worth at most, may still start.
+    """
+    return read_batch(actor, batches.pause(batch_id, actor=actor).pk)
+
+
+@route("POST", "/batches/{batch_id}/resume", REVIEWER)
+def resume_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
+    """Resume it"""
+    return read_batch(actor, batches.resume(batch_id, actor=actor).pk)
+
+
+@route("POST", "/batches/{batch_id}/stop", REVIEWER)
+def stop_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
+    """Stop it for good, and cancel those that have not started"""
+    return read_batch(actor, batches.stop(batch_id, actor=actor).pk)
+
+
+def _after(cursor: str) -> Q:
+    if not cursor:
+        return Q()
+    time, _, cause = cursor.partition(".")
+    try:
+        last_at = datetime.strptime(time, _CURSOR_TIME).replace(tzinfo=UTC)
+        cause = bytes.fromhex(cause).hex()
+    except ValueError:
+        raise Invalid("cursor", "Give the `next` of the page before.") from None
+    return Q(last_at__lt=last_at) | Q(last_at=last_at, cause__lt=cause)
+
+
+def _show_group(group: Group) -> GroupForm:
+    confirm, retry, differs, unknown = (tally.count for tally in group.parts.values())
+    return {
+        "id": group.id,
+        "cause": group.text,
+        "count": group.whole.count,
+        "parts": {"confirm": confirm, "retry": retry, "differs": differs, "unknown": unknown},
+        "amounts": _exact(group.whole.amounts),
+        "queues": sorted(group.queues),
+        "first_at": group.first_at,
+        "last_at": group.last_at,
+    }
+
+
+def _exact(amounts: dict[str, Decimal]) -> dict[str, str]:
+    return {currency: f"{value:f}" for currency, value in sorted(amounts.items())}

@@ -1,0 +1,103 @@
+"""One decision about many escalations, carried out an item at a time."""
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from escalations.models.escalation import Escalation
+from escalations.models.ids import new_id
+from escalations.models.remediation import Remediation
+from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
+from loose_ends_client.rules import Kind
+from reviewers.models import Reviewer
+from transactions.constraints import one_of
+
+
+class Batch(models.Model):
+    """Its row is the lock for itself and its items, and is always taken before a transaction's."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    kind = models.TextField()
+    state = models.TextField()
+    reason = models.TextField(default="")
+    per_second = models.FloatField()
+    # Of the items that it took on. It takes a grant on every one of these queues to see the batch.
+    queues = ArrayField(models.BigIntegerField())
+    causes = ArrayField(models.TextField())
+    size = models.IntegerField()
+    # Currency to amount, the amount as text so that it stays exact. Only items that would write count.
+    amounts = models.JSONField(default=dict)
+
+    decided_by = models.ForeignKey(Reviewer, models.PROTECT, related_name="+")
+    approved_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    created_at = models.DateTimeField()
+    approve_by = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    next_at = models.DateTimeField()
+    # Whether each of its latest results was a failure, oldest first, since it last started running.
+    failures = ArrayField(models.BooleanField(), default=list)
+    # Only spares other workers the trouble: the row lock and `next_at` are what hold the pace.
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "batches"
+        constraints = [
+            models.CheckConstraint(
+                condition=~Q(approved_by=models.F("decided_by")), name="batch_second_person_differs"
+            ),
+            one_of("kind", Kind),
+            one_of("state", BatchState),
+        ]
+        indexes = [
+            models.Index(fields=["state"], condition=Q(state__in=UNFINISHED), name="unfinished_batches")
+        ]
+
+    def __str__(self) -> str:
+        return f"batch of {self.size:,} ({self.kind}, {self.state})"
+
+    def get_absolute_url(self) -> str:
+        return reverse("batch", args=[self.pk])
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+
+class BatchItem(models.Model):
+    batch = models.ForeignKey(Batch, models.PROTECT, db_index=False, related_name="items")
+    # The id as it was given. `escalation` is null if there is none, or the decider could not see it.
+    given_id = models.TextField()
+    escalation = models.ForeignKey(Escalation, models.PROTECT, null=True, related_name="batch_items")
+    revision = models.IntegerField()
+    state = models.TextField(default=ItemState.WAITING.value)
+    # Why it was left out.
+    code = models.TextField(default="")
+    detail = models.TextField(default="")
+    remediation = models.OneToOneField(Remediation, models.PROTECT, null=True, related_name="batch_item")
+    # A check that came too early is repeated from `repeat_at`.
+    repeats = models.IntegerField(default=0)
+    repeat_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["batch", "escalation"], name="once_in_a_batch"),
+            one_of("state", ItemState),
+        ]
+        indexes = [models.Index(fields=["batch", "state", "id"], name="items_by_state")]
+
+    def __str__(self) -> str:
+        return f"{self.given_id} ({self.state})"
+
+
+class BatchEvent(models.Model):
+    """One entry in a batch's own timeline. A trigger refuses to update or delete it."""
+
+    batch = models.ForeignKey(Batch, models.PROTECT, related_name="events")
+    at = models.DateTimeField()
+    reviewer = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    summary = models.TextField()
+
+    def __str__(self) -> str:
+        return self.summary

@@ -1,0 +1,1 @@
+"""The pages for groups, batches and providers' exports."""

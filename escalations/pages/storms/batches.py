@@ -1,0 +1,203 @@
+"""A batch's progress, and steering it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models import Q
+from django.db.models.functions import Left
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
+
+from escalations.actions import batches
+from escalations.models import Batch
+from escalations.pages.declaring import Visit, kinds, page, roles
+from escalations.pages.labels import Label
+from escalations.pages.storms.drawing import Slice, slices
+from escalations.pages.storms.live import live_page
+from escalations.pages.storms.summaries import LEFT_OUT, summarise
+from escalations.permissions import REVIEWER, VIEWER
+from escalations.storms.access import get_batch
+from escalations.storms.progress import Progress, load_progress, readable_items
+from escalations.storms.screening import screen
+from escalations.storms.vocabulary import BatchState, ItemState
+from escalations.storms.wire import PostedItem
+from escalations.vocabulary import RemediationState, State
+from loose_ends_client.rules import Kind
+from reviewers.refusals import Conflict, Forbidden, Invalid
+
+VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
+_MOST_LISTED = 200
+_SLOW_TO_START = timedelta(seconds=15)
+_STEERING = {
+    "approve": batches.approve,
+    "pause": batches.pause,
+    "resume": batches.resume,
+    "stop": batches.stop,
+}
+_STATES = {
+    BatchState.PROPOSED: Label("Needs a second person", "info"),
+    BatchState.RUNNING: Label("Running", "info"),
+    BatchState.PAUSED: Label("Paused", "warn"),
+    BatchState.STOPPED: Label("Stopped", "plain"),
+    BatchState.DONE: Label("Done", "good"),
+}
+_COUNTS = {
+    "succeeded": Label("succeeded", "good"),
+    "failed": Label("failed", "bad"),
+    "unknown": Label("ended unknown", "doubt"),
+    "expired": Label("expired unstarted", "doubt"),
+    "started": Label("under way", "info"),
+    "pending": Label("sent to the agent", "info"),
+    "cancelled": Label("cancelled", "plain"),
+    "left_out": Label("left out", "plain"),
+    "to_repeat": Label("to check again", "idle"),
+    "waiting": Label("waiting", "idle"),
+}
+
+
+@dataclass(frozen=True)
+class ShownBatch:
+    batch: Batch
+    progress: Progress
+    may_stop: bool
+    may_decide: bool
+
+    @property
+    def name(self) -> str:
+        return name_of(self.batch)
+
+    @property
+    def label(self) -> Label:
+        return _STATES[BatchState(self.batch.state)]
+
+    @property
+    def counts(self) -> list[tuple[int, Label]]:
+        return [
+            (self.progress.counts[name], label)
+            for name, label in _COUNTS.items()
+            if self.progress.counts[name]
+        ]
+
+    @property
+    def split(self) -> list[Slice]:
+        return slices((label.tone, count) for count, label in self.counts)
+
+    @property
+    def amounts(self) -> dict[str, Decimal]:
+        return {currency: Decimal(amount) for currency, amount in self.batch.amounts.items()}
+
+    @property
+    def still_open(self) -> int:
+        """Successes that did not close their escalations."""
+        is_look = self.batch.kind == Kind.VERIFY
+        return 0 if is_look else self.progress.counts["succeeded"] - self.progress.closed.total()
+
+    @property
+    def closed(self) -> list[tuple[str, int]]:
+        return [] if self.batch.kind == Kind.VERIFY else self.progress.closed.most_common()
+
+    @property
+    def is_checking(self) -> bool:
+        """Repeats can be a long way off, and later arrivals should not have to wait for them."""
+        is_running = (self.batch.kind, self.batch.state) == (Kind.VERIFY, BatchState.RUNNING)
+        return is_running and self.progress.unfinished > self.progress.counts["to_repeat"]
+
+    @property
+    def is_stalled(self) -> bool:
+        since = self.progress.unstarted_since
+        return since is not None and since < timezone.now() - _SLOW_TO_START
+
+
+def name_of(batch: Batch) -> str:
+    return f"{VERBS[Kind(batch.kind)]} {batch.size:,}"
+
+
+def show_batches(request: Visit, found: Sequence[Batch]) -> list[ShownBatch]:
+    granted = kinds(request)
+    return [
+        ShownBatch(
+            each.batch,
+            each,
+            may_stop=all(queue in granted for queue in each.batch.queues),
+            may_decide=all(each.batch.kind in granted.get(queue, ()) for queue in each.batch.queues),
+        )
+        for each in load_progress(found, request.user, roles(request))
+    ]
+
+
+@page("GET", VIEWER)
+def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
+    batch = get_batch(batch_id, actor=request.user)
+    [shown] = show_batches(request, [batch])
+    context = {
+        "shown": shown,
+        "is_own_page": True,
+        "events": batch.events.select_related("reviewer").order_by("-pk")[:_MOST_LISTED],
+        "attention": _needing_attention(request, batch),
+        "most_listed": _MOST_LISTED,
+    }
+    if batch.state == BatchState.PROPOSED and shown.may_decide:
+        waiting = readable_items(request.user, roles(request)).filter(batch=batch, state=ItemState.WAITING)
+        items = [
+            PostedItem.model_construct(id=given_id, revision=revision)
+            for given_id, revision in waiting.order_by("pk").values_list("given_id", "revision")
+        ]
+        # As the decider, whose claims and grants are what each turn will be tested against.
+        screening = screen(Kind(batch.kind), items, actor=batch.decided_by, again=True)
+        context |= summarise(screening.within(roles(request))) | {"kind": Kind(batch.kind)}
+    is_busy = batch.state == BatchState.RUNNING
+    return live_page(request, "storms/batch.html", context, title=shown.name, busy=is_busy)
+
+
+@page("POST", REVIEWER)
+def steer(request: Visit, batch_id: UUID) -> HttpResponse:
+    action = _STEERING.get(request.POST.get("action", ""))
+    if action is None:
+        raise Invalid("action", f"Choose one of {', '.join(_STEERING)}.")
+    try:
+        batch = action(batch_id, actor=request.user)
+    except (Conflict, Forbidden) as refusal:
+        messages.error(request, refusal.detail)
+        url = get_batch(batch_id, actor=request.user).get_absolute_url()
+        return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
+    return trigger_client_event(HttpResponse(), "acted") if request.htmx else redirect(batch)
+
+
+def _needing_attention(request: Visit, batch: Batch) -> list[dict[str, Any]]:
+    """Those that were left out, went wrong, or are keeping the others waiting."""
+    went_wrong = (RemediationState.FAILED, RemediationState.UNKNOWN, RemediationState.EXPIRED)
+    wanted = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=went_wrong)
+    wanted |= Q(
+        remediation__state=RemediationState.PENDING,
+        remediation__created_at__lt=timezone.now() - _SLOW_TO_START,
+    )
+    if batch.kind != Kind.VERIFY:
+        wanted |= Q(remediation__state=RemediationState.SUCCEEDED) & ~Q(escalation__state=State.CLOSED)
+    rows = batch.items.filter(wanted, escalation__queue__in=list(roles(request))).order_by("pk")
+    words = {"pending": "Not started yet", "succeeded": "Returned: still open", "unknown": "Ended unknown"}
+    return [
+        {
+            "id": pk,
+            "key": key,
+            "title": title,
+            "why": words.get(state, state.capitalize())
+            if state
+            else f"Left out: {LEFT_OUT.get(code, code).lower()}",
+            "detail": "" if state else detail,
+        }
+        for pk, key, title, state, code, detail in rows.values_list(
+            "escalation",
+            "escalation__key",
+            Left("escalation__title", 121),
+            "remediation__state",
+            "code",
+            "detail",
+        )[:_MOST_LISTED]
+    ]

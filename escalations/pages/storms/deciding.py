@@ -1,0 +1,87 @@
+"""Previewing a batch for a group or one of its parts, and starting it on exactly what was shown."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
+
+from escalations.actions import batches
+from escalations.pages.declaring import Visit, page
+from escalations.pages.dialogs import typed_text
+from escalations.pages.labels import ACTIONS
+from escalations.pages.storms.batches import VERBS
+from escalations.pages.storms.scope import Scope, as_many_as_fit
+from escalations.pages.storms.summaries import summarise
+from escalations.permissions import REVIEWER
+from escalations.storms.groups import waits_for_a_decisions_turn
+from escalations.storms.screening import screen
+from escalations.storms.wire import DEFAULT_PER_SECOND, BatchDecision, PostedItem
+from escalations.vocabulary import State
+from loose_ends_client.rules import Kind
+from reviewers.kinds import people_deciding
+from reviewers.refusals import Invalid, NotFound
+from transactions.wire.reading import read
+
+# Approving, skipping and the rest turn on what each one says, which a summary does not show.
+_KINDS = (Kind.VERIFY, Kind.CONFIRM, Kind.RETRY, Kind.COMPENSATE)
+
+
+@page("GET POST", REVIEWER)
+def decide_batch(request: Visit, cause: str, kind: str) -> HttpResponse:
+    if kind not in _KINDS:
+        raise NotFound
+    scope, refusal, items = Scope(request, cause), None, None
+    if request.method == "POST":
+        posted = {"kind": kind, "items": _shown_items(request)}
+        try:
+            items = read(BatchDecision, posted).distinct_items
+            pace = typed_text(request, "per_second").replace(",", ".") or None
+            decision = read(
+                BatchDecision, posted | {"reason": typed_text(request, "reason"), "per_second": pace}
+            )
+            batch = batches.decide_batch(decision, actor=request.user)
+        except Invalid as error:
+            refusal = error
+        else:
+            if not request.htmx:
+                return redirect(scope.url if batch.size else batch)
+            if not batch.size:
+                return HttpResponseClientRedirect(batch.get_absolute_url())
+            return trigger_client_event(HttpResponse(), "acted")
+    context = _preview(request, scope, Kind(kind), items) | {"refusal": refusal}
+    return render(request, "storms/decide.html", context, status=refusal.status if refusal else HTTPStatus.OK)
+
+
+def _shown_items(request: Visit) -> list[dict[str, str]]:
+    pairs = (each.partition(".") for each in request.POST.get("items", "").split())
+    return [{"id": escalation_id, "revision": revision} for escalation_id, _, revision in pairs]
+
+
+def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] | None) -> dict[str, Any]:
+    """A form that was refused keeps its list, so that correcting it sweeps in no later arrival."""
+    part, has_more = request.GET.get("part", ""), False
+    if items is None:
+        ready = scope.members(part).filter(~waits_for_a_decisions_turn(), state=State.OPEN)
+        revisions, has_more = as_many_as_fit(ready)
+        items = [PostedItem.model_construct(id=str(pk), revision=seen) for pk, seen in revisions.items()]
+    screening = screen(kind, items, actor=request.user)
+    alone_in = [
+        queue
+        for queue in (screening.queues if screening.second_person else ())
+        if not people_deciding(queue, kind).exclude(pk=request.user.pk).exists()
+    ]
+    return summarise(screening) | {
+        "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
+        "scope": scope,
+        "kind": kind,
+        "verb": VERBS[kind],
+        "action": ACTIONS[kind],
+        # Not those shown as left out: one of them could become possible before the button is pressed.
+        "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
+        "has_more": has_more,
+        "alone_in": alone_in,
+        "typed": request.POST,
+        "per_second": request.POST.get("per_second", str(DEFAULT_PER_SECOND)),
+    }

@@ -1,0 +1,158 @@
+"""The storms, and one group as it splits."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NamedTuple
+
+from django.db.models import Case, Count, When
+from django.http import HttpResponse
+from django.utils import timezone
+
+from escalations.pages.declaring import Visit, kinds, page, roles
+from escalations.pages.storms.batches import ShownBatch, show_batches
+from escalations.pages.storms.drawing import Arrivals, Slice, arrivals, slices
+from escalations.pages.storms.live import live_page
+from escalations.pages.storms.scope import Scope
+from escalations.permissions import VIEWER
+from escalations.storms.access import visible_batches
+from escalations.storms.groups import SMALLEST_STORM, Group, Tally, causes_among, load_groups
+from escalations.storms.vocabulary import Part
+from escalations.vocabulary import State
+from loose_ends_client.rules import Kind
+
+_MOST_GROUPS = 30
+_MOST_BATCHES = 12
+_LATELY = timedelta(hours=24)
+
+
+class PartWords(NamedTuple):
+    name: str
+    tone: str
+    meaning: str
+    kinds: tuple[Kind, ...]
+
+
+# The fitting kind comes first.
+PARTS = {
+    Part.CONFIRM: PartWords(
+        "Did happen",
+        "info",
+        "A retry would do it twice. Confirm, and the agent goes on.",
+        (Kind.CONFIRM, Kind.COMPENSATE),
+    ),
+    Part.RETRY: PartWords(
+        "Did not happen", "good", "Nothing was written, so a retry is safe.", (Kind.RETRY, Kind.COMPENSATE)
+    ),
+    Part.DIFFERS: PartWords(
+        "Differs", "bad", "It happened twice, or not as intended. Read these first.", (Kind.COMPENSATE,)
+    ),
+    Part.UNKNOWN: PartWords(
+        "Still unknown",
+        "doubt",
+        "Nothing settles these yet. They stay open until something does.",
+        (Kind.VERIFY,),
+    ),
+}
+_BUSY = {
+    State.REMEDIATING: "with the agent",
+    State.AWAITING_APPROVAL: "waiting for a second person",
+    State.ON_HOLD: "on hold",
+}
+
+
+@dataclass(frozen=True)
+class ShownPart:
+    id: Part
+    words: PartWords
+    tally: Tally
+    list_url: str
+    busy: list[tuple[int, str]]
+    # Each kind that some of them are ready for, with their number and its preview.
+    actions: list[tuple[Kind, int, str]]
+
+
+@dataclass(frozen=True)
+class ShownGroup:
+    group: Group
+    url: str
+    arrivals: Arrivals
+    parts: list[ShownPart]
+
+    @property
+    def split(self) -> list[Slice]:
+        return slices((part.words.tone, part.tally.count) for part in self.parts)
+
+
+@page("GET", VIEWER)
+def all_groups(request: Visit) -> HttpResponse:
+    scope = Scope(request)
+    large = causes_among(scope.rows, SMALLEST_STORM)
+    causes = [each["cause"] for each in large[: _MOST_GROUPS + 1]]
+    batches = _batches(request)
+    context = {
+        "groups": _show_groups(scope, causes[:_MOST_GROUPS], frozenset()),
+        "has_more": len(causes) > _MOST_GROUPS,
+        "smallest": SMALLEST_STORM,
+        "batches": batches,
+        "queue": scope.queue,
+    }
+    return live_page(request, "storms/groups.html", context, title="Storms", busy=False)
+
+
+@page("GET", VIEWER)
+def one_group(request: Visit, cause: str) -> HttpResponse:
+    scope, text = Scope(request, cause), Scope(request, cause).text
+    held_in = set(scope.rows.exclude(state=State.CLOSED).values_list("queue", flat=True).distinct())
+    granted = frozenset(kind for queue in held_in for kind in kinds(request).get(queue, ()))
+    shown, batches = next(iter(_show_groups(scope, [cause], granted)), None), _batches(request, cause)
+    closed = scope.rows.filter(closed_at__gt=timezone.now() - _LATELY).values_list("outcome")
+    to_check = shown.group.whole.ready[Kind.VERIFY] if shown and Kind.VERIFY in granted else 0
+    is_checking = any(each.is_checking for each in batches)
+    context = {
+        "scope": scope,
+        "text": text,
+        "shown": shown,
+        "batches": batches,
+        "closed": list(closed.annotate(size=Count("pk")).order_by("-size", "outcome")),
+        "check_all_url": scope.link("decide_batch", Kind.VERIFY) if to_check and not is_checking else "",
+        "is_checking": is_checking,
+        "is_unchecked": shown and shown.group.parts[Part.UNKNOWN].count > shown.group.whole.count / 2,
+        "export_url": scope.link("check_against_export") if granted else "",
+    }
+    busy = any(not each.batch.is_finished for each in batches)
+    return live_page(request, "storms/group.html", context, title=text, busy=busy)
+
+
+def _batches(request: Visit, cause: str = "") -> list[ShownBatch]:
+    lately = visible_batches(request.user, roles(request)).exclude(ended_at__lt=timezone.now() - _LATELY)
+    rows = lately.filter(causes__contains=[cause]) if cause else lately
+    unfinished_first = Case(When(ended_at=None, then=0), default=1)
+    newest = rows.select_related("decided_by", "approved_by").order_by(unfinished_first, "-pk")
+    # In the order they were made, so that no button moves under the pointer when one of them ends.
+    return show_batches(request, sorted(newest[:_MOST_BATCHES], key=lambda each: each.pk, reverse=True))
+
+
+def _show_groups(scope: Scope, causes: list[str], granted: frozenset[Kind]) -> list[ShownGroup]:
+    groups = load_groups(scope.rows, causes)
+    charts = arrivals(scope.rows, groups)
+    found = []
+    for group in groups:
+        own = Scope(scope.request, group.id)
+        parts = [_show_part(own, part, tally, granted) for part, tally in group.parts.items()]
+        found.append(ShownGroup(group, own.url, charts[group.id], parts))
+    return found
+
+
+def _show_part(scope: Scope, part: Part, tally: Tally, granted: frozenset[Kind]) -> ShownPart:
+    busy = [
+        (tally.in_a_batch, "waiting in a batch"),
+        *((tally.states[state], how) for state, how in _BUSY.items()),
+    ]
+    actions = [
+        (kind, tally.ready[kind], scope.link("decide_batch", kind, part=part))
+        for kind in PARTS[part].kinds
+        if tally.ready[kind] and kind in granted
+    ]
+    return ShownPart(
+        part, PARTS[part], tally, scope.list_url(part), [each for each in busy if each[0]], actions
+    )

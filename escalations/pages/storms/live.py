@@ -1,0 +1,31 @@
+"""A page whose body keeps itself current."""
+
+import re
+from http import HTTPStatus
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+from escalations.pages.declaring import Visit
+from escalations.pages.listing import links
+from transactions.wire.reading import digest
+
+# It is masked anew for each answer, and would make every one look like a change.
+_CSRF_TOKEN = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
+
+
+def live_page(
+    request: Visit, template: str, context: dict[str, Any], *, title: str, busy: bool
+) -> HttpResponse:
+    body = render_to_string(template, context, request)
+    query, seen = request.GET.copy(), digest([_CSRF_TOKEN.sub("", body), busy])
+    if request.htmx.target == "live" and query.get("seen") == seen:
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    query["seen"] = seen
+    frame = {"body": body, "title": title, "busy": busy, "poll_url": f"{request.path}?{query.urlencode()}"}
+    if request.htmx.target != "live":
+        return render(request, "storms/page.html", frame)
+    views, queues = links(request, None)
+    return render(request, "storms/live.html", frame | {"links": [*views, *queues]})

@@ -1,0 +1,67 @@
+"""The escalations that a storm's page is about."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.urls import reverse
+
+from escalations.filters import Filters
+from escalations.models import Escalation
+from escalations.pages.declaring import Visit
+from escalations.pages.listing import visible
+from escalations.storms.screening import MOST_BYTES
+from escalations.storms.wire import MOST_ITEMS
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One cause, in every queue that the visitor can see unless the URL names one."""
+
+    request: Visit
+    cause: str = ""
+
+    @property
+    def queue(self) -> str:
+        return Filters.of(self.request.GET).given.get("queue", "").lower()
+
+    @property
+    def rows(self) -> QuerySet[Escalation]:
+        return Filters(queue=self.queue, cause=self.cause).narrow(visible(self.request))
+
+    def members(self, part: str) -> QuerySet[Escalation]:
+        """The open ones, of one part or of all."""
+        return Filters(queue=self.queue, group=self.cause, part=part).narrow(visible(self.request))
+
+    @property
+    def text(self) -> str:
+        seen = visible(self.request).filter(cause=self.cause)
+        return seen.order_by("-pk").values_list("cause_text", flat=True).first() or ""
+
+    @property
+    def url(self) -> str:
+        return self.link("group")
+
+    def link(self, name: str, *arguments: str, **query: str) -> str:
+        return self._with_query(reverse(name, args=[self.cause, *arguments]), query)
+
+    def list_url(self, part: str = "") -> str:
+        return self._with_query(reverse("inbox"), {"group": self.cause, "part": part})
+
+    def _with_query(self, path: str, query: dict[str, str]) -> str:
+        given = {name: value for name, value in {"queue": self.queue, **query}.items() if value}
+        return f"{path}?{urlencode(given)}" if given else path
+
+
+def as_many_as_fit(rows: QuerySet[Escalation]) -> tuple[dict[UUID, int], bool]:
+    """The revisions of the most severe, then the oldest, that one batch can take; and whether more remain."""
+    found = list(
+        rows.order_by("urgency", "pk").values_list("pk", "revision", "transaction__size")[: MOST_ITEMS + 1]
+    )
+    sizes = accumulate(size for _, _, size in found[:MOST_ITEMS])
+    fitting = {
+        pk: revision for (pk, revision, _), size in zip(found, sizes, strict=False) if size <= MOST_BYTES
+    }
+    return fitting, len(fitting) < len(found)

@@ -1,0 +1,119 @@
+"""What a batch would really run, in few enough lines to be read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from escalations.models import Escalation, Remediation
+from escalations.pages.escalation import unmet_preconditions
+from escalations.pages.previews import UNDECLARED_STEPS
+from escalations.pages.revealing import hides_something
+from escalations.storms.screening import Screening, Taken
+from escalations.vocabulary import RemediationState
+from loose_ends_client.exact_json import dumps
+from loose_ends_client.rules import Kind, PlannedStep, VerdictReason
+from transactions.agents import is_polling
+
+_MOST_LINES = 12
+_EXAMPLES = 3
+LEFT_OUT = {
+    "closed": "Already closed",
+    "claimed": "Held by someone else",
+    "in_flight": "Another decision is under way",
+    "stale_revision": "Changed since the preview",
+    "not_offered": "The agent cannot do this",
+    "unsafe": "Not safe",
+    "forbidden": "Not permitted",
+    "kind_not_granted": "Not permitted",
+    "not_found": "Not found",
+    "needs_approval": "Now needs a second person",
+}
+
+
+@dataclass
+class Line:
+    """Something that is true of `count` escalations, with the first few of them."""
+
+    text: str
+    detail: str = ""
+    irreversible: bool = False
+    count: int = 0
+    examples: list[Escalation] = field(default_factory=list)
+    names: Counter[str] = field(default_factory=Counter)
+
+    def add(self, escalation: Escalation | None) -> None:
+        self.count += 1
+        if escalation and len(self.examples) < _EXAMPLES:
+            self.examples.append(escalation)
+
+
+def summarise(screening: Screening) -> dict[str, Any]:
+    steps: dict[tuple[str, str, bool], Line] = {}
+    warnings: dict[str, Line] = {}
+    left_out: dict[str, Line] = {}
+    at_stake: dict[str, Decimal] = defaultdict(Decimal)
+    stays_done: Counter[str] = Counter()
+    after_unknown = _had_unknown_results(screening)
+    for each in screening.taken:
+        escalation, transaction = each.situation.escalation, each.situation.transaction
+        for planned in each.plan.run:
+            step = planned.step
+            line = steps.setdefault(
+                (step.id, step.system, step.irreversible), Line(step.id, step.system, step.irreversible)
+            )
+            line.add(escalation)
+            line.names[step.name or step.id] += 1
+        for text in dict.fromkeys(_warnings(each, transaction.pk in after_unknown)):
+            warnings.setdefault(text, Line(text)).add(escalation)
+        if transaction.amount_value is not None:
+            at_stake[transaction.amount_currency] += transaction.amount_value.copy_abs()
+        stays_done.update(step.id for step in each.plan.stays_done)
+    for line in steps.values():
+        # "Charge Visa 4242" would misdescribe the 89 other cards.
+        line.text = next(iter(line.names)) if len(line.names) == 1 else line.text
+    for refused in screening.left_out:
+        text = LEFT_OUT.get(refused.refusal.code, "Refused")
+        left_out.setdefault(text, Line(text, refused.refusal.detail)).add(refused.escalation)
+    return {
+        "screening": screening,
+        "steps": list(steps.values())[:_MOST_LINES],
+        "more_steps": sum(line.count for line in list(steps.values())[_MOST_LINES:]),
+        "irreversible": sum(line.count for line in steps.values() if line.irreversible),
+        "at_stake": dict(at_stake),
+        "stays_done": stays_done.most_common(_MOST_LINES),
+        "warnings": sorted(warnings.values(), key=lambda line: -line.count)[:_MOST_LINES],
+        "more_warnings": max(0, len(warnings) - _MOST_LINES),
+        "left_out": list(left_out.values()),
+    }
+
+
+def _had_unknown_results(screening: Screening) -> set[int]:
+    transactions = [each.situation.transaction.pk for each in screening.taken]
+    unknown = Remediation.objects.filter(transaction__in=transactions, state=RemediationState.UNKNOWN)
+    return set(unknown.exclude(kind=Kind.VERIFY).values_list("transaction", flat=True))
+
+
+def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
+    situation, plan, agent = taken.situation, taken.plan, taken.situation.escalation.agent
+    if plan.kind.goes_on and unmet_preconditions(situation):
+        yield "A precondition is not met."
+    if not agent.callback_url and not is_polling(agent, situation.now):
+        yield f"{agent} has no callback address and is not polling, so it may never hear of this."
+    running = {planned.step.id for planned in plan.run}
+    in_doubt = {step_id for step_id, each in situation.assessments.items() if each.state.in_doubt}
+    if in_doubt - running and plan.kind != Kind.VERIFY:
+        yield "Nobody knows whether a step happened, so it will close as unknown."
+    if plan.kind.goes_on and had_unknown_result:
+        yield UNDECLARED_STEPS
+    destinations = {step.row.external_id: action.destination for step, action in situation.paused}
+    for planned in plan.run:
+        if planned.verdict.reason == VerdictReason.KEY_PROTECTS:
+            yield "A step may have happened. Only its idempotency key prevents a duplicate."
+        if _hides_something(planned, destinations.get(planned.step.id, "")):
+            yield "A step's input or destination holds invisible characters."
+
+
+def _hides_something(planned: PlannedStep, destination: str) -> bool:
+    return hides_something(destination + dumps(planned.input, ensure_ascii=False))

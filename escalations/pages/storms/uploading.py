@@ -1,0 +1,174 @@
+"""Checking a group's unknowns against a provider's export.
+
+The file holds other people's payments, so it is never stored: it travels, signed, in the form itself.
+"""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from django.contrib import messages
+from django.core import signing
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+
+from escalations.access import RELATED
+from escalations.actions.provider_checks import record_matches
+from escalations.pages.declaring import Visit, kinds, page
+from escalations.pages.labels import Label
+from escalations.pages.storms.export_form import ExportForm
+from escalations.pages.storms.scope import Scope, as_many_as_fit
+from escalations.permissions import REVIEWER
+from escalations.situation import Situation, load_situations
+from escalations.storms.provider_export.matching import Match, Reading, RowType, Status, covered_from, match
+from escalations.storms.provider_export.table import Table, decode, read_table
+from escalations.storms.vocabulary import Part
+from loose_ends_client.rules import CheckResult
+from reviewers.refusals import Invalid
+from transactions.wire.reading import digest
+from transactions.wire.values import clean_text
+
+# The form must carry it back, with the list of matches, inside the limit on a request.
+_LARGEST_FILE = 2 * 2**20
+_LARGEST_CARRIED = 1_800_000
+_SALT = "provider export"
+_MOST_SHOWN = 50
+_RESULTS = {
+    CheckResult.PRESENT: Label("Did happen", "info"),
+    CheckResult.ABSENT: Label("Did not happen", "good"),
+    CheckResult.DIFFERS: Label("Differs", "bad"),
+    CheckResult.UNDONE: Label("Undone", "plain"),
+    CheckResult.INCONCLUSIVE: Label("Still unknown", "doubt"),
+}
+_STATUSES = {
+    Status.DONE: "Done: it went through",
+    Status.FAILED: "Failed for good",
+    Status.PENDING: "Not final, or not sure",
+    Status.UNDONE: "Refunded or reversed",
+}
+_TYPES = {
+    RowType.WRITE: "The step itself: a charge, say",
+    RowType.UNDO: "Its undoing, such as a refund",
+    RowType.OTHER: "Something else, such as a fee",
+}
+_COLUMNS = {"status": "Status", "amount": "Amount", "currency": "Currency", "type": "Type of row"}
+
+
+@page("GET POST", REVIEWER)
+def check_against_export(request: Visit, cause: str) -> HttpResponse:
+    scope = Scope(request, cause)
+    situations, has_more = _unknowns(request, scope)
+    context: dict[str, Any] = {
+        "scope": scope,
+        "count": len(situations),
+        "has_more": has_more,
+        "typed": request.POST,
+        "covered_from": min(map(covered_from, situations), default=None),
+        "zone": timezone.get_current_timezone_name().replace("_", " "),
+    }
+    status = HTTPStatus.OK
+    try:
+        if request.method == "POST" and situations:
+            name, carried, table = _export(request)
+            form = ExportForm(request, table, situations)
+            context |= {"name": name, "carried": carried, "form": form, **_choices(form)}
+            if "export" in request.POST:
+                reading = form.reading()
+                matches = match(table, reading, situations)
+                if "record" in request.POST and _record(request, name, reading, matches):
+                    return redirect(scope.url)
+                context |= _preview(form, reading, matches)
+    except Invalid as refusal:
+        context["refusal"], status = refusal, HTTPStatus.UNPROCESSABLE_ENTITY
+    return render(request, "storms/export.html", context, status=status)
+
+
+def _unknowns(request: Visit, scope: Scope) -> tuple[list[Situation], bool]:
+    rows = scope.members(Part.UNKNOWN).filter(queue__in=list(kinds(request)))
+    revisions, has_more = as_many_as_fit(rows)
+    loaded = rows.filter(pk__in=revisions).select_related(*RELATED).defer("resume", "terms", "state_snapshot")
+    return load_situations(list(loaded.order_by("pk"))), has_more
+
+
+def _export(request: Visit) -> tuple[str, str, Table]:
+    too_large = Invalid("file", "This file is too large. Export fewer columns, or only the outage's period.")
+    if upload := request.FILES.get("file"):
+        if (upload.size or 0) > _LARGEST_FILE:
+            raise too_large
+        name, text = clean_text(upload.name or "")[:100], decode(upload.read())
+        carried = signing.dumps([name, text], salt=_SALT, compress=True)
+        if len(carried) > _LARGEST_CARRIED:
+            raise too_large
+        return name, carried, read_table(text)
+    try:
+        name, text = signing.loads(request.POST.get("export", ""), salt=_SALT)
+    except signing.BadSignature:
+        raise Invalid("file", "Choose a CSV file.") from None
+    return name, request.POST["export"], read_table(text)
+
+
+def _choices(form: ExportForm) -> dict[str, Any]:
+    first = form.table.rows[0] if form.table.rows else None
+    return {
+        "options": [
+            (index, name, first[index] if first else "") for index, name in enumerate(form.table.columns)
+        ],
+        "pickers": [(name, label, form.columns[name]) for name, label in _COLUMNS.items()],
+        "status_meanings": _STATUSES.items(),
+        "type_meanings": _TYPES.items(),
+    }
+
+
+def _token(found: Match, reading: Reading) -> str:
+    escalation = found.situation.escalation
+    return digest([str(escalation.pk), escalation.revision, found.result, found.why, reading.exported_at])[
+        :20
+    ]
+
+
+def _record(request: Visit, name: str, reading: Reading, matches: Sequence[Match]) -> bool:
+    """Only what the preview showed. False if the form was changed since, so that it is shown again."""
+    if request.POST.get("reading") != digest(repr(reading)):
+        return False
+    shown = set(request.POST.get("shown", "").split())
+    seen = [
+        each for each in matches if each.result != CheckResult.INCONCLUSIVE and _token(each, reading) in shown
+    ]
+    recorded = record_matches(seen, f"“{name}”", reading.exported_at, actor=request.user)
+    changed = f" {len(shown) - recorded:,} changed meanwhile, and got none." if recorded < len(shown) else ""
+    messages.success(request, f"Recorded {recorded:,} check{'s' * (recorded != 1)} from the export.{changed}")
+    return True
+
+
+def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> dict[str, Any]:
+    by_result = {result: [each for each in matches if each.result == result] for result in _RESULTS}
+    conclusive = [each for each in matches if each.result != CheckResult.INCONCLUSIVE]
+    absent, warnings = by_result[CheckResult.ABSENT], []
+    if "record" in form.request.POST:
+        warnings.append("You changed the form after the preview, so nothing was recorded. Read it again.")
+    if off := sum(each.is_off_by_unit for each in matches):
+        warnings.append(
+            f"{off:,} differ by exactly the factor between cents and whole units. Check the unit."
+        )
+    if reading.amount is None and by_result[CheckResult.PRESENT]:
+        warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
+    if absent and not form.matched_rows:
+        warnings.append("Not one row matches. Make sure that this is the right account, period and column.")
+    if absent and (blank := sum(not row[reading.reference] for row in form.table.rows)):
+        warnings.append(f"{blank:,} of its rows have no reference. Make sure that none is one of these.")
+    if any(
+        each.situation.now >= reading.exported_at + each.situation.conditions.absent_lasts for each in absent
+    ):
+        warnings.append("The export is too old for what it lacks to make a retry safe. Take a new one.")
+    return {
+        "results": [
+            (_RESULTS[result], len(found), found[:_MOST_SHOWN])
+            for result, found in by_result.items()
+            if found
+        ],
+        "shown": " ".join(_token(each, reading) for each in conclusive),
+        "reading": digest(repr(reading)),
+        "to_record": len(conclusive),
+        "warnings": warnings,
+    }

@@ -1,0 +1,56 @@
+"""Who may see and steer a group or a batch. What the actor may not see is not found."""
+
+from collections.abc import Iterable, Mapping
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from escalations.access import Actor
+from escalations.models import Batch, Escalation
+from escalations.storms.vocabulary import BatchState
+from loose_ends_client.rules import Kind
+from reviewers.grants import Role, roles_of
+from reviewers.models import Reviewer
+from reviewers.refusals import Forbidden, NotFound
+
+
+def visible_batches(actor: Reviewer, queue_ids: Iterable[int]) -> QuerySet[Batch]:
+    """One that took on nothing belongs to no queue, and is its decider's alone."""
+    return Batch.objects.filter(Q(size__gt=0) | Q(decided_by=actor), queues__contained_by=list(queue_ids))
+
+
+def awaiting_approval(actor: Reviewer, kinds: Mapping[int, frozenset[Kind]]) -> QuerySet[Batch]:
+    """Those that this person could approve, given the kinds that they may decide in each queue."""
+    covered = Q()
+    for kind in Kind:
+        covered |= Q(kind=kind, queues__contained_by=[queue for queue in kinds if kind in kinds[queue]])
+    return Batch.objects.filter(covered, state=BatchState.PROPOSED).exclude(decided_by=actor)
+
+
+def get_batch(batch_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, lock: bool = False) -> Batch:
+    if not isinstance(actor, Reviewer):
+        raise NotFound
+    roles = roles_of(actor)
+    try:
+        found = visible_batches(actor, roles).filter(pk=UUID(str(batch_id)))
+    except ValueError:
+        raise NotFound from None
+    if lock:
+        found = found.select_for_update(no_key=True, of=["self"])
+    batch = found.select_related("decided_by", "approved_by").first()
+    if batch is None:
+        raise NotFound
+    if any(roles[queue] < role for queue in batch.queues):
+        raise Forbidden(f"This needs the {role} role in every queue that the batch acts in.")
+    return batch
+
+
+def require_group(cause: str, *, actor: Actor, role: Role) -> None:
+    """The role is needed in some queue where this cause has been seen."""
+    roles = roles_of(actor) if isinstance(actor, Reviewer) else {}
+    with_cause = Escalation.objects.filter(cause=cause)
+    if with_cause.filter(queue__in=[queue for queue, held in roles.items() if held >= role]).exists():
+        return
+    if with_cause.filter(queue__in=list(roles)).exists():
+        raise Forbidden(f"This needs the {role} role in one of the group's queues.")
+    raise NotFound

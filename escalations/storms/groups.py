@@ -1,0 +1,95 @@
+"""Open escalations by cause. These read the verdicts stored for lists, which no decision does."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.db.models import Count, Exists, Max, Min, OuterRef, QuerySet, Sum
+from django.db.models.functions import Abs
+
+from escalations.models import OPEN, BatchItem, Escalation
+from escalations.storms.vocabulary import ItemState, Part
+from escalations.vocabulary import State
+
+SMALLEST_STORM = 3
+
+
+@dataclass
+class Tally:
+    """`amounts` has each transaction once. `ready` counts those that nothing holds up, by kind offered."""
+
+    count: int = 0
+    amounts: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
+    states: Counter[str] = field(default_factory=Counter)
+    in_a_batch: int = 0
+    ready: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Group:
+    id: str
+    text: str
+    first_at: datetime
+    last_at: datetime
+    whole: Tally = field(default_factory=Tally)
+    parts: dict[Part, Tally] = field(default_factory=lambda: {part: Tally() for part in Part})
+    queues: set[str] = field(default_factory=set)
+
+
+def causes_among(
+    rows: QuerySet[Escalation], smallest: int, *, newest_first: bool = False
+) -> QuerySet[Escalation, Any]:
+    """Each cause that `smallest` or more open ones have, with its `size` and `last_at`. Largest first."""
+    by_cause = rows.filter(OPEN).exclude(cause="").values("cause")
+    counted = by_cause.annotate(size=Count("pk"), last_at=Max("created_at")).filter(size__gte=smallest)
+    return counted.order_by("-last_at" if newest_first else "-size", "-cause")
+
+
+def waits_for_a_decisions_turn() -> Exists:
+    """A look that is waiting holds nothing up, so those do not count."""
+    waiting = BatchItem.objects.filter(escalation=OuterRef("pk"), state=ItemState.WAITING)
+    return Exists(waiting.exclude(batch__kind="verify"))
+
+
+def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group]:
+    """In the order given, in one query. A cause with nothing open has no group."""
+    earlier = Escalation.objects.filter(
+        OPEN, transaction=OuterRef("transaction"), cause=OuterRef("cause"), pk__lt=OuterRef("pk")
+    )
+    alike = (
+        rows.filter(OPEN, cause__in=causes)
+        .annotate(in_a_batch=waits_for_a_decisions_turn())
+        .values(
+            *("cause", "queue__slug", "verdict_reason", "state", "offered", "in_a_batch"),
+            "transaction__amount_currency",
+        )
+        .annotate(
+            size=Count("pk"),
+            amount=Sum(Abs("transaction__amount_value"), filter=~Exists(earlier)),
+            text=Min("cause_text"),
+            first_at=Min("created_at"),
+            last_at=Max("created_at"),
+        )
+    )
+    groups: dict[str, Group] = {}
+    for row in alike:
+        group = groups.setdefault(
+            row["cause"], Group(row["cause"], row["text"], row["first_at"], row["last_at"])
+        )
+        group.first_at = min(group.first_at, row["first_at"])
+        group.last_at = max(group.last_at, row["last_at"])
+        group.queues.add(row["queue__slug"])
+        for tally in (group.whole, group.parts[Part.of(row["verdict_reason"])]):
+            tally.count += row["size"]
+            if row["amount"] is not None:
+                tally.amounts[row["transaction__amount_currency"]] += row["amount"]
+            if row["in_a_batch"]:
+                tally.in_a_batch += row["size"]
+                continue
+            tally.states[row["state"]] += row["size"]
+            if row["state"] == State.OPEN:
+                tally.ready.update(dict.fromkeys(row["offered"], row["size"]))
+    return [groups[cause] for cause in causes if cause in groups]

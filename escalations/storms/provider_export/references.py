@@ -1,0 +1,100 @@
+"""Finding a transaction's rows in an export, and knowing when finding none means nothing."""
+
+import re
+import unicodedata
+from collections import defaultdict
+
+from escalations.situation import Situation
+from escalations.storms.provider_export.table import Row, Table
+from reviewers.refusals import Invalid
+
+_TOKEN = re.compile(r"[^\W_]+")
+_DIGITS = re.compile(r"\d+")
+_ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
+# How spreadsheets are told to keep a number as text, and what they add when they are not.
+_WRAPPED = re.compile(r"""="(.*)"|'(.*)|(\d+)[.,]0{1,2}""")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(?:\1\d{3})*")
+
+
+def references_of(situation: Situation) -> dict[str, str]:
+    """Everything that a provider might know its failed step by, under the name that people choose it by."""
+    transaction, escalation = situation.transaction, situation.escalation
+    found = {f"Reference “{name}”": str(value) for name, value in transaction.references.items()}
+    found |= {
+        "Transaction id": transaction.external_id,
+        "Idempotency key": situation.evidence.steps[escalation.failed_step].key,
+        "Escalation key": escalation.key,
+    }
+    return {name: value for name, value in found.items() if value.strip()}
+
+
+def comparable(reference: str) -> str:
+    text = unicodedata.normalize("NFKC", reference).strip().casefold()
+    if _GROUPED.fullmatch(text):
+        text = "".join(_DIGITS.findall(text))
+    elif wrapped := _WRAPPED.fullmatch(text):
+        text = "".join(filter(None, wrapped.groups()))
+    return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
+class Index:
+    """The rows by one column."""
+
+    def __init__(self, table: Table, column: int, amount_column: int | None) -> None:
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        self._traces: dict[str, int] = {}
+        self._shapes: set[str] = set()
+        for row in table.rows:
+            reference = comparable(row[column])
+            if _ROUNDED.fullmatch(reference):
+                raise Invalid(
+                    "reference",
+                    f"Line {row.line}: a spreadsheet has rounded the reference to “{row[column][:40]}”. "
+                    "Upload the file as the provider gave it.",
+                )
+            self._rows[reference].append(row)
+            self._shapes.add(_shape(reference))
+            elsewhere = (cell for index, cell in enumerate(row.cells) if index != amount_column)
+            for trace in (*map(_bare, elsewhere), *_pieces(reference)):
+                self._traces.setdefault(trace, row.line)
+
+    def rows_of(self, reference: str) -> list[Row]:
+        return self._rows.get(comparable(reference), [])
+
+    def doubt_about(self, reference: str) -> str:
+        """Why the lack of a row for this reference shows nothing, if there is a reason."""
+        reference = comparable(reference)
+        numbers = _DIGITS.findall(reference)
+        traces = [_bare(reference), *(numbers if len(numbers) == 1 and len(numbers[0]) > 2 else ())]
+        if line := next(
+            (self._traces[each] for each in map(comparable, traces) if each in self._traces), None
+        ):
+            return f"No row has exactly this reference, but line {line} has something like it."
+        if _shape(reference) not in self._shapes:
+            return "Nothing in the reference column looks like this reference, so it may be the wrong column."
+        return ""
+
+
+def _bare(text: str) -> str:
+    return comparable("".join(_TOKEN.findall(text)))
+
+
+def _pieces(reference: str) -> list[str]:
+    """For "Order #1042" and "ORD1042". The digits inside a random id are no trace of anything."""
+    numbers = _DIGITS.findall(reference)
+    return [
+        comparable(each) for each in (*_TOKEN.findall(reference), *(numbers if len(numbers) == 1 else ()))
+    ]
+
+
+def _shape(reference: str) -> str:
+    """ "order-1042" and "order-7" share one, as do two random ids."""
+    if "@" in reference:
+        return "@"
+    return _TOKEN.sub(lambda token: _token_shape(token[0]), reference)
+
+
+def _token_shape(token: str) -> str:
+    if token.isdecimal():
+        return "9"
+    return token if token.isalpha() and len(token) < 12 else "*"

@@ -1,0 +1,114 @@
+"""A CSV file as spreadsheets and providers save it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import charset_normalizer
+
+from reviewers.refusals import Invalid
+
+MOST_COLUMNS = 500
+_DELIMITERS = ",;\t|"
+_SAMPLED_ROWS = 200
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[Row]
+
+
+def decode(content: bytes) -> str:
+    if content.startswith(_WORKBOOKS):
+        raise Invalid("file", "This is a workbook, an archive or a PDF. Save it as CSV, and upload that.")
+    text = charset_normalizer.from_bytes(
+        content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    if text is None:
+        raise Invalid("file", "This is not text that can be read. Save it as CSV in UTF-8, and upload that.")
+    return str(text)
+
+
+def read_table(text: str) -> Table:
+    """A row that is misread could pass for a charge that is missing, so any doubt about one is an error."""
+    delimiter = max(_DELIMITERS, key=lambda each: _fit(text, each))
+    rows = list(_rows(text, delimiter))
+    start = _header_at(rows)
+    header, body = rows[start].cells, rows[start + 1 :]
+    if len(header) > MOST_COLUMNS:
+        raise Invalid("file", f"The limit is {MOST_COLUMNS} columns, and this has {len(header):,}.")
+    if not body:
+        raise Invalid("file", f"There are no rows under the header on line {rows[start].line}.")
+    for row in body:
+        if any(row.cells[len(header) :]):
+            raise Invalid(
+                "file",
+                f"Line {row.line} has {len(row.cells)} cells, and the header on line {rows[start].line} has "
+                f"{len(header)}. A value that holds the separator must be in quotes.",
+            )
+    columns = [name or f"Column {number}" for number, name in enumerate(header, 1)]
+    return Table(columns, [row for row in body if row.cells != header])
+
+
+def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Without the empty ones."""
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield Row(line, stripped)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise Invalid("file", f"Line {line} cannot be read as CSV: {error}. Check its quotes.") from None
+
+
+def _fit(text: str, delimiter: str) -> tuple[int, int]:
+    """How many of the first rows this delimiter cuts to one width, and that width."""
+    widths: Counter[int] = Counter()
+    with suppress(Invalid):
+        for row in islice(_rows(text, delimiter), _SAMPLED_ROWS):
+            widths[len(row.cells)] += 1
+    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+
+def _header_at(rows: list[Row]) -> int:
+    """A title, or a line such as "Account;Acme", fills fewer cells than the rows of the table do."""
+    filled = [sum(map(bool, row.cells)) for row in rows[:_SAMPLED_ROWS]]
+    usual = max(
+        Counter(count for count in filled if count > 1).items(), key=lambda each: each[::-1], default=None
+    )
+    if usual is None:
+        raise Invalid(
+            "file", "There is no table here. It needs a column for the reference and one for the status."
+        )
+    # One less, for a spreadsheet's unnamed column of row numbers.
+    start = next(
+        index
+        for index, count in enumerate(filled)
+        if count > 1 and count + (not rows[index].cells[0]) >= usual[0]
+    )
+    if any(_NUMBER.fullmatch(cell) for cell in rows[start].cells):
+        raise Invalid(
+            "file", f"Line {rows[start].line} holds data. Add a row above it that names the columns."
+        )
+    return start

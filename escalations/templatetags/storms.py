@@ -1,0 +1,64 @@
+"""What storms' pages show, and what other pages show of storms."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from django import template
+
+from escalations.models import OPEN, BatchItem, Escalation
+from escalations.pages.declaring import kinds, roles
+from escalations.pages.storms.batches import VERBS, name_of
+from escalations.pages.storms.scope import Scope
+from escalations.storms.access import awaiting_approval, visible_batches
+from escalations.storms.groups import SMALLEST_STORM, causes_among
+from escalations.storms.vocabulary import ItemState
+from loose_ends_client.rules import Kind
+from transactions.money import format_money
+
+register = template.Library()
+
+_WORTH_A_BANNER = 10
+_MOST_PROPOSALS = 50
+
+
+@register.filter
+def amounts(by_currency: Mapping[str, Decimal | str]) -> list[str]:
+    return [format_money(Decimal(value), currency) for currency, value in sorted(by_currency.items())]
+
+
+@register.inclusion_tag("storms/above_the_list.html", takes_context=True)
+def storms_above(context: template.RequestContext, listing: Any) -> dict[str, Any]:
+    request = context["request"]
+    given = listing.filters.given
+    if given.get("group", "").isalnum() and given["group"].isascii():
+        return {"group_url": Scope(request, given["group"]).url}
+    if listing.view == "approval":
+        proposed = awaiting_approval(request.user, kinds(request)).select_related("decided_by").order_by("pk")
+        return {"proposed": proposed[:_MOST_PROPOSALS]}
+    if listing.view or given.keys() - {"queue"}:
+        return {}
+    large = causes_among(Scope(request).rows, _WORTH_A_BANNER)
+    return {"storms": [(each["size"], Scope(request, each["cause"]).url) for each in large[:1]]}
+
+
+@register.inclusion_tag("storms/membership.html", takes_context=True)
+def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[str, Any]:
+    if escalation.is_closed or not escalation.cause:
+        return {}
+    request = context["request"]
+    size = Escalation.objects.filter(OPEN, queue__in=list(roles(request)), cause=escalation.cause).count()
+    waiting = BatchItem.objects.filter(escalation=escalation, state=ItemState.WAITING).values("batch")
+    return {
+        "cause": escalation.cause,
+        "size": size if size >= SMALLEST_STORM else 0,
+        "batches": visible_batches(request.user, roles(request)).filter(pk__in=waiting).order_by("pk"),
+    }
+
+
+@register.filter
+def verb(kind: Kind) -> str:
+    return VERBS[kind]
+
+
+register.filter("batch_name", name_of)
