@@ -12,8 +12,10 @@ from django.shortcuts import redirect, render
 
 from escalations.access import visible_escalations
 from escalations.demo.accounts import AGENTS, PAYMENTS
+from escalations.demo.outage_pages import outage_tally
 from escalations.demo.shop.ledger import Account, Entry, Ledger
 from escalations.demo.shop.orders import SAMPLES, Fault
+from escalations.demo.shop.outage import SIZES
 from escalations.pages.declaring import Visit, page
 from escalations.permissions import VIEWER
 from reviewers.grants import Role, has_role
@@ -77,18 +79,20 @@ def shop(request: Visit) -> HttpResponse:
     queue = get_queue(PAYMENTS, actor=request.user, role=Role.REVIEWER if is_order else Role.VIEWER)
     ledger = Ledger(settings.DATA_DIR)
     if is_order:
-        if request.POST.get("fault") not in list(Fault):
-            raise Invalid("fault", f"Choose one of {', '.join(Fault)}.")
+        if request.POST.get("fault") not in list(SAMPLES):
+            raise Invalid("fault", f"Choose one of {', '.join(SAMPLES)}.")
         fault = Fault(request.POST["fault"])
         number = ledger.place(SAMPLES[fault], fault)
         messages.success(request, f"Order {number} is placed. It reaches the inbox within about ten seconds.")
         return redirect("demo_shop")
-    rows = _rows(request, ledger)
-    version = hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
+    rows, outage = _rows(request, ledger), outage_tally(ledger)
+    version = hashlib.sha256(repr([rows, outage]).encode()).hexdigest()[:16]
     if request.htmx and request.GET.get("seen") == version:
         return HttpResponse(status=204)
     context = {
         "rows": rows,
+        "outage": outage,
+        "outage_sizes": SIZES,
         "newest": _NEWEST,
         "version": version,
         "faults": [(fault, *words) for fault, words in _GUIDE.items()],
@@ -120,7 +124,7 @@ def _row(account: Account, escalations: list[dict[str, str]], is_with_agent: boo
         customer=order.customer,
         item=order.item,
         total=format_money(order.total, order.currency),
-        fault=_GUIDE[account.fault][0] if account.fault else "",
+        fault=_GUIDE.get(account.fault, ["Outage"])[0] if account.fault else "",
         entries=[(datetime.fromtimestamp(e.at, UTC), _describe(e, order.currency)) for e in account.entries],
         charged=charged,
         tone=tone,

@@ -1,6 +1,12 @@
 from django.conf import settings
 from django.urls import path
 
+from escalations.demo.outage_pages import payments_export, start_outage
 from escalations.demo.pages import shop
 
-urlpatterns = [path("", shop, name="demo_shop")] if settings.DEMO else []
+_pages = [
+    path("", shop, name="demo_shop"),
+    path("outage", start_outage, name="demo_outage"),
+    path("payments.csv", payments_export, name="demo_export"),
+]
+urlpatterns = _pages if settings.DEMO else []

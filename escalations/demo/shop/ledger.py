@@ -3,7 +3,7 @@
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -83,6 +83,25 @@ class Ledger:
     def place(self, order: Order, fault: Fault | None = None) -> int:
         with self._connect() as database:
             return _place(database, order, fault)
+
+    def place_all(self, orders: Iterable[tuple[Order, Fault]]) -> None:
+        with self._connect() as database:
+            for order, fault in orders:
+                _place(database, order, fault)
+
+    def charges_per_order(self, faults: Sequence[Fault]) -> list[int]:
+        """How often each order with one of these faults was charged."""
+        query = (
+            "SELECT (SELECT count(*) FROM entries WHERE number = orders.number AND kind = 'charge') "
+            f"FROM orders WHERE fault IN ({', '.join('?' * len(faults))})"
+        )
+        with self._connect() as database:
+            return [count for (count,) in database.execute(query, faults)]
+
+    def is_with_agent(self, number: int) -> bool:
+        with self._connect() as database:
+            query = "SELECT 1 FROM jobs WHERE kind = 'checkout' AND number = ? AND status IS NULL"
+            return bool(database.execute(query, [number]).fetchone())
 
     def account(self, number: int) -> Account | None:
         with self._connect() as database:

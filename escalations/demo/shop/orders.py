@@ -13,6 +13,13 @@ class Fault(StrEnum):
     EXPIRED_AUTHORITY = auto()
     DAMAGED_GOODS = auto()
     POWER_CUT = auto()
+    OUTAGE_CHARGED = auto()
+    OUTAGE_LOST = auto()
+    OUTAGE_STUCK = auto()
+
+    @classmethod
+    def of_an_outage(cls) -> tuple["Fault", ...]:
+        return cls.OUTAGE_CHARGED, cls.OUTAGE_LOST, cls.OUTAGE_STUCK
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Inventory, payments and email, and how each fault strikes. No write here has an idempotency key."""
 
+import secrets
 import threading
 import time
 from decimal import Decimal
@@ -53,6 +54,11 @@ class Shop:
         amount = _payable(amount, account.order.currency)
         if self._strikes(account, "charge", Fault.LOST_REQUEST):
             _time_out()
+        if self._strikes(account, "charge", *Fault.of_an_outage()):
+            if account.fault != Fault.OUTAGE_LOST:
+                self.ledger.write(number, "charge", amount, account.order.pays_with, lands_in=SETTLE_SECONDS)
+            detail = f"Payments did not answer request req_{secrets.token_hex(6)} for order {number}."
+            raise ShopError(HTTPStatus.GATEWAY_TIMEOUT, detail)
         if self._strikes(account, "charge", Fault.DIFFERING_RECORD):
             # Payments converts to cents, in a currency that has none.
             amount *= 100
@@ -85,6 +91,11 @@ class Shop:
                 # The trouble that lost the charge's request or answer swallows the next look as well.
                 time.sleep(_STALL_SECONDS)
                 _time_out()
+            # The outage outlasts the agent's patience with each order. A stuck charge never becomes readable.
+            if account.fault == Fault.OUTAGE_STUCK or (
+                account.fault in Fault.of_an_outage() and self.ledger.is_with_agent(number)
+            ):
+                raise ShopError(HTTPStatus.SERVICE_UNAVAILABLE, "Payments cannot read this order's charges.")
             if account.order.provider == "wallets":
                 seen_until -= WALLET_LAG_SECONDS
         return [entry for entry in account.of(kind) if entry.at <= seen_until]
