@@ -10,7 +10,7 @@ import escalations.models.ids
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("escalations", "0010_reports"),
+        ("escalations", "0011_delivery_agent"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
