@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from escalations.api.responses import is_api, problem
+from escalations.project.logs import request_id
 from reviewers.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,9 @@ def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         return problem(refusal)
     # Rendered without the request: the database, and with it the session, may be what failed.
     context = {"title": HTTPStatus(refusal.status).phrase, "detail": refusal.detail}
+    # What is hidden and what does not exist get the same page, to the byte.
+    if refusal.status != HTTPStatus.NOT_FOUND:
+        context["request_id"] = request_id.get() or ""
     response = HttpResponse(render_to_string("failure.html", context), status=refusal.status)
     if "retry_after" in refusal.extra:
         response["Retry-After"] = str(refusal.extra["retry_after"])

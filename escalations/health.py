@@ -1,14 +1,54 @@
-"""For load balancers and scripts that wait."""
+"""For load balancers, Prometheus and scripts that wait."""
 
+from http import HTTPStatus
+
+from django.conf import settings
 from django.db import connection
 from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from escalations.monitoring import schema
+from escalations.monitoring.metrics import Installation
 from escalations.pages.declaring import page
 from escalations.permissions import PUBLIC
+
+
+def _plain(text: str, status: int = HTTPStatus.OK) -> HttpResponse:
+    return HttpResponse(f"{text}\n", content_type="text/plain", status=status)
+
+
+@page("GET", PUBLIC)
+def livez(request: HttpRequest) -> HttpResponse:
+    """It asks nothing of the database, because restarting this process would not bring that back."""
+    return _plain("ok")
 
 
 @page("GET", PUBLIC)
 def healthz(request: HttpRequest) -> HttpResponse:
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
-    return HttpResponse("ok\n", content_type="text/plain")
+    return _plain("ok")
+
+
+@page("GET", PUBLIC)
+def readyz(request: HttpRequest) -> HttpResponse:
+    """Whether a handoff could be stored. That needs no broker, worker or scheduler."""
+    if schema.is_read_only():
+        return _plain("The database is read-only.", HTTPStatus.SERVICE_UNAVAILABLE)
+    if schema.missing_migrations():
+        return _plain("The database has not been migrated.", HTTPStatus.SERVICE_UNAVAILABLE)
+    return _plain("ok")
+
+
+@page("GET", PUBLIC)
+def metrics(request: HttpRequest) -> HttpResponse:
+    """It has a token of its own, which opens nothing else. No person's or agent's token opens this."""
+    if not settings.METRICS_TOKEN:
+        return _plain("Metrics are off. Set LOOSE_ENDS_METRICS_TOKEN.", HTTPStatus.NOT_FOUND)
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not constant_time_compare(token.strip(), settings.METRICS_TOKEN):
+        response = _plain("Send LOOSE_ENDS_METRICS_TOKEN as a bearer token.", HTTPStatus.UNAUTHORIZED)
+        response["WWW-Authenticate"] = "Bearer"
+        return response
+    return HttpResponse(generate_latest(Installation()), content_type=CONTENT_TYPE_PLAIN_0_0_4)

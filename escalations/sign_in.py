@@ -43,6 +43,10 @@ def not_signed_in(request: HttpRequest, why: str, status: int) -> HttpResponse:
     return render(request, "account/not_signed_in.html", {"why": why}, status=status)
 
 
+def client_address(request: HttpRequest) -> str:
+    return AccountAdapter(request).get_client_ip(request)
+
+
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from escalations.actions import agents, deliveries, pacing
 from escalations.actions.sweep import sweep as run_sweep
+from escalations.monitoring.heartbeat import timed_sweep
 from escalations.notifications.sending import notify
 from escalations.project.celery import app
 
@@ -16,6 +17,11 @@ def pace(batch_id: str) -> None:
     pacing.pace(UUID(batch_id))
 
 
+def sweep() -> None:
+    with timed_sweep():
+        run_sweep()
+
+
 def send_callback_test(test_id: str) -> None:
     agents.send_test(UUID(test_id))
 
@@ -24,4 +30,4 @@ app.task(name="escalations.send_callback_test")(send_callback_test)
 app.task(name="escalations.deliver")(deliver)
 app.task(name="escalations.pace")(pace)
 app.task(name="escalations.notify")(notify)
-app.task(name="escalations.sweep")(run_sweep)
+app.task(name="escalations.sweep")(sweep)

@@ -18,7 +18,9 @@
   }
   document.addEventListener("htmx:responseError", (event) => {
     const page = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html");
-    say(page.getElementById("failure")?.textContent || "That did not work. Try again.");
+    const id = event.detail.xhr.status >= 500 && page.getElementById("request-id")?.textContent;
+    const failure = page.getElementById("failure")?.textContent || "That did not work. Try again.";
+    say(id ? `${failure} (Request ${id})` : failure);
   });
 
   // A live update replaces parts of the page. What the reader unfolded or folded stays as they left it.

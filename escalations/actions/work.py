@@ -12,6 +12,7 @@ from django.utils import timezone
 from escalations.access import Actor, authorise
 from escalations.causes import cause_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
 from escalations.reports.keeping import DECISIONS, copy_for_reports, what_was_seen
@@ -120,6 +121,7 @@ class Work:
             event.revision = event.escalation.revision
         Event.objects.bulk_create(self._events)
         write_notices(self._events)
+        observe_events(self._events)
 
     def _load(self, *conditions: Any, **fields: Any) -> None:
         found = self.transaction.escalations.filter(*conditions, **fields)

@@ -6,6 +6,7 @@ from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
 from escalations.models.ids import new_id
+from escalations.models.monitoring import Heartbeat, Tally
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import Delivery, Remediation
@@ -21,6 +22,7 @@ __all__ = [
     "Delivery",
     "Escalation",
     "Event",
+    "Heartbeat",
     "LinkTemplate",
     "Message",
     "Notice",
@@ -33,5 +35,6 @@ __all__ = [
     "RoutingRule",
     "Runbook",
     "SavedView",
+    "Tally",
     "new_id",
 ]

@@ -10,6 +10,8 @@ from celery import Celery
 from django.conf import settings
 from django.db import transaction
 
+from escalations.project.logs import current_request_id
+
 SWEEP_SECONDS = 2
 
 logger = logging.getLogger(__name__)
@@ -50,7 +52,7 @@ else:
         "visibility_timeout": 60,
     }
 
-_wake_ups: queue.Queue[tuple[str, tuple[object, ...]]] = queue.Queue(maxsize=1000)
+_wake_ups: queue.Queue[tuple[str, tuple[object, ...], str | None]] = queue.Queue(maxsize=1000)
 _sender: threading.Thread | None = None
 _starting = threading.Lock()
 
@@ -67,7 +69,7 @@ def _hand_to_sender(task_name: str, args: tuple[object, ...]) -> None:
             _sender = threading.Thread(target=_send_forever, name="wake", daemon=True)
             _sender.start()
     try:
-        _wake_ups.put_nowait((task_name, args))
+        _wake_ups.put_nowait((task_name, args, current_request_id()))
     except queue.Full:
         logger.debug("Left %s to the sweep", task_name)
 
@@ -75,11 +77,11 @@ def _hand_to_sender(task_name: str, args: tuple[object, ...]) -> None:
 def _send_forever() -> None:
     quiet_until = 0.0
     while True:
-        task_name, args = _wake_ups.get()
+        task_name, args, request_id = _wake_ups.get()
         if time.monotonic() < quiet_until:
             continue
         try:
-            app.send_task(task_name, args, ignore_result=True)
+            app.send_task(task_name, args, ignore_result=True, headers={"request_id": request_id})
         except Exception as error:
             logger.warning("Could not wake a worker, so the sweep will find the work: %s", error)
             # Trying each waiting wake-up against a dead broker would leave a backlog of stale ones.

@@ -24,8 +24,13 @@ from escalations.project.errors import SetupError
 HOST_NAME = re.compile(r"[\w-]+(\.[\w-]+)*\.?")
 
 
+# Every variable that has been asked for, so that the doctor can spot a misspelt one.
+asked_for: set[str] = set()
+
+
 def text(name: str) -> str:
     """Blank counts as unset, because compose files and unit files pass blanks for what is not set."""
+    asked_for.add(name)
     return os.environ.get(name, "").strip()
 
 
@@ -39,6 +44,23 @@ def number(name: str, default: int) -> int:
         if 1 <= int(value) <= 1_000_000_000:
             return int(value)
     raise SetupError(f"{name} must be a whole number from 1 to 1000000000, not {value!r}.")
+
+
+def choice(name: str, *allowed: str) -> str:
+    """One of `allowed`, or blank if it is unset."""
+    value = text(name).lower()
+    if value and value not in allowed:
+        raise SetupError(f"{name} must be {', '.join(allowed[:-1])} or {allowed[-1]}, not {text(name)!r}.")
+    return value
+
+
+def metrics_token() -> str:
+    value = text("LOOSE_ENDS_METRICS_TOKEN")
+    if value and not re.fullmatch(r"[!-~]{16,}", value):
+        raise SetupError(
+            "LOOSE_ENDS_METRICS_TOKEN must be at least 16 random ASCII characters, with no spaces."
+        )
+    return value
 
 
 def proxy_count(default: int) -> int:

@@ -1,35 +1,72 @@
-"""One log format for every part, with secrets removed from each line."""
+"""One log for every part, as JSON or as text, with secrets removed from each line."""
 
+import json
 import logging
+import re
 import sys
 import threading
-import time
 from collections.abc import Sequence
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from types import TracebackType
 from typing import Any
 
-from loose_ends_client.redaction import redact_text
+from celery import current_task
 
-LEVELS = {
-    "escalations": logging.INFO,
-    "transactions": logging.INFO,
-    "reviewers": logging.INFO,
-    # A 4xx is the caller's news, and a pool reports each retry of an outage that its user reports once.
-    "django.request": logging.ERROR,
-    "psycopg": logging.ERROR,
-    "requests_hardened": logging.ERROR,
-}
+from loose_ends_client.redaction import REDACTED, redact_text
+
+OURS = ("escalations", "transactions", "reviewers")
+# A 4xx is the caller's news, and a pool reports each retry of an outage that its user reports once.
+ERRORS_ONLY = ("django.request", "psycopg", "requests_hardened")
+# Whoever has the rest of this path can choose that person's password.
+_PASSWORD_LINK = re.compile(r"(/password/choose/)[\w/-]+")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def current_request_id() -> str | None:
+    """That of the request in hand or, in a worker, of the one that woke this task."""
+    return current_task.request.get("request_id") if current_task else request_id.get()
 
 
 class RedactingFormatter(logging.Formatter):
-    converter = staticmethod(time.gmtime)
+    """Give a line more to search by with `extra={"fields": {...}}`."""
 
-    def __init__(self, extra_fields: Sequence[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-        self.extra_fields = extra_fields
+    def __init__(self, extra_fields: Sequence[str], *, as_json: bool = False, part: str = "") -> None:
+        super().__init__()
+        self.extra_fields, self.as_json, self.part = extra_fields, as_json, part
 
     def format(self, record: logging.LogRecord) -> str:
-        return redact_text(super().format(record), extra_fields=self.extra_fields)
+        at = datetime.fromtimestamp(record.created, UTC)
+        # Each value is redacted before it is quoted, so that redaction cannot break the JSON.
+        message = self._clean(record.getMessage())
+        fields = {
+            name: self._clean(value) if isinstance(value, str) else value
+            for name, value in getattr(record, "fields", {}).items()
+        }
+        if current_task:
+            fields["task"] = current_task.name
+        if identity := current_request_id():
+            fields["request_id"] = identity
+        trace = self._clean(self.formatException(record.exc_info)) if record.exc_info else ""
+        if self.as_json:
+            line = {
+                "time": at.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+                "level": record.levelname.lower(),
+                "part": self.part,
+                "pid": record.process,
+                "logger": record.name,
+                "message": message,
+            }
+            return json.dumps(line | fields | ({"exception": trace} if trace else {}), default=str)
+        pairs = "".join(f" {name}={value}" for name, value in fields.items())
+        text = f"{at:%Y-%m-%dT%H:%M:%SZ} {record.levelname} {record.name}: {message}{pairs}\n{trace}".rstrip()
+        # A caller's text can neither start a line of its own nor steer the terminal.
+        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text).replace("\n", "\n  ")
+
+    def _clean(self, text: str) -> str:
+        return redact_text(_PASSWORD_LINK.sub(rf"\1{REDACTED}", text), extra_fields=self.extra_fields)
 
 
 class Handler(logging.StreamHandler[Any]):
@@ -42,15 +79,22 @@ class Handler(logging.StreamHandler[Any]):
 def configure(options: dict[str, Any]) -> None:
     """Django calls this with the LOGGING setting."""
     handler = Handler(sys.stderr)
-    handler.setFormatter(RedactingFormatter(options["redact_fields"]))
+    as_json = options["format"] == "json" if options["format"] else not sys.stderr.isatty()
+    handler.setFormatter(
+        RedactingFormatter(options["redact_fields"], as_json=as_json, part="".join(sys.argv[1:2]))
+    )
     root = logging.getLogger()
     root.handlers = [other for other in root.handlers if not isinstance(other, Handler)] + [handler]
     root.setLevel(logging.WARNING)
     django = logging.getLogger("django")
     django.handlers.clear()
     django.setLevel(logging.NOTSET)
-    for name, level in LEVELS.items():
-        logging.getLogger(name).setLevel(level)
+    for name in OURS:
+        logging.getLogger(name).setLevel((options["level"] or "info").upper())
+    for name in ERRORS_ONLY:
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # Every 5xx has a line of ours. Django's adds something only when it has the exception.
+    logging.getLogger("django.request").filters = [lambda record: bool(record.exc_info)]
     logging.getLogger("django.security.DisallowedHost").filters = [_name_the_variable]
     for name in ("celery.worker.consumer.consumer", "celery.beat"):
         logging.getLogger(name).filters = [_outage_in_one_line]

@@ -18,6 +18,7 @@ CALLBACK_ALLOW = environment.callback_allow()
 RESULT_TIMEOUT = environment.number("LOOSE_ENDS_RESULT_TIMEOUT", 900)
 RATE_LIMIT = environment.number("LOOSE_ENDS_RATE_LIMIT", 60_000)
 REDACT_FIELDS = environment.items("LOOSE_ENDS_REDACT_FIELDS")
+METRICS_TOKEN = environment.metrics_token()
 SECRET_KEY = environment.secret_key(DATA_DIR)
 DEMO = bool(environment.text("_LOOSE_ENDS_DEMO"))  # Set by `loose-ends demo`, for itself and its parts.
 
@@ -44,6 +45,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "escalations.monitoring.requests.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "escalations.pages.middleware.content_security_policy",
@@ -116,6 +118,14 @@ CSRF_TRUSTED_ORIGINS = [BASE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
 # An https address means that a proxy ends TLS in front of the web server.
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if SESSION_COOKIE_SECURE else None
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE
+SECURE_SSL_HOST = urlsplit(BASE_URL).netloc
+# Probes come straight from the private network. A redirected POST is repeated as a GET, whose 200 an agent
+# would take for a stored handoff.
+SECURE_REDIRECT_EXEMPT = [r"^api/", r"^(healthz|livez|readyz|metrics)$"]
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SESSION_COOKIE_SECURE else 0
+# HSTS for subdomains, and its preloading, would bind other sites. That is for the domain's owner to choose.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 ALLAUTH_TRUSTED_PROXY_COUNT = environment.proxy_count(default=1 if SESSION_COOKIE_SECURE else 0)
 
 # Database
@@ -184,4 +194,8 @@ DEFAULT_FROM_EMAIL = environment.text("LOOSE_ENDS_EMAIL_FROM") or f"loose-ends@{
 # Logs
 
 LOGGING_CONFIG = "escalations.project.logs.configure"
-LOGGING = {"redact_fields": REDACT_FIELDS}
+LOGGING = {
+    "redact_fields": REDACT_FIELDS,
+    "format": environment.choice("LOOSE_ENDS_LOG_FORMAT", "json", "text"),
+    "level": environment.choice("LOOSE_ENDS_LOG_LEVEL", "debug", "info", "warning", "error"),
+}

@@ -1,11 +1,13 @@
 from django.urls import include, path
 
-from escalations import failures
+from escalations import failures, health
 from escalations.api import api
-from escalations.health import healthz
 
 urlpatterns = [
-    path("healthz", healthz),
+    path("healthz", health.healthz),
+    path("livez", health.livez),
+    path("readyz", health.readyz),
+    path("metrics", health.metrics),
     path("api/v1/", api.urls),
     path("accounts/", include("escalations.pages.accounts")),
     path("settings/", include("escalations.pages.settings.urls")),

@@ -4,6 +4,7 @@ from django import template
 from django.conf import settings
 from django.utils import timezone
 
+from escalations.monitoring.parts import Parts
 from escalations.pages.declaring import roles
 from escalations.pages.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
@@ -25,6 +26,11 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
         "in_settings": context["request"].path.startswith(("/settings/", "/accounts/")),
         "zone": timezone.get_current_timezone_name().replace("_", " "),
     }
+
+
+@register.inclusion_tag("parts/outage.html", takes_context=True)
+def outage_banner(context: template.RequestContext) -> dict[str, Any]:
+    return {"request": context["request"], "outage": Parts().outage()}
 
 
 @register.inclusion_tag("settings/tabs.html", takes_context=True)

@@ -14,6 +14,8 @@ READERS = {
     "CALLBACK_ALLOW": environment.callback_allow,
     "DATABASE_URL": environment.database,
     "EMAIL_URL": environment.email,
+    "LOG_FORMAT": lambda: environment.choice("LOOSE_ENDS_LOG_FORMAT", "json", "text"),
+    "METRICS_TOKEN": environment.metrics_token,
     "RATE_LIMIT": lambda: environment.number("LOOSE_ENDS_RATE_LIMIT", 7),
 }
 
@@ -36,6 +38,8 @@ READERS = {
         ("DATABASE_URL", "postgres://me:hunter2%zz@db/name"),
         ("EMAIL_URL", "mail.example.com"),
         ("EMAIL_URL", "smtp://me:hunter2@mail:port"),
+        ("LOG_FORMAT", "xml"),
+        ("METRICS_TOKEN", "hunter2"),
         ("RATE_LIMIT", "0"),
         ("RATE_LIMIT", "15m"),
     ],
@@ -53,6 +57,7 @@ def test_a_bad_value_names_its_variable_and_no_password(monkeypatch, name, value
         ("BASE_URL", " HTTPS://Ops.Example.com:443/ ", "https://ops.example.com"),
         ("BASE_URL", "http://[::1]:8000", "http://[::1]:8000"),
         ("CALLBACK_ALLOW", " Agent.Internal, 10.0.0.0/8,[::1],", ["agent.internal", "10.0.0.0/8", "::1"]),
+        ("LOG_FORMAT", " JSON ", "json"),
         ("RATE_LIMIT", " ", 7),
         ("DATABASE_URL", "", None),
         (

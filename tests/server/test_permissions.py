@@ -28,6 +28,10 @@ READERS = {"viewer", *REVIEWERS}
 # Who gets past the door. It is written out, so that a wrong declaration fails as well as a missing one.
 ALLOWED = {
     "healthz": ANYONE,
+    "livez": ANYONE,
+    "readyz": ANYONE,
+    "metrics": set(),  # It has a token of its own.
+    "outage": SIGNED_IN,
     "accounts/login/": ANYONE,
     "accounts/logout/": ANYONE,
     "accounts/inactive/": ANYONE,
@@ -239,7 +243,8 @@ def without_tokens(response):
 
 
 @pytest.mark.parametrize("caller", ["anonymous", *PEOPLE, *AGENTS])
-def test_every_route_lets_in_only_those_it_should(world, caller):
+def test_every_route_lets_in_only_those_it_should(world, caller, settings):
+    settings.METRICS_TOKEN = "a-token-for-prometheus"
     walk = Walk(world)
     is_stranger = caller in ("outsider", "other_agent")
     for name, allowed in ALLOWED.items():
@@ -263,6 +268,8 @@ def test_every_route_lets_in_only_those_it_should(world, caller):
                 assert status < 500, where
                 assert status not in (401, 403, 404), where
                 assert not to_sign_in, where
+            elif name == "metrics":
+                assert status == 401, where
             elif caller == "anonymous":
                 assert status == 401 if is_api else to_sign_in, where
             elif "<transaction_id>" in name and caller in PEOPLE:

@@ -3,6 +3,8 @@ from typing import Any
 from celery import beat
 from django.core.management import BaseCommand
 
+from escalations.monitoring.heartbeat import Heart
+from escalations.monitoring.parts import Part
 from escalations.project import serving
 from escalations.project.celery import app
 
@@ -15,4 +17,6 @@ class Command(BaseCommand):
         serving.migrate_unless_supervised()
         serving.disconnect()
         # This scheduler keeps no file, so there is nothing for a kill to corrupt or for two to fight over.
-        beat.Service(app, scheduler_cls=beat.Scheduler).start()
+        service = beat.Service(app, scheduler_cls=beat.Scheduler)
+        with Heart(Part.SCHEDULER):
+            service.start()

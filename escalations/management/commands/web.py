@@ -1,5 +1,6 @@
 import gc
 import multiprocessing
+from multiprocessing.util import Finalize
 from typing import Any
 from wsgiref.types import WSGIApplication
 
@@ -9,6 +10,8 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
+from escalations.monitoring.heartbeat import Heart
+from escalations.monitoring.parts import Part
 from escalations.project import address, lifeline, serving
 from escalations.project.keep_alive import closing_when_unread
 
@@ -52,4 +55,7 @@ class Command(BaseCommand):
 def _load_in_worker() -> WSGIApplication:
     if parent := multiprocessing.parent_process():
         lifeline.follow(parent.sentinel)
+    heart = Heart(Part.WEB)
+    heart.start()
+    Finalize(None, heart.stop, exitpriority=0)  # A forked process runs no atexit handler.
     return closing_when_unread(get_internal_wsgi_application())

@@ -8,6 +8,8 @@ from celery.worker import state
 from django.conf import settings
 from django.core.management import BaseCommand
 
+from escalations.monitoring.heartbeat import Heart
+from escalations.monitoring.parts import Part
 from escalations.project import serving
 from escalations.project.celery import app
 
@@ -30,7 +32,8 @@ class Command(BaseCommand):
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _finish_work_in_hand)
-        worker.start()
+        with Heart(Part.WORKER):
+            worker.start()
         sys.exit(worker.exitcode)
 
 

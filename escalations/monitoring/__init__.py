@@ -1,0 +1,1 @@
+"""How the installation itself is doing: heartbeats, request ids, counts and metrics."""

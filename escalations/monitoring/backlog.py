@@ -1,0 +1,49 @@
+"""Work that waits for a worker, as the metrics and the doctor both report it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count, Max, Min, QuerySet
+
+from escalations.models import OPEN, Delivery, Escalation, Message, Notice
+from escalations.vocabulary import DeliveryState
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pending: int
+    # Seconds since the most overdue try was due. Waiting to try a failing receiver again is not lag.
+    lag: float
+
+
+def age(at: datetime | None, now: datetime) -> float:
+    return max(round((now - at).total_seconds(), 3), 0.0) if at else 0.0
+
+
+def callbacks(now: datetime) -> Backlog:
+    by_agent = Delivery.objects.filter(state=DeliveryState.PENDING).values("agent")
+    found = list(by_agent.annotate(n=Count("*"), due=Min("due_at"), error=Max("last_error")))
+    # An agent that fails is called one callback at a time, so the rest wait for it and not for a worker.
+    lags = [age(each["due"], now) for each in found if not each["error"]]
+    return Backlog(sum(each["n"] for each in found), max(lags, default=0.0))
+
+
+def failing_callbacks() -> list[tuple[str, int, str]]:
+    """Each agent's name, how many of its callbacks are failing, and one of the errors."""
+    failing = Delivery.objects.filter(state=DeliveryState.PENDING).exclude(last_error="")
+    by_agent = failing.values_list("agent__name").annotate(n=Count("*"), error=Max("last_error"))
+    return sorted(by_agent)
+
+
+def notifications(now: datetime) -> Backlog:
+    found = Message.objects.filter(state=DeliveryState.PENDING).aggregate(n=Count("*"), due=Min("due_at"))
+    unaddressed = Notice.objects.order_by("pk").values_list("event__at", flat=True).first()
+    return Backlog(found["n"], max(age(found["due"], now), age(unaddressed, now)))
+
+
+def failing_messages() -> QuerySet[Message]:
+    return Message.objects.filter(state=DeliveryState.PENDING).exclude(last_error="")
+
+
+def deadline_lag(now: datetime) -> float:
+    return age(Escalation.objects.filter(OPEN).aggregate(due=Min("attend_at"))["due"], now)

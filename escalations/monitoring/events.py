@@ -1,0 +1,29 @@
+"""Counts and logs the timeline's events, once they are committed."""
+
+import logging
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from escalations.models import Event
+from escalations.monitoring import tallies
+from escalations.vocabulary import EventKind
+
+logger = logging.getLogger(__name__)
+
+_TROUBLE = frozenset({EventKind.CALLBACK_FAILED, EventKind.TIMED_OUT})
+
+
+def observe_events(events: Sequence[Event]) -> None:
+    if events:
+        transaction.on_commit(lambda: _note(events), robust=True)
+
+
+def _note(events: Sequence[Event]) -> None:
+    for event in events:
+        tallies.add("events", event.kind)
+        level = logging.WARNING if event.kind in _TROUBLE else logging.DEBUG
+        if logger.isEnabledFor(level):
+            # What agents and people wrote stays in the database, where it can be erased.
+            fields = {"event": event.kind, "escalation": str(event.escalation_id)}
+            logger.log(level, "Recorded an event", extra={"fields": fields})

@@ -1,0 +1,141 @@
+"""Each process tells the database that it is alive. The broker has no part in it, so its loss shows apart."""
+
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from importlib.metadata import version
+from typing import Self
+
+from django.conf import settings
+from django.db import Error, connection
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from escalations.models import Heartbeat
+from escalations.monitoring import tallies
+from escalations.monitoring.parts import Part
+
+logger = logging.getLogger(__name__)
+
+BEAT_SECONDS = 5
+_FORGET_AFTER = timedelta(minutes=2)
+_SHARED_SETTINGS = (
+    "SECRET_KEY",
+    "BASE_URL",
+    "BROKER_URL",
+    "CALLBACK_ALLOW",
+    "RESULT_TIMEOUT",
+    "REDACT_FIELDS",
+)
+
+
+@dataclass
+class _Sweeps:
+    """By this process's monotonic clock."""
+
+    begun: float | None = None
+    finished: float | None = None
+    seconds: float | None = None
+
+
+_sweeps = _Sweeps()
+
+
+@contextmanager
+def timed_sweep() -> Iterator[None]:
+    _sweeps.begun = begun = time.monotonic()
+    yield
+    _sweeps.finished = finished = time.monotonic()
+    _sweeps.seconds = finished - begun
+
+
+def variable_digests() -> dict[str, str]:
+    """Keyed by the secret key, so that the database holds nothing to guess a broker's password from."""
+    return {
+        f"LOOSE_ENDS_{name}": salted_hmac(name, str(getattr(settings, name)), algorithm="sha256").hexdigest()[
+            :12
+        ]
+        for name in _SHARED_SETTINGS
+    }
+
+
+def database_time() -> datetime:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT statement_timestamp()")
+        now: datetime = cursor.fetchone()[0]
+    return now
+
+
+class Heart:
+    def __init__(self, part: Part) -> None:
+        self._started = time.monotonic()
+        self._row = Heartbeat(
+            id=uuid.uuid4(),
+            part=part,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            version=version("loose-ends"),
+            variables=variable_digests(),
+        )
+        self._failing = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """A database that hangs must not keep the process from ending."""
+        self._stopping.set()
+        self._thread.join(3)
+
+    def beat(self, *, stopped: bool = False) -> None:
+        asked = timezone.now()
+        now, here, ticks = database_time(), timezone.now(), time.monotonic()
+        row = self._row
+        row.at, row.stopped = now, stopped
+        # The database read its clock between ours, so a slow answer is not taken for a wrong clock.
+        row.clock_ahead = min(max(now, asked), here) - now
+        row.started_at = now - timedelta(seconds=ticks - self._started)
+        if _sweeps.begun:
+            row.sweep_begun_at = now - timedelta(seconds=ticks - _sweeps.begun)
+        if _sweeps.finished:
+            row.swept_at = now - timedelta(seconds=ticks - _sweeps.finished)
+        row.sweep_seconds = _sweeps.seconds
+        if row._state.adding:
+            # Pages read the whole table, so a part that keeps restarting must not fill it.
+            Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()
+        row.save()
+        tallies.save()
+
+    def _run(self) -> None:
+        self._try(stopped=False)
+        while not self._stopping.wait(BEAT_SECONDS):
+            self._try(stopped=False)
+        self._try(stopped=True)
+
+    def _try(self, *, stopped: bool) -> None:
+        try:
+            self.beat(stopped=stopped)
+        except Error as error:
+            if not self._failing:
+                logger.warning("Could not record a heartbeat: %s", str(error).partition("\n")[0])
+            self._failing = True
+        else:
+            self._failing = False
+        finally:
+            connection.close()

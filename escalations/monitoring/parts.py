@@ -1,0 +1,90 @@
+"""Which parts are running, as their heartbeats tell it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum, auto
+
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from escalations.models import Heartbeat
+
+QUIET_AFTER = timedelta(seconds=30)
+
+
+class Part(StrEnum):
+    WEB = auto()
+    WORKER = auto()
+    SCHEDULER = auto()
+
+
+class Quiet(StrEnum):
+    BOTH = auto()
+    WORKER = auto()
+    SCHEDULER = auto()
+    # Both are running, and no sweep reaches a worker.
+    BROKER = auto()
+    # Sweeps begin, and none finishes.
+    SWEEP = auto()
+
+
+@dataclass(frozen=True)
+class Outage:
+    quiet: Quiet
+    # None if it has never been heard from.
+    since: datetime | None
+
+
+class Parts:
+    """One reading of the heartbeats."""
+
+    def __init__(self) -> None:
+        rows = list(Heartbeat.objects.annotate(now=Now()).order_by("host", "pid"))
+        self.now: datetime = rows[0].now if rows else timezone.now()
+        self._rows: list[Heartbeat] = list(rows)
+
+    def running(self, part: Part | None = None) -> list[Heartbeat]:
+        alive = [row for row in self._rows if not row.stopped and self._is_recent(row.at)]
+        return [row for row in alive if part in (None, row.part)]
+
+    def last_heard(self, part: Part) -> datetime | None:
+        return _latest(row.at for row in self._rows if row.part == part)
+
+    @property
+    def last_sweep(self) -> Heartbeat | None:
+        """The worker that finished one last."""
+        swept = [row for row in self._rows if row.swept_at]
+        return max(swept, key=lambda row: row.swept_at or self.now, default=None)
+
+    def outage(self) -> Outage | None:
+        """What to tell people. A restart is no outage, and nor are an installation's first seconds."""
+        if not self._is_settled(Part.WEB):
+            return None
+        worker, scheduler = self.last_heard(Part.WORKER), self.last_heard(Part.SCHEDULER)
+        match self._is_recent(worker), self._is_recent(scheduler):
+            case False, False:
+                return Outage(Quiet.BOTH, _latest([worker, scheduler]))
+            case False, True:
+                return Outage(Quiet.WORKER, worker)
+            case True, False:
+                return Outage(Quiet.SCHEDULER, scheduler)
+        return self.stalled_sweep()
+
+    def stalled_sweep(self) -> Outage | None:
+        """Why nothing is swept, although a worker and a scheduler have had time to do it."""
+        swept = _latest(row.swept_at for row in self._rows)
+        if self._is_recent(swept) or not (self._is_settled(Part.WORKER) and self._is_settled(Part.SCHEDULER)):
+            return None
+        begun = _latest(row.sweep_begun_at for row in self.running(Part.WORKER))
+        return Outage(Quiet.SWEEP if self._is_recent(begun) else Quiet.BROKER, swept)
+
+    def _is_settled(self, part: Part) -> bool:
+        return any(not self._is_recent(row.started_at) for row in self.running(part))
+
+    def _is_recent(self, at: datetime | None) -> bool:
+        return at is not None and self.now - at < QUIET_AFTER
+
+
+def _latest(times: Iterable[datetime | None]) -> datetime | None:
+    return max(filter(None, times), default=None)

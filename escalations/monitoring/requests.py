@@ -1,0 +1,65 @@
+"""Gives each request an id, counts it, and logs it if it failed or was slow. It makes no query."""
+
+import logging
+import os
+import re
+import time
+from bisect import bisect_left
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+from escalations.monitoring import tallies
+from escalations.pages.middleware import Respond
+from escalations.project.logs import request_id
+from escalations.sign_in import client_address
+
+logger = logging.getLogger(__name__)
+
+BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
+SLOW_SECONDS = 5
+_PROBES = frozenset({"/healthz", "/livez", "/readyz", "/metrics"})
+_AN_ID = re.compile(r"[A-Za-z0-9-]{8,64}")
+
+
+def observe(respond: Respond) -> Respond:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        began = time.perf_counter()
+        area = "api" if request.path.startswith("/api/") else "probes" if request.path in _PROBES else "pages"
+        if area == "probes":
+            # Load balancers and Prometheus call a machine by its address. These answers hold no links.
+            request.META["HTTP_HOST"] = "localhost"
+        identity = _given_id(request) or os.urandom(16).hex()
+        previous = request_id.set(identity)
+        try:
+            response = respond(request)
+            response["X-Request-ID"] = identity
+            _note(request, area, response.status_code, time.perf_counter() - began)
+            return response
+        finally:
+            request_id.reset(previous)
+
+    return middleware
+
+
+def _given_id(request: HttpRequest) -> str | None:
+    """A proxy's own id, so that its log and ours agree."""
+    given: str = request.META.get("HTTP_X_REQUEST_ID", "")
+    return given if given and settings.ALLAUTH_TRUSTED_PROXY_COUNT and _AN_ID.fullmatch(given) else None
+
+
+def _note(request: HttpRequest, area: str, status: int, seconds: float) -> None:
+    tallies.add("requests", f"{area} {status}")
+    tallies.add("request_buckets", f"{area} {bisect_left(BUCKETS, seconds)}")
+    tallies.add("request_seconds", area, seconds)
+    level = logging.ERROR if status >= 500 else logging.WARNING if seconds >= SLOW_SECONDS else logging.DEBUG
+    if logger.isEnabledFor(level):
+        # Without the query, which holds what people search for and the codes of sign-in providers.
+        fields = {
+            "method": request.method,
+            "path": request.path[:300],
+            "status": status,
+            "ms": round(seconds * 1000, 1),
+            "client": client_address(request),
+        }
+        logger.log(level, "Answered a request", extra={"fields": fields})
