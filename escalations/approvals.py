@@ -1,6 +1,6 @@
 """When a decision needs a second person."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from decimal import Decimal
 from typing import Any
 
@@ -24,9 +24,12 @@ def second_approval_thresholds(queue: Queue, transaction: Transaction) -> list[M
     return [policy["amounts"] for policy in (_policy(queue), *transaction.carried_approvals)]
 
 
-def carry_approvals(queue: Queue, transaction: Transaction) -> None:
-    """Otherwise one person could move a refund to a laxer queue and decide it alone."""
-    policy = _policy(queue)
+def carry_approvals(queue: Queue, transaction: Transaction, gained: Set[str]) -> None:
+    """Otherwise one person could move a refund to a laxer queue and decide it alone.
+
+    `gained` has the kinds that whoever moves it may decide there and not here.
+    """
+    policy = _policy(queue) | {"kinds": sorted({*queue.second_approval_kinds, *gained})}
     if any(policy.values()) and policy not in transaction.carried_approvals:
         transaction.carried_approvals.append(policy)
         transaction.save(update_fields=["carried_approvals"])

@@ -14,6 +14,7 @@ from escalations.timing.clocks import end_claim, start_in_new_queue
 from escalations.vocabulary import EventKind, RoutedBy
 from escalations.wire import Transfer
 from reviewers.grants import Role, has_role, people_with, roles_of
+from reviewers.kinds import decidable_kinds
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
 from reviewers.refusals import Conflict, Invalid
@@ -63,7 +64,8 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
             # It was decided under this queue's rules, by people who may have no say in the next.
             call_off(work, running, "the escalation was transferred before it started.", actor=actor)
     if not is_manager:
-        carry_approvals(source, work.transaction)
+        gained = decidable_kinds(actor, queue) - decidable_kinds(actor, source)
+        carry_approvals(source, work.transaction, gained)
 
     asides = [[source.pk, f"From {source}."], [queue.pk, f"To {queue}."]]
     # Closed ones go too. They show the same evidence, which this queue's people must no longer see grow.

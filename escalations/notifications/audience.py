@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from django.conf import settings
 from django.db import Error, connection
@@ -14,6 +14,7 @@ from escalations.notifications.coalescing import Outgoing, gather
 from escalations.notifications.waking import wake_worker
 from escalations.vocabulary import Severity, Topic
 from reviewers.grants import Role, has_role, people_with
+from reviewers.kinds import people_deciding
 from reviewers.models import Queue, Reviewer
 
 logger = logging.getLogger(__name__)
@@ -92,6 +93,7 @@ class _Audience:
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
+        self._deciding = cache(lambda kind: set(people_deciding(queue, kind).values_list("pk", flat=True)))
 
     def of(self, event: Event, topic: Topic) -> list[Reviewer | Address]:
         people = self._people(event, topic) if settings.EMAIL_ENABLED else []
@@ -117,8 +119,10 @@ class _Audience:
     def _all_reviewers(self, event: Event, topic: Topic) -> list[Reviewer]:
         rank = _SEVERITIES.index(Severity(event.escalation.severity))
         people = self.reviewers
-        if topic == Topic.PROPOSAL and all(person.pk == event.reviewer_id for person in people):
-            people = [person for person in self.granted.values() if person.is_superuser]
+        if topic == Topic.PROPOSAL and event.remediation:
+            people = [person for person in people if person.pk in self._deciding(event.remediation.kind)]
+            if all(person.pk == event.reviewer_id for person in people):
+                people = [person for person in self.granted.values() if person.is_superuser]
         return [
             person
             for person in people

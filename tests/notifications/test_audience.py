@@ -152,6 +152,15 @@ def test_a_proposal_reaches_those_who_could_approve_while_it_waits(world, mail):
     assert mail.reached() == []
 
 
+def test_a_proposal_passes_over_those_who_may_not_decide_its_kind(world, mail):
+    world.manager.call("PATCH", "/queues/payments", {"second_approval": {"kinds": ["retry"]}})
+    ReviewerGrant.objects.filter(user=world.colleague.record).update(kinds=["verify"])
+    escalation = safe_to_retry(world)
+    mail.sent()
+    world.reviewer.decide(escalation, "retry")
+    assert mail.reached() == ["manager"]
+
+
 @pytest.mark.parametrize(
     "lose",
     [

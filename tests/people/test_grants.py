@@ -55,6 +55,16 @@ def test_the_second_person_needs_the_kind_too(world):
     assert (after["remediation"]["state"], after["assignee"]) == ("cancelled", world.reviewer.email)
 
 
+def test_a_transfer_does_not_let_someone_decide_alone_what_they_could_not_before(world):
+    give(world, world.reviewer, kinds=["verify"])
+    set_grant(world.reviewer.record, world.other_queue, Role.REVIEWER, EVERY_KIND, actor=world.outsider.record)
+    moved, other = safe_to_retry(world), safe_to_retry(world)
+    for escalation in (moved, other):
+        world.reviewer.do(escalation, "transfer", queue="support", reason="Theirs.")
+    assert world.reviewer.decide(moved, "retry")["state"] == "proposed"
+    assert world.reviewer.decide(other, "verify")["state"] == "pending"
+
+
 def test_the_start_tests_the_kind_again(world):
     remediation = world.reviewer.decide(safe_to_retry(world), "retry")
     set_grant(world.reviewer.record, world.queue, Role.REVIEWER, [Kind.VERIFY], actor=world.manager.record)
