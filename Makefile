@@ -1,15 +1,18 @@
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 PORT ?= 8000
+# The tests start hundreds of processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help demo test test-all lint environment postgresql chromium curl temporal redis nginx
+.PHONY: help demo test test-all bench lint environment postgresql chromium curl temporal redis nginx wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
 	@echo "make test       Run the tests"
 	@echo "make test-all   Run them at full size"
+	@echo "make bench      Measure speed and memory"
 	@echo "make lint       Check style, types and imports"
 
 demo: postgresql
@@ -21,6 +24,9 @@ test: postgresql chromium curl temporal redis nginx
 test-all: postgresql chromium curl temporal redis nginx
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
+bench: postgresql wrk
+	$(BIN)/python -m bench
+
 # mypy loads the settings. Given a key, they create no data directory.
 lint: environment
 	$(BIN)/ruff check .
@@ -31,7 +37,7 @@ lint: environment
 environment:
 	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py
 
-postgresql chromium curl temporal redis nginx: environment
+postgresql chromium curl temporal redis nginx wrk: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

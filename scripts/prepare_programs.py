@@ -36,6 +36,11 @@ def prepare_curl() -> None:
         packages.install("curl", _install_command("curl", "brew install curl"))
 
 
+def prepare_wrk() -> None:
+    if not shutil.which("wrk"):
+        packages.install("wrk", _install_command("wrk", "brew install wrk"))
+
+
 def _install_command(package: str, otherwise: str) -> str:
     commands = {
         "apt-get": packages.apt(package),
@@ -119,6 +124,7 @@ if __name__ == "__main__":
             "postgresql": prepare_postgresql,
             "redis": prepare_redis,
             "temporal": prepare_temporal,
+            "wrk": prepare_wrk,
         }[sys.argv[1]]()
     except SetupError as error:
         sys.exit(str(error))

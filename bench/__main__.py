@@ -1,0 +1,138 @@
+"""Runs the measurements, and prints each figure beside its target."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import callbacks, intake, reading
+from bench.filling import fill
+from bench.samples import Team, add_samples, add_team
+from bench.site import Site
+
+_SMALL = 10_000
+
+
+class Figure(NamedTuple):
+    name: str
+    measured: str
+    target: str
+    holds: bool
+
+
+def _percentile(values: Iterable[float], percent: int) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+
+
+def _samples(folder: Path) -> tuple[Site, Team]:
+    site = Site(folder / "samples")
+    saved = site.folder / "team.json"
+    if not saved.exists():
+        shutil.rmtree(site.cluster.data_dir, ignore_errors=True)
+        with site.serving():
+            team = add_team(site)
+            add_samples(site, team)
+            intake.let_the_worker_catch_up(site)
+        saved.write_text(json.dumps(asdict(team)))
+    return site, Team(**json.loads(saved.read_text()))
+
+
+def _site(folder: Path, size: int) -> tuple[Site, Team]:
+    """With `size` escalations, or with the samples alone. One that an earlier run filled is used again."""
+    samples, team = _samples(folder)
+    site = Site(folder / f"size-{size}")
+    filled = site.folder / "filled"
+    if not filled.exists():
+        shutil.rmtree(site.cluster.data_dir, ignore_errors=True)
+        shutil.copytree(samples.cluster.data_dir, site.cluster.data_dir)
+        if size:
+            print(f"Filling a database with {size:,} escalations", file=sys.stderr)
+            with site.database() as database:
+                fill(database, size)
+            filled.touch()
+    return site, team
+
+
+def _intake(folder: Path, size: int) -> Iterator[Figure]:
+    site, team = _site(folder, 0)
+    with site.serving():
+        ours, theirs = intake.compare(site, team, rounds=3, seconds=15)
+    measured = f"{ours:.0f} a second; Alerta {theirs:.0f}; {ours / theirs:.1f} times"
+    yield Figure("Intake", measured, "2 times Alerta", ours >= 2 * theirs)
+
+
+def _callbacks(folder: Path, size: int) -> Iterator[Figure]:
+    site, team = _site(folder, 0)
+    with site.serving():
+        idle, flooded = callbacks.measure(site, team, decisions=100, flood_seconds=60)
+    median, worst = statistics.median(idle), _percentile(flooded, 99)
+    yield Figure("Callback, idle", f"median {median * 1000:.0f} ms", "under 150 ms", median < 0.15)
+    yield Figure("Callback, in a flood", f"p99 {worst:.2f} s of {len(flooded)}", "under 2 s", worst < 2)
+
+
+def _pages(folder: Path, size: int) -> Iterator[Figure]:
+    sites = {each: _site(folder, each) for each in (_SMALL, size)}
+    with ExitStack() as running:
+        for site, _ in sites.values():
+            running.enter_context(site.serving())
+        small, large = (reading.pages(*sites[each], each) for each in (_SMALL, size))
+        for name in small:
+            is_report = "report" in name
+            count = 20 if is_report else 300
+            # Turn about, so that whatever else the machine does falls on both alike.
+            both = zip(reading.timings(small[name], count), reading.timings(large[name], count), strict=True)
+            few, many = (_percentile(each, 95) * 1000 for each in zip(*both, strict=True))
+            measured = f"p95 {many:.0f} ms at {size:,}; {few:.0f} ms at {_SMALL:,}"
+            if is_report:
+                yield Figure(name, measured, "under 1 s", many < 1000)
+            else:
+                yield Figure(name, measured, "under 100 ms, within 2 times", many < min(100, 2 * few))
+
+
+def _memory(folder: Path, size: int) -> Iterator[Figure]:
+    site, team = _site(folder, size)
+    with site.serving():
+        time.sleep(20)
+        idle = sum(site.megabytes().values())
+        yield Figure("Memory, idle", f"{idle:.0f} MB", "under 600 MB", idle < 600)
+        export = reading.export(site, team)
+    early, most = export.memory[len(export.memory) // 10], max(export.memory)
+    measured = (
+        f"{early:.0f} MB after a tenth, at most {most:.0f}; {export.rows:,} rows in {export.seconds:.0f} s"
+    )
+    yield Figure("Memory, exporting", measured, "flat", export.rows == size and most < 1.05 * early)
+
+
+_PARTS = {"intake": _intake, "callbacks": _callbacks, "pages": _pages, "memory": _memory}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--only", action="append", choices=_PARTS, help="one part; may be repeated")
+    parser.add_argument("--size", type=int, default=1_000_000, help="escalations in the large database")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep the databases there, for the next run"
+    )
+    options = parser.parse_args()
+    print(f"{os.cpu_count()} cores", flush=True)
+    missed = False
+    with tempfile.TemporaryDirectory(prefix="loose-ends-bench-") as temporary:
+        for part in options.only or _PARTS:
+            for figure in _PARTS[part](options.keep or Path(temporary), options.size):
+                missed |= not figure.holds
+                verdict = "holds " if figure.holds else "MISSED"
+                print(f"{verdict} {figure.name:<22}{figure.measured} ({figure.target})", flush=True)
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

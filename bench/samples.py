@@ -1,0 +1,91 @@
+"""A team, and the escalations that the filler copies. All of it is made through the commands and the API."""
+
+import json
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from bench.site import ROOT, Caller, Site
+
+EXAMPLE = (ROOT / "examples/handoffs/charge-timed-out.json").read_text()
+ORDER, CUSTOMER = "1042", "20931"
+# The samples' order numbers count up from here, and each copy gets the next one.
+FIRST_ORDER = 70_000_000
+QUEUES = ("payments", "refunds", "renewals", "payouts")
+MANAGER = "manager@example.com"
+_SEVERITIES = ("high", "normal", "low")
+# What becomes of every ten. Of the open ones, half are claimed.
+_ENDINGS = ("open", *["confirm"] * 4, *["retry"] * 3, "attested", "unknown")
+_A_MONTH = 30 * 86400
+
+
+@dataclass(frozen=True)
+class Team:
+    manager: dict[str, str]
+    agents: list[dict[str, str]]
+
+
+def add_team(site: Site) -> Team:
+    manager = site.add("reviewer", MANAGER)
+    agents = []
+    # With the usual deadlines the open copies would fall due all at once, in the middle of a measurement.
+    settings = {
+        "deadlines": {each: {"claim_seconds": _A_MONTH, "close_seconds": _A_MONTH} for each in _SEVERITIES},
+        "claim_lapses_seconds": _A_MONTH,
+    }
+    for queue in QUEUES:
+        site.add("queue", queue, "--owner", MANAGER)
+        Caller(site.url, manager["token"])("PATCH", f"/queues/{queue}", settings)
+        agents.append(site.add("agent", f"{queue}-agent", "--queue", queue))
+    return Team(manager, agents)
+
+
+def handoff(order: object) -> dict[str, Any]:
+    body: dict[str, Any] = json.loads(EXAMPLE.replace(ORDER, str(order)).replace(CUSTOMER, str(order)))
+    return body
+
+
+def add_samples(site: Site, team: Team) -> None:
+    person, order = Caller(site.url, team.manager["token"]), FIRST_ORDER
+    for number, (queue, credentials) in enumerate(zip(QUEUES, team.agents, strict=True)):
+        agent = Caller(site.url, credentials["token"])
+        for ending in _ENDINGS:
+            body = handoff(order)
+            body["severity"] = _SEVERITIES[order % len(_SEVERITIES)]
+            body["transaction"]["workflow"] = queue
+            path = f"/escalations/{agent('POST', '/escalations', body)['id']}"
+            if ending != "open" or number % 2:
+                person("POST", f"{path}/claim")
+            person("POST", f"{path}/notes", {"text": f"Asked the provider about order {order}."})
+            _end(person, agent, path, ending, order)
+            if (person("GET", path)["state"] == "closed") == (ending == "open"):
+                raise RuntimeError(f"The sample for `{ending}` ended otherwise.")
+            order += 1
+
+
+def _end(person: Caller, agent: Caller, path: str, ending: str, order: int) -> None:
+    def carry_out(kind: str, **result: Any) -> None:
+        decision = {"kind": kind, "revision": person("GET", path)["revision"]}
+        remediation = f"/remediations/{person('POST', f'{path}/remediations', decision)['id']}"
+        agent("POST", f"{remediation}/start", {"runner": secrets.token_hex()})
+        for step in result.get("steps", ()):
+            for record in (*step.get("checks", ()), *step.get("attempts", ())):
+                record["at"] = time.time()
+        agent("POST", f"{remediation}/result", {"outcome": "succeeded", **result})
+
+    if ending in ("attested", "unknown"):
+        reason = "The provider's support answered."
+        revision = person("GET", path)["revision"]
+        person("POST", f"{path}/close", {"outcome": ending, "revision": revision, "reason": reason})
+    elif ending != "open":
+        found = (
+            {"result": "present", "reference": f"ch_{order}"} if ending == "confirm" else {"result": "absent"}
+        )
+        carry_out("verify", steps=[{"id": "charge", "checks": [{"method": "client_reference", **found}]}])
+        ran = ("charge", "email") if ending == "retry" else ("email",)
+        carry_out(
+            ending,
+            steps=[{"id": step, "attempts": [{"outcome": "succeeded"}]} for step in ran],
+            expectations=[{"id": "paid", "observed": 1}, {"id": "reserved", "observed": 2}],
+        )
