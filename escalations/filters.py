@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from escalations.models import OPEN, Escalation
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
 from escalations.reports.periods import end_of, start_of
-from escalations.search import containing
+from escalations.search import containing, looked_up
 from escalations.storms.vocabulary import Part
 from escalations.vocabulary import IN_FLIGHT, Reason, RemediationState, Severity, State
 from loose_ends_client.exact_json import storable
@@ -142,7 +142,7 @@ def _duration(text: str) -> timedelta:
 
 
 _CONDITIONS: dict[str, Callable[[str], Q]] = {
-    "q": containing,
+    "q": lambda text: looked_up(containing(text)),
     "queue": lambda text: Q(queue__slug=text.lower()),
     "state": _any_of(State, "state"),
     "verdict": _any_of([*Retry, *VerdictReason], "verdict_retry", "verdict_reason"),

@@ -14,6 +14,7 @@ from django.db.models import Q
 from escalations.models import Escalation
 from transactions.evidence import Evidence
 
+_FEW = 500
 _MOST_TERMS = 500
 _LONGEST_TERM = 100
 _READ_OF_EACH_TEXT = 2000
@@ -32,6 +33,16 @@ def containing(query: str) -> Q:
     """The escalations with every word of the query. One with no words finds nothing."""
     terms = _terms([query])
     return Q(terms__contains=terms) if terms else Q(pk__in=[])
+
+
+def looked_up(condition: Q) -> Q:
+    """The same escalations, by their ids if they are few.
+
+    PostgreSQL takes any word that it has no figures on to be in thousands of rows. Asked for the newest
+    fifty, it may then read the whole table, newest first, for an order number that is in one.
+    """
+    ids = list(Escalation.objects.filter(condition).values_list("pk", flat=True)[: _FEW + 1])
+    return Q(pk__in=ids) if len(ids) <= _FEW else condition
 
 
 def _terms(texts: Iterable[str]) -> list[str]:

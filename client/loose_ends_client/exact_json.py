@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
 from itertools import accumulate
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 import simplejson
@@ -21,6 +22,10 @@ _MAX_DIGITS = 400
 
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
+# Built once, and with dict first: these tests run for every value of every request.
+_AS_THEY_ARE = (str, bool)
+_ARRAYS = (list, tuple)
+_OBJECTS = (dict, Mapping)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -66,9 +71,9 @@ def storable(value: Any) -> Any:
     """The same value, with the characters that PostgreSQL refuses spelled out as escapes."""
     if isinstance(value, str):
         return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
-    if isinstance(value, Mapping):
+    if isinstance(value, _OBJECTS):
         return rename_keys({key: storable(item) for key, item in value.items()}, storable)
-    if isinstance(value, list | tuple):
+    if isinstance(value, _ARRAYS):
         return [storable(item) for item in value]
     return value
 
@@ -130,12 +135,12 @@ _DECODER = json.JSONDecoder(
 
 
 def _writable(value: Any) -> Any:
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, _AS_THEY_ARE):
         return value
-    if isinstance(value, Mapping):
-        return {key: _writable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, _ARRAYS):
         return [_writable(item) for item in value]
+    if isinstance(value, _OBJECTS):
+        return {key: item if type(item) is str else _writable(item) for key, item in value.items()}
     if isinstance(value, int):
         # Python refuses to print very long integers; Decimal does not.
         return value if value.bit_length() < 2000 else Decimal(value)
@@ -151,12 +156,14 @@ def _writable(value: Any) -> Any:
 
 
 def _canonical(value: Any) -> str:
+    if isinstance(value, str):
+        return _quoted(value)
     if isinstance(value, dict):
-        fields = sorted(f"{json.dumps(str(key))}:{_canonical(item)}" for key, item in value.items())
+        fields = sorted([f"{_quoted(str(key))}:{_canonical(item)}" for key, item in value.items()])
         return "{" + ",".join(fields) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_canonical, value)) + "]"
-    if isinstance(value, bool) or not isinstance(value, int | Decimal):
+    if value is None or isinstance(value, bool):
         return json.dumps(value)
     # Decimal.normalize() would round to the context's precision.
     sign, digits, exponent = Decimal(value).as_tuple()

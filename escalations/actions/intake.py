@@ -17,13 +17,14 @@ from escalations.wire import Handoff, PostedPausedAction
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
 from reviewers.refusals import Conflict, Invalid
-from transactions import merging
+from transactions import merging, rows
 from transactions.evidence import StepEvidence
 from transactions.models import Agent
 from transactions.wire.evidence import PostedStep
 from transactions.wire.reading import digest
 
 _MAIN_STEP = "main"
+_KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
 # These may hold what was never redacted, so they stay off the timeline.
 _PRIVATE = ("resume", "callback_url")
 
@@ -42,19 +43,18 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         )
     content = handoff.content()
     fingerprint = digest(handoff.without_defaults().content())
-    earlier = Escalation.objects.filter(agent=actor, key=handoff.key)
-    if not earlier.exists():
+    if not rows.run(_KEY_IN_USE, actor.pk, handoff.key):
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
                 escalation = _open(work, handoff, fingerprint, size=len(dumps(content)), actor=actor)
             return Receipt(work.situation(escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.
-            if not earlier.exists():
+            if not rows.run(_KEY_IN_USE, actor.pk, handoff.key):
                 if isinstance(error, merging.EvidenceConflict):
                     _keep_conflict(handoff, error, actor=actor)
                 raise
-    first = earlier.select_related(*RELATED).get()
+    first = Escalation.objects.select_related(*RELATED).get(agent=actor, key=handoff.key)
     if first.digest != fingerprint:
         raise _keep_reuse(first, handoff, actor=actor)
     return Receipt(load_situations([first])[0], created=False)

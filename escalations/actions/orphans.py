@@ -9,6 +9,7 @@ from uuid import UUID
 from escalations.actions.decisions import no_longer_granted
 from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on
+from escalations.backlog import open_by
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.vocabulary import NOT_STARTED, EventKind
 from reviewers.grants import Role, has_role
@@ -25,8 +26,10 @@ def release_orphans() -> None:
 
 def orphans() -> set[UUID]:
     """Escalations that are held, or have a decision waiting, in the name of someone who lost the grant."""
-    held = Escalation.objects.filter(OPEN, lacks_grant("assignee", "queue"))
-    found = set(held.values_list("pk", flat=True)[:_AT_A_TIME])
+    found: set[UUID] = set()
+    for assignee, queue, _ in open_by("assignee", "queue", where=lacks_grant("assignee", "queue")):
+        held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
+        found.update(held.values_list("pk", flat=True)[:_AT_A_TIME])
     waiting = Remediation.objects.filter(state__in=NOT_STARTED)
     for person in ("decided_by", "approved_by"):
         void = waiting.filter(lacks_grant(person, "escalation__queue", "kind"))

@@ -20,6 +20,7 @@ from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
+from escalations.backlog import add_up_backlog
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.notifications.sending import sweep_notifications
 from escalations.vocabulary import NOT_STARTED, RemediationState
@@ -53,6 +54,7 @@ def sweep() -> None:
     for queue, version in _queues_to_retime():
         _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
     count_causes()
+    add_up_backlog()
     wake_batches()
     # Last, so that whatever this sweep found goes out together.
     sweep_notifications()

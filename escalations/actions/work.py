@@ -26,6 +26,7 @@ from loose_ends_client.rules import Retry
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict, NotFound
+from transactions import rows
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction
 
@@ -90,8 +91,8 @@ class Work:
         escalation.cause, escalation.cause_text = cause.digest, cause.text
         self.copy_for_lists(escalation)
         keep_time(escalation, self.now)
-        escalation.save(force_insert=True)
-        PausedAction.objects.bulk_create(paused)
+        rows.insert([escalation])
+        rows.insert(paused)
 
     def touch(self, escalation: Escalation) -> None:
         self._touched[escalation.pk] = escalation
@@ -119,7 +120,7 @@ class Work:
             escalation.save()
         for event in self._events:
             event.revision = event.escalation.revision
-        Event.objects.bulk_create(self._events)
+        rows.insert(self._events)
         write_notices(self._events)
         observe_events(self._events)
 
@@ -160,8 +161,10 @@ def _locked(**lookup: UUID | int) -> Iterator[Work]:
 def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
     """Creates the agent's transaction if it is new."""
     with atomic():
-        rows = Transaction.objects.select_for_update(no_key=True)
-        transaction, created = rows.get_or_create(agent=actor, external_id=external_id)
+        transaction = Transaction(agent=actor, external_id=external_id)
+        if not (created := rows.insert_unless_taken(transaction)):
+            locked = Transaction.objects.select_for_update(no_key=True)
+            transaction = locked.get(agent=actor, external_id=external_id)
         work = Work(transaction, is_new=created)
         yield work
         work.save()

@@ -7,6 +7,7 @@ from escalations.access import Actor
 from escalations.permissions import Permission
 from reviewers import tokens
 from reviewers.models import ReviewerToken
+from transactions import rows
 from transactions.models import AgentToken
 
 
@@ -26,7 +27,7 @@ def _owner(text: str) -> Actor | None:
     digest = tokens.digest_of(text)
     token: AgentToken | ReviewerToken | None
     if text.startswith(AgentToken.PREFIX):
-        token = AgentToken.objects.select_related("agent").filter(digest=digest).first()
+        token = rows.find(AgentToken, "digest", digest, along_with="agent")
     else:
         token = (
             ReviewerToken.objects.select_related("reviewer")

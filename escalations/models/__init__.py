@@ -1,5 +1,6 @@
 """The work: escalations, what was decided about them, and their permanent timeline."""
 
+from escalations.models.backlog import BacklogEntry
 from escalations.models.batch import Batch, BatchEvent, BatchItem
 from escalations.models.callback_test import CallbackTest
 from escalations.models.escalation import OPEN, Escalation, PausedAction
@@ -15,6 +16,7 @@ from escalations.models.rule import RoutingRule
 __all__ = [
     "OPEN",
     "Address",
+    "BacklogEntry",
     "Batch",
     "BatchEvent",
     "BatchItem",

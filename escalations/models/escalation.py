@@ -94,6 +94,11 @@ class Escalation(Findings, Clocks, Review):
         indexes = [
             models.Index(fields=["urgency", "id"], condition=OPEN, name="inbox"),
             models.Index(fields=["queue", "urgency", "id"], condition=OPEN, name="inbox_by_queue"),
+            models.Index(
+                fields=["assignee", "urgency", "id"],
+                condition=OPEN & Q(assignee__isnull=False),
+                name="inbox_by_assignee",
+            ),
             models.Index(fields=["queue", "id"], name="escalations_by_queue"),
             models.Index(fields=["agent", "id"], name="escalations_by_agent"),
             models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),

@@ -6,6 +6,7 @@ from escalations.models import BatchItem, Event, Notice, Remediation
 from escalations.notifications.waking import wake_worker_sparingly
 from escalations.vocabulary import EventKind, State, Topic
 from loose_ends_client.rules import Kind
+from transactions import rows
 
 _TOPICS = {
     EventKind.HANDED_OVER: Topic.ARRIVAL,
@@ -27,7 +28,7 @@ def write_notices(events: Sequence[Event]) -> None:
         for event in events
         if (topic := _topic(event, events))
     ]
-    Notice.objects.bulk_create(notices)
+    rows.insert(notices)
     # The sweep wakes the worker when it ends, so the deadlines that it finds together share a message.
     if any(notice.topic != Topic.DEADLINE for notice in notices):
         wake_worker_sparingly()

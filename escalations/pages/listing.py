@@ -1,28 +1,31 @@
 """Which escalations the inbox lists, in what order, and the counts beside it."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.urls import reverse
 
+from escalations.backlog import large_causes, open_by
 from escalations.filters import Filters
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
 from escalations.reports.scope import MANAGED, managed
 from escalations.storms.access import awaiting_approval
-from escalations.storms.groups import SMALLEST_STORM, causes_among
+from escalations.storms.groups import SMALLEST_STORM
 from escalations.vocabulary import RemediationState
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
 from reviewers.refusals import Invalid
 
 PAGE_SIZE = 50
+_MOST_COUNTED = 10_000
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
 EVERYTHING = "all"
 _TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
@@ -93,7 +96,7 @@ class Listing:
             if name not in hidden
         ]
 
-    @property
+    @cached_property
     def matching(self) -> QuerySet[Escalation]:
         """Every page of it. Raises Invalid for a filter that cannot be read."""
         return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
@@ -101,14 +104,15 @@ class Listing:
     @cached_property
     def problem(self) -> Invalid | None:
         try:
-            self.filters.narrow(Escalation.objects.all())
+            self.matching.all()
         except Invalid as refusal:
             return refusal
         return None
 
     @cached_property
-    def count(self) -> int:
-        return 0 if self.problem else self.matching.count()
+    def found(self) -> str:
+        count = 0 if self.problem else self.matching.values("pk")[: _MOST_COUNTED + 1].count()
+        return f"Over {_MOST_COUNTED:,} found" if count > _MOST_COUNTED else f"{count:,} found"
 
     @property
     def rows(self) -> list[Escalation]:
@@ -146,15 +150,17 @@ def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
 
 def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Link]]:
     """The views and the queues, each with its count of open escalations."""
-    by_queue = visible(request).filter(OPEN).values("queue")
-    counted = list(by_queue.annotate(all=Count("pk"), mine=Count("pk", filter=Q(assignee=request.user))))
+    per_queue: Counter[int] = Counter()
+    per_assignee: Counter[int] = Counter()
+    for queue, assignee, size in open_by("queue", "assignee", where=Q(queue__in=list(roles(request)))):
+        per_queue[queue] += size
+        per_assignee[assignee] += size
     counts = {
-        "": sum(each["all"] for each in counted),
-        "mine": sum(each["mine"] for each in counted),
+        "": per_queue.total(),
+        "mine": per_assignee[request.user.pk],
         "approval": visible(request).filter(_condition(request, "approval")).count()
         + awaiting_approval(request.user, kinds(request)).count(),
     }
-    per_queue = {each["queue"]: each["all"] for each in counted}
 
     def link(id: str, label: str, count: int, target: Listing) -> Link:
         current = listing is not None and listing.first_page.query == target.query
@@ -165,7 +171,7 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
         link(view or "open", label, counts.get(view, 0), Listing(request, view))
         for view, label in VIEWS.items()
     ]
-    storms = causes_among(visible(request), SMALLEST_STORM).count()
+    storms = large_causes(roles(request), SMALLEST_STORM).count()
     in_storms = request.path.startswith(("/groups", "/batches"))
     views.insert(-1, Link("storms", "Storms", reverse("groups"), storms, in_storms))
     return (

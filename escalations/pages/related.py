@@ -1,11 +1,12 @@
 """What helps with an escalation besides its evidence: its runbook, its links, and others like it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Count, Q
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -16,11 +17,12 @@ from escalations.models import OPEN, Escalation, Runbook
 from escalations.pages.declaring import Visit, page
 from escalations.pages.listing import for_rows, visible
 from escalations.permissions import VIEWER
-from escalations.search import containing
+from escalations.search import containing, looked_up
 from escalations.situation import Situation
 
 _MOST_SHOWN = 10
 _MOST_COMPARED = 200
+_MOST_SIMILAR = 1000
 _SIMILAR_WITHIN = "90d"
 
 
@@ -60,17 +62,17 @@ def related(request: Visit, escalation_id: UUID) -> HttpResponse:
     escalation = get_escalation(escalation_id, actor=request.user)
     others = visible(request).exclude(pk=escalation.pk).order_by("-pk")
     similar = Filters(cause=escalation.cause, newer_than=_SIMILAR_WITHIN)
-    endings = (
-        similar.narrow(visible(request)).filter(~OPEN).values_list("outcome").annotate(count=Count("pk"))
-    )
+    closed = similar.narrow(visible(request)).filter(~OPEN).order_by("-pk")
+    endings = Counter(closed.values_list("outcome", flat=True)[:_MOST_SIMILAR] if escalation.cause else ())
     context = {
         "escalation": escalation,
         "siblings": for_rows(others.filter(transaction=escalation.transaction))[:_MOST_SHOWN],
         "same_reference": for_rows(others.filter(pk__in=_sharing_a_reference(request, escalation))),
         "endings": [
             (outcome, count, f"{reverse('inbox')}?{urlencode(similar.given | {'outcome': outcome})}")
-            for outcome, count in (endings.order_by("-count", "outcome") if escalation.cause else ())
+            for outcome, count in sorted(endings.items(), key=lambda each: (-each[1], each[0]))
         ],
+        "newest": _MOST_SIMILAR if endings.total() == _MOST_SIMILAR else None,
     }
     return render(request, "escalation/related.html", context)
 
@@ -79,6 +81,7 @@ def _sharing_a_reference(request: Visit, escalation: Escalation) -> list[UUID]:
     """The search index finds those with the words; only an equal name and value is the same reference."""
     references = set(list(escalation.transaction.references.items())[:_MOST_SHOWN])
     with_the_words = Q(*(containing(value) for _, value in references), pk__in=[], _connector=Q.OR)
-    candidates = visible(request).filter(OPEN, with_the_words).exclude(transaction=escalation.transaction)
+    candidates = visible(request).filter(looked_up(OPEN & with_the_words))
+    candidates = candidates.exclude(transaction=escalation.transaction)
     found = candidates.order_by("-pk").values_list("pk", "transaction__references")[:_MOST_COMPARED]
     return [pk for pk, theirs in found if references & theirs.items()][:_MOST_SHOWN]

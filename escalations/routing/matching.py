@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from escalations.models import RoutingRule
 from escalations.vocabulary import RoutedBy
 from reviewers.models import TRIAGE, Queue
+from transactions import rows
 from transactions.models import Agent, Transaction
 
 CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
+_RULES = "SELECT name, queue_id, match::json FROM escalations_routingrule ORDER BY position"
 
 
 @dataclass(frozen=True)
@@ -53,21 +54,24 @@ def matches(match: Mapping[str, Any], facts: Facts) -> bool:
 
 def shared_route(transaction: Transaction) -> Route | None:
     """A transaction's escalations share a queue: they share its evidence, and one remediation at a time."""
-    queues = Queue.with_deleted.select_related("owner")
-    # A transaction that has had no arrival cannot have had an escalation.
-    if transaction.arrivals and (shared := queues.filter(escalations__transaction=transaction).first()):
-        return Route(shared, RoutedBy.TRANSACTION)
-    return None
+    if not transaction.arrivals:  # Then it cannot have had an escalation.
+        return None
+    shared = Queue.with_deleted.select_related("owner").filter(escalations__transaction=transaction).first()
+    return Route(shared, RoutedBy.TRANSACTION) if shared else None
 
 
 def first_route(facts: Facts, agent: Agent) -> Route:
-    queues = Queue.with_deleted.select_related("owner")
-    for name, queue_id, match in RoutingRule.objects.values_list("name", "queue", "match"):
+    for name, queue_id, match in rows.run(_RULES):
         if matches(match, facts):
-            return Route(queues.get(pk=queue_id), RoutedBy.RULE, name)
+            return Route(_queue("id", queue_id), RoutedBy.RULE, name)
     if agent.queue_id:
-        return Route(queues.get(pk=agent.queue_id), RoutedBy.AGENT)
-    return Route(queues.get(slug=TRIAGE), RoutedBy.FALLBACK)
+        return Route(_queue("id", agent.queue_id), RoutedBy.AGENT)
+    return Route(_queue("slug", TRIAGE), RoutedBy.FALLBACK)
+
+
+def _queue(column: str, value: int | str) -> Queue:
+    queue: Queue = rows.find(Queue, column, value, along_with="owner")
+    return queue
 
 
 def explain(routed_by: str, rule: str) -> str:

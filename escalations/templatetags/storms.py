@@ -6,12 +6,13 @@ from typing import Any
 
 from django import template
 
-from escalations.models import OPEN, BatchItem, Escalation
+from escalations.backlog import large_causes
+from escalations.models import BatchItem, Escalation
 from escalations.pages.declaring import kinds, roles
 from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import awaiting_approval, visible_batches
-from escalations.storms.groups import SMALLEST_STORM, causes_among
+from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import ItemState
 from loose_ends_client.rules import Kind
 from transactions.money import format_money
@@ -38,8 +39,10 @@ def storms_above(context: template.RequestContext, listing: Any) -> dict[str, An
         return {"proposed": proposed[:_MOST_PROPOSALS]}
     if listing.view or given.keys() - {"queue"}:
         return {}
-    large = causes_among(Scope(request).rows, _WORTH_A_BANNER)
-    return {"storms": [(each["size"], Scope(request, each["cause"]).url) for each in large[:1]]}
+    large = large_causes(roles(request), _WORTH_A_BANNER)
+    if queue := Scope(request).queue:
+        large = large.filter(queue__slug=queue)
+    return {"storms": [(size, Scope(request, cause).url) for cause, size in large[:1]]}
 
 
 @register.inclusion_tag("storms/membership.html", takes_context=True)
@@ -47,11 +50,11 @@ def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[s
     if escalation.is_closed or not escalation.cause:
         return {}
     request = context["request"]
-    size = Escalation.objects.filter(OPEN, queue__in=list(roles(request)), cause=escalation.cause).count()
+    sizes = dict(large_causes(roles(request), SMALLEST_STORM).filter(cause=escalation.cause))
     waiting = BatchItem.objects.filter(escalation=escalation, state=ItemState.WAITING).values("batch")
     return {
         "cause": escalation.cause,
-        "size": size if size >= SMALLEST_STORM else 0,
+        "size": sizes.get(escalation.cause, 0),
         "batches": visible_batches(request.user, roles(request)).filter(pk__in=waiting).order_by("pk"),
     }
 

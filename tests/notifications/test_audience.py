@@ -60,8 +60,8 @@ def test_intake_pays_one_insert(world):
     with CaptureQueriesContext(connection) as queries:
         world.agent.hand_over(example("charge-timed-out"))
     ours = ("notice", "notification", "message", "address", "preference", "grant")
-    [query] = [q["sql"] for q in queries if any(f'{table}"' in q["sql"] for table in ours)]
-    assert query.startswith('INSERT INTO "escalations_notice"')
+    [query] = [q["sql"] for q in queries if any(table in q["sql"] for table in ours)]
+    assert query.startswith("INSERT INTO escalations_notice")
 
 
 def test_the_first_handoff_wakes_the_worker_and_one_just_after_does_not(world, monkeypatch):

@@ -57,7 +57,9 @@ def test_the_second_person_needs_the_kind_too(world):
 
 def test_a_transfer_does_not_let_someone_decide_alone_what_they_could_not_before(world):
     give(world, world.reviewer, kinds=["verify"])
-    set_grant(world.reviewer.record, world.other_queue, Role.REVIEWER, EVERY_KIND, actor=world.outsider.record)
+    set_grant(
+        world.reviewer.record, world.other_queue, Role.REVIEWER, EVERY_KIND, actor=world.outsider.record
+    )
     moved, other = safe_to_retry(world), safe_to_retry(world)
     for escalation in (moved, other):
         world.reviewer.do(escalation, "transfer", queue="support", reason="Theirs.")

@@ -11,6 +11,7 @@ from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules import CLOCK_TOLERANCE
 from reviewers.models import Reviewer
 from reviewers.refusals import Forbidden, Invalid
+from transactions import rows
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Expectation, Observation, Step
 from transactions.wire.evidence import MOST_STEPS
@@ -105,9 +106,9 @@ class Arrival:
         transaction = self.evidence.transaction
         transaction.arrivals = self.number
         transaction.size += size
-        transaction.save()
+        rows.update(transaction)
         for model in (Step, Attempt, Check, Expectation, Observation):
-            model._default_manager.bulk_create(self.created[model])
+            rows.insert(self.created[model])
         for changeable in (Step, Expectation):
             # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
             changeable._default_manager.bulk_create(

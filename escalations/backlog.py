@@ -1,0 +1,45 @@
+"""Counts of open escalations, at a cost that does not grow with their number."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import connection
+from django.db.models import Q, QuerySet, Sum
+
+from escalations.models import BacklogEntry
+
+_ADD_UP = """
+    WITH gone AS (
+        DELETE FROM escalations_backlogentry WHERE id IN (
+            SELECT id FROM escalations_backlogentry WHERE id IN (
+                SELECT unnest(array_agg(id)) FROM escalations_backlogentry
+                GROUP BY queue_id, assignee_id, cause HAVING count(*) > 1
+            ) FOR UPDATE SKIP LOCKED
+        ) RETURNING *
+    )
+    INSERT INTO escalations_backlogentry (queue_id, assignee_id, cause, change)
+    SELECT queue_id, assignee_id, cause, sum(change) FROM gone
+    GROUP BY queue_id, assignee_id, cause HAVING sum(change) <> 0
+"""
+
+
+def open_by(*columns: str, where: Q) -> QuerySet[BacklogEntry, Any]:
+    """A tuple for each of these columns' values that anything open has, ending in the count, named `size`."""
+    return (
+        BacklogEntry.objects.filter(where)
+        .values_list(*columns)
+        .annotate(size=Sum("change"))
+        .filter(size__gt=0)
+    )
+
+
+def large_causes(queues: Iterable[int], smallest: int) -> QuerySet[BacklogEntry, Any]:
+    """Each cause that `smallest` or more open ones have, with their number. Largest first."""
+    entries = BacklogEntry.objects.filter(queue__in=list(queues)).exclude(cause="")
+    by_cause = entries.values_list("cause").annotate(size=Sum("change"))
+    return by_cause.filter(size__gte=smallest).order_by("-size", "-cause")
+
+
+def add_up_backlog() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_ADD_UP)

@@ -1,0 +1,23 @@
+"""How many escalations are open, without reading them."""
+
+from django.db import models
+
+from reviewers.models import Queue, Reviewer
+
+
+class BacklogEntry(models.Model):
+    """The sum of `change` is the number of open escalations with this queue, assignee and cause.
+
+    A trigger adds an entry with each change to an escalation, so the sum is exact in every snapshot. It never
+    updates one, so handoffs do not wait for each other. The sweep adds the entries up.
+    """
+
+    queue = models.ForeignKey(Queue, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
+    assignee = models.ForeignKey(
+        Reviewer, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
+    )
+    cause = models.TextField()
+    change = models.IntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.change:+}"
