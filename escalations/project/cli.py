@@ -34,6 +34,7 @@ Run it in production
   web            Run the web server alone
   worker         Run the worker alone
   scheduler      Run the scheduler alone
+  doctor         Say what is wrong, and the fix
 
 `loose-ends COMMAND --help` describes one command.
 Django's own commands work too: `loose-ends help --commands` lists them all."""
