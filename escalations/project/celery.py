@@ -3,8 +3,10 @@
 import logging
 import os
 import queue
+import ssl
 import threading
 import time
+from urllib.parse import urlsplit
 
 from celery import Celery
 from django.conf import settings
@@ -42,6 +44,11 @@ app.conf.update(
 if settings.BROKER_URL:
     app.conf.broker_url = settings.BROKER_URL
     app.conf.broker_transport_options = {"socket_connect_timeout": 3, "socket_timeout": 10}
+    # Left to itself, kombu accepts any certificate from Redis, and one for any name from RabbitMQ.
+    app.conf.broker_use_ssl = {
+        "rediss": {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True},
+        "amqps": {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": urlsplit(settings.BROKER_URL).hostname},
+    }.get(urlsplit(settings.BROKER_URL).scheme, False)
 else:
     app.conf.broker_url = "pgmq://database"  # A label for logs: the transport connects as Django does.
     app.conf.broker_transport = "escalations.project.broker:Transport"
