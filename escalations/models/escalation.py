@@ -93,7 +93,13 @@ class Escalation(Findings, Clocks, Review):
         ]
         indexes = [
             models.Index(fields=["urgency", "id"], condition=OPEN, name="inbox"),
-            models.Index(fields=["queue", "urgency", "id"], condition=OPEN, name="inbox_by_queue"),
+            models.Index(
+                fields=["queue", "urgency", "id"],
+                # So that the metrics read this index alone.
+                include=["state", "created_at", "claimed_at", "claim_due_at", "close_due_at"],
+                condition=OPEN,
+                name="inbox_by_queue",
+            ),
             models.Index(
                 fields=["assignee", "urgency", "id"],
                 condition=OPEN & Q(assignee__isnull=False),

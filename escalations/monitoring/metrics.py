@@ -1,6 +1,6 @@
 """Prometheus metrics. All are read from the database, so any web process answers for the whole installation.
 
-No query reads a closed escalation or a finished callback, so a scrape costs what is open, not what is kept.
+Escalations are counted from an index of the open ones, so a scrape costs what is open, not what is kept.
 """
 
 from collections import Counter, defaultdict
