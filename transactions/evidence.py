@@ -17,6 +17,7 @@ class StepEvidence:
     starts: list[Start] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    _digested: tuple[Any, str] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def key(self) -> str:
@@ -38,8 +39,15 @@ class StepEvidence:
 
     def known_inputs(self) -> dict[str, Any]:
         """The declared input and each edited one, by digest."""
-        inputs = [self.row.input, *(self.input_under(start) for start in self.starts if start.edits)]
-        return {digest(value): value for value in inputs}
+        edited = (self.input_under(start) for start in self.starts if start.edits)
+        return {self.input_digest(None): self.row.input} | {digest(value): value for value in edited}
+
+    def input_digest(self, start: Start | None) -> str:
+        value = self.input_under(start)
+        # A merge replaces an input, and never changes one in place.
+        if self._digested is None or self._digested[0] is not value:
+            self._digested = value, digest(value)
+        return self._digested[1]
 
     def record(self) -> rules.Step:
         row = self.row

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import psycopg
 from django.db import connection
 from django.db.models import Field, Model
 
@@ -62,29 +63,48 @@ _table = cache(_Table)
 
 
 def run(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        found: list[tuple[Any, ...]] = cursor.fetchall()
-    return found
+    """As a prepared statement: reading and planning these is half of PostgreSQL's work."""
+    connection.ensure_connection()
+    raw = connection.connection
+    with connection.wrap_database_errors:
+        preparing = psycopg.Cursor(raw)
+    # Left on, psycopg would keep the text of Django's last hundred queries, with all their values.
+    raw.prepare_threshold = 0
+    try:
+        with connection._prepare_cursor(preparing) as cursor:  # type: ignore[attr-defined]
+            cursor.execute(sql, parameters)
+            return preparing.fetchall()
+    finally:
+        raw.prepare_threshold = None
 
 
-def insert(rows: Sequence[Model]) -> None:
-    """Rows of one model, in order. Each gets its id."""
-    if rows:
-        _insert(rows, "")
+def insert(*groups: Sequence[Model]) -> None:
+    """In one statement. Each group is rows of one model, in order. They get their ids afterwards."""
+    if groups := tuple(filter(None, groups)):
+        tables = tuple(_table(type(group[0])) for group in groups)
+        values = (_encode(list(map(table.write, group))) for table, group in zip(tables, groups, strict=True))
+        for group, ids in zip(groups, run(_inserts(tables), *values)[0], strict=True):
+            for row, pk in zip(group, ids, strict=True):
+                _stored(row, pk)
+
+
+@cache
+def _inserts(tables: tuple[_Table, ...]) -> str:
+    inserts = (f"new_{table.name} AS ({table.insert} RETURNING id)" for table in tables)
+    ids = (f"ARRAY(SELECT id FROM new_{table.name})" for table in tables)
+    return f"WITH {', '.join(inserts)} SELECT {', '.join(ids)}"
 
 
 def insert_unless_taken(row: Model) -> bool:
     """False if a unique constraint stands in the way. It waits for a rival that has not committed yet."""
-    return _insert([row], "ON CONFLICT DO NOTHING")
+    table = _table(type(row))
+    for (pk,) in run(f"{table.insert} ON CONFLICT DO NOTHING RETURNING id", _encode([table.write(row)])):
+        _stored(row, pk)
+    return not row._state.adding
 
 
-def _insert(rows: Sequence[Model], on_conflict: str) -> bool:
-    table = _table(type(rows[0]))
-    ids = run(f"{table.insert} {on_conflict} RETURNING id", _encode(list(map(table.write, rows))))
-    for row, (pk,) in zip(rows, ids, strict=False):
-        row.pk, row._state.adding, row._state.db = pk, False, connection.alias
-    return bool(ids)
+def _stored(row: Model, pk: Any) -> None:
+    row.pk, row._state.adding, row._state.db = pk, False, connection.alias
 
 
 def update(row: Model) -> None:

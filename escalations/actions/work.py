@@ -91,8 +91,7 @@ class Work:
         escalation.cause, escalation.cause_text = cause.digest, cause.text
         self.copy_for_lists(escalation)
         keep_time(escalation, self.now)
-        rows.insert([escalation])
-        rows.insert(paused)
+        rows.insert([escalation], paused)
 
     def touch(self, escalation: Escalation) -> None:
         self._touched[escalation.pk] = escalation

@@ -5,7 +5,6 @@ from uuid import UUID
 
 import pytest
 from django.db import connection, transaction
-from django.test.utils import CaptureQueriesContext
 
 from escalations.actions.work import working_on
 from escalations.models import Message, Notice
@@ -57,11 +56,12 @@ def test_an_arrival_reaches_the_reviewers_with_title_verdict_and_link_and_no_evi
 
 
 def test_intake_pays_one_insert(world):
-    with CaptureQueriesContext(connection) as queries:
+    queries = []
+    with connection.execute_wrapper(lambda run, sql, *rest: queries.append(sql) or run(sql, *rest)):
         world.agent.hand_over(example("charge-timed-out"))
     ours = ("notice", "notification", "message", "address", "preference", "grant")
-    [query] = [q["sql"] for q in queries if any(table in q["sql"] for table in ours)]
-    assert query.startswith("INSERT INTO escalations_notice")
+    [query] = [sql for sql in queries if any(table in sql for table in ours)]
+    assert "INSERT INTO escalations_notice" in query
 
 
 def test_the_first_handoff_wakes_the_worker_and_one_just_after_does_not(world, monkeypatch):

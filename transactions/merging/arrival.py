@@ -107,8 +107,8 @@ class Arrival:
         transaction.arrivals = self.number
         transaction.size += size
         rows.update(transaction)
-        for model in (Step, Attempt, Check, Expectation, Observation):
-            rows.insert(self.created[model])
+        rows.insert(self.created[Step], self.created[Expectation])
+        rows.insert(self.created[Attempt], self.created[Check], self.created[Observation])
         for changeable in (Step, Expectation):
             # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
             changeable._default_manager.bulk_create(

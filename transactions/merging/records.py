@@ -46,7 +46,7 @@ class _InForce:
 
     def __init__(self, step: StepEvidence, beside: PostedStep) -> None:
         self._step = step
-        self._inputs = {start: digest(step.input_under(start)) for start in [None, *step.starts]}
+        self._inputs = {start: step.input_digest(start) for start in [None, *step.starts]}
         # Beside an attempt, an agent may well repeat its first key or input after a start has replaced it.
         # One that we have never seen is not such a repeat, and is believed.
         self._beside_key = beside.idempotency.key
@@ -125,7 +125,7 @@ def gain_attempt(
         gained=True,
         start=start,
         idempotency_key=step.key_under(in_force),
-        input_digest=digest(step.input_under(in_force)),
+        input_digest=step.input_digest(in_force),
         digest=_attempt_digest(PostedAttempt.model_construct(at=arrival.now, outcome=outcome)),
     )
     step.attempts.append(row)
