@@ -1,6 +1,7 @@
 """Who hears of what."""
 
 import math
+import re
 from uuid import UUID
 
 import pytest
@@ -60,7 +61,7 @@ def test_intake_pays_one_insert(world):
     with connection.execute_wrapper(lambda run, sql, *rest: queries.append(sql) or run(sql, *rest)):
         world.agent.hand_over(example("charge-timed-out"))
     ours = ("notice", "notification", "message", "address", "preference", "grant")
-    [query] = [sql for sql in queries if any(table in sql for table in ours)]
+    [query] = [sql for sql in queries if any(re.search(rf"{table}\b", sql) for table in ours)]
     assert "INSERT INTO escalations_notice" in query
 
 
