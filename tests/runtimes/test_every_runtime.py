@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from loose_ends_client import Budget, Refused, Rejected, Undo, UsageError
+from loose_ends_client import Budget, NotSent, Refused, Rejected, Undo, UsageError
 from loose_ends_client.runtimes import current_call
 from tests.runtimes.desks import RUNTIMES, WITH_MODELS, ledger, paused
 
@@ -171,6 +171,44 @@ def test_a_run_that_fails_after_the_write_is_carried_on_without_it(agent):
     agent.monkeypatch.setattr(script, "calls_after", calls_after)
     assert agent.decide("approve").outcome == "reported"
     assert ("re_7" in agent.told(), ledger()) == (True, ["refund 7 40"])
+
+
+def test_a_write_in_a_later_turn_is_not_repeated_when_the_run_is_carried_on(agent):
+    script = sys.modules["script"]
+    calls_after = script.calls_after
+    agent.change("charge", lambda order, cents: agent.shop._record(f"charge {order} {cents}") or "ch_8")
+    agent.start("refund 7 40; charge 8 500")
+    agent.monkeypatch.setattr(script, "calls_after", lambda *at: calls_after(*at) or 1 / 0)
+    assert agent.decide("approve").state == "open"
+    agent.monkeypatch.setattr(script, "calls_after", calls_after)
+    assert "ch_8" in agent.output_of(agent.runs.resume(agent.id))
+    assert ledger() == ["refund 7 40", "charge 8 500"]
+
+
+def test_an_abort_stops_a_call_between_its_tries(agent):
+    first = agent.start("refund 7 40")
+
+    def aborted_meanwhile(order, cents):
+        agent.change("charge", lambda *_: agent.shop._record("charge"))
+        agent.decide("abort", key=first["key"])
+        raise NotSent("No connection")
+
+    agent.runs.guard(agent.example.charge)
+    agent.change("charge", aborted_meanwhile)
+    run = agent.example.start(agent.id, "charge 8 500; refund 8 1")
+    assert (run.status, ledger(), agent.fake.handoffs) == ("stopped", [], [first])
+
+
+def test_asking_for_an_edited_write_in_doubt_waits_on_its_escalation(agent):
+    charge = agent.shop.charge
+    agent.runs.guard(agent.example.charge, editable=["cents"], budget=Budget(seconds=0))
+    agent.fail_once("charge", TimeoutError(), applied=False)
+    first = agent.start("charge 7 500")
+    agent.fake.advance(130)
+    agent.fake.check(first["failed_step"], "absent")
+    agent.change("charge", charge)
+    assert agent.decide("retry", edits={first["failed_step"]: {"cents": 400}}).state == "open"
+    assert (agent.start("charge 7 400"), ledger()) == (first, ["charge 7 400"])
 
 
 def test_a_handoff_waits_out_an_outage(agent):

@@ -208,9 +208,6 @@ def test_a_process_killed_in_the_tool_never_writes_twice(
     escalation = manager.read(key)
     assert (escalation["state"], escalation["verdict"]["retry"]) == ("open", "check_first")
     manager.check(escalation["transaction"]["steps"][0]["id"], "present", key=key)
-    if (name, moment) == ("pydantic", "first"):
-        # This runtime had saved nothing, so the prompt is given again.
-        assert site.start(order, f"charge {order} 40").escalations[0].key == key
     manager.decide("approve" if moment == "approved" else "confirm", key=key)
     assert client.wait(key, timeout=60).outcome == "reported"
     assert (site.ledger(order), site.keys(order)) == ([f"{tool} {order} 40"], [key])

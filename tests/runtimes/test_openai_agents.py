@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import pytest
 from agents import Agent, RunContextWrapper, Runner, SQLiteSession, function_tool
+from agents import handoff as hand_to
 
 from loose_ends_client import Budget, UsageError
 from loose_ends_client.runtimes.openai_agents import OpenAIAgentsRuns
-from tests.runtimes.desks import ledger
+from tests.runtimes.desks import ledger, paused
 
 
 @pytest.fixture
@@ -148,3 +149,47 @@ def test_an_unknown_outcome_inside_an_agent_used_as_a_tool(desk):
     desk.decide("verify")
     assert desk.decide("confirm").outcome == "reported"
     assert ("ch_7" in desk.told(), ledger()) == (True, ["charge 7 500"])
+
+
+def test_an_edit_reaches_a_tool_that_an_inner_agent_was_given_unguarded(desk):
+    def tool_for(runs):
+        runs.guard(desk.example.refund, editable=["cents"])
+        return desk.example.refund
+
+    ids = paused(delegate(desk, "refund 7 9000", tool_for))
+    outcome = desk.decide("approve", edits={ids["7"]: {"cents": 40}}).outcome
+    assert (outcome, ledger()) == ("reported", ["refund 7 40"])
+
+
+def test_a_guarded_tool_behind_a_handoff_passes_the_gate(desk):
+    calls_after = sys.modules["script"].calls_after
+    desk.monkeypatch.setattr(
+        "script.calls_after", lambda *at: calls_after(*at) if at[1] else [("transfer_to_payer", {})]
+    )
+    payer = Agent(name="payer", model=desk.example.model, tools=[desk.example.charge])
+    desk.runs.attach(Agent(name="Triage", model=desk.example.model, handoffs=[hand_to(payer)]))
+    handoff = desk.start("transfer 0 0; charge 7 500; charge 7 500")
+    assert (handoff["reason"], ledger()) == ("unknown_outcome", ["charge 7 500"])
+
+
+@pytest.fixture
+def ungated(desk):
+    """Its agent gains a tool that `attach` never saw, with the name of a guarded one."""
+    agent = Agent(name="Billing", model=desk.example.model)
+    desk.runs.attach(agent)
+    agent.tools.append(desk.example.refund)
+    return desk
+
+
+def test_a_call_that_goes_round_the_gate_offers_no_edit_and_is_reported_as_run(ungated):
+    assert ungated.start("refund 7 40")["paused_actions"][0]["editable"] == []
+    assert (ungated.decide("approve").outcome, ledger()) == ("reported", ["refund 7 40"])
+
+
+def test_a_grant_that_a_crash_left_behind_is_not_used_again(ungated):
+    ungated.start("refund 7 40")
+    with pytest.MonkeyPatch.context() as crash:
+        crash.setattr("script.calls_after", lambda *_: 1 / 0)
+        crash.setattr("loose_ends_client.runtimes.decisions.take_grants_back", lambda *_, **__: None)
+        ungated.decide("approve")
+    assert (ungated.runs.resume(ungated.id).status, ledger()) == ("escalated", ["refund 7 40"])

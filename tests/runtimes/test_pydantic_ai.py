@@ -15,7 +15,7 @@ from pydantic_ai import (
     Tool,
 )
 
-from loose_ends_client import UsageError
+from loose_ends_client import Budget, UsageError
 from tests.runtimes.desks import ledger, paused
 
 
@@ -124,6 +124,18 @@ def test_an_edit_that_fails_validation_runs_nothing(desk):
     assert desk.decide("approve", edits={ids["7"]: {"cents": 1.5}}).state == "open"
     assert ("was not run" in desk.results[-1]["detail"], "valid integer" in desk.told()) == (True, True)
     assert ledger() == []
+
+
+def test_the_model_cannot_spend_an_edited_retry_on_its_own_arguments(desk):
+    desk.runs.guard(desk.example.charge, editable=["cents"], budget=Budget(seconds=0))
+    desk.fail_once("charge", TimeoutError(), applied=False)
+    step = desk.start("charge 7 500; charge 7 500")["failed_step"]
+    desk.fake.advance(130)
+    desk.fake.check(step, "absent")
+    assert desk.decide("retry", edits={step: {"cents": 1.5}}).state == "open"
+    assert ("without the reviewer's edit" in desk.results[-1]["detail"], ledger()) == (True, [])
+    assert desk.decide("retry", edits={step: {"cents": 2}}).outcome == "reported"
+    assert ledger() == ["charge 7 2"]
 
 
 def test_a_call_that_the_developer_deferred_is_not_escalated(desk):

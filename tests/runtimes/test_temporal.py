@@ -149,6 +149,40 @@ def test_an_update_that_lands_after_its_caller_gave_up_runs_nothing(desk):
     assert (ledger(), len(desk.fake.handoffs)) == (["refund 7 40"], 1)
 
 
+@workflow.defn(sandboxed=False)
+class Branches:
+    is_due = False
+
+    @workflow.signal
+    def fall_due(self) -> None:
+        self.is_due = True
+
+    @workflow.run
+    async def run(self) -> None:
+        options = {"start_to_close_timeout": timedelta(minutes=1)}
+
+        async def charge_when_due():
+            await workflow.wait_condition(lambda: self.is_due)
+            await execute_activity("charge", "8", 500, **options)
+
+        await asyncio.gather(execute_activity("refund", "7", 40, **options), charge_when_due())
+
+
+def test_another_branch_does_not_write_after_a_closing(desk):
+    async def work():
+        activities = [desk.example.charge, desk.example.refund]
+        options = {"workflows": [Branches], "activities": activities, "plugins": [desk.runs.plugin()]}
+        await Worker(desk.temporal, task_queue=desk.example.QUEUE, **options).run()
+
+    desk.start_worker(work)
+    desk.wait(desk.temporal.start_workflow(Branches.run, id=desk.id, task_queue=desk.example.QUEUE))
+    desk.next_handoff(1)
+    desk.fake.close()
+    desk.wait(desk.workflow.signal(Branches.fall_due))
+    wait_until(lambda: ledger() or desk.is_stopped())
+    assert ledger() == []
+
+
 def test_the_history_replays(desk):
     ids = paused(desk.start("refund 7 40, refund 8 1"))
     desk.decide("approve", edits={ids["8"]: False})

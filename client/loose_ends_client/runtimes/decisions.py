@@ -1,7 +1,7 @@
 """Carry out one remediation on a run: write the decision into the journal, resume, and report what ran."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -42,7 +42,7 @@ class Decision:
         return {"outcome": "succeeded", "detail": detail, **self._evidence()}
 
     def after_crash(self) -> Json:
-        self._take_grants_back(was_delivered=None)
+        take_grants_back(self._store, self._handles, was_delivered=None)
         self._each(remediation.look_at_doubts)
         return self._failed(remediation.CRASHED)
 
@@ -83,7 +83,7 @@ class Decision:
             was_delivered = False
             raise
         finally:
-            self._take_grants_back(was_delivered)
+            take_grants_back(self._store, self._handles, was_delivered=was_delivered)
         calls = map(self._store.read_call, self._handles)
         if problems := [each.why or f"“{each.tool}” was not run." for each in calls if not each.standing]:
             raise Halt(" ".join(problems))
@@ -107,20 +107,6 @@ class Decision:
         return Resumption(
             run.run, run.state, self._instruction.id, tuple(self._handles), frozenset(positions)
         )
-
-    def _take_grants_back(self, was_delivered: bool | None) -> None:
-        """Waits for any attempt under way. A resume that lands after this finds nothing it may run."""
-        for handle in self._handles:
-            with self._call(handle) as (stored, progress, _):
-                is_unused, stored.act_before = stored.act_before is not None, None
-                if not (is_unused and stored.unseen) or was_delivered is False:
-                    continue
-                if was_delivered and stored.unseen == "succeeded":
-                    stored.standing = "done"
-                    progress.add_attempt(stored.step, "succeeded", response=_UNGUARDED)
-                else:
-                    stored.why = _UNGUARDED
-                    progress.add_attempt(stored.step, "unknown", error=_UNGUARDED)
 
     def _live(self) -> set[str]:
         steps = self._instruction.steps if self._kind.goes_on else ()
@@ -150,6 +136,21 @@ class Decision:
 
     def _failed(self, why: str) -> Json:
         return remediation.failed(self._evidence(), self._instruction, self._store.backend.clock.now(), why)
+
+
+def take_grants_back(store: Store, handles: Iterable[str], *, was_delivered: bool | None) -> None:
+    """Waits for any attempt under way. A resume that lands after this finds nothing it may run."""
+    for handle in handles:
+        with store.changing_call(handle) as (stored, progress):
+            is_unused, stored.act_before = stored.act_before is not None, None
+            if not (is_unused and stored.unseen) or was_delivered is False:
+                continue
+            if was_delivered and stored.unseen == "succeeded":
+                stored.standing = "done"
+                progress.add_attempt(stored.step, "succeeded", response=_UNGUARDED)
+            else:
+                stored.why = _UNGUARDED
+                progress.add_attempt(stored.step, "unknown", error=_UNGUARDED)
 
 
 def let_go(store: Store, run_id: str, key: str, *, was_told: bool) -> None:

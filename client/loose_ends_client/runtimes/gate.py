@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import exact_json
 from ..calling import call as awaited
-from ..errors import UsageError
+from ..errors import Rejected, UsageError
 from ..evidence import comparable
 from ..guard import forward, remediation
 from ..guard.declaration import Call, Transaction, validate
@@ -51,6 +51,9 @@ class Gate:
         store, returned = self._store, []
 
         def attempt(given: Call) -> Any:
+            # Minutes of checks and pauses may lie between the call's arrival and this try.
+            if store.read_run(run_id).is_stopped:
+                raise Rejected("A reviewer stopped the run before this try.")
             token = _current.set(given)
             try:
                 returned.append(awaited(action, given.input, timeout=given.timeout))
@@ -128,8 +131,11 @@ class Gate:
             return earlier
         asked = digest(call.tool, call.arguments)
         for earlier, what in store.read_run(run_id).unsettled.items():
-            stored = store.find_call(earlier) if what == asked else None
+            stored = store.find_call(earlier)
             if stored is None or stored.position == call.position or not stored.may_have_written:
+                continue
+            # As the model first asked for it, or as a reviewer's edit left it.
+            if asked not in (what, digest(stored.tool, stored.facts["input"])):
                 continue
             # A person is about to be asked anyway, unless the earlier call is still before one.
             if not is_for_approval or (stored.guarding.status == "escalated" and not stored.standing):
@@ -141,6 +147,8 @@ class Gate:
         store, arguments = self._store, plain(call.arguments)
         options = store.tools.get(call.tool, UNDECLARED)
         asks = needs_approval or options.get("needs_approval", False)
+        # Nothing could apply an edit to a call that is known to go round the gate.
+        editable = () if call.unseen == "succeeded" else options.get("editable", call.editable)
         step, transaction = f"{call.tool[:100]}-{digest(handle, arguments)[:12]}", Transaction(run_id)
         declare(
             transaction,
@@ -149,7 +157,7 @@ class Gate:
             only_the_runtime_runs_it,
             options,
             input=arguments,
-            editable=[name for name in options.get("editable", call.editable) if name in arguments],
+            editable=[name for name in editable if name in arguments],
             needs_approval=bool(asks(arguments) if callable(asks) else asks),
             consequence=options.get("consequence") or self._without_secrets(call.description, arguments),
         )

@@ -24,6 +24,7 @@ from agents import (
     RunState,
     ToolApprovalItem,
 )
+from agents._run_state_agent_identity import _iter_agent_graph
 from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
@@ -80,13 +81,10 @@ class OpenAIAgentsRuns(Runs):
         return cast(T, self._gated(tool))
 
     def attach(self, agent: Agent[Any]) -> None:
-        """Name the starting agent. Its tools that need approval, and its handoffs', now pass the gate."""
-        self._agent, agents = agent, [agent]
-        for each in agents:
+        """Name the starting agent. Guarded tools and approvals now pass the gate in all that it reaches."""
+        self._agent = agent
+        for each in _iter_agent_graph(agent):
             each.tools = [self._gated(tool) if self._lacks_gate(tool) else tool for tool in each.tools]  # type: ignore[arg-type]
-            agents += [
-                to for to in each.handoffs if isinstance(to, Agent) and all(to is not a for a in agents)
-            ]
 
     def run(self, run_id: str, input: Any) -> Run:
         """Run the agent on new input, and hand over if it pauses."""
@@ -138,7 +136,7 @@ class OpenAIAgentsRuns(Runs):
         held, items = [], state.get_interruptions()
         for item in items:
             name = item.qualified_name or item.name or "tool"
-            original = self._originals.get(name)
+            original = self._originals.get(name) if _will_pass_gate(item, name) else None
             try:
                 arguments = _arguments(item.arguments) if original else _shown(item)
             except ValueError as error:
@@ -215,6 +213,12 @@ class _Gated:
                 return _output(ruling, is_typed=tool.output_json_schema is not None)
         turn.is_halted = True
         raise _Halted("This call waits for a person. Do not repeat it.")
+
+
+def _will_pass_gate(item: ToolApprovalItem, name: str) -> bool:
+    """Another agent may have a tool of the same name from a source that `attach` could not see."""
+    tools = (tool for tool in item.agent.tools if isinstance(tool, FunctionTool))
+    return any(tool.qualified_name == name and isinstance(tool.on_invoke_tool, _Gated) for tool in tools)
 
 
 def _output(ruling: Ruling, *, is_typed: bool) -> Any:

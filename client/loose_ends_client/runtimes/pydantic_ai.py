@@ -1,4 +1,4 @@
-"""Pydantic AI. A paused run's history waits in the journal."""
+"""Pydantic AI. A run's history is saved in the journal at each pause and before each guarded turn."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ from pydantic_core import to_jsonable_python
 from ..calling import call as awaited
 from ..client import LooseEnds
 from ..errors import Rejected, UsageError
-from .calls import MovedOn, Resumption, ToolCall
+from .calls import MovedOn, Resumption, ToolCall, digest
 from .runs import Run, Runs
 
 __all__ = ["PydanticAIRuns"]
@@ -72,6 +72,8 @@ class PydanticAIRuns(Runs):
         history = ModelMessagesTypeAdapter.validate_json(state["history"])
         position = _position(history)
         resumption.require(position)
+        if not (state["calls"] or state["foreign"]):
+            return self._run(resumption.run_id, {"message_history": history}, position)
         # All must be answered at once. One that nobody has decided on is paused again by the gate.
         results = DeferredToolResults(calls=dict.fromkeys(state["foreign"], _NO_RESULT))
         for id, tool, arguments in state["calls"]:
@@ -81,13 +83,14 @@ class PydanticAIRuns(Runs):
             results.approvals[id] = (
                 ToolDenied(answer.note) if is_refused else ToolApproved(override_args=edited)
             )
-        return self._run(resumption.run_id, {"message_history": history, "deferred_tool_results": results})
+        given = {"message_history": history, "deferred_tool_results": results}
+        return self._run(resumption.run_id, given, position)
 
-    def _run(self, run_id: str, given: Mapping[str, Any]) -> Any:
+    def _run(self, run_id: str, given: Mapping[str, Any], saved_at: str = "") -> Any:
         if (agent := self._agent) is None:
             raise UsageError("Call runs.attach(agent) first.")
         options = {**self._options(run_id), **given}
-        options["capabilities"] = [*options.get("capabilities", ()), _Gate(self, run_id)]
+        options["capabilities"] = [*options.get("capabilities", ()), _Gate(self, run_id, saved_at)]
         result = awaited(lambda: agent.run(**options))
         if not isinstance(requests := result.output, DeferredToolRequests):
             self._paused(run_id, state=None)
@@ -117,6 +120,7 @@ class PydanticAIRuns(Runs):
 class _Gate(AbstractCapability[Any]):
     runs: PydanticAIRuns
     run_id: str
+    saved_at: str
 
     async def wrap_tool_execute(
         self,
@@ -132,9 +136,17 @@ class _Gate(AbstractCapability[Any]):
         asked = ToolCall(call.tool_call_id, call.tool_name, arguments, _position(ctx.messages))
         if not await runs._off_loop(lambda: runs._guards(self.run_id, asked)):
             return await handler(args)
+        if asked.position != self.saved_at:
+            # Resumed from an earlier turn, the model would ask for this write anew, and get it.
+            history = ModelMessagesTypeAdapter.dump_json(ctx.messages).decode()
+            state = {"history": history, "calls": [], "foreign": []}
+            await runs._off_loop(lambda: runs._paused(self.run_id, state=state))
+            self.saved_at = asked.position
 
         # Edits arrive through override_args, so that they are validated as the model's arguments are.
-        async def action(_: Mapping[str, Any]) -> Any:
+        async def action(decided: Mapping[str, Any]) -> Any:
+            if digest(decided) != digest(arguments):
+                raise Rejected("The call came without the reviewer's edit, so it was not run.")
             try:
                 return await handler(args)
             except ApprovalRequired as wish:

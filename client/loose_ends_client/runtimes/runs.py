@@ -21,7 +21,7 @@ from ..record import Json, Record
 from ..rules import Kind
 from ..runner import Handler
 from .calls import Answer, MovedOn, Resumption, Ruling, ToolCall, ToolOptions
-from .decisions import Decision, let_go
+from .decisions import Decision, let_go, take_grants_back
 from .gate import Action, Gate
 from .handing_over import hand_over, send_handoffs
 from .store import LOCK_WAIT, Store, declare, only_the_runtime_runs_it
@@ -111,7 +111,7 @@ class Runs(ABC):
         store.backend.transport.verify_settings()
         if run_id is None or not (run_id := str(run_id)):
             raise UsageError("A run needs an id, such as that of its conversation or order.")
-        with store.turn(run_id):
+        with self._turn(run_id):
             self._notice_closings(run_id)
             run = store.read_run(run_id)
             if run.is_stopped:
@@ -120,6 +120,16 @@ class Runs(ABC):
                 with store.changing_run(run_id) as run:
                     run.waiting, run.state = [], None
             return self._standing(run_id, self._work(run_id, work))
+
+    @contextmanager
+    def _turn(self, run_id: str, *, wait: float = LOCK_WAIT) -> Iterator[None]:
+        """A grant lasts for one turn, so any that is found at the start of another was left by a crash."""
+        store = self._store
+        with store.turn(run_id, wait=wait):
+            handles = [handle for each in store.read_run(run_id).escalations.values() for handle in each]
+            left = [handle for handle in handles if store.read_call(handle).act_before]
+            take_grants_back(store, left, was_delivered=None)
+            yield
 
     def _guards(self, run_id: str, call: ToolCall) -> bool:
         """Whether the call has to go through `_rule`. Raises RunStopped, whatever the tool."""
@@ -143,7 +153,9 @@ class Runs(ABC):
         `is_repeat` says that the runtime has tried this call before, perhaps where this journal did not see.
         """
         self._require_running(run_id)
-        return self._gate.rule(run_id, call, action, as_evidence, is_repeat)
+        ruling = self._gate.rule(run_id, call, action, as_evidence, is_repeat)
+        self._require_running(run_id)
+        return ruling
 
     def _answer(self, run_id: str, call: ToolCall) -> Answer:
         return self._gate.answer(run_id, call)
@@ -249,7 +261,7 @@ class _Remediations:
 
         # An abort must not wait for the run that it is meant to stop.
         resumes = Kind(kind).goes_on or kind == Kind.REJECT
-        with self._store.turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
+        with runs._turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
             if resumes:
                 runs._notice_closings(run_id, only_waiting=True)
             yield lambda instruction: Decision(self._store, record, instruction).carry_out(resume, stop)

@@ -21,7 +21,7 @@ from ..errors import Rejected, RunStopped, UsageError
 from ..evidence import comparable
 from ..values import plain
 from . import temporal_workflow as inside
-from .calls import MovedOn, Resumption, ToolCall, digest
+from .calls import MovedOn, Resumption, Ruling, ToolCall, digest
 from .handing_over import hand_over
 from .runs import Run, Runs
 from .temporal_workflow import Declined, execute_activity
@@ -139,11 +139,13 @@ class _Gate(ActivityInboundInterceptor):
             given = dataclasses.replace(input, args=_edited(input, arguments)) if is_edited else input
             return await self.next.execute_activity(given)
 
-        is_repeat = info.attempt > 1 or number != "1"
+        def rule() -> Ruling:
+            # Another branch of the workflow may wait on an escalation that has been closed by hand.
+            runs._notice_closings(_run_id(info), only_waiting=True)
+            return runs._rule(_run_id(info), call, action, is_repeat=info.attempt > 1 or number != "1")
+
         try:
-            ruling = await runs._off_loop(
-                lambda: runs._rule(_run_id(info), call, action, is_repeat=is_repeat)
-            )
+            ruling = await runs._off_loop(rule)
         except RunStopped as stopped:
             raise ApplicationError(str(stopped), type=inside.STOPPED, non_retryable=True) from None
         if ruling.kind == "ran":
