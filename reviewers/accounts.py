@@ -7,6 +7,8 @@ from allauth.account.forms import default_token_generator
 from allauth.account.utils import user_pk_to_url_str
 from allauth.mfa.models import Authenticator
 from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.models import Session
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
@@ -65,8 +67,13 @@ def remove_two_factor(person: Reviewer, *, actor: Reviewer) -> None:
 
 
 def unlink(person: Reviewer, *, actor: Reviewer) -> None:
+    """Also signs them out: the account at the provider may have been somebody else's."""
     with _changing(person, actor, provider="unlinked"):
         person.identities.all().delete()
+        # Changing the password would do it too, but an administrator may need theirs to get back in.
+        for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
+            if session.get_decoded().get(SESSION_KEY) == str(person.pk):
+                session.delete()
 
 
 def set_administrator(person: Reviewer, is_administrator: bool, *, actor: Reviewer) -> None:
@@ -75,7 +82,8 @@ def set_administrator(person: Reviewer, is_administrator: bool, *, actor: Review
         if not is_administrator:
             _keep_an_administrator(person)
         person.is_superuser = is_administrator
-        if not may_use_password(person) and person.has_usable_password():
+        if not may_use_password(person):
+            # Even if they have none, since this also ends any link with which they could choose one.
             person.set_unusable_password()
 
 

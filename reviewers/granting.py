@@ -1,6 +1,7 @@
 """Listing, giving, narrowing and taking away the grants of people and teams."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from guardian.shortcuts import assign_perm
 
 from loose_ends_client.rules import Kind
 from reviewers.audit import record_change
-from reviewers.grants import PERMISSIONS, ROLES, Role, changing_access, require_role
+from reviewers.grants import PERMISSIONS, ROLES, Role, changing_access, grant, require_role
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
 from reviewers.refusals import Conflict, Invalid
@@ -58,23 +59,36 @@ def set_grant(
         if holder == queue.owner and role != Role.MANAGER and not queue.deleted_at:
             raise Conflict("owner", f"{holder} owns {queue}. Make someone else its owner first.")
         rows = _rows(holder).filter(content_object=queue)
-        held = _gather(rows, "group" if isinstance(holder, Group) else "user")
-        rows.delete()
-        for included, codename in PERMISSIONS.items():
-            if role and included <= role:
-                assign_perm(codename, holder, queue)
-        rows.filter(permission__codename=PERMISSIONS[Role.REVIEWER]).update(kinds=limit)
-        record_change(
-            actor=actor,
-            subject=f"grant to {'team ' if isinstance(holder, Group) else ''}{holder} in {queue}",
-            before=_audited(held[0].role, held[0].kinds) if held else {},
-            after=_audited(role, limit) if role else {},
-            queue=queue,
-        )
+        with _auditing(holder, queue, actor):
+            rows.delete()
+            for included, codename in PERMISSIONS.items():
+                if role and included <= role:
+                    assign_perm(codename, holder, queue)
+            rows.filter(permission__codename=PERMISSIONS[Role.REVIEWER]).update(kinds=limit)
 
 
-def _audited(role: Role, kinds: list[str] | None) -> dict[str, Any]:
-    return {"role": str(role)} | ({"kinds": kinds or "all"} if role == Role.REVIEWER else {})
+def widen_grant(person: Reviewer, queue: Queue, role: Role) -> None:
+    """For the command line, which only ever adds."""
+    with changing_access(None), _auditing(person, queue, None):
+        grant(person, queue, role)
+
+
+@contextmanager
+def _auditing(holder: Holder, queue: Queue, actor: Reviewer | None) -> Iterator[None]:
+    """The holder's own grant, which outlasts any team or administrator's role that now gives as much."""
+    before = _audited(holder, queue)
+    yield
+    subject = f"grant to {'team ' if isinstance(holder, Group) else ''}{holder} in {queue}"
+    record_change(actor=actor, subject=subject, before=before, after=_audited(holder, queue), queue=queue)
+
+
+def _audited(holder: Holder, queue: Queue) -> dict[str, Any]:
+    rows = _rows(holder).filter(content_object=queue)
+    found = _gather(rows, "group" if isinstance(holder, Group) else "user")
+    if not found:
+        return {}
+    [held] = found
+    return {"role": str(held.role)} | ({"kinds": held.kinds or "all"} if held.role == Role.REVIEWER else {})
 
 
 def _rows(holder: Holder) -> QuerySet[Any]:

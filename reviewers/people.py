@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
-from django.db import transaction
 
 from reviewers import tokens
 from reviewers.audit import record_change
-from reviewers.grants import Role, grant, roles_of
+from reviewers.granting import widen_grant
+from reviewers.grants import Role, changing_access
 from reviewers.models import Queue, Reviewer, ReviewerToken
-from reviewers.refusals import Invalid
+from reviewers.refusals import Conflict, Invalid
 
 _LONGEST_EMAIL = 254
 
@@ -44,12 +44,17 @@ def find_reviewer(email: str, path: str) -> Reviewer:
     return reviewer
 
 
-@transaction.atomic
+@changing_access(None)
 def add_reviewer(
     email: str, *, admin: bool = False, grants: Sequence[tuple[Queue, Role]] = ()
 ) -> Credentials:
     """Someone who already exists keeps their password, and gains the grants and one more token."""
-    reviewer, created = Reviewer.objects.select_for_update().get_or_create(email=clean_email(email))
+    reviewer, created = Reviewer.objects.select_for_update(no_key=True).get_or_create(
+        email=clean_email(email)
+    )
+    if not reviewer.is_active:
+        # The token would be refused now, and come to life if they were ever reactivated.
+        raise Conflict("deactivated", f"{reviewer} is deactivated. Reactivate them under Settings, People.")
     password = secrets.token_urlsafe(15) if created else None
     if password:
         reviewer.set_password(password)
@@ -59,13 +64,5 @@ def add_reviewer(
     after = {"administrator": reviewer.is_superuser, "token": "issued"}
     record_change(actor=None, subject=f"person {reviewer}", before=before, after=after)
     for queue, role in grants:
-        held = roles_of(reviewer, queue.pk).get(queue.pk)
-        grant(reviewer, queue, role)
-        record_change(
-            actor=None,
-            subject=f"grant to {reviewer} in {queue}",
-            before={"role": str(held)} if held else {},
-            after={"role": str(max(role, held or role))},
-            queue=queue,
-        )
+        widen_grant(reviewer, queue, role)
     return Credentials(reviewer, password, tokens.issue(ReviewerToken(reviewer=reviewer)))

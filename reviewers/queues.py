@@ -49,19 +49,19 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
     return queue
 
 
-@changing_access(None)
 def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
     """`changes` maps Queue's fields to valid values, but `owner` is an email and `deadlines` are merged."""
-    found = get_queue(slug, actor=actor, role=Role.MANAGER)
-    queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
-    before = {name: getattr(queue, name) for name in changes}
-    for name, value in changes.items():
-        setattr(queue, name, _to_store(queue, name, value))
-    queue.version += 1
-    queue.save()
-    grant(queue.owner, queue, Role.MANAGER)
-    after = {name: getattr(queue, name) for name in changes}
-    record_change(actor=actor, subject=f"queue {queue.slug}", before=before, after=after, queue=queue)
+    with changing_access(actor):
+        found = get_queue(slug, actor=actor, role=Role.MANAGER)
+        queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
+        before = {name: getattr(queue, name) for name in changes}
+        for name, value in changes.items():
+            setattr(queue, name, _to_store(queue, name, value))
+        queue.version += 1
+        queue.save()
+        grant(queue.owner, queue, Role.MANAGER)
+        after = {name: getattr(queue, name) for name in changes}
+        record_change(actor=actor, subject=f"queue {queue.slug}", before=before, after=after, queue=queue)
     return queue
 
 

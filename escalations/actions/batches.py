@@ -6,7 +6,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -21,7 +21,7 @@ from escalations.storms.vocabulary import BatchState, ItemState
 from escalations.storms.wire import BatchDecision
 from escalations.vocabulary import NOT_STARTED
 from reviewers.grants import Role, people_with
-from reviewers.kinds import kinds_by_queue, people_deciding
+from reviewers.kinds import decidable_kinds, kinds_by_queue, people_deciding
 from reviewers.models import Queue, Reviewer
 from reviewers.refusals import Conflict, Forbidden, Invalid
 
@@ -127,6 +127,31 @@ def stop(batch_id: UUID, *, actor: Reviewer) -> Batch:
 def expire_if_due(batch: Batch) -> None:
     if batch.state == BatchState.PROPOSED and batch.approve_by and batch.approve_by <= timezone.now():
         _stop(batch, "Stopped: nobody approved it in time. Nothing ran.", None)
+
+
+def orphaned_batches() -> list[UUID]:
+    return [batch.pk for batch in _standing_still() if _no_longer_granted(batch)]
+
+
+@atomic
+def stop_orphaned_batch(batch_id: UUID) -> None:
+    batch = _standing_still().select_for_update(no_key=True, of=["self"]).filter(pk=batch_id).first()
+    if batch and (person := _no_longer_granted(batch)):
+        _stop(batch, f"Stopped: {person} may no longer decide this.", None)
+
+
+def _standing_still() -> QuerySet[Batch]:
+    """A running batch needs no such look: each item is tested at its turn."""
+    waiting = Batch.objects.filter(state__in=(BatchState.PROPOSED, BatchState.PAUSED))
+    return waiting.select_related("decided_by", "approved_by")
+
+
+def _no_longer_granted(batch: Batch) -> Reviewer | None:
+    queues = Queue.with_deleted.filter(pk__in=batch.queues)
+    for person in filter(None, (batch.decided_by, batch.approved_by)):
+        if any(batch.kind not in decidable_kinds(person, queue) for queue in queues):
+            return person
+    return None
 
 
 def move(batch: Batch, state: BatchState, summary: str, *, actor: Reviewer | None) -> None:

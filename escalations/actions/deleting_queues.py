@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from escalations.models import OPEN, Escalation
 from reviewers.audit import record_change
-from reviewers.grants import Role, changing_access, grant, require_administrator
+from reviewers.grants import Role, changing_access, grant, has_role, require_administrator
 from reviewers.models import TRIAGE, Queue, Reviewer
 from reviewers.refusals import Conflict
 
@@ -43,7 +43,8 @@ def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
         if not queue.deleted_at:
             return
         before = {"deleted": True, "owner": queue.owner}
-        if not queue.owner.is_active:
+        # While it was deleted, its owner could lose the grant with no successor.
+        if not has_role(queue.owner, queue, Role.MANAGER):
             queue.owner = actor or Queue.objects.get(slug=TRIAGE).owner
         queue.deleted_at = None
         queue.save(update_fields=["owner", "deleted_at"])

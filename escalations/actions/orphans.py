@@ -6,7 +6,9 @@ that was being committed at that very moment.
 
 from uuid import UUID
 
+from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
 from escalations.actions.decisions import no_longer_granted
+from escalations.actions.recurring import orphaned_failures, pass_on_failure
 from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on
 from escalations.backlog import open_by
@@ -22,6 +24,10 @@ _AT_A_TIME = 200
 def release_orphans() -> None:
     for escalation_id in orphans():
         release_orphan(escalation_id)
+    for batch_id in orphaned_batches():
+        stop_orphaned_batch(batch_id)
+    for failure_id in orphaned_failures():
+        pass_on_failure(failure_id)
 
 
 def orphans() -> set[UUID]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef
+from django.db.models import Count, Exists, F, OuterRef, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -18,6 +18,7 @@ from escalations.vocabulary import RecurringStatus
 from escalations.wire import Note
 from escalations.wire_findings import RecurringChanges
 from reviewers.grants import Role, has_role, people_with, roles_of
+from reviewers.kinds import lacks_grant
 from reviewers.models import Queue, Reviewer
 from reviewers.refusals import Forbidden, Invalid
 
@@ -85,6 +86,28 @@ def _reopen_if_back(failure_id: UUID) -> None:
     failure.save()
     _enter(failure, summary, actor=None, status=RecurringStatus.OPEN)
     _tell_owner(failure, "A failure that was marked fixed is back")
+
+
+def orphaned_failures() -> list[UUID]:
+    return list(_orphaned().values_list("pk", flat=True)[:_AT_A_TIME])
+
+
+@atomic
+def pass_on_failure(failure_id: UUID) -> None:
+    if failure := _orphaned().select_for_update(no_key=True, of=["self"]).filter(pk=failure_id).first():
+        summary = f"{failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
+        failure.owner = failure.queue.owner
+        failure.save()
+        _enter(failure, summary, actor=None)
+        _tell_owner(failure, "A recurring failure has lost its owner, and is now yours")
+
+
+def _orphaned() -> QuerySet[RecurringFailure]:
+    """Those still to be fixed by someone who has lost the grant."""
+    unfixed = RecurringFailure.objects.filter(
+        status__in=(RecurringStatus.OPEN, RecurringStatus.FIXING), queue__deleted_at=None
+    )
+    return unfixed.filter(lacks_grant("owner", "queue")).exclude(owner=F("queue__owner"))
 
 
 def may_change(failure: RecurringFailure, reviewer: Reviewer, role: Role) -> bool:

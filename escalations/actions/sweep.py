@@ -10,12 +10,13 @@ from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from escalations.actions.agents import wake_unsent_tests
+from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
 from escalations.actions.chasing import attend
 from escalations.actions.deleting_queues import restore_queues_with_work
 from escalations.actions.deliveries import wake_due_deliveries
 from escalations.actions.orphans import orphans, release_orphan
 from escalations.actions.pacing import wake_batches
-from escalations.actions.recurring import count_causes
+from escalations.actions.recurring import count_causes, orphaned_failures, pass_on_failure
 from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
@@ -40,6 +41,8 @@ def sweep() -> None:
     wake_unsent_tests()
     restore_queues_with_work()
     _each(release_orphan, orphans())
+    _each(stop_orphaned_batch, orphaned_batches())
+    _each(pass_on_failure, orphaned_failures())
 
     remediations = Remediation.objects.values_list("pk", flat=True)
     _each(_expire, remediations.filter(state__in=NOT_STARTED, expires_at__lte=now)[:_AT_A_TIME])

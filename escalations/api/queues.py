@@ -2,7 +2,6 @@
 
 from typing import Any, NotRequired
 
-from django.db.transaction import atomic
 from typing_extensions import TypedDict
 
 from escalations import wire
@@ -13,7 +12,7 @@ from escalations.timing.deadlines import Deadlines
 from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers import queues
-from reviewers.grants import Role
+from reviewers.grants import Role, changing_access
 from reviewers.models import Queue, Reviewer
 
 
@@ -64,7 +63,8 @@ def change_queue(actor: Reviewer, body: wire.QueueChanges, slug: str) -> QueueFo
     Fields that are left out stay as they are. A new owner becomes a manager of the queue.
     """
     urls = check_urls(body.notify or [], path="notify[{}]")
-    with atomic():
+    # Before the queue's row is locked: the other order would deadlock with any other change of the queue.
+    with changing_access(actor):
         if body.notify is not None:
             replace_addresses(slug, urls, actor=actor)
         return _show(queues.change_queue(slug, body.changes(), actor=actor))

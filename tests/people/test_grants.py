@@ -15,10 +15,11 @@ from reviewers.grants import Role
 from reviewers.kinds import EVERY_KIND, decidable_kinds, lacks_grant, people_deciding
 from reviewers.models import Reviewer, ReviewerGrant
 from reviewers.people import add_reviewer
-from reviewers.refusals import Refusal
+from reviewers.refusals import Conflict, Refusal
 from reviewers.teams import set_member
 from tests.pages.reading import Page, page_of
 from tests.people.visiting import act, give, is_signed_in, of, refusal, safe_to_retry
+from tests.storms import storm
 from tests.world import World
 
 
@@ -148,6 +149,37 @@ def test_the_sweep_finds_a_claim_that_slipped_past(world):
     ReviewerGrant.objects.filter(user=world.reviewer.record).delete()
     world.wait(1)
     assert world.manager.read(escalation)["assignee"] is None
+
+
+@pytest.mark.parametrize(
+    ("state", "leaver"), [("proposed", "reviewer"), ("paused", "reviewer"), ("paused", "colleague")]
+)
+@pytest.mark.parametrize("found_by", ["the page", "the sweep"])
+def test_a_batch_that_stands_still_stops_when_a_grant_behind_it_is_lost(world, state, leaver, found_by):
+    world.manager.call("PATCH", "/queues/payments", {"second_approval": {"kinds": ["retry"]}})
+    charges, person = storm.charges(world, 2, "absent"), getattr(world, leaver)
+    batch = storm.send(world.reviewer, "retry", charges)
+    if state == "paused":
+        for action in ("approve", "pause"):
+            storm.steer(world.colleague, batch, action)
+    give(world, person, kinds=["retry"])
+    assert storm.reread(world.manager, batch)["state"] == state
+
+    if found_by == "the page":
+        give(world, person, kinds=["verify"])
+    else:
+        ReviewerGrant.objects.filter(user=person.record).delete()
+        world.wait(1)
+    assert storm.reread(world.manager, batch)["state"] == "stopped"
+    assert storm.counts(world.manager, batch) == {"cancelled": 2}
+    assert storm.send(world.manager, "retry", charges)["left_out"] == []
+
+
+def test_the_command_line_gives_a_deactivated_person_nothing(world, admin):
+    act(admin, of(world.viewer), "deactivate")
+    with pytest.raises(Conflict, match="Reactivate them"):
+        add_reviewer(world.viewer.email, admin=True)
+    assert world.viewer.record.tokens.count() == 1
 
 
 def test_an_owner_goes_only_with_a_successor(world, admin):

@@ -14,7 +14,7 @@ from reviewers.models import Identity, Reviewer
 from reviewers.refusals import Forbidden
 from tests.installation import free_port
 from tests.pages.reading import Page
-from tests.people.visiting import act, audit, give, is_signed_in, of, safe_to_retry, sign_in
+from tests.people.visiting import act, audit, give, is_signed_in, is_spent, of, safe_to_retry, sign_in
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +103,24 @@ def test_a_password_does_not_outlast_linking_except_an_administrators(world, adm
     assert not Message.objects.exists()
     world.wait(12 * 3600 + 1)
     assert not is_signed_in(browser)
+
+
+def test_a_link_to_choose_a_password_does_not_outlast_being_an_administrator(world, admin, arrive):
+    arrive("s1", world.viewer.email)
+    act(admin, of(world.viewer), "promote")
+    link = act(admin, of(world.viewer), "reset_password", 200).text("#link")
+    assert not is_spent(link)
+    act(admin, of(world.viewer), "demote")
+    assert is_spent(link)
+
+
+def test_unlinking_signs_that_person_out_and_leaves_an_administrators_password(world, admin, arrive):
+    theirs, administrators = arrive("s1", world.viewer.email).browser, arrive("s2", admin.email).browser
+    act(admin, of(world.viewer), "unlink")
+    assert (is_signed_in(theirs), is_signed_in(administrators)) == (False, True)
+    act(admin, of(admin), "unlink")
+    assert not is_signed_in(administrators)
+    sign_in(admin.email, admin.password)
 
 
 def test_a_deactivated_person_stays_out(world, admin, arrive):

@@ -5,7 +5,12 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from escalations.models import RoutingRule
+from reviewers.grants import Role
 from reviewers.models import Change, Queue
+from reviewers.people import add_reviewer
+from reviewers.queues import change_queue
+from reviewers.refusals import NotFound
+from reviewers.teams import set_member
 from tests.pages.reading import Page, page_of
 from tests.people.visiting import act, audit, give, of, refusal, safe_to_retry
 from tests.world import handoff
@@ -69,6 +74,54 @@ def test_work_that_reaches_a_deleted_queue_brings_it_back_with_an_owner(world, a
     world.wait(1)
     assert admin.get("/queues/payments")["owner"] == "admin@loose-ends.localhost"
     assert "by Loose Ends" in audit(admin)[0]
+
+
+def test_restoring_a_queue_does_not_give_back_a_grant_that_was_removed(world, admin):
+    move_agent_away(world, admin)
+    act(admin, "queues", "delete", queue=world.queue.pk)
+    act(admin, of(world.manager), "remove_grant", queue=world.queue.pk)
+    act(admin, "queues", "restore", queue=world.queue.pk)
+    world.manager.get("/queues/payments", 404)
+    assert admin.get("/queues/payments")["owner"] == admin.email
+
+
+def test_a_change_of_a_queue_takes_the_actor_as_they_are_now(world, admin):
+    act(world.person("second", admin=True), of(admin), "demote")
+    assert admin.record.is_superuser
+    with pytest.raises(NotFound):
+        change_queue("payments", {"owner": admin.email}, actor=admin.record)
+
+
+@pytest.mark.parametrize("body", [{"chain": []}, {"notify": []}])
+def test_every_change_of_a_queue_takes_its_locks_in_one_order(world, body):
+    statements = []
+
+    def note(execute, sql, *arguments):
+        statements.append(sql)
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(note):
+        world.manager.call("PATCH", "/queues/payments", body)
+    first, *later = (sql for sql in statements if "advisory" in sql or "FOR NO KEY UPDATE" in sql)
+    assert "advisory" in first and "FOR NO KEY UPDATE" in later[-1]
+
+
+@pytest.mark.parametrize("had", ["some kinds", "a team's grant", "every queue"])
+def test_a_grant_from_the_command_line_is_audited_whatever_the_person_had(world, admin, team, had):
+    person = world.person("new", admin=had == "every queue")
+    if had == "some kinds":
+        give(world, person, kinds=["verify"])
+    elif had == "a team's grant":
+        give(world, team)
+        set_member(team, person.record, True, actor=admin.record)
+    for _ in range(2):
+        add_reviewer(person.email, grants=[(world.queue, Role.REVIEWER)])
+    entry = Change.objects.get(subject="grant to new@example.com in payments", actor=None, queue=world.queue)
+    assert (entry.before, entry.after) == (
+        ({"kinds": ["verify"]}, {"kinds": "all"})
+        if had == "some kinds"
+        else ({}, {"role": "reviewer", "kinds": "all"})
+    )
 
 
 def test_the_audit_says_who_changed_what_and_cannot_be_rewritten(world, admin):

@@ -129,6 +129,19 @@ def test_it_comes_back_to_the_queues_owner_if_its_own_has_left(world, failure):
     assert failures(world.manager)[0]["owner"] == told()[-1][1] == "manager@example.com"
 
 
+@pytest.mark.parametrize("status", ["open", "fixing"])
+def test_one_still_to_be_fixed_goes_to_the_queues_owner_once_its_own_has_left(world, failure, status):
+    change(world.manager, failure, owner="reviewer@example.com", status=status)
+    world.wait(1)
+    assert failures(world.manager)[0]["owner"] == "reviewer@example.com"
+    ReviewerGrant.objects.filter(user=world.reviewer.record).delete()
+    for _ in range(2):
+        world.wait(1)
+    (now,) = failures(world.manager)
+    assert (now["owner"], now["status"]) == ("manager@example.com", status)
+    assert [who for title, who in told() if "lost its owner" in title] == ["manager@example.com"]
+
+
 def test_what_is_tolerated_is_counted_and_tells_nobody(world, failure):
     change(world.manager, failure, status="tolerated")
     fail(world)
