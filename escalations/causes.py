@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from transactions.erasing import ERASED
 from transactions.evidence import Evidence, StepEvidence
 
 GAP = "…"
@@ -41,6 +42,12 @@ def cause_of(evidence: Evidence, failed_step: str, reason: str) -> Cause:
     error = _error(step, reason).rstrip(".")[:_LONGEST_ERROR]
     digest = hashlib.sha256("\0".join([*names, error]).casefold().encode()).hexdigest()[:16]
     return Cause(digest, f"{' › '.join(filter(None, names))}: {error}")
+
+
+def erased_cause(workflow: str, failed_step: str, system: str) -> str:
+    """A cause's text without the step's name and its error."""
+    names = [name[:_LONGEST_NAME] for name in (workflow, generalised(failed_step), system)]
+    return f"{' › '.join(filter(None, names))}: {ERASED}"
 
 
 def generalised(text: str) -> str:

@@ -31,6 +31,9 @@ def relabel(escalation: Escalation, found: Mapping[Pattern, list[str]]) -> None:
         if name in _OUTLAST_THEIR_REPAIR
     }
     facts |= {name.value: {"facts": shown[:_MOST_FACTS], "still": True} for name, shown in found.items()}
+    if escalation.erased_at:
+        # Its labels rest on values that are gone.
+        facts = escalation.pattern_facts
     corrected = {name: each["applies"] for name, each in escalation.pattern_corrections.items()}
     escalation.pattern_facts = facts
     escalation.patterns = [name.value for name in Pattern if corrected.get(name, name in facts)]

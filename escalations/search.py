@@ -26,7 +26,12 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def terms_of(escalation: Escalation, evidence: Evidence) -> list[str]:
-    return _terms(_texts(escalation, evidence))
+    return terms_of_keys(escalation) if escalation.erased_at else _terms(_texts(escalation, evidence))
+
+
+def terms_of_keys(escalation: Escalation) -> list[str]:
+    """All that an erased escalation is found by."""
+    return _terms([escalation.key, escalation.transaction.external_id, str(escalation.pk)])
 
 
 def containing(query: str) -> Q:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from escalations.blind_spots import blind_spots
 from escalations.models import Escalation, PausedAction, Remediation
 from escalations.patterns import labels_of
 from escalations.vocabulary import Origin
@@ -99,7 +100,9 @@ class Situation:
         return found
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
-        return rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
+        plan = rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
+        blind = tuple(blind_spots(plan, self.escalation, self.evidence))
+        return rules.Plan(plan.kind, (*blind, *plan.obstacles)) if blind else plan
 
 
 def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedAction]]:

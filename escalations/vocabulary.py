@@ -137,4 +137,6 @@ class EventKind(StrEnum):
     PATTERN_CORRECTED = auto()
     STOP_JUDGED = auto()
     SIGNED_OFF = auto()
+    ERASED = auto()
+    RESTORED = auto()
     CLOSED = auto()

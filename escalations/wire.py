@@ -210,6 +210,13 @@ class Remark(Request):
     reason: Text = ""
 
 
+class Erasure(Request):
+    reason: RequiredText = Field(description="It goes on the timeline, so do not repeat what must go.")
+    even_if_open: bool = Field(
+        default=False, description="An open one can then only be checked, stopped or closed by hand."
+    )
+
+
 class Starting(Request):
     runner: Id = Field(description="Random text, new for each execution and never saved.")
 
@@ -251,6 +258,9 @@ class QueueChanges(Request):
         default=None, description="A cause recurs once this many transactions meet it in `recurring_days`."
     )
     recurring_days: Annotated[int, Field(ge=1, le=365), NotAFlag] | None = None
+    retention_days: Annotated[int, Field(ge=0, le=36_500), NotAFlag] | None = Field(
+        default=None, description="Evidence is erased this long after closing. 0 is the installation's time."
+    )
     notify: list[Verbatim] | None = Field(
         default=None,
         max_length=10,

@@ -56,6 +56,8 @@ class Queue(models.Model):
     # A cause recurs once this many transactions have met it within so many days.
     recurring_threshold = models.PositiveIntegerField(default=3)
     recurring_days = models.PositiveIntegerField(default=7)
+    # 0 leaves it to LOOSE_ENDS_RETENTION_DAYS.
+    retention_days = models.PositiveIntegerField(default=0, db_default=0)
     second_approval_kinds = ArrayField(models.TextField(), default=list)
     # Currency to amount, the amount as text so that it stays exact.
     second_approval_amounts = models.JSONField(default=dict)

@@ -1,7 +1,7 @@
 """What an agent reported. `external_id` is always the agent's own name for the record.
 
 A null in a declared field means "not said yet", which later evidence may fill. Starts, attempts, checks and
-observations are permanent: a trigger refuses to update or delete them.
+observations are permanent: a trigger refuses to delete them, or to change them except by erasing their texts.
 """
 
 from enum import StrEnum, auto
@@ -80,6 +80,12 @@ class Transaction(models.Model):
     arrivals = models.IntegerField(default=0)
     # Roughly the bytes posted about it, which lets a list stop before an answer grows huge.
     size = models.BigIntegerField(default=0)
+    # From when its retention counts, and the id of the queue that sets it, or 0.
+    # Null while it is open or watched, and once there is nothing left to erase.
+    kept_since = models.DateTimeField(null=True)
+    kept_in = models.BigIntegerField(default=0, db_default=0)
+    # Until another handoff, nothing that describes it is stored again.
+    erased_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -90,7 +96,12 @@ class Transaction(models.Model):
         indexes = [
             models.Index(
                 fields=["silent_at"], condition=models.Q(silent_at__isnull=False), name="transactions_watched"
-            )
+            ),
+            models.Index(
+                fields=["kept_in", "kept_since"],
+                condition=models.Q(kept_since__isnull=False),
+                name="transactions_to_erase",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -117,6 +128,9 @@ class Step(models.Model):
     replays_errors = models.BooleanField(null=True)
     paused = models.BooleanField(default=False)
     set_aside = models.TextField(default="")
+    erased = models.BooleanField(default=False, db_default=False)
+    # Only a check made since can say what became of it after the backup.
+    restored_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -210,6 +224,7 @@ class Expectation(models.Model):
     system = models.TextField(default="")
     step = models.TextField(default="")
     expected = ExactJSONField(null=True)
+    erased = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         constraints = [

@@ -131,8 +131,9 @@ def keep_refused(
         )
     )
     lacking = [escalation for escalation in escalations if escalation.pk not in has_it]
+    kept = "not kept, because the evidence was erased" if work.transaction.erased_at else "kept here"
     summary = (
-        f"Sent something that contradicts what is stored. It was refused as {refusal.code} and is kept here."
+        f"Sent something that contradicts what is stored. It was refused as {refusal.code} and is {kept}."
     )
     for escalation in lacking:
         work.record(
@@ -141,7 +142,7 @@ def keep_refused(
             summary,
             actor=actor,
             text=refusal.detail,
-            data=content,
+            data=None if work.transaction.erased_at else content,
             digest=fingerprint,
         )
     if lacking:

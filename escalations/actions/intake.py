@@ -64,6 +64,9 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     steps, posted = work.evidence.steps, handoff.transaction
     earlier = work.open_escalations
     shared = shared_route(work.transaction)
+    if work.transaction.erased_at:
+        work.transaction.erased_at = None
+        work.transaction.save(update_fields=["erased_at"])
 
     arrival = merging.Arrival(work.evidence, work.now, prefix="transaction.")
     merging.merge_details(arrival, posted)

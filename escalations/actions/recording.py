@@ -49,7 +49,8 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
     before = transaction.due_at, transaction.if_silent
     # Neither is evidence, or an agent that moves its date while it waits would cancel every decision.
     transaction.due_at = posted.due_at or transaction.due_at
-    transaction.if_silent = transaction.if_silent | posted.if_silent()
+    if not transaction.erased_at:
+        transaction.if_silent = transaction.if_silent | posted.if_silent()
 
     arrival = merging.Arrival(work.evidence, work.now)
     merging.merge_details(arrival, posted)

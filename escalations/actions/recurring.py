@@ -21,6 +21,7 @@ from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.kinds import lacks_grant
 from reviewers.models import Queue, Reviewer
 from reviewers.refusals import Forbidden, Invalid
+from transactions.erasing import ERASED
 
 _AT_A_TIME = 1000
 
@@ -44,6 +45,8 @@ def count_causes() -> None:
 def _count(queue: Queue, newest: dict[str, datetime]) -> None:
     known = {each.cause: each for each in queue.recurring_failures.filter(cause__in=newest)}
     for failure in known.values():
+        if failure.cause_text.endswith(ERASED):
+            _name_again(failure)
         if failure.status == RecurringStatus.FIXED:
             _reopen_if_back(failure.pk)
     others = queue.escalations.filter(FAILURES, cause__in=newest.keys() - known.keys()).values_list("cause")
@@ -52,7 +55,13 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
         since = newest[cause] - timedelta(days=queue.recurring_days)
         rows = escalations_of(queue.pk, cause).filter(created_at__gt=since)
         if (times := rows.values("transaction").distinct().count()) >= queue.recurring_threshold:
-            _open(queue, cause, rows.values_list("cause_text", flat=True)[0], times)
+            _open(queue, cause, rows.order_by("-pk").values_list("cause_text", flat=True)[0], times)
+
+
+def _name_again(failure: RecurringFailure) -> None:
+    readable = escalations_of(failure.queue_id, failure.cause).filter(erased_at=None).order_by("-pk")
+    if text := readable.values_list("cause_text", flat=True).first():
+        RecurringFailure.objects.filter(pk=failure.pk).update(cause_text=text)
 
 
 @atomic

@@ -14,6 +14,7 @@ from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
 from escalations.actions.chasing import attend
 from escalations.actions.deleting_queues import restore_queues_with_work
 from escalations.actions.deliveries import wake_due_deliveries
+from escalations.actions.erasing import erase_what_is_due
 from escalations.actions.orphans import orphans, release_orphan
 from escalations.actions.pacing import wake_batches
 from escalations.actions.recurring import count_causes, orphaned_failures, pass_on_failure
@@ -59,8 +60,9 @@ def sweep() -> None:
     count_causes()
     add_up_backlog()
     wake_batches()
-    # Last, so that whatever this sweep found goes out together.
+    # After the rest, so that whatever this sweep found goes out together.
     sweep_notifications()
+    erase_what_is_due()
 
 
 def _queues_to_retime() -> Iterable[tuple[int, int]]:

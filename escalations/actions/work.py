@@ -37,6 +37,7 @@ class Work:
     def __init__(self, transaction: Transaction, *, is_new: bool = False) -> None:
         self.transaction = transaction
         self.is_new = is_new
+        self._arrivals_before = transaction.arrivals
         # Read after the lock was won, so that times under one lock never run backwards.
         self.now = timezone.now()
         self._escalations: dict[UUID, Escalation] = {}
@@ -122,6 +123,21 @@ class Work:
         rows.insert(self._events)
         write_notices(self._events)
         observe_events(self._events)
+        self._count_retention()
+
+    def _count_retention(self) -> None:
+        """It counts from the last thing stored about a transaction that nobody is waiting on."""
+        transaction = self.transaction
+        since, queue_id = transaction.kept_since, transaction.kept_in
+        stored = transaction.arrivals != self._arrivals_before or any(e.text or e.data for e in self._events)
+        if self.open_escalations or (transaction.silent_at and not self._escalations):
+            since = None
+        elif stored or self.is_new:
+            since = self.now
+            queue_id = next((each.queue_id for each in self._escalations.values()), queue_id)
+        if (since, queue_id) != (transaction.kept_since, transaction.kept_in):
+            transaction.kept_since, transaction.kept_in = since, queue_id
+            transaction.save(update_fields=["kept_since", "kept_in"])
 
     def _load(self, *conditions: Any, **fields: Any) -> None:
         found = self.transaction.escalations.filter(*conditions, **fields)

@@ -10,7 +10,17 @@ from typing_extensions import TypedDict
 
 from escalations import wire
 from escalations.access import RELATED, Actor, get_escalation, visible_escalations
-from escalations.actions import authority, closing, decisions, evidence, holds, intake, ownership, transfers
+from escalations.actions import (
+    authority,
+    closing,
+    decisions,
+    erasing,
+    evidence,
+    holds,
+    intake,
+    ownership,
+    transfers,
+)
 from escalations.api.forms import (
     EscalationForm,
     EventForm,
@@ -187,6 +197,17 @@ def add_note(actor: Reviewer, body: wire.Note, escalation_id: UUID) -> Escalatio
 def renew_authority(actor: Reviewer, body: wire.Renewal, escalation_id: UUID) -> EscalationForm:
     """Renew the agent's authority"""
     authority.renew_authority(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/erase", MANAGER)
+def erase(actor: Reviewer, body: wire.Erasure, escalation_id: UUID) -> EscalationForm:
+    """Erase its evidence, for good
+
+    Covers every escalation of the transaction. Keys, states and decisions stay. While one is open it is 409
+    `not_closed`, unless `even_if_open`; while the agent is carrying out a decision, 409 `in_flight`.
+    """
+    erasing.erase_now(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

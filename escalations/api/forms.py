@@ -86,6 +86,7 @@ class EscalationForm(TypedDict):
     created_at: datetime
     closed_at: datetime | None
     signed_off_at: datetime | None
+    erased_at: datetime | None
 
 
 class EventForm(TypedDict):
@@ -152,6 +153,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "created_at": escalation.created_at,
         "closed_at": escalation.closed_at,
         "signed_off_at": escalation.signed_off_at,
+        "erased_at": escalation.erased_at,
     }
 
 

@@ -41,6 +41,7 @@ class QueueForm(TypedDict):
     start_within_seconds: int
     recurring_threshold: int
     recurring_days: int
+    retention_days: int
     deadlines: dict[str, DeadlinesForm]
     working_hours: dict[str, Any]
     chain: list[str]
@@ -84,6 +85,7 @@ def _show(queue: Queue) -> QueueForm:
         "start_within_seconds": queue.start_within_seconds,
         "recurring_threshold": queue.recurring_threshold,
         "recurring_days": queue.recurring_days,
+        "retention_days": queue.retention_days,
         "deadlines": {
             severity: {"claim_seconds": each.claim_seconds, "close_seconds": each.close_seconds}
             for severity, each in deadlines.items()

@@ -118,6 +118,7 @@ class TransactionForm(TypedDict):
     preconditions: list[Precondition]
     steps: list[StepForm]
     expectations: list[ExpectationForm]
+    erased_at: datetime | None
 
 
 def show_transaction(situation: Situation) -> TransactionForm:
@@ -144,6 +145,7 @@ def show_transaction(situation: Situation) -> TransactionForm:
             _expectation(evidence.expectations[reading.expectation.id], reading)
             for reading in situation.readings
         ],
+        "erased_at": row.erased_at,
     }
 
 

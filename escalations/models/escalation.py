@@ -69,6 +69,7 @@ class Escalation(Findings, Clocks, Review):
     retest = models.TextField(default="")
     created_at = models.DateTimeField()
     closed_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
 
     # Copies for lists and search. Decisions never read them: they work the verdict out again.
     verdict_retry = models.TextField()

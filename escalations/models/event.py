@@ -11,7 +11,7 @@ from transactions.models import Agent
 
 
 class Event(models.Model):
-    """One entry in the timeline. A trigger refuses to update or delete it.
+    """One entry in the timeline. A trigger refuses to delete it, or to change it except by erasing.
 
     `summary` is our own sentence. What people and agents wrote is in `text` and `data` alone.
     It says nothing of a queue, because after a transfer other people read it: that goes in `asides`.

@@ -3,6 +3,7 @@ from django.urls import include, path
 from escalations.pages import (
     checking,
     deciding,
+    erasing,
     escalation,
     handling,
     handoffs,
@@ -38,6 +39,7 @@ _escalation = [
     path("mentions", mentions.people_to_mention, name="mentions"),
     path("close", handling.close_by_hand, name="close"),
     path("renew", handling.renew_authority, name="renew"),
+    path("erase", erasing.erase, name="erase"),
 ]
 
 urlpatterns = [

@@ -70,6 +70,14 @@ def proxy_count(default: int) -> int:
     return int(value)
 
 
+def retention_days() -> int:
+    """0 keeps evidence for ever."""
+    value = text("LOOSE_ENDS_RETENTION_DAYS") or "0"
+    if not re.fullmatch("[0-9]{1,5}", value) or int(value) > 36_500:
+        raise SetupError(f"LOOSE_ENDS_RETENTION_DAYS must be a whole number from 0 to 36500, not {value!r}.")
+    return int(value)
+
+
 def folder(name: str) -> Path | None:
     return Path(text(name)).expanduser().resolve() if text(name) else None
 

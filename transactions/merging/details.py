@@ -7,18 +7,20 @@ from transactions.wire.evidence import PostedTransaction
 
 def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
     transaction = arrival.evidence.transaction
-    declared = {
-        "workflow": posted.workflow,
-        "intent": posted.intent,
-        "authority_granted_by": posted.authority.granted_by,
-        "authority_scope": posted.authority.scope,
-        "authority_expires_at": posted.authority.expires_at,
-    }
+    declared = {"workflow": posted.workflow, "authority_expires_at": posted.authority.expires_at}
     arrival.fill(transaction, declared, "transaction")
     for name, value in (("status", posted.status), ("due_at", posted.due_at)):
         if value is not None and value != getattr(transaction, name):
             arrival.change(transaction, name, value)
     _merge_amount(arrival, posted)
+    if transaction.erased_at:
+        return
+    described = {
+        "intent": posted.intent,
+        "authority_granted_by": posted.authority.granted_by,
+        "authority_scope": posted.authority.scope,
+    }
+    arrival.fill(transaction, described, "transaction")
     _merge_references(arrival, posted)
     _merge_preconditions(arrival, posted)
 

@@ -25,6 +25,10 @@ def merge_expectations(arrival: Arrival, posted: Sequence[PostedExpectation]) ->
 
     for index, each in enumerate(posted):
         path = f"{arrival.prefix}expectations[{index}]"
+        if (stored := arrival.evidence.expectations.get(each.id)) and stored.row.erased:
+            # Any value would differ from an erased one, so a mere repeat would reopen the escalation.
+            arrival.warn(f"{path} was erased, so nothing can be compared with it. This was not stored.")
+            continue
         expectation = _declare(arrival, each, path)
         if each.observed is None or _is_repeat(expectation, each, last_act, last_act_at):
             continue

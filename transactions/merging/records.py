@@ -72,7 +72,7 @@ def merge_attempts(
     for row in step.attempts:
         stored.add(row.external_id, row.digest, row.idempotency_key, row.input_digest)
     in_force = _InForce(step, posted)
-    unstored_input = posted.input if in_force.input_is_new else None
+    unstored_input = posted.input if in_force.input_is_new and not step.row.erased else None
 
     for index, attempt in enumerate(posted.attempts):
         where = f"{path}.attempts[{index}]"

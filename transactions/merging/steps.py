@@ -88,5 +88,7 @@ def _declare(arrival: Arrival, posted: PostedStep, path: str) -> StepEvidence:
     if step.key and posted.idempotency.key not in {"", *step.known_keys()}:
         # Another key's lifetime says nothing about the stored key's.
         declared["key_expires_at"] = None
+    if step.row.erased:
+        declared |= dict.fromkeys(("name", "input", "editable", "compensation"))
     arrival.fill(step.row, declared, path, issued)
     return step

@@ -1,7 +1,7 @@
 """Whether the evidence closes an escalation, and with which outcome."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from loose_ends_client.exact_json import canonical
 from loose_ends_client.redaction import REDACTED
@@ -57,15 +57,15 @@ def read_expectations(case: Case) -> list[Reading]:
         newest = max(
             fresh or expectation.observations, key=lambda seen: (seen.at, seen.arrival), default=None
         )
-        matches = newest is not None and _matches(expectation, newest)
+        matches = newest is not None and values_match(expectation.expected, newest.value)
         readings.append(Reading(expectation, newest, bool(fresh), matches, not step or case.is_live(step)))
     return readings
 
 
-def _matches(expectation: Expectation, observation: Observation) -> bool:
+def values_match(expected: Any, observed: Any) -> bool:
     # Two different secrets look alike once they are removed.
-    expected = canonical(expectation.expected)
-    return REDACTED not in expected and expected == canonical(observation.value)
+    text = canonical(expected)
+    return REDACTED not in text and text == canonical(observed)
 
 
 def reconcile(case: Case, assessments: Assessments) -> Reckoning:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from django import forms
+from django.conf import settings
 from django.utils import timezone
 
 from escalations.pages.settings.fields import AmountsField, DurationField, ListField
@@ -174,4 +175,19 @@ class Recurrence(Section):
     recurring_days = forms.IntegerField(label="Within this many days", min_value=1, max_value=365)
 
 
-SECTIONS = (Ownership, TimeAllowed, Hours, Looks, SecondApproval, Lifetimes, Recurrence)
+class Retention(Section):
+    name, title = "retention", "Retention"
+    about = (
+        "After this time a closed escalation's evidence and notes are erased, and its key and decisions "
+        "stay. Saving a shorter time erases older evidence at once, and that cannot be undone."
+    )
+
+    retention_days = forms.IntegerField(label="Days after closing", min_value=0, max_value=36_500)
+
+    def __init__(self, queue: Queue, data: Any = None) -> None:
+        super().__init__(queue, data)
+        usual = f"{settings.RETENTION_DAYS:,} days" if settings.RETENTION_DAYS else "for ever"
+        self.fields["retention_days"].help_text = f"0 keeps it for the installation's time: {usual}."
+
+
+SECTIONS = (Ownership, TimeAllowed, Hours, Looks, SecondApproval, Lifetimes, Recurrence, Retention)

@@ -1,0 +1,34 @@
+"""What stands in a plan's way because stored evidence is missing: it was erased, or a restore lost it."""
+
+from collections.abc import Iterator
+
+from escalations.models import Escalation
+from loose_ends_client import rules
+from loose_ends_client.rules import CheckResult, Kind
+from loose_ends_client.rules.phrases import listed, named
+from transactions.evidence import Evidence, StepEvidence
+
+
+def blind_spots(plan: rules.Plan, escalation: Escalation, evidence: Evidence) -> Iterator[str]:
+    if not plan.kind.goes_on and plan.kind != Kind.COMPENSATE:
+        return
+    if escalation.erased_at or evidence.transaction.erased_at:
+        yield "The evidence was erased, so nobody can see what would run. Finish it by hand, then close it."
+        return
+    ids = dict.fromkeys(name for each in plan.run for name in (each.step.undoes, each.step.id) if name)
+    steps = [evidence.steps[step_id] for step_id in ids if step_id in evidence.steps]
+    if erased := [named(step.record()) for step in steps if step.row.erased]:
+        yield f"The evidence of {listed(erased)} was erased, so that can only be run or undone by hand."
+    if unseen := [named(step.record()) for step in steps if _unseen_since_restore(step)]:
+        yield (
+            f"This was restored from a backup, and {listed(unseen)} may have been run or undone since. "
+            "Ask the agent to look again, or look yourself and record the check."
+        )
+
+
+def _unseen_since_restore(step: StepEvidence) -> bool:
+    restored_at = step.row.restored_at
+    return restored_at is not None and not any(
+        check.at > restored_at and check.authoritative and check.result != CheckResult.INCONCLUSIVE
+        for check in step.checks
+    )
