@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help demo test test-all bench lint environment postgresql chromium curl temporal redis nginx wrk
+.PHONY: help demo test test-all bench lint release environment postgresql chromium curl temporal redis nginx wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -14,6 +14,7 @@ help:
 	@echo "make test-all   Run them at full size"
 	@echo "make bench      Measure speed and memory"
 	@echo "make lint       Check style, types and imports"
+	@echo "make release    Store this version's database for the upgrade test"
 
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
@@ -26,6 +27,9 @@ test-all: postgresql chromium curl temporal redis nginx
 
 bench: postgresql wrk
 	$(BIN)/python -m bench
+
+release: postgresql
+	$(BIN)/python -m tests.upgrade record
 
 # mypy loads the settings. Given a key, they create no data directory.
 lint: environment

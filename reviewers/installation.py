@@ -37,7 +37,15 @@ def first_sign_in() -> SignIn | None:
     return SignIn(administrator.email, password)
 
 
-def _first_password(administrator: Reviewer) -> str:
+def renew_first_password(old_secret_key: str) -> None:
+    """Under a new secret key, so that it can still be printed if it has never been changed."""
+    administrator = Reviewer.objects.filter(email=FIRST_ADMINISTRATOR, last_login=None).first()
+    if administrator and administrator.check_password(_first_password(administrator, old_secret_key)):
+        administrator.set_password(_first_password(administrator))
+        administrator.save()
+
+
+def _first_password(administrator: Reviewer, secret_key: str | None = None) -> str:
     # Derived from the secret key, so that any later process can print it although only its hash is stored.
     created = f"{administrator.created_at.timestamp():.6f}"
-    return salted_hmac("first password", created, algorithm="sha256").hexdigest()[:20]
+    return salted_hmac("first password", created, secret_key, algorithm="sha256").hexdigest()[:20]

@@ -1,6 +1,7 @@
 """Recording that steps were handed to a runner. Callers hold the transaction's lock."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import datetime
 
 from loose_ends_client import rules
@@ -35,6 +36,29 @@ def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before
         step.starts.append(start)
         starts.append(start)
     Start.objects.bulk_create(starts)
+
+
+def record_lost_start(
+    evidence: Evidence, steps: Sequence[rules.Step], now: datetime, act_before: datetime
+) -> list[StepEvidence]:
+    """These steps may have been handed to a runner of which no record is left. Undos may be new."""
+    transaction = evidence.transaction
+    transaction.arrivals += 1
+    transaction.save(update_fields=["arrivals"])
+    Step.objects.bulk_create([_add_undo(evidence, step) for step in steps if step.id not in evidence.steps])
+    started = [evidence.steps[step.id] for step in steps]
+    for step in started:
+        start = Start(
+            step=step.row,
+            arrival=transaction.arrivals,
+            at=now,
+            act_before=act_before,
+            idempotency_key=step.key,
+            edits=step.starts[-1].edits if step.starts else {},
+        )
+        step.starts.append(start)
+    Start.objects.bulk_create([step.starts[-1] for step in started])
+    return started
 
 
 def _add_undo(evidence: Evidence, undo: rules.Step) -> Step:

@@ -17,7 +17,7 @@ from escalations.notifications.audience import tell
 from escalations.project.celery import wake
 from escalations.storms.access import get_batch
 from escalations.storms.screening import screen
-from escalations.storms.vocabulary import BatchState, ItemState
+from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
 from escalations.storms.wire import BatchDecision
 from escalations.vocabulary import NOT_STARTED
 from reviewers.grants import Role, people_with
@@ -122,6 +122,12 @@ def stop(batch_id: UUID, *, actor: Reviewer) -> Batch:
         if batch.state != BatchState.STOPPED:
             _stop(batch, "Declined it." if batch.state == BatchState.PROPOSED else "Stopped it.", actor)
     return batch
+
+
+def stop_unfinished(summary: str) -> None:
+    for batch_id in Batch.objects.filter(state__in=UNFINISHED).values_list("pk", flat=True):
+        with atomic():
+            _stop(Batch.objects.select_for_update(no_key=True).get(pk=batch_id), summary, None)
 
 
 def expire_if_due(batch: Batch) -> None:

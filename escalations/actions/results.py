@@ -80,14 +80,19 @@ def time_out(remediation_id: UUID) -> None:
         if remediation.runner == PUSHED and never_left.exists():
             fail_unsent(work, remediation, "the agent could not be reached")
             return
-        escalation = remediation.escalation
-        summary = f"No result came in time. The {remediation.kind} is unknown, and is never sent again."
-        work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
-        arrival = Arrival(work.evidence, work.now)
-        _gain_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
-        store(work, arrival, escalation, None, actor=None)
-        _end(work, remediation, RemediationState.UNKNOWN)
-        retest(work, aware=None, but=escalation)
+        give_up(work, remediation, "No result came in time.")
+        retest(work, aware=None, but=remediation.escalation)
+
+
+def give_up(work: Work, remediation: Remediation, why: str) -> None:
+    """End a started remediation without its result."""
+    escalation = remediation.escalation
+    summary = f"{why} The {remediation.kind} is unknown, and is never sent again."
+    work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
+    arrival = Arrival(work.evidence, work.now)
+    _gain_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
+    store(work, arrival, escalation, None, actor=None)
+    _end(work, remediation, RemediationState.UNKNOWN)
 
 
 def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:

@@ -36,6 +36,11 @@ Run it in production
   scheduler      Run the scheduler alone
   doctor         Say what is wrong, and the fix
 
+Keep it
+  backup         Write the whole installation to one file
+  restore        Load such a file into an empty database
+  unfreeze       Call off a move that began with `backup --final`
+
 `loose-ends COMMAND --help` describes one command.
 Django's own commands work too: `loose-ends help --commands` lists them all."""
 
