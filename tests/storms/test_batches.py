@@ -3,7 +3,7 @@
 import pytest
 
 from reviewers.grants import Role, grant
-from reviewers.models import ReviewerGrant
+from reviewers.models import Reviewer, ReviewerGrant
 from tests.storms.storm import charge, charges, counts, pending, reporting, reread, run, send, steer
 from tests.world import check, step
 
@@ -93,6 +93,36 @@ def test_grants_hold_for_each_item_and_to_the_end(world):
     assert set(codes(reread(world.manager, batch)).values()) == {"kind_not_granted"}
     assert set(codes(send(world.reviewer, "retry", found)).values()) == {"kind_not_granted"}
     assert pending(world.agent) == []
+
+
+def test_a_kind_is_granted_queue_by_queue(world):
+    grant(world.reviewer.record, world.other_queue, Role.REVIEWER)
+    ReviewerGrant.objects.filter(user=world.reviewer.record, content_object=world.other_queue).update(
+        kinds=["verify"]
+    )
+    ours, theirs = charge(world, 1, "absent"), charge(world, 2, "absent", agent=world.other_agent)
+    batch = send(world.reviewer, "retry", [theirs, ours])
+    run(world, batch, 1)
+    assert codes(batch) == {theirs["id"]: "kind_not_granted"}
+    assert (len(pending(world.agent)), pending(world.other_agent)) == (1, [])
+
+
+def test_approving_or_resuming_takes_the_kind_and_stopping_does_not(world):
+    second_approval(world, kinds=["retry"])
+    ReviewerGrant.objects.filter(user=world.colleague.record).update(kinds=["verify"])
+    batch = send(world.reviewer, "retry", charges(world, 1, "absent"))
+    assert steer(world.colleague, batch, "approve", 403)["code"] == "kind_not_granted"
+    steer(world.manager, batch, "approve")
+    steer(world.colleague, batch, "pause")
+    assert steer(world.colleague, batch, "resume", 403)["code"] == "kind_not_granted"
+    assert steer(world.colleague, batch, "stop")["state"] == "stopped"
+
+
+def test_a_deactivated_persons_batch_sends_no_more(world):
+    batch = send(world.reviewer, "retry", charges(world, 2, "absent"))
+    Reviewer.objects.filter(pk=world.reviewer.record.pk).update(is_active=False)
+    run(world, batch, 1)
+    assert (counts(world.manager, batch), pending(world.agent)) == ({"left_out": 2}, [])
 
 
 def test_left_out_tells_nobody_of_a_queue_they_cannot_see(world):

@@ -19,6 +19,7 @@ from escalations.actions import batches
 from escalations.models import Batch
 from escalations.pages.declaring import Visit, kinds, page, roles
 from escalations.pages.labels import Label
+from escalations.pages.listing import visible
 from escalations.pages.storms.drawing import Slice, slices
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.summaries import LEFT_OUT, summarise
@@ -151,7 +152,7 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
         ]
         # As the decider, whose claims and grants are what each turn will be tested against.
         screening = screen(Kind(batch.kind), items, actor=batch.decided_by, again=True)
-        context |= summarise(screening.within(roles(request))) | {"kind": Kind(batch.kind)}
+        context |= summarise(screening.within(roles(request)), visible(request)) | {"kind": Kind(batch.kind)}
     is_busy = batch.state == BatchState.RUNNING
     return live_page(request, "storms/batch.html", context, title=shown.name, busy=is_busy)
 

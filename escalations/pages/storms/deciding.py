@@ -3,14 +3,18 @@
 from http import HTTPStatus
 from typing import Any
 
+from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, Subquery
+from django.db.models.expressions import OrderBy
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from escalations.actions import batches
-from escalations.pages.declaring import Visit, page
+from escalations.models import BatchItem
+from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.dialogs import typed_text
 from escalations.pages.labels import ACTIONS
+from escalations.pages.listing import visible
 from escalations.pages.storms.batches import VERBS
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.pages.storms.summaries import summarise
@@ -59,12 +63,22 @@ def _shown_items(request: Visit) -> list[dict[str, str]]:
     return [{"id": escalation_id, "revision": revision} for escalation_id, _, revision in pairs]
 
 
+def _likeliest_first(request: Visit, kind: Kind) -> list[OrderBy]:
+    """In a group too large for one batch, the next batch must get past those that the last one left."""
+    granted = [queue for queue, allowed in kinds(request).items() if kind in allowed]
+    is_free = Q(assignee=None) | Q(assignee__isnull=False, assignee=request.user)
+    can_take = Q(is_free, queue__in=granted or [0], offered__contains=[kind])
+    earlier = BatchItem.objects.filter(escalation=OuterRef("pk"), batch__kind=kind)
+    last_taken = Subquery(earlier.order_by("-pk").values("pk")[:1])
+    return [ExpressionWrapper(can_take, BooleanField()).desc(), last_taken.asc(nulls_first=True)]
+
+
 def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] | None) -> dict[str, Any]:
     """A form that was refused keeps its list, so that correcting it sweeps in no later arrival."""
     part, has_more = request.GET.get("part", ""), False
     if items is None:
         ready = scope.members(part).filter(~waits_for_a_decisions_turn(), state=State.OPEN)
-        revisions, has_more = as_many_as_fit(ready)
+        revisions, has_more = as_many_as_fit(ready, *_likeliest_first(request, kind))
         items = [PostedItem.model_construct(id=str(pk), revision=seen) for pk, seen in revisions.items()]
     screening = screen(kind, items, actor=request.user)
     alone_in = [
@@ -72,7 +86,7 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
         for queue in (screening.queues if screening.second_person else ())
         if not people_deciding(queue, kind).exclude(pk=request.user.pk).exists()
     ]
-    return summarise(screening) | {
+    return summarise(screening, visible(request)) | {
         "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
         "scope": scope,
         "kind": kind,

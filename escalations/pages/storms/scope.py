@@ -5,7 +5,7 @@ from itertools import accumulate
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import OrderBy, QuerySet
 from django.urls import reverse
 
 from escalations.filters import Filters
@@ -55,10 +55,12 @@ class Scope:
         return f"{path}?{urlencode(given)}" if given else path
 
 
-def as_many_as_fit(rows: QuerySet[Escalation]) -> tuple[dict[UUID, int], bool]:
+def as_many_as_fit(rows: QuerySet[Escalation], *first: OrderBy) -> tuple[dict[UUID, int], bool]:
     """The revisions of the most severe, then the oldest, that one batch can take; and whether more remain."""
     found = list(
-        rows.order_by("urgency", "pk").values_list("pk", "revision", "transaction__size")[: MOST_ITEMS + 1]
+        rows.order_by(*first, "urgency", "pk").values_list("pk", "revision", "transaction__size")[
+            : MOST_ITEMS + 1
+        ]
     )
     sizes = accumulate(size for _, _, size in found[:MOST_ITEMS])
     fitting = {

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from django.db.models import QuerySet
+
 from escalations.models import Escalation, Remediation
 from escalations.pages.escalation import unmet_preconditions
 from escalations.pages.previews import UNDECLARED_STEPS
 from escalations.pages.revealing import hides_something
 from escalations.storms.screening import Screening, Taken
+from escalations.storms.twins import twinned
 from escalations.vocabulary import RemediationState
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import Kind, PlannedStep, VerdictReason
@@ -18,6 +21,10 @@ from transactions.agents import is_polling
 
 _MOST_LINES = 12
 _EXAMPLES = 3
+_TWIN = (
+    "Another transaction has the same references and amount. If the two are one order, this could do it "
+    "twice. Put one on hold to leave it out."
+)
 LEFT_OUT = {
     "closed": "Already closed",
     "claimed": "Held by someone else",
@@ -49,13 +56,15 @@ class Line:
             self.examples.append(escalation)
 
 
-def summarise(screening: Screening) -> dict[str, Any]:
+def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, Any]:
+    """`visible` is what the reader may see."""
     steps: dict[tuple[str, str, bool], Line] = {}
     warnings: dict[str, Line] = {}
     left_out: dict[str, Line] = {}
     at_stake: dict[str, Decimal] = defaultdict(Decimal)
     stays_done: Counter[str] = Counter()
     after_unknown = _had_unknown_results(screening)
+    twins = twinned([each.situation for each in screening.taken if each.plan.run], visible)
     for each in screening.taken:
         escalation, transaction = each.situation.escalation, each.situation.transaction
         for planned in each.plan.run:
@@ -67,6 +76,8 @@ def summarise(screening: Screening) -> dict[str, Any]:
             line.names[step.name or step.id] += 1
         for text in dict.fromkeys(_warnings(each, transaction.pk in after_unknown)):
             warnings.setdefault(text, Line(text)).add(escalation)
+        if transaction.pk in twins and each.plan.run:
+            warnings.setdefault(_TWIN, Line(_TWIN)).add(escalation)
         if transaction.amount_value is not None:
             at_stake[transaction.amount_currency] += transaction.amount_value.copy_abs()
         stays_done.update(step.id for step in each.plan.stays_done)

@@ -1,0 +1,32 @@
+"""Two transactions for one thing, as when a customer presses Pay again during an outage.
+
+Each can be safe to retry by its own evidence, and retrying both still charges twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from escalations.models import OPEN, Escalation
+from escalations.situation import Situation
+
+_CLOSED_WITHIN = timedelta(hours=24)
+
+
+def twinned(situations: Sequence[Situation], rows: QuerySet[Escalation]) -> set[int]:
+    """Their transactions whose references and amount another has too, among `rows` with the same cause."""
+    ours = [each.transaction for each in situations if each.transaction.references]
+    alike = rows.filter(
+        OPEN | Q(closed_at__gt=timezone.now() - _CLOSED_WITHIN),
+        cause__in={each.escalation.cause for each in situations},
+        transaction__references__in=[each.references for each in ours],
+    )
+    found: dict[object, set[int]] = defaultdict(set)
+    for pk, references, *amount in alike.values_list(
+        "transaction", "transaction__references", "transaction__amount_value", "transaction__amount_currency"
+    ):
+        found[frozenset(references.items()), *amount].add(pk)
+    return {pk for together in found.values() if len(together) > 1 for pk in together}
