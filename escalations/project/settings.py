@@ -69,6 +69,8 @@ TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * 2**20
 # A preview posts every editable field of up to 200 steps, which can be far more than Django's 1,000.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000
+# A file is never written to disk. One too large for memory is dropped as it arrives.
+FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.MemoryFileUploadHandler"]
 
 # Sign-in
 

@@ -1,8 +1,12 @@
+from datetime import UTC, datetime
+
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from escalations.models import Batch, Escalation
+from escalations.pages.storms import scope
 from tests.pages.reading import Page
 from tests.storms.storm import charge, charges, counts, reporting, run, send
 from tests.storms.test_provider_export import SAMPLE
@@ -161,6 +165,57 @@ def test_an_ambiguous_amount_gets_a_message_and_keeps_the_form(world):
     assert "Line 2: “1.240” could be 1.240 or 1240" in refused.text()
     assert "Did happen 1" in press(refused, {"Decimal mark": "comma"}).text()
     assert "no table" in upload(world.reviewer, "hello", 422).text()
+
+
+def test_an_export_that_lacks_a_known_charge_proves_no_absence(world):
+    charges(world, 8, amount="1240.50")
+    charge(world, 70, "present", seconds_ago=4000)
+    charge(world, -13, "present")
+    world.wait(60, sweeping=False)
+    answers = ANSWERS | {"Exported at": "2026-03-02T12:00:30"}
+    assert "Did not happen 2" in press(upload(world.reviewer), answers).text()
+
+    charge(world, 71, "present")
+    world.wait(60, sweeping=False)
+    preview = press(upload(world.reviewer), answers | {"Exported at": "2026-03-02T12:01:30"}).text()
+    assert "Did not happen" not in preview
+    assert "it lacks “1071”, which is known to have happened" in preview
+
+
+def test_a_time_that_came_twice_dates_the_checks_by_the_earlier(world):
+    world.clock.move_to(datetime(2026, 10, 25, 2, tzinfo=UTC))
+    charges(world, 8, amount="1240.50", seconds_ago=7200)
+    form = upload(world.reviewer)
+    form.browser.cookies["zone"] = "Europe/Berlin"
+    times = {"Exported at": "2026-10-25T02:30", "Its period starts": "2026-10-25T01:00"}
+    press(press(form, ANSWERS | times), status=302, record="yes")
+    assert {each.at for each in Check.objects.all()} == {datetime(2026, 10, 25, 0, 30, tzinfo=UTC)}
+
+
+@pytest.mark.parametrize("size", [2 * 2**20 + 1, 5 * 2**20])
+def test_a_file_over_the_limit_is_refused(world, size):
+    charge(world, 1)
+    assert "The limit is 2 MiB" in upload(world.reviewer, "x" * size, 422).text()
+
+
+def test_two_transactions_for_one_order_are_pointed_out(world):
+    first, _ = charges(world, 2, "absent")
+    charge(world, 5, "absent", transaction={"references": {"order": "1000"}})
+    charge(world, 6, "absent", amount="5", transaction={"references": {"order": "1001"}})
+    url = f"{group_url()}/decide/retry?part=retry"
+    assert "with 2. Another transaction has the same" in Page.open(world.reviewer, url).text()
+    world.agent.carry_out(world.reviewer.decide(first, "retry"))
+    assert "with 1. Another transaction has the same" in Page.open(world.reviewer, url).text()
+
+
+def test_batch_after_batch_reaches_the_whole_of_a_large_group(world, monkeypatch):
+    monkeypatch.setattr(scope, "MOST_ITEMS", 2)
+    held, *rest = charges(world, 5)
+    world.colleague.do(held, "claim")
+    for _ in range(2):
+        Page.open(world.reviewer, f"{group_url()}/decide/verify").submit({})
+        run(world, {"id": Batch.objects.latest("pk").pk}, 1, reporting(world, result="inconclusive"))
+    assert [world.viewer.read(each)["remediation"]["state"] for each in rest] == ["succeeded"] * 4
 
 
 def test_queries_do_not_grow_with_rows(world):

@@ -18,7 +18,7 @@ from escalations.storms.provider_export.matching import Reading, RowType, Status
 from escalations.storms.provider_export.table import decode, read_table
 from reviewers.refusals import Invalid
 from tests.storms.storm import charge, charges
-from tests.world import NOON
+from tests.world import NOON, check
 
 SAMPLE = Path(__file__).with_name("payments.csv").read_text()
 ROWS = list(csv.reader(io.StringIO(SAMPLE)))
@@ -71,8 +71,9 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         (saved(ROWS[1:]), "Line 1 holds data"),
         (SAMPLE.replace('"Reyes, Daniel"', "Reyes, Daniel", 1).encode(), "Line 3 has 9 cells"),
         (SAMPLE.replace("Priya", '"Priya').encode(), "Line 6 cannot be read"),
+        (SAMPLE[:-20].encode(), "ends in the middle of line 12"),
     ],
-    ids=["workbook", "empty", "only a header", "no header", "stray separator", "stray quote"],
+    ids=["workbook", "empty", "only a header", "no header", "stray separator", "stray quote", "cut short"],
 )
 def test_a_file_that_cannot_be_read_for_certain_is_refused(content, cause):
     with pytest.raises(Invalid, match=cause):
@@ -171,3 +172,51 @@ def test_a_currency_that_is_unclear_gets_a_message(matched):
         matched(SAMPLE.replace("1240.50", "$1240.50", 1))
     with pytest.raises(Invalid, match="“Euros” is not a currency"):
         matched(SAMPLE.replace("EUR", "Euros"))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "ch_c1,,charge,{}-retry,,1240.50,EUR,succeeded",
+        "ch_c1,,charge,,Payment for order {},1240.50,EUR,succeeded",
+        'ch_c1,,charge,5,"Ana\nch_c2,,charge,{},Bo",1.00,EUR,succeeded',
+        "fe_c1,,fee,{},,-18.25,EUR,succeeded",
+        "re_c1,,refund,{},,-1240.50,EUR,failed",
+    ],
+    ids=["suffix", "in a description", "swallowed by quotes", "a fee", "a failed refund"],
+)
+def test_any_sign_of_a_charge_rules_absence_out_even_beside_a_failed_row(matched, row):
+    assert matched(f"{SAMPLE}{row.format(1004)}\n{row.format(1007)}\n")[4::3] == ["inconclusive"] * 2
+
+
+def test_a_reference_of_several_numbers_is_found_inside_a_longer_one(world, matched):
+    charge(world, 50, transaction={"references": {"order": "26-71"}})
+    other = f"{SAMPLE}ch_c1,,charge,26-70,,1.00,EUR,succeeded\n"
+    assert matched(other)[8] == "absent"
+    assert matched(f"{other}ch_c2,,charge,26-71-b,,1.00,EUR,succeeded\n")[8] == "inconclusive"
+
+
+def test_a_payment_that_was_taken_for_the_header_is_not_absent(world, matched):
+    text = "order-1000,succeeded\norder-1001,succeeded\n"
+    columns = {"reference": 0, "status": 1, "amount": None, "currency": None, "type": None}
+    assert matched(text, match_by="Escalation key", **columns)[:3] == ["inconclusive", "present", "absent"]
+
+
+def test_what_a_search_found_is_not_called_absent(world, matched):
+    charge(world, 50, check("present", method="search"))
+    charge(world, 51, check("present", method="self_report"))
+    assert matched()[8:] == ["inconclusive", "absent"]
+
+
+@pytest.mark.parametrize("status", ["succeeded", "paid", "partially_refunded"])
+def test_a_status_that_went_through_cannot_count_as_failed(matched, status):
+    with pytest.raises(Invalid, match="went through"):
+        matched(statuses={status: Status.FAILED})
+
+
+def test_limits():
+    assert len(read_table("order,status\n" + "1,ok\n" * 50_000).rows) == 50_000
+    with pytest.raises(Invalid, match="limit is 50,000 rows"):
+        read_table("order,status\n" + "1,ok\n" * 50_001)
+    with pytest.raises(Invalid, match="limit is 500 columns"):
+        read_table(("a," * 500 + "a\n") * 2)

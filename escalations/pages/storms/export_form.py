@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import cached_property
 
 from django.utils import timezone
@@ -101,7 +102,9 @@ class ExportForm:
             raise Invalid("unit", "Say whether the amounts are in whole units or in cents.")
         if not typed.get("exported_at"):
             raise Invalid("exported_at", "Say when the provider made the export. That time dates the checks.")
-        exported_at = typed_time(self.request, "exported_at")
+        # When the clocks go back an hour comes twice. Each time is read so that the export covers less.
+        local = timezone.localtime(typed_time(self.request, "exported_at"))
+        exported_at = min(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
         if exported_at > timezone.now():
             raise Invalid("exported_at", "That time is in the future. Say when the provider made the export.")
         if "complete" in typed and not typed.get("complete_from"):

@@ -9,12 +9,14 @@ from typing import Any
 
 from django.contrib import messages
 from django.core import signing
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from escalations.access import RELATED
 from escalations.actions.provider_checks import record_matches
+from escalations.models import Escalation
 from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.labels import Label
 from escalations.pages.storms.export_form import ExportForm
@@ -22,7 +24,8 @@ from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.permissions import REVIEWER
 from escalations.situation import Situation, load_situations
 from escalations.storms.provider_export.matching import Match, Reading, RowType, Status, covered_from, match
-from escalations.storms.provider_export.table import Table, decode, read_table
+from escalations.storms.provider_export.table import MOST_BYTES, MOST_ROWS, Table, decode, read_table
+from escalations.storms.twins import twinned
 from escalations.storms.vocabulary import Part
 from loose_ends_client.rules import CheckResult
 from reviewers.refusals import Invalid
@@ -30,10 +33,11 @@ from transactions.wire.reading import digest
 from transactions.wire.values import clean_text
 
 # The form must carry it back, with the list of matches, inside the limit on a request.
-_LARGEST_FILE = 2 * 2**20
 _LARGEST_CARRIED = 1_800_000
 _SALT = "provider export"
 _MOST_SHOWN = 50
+_KNOWN_AT_EACH_END = 50
+_LARGEST_KNOWN = 2**18
 _RESULTS = {
     CheckResult.PRESENT: Label("Did happen", "info"),
     CheckResult.ABSENT: Label("Did not happen", "good"),
@@ -63,6 +67,7 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
         "scope": scope,
         "count": len(situations),
         "has_more": has_more,
+        "most_rows": MOST_ROWS,
         "typed": request.POST,
         "covered_from": min(map(covered_from, situations), default=None),
         "zone": timezone.get_current_timezone_name().replace("_", " "),
@@ -75,7 +80,8 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
             context |= {"name": name, "carried": carried, "form": form, **_choices(form)}
             if "export" in request.POST:
                 reading = form.reading()
-                matches = match(table, reading, situations)
+                twins = twinned(situations, scope.rows)
+                matches = match(table, reading, situations, known=_known(scope, reading), twins=twins)
                 if "record" in request.POST and _record(request, name, reading, matches):
                     return redirect(scope.url)
                 context |= _preview(form, reading, matches)
@@ -87,20 +93,40 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
 def _unknowns(request: Visit, scope: Scope) -> tuple[list[Situation], bool]:
     rows = scope.members(Part.UNKNOWN).filter(queue__in=list(kinds(request)))
     revisions, has_more = as_many_as_fit(rows)
-    loaded = rows.filter(pk__in=revisions).select_related(*RELATED).defer("resume", "terms", "state_snapshot")
-    return load_situations(list(loaded.order_by("pk"))), has_more
+    return _load(rows.filter(pk__in=revisions)), has_more
+
+
+def _known(scope: Scope, reading: Reading) -> list[Situation]:
+    """The first and last of the period that did happen: an export that was cut short lacks one end."""
+    if reading.complete_from is None:
+        return []
+    happened = scope.rows.filter(
+        verdict_reason__in=Part.CONFIRM.verdict_reasons,
+        created_at__range=(reading.complete_from, reading.exported_at),
+        transaction__size__lte=_LARGEST_KNOWN,
+    )
+    first, last = (happened.order_by(order).values("pk")[:_KNOWN_AT_EACH_END] for order in ("pk", "-pk"))
+    return _load(Escalation.objects.filter(pk__in=first.union(last)))
+
+
+def _load(rows: QuerySet[Escalation]) -> list[Situation]:
+    loaded = rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot")
+    return load_situations(list(loaded.order_by("pk")))
 
 
 def _export(request: Visit) -> tuple[str, str, Table]:
-    too_large = Invalid("file", "This file is too large. Export fewer columns, or only the outage's period.")
+    too_large = Invalid("file", "The limit is 2 MiB. Export fewer columns, or only the outage's period.")
     if upload := request.FILES.get("file"):
-        if (upload.size or 0) > _LARGEST_FILE:
+        if (upload.size or 0) > MOST_BYTES:
             raise too_large
         name, text = clean_text(upload.name or "")[:100], decode(upload.read())
         carried = signing.dumps([name, text], salt=_SALT, compress=True)
         if len(carried) > _LARGEST_CARRIED:
-            raise too_large
+            raise Invalid("file", "This file is too dense to carry. Export fewer columns.")
         return name, carried, read_table(text)
+    if int(request.META.get("CONTENT_LENGTH") or 0) > MOST_BYTES:
+        # Django has dropped the file unread.
+        raise too_large
     try:
         name, text = signing.loads(request.POST.get("export", ""), salt=_SALT)
     except signing.BadSignature:
@@ -155,6 +181,10 @@ def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> di
         warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
     if absent and not form.matched_rows:
         warnings.append("Not one row matches. Make sure that this is the right account, period and column.")
+    if absent and len(form.table.rows) % 100 == 0:
+        warnings.append(
+            f"It has exactly {len(form.table.rows):,} rows. Make sure that it is not one page of more."
+        )
     if absent and (blank := sum(not row[reading.reference] for row in form.table.rows)):
         warnings.append(f"{blank:,} of its rows have no reference. Make sure that none is one of these.")
     if any(

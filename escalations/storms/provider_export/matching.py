@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -15,7 +15,7 @@ from escalations.situation import Situation
 from escalations.storms.provider_export.amounts import could_be, read_amount, read_currency
 from escalations.storms.provider_export.references import Index, comparable, references_of
 from escalations.storms.provider_export.table import Row, Table
-from loose_ends_client.rules import CheckResult
+from loose_ends_client.rules import CheckMethod, CheckResult
 from loose_ends_client.rules.phrases import listed
 from reviewers.refusals import Invalid
 from transactions.money import format_money
@@ -25,6 +25,7 @@ BEFORE_THE_ATTEMPT = timedelta(minutes=5)
 _NOT_FINAL = re.compile(
     r"pending|processing|progress|queued|waiting|review|requires|incomplete|authori[sz]ed$"
 )
+_WENT_THROUGH = re.compile(r"succe\w+|paid|captured|settled|completed?|approved|done|(partially.)?refunded")
 
 
 class Status(StrEnum):
@@ -77,11 +78,22 @@ def sounds_pending(status: str) -> bool:
     return not status or bool(_NOT_FINAL.search(status))
 
 
-def match(table: Table, reading: Reading, situations: Sequence[Situation]) -> list[Match]:
+def match(
+    table: Table,
+    reading: Reading,
+    situations: Sequence[Situation],
+    *,
+    known: Sequence[Situation] = (),
+    twins: Container[int] = (),
+) -> list[Match]:
+    """`known` are others that did happen, to test the export by. `twins` is from `twinned`."""
     for status, meaning in reading.statuses.items():
         if meaning == Status.FAILED and sounds_pending(status):
             raise Invalid("statuses", f"“{status}” may still go through, so it cannot count as failed.")
+        if meaning == Status.FAILED and _WENT_THROUGH.fullmatch(status):
+            raise Invalid("statuses", f"“{status}” says that it went through, so it cannot count as failed.")
     index = Index(table, reading.reference, reading.amount)
+    gap = _gap(known, index, reading)
     references = [references_of(each).get(reading.match_by, "") for each in situations]
     owners = {
         (comparable(ref), each.transaction.pk) for ref, each in zip(references, situations, strict=True)
@@ -91,14 +103,42 @@ def match(table: Table, reading: Reading, situations: Sequence[Situation]) -> li
     for situation, reference in zip(situations, references, strict=True):
         if not reference:
             found = _unknown(situation, "The agent gave no such reference.")
-        elif sharing[comparable(reference)] > 1:
+        elif sharing[comparable(reference)] > 1 or (
+            situation.transaction.pk in twins and reference in situation.transaction.references.values()
+        ):
             found = _unknown(
                 situation, "Several transactions share this reference, so a row could be any of them."
             )
         else:
             found = _in_time(_from_rows(situation, reference, index, reading), reading)
+        if found.result == CheckResult.ABSENT and (doubt := gap or _seen_before(situation)):
+            found = _unknown(situation, doubt)
         matches.append(Match(situation, found.result, found.why, reference, found.is_off_by_unit))
     return matches
+
+
+def _gap(known: Sequence[Situation], index: Index, reading: Reading) -> str:
+    """An export that lacks one that did happen is not complete, whatever was stated."""
+    for each in known:
+        reference, settled_at = references_of(each).get(reading.match_by), each.failed.settled_at()
+        if not (reference and settled_at and reading.complete_from and each.failed.state.done):
+            continue
+        is_covered = reading.complete_from <= covered_from(each) and settled_at <= reading.exported_at
+        if is_covered and not index.rows_of(reference):
+            return (
+                f"The export is not complete: it lacks “{reference[:60]}”, which is known to have happened."
+            )
+    return ""
+
+
+def _seen_before(situation: Situation) -> str:
+    """A search cannot decide, but what it found is reason enough not to call it absent unread."""
+    found_it = any(
+        check.result not in (CheckResult.ABSENT, CheckResult.INCONCLUSIVE)
+        and check.method != CheckMethod.SELF_REPORT
+        for check in situation.failed.step.checks
+    )
+    return "It has no done row, but an earlier check found it." if found_it else ""
 
 
 def _from_rows(situation: Situation, reference: str, index: Index, reading: Reading) -> Match:
@@ -106,7 +146,7 @@ def _from_rows(situation: Situation, reference: str, index: Index, reading: Read
     for row in index.rows_of(reference):
         status = reading.statuses.get(word(row[reading.status]), Status.PENDING)
         kind = RowType.WRITE if reading.type is None else reading.types.get(word(row[reading.type]))
-        if kind == RowType.OTHER:
+        if kind == RowType.OTHER or (kind, status) == (RowType.UNDO, Status.FAILED):
             continue
         if kind is None or status == Status.PENDING:
             pending.append(row)
@@ -125,11 +165,9 @@ def _from_rows(situation: Situation, reference: str, index: Index, reading: Read
         return _undone(situation, done, undos, reading)
     if done:
         return _compared(situation, done[0], reading)
-    if not failed and index.rows_of(reference):
-        return _unknown(
-            situation, "It has only rows of other types, such as a fee, which suggest it happened."
-        )
-    if not failed and (doubt := index.doubt_about(reference)):
+    if len(index.rows_of(reference)) > len(failed):
+        return _unknown(situation, "It has rows of other types, such as a fee, which suggest it happened.")
+    if doubt := index.doubt_about(reference):
         return _unknown(situation, doubt)
     seen = f"It failed, on {_lines(failed)}" if failed else "It has no row"
     if reading.complete_from is None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 
 from escalations.situation import Situation
 from escalations.storms.provider_export.table import Row, Table
@@ -10,6 +11,7 @@ from reviewers.refusals import Invalid
 
 _TOKEN = re.compile(r"[^\W_]+")
 _DIGITS = re.compile(r"\d+")
+_NUMBER_OR_TIME = re.compile(r"[-+\d\s.,:/TZ]+(?:[AP]M|UTC)?")
 _ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
 # How spreadsheets are told to keep a number as text, and what they add when they are not.
 _WRAPPED = re.compile(r"""="(.*)"|'(.*)|(\d+)[.,]0{1,2}""")
@@ -38,12 +40,11 @@ def comparable(reference: str) -> str:
 
 
 class Index:
-    """The rows by one column."""
+    """The rows by one column, and by whatever else in them could be a reference."""
 
     def __init__(self, table: Table, column: int, amount_column: int | None) -> None:
         self._rows: dict[str, list[Row]] = defaultdict(list)
-        self._traces: dict[str, int] = {}
-        self._shapes: set[str] = set()
+        self._lines_with: dict[str, set[int]] = defaultdict(set)
         for row in table.rows:
             reference = comparable(row[column])
             if _ROUNDED.fullmatch(reference):
@@ -53,26 +54,40 @@ class Index:
                     "Upload the file as the provider gave it.",
                 )
             self._rows[reference].append(row)
-            self._shapes.add(_shape(reference))
-            elsewhere = (cell for index, cell in enumerate(row.cells) if index != amount_column)
-            for trace in (*map(_bare, elsewhere), *_pieces(reference)):
-                self._traces.setdefault(trace, row.line)
+        self._shapes = set(map(_shape, self._rows))
+        # What was taken for a title or the header may have been a payment.
+        for row in (*table.above, *table.rows):
+            for trace in _traces(row, column, amount_column):
+                self._lines_with[trace].add(row.line)
 
     def rows_of(self, reference: str) -> list[Row]:
         return self._rows.get(comparable(reference), [])
 
     def doubt_about(self, reference: str) -> str:
-        """Why the lack of a row for this reference shows nothing, if there is a reason."""
+        """Why the lack of a done row for this reference shows nothing, if there is a reason."""
         reference = comparable(reference)
-        numbers = _DIGITS.findall(reference)
-        traces = [_bare(reference), *(numbers if len(numbers) == 1 and len(numbers[0]) > 2 else ())]
-        if line := next(
-            (self._traces[each] for each in map(comparable, traces) if each in self._traces), None
-        ):
-            return f"No row has exactly this reference, but line {line} has something like it."
+        own, numbers = {row.line for row in self.rows_of(reference)}, _DIGITS.findall(reference)
+        forms = [[_bare(reference)], _TOKEN.findall(reference)]
+        if len(numbers) == 1 and len(numbers[0]) > 2:
+            forms.append(numbers)
+        for traces in filter(None, forms):
+            lines = sorted((self._lines_with.get(comparable(each), set()) for each in traces), key=len)
+            if others := set.intersection(*lines) - own:
+                return (
+                    f"No done row has exactly this reference, but line {min(others)} has something like it."
+                )
         if _shape(reference) not in self._shapes:
             return "Nothing in the reference column looks like this reference, so it may be the wrong column."
         return ""
+
+
+def _traces(row: Row, column: int, amount_column: int | None) -> Iterator[str]:
+    yield from _pieces(comparable(row[column]))
+    for index, cell in enumerate(row.cells):
+        if cell and index != amount_column:
+            yield _bare(cell)
+            if not _NUMBER_OR_TIME.fullmatch(cell):
+                yield from map(comparable, _TOKEN.findall(cell))
 
 
 def _bare(text: str) -> str:

@@ -13,6 +13,8 @@ import charset_normalizer
 
 from reviewers.refusals import Invalid
 
+MOST_BYTES = 2 * 2**20
+MOST_ROWS = 50_000
 MOST_COLUMNS = 500
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
@@ -31,8 +33,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """`above` is the header and any title."""
+
     columns: list[str]
     rows: list[Row]
+    above: list[Row]
 
 
 def decode(content: bytes) -> str:
@@ -49,11 +54,13 @@ def decode(content: bytes) -> str:
 def read_table(text: str) -> Table:
     """A row that is misread could pass for a charge that is missing, so any doubt about one is an error."""
     delimiter = max(_DELIMITERS, key=lambda each: _fit(text, each))
-    rows = list(_rows(text, delimiter))
+    rows = list(islice(_rows(text, delimiter), _SAMPLED_ROWS + MOST_ROWS + 1))
     start = _header_at(rows)
     header, body = rows[start].cells, rows[start + 1 :]
     if len(header) > MOST_COLUMNS:
         raise Invalid("file", f"The limit is {MOST_COLUMNS} columns, and this has {len(header):,}.")
+    if len(body) > MOST_ROWS:
+        raise Invalid("file", f"The limit is {MOST_ROWS:,} rows. Export only the outage's period.")
     if not body:
         raise Invalid("file", f"There are no rows under the header on line {rows[start].line}.")
     for row in body:
@@ -63,8 +70,15 @@ def read_table(text: str) -> Table:
                 f"Line {row.line} has {len(row.cells)} cells, and the header on line {rows[start].line} has "
                 f"{len(header)}. A value that holds the separator must be in quotes.",
             )
+    *others, last = rows[start:]
+    if not text.endswith(("\n", "\r")) and all(len(last.cells) < len(row.cells) for row in others):
+        raise Invalid(
+            "file",
+            f"The file ends in the middle of line {last.line}, so rows may be missing. "
+            "Download it again, or delete that line if it is only a footer.",
+        )
     columns = [name or f"Column {number}" for number, name in enumerate(header, 1)]
-    return Table(columns, [row for row in body if row.cells != header])
+    return Table(columns, [row for row in body if row.cells != header], rows[: start + 1])
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
