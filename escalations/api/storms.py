@@ -177,7 +177,7 @@ def _show_group(group: Group) -> GroupForm:
         "count": group.whole.count,
         "parts": {"confirm": confirm, "retry": retry, "differs": differs, "unknown": unknown},
         "amounts": _exact(group.whole.amounts),
-        "queues": sorted(group.queues),
+        "queues": group.queues,
         "first_at": group.first_at,
         "last_at": group.last_at,
     }

@@ -1,5 +1,6 @@
 """Open escalations by cause. These read the verdicts stored for lists, which no decision does."""
 
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ class Group:
     last_at: datetime
     whole: Tally = field(default_factory=Tally)
     parts: dict[Part, Tally] = field(default_factory=lambda: {part: Tally() for part in Part})
-    queues: set[str] = field(default_factory=set)
+    queues: list[str] = field(default_factory=list)
 
 
 def causes_among(
@@ -81,7 +82,8 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
         )
         group.first_at = min(group.first_at, row["first_at"])
         group.last_at = max(group.last_at, row["last_at"])
-        group.queues.add(row["queue__slug"])
+        if row["queue__slug"] not in group.queues:
+            insort(group.queues, row["queue__slug"])
         for tally in (group.whole, group.parts[Part.of(row["verdict_reason"])]):
             tally.count += row["size"]
             if row["amount"] is not None:

@@ -61,7 +61,7 @@ def load_progress(batches: Sequence[Batch], reader: Reviewer, queue_ids: Iterabl
         )
     )
     for row in alike:
-        progress, name = found[row["batch"]], _counted_as(row)
+        progress, name = found[row["batch"]], counted_as(row)
         progress.counts[name] += row["size"]
         if name == "to_repeat":
             progress.repeat_at = min(row["due_at"], progress.repeat_at or row["due_at"])
@@ -75,7 +75,7 @@ def load_progress(batches: Sequence[Batch], reader: Reviewer, queue_ids: Iterabl
     return list(found.values())
 
 
-def _counted_as(row: Any) -> str:
+def counted_as(row: Any) -> str:
     if row["state"] == ItemState.WAITING:
         return "to_repeat" if row["repeats"] else "waiting"
     if row["state"] in (ItemState.LEFT_OUT, ItemState.CANCELLED):

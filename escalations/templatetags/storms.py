@@ -60,6 +60,16 @@ def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[s
 
 
 @register.filter
+def where_it_struck(cause_text: str) -> str:
+    return cause_text.partition(": ")[0]
+
+
+@register.filter
+def what_went_wrong(cause_text: str) -> str:
+    return cause_text.partition(": ")[2]
+
+
+@register.filter
 def verb(kind: Kind) -> str:
     return VERBS[kind]
 

@@ -1,10 +1,15 @@
+import itertools
+
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from reviewers.grants import Role, grant
 from reviewers.queues import add_queue
 from tests.crawling import crawl
+from tests.storms.storm import charge, charges, send
 from tests.world import attempt, check, example, handoff, step
+
+_orders = itertools.count(0, 2)
 
 
 def grow(world, numbers, first):
@@ -36,6 +41,10 @@ def grow(world, numbers, first):
             )
         world.agent.hand_over(example("charge-timed-out") | {"key": f"again-{n}"})
         person.do(first, "notes", text="Seen")
+        for kind, found in (("confirm", "present"), ("retry", "absent"), ("compensate", "differs")):
+            _, batched = charges(world, 2, found, first=next(_orders))
+            send(person, kind, [batched])
+        charge(world, next(_orders))
     world.wait(1)
 
 
@@ -56,6 +65,7 @@ def test_no_page_makes_more_queries_as_its_rows_grow(world):
     grow(world, range(1, 3), first)
     paths = dict(crawl(fetch, "/", attributes=("href", "formaction", "hx-get")))
     assert {"escalations/<uuid:escalation_id>", "escalations/<uuid:escalation_id>/related"} <= set(paths)
+    assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(paths)
     before = dict(queries)
     grow(world, range(3, 6), first)
     for path in before:

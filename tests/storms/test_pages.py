@@ -72,12 +72,13 @@ def test_a_proposed_batch_waits_under_needs_your_approval(world):
     assert "waiting in Retry 3" in Page.open(world.viewer, f"/escalations/{found[0]['id']}").text()
     review = Page.open(world.colleague, inbox.html.select_one(".banner")["href"])
     assert "3 of these writes cannot be undone" in review.text()
+    assert review.texts(".items td") == ["EUR 100.00", "Waiting"] * 3
 
     review.browser.post(f"/batches/{batch['id']}/steer", {"action": "approve"})
 
     run(world, batch, 1, reporting(world, "failed"))
     assert counts(world.viewer, batch) == {"failed": 3}
-    assert Page.open(world.viewer, f"/batches/{batch['id']}").texts("tbody td") == ["Failed"] * 3
+    assert Page.open(world.viewer, f"/batches/{batch['id']}").texts("tbody .badge") == ["Failed"] * 3
 
 
 def test_a_page_that_has_not_changed_is_not_sent_again(world):

@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from decimal import Decimal
-from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.db.models import Q
-from django.db.models.functions import Left
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
@@ -21,21 +17,20 @@ from escalations.pages.declaring import Visit, kinds, page, roles
 from escalations.pages.labels import Label
 from escalations.pages.listing import visible
 from escalations.pages.storms.drawing import Slice, slices
+from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, standings
 from escalations.pages.storms.live import live_page
-from escalations.pages.storms.summaries import LEFT_OUT, summarise
+from escalations.pages.storms.scope import Scope
+from escalations.pages.storms.summaries import summarise
 from escalations.permissions import REVIEWER, VIEWER
 from escalations.storms.access import get_batch
 from escalations.storms.progress import Progress, load_progress, readable_items
 from escalations.storms.screening import screen
 from escalations.storms.vocabulary import BatchState, ItemState
 from escalations.storms.wire import PostedItem
-from escalations.vocabulary import RemediationState, State
 from loose_ends_client.rules import Kind
 from reviewers.refusals import Conflict, Forbidden, Invalid
 
 VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
-_MOST_LISTED = 200
-_SLOW_TO_START = timedelta(seconds=15)
 _STEERING = {
     "approve": batches.approve,
     "pause": batches.pause,
@@ -48,18 +43,6 @@ _STATES = {
     BatchState.PAUSED: Label("Paused", "warn"),
     BatchState.STOPPED: Label("Stopped", "plain"),
     BatchState.DONE: Label("Done", "good"),
-}
-_COUNTS = {
-    "succeeded": Label("succeeded", "good"),
-    "failed": Label("failed", "bad"),
-    "unknown": Label("ended unknown", "doubt"),
-    "expired": Label("expired unstarted", "doubt"),
-    "started": Label("under way", "info"),
-    "pending": Label("sent to the agent", "info"),
-    "cancelled": Label("cancelled", "plain"),
-    "left_out": Label("left out", "plain"),
-    "to_repeat": Label("to check again", "idle"),
-    "waiting": Label("waiting", "idle"),
 }
 
 
@@ -82,7 +65,7 @@ class ShownBatch:
     def counts(self) -> list[tuple[int, Label]]:
         return [
             (self.progress.counts[name], label)
-            for name, label in _COUNTS.items()
+            for name, label in standings(self.batch).items()
             if self.progress.counts[name]
         ]
 
@@ -111,9 +94,14 @@ class ShownBatch:
         return is_running and self.progress.unfinished > self.progress.counts["to_repeat"]
 
     @property
+    def seconds_left(self) -> int:
+        is_running = self.batch.state == BatchState.RUNNING
+        return int(self.progress.counts["waiting"] / self.batch.per_second) if is_running else 0
+
+    @property
     def is_stalled(self) -> bool:
         since = self.progress.unstarted_since
-        return since is not None and since < timezone.now() - _SLOW_TO_START
+        return since is not None and since < timezone.now() - SLOW_TO_START
 
 
 def name_of(batch: Batch) -> str:
@@ -137,12 +125,16 @@ def show_batches(request: Visit, found: Sequence[Batch]) -> list[ShownBatch]:
 def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
     batch = get_batch(batch_id, actor=request.user)
     [shown] = show_batches(request, [batch])
+    attention, others = listed_items(request, batch)
+    group = Scope(request, batch.causes[0]) if len(batch.causes) == 1 and batch.causes[0] else None
     context = {
         "shown": shown,
         "is_own_page": True,
-        "events": batch.events.select_related("reviewer").order_by("-pk")[:_MOST_LISTED],
-        "attention": _needing_attention(request, batch),
-        "most_listed": _MOST_LISTED,
+        "events": batch.events.select_related("reviewer").order_by("-pk")[:MOST_LISTED],
+        "attention": attention,
+        "others": others,
+        "most_listed": MOST_LISTED,
+        "group": group and {"url": group.url, "text": group.text},
     }
     if batch.state == BatchState.PROPOSED and shown.may_decide:
         waiting = readable_items(request.user, roles(request)).filter(batch=batch, state=ItemState.WAITING)
@@ -169,36 +161,3 @@ def steer(request: Visit, batch_id: UUID) -> HttpResponse:
         url = get_batch(batch_id, actor=request.user).get_absolute_url()
         return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
     return trigger_client_event(HttpResponse(), "acted") if request.htmx else redirect(batch)
-
-
-def _needing_attention(request: Visit, batch: Batch) -> list[dict[str, Any]]:
-    """Those that were left out, went wrong, or are keeping the others waiting."""
-    went_wrong = (RemediationState.FAILED, RemediationState.UNKNOWN, RemediationState.EXPIRED)
-    wanted = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=went_wrong)
-    wanted |= Q(
-        remediation__state=RemediationState.PENDING,
-        remediation__created_at__lt=timezone.now() - _SLOW_TO_START,
-    )
-    if batch.kind != Kind.VERIFY:
-        wanted |= Q(remediation__state=RemediationState.SUCCEEDED) & ~Q(escalation__state=State.CLOSED)
-    rows = batch.items.filter(wanted, escalation__queue__in=list(roles(request))).order_by("pk")
-    words = {"pending": "Not started yet", "succeeded": "Returned: still open", "unknown": "Ended unknown"}
-    return [
-        {
-            "id": pk,
-            "key": key,
-            "title": title,
-            "why": words.get(state, state.capitalize())
-            if state
-            else f"Left out: {LEFT_OUT.get(code, code).lower()}",
-            "detail": "" if state else detail,
-        }
-        for pk, key, title, state, code, detail in rows.values_list(
-            "escalation",
-            "escalation__key",
-            Left("escalation__title", 121),
-            "remediation__state",
-            "code",
-            "detail",
-        )[:_MOST_LISTED]
-    ]

@@ -29,6 +29,7 @@ class PartWords(NamedTuple):
     name: str
     tone: str
     meaning: str
+    to_come: str
     kinds: tuple[Kind, ...]
 
 
@@ -38,18 +39,28 @@ PARTS = {
         "Did happen",
         "info",
         "A retry would do it twice. Confirm, and the agent goes on.",
+        "Those that a check finds will gather here, to be confirmed.",
         (Kind.CONFIRM, Kind.COMPENSATE),
     ),
     Part.RETRY: PartWords(
-        "Did not happen", "good", "Nothing was written, so a retry is safe.", (Kind.RETRY, Kind.COMPENSATE)
+        "Did not happen",
+        "good",
+        "Nothing was written, so a retry is safe.",
+        "Those proven absent will gather here, to be retried.",
+        (Kind.RETRY, Kind.COMPENSATE),
     ),
     Part.DIFFERS: PartWords(
-        "Differs", "bad", "It happened twice, or not as intended. Read these first.", (Kind.COMPENSATE,)
+        "Differs",
+        "bad",
+        "It happened twice, or not as intended. Read these first.",
+        "None was found twice, or other than intended.",
+        (Kind.COMPENSATE,),
     ),
     Part.UNKNOWN: PartWords(
         "Still unknown",
         "doubt",
         "Nothing settles these yet. They stay open until something does.",
+        "Every one has an answer.",
         (Kind.VERIFY,),
     ),
 }

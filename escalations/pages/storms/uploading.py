@@ -19,6 +19,7 @@ from escalations.actions.provider_checks import record_matches
 from escalations.models import Escalation
 from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.labels import Label
+from escalations.pages.storms.drawing import slices
 from escalations.pages.storms.export_form import ExportForm
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.permissions import REVIEWER
@@ -197,6 +198,7 @@ def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> di
             for result, found in by_result.items()
             if found
         ],
+        "split": slices((_RESULTS[result].tone, len(found)) for result, found in by_result.items()),
         "shown": " ".join(_token(each, reading) for each in conclusive),
         "reading": digest(repr(reading)),
         "to_record": len(conclusive),

@@ -1,0 +1,94 @@
+"""The escalations of one batch, and where each stands."""
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Left
+from django.utils import timezone
+
+from escalations.models import Batch, BatchItem
+from escalations.pages.declaring import Visit, roles
+from escalations.pages.labels import Label
+from escalations.pages.storms.summaries import LEFT_OUT
+from escalations.storms.progress import counted_as
+from escalations.storms.vocabulary import ItemState
+from escalations.vocabulary import RemediationState, State
+from loose_ends_client.rules import Kind
+from transactions.money import format_money
+
+MOST_LISTED = 100
+SLOW_TO_START = timedelta(seconds=15)
+_WENT_WRONG = (RemediationState.FAILED, RemediationState.UNKNOWN, RemediationState.EXPIRED)
+_STANDINGS = {
+    "succeeded": Label("succeeded", "good"),
+    "failed": Label("failed", "bad"),
+    "unknown": Label("ended unknown", "doubt"),
+    "expired": Label("expired unstarted", "doubt"),
+    "started": Label("under way", "info"),
+    "pending": Label("sent to the agent", "info"),
+    "cancelled": Label("cancelled", "plain"),
+    "left_out": Label("left out", "plain"),
+    "to_repeat": Label("to check again", "idle"),
+    "waiting": Label("waiting", "idle"),
+}
+
+
+class ShownItem(NamedTuple):
+    id: UUID
+    key: str
+    title: str
+    amount: str
+    label: Label
+    detail: str
+
+
+def standings(batch: Batch) -> dict[str, Label]:
+    """Of a check, "succeeded" would read as if the charge had."""
+    return _STANDINGS | ({"succeeded": Label("checked", "good")} if batch.kind == Kind.VERIFY else {})
+
+
+def listed_items(request: Visit, batch: Batch) -> tuple[list[ShownItem], list[ShownItem]]:
+    """Those that were left out, went wrong or are keeping others waiting; and the rest."""
+    troubled = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=_WENT_WRONG)
+    troubled |= Q(
+        remediation__state=RemediationState.PENDING,
+        remediation__created_at__lt=timezone.now() - SLOW_TO_START,
+    )
+    if batch.kind != Kind.VERIFY:
+        troubled |= Q(remediation__state=RemediationState.SUCCEEDED) & ~Q(escalation__state=State.CLOSED)
+    rows = batch.items.filter(escalation__queue__in=list(roles(request))).order_by("pk")
+    return _shown(batch, rows.filter(troubled)), _shown(batch, rows.exclude(troubled))
+
+
+def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[ShownItem]:
+    rows = items.values(
+        *("escalation", "state", "repeats", "code", "detail", "remediation__state"),
+        key=F("escalation__key"),
+        title=Left("escalation__title", 121),
+        outcome=F("escalation__outcome"),
+        value=F("escalation__transaction__amount_value"),
+        currency=F("escalation__transaction__amount_currency"),
+    )
+    return [
+        ShownItem(
+            row["escalation"],
+            row["key"],
+            row["title"],
+            "" if row["value"] is None else format_money(row["value"], row["currency"]),
+            *_standing(batch, row),
+        )
+        for row in rows[:MOST_LISTED]
+    ]
+
+
+def _standing(batch: Batch, row: Any) -> tuple[Label, str]:
+    name = counted_as(row)
+    text, tone = (label := standings(batch)[name]).text, label.tone
+    if name == "left_out":
+        return Label("Left out", tone), f"{LEFT_OUT.get(row['code'], 'Refused')}. {row['detail']}"
+    if name == "succeeded" and batch.kind != Kind.VERIFY:
+        outcome = row["outcome"].replace("_", " ")
+        text, tone = (f"closed: {outcome}", tone) if outcome else ("came back still open", "warn")
+    return Label(text.capitalize(), tone), ""
