@@ -1,8 +1,11 @@
 """A person at a browser, who finds things by what they are called."""
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
+TOO_WIDE = """[...document.querySelectorAll("html, .main, .detail, .rows, .dialog")]
+    .find((area) => area.scrollWidth > area.clientWidth + 1)?.cloneNode().outerHTML"""
 
 
 class Operator:
@@ -32,6 +35,19 @@ class Operator:
 
     def never_reloaded(self):
         return self.page.evaluate("window.sameWindow === true")
+
+    def flaws(self):
+        """What axe finds serious and what is too wide, in dark on a phone and then in light."""
+        page, found = self.page, {}
+        for theme, width in (("dark", 375), ("light", 1440)):
+            page.emulate_media(color_scheme=theme)
+            page.set_viewport_size({"width": width, "height": 800})
+            for violation in Axe().run(page).response["violations"]:
+                if violation["impact"] in ("serious", "critical"):
+                    found[page.url, theme, violation["id"]] = violation["nodes"][0]["html"][:200]
+            if wide := page.evaluate(TOO_WIDE):
+                found[page.url, theme, "too wide"] = wide
+        return found
 
     def stay_after_deciding(self):
         self.page.keyboard.press("?")

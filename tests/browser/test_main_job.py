@@ -8,7 +8,6 @@ from decimal import Decimal
 from urllib.parse import urlsplit
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from escalations.demo.shop.orders import Fault
@@ -19,8 +18,6 @@ from tests.installation import MANAGE, ROOT
 
 # Installing downloads every dependency, so only the full run does it.
 SOURCES = ["checkout", "wheel", "git"] if os.environ.get("LOOSE_ENDS_TEST_ALL") else ["checkout"]
-TOO_WIDE = """[...document.querySelectorAll("html, .main, .detail, .rows")]
-    .find((area) => area.scrollWidth > area.clientWidth + 1)?.cloneNode().outerHTML"""
 
 
 def install(source, folder):
@@ -75,6 +72,20 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
     expect(operator.page.locator(".row[aria-current=true]")).to_contain_text("Closed: verified")
     assert operator.never_reloaded()
     assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
+
+
+def test_one_is_resolved_on_a_phone(browser, demo):
+    number = demo.place(Fault.LOST_ANSWER)
+    demo.escalation(f"order-{number}")
+    person = Operator(browser, demo.url, demo.email, demo.password, viewport={"width": 375, "height": 667})
+    person.stay_after_deciding()
+    person.open(f"order-{number}")
+    person.act("Look again", "Ask the agent to look")
+    expect(person.verdict).to_contain_text("it happened")
+    expect(person.action("Confirm")).to_be_in_viewport(ratio=1)
+    person.act("Confirm", "Confirm and go on")
+    expect(person.verdict).to_contain_text("Closed: verified")
+    assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
 
 
 def test_a_record_that_differs_is_compensated_last_step_first(demo, operator):
@@ -171,21 +182,19 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
 
 def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
     administrator = demo.add("reviewer", "administrator@example.com", "--admin")
-    page = Operator(browser, demo.url, administrator["email"], administrator["password"]).page
-    findings = {}
+    person = Operator(browser, demo.url, administrator["email"], administrator["password"])
+    page, findings = person.page, {}
+    storm = [demo.place(Fault.OUTAGE_STUCK) for _ in range(3)]
+    first = demo.escalation(f"order-{storm[0]}")
+    demo.api(
+        "POST", "/batches", {"kind": "verify", "items": [{"id": first["id"], "revision": first["revision"]}]}
+    )
 
     def inspect(path):
         if "html" not in page.request.get(path).headers["content-type"]:
             return None
         page.goto(path)
-        for theme, width in (("light", 1440), ("dark", 375)):
-            page.emulate_media(color_scheme=theme)
-            page.set_viewport_size({"width": width, "height": 800})
-            for violation in Axe().run(page).response["violations"]:
-                if violation["impact"] in ("serious", "critical"):
-                    findings[path, theme, violation["id"]] = violation["nodes"][0]["html"][:200]
-            if wide := page.evaluate(TOO_WIDE):
-                findings[path, theme, "too wide"] = wide
+        findings.update(person.flaws())
         return page.content()
 
     samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
@@ -194,4 +203,5 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
     for path in ("/accounts/login/", "/nothing-here"):
         inspect(path)
     assert "escalations/<uuid:escalation_id>/check" in kinds
+    assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(kinds)
     assert findings == {}

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from escalations.demo.shop.ledger import Ledger
 from escalations.demo.shop.orders import Fault
 from escalations.demo.shop.outage import outage_orders
+from escalations.demo.shop.systems import SETTLE_SECONDS
 from tests.browser.person import Operator
 from tests.demo.harness import Demo
 from tests.installation import PATIENCE, wait_until
@@ -42,6 +43,33 @@ def escalations_of(demo, accounts):
     return [found[f"order-{account.number}"] for account in accounts]
 
 
+def preview_the_export(operator):
+    """From the group's page and back to it, recording nothing."""
+    page, group = operator.page, operator.page.url
+    time.sleep(SETTLE_SECONDS + 1)
+    export = {
+        "name": "payments.csv",
+        "mimeType": "text/csv",
+        "buffer": page.request.get("/demo/payments.csv").body(),
+    }
+    page.get_by_role("link", name="Upload an export").click()
+    page.get_by_label("The export, as CSV").set_input_files(export)
+    page.get_by_role("button", name="Read it").click()
+    for label, meaning in (
+        ("“succeeded”", "done"),
+        ("“pending”", "pending"),
+        ("“charge”", "write"),
+        ("Amounts are in", "whole"),
+    ):
+        page.get_by_label(label).select_option(meaning)
+    # `fill` refuses a time on the full minute, whose seconds the browser drops.
+    page.get_by_label("Exported at").evaluate("(input, now) => input.value = now", time.strftime("%FT%T"))
+    page.get_by_role("button", name="Preview the matches").click()
+    expect(page.locator(".result summary b")).to_have_text([str(CHARGED), str(LOST + STUCK)])
+    assert operator.flaws() == {}
+    page.goto(group)
+
+
 def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     operator = Operator(browser, demo.url, demo.reviewer, demo.password)
     page, slowly = operator.page, {"timeout": SECONDS * 1000}
@@ -49,24 +77,29 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     began = time.monotonic()
     page.get_by_role("button", name=f"Outage of {SIZE} orders").click()
     accounts = outage(demo, SIZE)
-    arrived = time.monotonic()
+    arriving = time.monotonic() - began
     assert Counter(len(each.of("charge")) for each in accounts) == {1: CHARGED + STUCK, 0: LOST}
-    decisions = []
-    page.on("request", lambda request: request.method == "POST" and decisions.append(request.url))
 
     page.get_by_role("link", name=re.compile("Payments did not answer")).click()
     expect(page.locator("#all-open")).to_have_text(f"{SIZE} open")
+    preview_the_export(operator)
+
+    decisions = []
+    page.on("request", lambda request: request.method == "POST" and decisions.append(request.url))
     page.evaluate("window.sameWindow = true")
+    arrived = time.monotonic()
     page.get_by_role("link", name="Check all").click()
     operator.send(f"Check these {SIZE}")
     expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Done", **slowly)
+    assert operator.flaws() == {}
     for verb, count in (("Confirm", CHARGED), ("Retry", LOST)):
         page.locator(".parts").get_by_role("link", name=f"{verb} {count}").click()
         expect(operator.dialog).to_contain_text(f"{count} of these writes cannot be undone")
+        assert verb == "Retry" or operator.flaws() == {}
         operator.send(f"{verb} these {count}")
     expect(page.locator("#all-open")).to_have_text(f"{STUCK} open", **slowly)
 
-    arriving, clearing = arrived - began, time.monotonic() - arrived
+    clearing = time.monotonic() - arrived
     print(f"{len(decisions)} decisions; {arriving:.0f} s to arrive, {clearing:.0f} s to clear")
     assert len(decisions) == 3
     assert operator.never_reloaded()

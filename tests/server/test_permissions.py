@@ -317,10 +317,17 @@ def test_an_outsider_finds_no_trace_in_lists_counts_or_fragments(world):
     browser = world.outsider.browser()
     escalation = Walk(world).escalation
     shown = escalation["id"].replace("-", "")
-    for path in ("/", "/?view=approval", "/?q=1042", f"/changes?shown={shown}", "/changes?queue=payments"):
+    for path in (
+        "/",
+        "/?view=approval",
+        "/?q=1042",
+        f"/changes?shown={shown}",
+        "/changes?queue=payments",
+        "/groups",
+    ):
         page = browser.get(path).content.decode()
         assert escalation["id"] not in page, path
-        assert not re.search(r'id="count-[^>]*>\s*\d|count-queue-payments|Show \d', page), path
+        assert not re.search(r'id="count-[^>]*>\s*\d|count-queue-payments|Show \d|/batches/', page), path
     assert re.search(r'id="count-queue-payments"[^>]*>1<', world.viewer.browser().get("/").content.decode())
 
 
