@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from escalations.models import Batch, Escalation
-from escalations.pages.storms import scope
+from escalations.pages.storms import live, scope
 from tests.pages.reading import Page
 from tests.storms.storm import charge, charges, counts, reporting, run, send
 from tests.storms.test_provider_export import SAMPLE
@@ -89,6 +89,13 @@ def test_a_page_that_has_not_changed_is_not_sent_again(world):
     assert page.browser.get(poll, headers=headers).status_code == 204
     world.agent.add_evidence(found[0], step("charge", check("present")))
     assert "Confirm 1" in page.browser.get(poll, headers=headers).content.decode()
+
+
+def test_a_larger_group_is_polled_less_often(world, monkeypatch):
+    send(world.reviewer, "verify", charges(world, 3))
+    assert "every 1s" in Page.open(world.viewer, group_url()).html.select_one("#live")["hx-trigger"]
+    monkeypatch.setattr(live, "_ADDED_UP_PER_SECOND", 1)
+    assert "every 3s" in Page.open(world.viewer, group_url()).html.select_one("#live")["hx-trigger"]
 
 
 def upload(person, text=SAMPLE, status=200):

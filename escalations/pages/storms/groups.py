@@ -98,7 +98,8 @@ class ShownGroup:
 def all_groups(request: Visit) -> HttpResponse:
     scope = Scope(request)
     large = causes_among(scope.rows, SMALLEST_STORM)
-    causes = [each["cause"] for each in large[: _MOST_GROUPS + 1]]
+    sizes = {each["cause"]: each["size"] for each in large[: _MOST_GROUPS + 1]}
+    causes = list(sizes)
     batches = _batches(request)
     context = {
         "groups": _show_groups(scope, causes[:_MOST_GROUPS], frozenset()),
@@ -107,7 +108,9 @@ def all_groups(request: Visit) -> HttpResponse:
         "batches": batches,
         "queue": scope.queue,
     }
-    return live_page(request, "storms/groups.html", context, title="Storms", busy=False)
+    return live_page(
+        request, "storms/groups.html", context, title="Storms", busy=False, size=sum(sizes.values())
+    )
 
 
 @page("GET", VIEWER)
@@ -131,7 +134,8 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
         "export_url": scope.link("check_against_export") if granted else "",
     }
     busy = any(not each.batch.is_finished for each in batches)
-    return live_page(request, "storms/group.html", context, title=text, busy=busy)
+    size = shown.group.whole.count if shown else 0
+    return live_page(request, "storms/group.html", context, title=text, busy=busy, size=size)
 
 
 def _batches(request: Visit, cause: str = "") -> list[ShownBatch]:

@@ -12,19 +12,27 @@ from escalations.pages.declaring import Visit
 from escalations.pages.listing import links
 from transactions.wire.reading import digest
 
+_ADDED_UP_PER_SECOND = 5000
 # It is masked anew for each answer, and would make every one look like a change.
 _CSRF_TOKEN = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
 
 
 def live_page(
-    request: Visit, template: str, context: dict[str, Any], *, title: str, busy: bool
+    request: Visit, template: str, context: dict[str, Any], *, title: str, busy: bool, size: int = 0
 ) -> HttpResponse:
+    """`size` is how many escalations the page adds up. The more that costs, the less often it is asked."""
+    seconds = max(1 if busy else 5, size // _ADDED_UP_PER_SECOND)
     body = render_to_string(template, context, request)
-    query, seen = request.GET.copy(), digest([_CSRF_TOKEN.sub("", body), busy])
+    query, seen = request.GET.copy(), digest([_CSRF_TOKEN.sub("", body), seconds])
     if request.htmx.target == "live" and query.get("seen") == seen:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     query["seen"] = seen
-    frame = {"body": body, "title": title, "busy": busy, "poll_url": f"{request.path}?{query.urlencode()}"}
+    frame = {
+        "body": body,
+        "title": title,
+        "seconds": seconds,
+        "poll_url": f"{request.path}?{query.urlencode()}",
+    }
     if request.htmx.target != "live":
         return render(request, "storms/page.html", frame)
     views, queues = links(request, None)
