@@ -6,13 +6,14 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: help demo test test-all bench lint release environment postgresql chromium curl temporal redis nginx wrk
+.PHONY: help demo test test-all bench drill lint release environment postgresql chromium curl temporal redis nginx wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
 	@echo "make test       Run the tests"
 	@echo "make test-all   Run them at full size"
 	@echo "make bench      Measure speed and memory"
+	@echo "make drill      Break a running installation, and check that nothing is lost"
 	@echo "make lint       Check style, types and imports"
 	@echo "make release    Store this version's database for the upgrade test"
 
@@ -30,6 +31,9 @@ bench: postgresql wrk
 
 release: postgresql
 	$(BIN)/python -m tests.upgrade record
+
+drill: postgresql redis
+	@exec $(BIN)/python -m drill $(OPTIONS)
 
 # mypy loads the settings. Given a key, they create no data directory.
 lint: environment

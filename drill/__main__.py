@@ -1,0 +1,51 @@
+"""python -m drill: exits with 0 if every promise held, 1 if one did not, and 2 if it could not be run."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from drill.processes import DrillError
+from drill.running import Drill, Options
+from escalations.project.errors import SetupError
+
+
+def read_options() -> Options:
+    parser = argparse.ArgumentParser(
+        "python -m drill",
+        description="Break a real installation while it works, then compare its records with the ledger.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    parser.add_argument("--transactions", type=int, default=2000, help="how many orders the agents get")
+    parser.add_argument("--rounds", type=int, default=8, help="how often each fault strikes")
+    parser.add_argument("--longest-outage", type=float, default=20, metavar="SECONDS", help="of one fault")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the orders and the faults")
+    parser.add_argument("--sabotage", action="store_true", help="let start succeed twice, to see it fail")
+    options = Options(**vars(parser.parse_args()))
+    if options.transactions < 1 or options.rounds < 0 or not 0 <= options.longest_outage <= 120:
+        parser.error("give at least 1 transaction, 0 or more rounds, and an outage of 0 to 120 seconds")
+    return options
+
+
+def main() -> int:
+    options = read_options()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    folder = Path(tempfile.mkdtemp(prefix="drill-")).resolve()
+    try:
+        report = Drill(options, folder).run()
+    except (DrillError, SetupError, KeyboardInterrupt) as error:
+        print(f"The drill stopped. {error}\nIts logs and data are in {folder}", file=sys.stderr)
+        return 2
+    print(f"\n{report}")
+    if report.passed:
+        shutil.rmtree(folder)
+        return 0
+    print(f"Its logs and data are in {folder}")
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,56 @@
+"""What each side has on record once the drill is over."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from drill.api import Json
+from drill.orders import Order
+from drill.shop import Effects
+from drill.site import Site
+from loose_ends_client import SQLiteJournal
+from loose_ends_client.values import unpack
+
+
+@dataclass(frozen=True)
+class Books:
+    orders: Mapping[str, Order]
+    # The shop's.
+    ledger: Mapping[str, Effects]
+    # The agents'.
+    journals: list[Json]
+    runs: list[tuple[str, str]]
+    # What Loose Ends acknowledged to the drill's own callers.
+    handoffs: list[Json]
+    decisions: list[Json]
+    # What Loose Ends says now, by id.
+    escalations: Mapping[str, Json]
+    remediations: Mapping[str, Json]
+
+
+def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json]) -> Books:
+    escalations = {each["id"]: each for each in site.administrator.escalations()}
+    remediations = {last["id"]: last for each in escalations.values() if (last := each["remediation"])}
+    runs = site.shop.runs()
+    for missing in {*(each["id"] for each in decisions), *(run for run, _ in runs)} - set(remediations):
+        status, answer = site.administrator.ask("GET", f"/remediations/{missing}")
+        if status == 200:
+            remediations[missing] = answer
+    journals = [record for path in _journals(site) for record in _records(path)]
+    return Books(orders, site.shop.ledger(), journals, runs, handoffs, decisions, escalations, remediations)
+
+
+def unfinished_in_journals(site: Site) -> int:
+    return sum(len(SQLiteJournal(path).unfinished()) for path in _journals(site))
+
+
+def _journals(site: Site) -> list[Path]:
+    return sorted(site.folder.glob("journals/*.db"))
+
+
+def _records(path: Path) -> Iterator[Json]:
+    with closing(sqlite3.connect(path, timeout=60)) as database:
+        for text, unfinished in database.execute("SELECT record, unfinished FROM records").fetchall():
+            yield unpack(text) | {"unfinished": unfinished}

@@ -1,0 +1,145 @@
+"""The drill from start to end."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from drill import memory
+from drill.audit import audit
+from drill.books import Books, collect, unfinished_in_journals
+from drill.dead_agent import DeadAgent
+from drill.faults import Faults
+from drill.orders import Order, plan_orders
+from drill.processes import PATIENCE, DrillError
+from drill.report import Check, Report
+from drill.reviewing import Reviewers
+from drill.site import Site
+
+_MOST_UNFINISHED = 100
+_ORDERS_AT_A_TIME = 30
+
+
+@dataclass(frozen=True)
+class Options:
+    transactions: int
+    rounds: int
+    longest_outage: float
+    seed: int
+    sabotage: bool
+
+
+class Drill:
+    def __init__(self, options: Options, folder: Path) -> None:
+        self._options, self._began = options, time.monotonic()
+        self._orders = {order.key: order for order in plan_orders(options.transactions, options.seed)}
+        self._site = Site(folder, options.seed, sabotaged=options.sabotage)
+        self._faults = Faults(self._site, Random(options.seed), options.longest_outage)
+        self._reviewers = Reviewers(self._site, self._orders, options.seed)
+        self._placed = 0
+
+    def run(self) -> Report:
+        site, reviewers = self._site, self._reviewers
+        with ExitStack() as stack:
+            self._say("starting")
+            site.start(stack)
+            self._say("an agent dies with a backlog")
+            dead_agent = DeadAgent(site, stack)
+            fairness = dead_agent.check()
+            reviewers.start()
+            early = self._work_through_faults()
+            self._wait_for(site.unfinished, _MOST_UNFINISHED)
+            late = memory.weigh(site, self._placed)
+            # A part that lived through the faults and stopped working must not hide behind its twin.
+            self._say("worker-2 and scheduler-2 finish alone")
+            site.parts["worker-1"].kill()
+            site.parts["scheduler-1"].kill()
+            has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
+            reviewers.finish()
+            self._say("comparing the books")
+            books = collect(site, self._orders, dead_agent.handoffs, reviewers.decisions)
+        checks = [*audit(books), *self._service_checks(has_settled), fairness, *memory.checks(early, late)]
+        seconds = time.monotonic() - self._began
+        title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"
+        return Report(title, self._tallies(books), memory.table(early, late), checks)
+
+    def _work_through_faults(self) -> memory.Sample:
+        """Each fault strikes just after its share of orders. Returns the memory a quarter of the way in."""
+        orders = list(self._orders.values())
+        plan: list[str | None] = [*self._faults.plan(self._options.rounds)] or [None]
+        early = memory.weigh(self._site, 0)
+        for number, fault in enumerate(plan, start=1):
+            if not self._place(orders[self._placed : len(orders) * number // len(plan)]):
+                break
+            if number > len(plan) / 4 and not early.transactions:
+                early = memory.weigh(self._site, self._placed)
+            if fault:
+                self._say(fault)
+                self._faults.strike(fault)
+        return early
+
+    def _place(self, orders: list[Order]) -> bool:
+        for start in range(0, len(orders), _ORDERS_AT_A_TIME):
+            if not self._wait_for(self._site.unfinished, _MOST_UNFINISHED):
+                return False
+            self._site.shop.place(batch := orders[start : start + _ORDERS_AT_A_TIME])
+            self._placed += len(batch)
+        return True
+
+    def _wait_for(self, count: Callable[[], int], most: int) -> bool:
+        """Until the count is down to `most`. Returns False once it has stopped falling."""
+        lowest, since = sys.maxsize, time.monotonic()
+        while (now := count()) > most:
+            if self._reviewers.error:
+                raise DrillError(f"The reviewers gave up: {self._reviewers.error!r}")
+            if now < lowest:
+                lowest, since = now, time.monotonic()
+            elif time.monotonic() > since + PATIENCE:
+                return False
+            self._site.tend()
+            time.sleep(0.3)
+        return True
+
+    def _service_checks(self, has_settled: bool) -> list[Check]:
+        site, faults = self._site, self._faults
+        errors = [
+            f"{part.name}: {line[:200]}"
+            for part in site.parts.values()
+            for line in part.log.read_text().splitlines()
+            if "Internal Server Error" in line or "could not handle" in line
+        ]
+        stalled = [] if has_settled else [f"Work was left, and none of it ended for {PATIENCE} s."]
+        return [
+            Check(
+                "Without the database, callers get 503 with Retry-After",
+                f"{faults.calls_without_database:,} calls",
+                faults.wrong_answers,
+            ),
+            Check(
+                "No part answers 500, dies by itself or stalls",
+                f"{faults.struck.total():,} faults",
+                [*site.deaths, *stalled, *errors],
+            ),
+        ]
+
+    def _tallies(self, books: Books) -> dict[str, Counter[str]]:
+        escalations = [
+            each for each in books.escalations.values() if each["transaction"]["id"] in self._orders
+        ]
+        return {
+            "Faults": self._faults.struck,
+            "Agents answered": Counter(self._site.shop.happenings("answered: ")),
+            "Opened by": Counter(each["origin"] for each in escalations),
+            "Decisions": Counter(each["kind"] for each in books.remediations.values()),
+            "Decisions ended": Counter(each["state"] for each in books.remediations.values()),
+            "Refused as": Counter(self._reviewers.refusals),
+            "Closed as": Counter(each["outcome"] or "still open" for each in escalations),
+        }
+
+    def _say(self, what: str) -> None:
+        progress = f"{self._placed:,} of {len(self._orders):,}"
+        print(f"{time.monotonic() - self._began:5.0f} s  {progress:>14}  {what}", file=sys.stderr, flush=True)

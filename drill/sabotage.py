@@ -1,0 +1,23 @@
+"""`loose-ends`, with a `start` that succeeds for a second runner. The drill has to notice."""
+
+import os
+
+import django
+
+from escalations.project.cli import main
+
+
+def let_start_succeed_twice() -> None:
+    from escalations.actions import starting  # noqa: PLC0415  Django has to be set up first.
+
+    begin = starting.begin
+    starting.begin = lambda work, remediation, runner: (
+        None if remediation.started_at else begin(work, remediation, runner)
+    )
+
+
+if __name__ == "__main__":
+    os.environ["DJANGO_SETTINGS_MODULE"] = "escalations.project.settings"
+    django.setup()
+    let_start_succeed_twice()
+    main()

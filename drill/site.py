@@ -1,0 +1,147 @@
+"""The installation under drill: two of each part, their services, and the agents and people who use them."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psycopg
+import requests
+
+from drill.api import Caller, Json, send
+from drill.orders import SECOND_APPROVAL_FROM_CENTS, Agent
+from drill.processes import ROOT, DrillError, Process, free_port, wait_until
+from drill.services import PostgreSQL, Redis
+from drill.shop import Shop
+
+RESULT_TIMEOUT = 12
+DEAD, HEALTHY = "dead", "healthy"
+PEOPLE = ("ada@example.com", "ben@example.com", "cleo@example.com")
+
+# Each agent has one web server, so a kill cuts it off. The twins have one each, so their starts race.
+_WEBS_OF = {Agent.CALLED: [0], Agent.POLLING: [1], Agent.TWINS: [0, 1], Agent.PUSHED: [1]}
+_UNFINISHED = f"""
+SELECT (SELECT count(*) FROM escalations_escalation WHERE state <> 'closed')
+     + (SELECT count(*) FROM escalations_delivery JOIN transactions_agent agent ON agent.id = agent_id
+        WHERE state = 'pending' AND type = 'escalation.closed' AND agent.name <> '{DEAD}')
+"""
+
+
+class Site:
+    def __init__(self, folder: Path, seed: int, *, sabotaged: bool) -> None:
+        self.folder, self._seed = folder, seed
+        self.shop, self.postgresql, self.redis = Shop(folder), PostgreSQL(folder), Redis(folder)
+        self.ports = {name: free_port() for name in (*Agent, DEAD, HEALTHY)}
+        web_ports = [free_port(), free_port()]
+        self.urls = [f"http://127.0.0.1:{port}" for port in web_ports]
+        self._environment = {
+            **{name: text for name, text in os.environ.items() if not name.startswith("LOOSE_ENDS_")},
+            "DJANGO_SETTINGS_MODULE": "escalations.project.settings",
+            "NO_PROXY": "127.0.0.1",
+            "no_proxy": "127.0.0.1",
+            "LOOSE_ENDS_DATA_DIR": str(folder / "data"),
+            "LOOSE_ENDS_SECRET_KEY": secrets.token_hex(32),
+            "LOOSE_ENDS_BASE_URL": self.urls[0],
+            "LOOSE_ENDS_DATABASE_URL": self.postgresql.url,
+            "LOOSE_ENDS_BROKER_URL": self.redis.url,
+            "LOOSE_ENDS_CALLBACK_ALLOW": "127.0.0.1",
+            "LOOSE_ENDS_RESULT_TIMEOUT": str(RESULT_TIMEOUT),
+        }
+        program = ["-m", "drill.sabotage"] if sabotaged else ["manage.py"]
+        self.parts = {
+            f"{kind}-{number}": self._python(f"{kind}-{number}", *program, kind, *options)
+            for number, port in enumerate(web_ports, start=1)
+            for kind, options in [("web", [f"--port={port}"]), ("worker", []), ("scheduler", [])]
+        }
+        self.agents = {name: self._python(name, "-m", "drill.agents", str(folder), name) for name in Agent}
+        self.callers: dict[str, Caller] = {}
+        self.deaths: list[str] = []
+
+    @property
+    def administrator(self) -> Caller:
+        return self.callers[PEOPLE[0]]
+
+    def start(self, stack: ExitStack) -> None:
+        """Closing `stack` ends every process."""
+        stack.callback(self.postgresql.stop)
+        processes = [*self.parts.values(), *self.agents.values()]
+        for process in (self.redis, *processes):
+            stack.callback(process.kill)
+        self.shop.open()
+        self.postgresql.start()
+        self.redis.start()
+        self._add_accounts()
+        for process in processes:
+            process.start()
+        self.wait_until_ready()
+        second_approval = {"from_amount": {"EUR": SECOND_APPROVAL_FROM_CENTS // 100}}
+        self.administrator.do("PATCH", "/queues/triage", {"second_approval": second_approval})
+        self.administrator.do("PATCH", f"/queues/{DEAD}", {"start_within_seconds": 10})
+
+    def tend(self) -> None:
+        """Start what has died, as a service manager would. Only a start with no database may end so."""
+        for process in (*self.parts.values(), *self.agents.values()):
+            if process.has_died:
+                last_words = process.log.read_text().strip().rpartition("\n")[2]
+                if "Cannot use the database" not in last_words:
+                    self.deaths.append(f"{process.name} ended by itself: {last_words}")
+                process.start()
+
+    def wait_for_webs(self) -> None:
+        def both_answer() -> bool:
+            self.tend()
+            with suppress(requests.RequestException):
+                return all(send("GET", f"{url}/healthz").ok for url in self.urls)
+            return False
+
+        wait_until(both_answer, "the web servers")
+
+    def wait_until_ready(self) -> None:
+        def all_have_the_broker() -> bool:
+            self.tend()
+            others = [part for name, part in self.parts.items() if not name.startswith("web")]
+            return all(part.is_connected_to(self.redis.port) for part in others)
+
+        self.wait_for_webs()
+        wait_until(all_have_the_broker, "the workers and schedulers to reach the broker")
+
+    def unfinished(self) -> int:
+        """Orders not yet taken, open escalations, and closings that a living agent has yet to hear of."""
+        with psycopg.connect(self.postgresql.url) as database:
+            [(count,)] = database.execute(_UNFINISHED)
+        return len(self.shop.waiting()) + int(count)
+
+    def _python(self, name: str, *arguments: str) -> Process:
+        return Process(name, [sys.executable, *arguments], self.folder, self._environment)
+
+    def _add_accounts(self) -> None:
+        commands = [["add-reviewer", email, "--admin"] for email in PEOPLE]
+        commands.append(["add-queue", DEAD, "--owner", PEOPLE[0]])
+        for name, port in self.ports.items():
+            address = [] if name == Agent.POLLING else [f"--callback-url=http://127.0.0.1:{port}/"]
+            more = {Agent.PUSHED: ["--push"], DEAD: [f"--queue={DEAD}"]}.get(name, [])
+            commands.append(["add-agent", name, *address, *more])
+        for account in self._run(commands):
+            if "token" in account:
+                self.callers[account.get("email") or account["name"]] = Caller(self.urls, account["token"])
+            if (name := account.get("name")) in _WEBS_OF:
+                urls = [self.urls[number] for number in _WEBS_OF[name]]
+                settings = account | {"urls": urls, "port": self.ports[name], "seed": self._seed}
+                (self.folder / f"{name}.json").write_text(json.dumps(settings))
+
+    def _run(self, commands: list[list[str]]) -> list[Json]:
+        done = subprocess.run(
+            [sys.executable, "-m", "drill.commands"],
+            input=json.dumps(commands),
+            env=self._environment,
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            raise DrillError(f"Could not set the installation up:\n{done.stderr}")
+        return [json.loads(line) for line in done.stdout.splitlines()]

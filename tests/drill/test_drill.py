@@ -1,0 +1,37 @@
+"""The drill itself, as `make drill` runs it, at a small size."""
+
+import os
+import re
+import subprocess
+import sys
+
+from tests.installation import ROOT
+
+
+def drill(folder, *options):
+    done = subprocess.run(
+        [sys.executable, "-m", "drill", *options],
+        cwd=ROOT,
+        env=os.environ | {"TMPDIR": str(folder)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    print(done.stderr, done.stdout)
+    return done.returncode, done.stdout
+
+
+def test_every_promise_holds_through_one_of_each_fault(tmp_path):
+    status, summary = drill(tmp_path, "--transactions=30", "--rounds=1", "--longest-outage=1")
+    assert status == 0
+    assert summary.split()[:2] == ["30", "transactions"]
+    for counted in ("handoffs", "effects", "decisions", "verified", "calls", "faults"):
+        assert re.search(rf"^ok .*: [1-9]\d* {counted}", summary, re.MULTILINE)
+
+
+if os.environ.get("LOOSE_ENDS_TEST_ALL"):
+
+    def test_it_fails_when_start_succeeds_twice(tmp_path):
+        status, summary = drill(tmp_path, "--transactions=60", "--rounds=0", "--sabotage")
+        assert status == 1
+        assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary
