@@ -1,5 +1,6 @@
 """Sending a callback: lease the row, make the call outside any transaction, record the try."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
@@ -8,6 +9,7 @@ from random import shuffle
 from typing import Any
 from uuid import UUID
 
+from django.db import InterfaceError, OperationalError, connection
 from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
@@ -19,7 +21,7 @@ from escalations.actions.starting import begin, instruction
 from escalations.actions.work import Work, working_on
 from escalations.callbacks import Message, sign
 from escalations.models import Delivery, Remediation
-from escalations.outbound.lanes import MOST_FOR_ONE, Lanes
+from escalations.outbound.lanes import Lanes
 from escalations.project.celery import wake
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from escalations.wire import Result
@@ -35,6 +37,7 @@ _LONGEST_WAIT = timedelta(hours=1)
 _TELL_CLOSING_FOR = timedelta(days=3)
 _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
+_KEEP_ANSWER_SECONDS = 15
 
 _lanes = Lanes()
 
@@ -60,7 +63,7 @@ def wake_due_deliveries() -> None:
     agent_ids = list(_due().values_list("agent", flat=True).distinct())
     shuffle(agent_ids)
     for agent_id in agent_ids:
-        _wake_next(agent_id, MOST_FOR_ONE)
+        _wake_next(agent_id, _lanes.width(agent_id))
 
 
 def _due() -> QuerySet[Delivery]:
@@ -84,12 +87,26 @@ def _try(delivery_id: UUID) -> outbound.Answer | None:
     if message is None:
         return None
     answer = outbound.post(message.url, message.body, message.headers)
-    with _working_on_delivery(delivery_id) as (work, current):
-        if current.tries == delivery.tries:
+    # The answer is nowhere else, and may hold a pushed agent's result. So it waits out a short outage.
+    give_up_at = time.monotonic() + _KEEP_ANSWER_SECONDS
+    while True:
+        try:
+            _record_answer(delivery, answer)
+        except (OperationalError, InterfaceError):
+            if time.monotonic() >= give_up_at:
+                raise
+            connection.close()
+            time.sleep(0.5)
+        else:
+            return answer
+
+
+def _record_answer(delivery: Delivery, answer: outbound.Answer) -> None:
+    with _working_on_delivery(delivery.pk) as (work, current):
+        if current.tries == delivery.tries and current.state != DeliveryState.DELIVERED:
             _record_try(work, current, answer)
     if delivery.type == Callback.STARTED and delivery.remediation and answer.body:
         _take_result(delivery.remediation, answer.body)
-    return answer
 
 
 @contextmanager

@@ -39,9 +39,12 @@ class Lanes:
         with self._lock:
             (self._silent.discard if answered else self._silent.add)(agent_id)
 
+    def width(self, agent_id: int) -> int:
+        return 1 if agent_id in self._silent else MOST_FOR_ONE
+
     def _free_place(self, agent_id: int) -> str | None:
         calls = self._calls[agent_id]
-        place, most = ("silent", 1) if agent_id in self._silent else ("further", MOST_FOR_ONE)
+        place = "silent" if agent_id in self._silent else "further"
         if place == "further" and not calls:
             return "first"
-        return place if calls < most and self._taken[place] < _PLACES[place] else None
+        return place if calls < self.width(agent_id) and self._taken[place] < _PLACES[place] else None

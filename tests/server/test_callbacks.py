@@ -1,12 +1,16 @@
 """Callbacks and pushed instructions. The test plays the worker, and a loopback server the agent."""
 
 from email.utils import format_datetime
+from itertools import count
+from unittest.mock import Mock
 
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 from standardwebhooks import WebhookVerificationError
 
 from escalations import outbound
+from escalations.actions import deliveries
 from escalations.actions.deliveries import LEASE, deliver
 from escalations.models import Delivery
 from tests.server.listening import Listener, with_json
@@ -236,6 +240,45 @@ def test_a_pushed_instruction_is_answered_with_its_result(world, pushed, listene
     work(world, 5, 900)
     closed = world.viewer.read(escalation)
     assert (closed["outcome"], len(listener.calls), "abc123" in str(closed)) == ("reported", 1, False)
+
+
+def fail_after_the_call(monkeypatch, listener, name, times):
+    """The database is away for the first tries of `name` that follow the call to the agent."""
+    real, tries = getattr(deliveries, name), count(1)
+
+    def flaky(*arguments, **options):
+        if listener.calls and next(tries) <= times:
+            raise OperationalError("the database system is shutting down")
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(deliveries, name, flaky)
+    monkeypatch.setattr(deliveries, "connection", Mock())  # The test's own transaction has to stay open.
+
+
+@pytest.mark.parametrize("failing", ["working_on", "report_result"])
+def test_a_result_in_the_answer_outlasts_a_restart_of_the_database(
+    world, pushed, listener, monkeypatch, failing
+):
+    listener.open(with_json({"outcome": "succeeded"}))
+    escalation, _ = ask_retry(world, pushed)
+    fail_after_the_call(monkeypatch, listener, failing, times=2)
+    work(world)
+    kinds = [event["kind"] for event in world.viewer.events(escalation)]
+    assert world.viewer.read(escalation)["outcome"] == "reported"
+    assert len(listener.calls) == kinds.count("callback_delivered") == 1
+
+
+def test_a_result_that_a_long_outage_loses_is_unknown_and_not_asked_for_again(
+    world, pushed, listener, monkeypatch
+):
+    listener.open(with_json({"outcome": "succeeded"}))
+    escalation, _ = ask_retry(world, pushed)
+    fail_after_the_call(monkeypatch, listener, "working_on", times=1)
+    monkeypatch.setattr(deliveries, "_KEEP_ANSWER_SECONDS", 0)
+    with pytest.raises(OperationalError):
+        work(world)
+    work(world, 20, 900)
+    assert (world.viewer.read(escalation)["remediation"]["state"], len(listener.calls)) == ("unknown", 1)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,13 @@ def test_the_sweep_wakes_a_few_of_each_agent_however_long_the_oldest_backlog(wor
     assert other in woken and len(set(woken) & set(backlog)) == MOST_FOR_ONE
 
 
+def test_the_sweep_wakes_one_callback_of_an_agent_that_does_not_answer(world, woken, monkeypatch):
+    monkeypatch.setattr(outbound, "post", lambda *request: outbound.Answer(error="No answer."))
+    deliveries.deliver(owe_callbacks(world, "dead", DEAD, 4)[0])
+    world.wait(5)
+    assert len(woken) == 1
+
+
 @pytest.mark.parametrize(("status", "tried"), [(204, 3), (500, 3), (None, 1)])
 def test_each_answer_wakes_the_agents_next_callback(world, woken, monkeypatch, status, tried):
     monkeypatch.setattr(outbound, "post", lambda *request: outbound.Answer(status))
