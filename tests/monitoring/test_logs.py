@@ -3,9 +3,11 @@ import json
 import logging
 
 import pytest
+from django.db import OperationalError
 from hypothesis import given
 from hypothesis import strategies as st
 
+from escalations.project.celery import app
 from escalations.project.logs import Handler, RedactingFormatter
 from tests.world import attempt, handoff, step
 
@@ -77,3 +79,14 @@ def test_a_failure_gives_the_reader_the_id_of_its_trace(world, log, monkeypatch)
 def test_only_a_proxy_may_choose_the_id(client, settings, proxies, given, kept):
     settings.ALLAUTH_TRUSTED_PROXY_COUNT = proxies
     assert (client.get("/livez", headers={"X-Request-ID": given})["X-Request-ID"] == given) == kept
+
+
+@pytest.mark.parametrize(("error", "has_stack"), [(OperationalError, False), (ValueError, True)])
+def test_a_task_that_fails_for_want_of_the_database_logs_no_stack(log, error, has_stack):
+    @app.task(name=f"fails with {error.__name__}")
+    def failing():
+        raise error("the connection is closed")
+
+    failing.apply()
+    [line] = log()
+    assert "the connection is closed" in line["message"] and ("exception" in line) == has_stack
