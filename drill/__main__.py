@@ -29,15 +29,28 @@ def read_options() -> Options:
     return options
 
 
+def _wind_up(drill: Drill) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    print("\nFinishing the orders in hand. Ctrl-C again stops at once.", file=sys.stderr)
+    drill.cut_short()
+
+
 def main() -> int:
     options = read_options()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="drill-")).resolve()
     try:
-        report = Drill(options, folder).run()
+        drill = Drill(options, folder)
+        signal.signal(signal.SIGINT, lambda *_: _wind_up(drill))
+        report = drill.run()
     except (DrillError, SetupError, KeyboardInterrupt) as error:
-        print(f"The drill stopped. {error}\nIts logs and data are in {folder}", file=sys.stderr)
+        print(
+            f"The drill stopped. {error}".strip(),
+            f"Its logs and data are in {folder}",
+            sep="\n",
+            file=sys.stderr,
+        )
         return 2
     print(f"\n{report}")
     if report.passed:

@@ -1,6 +1,7 @@
 """Calling the API as a person's script would."""
 
 import random
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,13 +21,14 @@ def send(method: str, url: str, **options: Any) -> requests.Response:
 
 
 class Caller:
-    def __init__(self, urls: Sequence[str], token: str) -> None:
+    def __init__(self, urls: Sequence[str], token: str, over: threading.Event) -> None:
+        self._over = over
         self._urls, self.headers = urls, {"Authorization": f"Bearer {token}"}
 
     def ask(self, method: str, path: str, body: Json | None = None) -> tuple[int, Json]:
         """Tries either web server until one gives an answer below 500."""
         deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and not self._over.is_set():
             with suppress(requests.RequestException):
                 url = f"{random.choice(self._urls)}/api/v1{path}"
                 response = send(method, url, json=body, headers=self.headers)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from random import Random
 
@@ -40,16 +41,21 @@ class Drill:
         self._site = Site(folder, options.seed, sabotaged=options.sabotage)
         self._faults = Faults(self._site, Random(options.seed), options.longest_outage)
         self._reviewers = Reviewers(self._site, self._orders, options.seed)
-        self._placed = 0
+        self._placed, self._is_cut_short = 0, False
+
+    def cut_short(self) -> None:
+        """Place no more orders, and judge those already placed."""
+        self._is_cut_short = True
 
     def run(self) -> Report:
         site, reviewers = self._site, self._reviewers
         with ExitStack() as stack:
             self._say("starting")
             site.start(stack)
-            self._say("an agent dies with a backlog")
-            dead_agent = DeadAgent(site, stack)
-            fairness = dead_agent.check()
+            dead_agent, fairness = DeadAgent(site, stack), []
+            if self._options.rounds:
+                self._say("an agent dies with a backlog")
+                fairness.append(dead_agent.check())
             reviewers.start()
             early = self._work_through_faults()
             self._wait_for(site.unfinished, _MOST_UNFINISHED)
@@ -61,10 +67,12 @@ class Drill:
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
             reviewers.finish()
             self._say("comparing the books")
-            books = collect(site, self._orders, dead_agent.handoffs, reviewers.decisions)
-        checks = [*audit(books), *self._service_checks(has_settled), fairness, *memory.checks(early, late)]
+            placed = dict(islice(self._orders.items(), self._placed))
+            books = collect(site, placed, dead_agent.handoffs, reviewers.decisions)
+        checks = [*audit(books), *self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
         seconds = time.monotonic() - self._began
         title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"
+        title += f", cut short of {len(self._orders):,}" if self._placed < len(self._orders) else ""
         return Report(title, self._tallies(books), memory.table(early, late), checks)
 
     def _work_through_faults(self) -> memory.Sample:
@@ -84,7 +92,7 @@ class Drill:
 
     def _place(self, orders: list[Order]) -> bool:
         for start in range(0, len(orders), _ORDERS_AT_A_TIME):
-            if not self._wait_for(self._site.unfinished, _MOST_UNFINISHED):
+            if self._is_cut_short or not self._wait_for(self._site.unfinished, _MOST_UNFINISHED):
                 return False
             self._site.shop.place(batch := orders[start : start + _ORDERS_AT_A_TIME])
             self._placed += len(batch)

@@ -5,6 +5,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -59,6 +60,7 @@ class Site:
         self.agents = {name: self._python(name, "-m", "drill.agents", str(folder), name) for name in Agent}
         self.callers: dict[str, Caller] = {}
         self.deaths: list[str] = []
+        self._over = threading.Event()
 
     @property
     def administrator(self) -> Caller:
@@ -70,6 +72,7 @@ class Site:
         processes = [*self.parts.values(), *self.agents.values()]
         for process in (self.redis, *processes):
             stack.callback(process.kill)
+        stack.callback(self._over.set)
         self.shop.open()
         self.postgresql.start()
         self.redis.start()
@@ -126,7 +129,8 @@ class Site:
             commands.append(["add-agent", name, *address, *more])
         for account in self._run(commands):
             if "token" in account:
-                self.callers[account.get("email") or account["name"]] = Caller(self.urls, account["token"])
+                caller = Caller(self.urls, account["token"], self._over)
+                self.callers[account.get("email") or account["name"]] = caller
             if (name := account.get("name")) in _WEBS_OF:
                 urls = [self.urls[number] for number in _WEBS_OF[name]]
                 settings = account | {"urls": urls, "port": self.ports[name], "seed": self._seed}

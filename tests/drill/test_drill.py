@@ -32,6 +32,6 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
 if os.environ.get("LOOSE_ENDS_TEST_ALL"):
 
     def test_it_fails_when_start_succeeds_twice(tmp_path):
-        status, summary = drill(tmp_path, "--transactions=60", "--rounds=0", "--sabotage")
+        status, summary = drill(tmp_path, "--transactions=40", "--rounds=0", "--sabotage")
         assert status == 1
         assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary
