@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from loose_ends_client.rules import AttemptOutcome, CheckResult
 from transactions.erasing import ERASED
 from transactions.evidence import Evidence, StepEvidence
 
@@ -67,7 +68,11 @@ def _error(step: StepEvidence, reason: str) -> str:
     reported = sorted((attempt for attempt in step.attempts if not attempt.gained), key=lambda each: each.at)
     said = next((attempt for attempt in reversed(reported) if attempt.error.strip()), None)
     if said is None:
-        return (reported[-1].outcome if reported else reason).replace("_", " ")
+        if reported and reported[-1].outcome != AttemptOutcome.SUCCEEDED:
+            return reported[-1].outcome.replace("_", " ")
+        # A success is no cause. What went wrong is what was found afterwards.
+        differs = any(check.result == CheckResult.DIFFERS for check in step.checks)
+        return "its record differs" if differs else reason.replace("_", " ")
     if status := _BARE_STATUS.fullmatch(said.error.strip()):
         # Without its number this would say nothing. One outage gives 502, 503 and 504 alike.
         return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(_message(said.response))]))

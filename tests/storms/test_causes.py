@@ -2,7 +2,7 @@ import pytest
 
 from escalations.causes import generalised
 from escalations.models import Escalation
-from tests.world import attempt, handoff, step
+from tests.world import attempt, check, handoff, step
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,13 @@ def test_a_bare_status_is_told_by_its_class_and_its_message(world):
         )
         world.agent.hand_over(handoff(step("charge", failed)))
     assert {each.cause_text for each in Escalation.objects.all()} == {"charge: HTTP 5xx, No answer to …"}
+
+
+def test_a_success_is_never_named_as_the_cause(world):
+    for records in ([check("differs")], []):
+        posted = handoff(step("charge", attempt("succeeded"), *records), reason="reconciliation_failed")
+        world.agent.hand_over(posted)
+    assert list(Escalation.objects.order_by("pk").values_list("cause_text", flat=True)) == [
+        "charge: its record differs",
+        "charge: reconciliation failed",
+    ]
