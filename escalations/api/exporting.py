@@ -2,9 +2,12 @@
 
 import csv
 import io
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Count, F, QuerySet
 from django.db.transaction import atomic
@@ -26,10 +29,14 @@ from transactions.wire.values import clean_text
 
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 _AT_A_TIME = 500
+_CUT_SHORT = "This export failed here, so it is incomplete. Export it again."
+
+logger = logging.getLogger(__name__)
 
 
 def _time(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}" if moment else ""
+    """The database gives it in UTC."""
+    return f"{moment.isoformat()[:19]}Z" if moment else ""
 
 
 def _flag(value: bool) -> str:
@@ -38,6 +45,16 @@ def _flag(value: bool) -> str:
 
 def _text(value: str | None) -> str:
     return text_cell(value or "")
+
+
+def _url(pk: UUID) -> str:
+    return f"{_url_before_id()}{pk}"
+
+
+@cache
+def _url_before_id() -> str:
+    """Building each row's own takes as long as all its other cells."""
+    return Escalation(pk=(nothing := UUID(int=0))).url.removesuffix(str(nothing))
 
 
 def _references(references: Mapping[str, str]) -> str:
@@ -76,7 +93,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "signed_off_by": ("signed_off_by__email", _text),
     "signed_off_at": ("signed_off_at", _time),
     "sample": ("sample", _flag),
-    "url": ("pk", lambda pk: Escalation(pk=pk).url),
+    "url": ("pk", _url),
 }
 
 
@@ -86,9 +103,11 @@ def export(
     """Those of `rows` that the actor manages, newest first. `asked` are the filters that chose them."""
     rows = rows.filter(queue__in=managed(roles_of(actor)))
     _audit(rows, form, asked, actor)
-    response = StreamingHttpResponse(
-        _csv(rows) if form == "csv" else _json_lines(rows), content_type=f"{MEDIA_TYPES[form]}; charset=utf-8"
-    )
+    if form == "csv":
+        parts = _owning_up(_csv(rows), _lines([[_CUT_SHORT]]))
+    else:
+        parts = _owning_up(_json_lines(rows), f"{dumps({'code': 'incomplete', 'detail': _CUT_SHORT})}\n")
+    response = StreamingHttpResponse(parts, content_type=f"{MEDIA_TYPES[form]}; charset=utf-8")
     name = f"escalations-{timezone.localdate().isoformat()}.{form}"
     response["Content-Disposition"] = f'attachment; filename="{name}"'
     response["Cache-Control"] = "no-store"
@@ -107,23 +126,28 @@ def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], acto
         record_change(actor=actor, subject=subject, queue=queue, before={}, after=after)
 
 
-def _pages(rows: QuerySet[Escalation]) -> Iterator[QuerySet[Escalation]]:
+def _owning_up(parts: Iterator[str], last_line: str) -> Iterator[str]:
+    """The 200 has left by now, and the web server ends a failed download as if it were whole."""
+    try:
+        yield from parts
+    except Exception:
+        logger.exception("An export failed part of the way through.")
+        yield last_line
+
+
+def _pages(rows: QuerySet[Escalation, Any]) -> Iterator[list[Any]]:
     """By keyset, so that no cursor or snapshot stays open for as long as a download takes."""
     cursor: str | None = ""
     while cursor is not None:
-        light = rows.only("pk")
-        found, cursor = page(light, cursor, _AT_A_TIME, list, weight=F("transaction__size"))
-        yield rows.filter(pk__in=[each.pk for each in found]).order_by("-pk")
+        found, cursor = page(rows, cursor, _AT_A_TIME, list, weight=F("transaction__size"))
+        yield found
 
 
 def _csv(rows: QuerySet[Escalation]) -> Iterator[str]:
     # Without the byte-order mark, Excel reads UTF-8 as the machine's own code page.
     yield "\ufeff" + _lines([list(_COLUMNS)])
-    stored = {column for column, _ in _COLUMNS.values()}
-    for some in _pages(rows):
-        yield _lines(
-            [write(row[column]) for column, write in _COLUMNS.values()] for row in some.values(*stored)
-        )
+    for some in _pages(rows.values(*{column for column, _ in _COLUMNS.values()})):
+        yield _lines([write(row[column]) for column, write in _COLUMNS.values()] for row in some)
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> str:
@@ -133,6 +157,5 @@ def _lines(rows: Iterable[Sequence[str]]) -> str:
 
 
 def _json_lines(rows: QuerySet[Escalation]) -> Iterator[str]:
-    for some in _pages(rows):
-        loaded = list(some.select_related(*RELATED).defer("resume", "callback_url", "terms"))
-        yield "".join(f"{dumps(show_escalation(situation))}\n" for situation in load_situations(loaded))
+    for some in _pages(rows.select_related(*RELATED).defer("resume", "callback_url", "terms")):
+        yield "".join(f"{dumps(show_escalation(situation))}\n" for situation in load_situations(some))

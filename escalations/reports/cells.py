@@ -10,11 +10,11 @@ _FORMULA = r"=+\-@\uff1d\uff0b\uff0d\uff20"
 _RISKY_START = re.compile(rf"[\s'{_FORMULA}]")
 # Where the list separator is a semicolon, Excel starts a new cell at these, quotes or not.
 _RISKY_INSIDE = re.compile(rf"(?<=[;\t\r\n])(?=[ \"]{{0,20}}[{_FORMULA}])")
-_WORDS_IN_VALUES = re.compile(
+_WORDS_IN_VALUES = (
     r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?|[ap]m|(?<=\d)[et](?=[-+]?\d)"
 )
-_VALUE = re.compile(r"[\d\s.,:/%()$€£¥+-]+")
+_VALUE = re.compile(rf"(?=\D*\d)(?:[\d\s.,:/%()$€£¥+-]|{_WORDS_IN_VALUES})+")
 _LONGEST_VALUE = 300
 
 
@@ -35,7 +35,4 @@ def number_cell(value: Decimal | None) -> str:
 
 def _reads_as_value(text: str) -> bool:
     lowered = text[:_LONGEST_VALUE].lower().strip()
-    has_digit = any(letter.isdigit() for letter in lowered)
-    return lowered in ("true", "false") or (
-        has_digit and _VALUE.fullmatch(_WORDS_IN_VALUES.sub("", lowered)) is not None
-    )
+    return lowered in ("true", "false") or _VALUE.fullmatch(lowered) is not None

@@ -6,10 +6,11 @@ import json
 from decimal import Decimal
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from escalations.api import exporting
+from escalations.api.paging import page as read_page
 from escalations.reports.cells import number_cell, text_cell
 from reviewers.models import Change
 from tests.pages.reading import Page, page_of
@@ -103,6 +104,25 @@ def test_an_export_reads_a_page_at_a_time_and_holds_no_way_back_to_the_agent(wor
         assert [part.count("\n") for part in text][-3:] == [2, 2, 1]
         assert all(key in "".join(text) for key in keys)
         assert not any(word in "".join(text) for word in ("resume-text", "agent.example"))
+
+
+def test_an_export_that_fails_midway_says_so_in_its_last_line(world, monkeypatch):
+    def once_only(rows, cursor, *rest, **more):
+        if cursor:
+            raise OperationalError("The database went away")
+        return read_page(rows, cursor, *rest, **more)
+
+    monkeypatch.setattr(exporting, "_AT_A_TIME", 1)
+    monkeypatch.setattr(exporting, "page", once_only)
+    _, newest = (world.agent.hand_over(handoff()) for _ in range(2))
+    warning = "This export failed here, so it is incomplete. Export it again."
+    rows = table(world.manager.request("GET", "/exports/escalations.csv"))
+    assert [row["id"] for row in rows] == [newest["id"], warning]
+    first, last = world.manager.request("GET", "/exports/escalations.jsonl").getvalue().splitlines()
+    assert (json.loads(first)["id"], json.loads(last)) == (
+        newest["id"],
+        {"code": "incomplete", "detail": warning},
+    )
 
 
 def test_what_an_agent_wrote_stays_text_in_a_spreadsheet(world):
