@@ -198,10 +198,14 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
         return page.content()
 
     samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
+    demo.wait_for_history()
     kinds = dict(crawl(inspect, "/", *samples))
     page.context.clear_cookies()
     for path in ("/accounts/login/", "/nothing-here"):
         inspect(path)
     assert "escalations/<uuid:escalation_id>/check" in kinds
     assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(kinds)
+    assert {"reports", "escalations/<uuid:escalation_id>/sign-off", "recurring/<uuid:failure_id>"} <= set(
+        kinds
+    )
     assert findings == {}

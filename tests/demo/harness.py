@@ -60,6 +60,13 @@ class Demo(Installation):
     def escalations(self):
         return self.api("GET", "/escalations?sample=no").json()["items"]
 
+    def wait_for_history(self):
+        wait_until(
+            lambda: self.api("GET", "/escalations?sample=yes&limit=1").json()["items"],
+            "the sample history",
+            300,
+        )
+
     def wait_for_agent(self):
         """Until it has completed or handed over every order placed so far."""
         wait_until(lambda: not self._ledger.open_jobs(), "the agent to finish its jobs")

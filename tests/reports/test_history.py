@@ -21,7 +21,7 @@ def test_the_history_is_closed_marked_silent_and_tells_something(world, client):
         write_history(now, days=13)
 
     every = list(Escalation.objects.order_by("pk"))
-    assert all(each.is_closed and each.sample and each.title.startswith("[Sample]") for each in every)
+    assert all(each.is_closed and each.sample and "[Sample]" in each.title for each in every)
     assert [each.created_at for each in every] == sorted(each.created_at for each in every)
     assert not Event.objects.filter(at__gt=now).exists()
     assert (Notice.objects.count(), Delivery.objects.count()) == (0, 0)
@@ -29,7 +29,10 @@ def test_the_history_is_closed_marked_silent_and_tells_something(world, client):
     assert {each.outcome for each in every} >= {"verified", "reported", "compensated", "attested", "unknown"}
     [(_, outage), (_, next_busiest)] = Counter(each.created_at.date() for each in every).most_common(2)
     assert outage > 3 * next_busiest
-    assert RecurringFailure.objects.filter(cause_text__contains="renewals").exists()
+    assert {each.origin for each in every} == {"handoff", "silence"}
+    assert {each.stopped for each in every} == {"", "too_early", "rightly", "too_late"}
+    fates = set(RecurringFailure.objects.exclude(fix_url="").values_list("status", "times_reopened"))
+    assert fates == {("fixed", 0), ("open", 1)}
 
     client.force_login(Reviewer.objects.get(email=accounts.MANAGER))
     assert Page(client, client.get("/reports")).text("#sample .figure") == str(len(every))

@@ -14,14 +14,18 @@ from escalations.actions import (
     decisions,
     evidence,
     intake,
+    judging,
     ownership,
     results,
     signing_off,
     starting,
 )
 from escalations.actions.chasing import attend
+from escalations.actions.recording import record_transaction
+from escalations.actions.silence import notice_silence
 from escalations.models import Escalation, Remediation
 from escalations.vocabulary import RemediationState
+from escalations.wire_findings import Recording, StopJudgement
 from reviewers.models import Reviewer
 from transactions.models import Agent
 from transactions.wire.reading import read
@@ -31,7 +35,10 @@ Posted = dict[str, Any]
 
 @dataclass(frozen=True)
 class Workflow:
-    """Two steps: a write that moves the money, and a message that says so."""
+    """Two steps: a write that moves the money, and a message that says so.
+
+    `lacks` is what its agent leaves out of a handoff: any of `key`, `checks` and `input`.
+    """
 
     name: str
     queue: str
@@ -40,6 +47,7 @@ class Workflow:
     write: str
     undo: str
     message: str
+    lacks: tuple[str, ...] = ()
 
 
 def attempt(outcome: str, seconds_ago: int = 0, **fields: Any) -> Posted:
@@ -72,19 +80,38 @@ class Stage:
 
     @property
     def escalation(self) -> Escalation:
-        return Escalation.objects.only("revision", "attend_at", "outcome", "signed_off_at").get(
-            agent=self.agent, key=self.key
-        )
+        light = Escalation.objects.only("revision", "attend_at", "outcome", "signed_off_at")
+        return light.get(transaction__agent=self.agent, transaction__external_id=self.key)
 
     def hand_over(self, what: str, write: Posted, message: Posted | None = None, **more: Any) -> None:
-        """`write` and `message` are the two steps' attempts and checks. `total` is what was observed."""
-        workflow, price, total = self.workflow, f"{self.currency} {self.amount:,}", more.pop("total", None)
+        """`write` and `message` are the two steps' attempts and checks."""
+        transaction = self._transaction(write, message, more.pop("total", None), more.pop("expects", True))
+        posted = {"key": self.key, "title": self._title(what), "transaction": transaction, **more}
+        usual = {"severity": self.severity, "failed_step": "write"}
+        intake.hand_over(read(wire.Handoff, usual | posted), actor=self.agent)
+
+    def go_quiet(self, what: str, write: Posted) -> None:
+        """The agent records its progress, and is never heard from again."""
+        posted = {"title": self._title(what), "due_at": timezone.now() + timedelta(minutes=5)}
+        recording = read(Recording, self._transaction(write, None, self.amount, True) | posted)
+        recorded = record_transaction(self.key, recording, actor=self.agent)
+        self.clock.shift(5 * 60 + 2)
+        notice_silence(recorded.evidence.transaction.pk)
+
+    def _title(self, what: str) -> str:
+        return f"[Sample] {self.workflow.thing.capitalize()} {self.number}: {what}"
+
+    def _transaction(self, write: Posted, message: Posted | None, total: object, expects: bool) -> Posted:
+        """`total` is what was observed."""
+        workflow, price = self.workflow, f"{self.currency} {self.amount:,}"
         subject = f"{workflow.thing} {self.number}"
         first = {
             "id": "write",
             "name": workflow.write,
             "system": workflow.system,
-            "input": {"amount": str(self.amount), "currency": self.currency},
+            "input": None
+            if "input" in workflow.lacks
+            else {"amount": str(self.amount), "currency": self.currency},
             "compensation": workflow.undo,
             "commit_point": True,
             "settle_seconds": 20,
@@ -96,18 +123,14 @@ class Stage:
             "step": "write",
             "expected": str(self.amount),
         }
-        transaction = {
+        return {
             "workflow": workflow.name,
             "intent": f"{price} moves once for {subject}, and one message says so.",
-            "status": more.pop("status", None),
             "amount": {"value": self.amount, "currency": self.currency},
             "references": {workflow.thing: f"S-{self.number}"},
             "steps": [first | write, second | (message or {})],
-            "expectations": [expected | {"observed": total}] if more.pop("expects", True) else [],
+            "expectations": [expected | {"observed": total and str(total)}] if expects else [],
         }
-        title = f"[Sample] {subject.capitalize()}: {what}"
-        posted = {"key": self.key, "title": title, "severity": self.severity, "transaction": transaction}
-        intake.hand_over(read(wire.Handoff, posted | {"failed_step": "write"} | more), actor=self.agent)
 
     def wait(self, minutes: float) -> None:
         """Deadlines that pass meanwhile are chased, as the sweep would."""
@@ -146,6 +169,9 @@ class Stage:
 
     def withdraw(self, reason: str) -> None:
         closing.withdraw(self.escalation.pk, read(wire.Remark, {"reason": reason}), actor=self.agent)
+
+    def judge(self, stopped: str) -> None:
+        judging.judge_stop(self.escalation.pk, read(StopJudgement, {"stopped": stopped}), actor=self.reviewer)
 
     def sign_off(self, manager: Reviewer) -> None:
         escalation = self.escalation

@@ -6,7 +6,11 @@ _TIMED_OUT = "Read timed out after 30 s"
 
 
 def _unanswered(stage: Stage, error: str, **more: object) -> None:
-    tried = {"attempts": [attempt("timeout" if error == _TIMED_OUT else "error", 30, error=error)]}
+    tried: Posted = {"attempts": [attempt("timeout" if error == _TIMED_OUT else "error", 30, error=error)]}
+    if "key" not in stage.workflow.lacks:
+        tried["idempotency"] = {"key": stage.key}
+    if "checks" not in stage.workflow.lacks:
+        tried["checks"] = [check("inconclusive", "The lookup failed too.")]
     stage.hand_over(f"no clear answer from {stage.workflow.system}", tried, None, **more)
     stage.claim()
 
@@ -28,6 +32,7 @@ def lost_answer(stage: Stage, error: str = _TIMED_OUT) -> None:
     _unanswered(stage, error)
     _looked(stage, "present")
     stage.remediate("confirm").ends("succeeded", _done("message"), total=stage.amount)
+    stage.judge("too_early" if "checks" in stage.workflow.lacks else "rightly")
 
 
 def lost_request(stage: Stage, error: str = "Connection reset by peer") -> None:
@@ -39,8 +44,9 @@ def lost_request(stage: Stage, error: str = "Connection reset by peer") -> None:
 def retry_refused(stage: Stage, error: str = "Connection reset by peer") -> None:
     _unanswered(stage, error)
     _looked(stage, "absent")
+    running = stage.remediate("retry")
     refused = attempt("rejected", status_code=429, error="Too many requests")
-    stage.remediate("retry").ends("failed", {"id": "write", "attempts": [refused]})
+    running.ends("failed", {"id": "write", "attempts": [refused]})
     stage.wait(20)
     stage.remediate("retry").ends("succeeded", _done("write"), _done("message"), total=stage.amount)
 
@@ -87,6 +93,7 @@ def done_twice(stage: Stage) -> None:
     stage.hand_over("it went through twice", twice, reason="reconciliation_failed", total=total)
     stage.claim()
     stage.close_by_hand("attested", "Reversed the second one in the provider's dashboard, and wrote to them.")
+    stage.judge("too_late")
 
 
 def told_too_soon(stage: Stage) -> None:
@@ -95,17 +102,13 @@ def told_too_soon(stage: Stage) -> None:
     stage.claim()
     _looked(stage, "absent")
     stage.remediate("retry").ends("succeeded", _done("write"), total=stage.amount)
+    stage.judge("too_late")
 
 
-def left_unfinished(stage: Stage) -> None:
-    stage.hand_over(
-        "marked complete with no message sent",
-        {"attempts": [attempt("succeeded", 60)]},
-        {"attempts": [attempt("not_sent", 30, error="The message's template was not found")]},
-        reason="reconciliation_failed",
-        failed_step="message",
-        status="completed",
-        total=str(stage.amount),
-    )
+def went_quiet(stage: Stage) -> None:
+    stage.go_quiet("paid, with no message sent", {"attempts": [attempt("succeeded", 1)]})
     stage.claim()
+    stage.wait(3)
+    looking = stage.remediate("verify")
+    looking.ends("succeeded", {"id": "message", "checks": [check("absent", "Nothing was sent to them.")]})
     stage.remediate("retry").ends("succeeded", _done("message"))

@@ -13,9 +13,9 @@ from django.db.transaction import atomic
 
 from escalations.demo import accounts
 from escalations.demo.history import stories
+from escalations.demo.history.recurrences import note_what_recurred
 from escalations.demo.history.stage import Stage, Workflow
-from escalations.models import Escalation, Notice, RecurringEntry, RecurringFailure
-from escalations.vocabulary import RecurringStatus
+from escalations.models import Escalation, Notice
 from reviewers.grants import Role, people_with
 from reviewers.models import Queue
 from transactions.agents import add_agent
@@ -36,16 +36,24 @@ _RENEWAL = Workflow(
     "Collect the fee",
     "Credit it",
     "Send the invoice",
+    lacks=("checks",),
 )
 _RETURN = Workflow(
-    "sample returns", accounts.REFUNDS, "return", "bank", "Pay the refund", "Recall it", "Tell the customer"
+    "sample returns",
+    accounts.REFUNDS,
+    "return",
+    "bank",
+    "Pay the refund",
+    "Recall it",
+    "Tell the customer",
+    lacks=("key", "checks", "input"),
 )
 _EVERYDAY: list[Story] = [
     *[stories.lost_answer] * 4,
     *[stories.lost_request] * 3,
     *[stories.nothing_to_verify, stories.declined] * 2,
     *(stories.retry_refused, stories.never_established, stories.settled_itself),
-    *(stories.done_twice, stories.told_too_soon, stories.left_unfinished),
+    *(stories.done_twice, stories.told_too_soon, stories.went_quiet),
 ]
 _IN_THE_OUTAGE = [stories.lost_answer, stories.lost_request, stories.lost_answer, stories.retry_refused]
 
@@ -101,7 +109,7 @@ def write_history(now: datetime, days: int = DAYS) -> None:
     samples = Escalation.objects.filter(agent__in=agents.values())
     samples.update(sample=True, counted_in=F("queue"))
     Notice.objects.filter(event__escalation__in=samples).delete()
-    _note_what_recurred()
+    note_what_recurred(manager, reviewer)
 
 
 def _plan(now: datetime, days: int, chance: random.Random) -> Iterator[_Planned]:
@@ -121,9 +129,8 @@ def _plan(now: datetime, days: int, chance: random.Random) -> Iterator[_Planned]
                 some_time(), workflow, next(everyday), chance.uniform(2, 22), chance.uniform(2, 25), severity
             )
         if days_ago > 1 and chance.random() < 0.6:
-            yield _Planned(
-                some_time(), _RETURN, next(everyday), chance.uniform(100, 1000), chance.uniform(20, 200)
-            )
+            at, slowest = some_time(), 3000 if days_ago > 3 else 1000
+            yield _Planned(at, _RETURN, next(everyday), chance.uniform(100, slowest), chance.uniform(20, 200))
         if days_ago < 10 and (days_ago < 5 or days_ago % 2):
             yield _Planned(
                 some_time(), _RENEWAL, stories.wrong_amount, chance.uniform(5, 40), chance.uniform(10, 50)
@@ -141,25 +148,3 @@ def _shuffled_forever(chance: random.Random) -> Iterator[Story]:
     """Dealt like cards, so that every story is told."""
     while True:
         yield from chance.sample(_EVERYDAY, len(_EVERYDAY))
-
-
-def _note_what_recurred() -> None:
-    """What the sweep would have opened at the time, without telling its owner now."""
-    arrivals: dict[tuple[int, str], list[Escalation]] = {}
-    for each in Escalation.objects.filter(sample=True).select_related("queue__owner").order_by("created_at"):
-        queue, earlier = each.queue, arrivals.setdefault((each.queue_id, each.cause), [])
-        earlier.append(each)
-        times = sum(
-            one.created_at > each.created_at - timedelta(days=queue.recurring_days) for one in earlier
-        )
-        if times < queue.recurring_threshold:
-            continue
-        defaults = {"cause_text": each.cause_text, "owner": queue.owner, "created_at": each.created_at}
-        failure, is_new = RecurringFailure.objects.get_or_create(
-            queue=queue, cause=each.cause, defaults=defaults
-        )
-        if is_new:
-            summary = f"{times} sample transactions met this cause within {queue.recurring_days} days."
-            RecurringEntry.objects.create(
-                failure=failure, at=each.created_at, summary=summary, status=RecurringStatus.OPEN
-            )
