@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from escalations.models import OPEN, Escalation
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
+from escalations.recurring import FAILURES
 from escalations.reports.periods import end_of, start_of
 from escalations.search import containing, looked_up
 from escalations.storms.vocabulary import Part
@@ -61,6 +62,7 @@ class Filters(BaseModel):
     closed: str = Field(default="", description="`yes` or `no`, as for all that follow.")
     claimed: str = ""
     ever_claimed: str = ""
+    failure: str = ""
     unreconciled: str = ""
     retry_unneeded: str = ""
     needs_sign_off: str = ""
@@ -174,6 +176,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "closed": _whether(~OPEN),
     "claimed": _whether(Q(claimed_at__isnull=False)),
     "ever_claimed": _whether(Q(first_claimed_at__isnull=False)),
+    "failure": _whether(FAILURES),
     "unreconciled": _whether(
         Q(reason__in=[Reason.RECONCILIATION_FAILED, Reason.COMPENSATION_FAILED]) | ~Q(patterns=[])
     ),

@@ -1,16 +1,17 @@
 """Reading recurring failures: which a person may see, their escalations and their trend."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, Max, Q, QuerySet
-from django.db.models.functions import TruncDate
 from django.utils import timezone
 
 from escalations.models import OPEN, Escalation, RecurringFailure
+from escalations.reports.periods import DAY, Period, part_of
 from escalations.vocabulary import Reason
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
@@ -61,25 +62,25 @@ def escalations_of(queue_id: int, cause: str) -> QuerySet[Escalation]:
 
 
 def trends(failures: Sequence[RecurringFailure]) -> dict[UUID, Trend]:
-    """Two queries, however many failures."""
+    """One query, however many failures. It reads only the index of causes."""
+    today = timezone.localdate()
+    days = Period(today - (TREND_DAYS - 1) * DAY, today).parts(TREND_DAYS)
     rows = Escalation.objects.filter(
         FAILURES, cause__in={each.cause for each in failures}, queue__in={each.queue_id for each in failures}
     )
-    by_cause = rows.values_list("queue", "cause")
-    totals = {
-        (queue, cause): rest
-        for queue, cause, *rest in by_cause.annotate(
-            total=Count("pk"), still_open=Count("pk", filter=OPEN), last_at=Max("created_at")
-        )
-    }
-    days = [timezone.localdate() - timedelta(days=back) for back in reversed(range(TREND_DAYS))]
-    recent = by_cause.filter(created_at__gte=timezone.make_aware(datetime.combine(days[0], time.min)))
-    daily: Counter[tuple[int, str, date]] = Counter()
-    for queue, cause, day, count in recent.annotate(day=TruncDate("created_at")).annotate(count=Count("pk")):
-        daily[queue, cause, day] = count
-    found = {}
-    for each in failures:
-        total, still_open, last_at = totals.get((each.queue_id, each.cause), (0, 0, None))
-        counts = [(day, daily[each.queue_id, each.cause, day]) for day in days]
-        found[each.pk] = Trend(total, still_open, last_at, counts)
-    return found
+    counted: Any = rows.values("queue", "cause", day=part_of("created_at", days)).annotate(
+        count=Count("*"), still_open=Count("pk", filter=OPEN), last_at=Max("created_at")
+    )
+    by_day: dict[tuple[int, str], dict[int, Any]] = defaultdict(dict)
+    for row in counted:
+        by_day[row["queue"], row["cause"]][row["day"]] = row
+    return {each.pk: _trend(by_day[each.queue_id, each.cause], days) for each in failures}
+
+
+def _trend(by_day: Mapping[int, Any], days: Sequence[Period]) -> Trend:
+    return Trend(
+        total=sum(row["count"] for row in by_day.values()),
+        open=sum(row["still_open"] for row in by_day.values()),
+        last_at=max((row["last_at"] for row in by_day.values()), default=None),
+        days=[(day.first, by_day[n]["count"] if n in by_day else 0) for n, day in enumerate(days, 1)],
+    )

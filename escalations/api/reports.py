@@ -15,7 +15,8 @@ from escalations.api.forms import EscalationForm
 from escalations.api.routing import route
 from escalations.filters import Filters
 from escalations.permissions import ANY_MANAGER, MANAGER
-from escalations.reports.period import Wait, results, totals
+from escalations.reports.measures import Wait, totals
+from escalations.reports.results import results
 from escalations.reports.scope import Figure, Scope, managed
 from escalations.reports.snapshot import one_moment
 from escalations.reports.unresolved import at_stake

@@ -116,7 +116,11 @@ class Escalation(Findings, Clocks, Review):
             ),
             models.Index(fields=["attend_at"], condition=OPEN, name="escalations_to_attend"),
             models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
-            models.Index(fields=["cause", "id"], name="escalations_by_cause"),
+            models.Index(
+                fields=["cause", "id"],
+                include=["queue", "reason", "state", "created_at"],
+                name="escalations_by_cause",
+            ),
             models.Index(fields=["queue", "cause"], condition=OPEN, name="groups"),
             models.Index(fields=["created_at"], include=REPORTED, name="arrivals_for_reports"),
             models.Index(

@@ -1,5 +1,6 @@
 """The list of recurring failures, and one of them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -17,7 +18,7 @@ from escalations.models import Escalation, RecurringFailure
 from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.dialogs import typed_text
 from escalations.pages.listing import PAGE_SIZE, for_rows
-from escalations.pages.trend import bars
+from escalations.pages.trend import bars, figures
 from escalations.permissions import REVIEWER, VIEWER
 from escalations.vocabulary import RecurringStatus
 from escalations.wire import Note
@@ -32,8 +33,9 @@ _STATUSES = {
     RecurringStatus.FIXED: ("good", "It reopens, and its owner is told, if it comes back."),
     RecurringStatus.TOLERATED: ("plain", "It will not be fixed. It is still counted."),
 }
+TO_FIX = [RecurringStatus.OPEN, RecurringStatus.FIXING]
 _VIEWS = {
-    "": ("To fix", [RecurringStatus.OPEN, RecurringStatus.FIXING]),
+    "": ("To fix", TO_FIX),
     "fixed": ("Fixed", [RecurringStatus.FIXED]),
     "tolerated": ("Tolerated", [RecurringStatus.TOLERATED]),
 }
@@ -47,7 +49,6 @@ def failures_page(request: Visit) -> HttpResponse:
     counts = dict(visible.values_list("status").annotate(Count("pk")))
     rows = visible.filter(status__in=_VIEWS[view][1]).order_by("-times_reopened", "-pk")
     shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    trends = recurring.trends(list(shown))
     context = {
         "view": view,
         "views": [
@@ -55,7 +56,7 @@ def failures_page(request: Visit) -> HttpResponse:
             for name, (label, statuses) in _VIEWS.items()
         ],
         "shown": shown,
-        "rows": [(each, _tone(each), trends[each.pk], bars(trends[each.pk])) for each in shown],
+        "rows": failure_rows(list(shown)),
     }
     return render(request, "recurring/list.html", context)
 
@@ -85,6 +86,21 @@ def add_note(request: Visit, failure_id: UUID) -> HttpResponse:
     return redirect("recurring_failure", failure_id)
 
 
+def failure_rows(failures: Sequence[RecurringFailure]) -> list[dict[str, Any]]:
+    """For recurring/table.html."""
+    trends = recurring.trends(failures)
+    return [
+        {
+            "failure": each,
+            "tone": _tone(each),
+            "trend": trends[each.pk],
+            "bars": bars(trends[each.pk]),
+            "figures": figures(each, trends[each.pk]),
+        }
+        for each in failures
+    ]
+
+
 def older_page(request: Visit, escalations: QuerySet[Escalation]) -> dict[str, Any]:
     """One page of rows, newest first, and the id to go on from."""
     with suppress(ValueError):
@@ -107,6 +123,7 @@ def _show(
         "tone": _tone(failure),
         "trend": trend,
         "bars": bars(trend, fixed_on),
+        "figures": figures(failure, trend),
         "most": max(count for _, count in trend.days),
         "entries": entries,
         "people": people,

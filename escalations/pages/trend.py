@@ -1,10 +1,14 @@
-"""The geometry of a recurring failure's trend, for a template to draw as SVG."""
+"""A recurring failure's trend: its geometry, for a template to draw as SVG, and its linked numbers."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 
+from escalations.models import RecurringFailure
+from escalations.pages.listing import EVERYTHING
 from escalations.recurring import Trend
+from escalations.reports.periods import Period
+from escalations.reports.scope import Figure
 
 
 @dataclass(frozen=True)
@@ -27,3 +31,15 @@ def bars(trend: Trend, fixed_on: Collection[date] = ()) -> list[Bar]:
         Bar(day, count, f"{index * step:.2f}", f"{100 - height:.2f}", f"{height:.2f}", day in fixed_on)
         for index, ((day, count), height) in enumerate(zip(trend.days, heights, strict=True))
     ]
+
+
+def figures(failure: RecurringFailure, trend: Trend) -> dict[str, Figure]:
+    """Viewers read these too, so their lists are not limited to managed queues."""
+    its = {"view": EVERYTHING, "queue": failure.queue.slug, "cause": failure.cause, "failure": "yes"}
+    days = [day for day, _ in trend.days]
+    return {
+        "total": Figure(trend.total, its),
+        "open": Figure(trend.open, its | {"closed": "no"}),
+        "this_week": Figure(trend.this_week, its | Period(days[-7], days[-1]).filters),
+        "week_before": Figure(trend.week_before, its | Period(days[-14], days[-8]).filters),
+    }

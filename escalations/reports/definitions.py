@@ -23,6 +23,12 @@ DEFINITIONS = {
         "Reconciliation failure",
         "Handed over or returned because reconciling or undoing failed, or labelled with any pattern.",
     ),
+    "recurring": (
+        "Recurring failure",
+        "A cause that enough transactions in one queue met within a few days. Its numbers are the "
+        "escalations now in that queue with that cause, by the day they arrived. Requests for approval "
+        "are left out.",
+    ),
     "arrived": (
         "Arrived",
         "Escalations opened in the period. Every other number in a report is about these, as they stand "

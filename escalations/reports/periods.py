@@ -1,9 +1,12 @@
 """Days in the reader's time zone, and the dates and times that a URL may name."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import DateTimeField, Func, IntegerField, Value
 from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
@@ -79,3 +82,10 @@ class Period:
             Period(self.first + max(end - size + 1, 0) * DAY, self.first + end * DAY)
             for end in reversed(ends)
         ]
+
+
+def part_of(column: str, parts: Sequence[Period]) -> Func:
+    """From 1. An earlier time is 0, and a later one is past the last. The bounds are the filters' own."""
+    bounds: list[datetime] = [*(midnight(part.first) for part in parts), midnight(parts[-1].last + DAY)]
+    thresholds = Value(bounds, ArrayField(DateTimeField()))
+    return Func(column, thresholds, function="width_bucket", output_field=IntegerField())

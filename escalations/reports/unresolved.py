@@ -1,15 +1,18 @@
 """What is unresolved now: how much, how old, how late and whose."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
-from django.db.models import Count, Sum
-from django.db.models.functions import Abs
+from django.db.models import Count, F, QuerySet
 
 from escalations.filters import NOBODY
 from escalations.models.review import NONE
 from escalations.reports.scope import Figure, Scope, Where, counters
-from transactions.models import Transaction
+from escalations.reports.snapshot import select_from
+from reviewers.models import Queue, Reviewer
 
 STILL_OPEN = {"closed": "no"}
 AGES: dict[str, Where] = {
@@ -31,7 +34,6 @@ _PRESSING: dict[str, Where] = {
     "awaiting_approval": {"state": "awaiting_approval"},
     "unreconciled": {"unreconciled": "yes"},
 }
-MOST_ROWS = 25
 
 
 @dataclass(frozen=True)
@@ -43,27 +45,62 @@ class Stake:
     figure: Figure
 
 
+@dataclass(frozen=True)
+class Unresolved:
+    """`queues` and `assignees` are the largest first, each with the figures of `_STANDING`."""
+
+    figures: dict[str, Figure]
+    ages: list[tuple[str, Figure]]
+    queues: list[tuple[str, dict[str, Figure]]]
+    assignees: list[tuple[str, dict[str, Figure]]]
+
+
 def at_stake(scope: Scope) -> list[Stake]:
     still_open = scope.within(STILL_OPEN)
-    transactions = Transaction.objects.filter(pk__in=still_open.rows.values("transaction"))
-    sums = dict(transactions.values_list("amount_currency").annotate(total=Sum(Abs("amount_value"))))
-    counts = still_open.rows.values_list("transaction__amount_currency").annotate(count=Count("pk"))
+    transactions = still_open.rows.values(
+        "transaction", code=F("transaction__amount_currency"), value=F("transaction__amount_value")
+    ).annotate(escalations=Count("*"))
+    sums = select_from(
+        transactions,
+        "SELECT code, sum(abs(value)) AS total, sum(escalations)::bigint AS escalations"
+        " FROM found GROUP BY code ORDER BY code = '', code",
+    )
     return [
-        Stake(currency, sums.get(currency), still_open.figure(count, {"currency": currency or NONE}))
-        for currency, count in sorted(counts, key=lambda each: (not each[0], each[0]))
+        Stake(
+            each["code"],
+            each["total"],
+            still_open.figure(each["escalations"], {"currency": each["code"] or NONE}),
+        )
+        for each in sums
     ]
 
 
-def open_figures(scope: Scope) -> tuple[dict[str, Figure], list[tuple[str, Figure]]]:
-    """Counts by name, and by age."""
-    ages = {f"age_{index}": where for index, where in enumerate(AGES.values())}
-    figures = scope.within(STILL_OPEN).tally(_STANDING | _PRESSING | ages)
-    return figures, [(label, figures[name]) for label, name in zip(AGES, ages, strict=True)]
-
-
-def open_by(scope: Scope, name: str, column: str) -> list[tuple[str, dict[str, Figure]]]:
-    """For each value of the column that the filter `name` tests, the largest first."""
+def unresolved(scope: Scope) -> Unresolved:
+    """One pass over the open escalations, which the database counts for each queue and assignee."""
     still_open = scope.within(STILL_OPEN)
-    groups = still_open.rows.values(column).annotate(**counters(_STANDING)).order_by("-count_open", column)
-    labelled = [(group[column] or NOBODY, group) for group in groups[:MOST_ROWS]]
-    return [(label, still_open.within({name: label}).figures(_STANDING, group)) for label, group in labelled]
+    ages = {f"age_{index}": where for index, where in enumerate(AGES.values())}
+    wanted = _STANDING | _PRESSING | ages
+    groups: list[Any] = list(still_open.rows.values("queue", "assignee").annotate(**counters(wanted)))
+    figures = still_open.figures(wanted, _summed(groups, wanted))
+
+    def by(name: str, labels: QuerySet[Any, tuple[int, str]]) -> list[tuple[str, dict[str, Figure]]]:
+        named = dict(labels.filter(pk__in={group[name] for group in groups} - {None}))
+        held = defaultdict(list)
+        for group in groups:
+            held[named.get(group[name], NOBODY)].append(group)
+        rows = [
+            (label, still_open.within({name: label}).figures(_STANDING, _summed(some, _STANDING)))
+            for label, some in held.items()
+        ]
+        return sorted(rows, key=lambda row: (-row[1]["open"].count, row[0]))
+
+    return Unresolved(
+        figures,
+        [(label, figures[name]) for label, name in zip(AGES, ages, strict=True)],
+        by("queue", Queue.objects.values_list("pk", "slug")),
+        by("assignee", Reviewer.objects.values_list("pk", "email")),
+    )
+
+
+def _summed(groups: Sequence[Mapping[str, int]], names: Iterable[str]) -> dict[str, int]:
+    return {f"count_{name}": sum(group[f"count_{name}"] for group in groups) for name in names}

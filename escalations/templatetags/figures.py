@@ -12,7 +12,7 @@ from django.utils.safestring import SafeString
 
 from escalations.pages.revealing import reveal
 from escalations.reports.definitions import DEFINITIONS
-from escalations.reports.period import Wait
+from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure
 from escalations.reports.unresolved import Stake
 from escalations.templatetags.showing import exact
@@ -36,12 +36,17 @@ def linked(figure: Figure, words: str = "") -> SafeString:
 
 @register.filter
 def median(wait: Wait | None) -> SafeString:
-    return linked(wait.figure, span(timedelta(seconds=wait.median))) if wait else SafeString("None")
+    return linked(wait.figure, _roughly(wait.median)) if wait else SafeString("None")
 
 
 @register.filter
 def slow(wait: Wait | None) -> SafeString:
-    return linked(wait.figure, span(timedelta(seconds=wait.slow))) if wait else SafeString("None")
+    return linked(wait.figure, _roughly(wait.slow)) if wait else SafeString("None")
+
+
+def _roughly(seconds: float) -> str:
+    """Beside ten minutes or more, the seconds are noise."""
+    return span(timedelta(seconds=seconds) if seconds < 600 else timedelta(minutes=round(seconds / 60)))
 
 
 @register.filter

@@ -66,6 +66,8 @@ def test_no_page_makes_more_queries_as_its_rows_grow(world):
     paths = dict(crawl(fetch, "/", attributes=("href", "formaction", "hx-get")))
     assert {"escalations/<uuid:escalation_id>", "escalations/<uuid:escalation_id>/related"} <= set(paths)
     assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(paths)
+    managers = {"review", "review/reconciliation", "reports", "escalations/<uuid:escalation_id>/sign-off"}
+    assert {*managers, "escalations/<uuid:escalation_id>/record"} <= set(paths)
     before = dict(queries)
     grow(world, range(3, 6), first)
     for path in before:

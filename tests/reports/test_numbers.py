@@ -8,9 +8,11 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+from escalations.pages.reports import asking
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.periods import DAY, Period
 from tests.pages.reading import Page
+from tests.reports.conftest import close, timed_out
 from tests.world import handoff
 
 DAYS = "/reports?from=2026-03-02&to=2026-03-04"
@@ -27,6 +29,14 @@ def rows(page, selector):
 
 def read(browser, path, status=200):
     return Page(browser, browser.get(path), status)
+
+
+def listed(browser, url):
+    """The rows of the list at a figure's address, which also says how many it found."""
+    html = browser.get(url).content.decode()
+    count = html.count('<a id="row-')
+    assert f">{count} found<" in html, url
+    return count
 
 
 def test_the_review(world, paper):
@@ -121,9 +131,46 @@ def test_every_number_is_the_length_of_its_list(world, paper):
         counts |= {link["href"]: int(link["data-count"]) for link in page.html.select("a.figure")}
         assert {bar["href"] for bar in page.html.select(".plot a")} <= counts.keys()
     assert len(counts) > 90
-    for url, count in counts.items():
-        page = read(browser, url)
-        assert (page.text("#matching"), len(page.html.select(".row"))) == (f"{count} found", count), url
+    assert {url: listed(browser, url) for url in counts} == counts
+
+
+def test_a_recurring_failures_numbers_are_on_the_review_and_lead_to_their_lists(world):
+    def fail(**fields):
+        return world.agent.hand_over(handoff(timed_out(), **fields))
+
+    close(world.reviewer, fail(), "attested")
+    world.wait(30 * 86400)
+    for days in (0, 0, 7):
+        fail()
+        world.wait(days * 86400)
+    fail(reason="approval_required")
+    fail()
+    world.other_agent.hand_over(handoff(timed_out()))
+    world.wait(1)
+
+    review = Page.open(world.manager, "/review")
+    assert review.text("#recurring tbody th").endswith("payments · yours")
+    assert review.texts("#recurring .figure") == ["5", "4"]
+    page = Page.open(world.viewer, review.html.select_one("#recurring tbody th a")["href"])
+    assert page.texts(".facts .figure") == ["1", "3", "5", "4"]
+    assert [listed(page.browser, link["href"]) for link in page.html.select("a.figure")] == [1, 3, 5, 4]
+    assert not Page.open(world.outsider, "/review").html.select("#recurring")
+
+
+def test_totals_count_the_groups_that_are_not_shown(world, monkeypatch):
+    monkeypatch.setattr(asking, "_USUAL_ROWS", 2)
+    for minutes, workflow in enumerate("abbccc", 1):
+        escalation = world.agent.hand_over(handoff(transaction={"workflow": workflow}))
+        world.wait(60 * minutes, sweeping=False)
+        world.reviewer.do(escalation, "claim")
+    page = Page.open(world.manager, "/reports?by=workflow")
+    assert page.texts("#groups tbody th") == ["c", "b"]
+    assert page.texts("#to-claim .figure")[2] == page.text("#arrived .big") == "6"
+    more = read(page.browser, page.html.find("a", string="Show more")["href"])
+    assert more.texts("#groups tbody th") == ["c", "b", "a"]
+    assert "Only the" not in more.text("#groups")
+    waits = world.manager.get("/reports/summary")["seconds_to_claim"]
+    assert waits == {"count": 6, "median": 210, "p90": 330}
 
 
 def test_the_summary(world, paper):
@@ -188,6 +235,13 @@ def test_a_manager_learns_nothing_of_another_queue(world, paper):
             Page.open(world.outsider, f"{path}?queue={slug}") for slug in ("payments", "nothing")
         )
         assert real.text("main").replace("payments", "nothing") == missing.text("main")
+
+    # What is transferred takes its numbers along, and does not say where it came from.
+    world.person("administrator", admin=True).do(paper.g, "transfer", queue="support", reason="Theirs")
+    assert "JPY" not in "".join(everything(world.manager))
+    record = Page.open(world.outsider, f"/escalations/{paper.g['id']}/record").text()
+    theirs = "".join([*everything(world.outsider), record])
+    assert ("JPY" in theirs, "refunds" in theirs) == (True, False)
 
 
 def test_queries_do_not_grow_with_the_escalations(world, paper):

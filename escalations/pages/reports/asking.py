@@ -9,6 +9,13 @@ from escalations.pages.declaring import Visit, roles
 from escalations.reports.scope import Scope, managed
 from reviewers.models import Queue
 
+_USUAL_ROWS, _MOST_ROWS = 25, 1000
+
+
+def rows_wanted(request: Visit) -> int:
+    """How many rows a table of groups shows."""
+    return _MOST_ROWS if request.GET.get("rows") == "more" else _USUAL_ROWS
+
 
 def scope_of(request: Visit, names: Iterable[str]) -> Scope:
     given = Filters.of(request.GET).given
@@ -27,6 +34,8 @@ def frame(request: Visit, scope: Scope) -> dict[str, Any]:
     narrowed = [name for name in ("workflow", "system", "agent", "pattern") if name in scope.where]
     return {
         "queues": list(queues),
+        "most_rows": rows_wanted(request),
+        "more_rows": url_with(request, {"rows": "more"}) if rows_wanted(request) == _USUAL_ROWS else "",
         "queue": scope.where.get("queue", "").lower(),
         "chips": [(name, scope.where[name], url_with(request, {name: ""})) for name in narrowed],
     }

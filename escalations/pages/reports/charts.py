@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from escalations.reports.period import Flow
+from escalations.reports.flow import Flow
 from escalations.reports.scope import Figure
 
 _MOST_DATES = 4

@@ -11,15 +11,16 @@ from django.utils import timezone
 from escalations.answers import OUTCOMES
 from escalations.filters import ENDINGS
 from escalations.pages.declaring import Visit, page
-from escalations.pages.reports.asking import frame, scope_of, url_with
+from escalations.pages.reports.asking import frame, rows_wanted, scope_of, url_with
 from escalations.pages.reports.charts import backlog_chart, flow_chart
 from escalations.permissions import ANY_MANAGER, VIEWER
 from escalations.reports.definitions import DEFINITIONS
-from escalations.reports.period import BY_PERIOD, DIMENSIONS, Measures, breakdown, flow, results, totals
+from escalations.reports.flow import flow
+from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown
 from escalations.reports.periods import DAY, Period, read_day
+from escalations.reports.results import results
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import one_moment
-from escalations.reports.unresolved import MOST_ROWS
 from loose_ends_client.rules import Outcome
 from reviewers.refusals import Invalid
 
@@ -79,17 +80,17 @@ def _day(request: Visit, name: str) -> date | None:
 
 
 def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str, Any]:
-    arrivals = scope.within(period.filters)
-    ended, flows, groups = results(arrivals), flow(scope, period), breakdown(scope, period, by)
+    totals, groups = breakdown(scope, period, by, rows_wanted(request))
+    ended, flows = results(scope.within(period.filters)), flow(scope, period)
     endings = [state for state in ENDINGS if any(state in each for each in ended.remediations.values())]
     return {
-        "totals": totals(arrivals),
+        "totals": totals,
         "flows": flows,
         "has_flow": any(each.arrived.count or each.closed.count or each.backlog.count for each in flows),
         "flow_chart": flow_chart(flows),
         "backlog_chart": backlog_chart(flows),
         "groups": [(each, _closer_look(request, each, by)) for each in groups],
-        "groups_cut": len(groups) == MOST_ROWS,
+        "groups_cut": sum(each.figures["arrived"].count for each in groups) < totals.figures["arrived"].count,
         "longest_to_claim": max((each.to_claim.slow for each in groups if each.to_claim), default=0),
         "longest_to_close": max((each.to_close.slow for each in groups if each.to_close), default=0),
         "outcomes": [(name, _TONES.get(Outcome(name), "plain"), n) for name, n in ended.outcomes.items()],

@@ -1,10 +1,12 @@
 """The manager's home, signing off from it, and exporting a list."""
 
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.db.models import OuterRef, Subquery
+from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Left
+from django.db.models.lookups import Exact
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
@@ -17,16 +19,19 @@ from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import done, show_dialog, typed_text
 from escalations.pages.escalation import situation_of
 from escalations.pages.listing import Listing, for_rows
+from escalations.pages.recurring import TO_FIX, failure_rows
 from escalations.pages.reports.asking import frame, scope_of
 from escalations.pages.timeline import events_to_show
 from escalations.permissions import ANY_MANAGER, MANAGER
+from escalations.reports.scope import Scope
 from escalations.reports.snapshot import one_moment
-from escalations.reports.unresolved import at_stake, open_by, open_figures
+from escalations.reports.unresolved import at_stake, unresolved
 from escalations.vocabulary import EventKind, RecurringStatus
 from reviewers.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 _MOST_TO_SIGN = 10
+_MOST_RECURRING = 5
 _PRESSING = {
     "late_to_close": ("Past the time to close", "late"),
     "late_to_claim": ("Past the time to claim", "late"),
@@ -45,26 +50,33 @@ def review(request: Visit) -> HttpResponse:
         closer=Subquery(closing.values("reviewer__email")[:1]),
         why=Subquery(closing.values(short=Left("text", 201))[:1]),
     )
-    recurring = RecurringFailure.objects.filter(queue__in=scope.queues, status=RecurringStatus.OPEN)
-    if slug := scope.where.get("queue"):
-        recurring = recurring.filter(queue__slug=slug.lower())
     with one_moment():
-        figures, ages = open_figures(scope)
+        now = unresolved(scope)
+        figures, ages = now.figures, now.ages
         context = {
             "figures": figures,
             "ages": ages,
             "most_of_an_age": max(figure.count for _, figure in ages),
             "pressing": [(*words, figures[name]) for name, words in _PRESSING.items() if figures[name].count],
             "stakes": at_stake(scope),
-            "owners": [
-                ("Queue", open_by(scope, "queue", "queue__slug")),
-                ("Assignee", open_by(scope, "assignee", "assignee__email")),
-            ],
+            "owners": [("Queue", now.queues), ("Assignee", now.assignees)],
             **unsigned.tally({"unsigned": {}, "samples": {"sample": "yes"}}),
             "to_sign": list(to_sign.order_by("closed_at", "pk")[:_MOST_TO_SIGN]),
-            "recurs": recurring.exists(),
+            **_what_recurs(scope),
         }
     return render(request, "reports/review.html", context | frame(request, scope))
+
+
+def _what_recurs(scope: Scope) -> dict[str, Any]:
+    """Those that nobody has started on come first."""
+    to_fix = RecurringFailure.objects.filter(queue__in=scope.queues, status__in=TO_FIX)
+    if slug := scope.where.get("queue"):
+        to_fix = to_fix.filter(queue__slug=slug.lower())
+    ordered = to_fix.select_related("queue", "owner").order_by(
+        Exact(F("status"), RecurringStatus.FIXING.value), "-times_reopened", "-pk"
+    )
+    found = list(ordered[: _MOST_RECURRING + 1])
+    return {"recurring": failure_rows(found[:_MOST_RECURRING]), "more_recur": len(found) > _MOST_RECURRING}
 
 
 @page("GET POST", MANAGER)

@@ -1,0 +1,42 @@
+"""How escalations ended: their outcomes, their patterns and their remediations."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from django.db.models import Count
+
+from escalations.filters import ENDINGS
+from escalations.reports.scope import Figure, Scope
+from loose_ends_client.rules import Kind, Outcome, Pattern
+
+
+@dataclass(frozen=True)
+class Results:
+    """Only what occurred. `remediations` is by kind, then by ending."""
+
+    outcomes: dict[str, Figure]
+    patterns: dict[str, Figure]
+    remediations: dict[str, dict[str, Figure]]
+
+
+def results(scope: Scope) -> Results:
+    """The database groups by the three columns together, which have few combinations between them."""
+    outcomes, patterns, endings = Counter[str](), Counter[str](), Counter[str]()
+    combinations = scope.rows.values_list("outcome", "patterns", "endings").annotate(count=Count("*"))
+    for outcome, labels, ended, count in combinations:
+        outcomes[outcome] += count
+        patterns.update(dict.fromkeys(labels, count))
+        endings.update(dict.fromkeys(ended, count))
+    by_kind = {
+        kind.value: {
+            state: scope.figure(count, {"remediation": f"{kind}:{state}"})
+            for state in ENDINGS
+            if (count := endings[f"{kind}:{state}"])
+        }
+        for kind in Kind
+    }
+    return Results(
+        {o.value: scope.figure(outcomes[o], {"outcome": o.value}) for o in Outcome if outcomes[o]},
+        {p.value: scope.figure(patterns[p], {"pattern": p.value}) for p in Pattern if patterns[p]},
+        {kind: ended for kind, ended in by_kind.items() if ended},
+    )
