@@ -11,6 +11,8 @@ from reviewers.refusals import Refusal
 
 
 class AddCommand(BaseCommand):
+    requires_system_checks = []  # They load every page and route, which doubles the time.
+
     def add(self, **options: Any) -> dict[str, Any]:
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """The `loose-ends` program, which is also manage.py."""
 
+import gc
 import os
 import signal
 import sys
@@ -80,12 +81,15 @@ def main() -> None:
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
+        gc.freeze()  # Spares a last search of the whole heap.
 
 
 def _run(name: str) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "escalations.project.settings"
     if name == "demo":
         _isolate_demo()
+    # At Python's 700, a fifth of the time to start goes on looking for garbage among modules.
+    gc.set_threshold(20_000)
     django.setup()
     logs.log_uncaught_exceptions()
     if lifeline.is_supervised():

@@ -10,6 +10,7 @@ from escalations.demo.parts import PartCommand
 
 class Command(PartCommand):
     help = "Write the demo's sample history, once. `demo` starts it."
+    requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         """It serves nothing, so it takes no port."""

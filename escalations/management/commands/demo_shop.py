@@ -9,6 +9,7 @@ from escalations.demo.shop.service import Service
 
 class Command(PartCommand):
     help = "Run the demo's shop. `demo` starts it."
+    requires_system_checks = []
 
     def handle(self, *args: Any, port: int, **options: Any) -> None:
         Service(Ledger(settings.DATA_DIR), port).serve_forever()
