@@ -33,13 +33,13 @@ class Demo:
             "no_proxy": _LOOPBACK,
         }
 
-    def run(self) -> None:
+    def run(self, *, history: bool = True) -> None:
         serve(
             port=self._port,
             extra_parts=[
                 Part("demo-shop", [str(self._shop_port)]),
                 Part("demo-agent", [str(self._agent_port)]),
-                Part("demo-history", finishes=True),
+                *([Part("demo-history", finishes=True)] if history else []),
             ],
             environment=self._environment,
             prepare=self._prepare,

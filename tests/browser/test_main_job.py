@@ -35,7 +35,7 @@ def install(source, folder):
 def demo(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     executable = MANAGE if request.param == "checkout" else install(request.param, folder / "environment")
-    with Demo(folder, executable=executable).start() as running:
+    with Demo(folder, history=True, executable=executable).start() as running:
         yield running
 
 

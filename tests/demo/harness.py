@@ -20,8 +20,8 @@ from tests.installation import Installation, wait_until
 class Demo(Installation):
     """Once started it has `email` (the manager), `reviewer`, `viewer`, `password` and `agent_token`."""
 
-    def __init__(self, folder, **options):
-        super().__init__(folder, command="demo", **options)
+    def __init__(self, folder, *, history=False, **options):
+        super().__init__(folder, command="demo", arguments=[] if history else ["--no-history"], **options)
         self._ledger = Ledger(self.data_dir)
         self.token = cache(lambda email: self.add("reviewer", email)["token"])
 

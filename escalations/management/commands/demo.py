@@ -15,9 +15,10 @@ class Command(BaseCommand):
         parser.add_argument(
             "--port", type=address.port_number, default=8000, help="The port (default: 8000)."
         )
+        parser.add_argument("--no-history", action="store_true", help="Write no weeks of sample history.")
 
-    def handle(self, *args: Any, port: int, **options: Any) -> None:
+    def handle(self, *args: Any, port: int, no_history: bool, **options: Any) -> None:
         # Reached any other way, it would add its sample people to a real installation.
         if not settings.DEMO:
             raise CommandError("Start the demo with `loose-ends demo`.")
-        Demo(port).run()
+        Demo(port).run(history=not no_history)
