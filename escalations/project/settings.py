@@ -143,6 +143,10 @@ DATABASES = {
         "ENGINE": "escalations.project.database",
         "OPTIONS": {
             "connect_timeout": 3,
+            # A host that vanishes without a reset would otherwise hold its callers for hours.
+            "keepalives_idle": 10,
+            "keepalives_interval": 5,
+            "tcp_user_timeout": 30_000,
             **_database["OPTIONS"],
             # The short reconnect_timeout stops the pool backing off for minutes after an outage.
             "pool": {
