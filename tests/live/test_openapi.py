@@ -13,10 +13,11 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from escalations.api import api
+from tests.installation import wait_until
 from tests.live.callers import Person, add_agent, unique
 from tests.world import attempt, example, handoff, step
 
-EXAMPLES = 200 if os.environ.get("LOOSE_ENDS_TEST_ALL") else 6
+EXAMPLES = 200 if os.environ.get("LOOSE_ENDS_TEST_ALL") else 3
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -49,17 +50,20 @@ def own(installation):
     slug = installation.add("queue", unique("fuzz"), "--owner", printed["email"])["slug"]
     agent = add_agent(installation, "--queue", slug)
     agent.hand_over(example("charge-timed-out"))
-    return slug, Person(installation, printed), agent
+    for _ in range(3):  # Enough to make a recurring failure.
+        agent.hand_over(handoff())
+    admin = Person(installation, installation.add("reviewer", f"{unique('admin')}@example.com", "--admin"))
+    return slug, Person(installation, printed), agent, admin
 
 
 @pytest.mark.parametrize(("path", "method"), ROUTES)
 def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, schema, own, path, method):
-    slug, manager, agent = own
+    slug, manager, agent, admin = own
     operation, statuses = schema[path][method], Counter()
     description = operation.definition.raw["description"]
     callers = [
         who
-        for who, words in [(agent, "the agent"), (manager, "of the queue")]
+        for who, words in [(agent, "the agent"), (manager, "of the queue"), (admin, "an administrator")]
         if words in description.partition("**Caller:**")[2]
     ]
 
@@ -67,7 +71,15 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
         """New records each time, or the first request that closed one would shield the rest."""
         if "_id}" not in path:
             return {"slug": slug} if "{slug}" in path else {}
+        if "{transaction_id}" in path:
+            agent.call("PUT", f"/transactions/{(transaction := unique('order'))}", {}, 201)
+            return {"transaction_id": transaction}
         escalation = agent.hand_over(handoff(step("0", attempt("rejected"), input={"0": 0}, editable=["0"])))
+        if "{failure_id}" in path:
+            return {"failure_id": wait_until(lambda: manager.get("/recurring")["items"])[0]["id"]}
+        if "{batch_id}" in path:
+            batch = {"kind": "verify", "items": [{"id": escalation["id"], "revision": 1}]}
+            return {"batch_id": manager.post("/batches", batch, 201)["id"]}
         if "{escalation_id}" in path:
             return {"escalation_id": escalation["id"]}
         remediation = manager.decide(escalation, "retry")

@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass
+from uuid import uuid4
 
+from tests.installation import wait_until
 from tests.world import ago, attempt, check, handoff, step
 
 TEXT, PAYLOAD = "<text>", "<payload>"
@@ -50,19 +52,33 @@ def full_handoff():
     )
 
 
-def posting(name, agent, manager):
+def posting(name, agent, manager, sweep=lambda: None):
     """Makes the records that the route needs. For routing, `manager` must be an administrator."""
     if name == "handoff":
         return Posting(agent, "/escalations", full_handoff(), 201)
     if name == "routing":
         rule = {"name": TEXT, "queue": "triage", "match": {"agent": "no such agent"}}
         return Posting(manager, "/routing", {"rules": [rule]}, method="PUT")
+    if name == "recording":
+        return Posting(agent, f"/transactions/{uuid4()}", {"intent": TEXT}, 201, "PUT")
+    if name in ("recurring", "recurring notes"):
+        for _ in range(3):
+            agent.hand_over(handoff())
+        sweep()
+        failure = wait_until(lambda: manager.get("/recurring")["items"], "a recurring failure")[0]["id"]
+        if name == "recurring":
+            return Posting(manager, f"/recurring/{failure}", {"status": "fixing"}, method="PATCH")
+        return Posting(manager, f"/recurring/{failure}/notes", {"text": TEXT})
     charge = step("charge", attempt("rejected"), input={"to": "a", "lines": []}, editable=["to", "lines"])
     escalation = agent.hand_over(handoff(charge, transaction={"expectations": [{"id": "e", "expected": 1}]}))
     here, seen = f"/escalations/{escalation['id']}", {"revision": escalation["revision"], "reason": TEXT}
     if name == "transfer":
         owner = manager.get(f"/queues/{escalation['queue']}")["owner"]
         return Posting(manager, f"{here}/transfer", {"assignee": owner, "reason": TEXT})
+    if name in ("stopped", "sign-off", "erase"):
+        closed = manager.do(escalation, "close", outcome="attested", revision=1, reason="Seen.")
+        own = {"stopped": {"stopped": "rightly"}, "sign-off": {"revision": closed["revision"]}, "erase": {}}
+        return Posting(manager, f"{here}/{name}", {"reason": TEXT, **own[name]})
     if name in ("cancel", "start", "result"):
         remediation = manager.decide(escalation, "retry")
         path = f"/remediations/{remediation['id']}/{name}"
@@ -87,6 +103,12 @@ def posting(name, agent, manager):
         "renew": Posting(manager, f"{here}/renew", {"expires_at": ago(-3600), "reason": TEXT}),
         "hold": Posting(manager, f"{here}/hold", {"until": ago(-3600), "reason": TEXT}),
         "withdraw": Posting(agent, f"{here}/withdraw", {"reason": TEXT}),
+        "patterns": Posting(
+            manager, f"{here}/patterns", {"pattern": "split_truth", "applies": True, "reason": TEXT}
+        ),
+        "batch": Posting(
+            manager, "/batches", {"kind": "verify", "items": [{"id": escalation["id"], "revision": 1}]}, 201
+        ),
         "queue": Posting(
             manager,
             f"/queues/{escalation['queue']}",
@@ -98,7 +120,10 @@ def posting(name, agent, manager):
 
 WITH_PAYLOADS = ["handoff", "evidence", "manual check", "result", "edits"]
 WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel", "transfer", "hold"]
-WITH_BODIES = [*WITH_TEXT, "start", "queue", "routing"]
+WITH_BODIES = [
+    *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
+    *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase"),
+]
 
 
 def everything_shown(caller):

@@ -28,9 +28,8 @@ def route(world, request):
 
 
 def posting_in(world, name):
-    return posting(
-        name, world.agent, world.person("admin", admin=True) if name == "routing" else world.manager
-    )
+    manager = world.person("admin", admin=True) if name == "routing" else world.manager
+    return posting(name, world.agent, manager, sweep=lambda: world.wait(0))
 
 
 def on(names):
@@ -83,9 +82,12 @@ def untidy(value, name=""):
 
 
 def without_ids(answer):
+    if isinstance(answer, list):
+        return list(map(without_ids, answer))
     if not isinstance(answer, dict):
         return answer
-    own = ("id", "url", "key", "escalation_id", "transaction_id")
+    own = ["id", "url", "key", "escalation_id", "transaction_id", "cause"]
+    own += ["title"] if answer.get("title", "").startswith("[erased]") else []  # It has the key.
     return {name: without_ids(value) for name, value in answer.items() if name not in own}
 
 
