@@ -31,7 +31,7 @@ def run(*command: str | Path) -> None:
 def install_with_uv(requirements: list[str]) -> None:
     if not works(PYTHON, "--version"):
         run("uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable, VENV)
-    run("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", PYTHON, *requirements)
+    run("uv", "pip", "install", "--quiet", "--python", PYTHON, *requirements)
 
 
 def install_with_pip(requirements: list[str]) -> None:
@@ -40,7 +40,9 @@ def install_with_pip(requirements: list[str]) -> None:
         if not importlib.util.find_spec("ensurepip") and shutil.which("apt-get"):
             packages.install("Python's venv", packages.apt(f"python3.{sys.version_info.minor}-venv"))
         run(sys.executable, "-m", "venv", VENV)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+    # Most of the runtimes' thousands of modules are never imported, and compiling them takes minutes.
+    options = ["--quiet", "--disable-pip-version-check", "--no-compile"]
+    run(PYTHON, "-m", "pip", "install", *options, *requirements)
 
 
 def main() -> None:

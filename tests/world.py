@@ -16,6 +16,7 @@ from reviewers.grants import Role
 from reviewers.installation import ensure_installed
 from reviewers.people import add_reviewer
 from reviewers.queues import add_queue
+from tests.snapshot import built_once
 from transactions.agents import add_agent
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "handoffs"
@@ -162,4 +163,6 @@ class World:
 def world(db):
     """Time stands still at noon until the test calls `wait`."""
     with time_machine.travel(NOON, tick=False) as clock:
-        yield World(clock)
+        world = built_once(World)
+        world.clock = clock
+        yield world

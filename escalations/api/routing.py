@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from importlib.metadata import version
+from itertools import chain
 from typing import Any, TypeVar
 
 from django.core.exceptions import RequestDataTooBig
@@ -40,12 +41,19 @@ What you may not see is 404, exactly as if it did not exist. Lists are newest fi
 
 class API(NinjaAPI):
     documented: set[type] = {Problem}
+    # By operation. Given these, ninja would build a model of each at every start, and never use it.
+    answers: dict[str, Any] = {}
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
         schema = super().get_openapi_schema(**options)
         adapters: list[Any] = [(each.__name__, "validation", TypeAdapter(each)) for each in self.documented]
-        _, definitions = TypeAdapter.json_schemas(adapters, ref_template=_REFERENCE)
+        adapters += [(name, "validation", TypeAdapter(each)) for name, each in self.answers.items()]
+        references, definitions = TypeAdapter.json_schemas(adapters, ref_template=_REFERENCE)
         schema["components"]["schemas"].update(definitions["$defs"])
+        for operation in chain.from_iterable(map(dict.values, schema["paths"].values())):
+            if reference := references.get((operation["operationId"], "validation")):
+                for response in operation["responses"].values():
+                    response.setdefault("content", {"application/json": {"schema": reference}})
         return schema
 
 
@@ -102,13 +110,15 @@ def route(
         own = [p for name, p in signature.parameters.items() if name not in ("actor", "body")]
         first = inspect.Parameter("request", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         handle.__signature__ = signature.replace(parameters=[first, *own])  # type: ignore[attr-defined]
-        returned: Any = None if streams else signature.return_annotation
+        if not streams:
+            returned = signature.return_annotation
+            api.answers[view.__name__] = returned.__args__[1] if len(statuses) > 1 else returned
         summary, _, description = (inspect.getdoc(view) or "").partition("\n\n")
         api.api_operation(
             [method],
             path,
             auth=Bearer(permission),
-            response=dict.fromkeys(statuses, returned.__args__[1] if len(statuses) > 1 else returned),
+            response=dict.fromkeys(statuses),
             operation_id=view.__name__,
             summary=summary,
             description=f"{description}\n\n**Caller:** {_callers(permission)}.".strip(),

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.installation import ROOT
 
 
@@ -29,9 +31,8 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
         assert re.search(rf"^ok .*: [1-9]\d* {counted}", summary, re.MULTILINE)
 
 
-if os.environ.get("LOOSE_ENDS_TEST_ALL"):
-
-    def test_it_fails_when_start_succeeds_twice(tmp_path):
-        status, summary = drill(tmp_path, "--transactions=40", "--rounds=0", "--sabotage")
-        assert status == 1
-        assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary
+@pytest.mark.full
+def test_it_fails_when_start_succeeds_twice(tmp_path):
+    status, summary = drill(tmp_path, "--transactions=40", "--rounds=0", "--sabotage")
+    assert status == 1
+    assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary

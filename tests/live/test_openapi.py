@@ -56,7 +56,16 @@ def own(installation):
     return slug, Person(installation, printed), agent, admin
 
 
-@pytest.mark.parametrize(("path", "method"), ROUTES)
+EVERY_TIME = ("/escalations", "/{escalation_id}", "/start", "/result", "/summary", "/groups")
+
+
+@pytest.mark.parametrize(
+    ("path", "method"),
+    [
+        pytest.param(*route, marks=[] if route[0].endswith(EVERY_TIME) else pytest.mark.full)
+        for route in ROUTES
+    ],
+)
 def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, schema, own, path, method):
     slug, manager, agent, admin = own
     operation, statuses = schema[path][method], Counter()

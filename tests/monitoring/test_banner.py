@@ -1,7 +1,6 @@
 import pytest
 from bs4 import BeautifulSoup
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from escalations.models import Heartbeat
 from escalations.monitoring.heartbeat import Heart, timed_sweep
@@ -63,9 +62,10 @@ def test_an_open_page_is_told_only_of_a_change(world):
 
 def test_watching_costs_a_page_one_query_and_the_api_none(world):
     def monitoring_queries(request):
-        with CaptureQueriesContext(connection) as captured:
+        captured = []
+        with connection.execute_wrapper(lambda run, sql, *rest: captured.append(sql) or run(sql, *rest)):
             request()
-        return sum(any(name in q["sql"].lower() for name in ("heartbeat", "tally")) for q in captured)
+        return sum(any(name in sql.lower() for name in ("heartbeat", "tally")) for sql in captured)
 
     assert monitoring_queries(lambda: banner(world.viewer)) == 1
     assert monitoring_queries(lambda: world.agent.hand_over(handoff())) == 0
