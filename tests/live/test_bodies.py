@@ -114,7 +114,7 @@ def test_a_refusal_that_leaves_the_body_unread_does_not_break_the_next_request(
     ("framing", "sent"),
     [
         (f"Content-Length: {1024 * MIB}", b""),
-        ("Transfer-Encoding: chunked", b"%x\r\n" % (1024 * MIB) + b" " * (2 * MIB + 1)),
+        ("Transfer-Encoding: chunked", b"%x\r\n" % (1024 * MIB) + b" " * (34 * MIB + 1)),
     ],
     ids=["declared", "chunked"],
 )
