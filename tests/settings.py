@@ -20,5 +20,7 @@ DATABASES["default"]["TEST"] = {"NAME": f"test_loose_ends_{secrets.token_hex(4)}
 # Tests of races use more threads than any one part of the product does.
 DATABASES["default"]["OPTIONS"]["pool"].update(max_size=64, timeout=30)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise each new test client begins by listing every static file.
+WHITENOISE_AUTOREFRESH = True
 # No worker listens in this process. Tests that need one use the `installation` fixture.
 BROKER_URL = "memory://"

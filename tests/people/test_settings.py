@@ -164,7 +164,7 @@ def test_a_manager_of_another_queue_finds_no_trace_of_this_one(world, admin, tea
     assert audit(world.outsider, "?q=payments") == ["Nothing matches."]
     for do in ("add", "delete", "restore"):
         real, missing = (
-            act(world.outsider, "queues", do, 403, queue=pk, slug=slug).text()
+            act(world.outsider, "queues", do, 403, queue=pk, slug=slug).text("#failure")
             for pk, slug in ((world.queue.pk, "payments"), (0, "nothing"))
         )
         assert real == missing
