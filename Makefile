@@ -4,14 +4,14 @@ PORT ?= 8000
 # The tests start hundreds of processes, and each would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-all bench drill lint release environment postgresql chromium curl temporal redis nginx wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
 	@echo "make test       Run the tests"
-	@echo "make test-all   Run them at full size"
+	@echo "make test-all   Run all of them, at full size"
 	@echo "make bench      Measure speed and memory"
 	@echo "make drill      Break a running installation, and check that nothing is lost"
 	@echo "make lint       Check style, types and imports"

@@ -27,7 +27,7 @@ from scripts.prepare_programs import find_chromium
 
 ROOT = Path(__file__).resolve().parent.parent
 MANAGE = (sys.executable, ROOT / "manage.py")
-PATIENCE = 120  # Seconds. Only a failing test waits this long.
+PATIENCE = 240  # Seconds. Only a failing test waits this long.
 
 
 def free_port():

@@ -17,7 +17,8 @@ from tests.demo.harness import Demo
 from tests.installation import MANAGE, ROOT
 
 # Installing downloads every dependency, so only the full run does it.
-SOURCES = ["checkout", "wheel", "git"] if os.environ.get("LOOSE_ENDS_TEST_ALL") else ["checkout"]
+FULL = bool(os.environ.get("LOOSE_ENDS_TEST_ALL"))
+SOURCES = ["checkout", "wheel", "git"] if FULL else ["checkout"]
 
 
 def install(source, folder):
@@ -35,7 +36,7 @@ def install(source, folder):
 def demo(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     executable = MANAGE if request.param == "checkout" else install(request.param, folder / "environment")
-    with Demo(folder, history=True, executable=executable).start() as running:
+    with Demo(folder, history=FULL, executable=executable).start() as running:
         yield running
 
 
@@ -74,6 +75,7 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
     assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
 
 
+@pytest.mark.full
 def test_one_is_resolved_on_a_phone(browser, demo):
     number = demo.place(Fault.LOST_ANSWER)
     demo.escalation(f"order-{number}")
@@ -88,6 +90,7 @@ def test_one_is_resolved_on_a_phone(browser, demo):
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
 
 
+@pytest.mark.full
 def test_a_record_that_differs_is_compensated_last_step_first(demo, operator):
     operator.open("JPY 48,600")
     operator.action("Compensate").click()
@@ -142,6 +145,7 @@ def test_a_stale_preview_and_a_live_update_both_keep_what_was_typed(demo, operat
     expect(operator.page.get_by_label("Note", exact=True)).to_be_empty()
 
 
+@pytest.mark.full
 def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     number = demo.place(Fault.LOST_ANSWER)
     demo.escalation(f"order-{number}")
@@ -180,6 +184,7 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
 
 
+@pytest.mark.full
 def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
     administrator = demo.add("reviewer", "administrator@example.com", "--admin")
     person = Operator(browser, demo.url, administrator["email"], administrator["password"])

@@ -13,6 +13,8 @@ from tests.browser.person import Operator
 from tests.installation import Installation
 from tests.server.listening import Listener
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def issuer():

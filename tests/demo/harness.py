@@ -13,7 +13,7 @@ from functools import cache
 import requests
 
 from escalations.demo.shop.ledger import Ledger
-from escalations.demo.shop.orders import SAMPLES
+from escalations.demo.shop.orders import SAMPLES, Fault
 from tests.installation import Installation, wait_until
 
 
@@ -40,7 +40,9 @@ class Demo(Installation):
 
     def place(self, fault):
         """Place a fresh order with this fault, and return its number at once."""
-        return self._ledger.place(SAMPLES[fault], fault)
+        return self._ledger.place(
+            SAMPLES[Fault.LOST_ANSWER if fault in Fault.of_an_outage() else fault], fault
+        )
 
     def ledger(self, number):
         """The order's Account: `entries`, `of("charge")` and `total("refund")`."""

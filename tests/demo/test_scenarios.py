@@ -11,6 +11,8 @@ from escalations.demo.shop.orders import Fault
 from tests.demo.harness import Demo
 from tests.installation import wait_until
 
+pytestmark = pytest.mark.full
+
 COMPLETE = ["reservation", "charge", "email"]
 
 

@@ -10,6 +10,8 @@ from tests.live.callers import add_agent, add_manager
 from tests.server.listening import Listener, with_json
 from tests.world import attempt, check, handoff, step
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

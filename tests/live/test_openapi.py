@@ -115,6 +115,7 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
     assert statuses.keys() - {401, 403, 404}, statuses
 
 
+@pytest.mark.full
 def test_the_page_renders_from_local_files_alone(installation, browser):
     page, requested, errors = browser.new_page(), [], []
 

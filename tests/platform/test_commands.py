@@ -47,6 +47,7 @@ def test_a_busy_port_gets_one_line_even_if_its_holder_would_share(site, command)
         assert "already in use" in one_line(site.run(command, "--port", str(site.port)))
 
 
+@pytest.mark.full
 def test_first_commands_race_to_create_one_database_and_leave_it_stopped(site):
     with ThreadPoolExecutor() as threads:
         results = list(threads.map(lambda name: site.run("add-agent", name), ["a", "b", "c"]))
@@ -61,6 +62,7 @@ def test_an_uncaught_exception_is_redacted(site):
     assert "ValueError" in done.stderr and "hunter2" not in done.stderr
 
 
+@pytest.mark.full
 def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_administer(site, tmp_path):
     external = Cluster(site.data_dir)
     external.use()
@@ -85,6 +87,7 @@ serve(port={port}, extra_parts=[Part("shell", ["-v0", "-c", code])], environment
 """
 
 
+@pytest.mark.full
 def test_an_extra_part_gets_its_environment_and_stops_with_the_rest(site):
     log = site.folder / "output"
     with log.open("w") as output:

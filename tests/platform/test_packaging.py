@@ -3,11 +3,14 @@ import sys
 import tarfile
 import zipfile
 
+import pytest
 import requests
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.installation import ROOT, Installation
+
+pytestmark = pytest.mark.full
 
 LAUNCHER = """
 import escalations, loose_ends_client, pathlib

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from escalations.project.supervisor import Backoff
 from tests.installation import Installation, alive, free_port, wait_until
 
+pytestmark = pytest.mark.full
+
 PROBE = (sys.executable, Path(__file__).with_name("probe.py"))
 WAKE = """
 import os, time

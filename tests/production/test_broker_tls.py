@@ -8,6 +8,8 @@ import trustme
 
 from tests.installation import Installation
 
+pytestmark = pytest.mark.full
+
 
 @pytest.mark.parametrize("scheme", ["rediss", "amqps"])
 def test_a_brokers_certificate_must_be_for_its_name(tmp_path, scheme):

@@ -15,6 +15,8 @@ from tests.production.deployment import Deployment, listens, redis
 from tests.server.listening import Listener
 from tests.world import attempt, check, handoff, step
 
+pytestmark = pytest.mark.full
+
 
 class ThroughNginx:
     def __init__(self, site, printed):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from django.utils import timezone
 
 from escalations.demo import accounts
@@ -10,6 +11,8 @@ from escalations.models import Delivery, Escalation, Event, Notice, RecurringFai
 from loose_ends_client.rules import Pattern
 from reviewers.models import Reviewer
 from tests.pages.reading import Page
+
+pytestmark = pytest.mark.full
 
 
 def test_the_history_is_closed_marked_silent_and_tells_something(world, client):

@@ -188,7 +188,7 @@ CRASHES = [(name, moment) for name in WITH_MODELS for moment in ("approved", "fi
 
 
 @pytest.mark.parametrize(
-    ("name", "moment"), CRASHES if os.environ.get("LOOSE_ENDS_TEST_ALL") else CRASHES[::2] + CRASHES[-1:]
+    ("name", "moment"), CRASHES if os.environ.get("LOOSE_ENDS_TEST_ALL") else CRASHES[::2]
 )
 def test_a_process_killed_in_the_tool_never_writes_twice(
     name, moment, tmp_path, installation, relay, manager, monkeypatch
