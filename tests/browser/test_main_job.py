@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from pprint import pformat
 from urllib.parse import urlsplit
 
 import pytest
@@ -213,4 +214,4 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
     assert {"reports", "escalations/<uuid:escalation_id>/sign-off", "recurring/<uuid:failure_id>"} <= set(
         kinds
     )
-    assert findings == {}
+    assert findings == {}, pformat(findings)
