@@ -53,11 +53,11 @@ def fill(database: Database, size: int) -> None:
     database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '1GB'")
     database.execute(
         f"""CREATE TEMPORARY TABLE copies AS
-        SELECT sample, number, {stride}::bigint * (number / {samples}) AS serial,
+        SELECT source, number, {stride}::bigint * (number / {samples}) AS serial,
             ({FIRST_ORDER} + place)::text AS old_order, ({FIRST_ORDER} + number)::text AS new_order,
             ({size} - number) * {_YEAR_IN_MILLISECONDS // size}::bigint AS earlier
         FROM generate_series({samples}, {size} - 1) number
-        JOIN (SELECT id AS sample, row_number() OVER (ORDER BY id) - 1 AS place FROM {_TRANSACTIONS}) ranked
+        JOIN (SELECT id AS source, row_number() OVER (ORDER BY id) - 1 AS place FROM {_TRANSACTIONS}) ranked
             ON place = number % {samples}
         ORDER BY number"""
     )
@@ -89,14 +89,14 @@ def _tables(database: Database) -> list[_Table]:
 
 def _set_samples_aside(database: Database, table: _Table) -> None:
     owners = [
-        f"(SELECT sample FROM sample_{parent} WHERE id = original.{column})"
+        f"(SELECT source FROM sample_{parent} WHERE id = original.{column})"
         for column, parent in table.parents.items()
         if parent != table.name
     ]
     sample = f"coalesce({', '.join(owners)})" if owners else "id"
     database.execute(
         f"CREATE TEMPORARY TABLE sample_{table.name} AS"
-        f" SELECT *, {sample} AS sample FROM {table.name} original"
+        f" SELECT *, {sample} AS source FROM {table.name} original"
     )
     database.execute(f"ANALYZE copies, sample_{table.name}")
 
@@ -110,7 +110,7 @@ def _copy(database: Database, table: _Table) -> None:
     # The lateral join keeps the rows in the order of their arrival, without a sort.
     database.execute(
         f"INSERT INTO {table.name} ({names}) SELECT {values} FROM copies,"
-        f" LATERAL (SELECT * FROM sample_{table.name} WHERE sample = copies.sample OFFSET 0) original"
+        f" LATERAL (SELECT * FROM sample_{table.name} WHERE source = copies.source OFFSET 0) original"
     )
     for _, definition in indexes:
         database.execute(definition)
