@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from escalations.models import Escalation, Remediation
+from reviewers.compiled import compiled
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
 from reviewers.refusals import NotFound
@@ -32,11 +33,7 @@ def get_escalation(
     escalation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, whole: bool = True
 ) -> Escalation:
     """Unless `whole`, only what it takes to authorise is loaded."""
-    found = Escalation.objects.filter(pk=_uuid(escalation_id))
-    if whole:
-        escalation = found.select_related(*RELATED).defer("resume", "terms").first()
-    else:
-        escalation = found.select_related("queue").only("agent", "queue").first()
+    escalation = (_whole if whole else _to_authorise).first(_uuid(escalation_id))
     if escalation is None:
         raise NotFound
     authorise(escalation, actor, role)
@@ -44,7 +41,7 @@ def get_escalation(
 
 
 def get_remediation(remediation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER) -> Remediation:
-    remediation = remediations_to_show().filter(pk=_uuid(remediation_id)).first()
+    remediation = _remediation.first(_uuid(remediation_id))
     if remediation is None:
         raise NotFound
     authorise(remediation.escalation, actor, role)
@@ -55,6 +52,21 @@ def remediations_to_show() -> QuerySet[Remediation]:
     heavy = ("state_snapshot", "resume", "summary", "title", "terms")
     related = Remediation.objects.select_related("escalation__queue", "decided_by", "approved_by")
     return related.defer(*(f"escalation__{name}" for name in heavy))
+
+
+@compiled
+def _whole(escalation_id: UUID) -> QuerySet[Escalation]:
+    return Escalation.objects.filter(pk=escalation_id).select_related(*RELATED).defer("resume", "terms")
+
+
+@compiled
+def _to_authorise(escalation_id: UUID) -> QuerySet[Escalation]:
+    return Escalation.objects.filter(pk=escalation_id).select_related("queue").only("agent", "queue")
+
+
+@compiled
+def _remediation(remediation_id: UUID) -> QuerySet[Remediation]:
+    return remediations_to_show().filter(pk=remediation_id)
 
 
 def _uuid(value: UUID | str) -> UUID:

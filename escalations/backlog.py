@@ -1,12 +1,13 @@
 """Counts of open escalations, at a cost that does not grow with their number."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from django.db import connection
 from django.db.models import Q, QuerySet, Sum
 
 from escalations.models import BacklogEntry
+from reviewers.compiled import compiled
 
 _ADD_UP = """
     WITH gone AS (
@@ -33,11 +34,14 @@ def open_by(*columns: str, where: Q) -> QuerySet[BacklogEntry, Any]:
     )
 
 
-def large_causes(queues: Iterable[int], smallest: int) -> QuerySet[BacklogEntry, Any]:
+def large_causes(queues: Collection[int], smallest: int) -> QuerySet[BacklogEntry, Any]:
     """Each cause that `smallest` or more open ones have, with their number. Largest first."""
-    entries = BacklogEntry.objects.filter(queue__in=list(queues)).exclude(cause="")
+    entries = BacklogEntry.objects.filter(queue__in=queues).exclude(cause="")
     by_cause = entries.values_list("cause").annotate(size=Sum("change"))
     return by_cause.filter(size__gte=smallest).order_by("-size", "-cause")
+
+
+large_causes_in = compiled(large_causes)
 
 
 def add_up_backlog() -> None:

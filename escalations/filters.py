@@ -74,7 +74,7 @@ class Filters(BaseModel):
 
     @property
     def given(self) -> dict[str, str]:
-        typed = self.model_dump(by_alias=True)
+        typed = self.model_dump(by_alias=True, exclude_unset=True)
         return {name: storable(text.strip()) for name, text in typed.items() if text.strip()}
 
     def narrow(self, rows: QuerySet[Escalation]) -> QuerySet[Escalation]:

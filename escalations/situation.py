@@ -7,13 +7,15 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from escalations.blind_spots import blind_spots
 from escalations.models import Escalation, PausedAction, Remediation
 from escalations.patterns import labels_of
-from escalations.vocabulary import Origin
+from escalations.vocabulary import IN_FLIGHT, Origin
 from loose_ends_client import rules
+from reviewers.compiled import compiled
 from transactions.evidence import Evidence, StepEvidence, load_all_evidence
 from transactions.models import Status, Transaction
 
@@ -105,9 +107,29 @@ class Situation:
         return rules.Plan(plan.kind, (*blind, *plan.obstacles)) if blind else plan
 
 
+@compiled
+def _paused(ids: list[UUID]) -> QuerySet[PausedAction]:
+    return PausedAction.objects.filter(escalation__in=ids)
+
+
+@compiled
+def _newest_remediations(ids: list[UUID]) -> QuerySet[Remediation]:
+    return (
+        Remediation.objects.filter(escalation__in=ids)
+        .select_related("decided_by", "approved_by", "delivery")
+        .order_by("escalation_id", "-created_at", "-pk")
+        .distinct("escalation_id")
+    )
+
+
+@compiled
+def in_flight_on(transaction_id: int) -> QuerySet[Remediation]:
+    return Remediation.objects.filter(transaction=transaction_id, state__in=IN_FLIGHT)
+
+
 def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedAction]]:
     paused: dict[UUID, list[PausedAction]] = defaultdict(list)
-    for action in PausedAction.objects.filter(escalation__in=[escalation.pk for escalation in escalations]):
+    for action in _paused([escalation.pk for escalation in escalations]):
         paused[action.escalation_id].append(action)
     return paused
 
@@ -120,12 +142,7 @@ def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> li
     """
     evidence = load_all_evidence(escalation.transaction for escalation in escalations)
     paused = load_paused(escalations)
-    newest = (
-        Remediation.objects.filter(escalation__in=[escalation.pk for escalation in escalations])
-        .select_related("decided_by", "approved_by", "delivery")
-        .order_by("escalation_id", "-created_at", "-pk")
-        .distinct("escalation_id")
-    )
+    newest = _newest_remediations([escalation.pk for escalation in escalations])
     latest = {remediation.escalation_id: remediation for remediation in newest}
     for each in escalations:
         if each.pk in latest:

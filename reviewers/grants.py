@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from guardian.shortcuts import assign_perm
 
+from reviewers.compiled import compiled
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
 from reviewers.refusals import Forbidden, NotFound
 
@@ -62,14 +64,25 @@ def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]
     if reviewer.is_superuser:
         queue_ids = Queue.with_deleted.values_list("pk", flat=True) if queue_id is None else [queue_id]
         return dict.fromkeys(queue_ids, Role.MANAGER)
-    where = Q() if queue_id is None else Q(content_object=queue_id)
-    columns = ("content_object", "permission__codename")
-    own = ReviewerGrant.objects.filter(where, user=reviewer).values_list(*columns)
-    through_teams = TeamGrant.objects.filter(where, group__user=reviewer).values_list(*columns)
     roles: dict[int, Role] = {}
-    for granted_on, codename in own.union(through_teams):
+    for granted_on, codename, _ in grants_of(reviewer, queue_id):
         roles[granted_on] = max(ROLES[codename], roles.get(granted_on, Role.VIEWER))
     return roles
+
+
+def grants_of(reviewer: Reviewer, queue_id: int | None) -> list[tuple[int, str, list[str] | None]]:
+    """The queue, permission and kinds of their own grants and their teams', in one queue or in all."""
+    return _grants_in_all(reviewer.pk) if queue_id is None else _grants_in_one(reviewer.pk, queue_id)
+
+
+def _grants(reviewer_id: int, queue_id: int | None = None) -> QuerySet[Any]:
+    where = Q() if queue_id is None else Q(content_object=queue_id)
+    columns = ("content_object", "permission__codename", "kinds")
+    own = ReviewerGrant.objects.filter(where, user=reviewer_id).values_list(*columns)
+    return own.union(TeamGrant.objects.filter(where, group__user=reviewer_id).values_list(*columns), all=True)
+
+
+_grants_in_all, _grants_in_one = compiled(_grants), compiled(_grants)
 
 
 def has_role(reviewer: Reviewer, queue: Queue, role: Role) -> bool:

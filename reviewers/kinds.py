@@ -3,7 +3,7 @@
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from loose_ends_client.rules import Kind
-from reviewers.grants import PERMISSIONS, Role
+from reviewers.grants import PERMISSIONS, Role, grants_of
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
 from reviewers.refusals import Forbidden
 
@@ -23,13 +23,11 @@ def kinds_by_queue(reviewer: Reviewer, queue_id: int | None = None) -> dict[int,
     if reviewer.is_superuser:
         queue_ids = Queue.objects.values_list("pk", flat=True) if queue_id is None else [queue_id]
         return dict.fromkeys(queue_ids, EVERY_KIND)
-    where = _REVIEWING if queue_id is None else _REVIEWING & Q(content_object=queue_id)
-    own = ReviewerGrant.objects.filter(where, user=reviewer).values_list("content_object", "kinds")
-    teams = TeamGrant.objects.filter(where, group__user=reviewer).values_list("content_object", "kinds")
     found: dict[int, frozenset[Kind]] = {}
-    for granted_on, kinds in own.union(teams):
-        granted = EVERY_KIND if kinds is None else frozenset(map(Kind, kinds))
-        found[granted_on] = granted | found.get(granted_on, frozenset())
+    for granted_on, codename, kinds in grants_of(reviewer, queue_id):
+        if codename == PERMISSIONS[Role.REVIEWER]:
+            granted = EVERY_KIND if kinds is None else frozenset(map(Kind, kinds))
+            found[granted_on] = granted | found.get(granted_on, frozenset())
     return found
 
 

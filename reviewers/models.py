@@ -10,6 +10,8 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
+from reviewers.row import Row
+
 TRIAGE = "triage"
 
 
@@ -24,7 +26,7 @@ class ReviewerManager(BaseUserManager["Reviewer"]):
         return reviewer
 
 
-class Reviewer(AbstractBaseUser, PermissionsMixin):
+class Reviewer(Row, AbstractBaseUser, PermissionsMixin):
     """A person. `is_superuser` marks an administrator, who manages every queue."""
 
     email = models.EmailField(unique=True)
@@ -48,7 +50,7 @@ class QueueManager(models.Manager["Queue"]):
         return super().get_queryset().filter(deleted_at=None)
 
 
-class Queue(models.Model):
+class Queue(Row):
     slug = models.SlugField(unique=True)
     owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
     absent_lasts_seconds = models.PositiveIntegerField(default=3600)
@@ -126,7 +128,7 @@ class Identity(models.Model):
         return f"{self.subject} at {self.issuer}"
 
 
-class Token(models.Model):
+class Token(Row):
     """Only a digest is stored. Tokens are long and random, so a slow hash would add nothing."""
 
     PREFIX: ClassVar[str]

@@ -6,18 +6,18 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 from django.conf import settings
-from django.db import connection
 from django.utils import timezone
 
+from reviewers import prepared
 from reviewers.models import Token
 from reviewers.refusals import TooManyRequests
 
 _WINDOW = timedelta(minutes=1)
 _COUNT = """
-    INSERT INTO reviewers_requestcount AS seen (digest, since, count) VALUES (%(digest)s, %(now)s, 1)
+    INSERT INTO reviewers_requestcount AS seen (digest, since, count) VALUES (%s, %s, 1)
     ON CONFLICT (digest) DO UPDATE SET
-        since = CASE WHEN seen.since > %(lapsed)s THEN seen.since ELSE %(now)s END,
-        count = CASE WHEN seen.since > %(lapsed)s THEN seen.count + 1 ELSE 1 END
+        since = CASE WHEN seen.since > %s THEN seen.since ELSE excluded.since END,
+        count = CASE WHEN seen.since > %s THEN seen.count + 1 ELSE 1 END
     RETURNING since, count
 """
 
@@ -42,9 +42,7 @@ def moment(at: datetime) -> str:
 def count_request(token: Token) -> None:
     """Counted in the database, so that the limit holds across web processes and machines."""
     now = timezone.now()
-    with connection.cursor() as cursor:
-        cursor.execute(_COUNT, {"digest": token.digest, "now": now, "lapsed": now - _WINDOW})
-        since, count = cursor.fetchone()
+    ((since, count),) = prepared.run(_COUNT, token.digest, now, now - _WINDOW, now - _WINDOW)
     if count > settings.RATE_LIMIT:
         raise TooManyRequests(
             "rate_limited",

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db.models import QuerySet
+
 from loose_ends_client import rules
+from reviewers.compiled import compiled
 from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
 from transactions.wire.reading import digest
 
@@ -140,6 +143,20 @@ def check_record(check: Check) -> rules.Check:
     )
 
 
+_steps = compiled(lambda ids: Step.objects.filter(transaction__in=ids).order_by("position"))
+_starts = compiled(lambda ids: Start.objects.filter(step__in=ids).order_by("pk"))
+_attempts = compiled(lambda ids: Attempt.objects.filter(step__in=ids).order_by("pk"))
+_checks = compiled(lambda ids: Check.objects.filter(step__in=ids).select_related("made_by").order_by("pk"))
+_expectations = compiled(lambda ids: Expectation.objects.filter(transaction__in=ids).order_by("pk"))
+
+
+@compiled
+def _observations(ids: list[int]) -> QuerySet[Observation]:
+    return (
+        Observation.objects.filter(expectation__transaction__in=ids).select_related("made_by").order_by("pk")
+    )
+
+
 def load_evidence(transaction: Transaction) -> Evidence:
     return load_all_evidence([transaction])[transaction.pk]
 
@@ -148,22 +165,21 @@ def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence
     """Hold the transactions' locks, or read in one snapshot, for the queries to agree with each other."""
     found = {transaction.pk: Evidence(transaction) for transaction in transactions}
     steps: dict[int, StepEvidence] = {}
-    for step in Step.objects.filter(transaction__in=found).order_by("position"):
+    for step in _steps(list(found)):
         steps[step.pk] = found[step.transaction_id].steps[step.external_id] = StepEvidence(step)
-    for start in Start.objects.filter(step__in=steps).order_by("pk"):
+    for start in _starts(list(steps)):
         steps[start.step_id].starts.append(start)
-    for attempt in Attempt.objects.filter(step__in=steps).order_by("pk"):
+    for attempt in _attempts(list(steps)):
         steps[attempt.step_id].attempts.append(attempt)
-    for check in Check.objects.filter(step__in=steps).select_related("made_by").order_by("pk"):
+    for check in _checks(list(steps)):
         steps[check.step_id].checks.append(check)
 
     expectations: dict[int, ExpectationEvidence] = {}
-    for row in Expectation.objects.filter(transaction__in=found).order_by("pk"):
+    for row in _expectations(list(found)):
         expectations[row.pk] = found[row.transaction_id].expectations[row.external_id] = ExpectationEvidence(
             row
         )
-    observations = Observation.objects.filter(expectation__transaction__in=found if expectations else ())
-    for seen in observations.select_related("made_by").order_by("pk"):
+    for seen in _observations(list(found)) if expectations else ():
         # A reader without the lock can meet an observation of an expectation that has only just arrived.
         if seen.expectation_id in expectations:
             expectations[seen.expectation_id].observations.append(seen)

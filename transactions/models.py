@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside
 from reviewers.models import Queue, Reviewer, Token
+from reviewers.row import Row
 from transactions.constraints import one_of
 from transactions.fields import ExactDecimalField, ExactJSONField
 
@@ -21,7 +22,7 @@ class Status(StrEnum):
     ABANDONED = auto()
 
 
-class Agent(models.Model):
+class Agent(Row):
     name = models.CharField(max_length=100, unique=True)
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="agents")
     callback_url = models.TextField(default="")
@@ -53,7 +54,7 @@ class AgentToken(Token):
         return f"token of {self.agent}"
 
 
-class Transaction(models.Model):
+class Transaction(Row):
     """Its row is the lock for itself, its evidence and all its escalations and remediations."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False)
@@ -108,7 +109,7 @@ class Transaction(models.Model):
         return self.external_id
 
 
-class Step(models.Model):
+class Step(Row):
     """A step as declared. Its newest Start holds the key and input that are in force now."""
 
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="steps")
@@ -142,7 +143,7 @@ class Step(models.Model):
         return self.name or self.external_id
 
 
-class Start(models.Model):
+class Start(Row):
     """A step was listed in a remediation's `run`, with this key and these edits (all so far)."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="starts")
@@ -156,7 +157,7 @@ class Start(models.Model):
         return f"start at {self.at}"
 
 
-class Attempt(models.Model):
+class Attempt(Row):
     step = models.ForeignKey(Step, models.PROTECT, related_name="attempts")
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
@@ -186,7 +187,7 @@ class Attempt(models.Model):
         return f"{self.outcome} at {self.at}"
 
 
-class Check(models.Model):
+class Check(Row):
     step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
@@ -217,7 +218,7 @@ class Check(models.Model):
         return f"{self.result} at {self.at}"
 
 
-class Expectation(models.Model):
+class Expectation(Row):
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="expectations")
     external_id = models.TextField()
     description = models.TextField(default="")
@@ -235,7 +236,7 @@ class Expectation(models.Model):
         return self.description or self.external_id
 
 
-class Observation(models.Model):
+class Observation(Row):
     expectation = models.ForeignKey(Expectation, models.PROTECT, related_name="observations")
     arrival = models.IntegerField()
     at = models.DateTimeField()

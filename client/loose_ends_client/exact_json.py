@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal, InvalidOperation
 from itertools import accumulate
@@ -26,6 +27,8 @@ _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _AS_THEY_ARE = (str, bool)
 _ARRAYS = (list, tuple)
 _OBJECTS = (dict, Mapping)
+_NUMBERS = (int, Decimal)
+_LITERALS = {None: "null", True: "true", False: "false"}
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -61,6 +64,10 @@ def dumps(
     value: Any, *, indent: int | None = None, sort_keys: bool = False, ensure_ascii: bool = True
 ) -> str:
     """Write JSON, with exact numbers, times in UTC, and NaN and Infinity as text."""
+    if indent is None and ensure_ascii and not sort_keys:
+        # Most values hold no Decimal and no NaN, and need no copy that has them rewritten.
+        with suppress(TypeError, ValueError):
+            return _write_plain(value)
     text: str = simplejson.dumps(
         _writable(value), indent=indent, sort_keys=sort_keys, ensure_ascii=ensure_ascii, use_decimal=True
     )
@@ -80,7 +87,7 @@ def storable(value: Any) -> Any:
 
 def canonical(value: Any) -> str:
     """A text that is the same for values that are equal as JSON."""
-    return _canonical(_writable(value))
+    return _canonical(value)
 
 
 def rename_keys(fields: dict[Any, Any], rename: Callable[[Any], Any]) -> dict[Any, Any]:
@@ -148,11 +155,18 @@ def _writable(value: Any) -> Any:
         return _writable(Decimal(float.__repr__(value)))
     if isinstance(value, Decimal):
         return value if value.is_finite() else str(value)
+    return _time(value)
+
+
+def _time(value: Any) -> str:
     if isinstance(value, datetime) and value.tzinfo is not None:
         return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
     if isinstance(value, date):
         return value.isoformat()
     raise TypeError(f"A {type(value).__name__} cannot be written as JSON.")
+
+
+_write_plain = json.JSONEncoder(allow_nan=False, check_circular=False, default=_time).encode
 
 
 def _canonical(value: Any) -> str:
@@ -164,9 +178,12 @@ def _canonical(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ",".join(map(_canonical, value)) + "]"
     if value is None or isinstance(value, bool):
-        return json.dumps(value)
+        return _LITERALS[value]
+    plain = _writable(value)
+    if not isinstance(plain, _NUMBERS):
+        return _canonical(plain)
     # Decimal.normalize() would round to the context's precision.
-    sign, digits, exponent = Decimal(value).as_tuple()
+    sign, digits, exponent = Decimal(plain).as_tuple()
     significant = "".join(map(str, digits)).rstrip("0")
     if not significant:
         return "0"

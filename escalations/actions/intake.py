@@ -14,14 +14,15 @@ from escalations.routing.matching import Facts, explain, first_route, shared_rou
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
 from escalations.wire import Handoff, PostedPausedAction
-from loose_ends_client.exact_json import dumps
+from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules import AttemptOutcome
+from reviewers import prepared
 from reviewers.refusals import Conflict, Invalid
-from transactions import merging, rows
+from transactions import merging
 from transactions.evidence import StepEvidence
 from transactions.models import Agent
 from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import digest
+from transactions.wire.reading import digest, digest_of_canonical
 
 _MAIN_STEP = "main"
 _KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
@@ -41,16 +42,17 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         raise Invalid(
             "callback_url", "This must have the scheme, host and port of the agent's registered URL."
         )
-    content = handoff.content()
-    fingerprint = digest(handoff.without_defaults().content())
-    if not rows.run(_KEY_IN_USE, actor.pk, handoff.key):
+    content = canonical(handoff.without_defaults().content())
+    fingerprint = digest_of_canonical(content)
+    if not prepared.run(_KEY_IN_USE, actor.pk, handoff.key):
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
-                escalation = _open(work, handoff, fingerprint, size=len(dumps(content)), actor=actor)
-            return Receipt(work.situation(escalation), created=True)
+                opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
+            # With earlier escalations beside it, the handoff may have set off more.
+            return Receipt(opened if work.is_new else work.situation(opened.escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.
-            if not rows.run(_KEY_IN_USE, actor.pk, handoff.key):
+            if not prepared.run(_KEY_IN_USE, actor.pk, handoff.key):
                 if isinstance(error, merging.EvidenceConflict):
                     _keep_conflict(handoff, error, actor=actor)
                 raise
@@ -60,7 +62,7 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
     return Receipt(load_situations([first])[0], created=False)
 
 
-def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: Agent) -> Escalation:
+def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: Agent) -> Situation:
     steps, posted = work.evidence.steps, handoff.transaction
     earlier = work.open_escalations
     shared = shared_route(work.transaction)
@@ -105,7 +107,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         created_at=work.now,
     )
     paused = [_paused(escalation, steps[a.id], a, paused_as.get(a.id, "")) for a in handoff.paused_actions]
-    work.create(escalation, paused)
+    opened = work.create(escalation, paused)
     work.record(
         escalation,
         EventKind.HANDED_OVER,
@@ -117,7 +119,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     announce(work, arrival, earlier, actor=actor)
     if arrival.is_new_evidence:
         retest(work, aware=None)
-    return escalation
+    return opened
 
 
 def _facts(work: Work, handoff: Handoff, failed: StepEvidence, agent: Agent) -> Facts:

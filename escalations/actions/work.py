@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -17,12 +18,13 @@ from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
 from escalations.reports.keeping import DECISIONS, copy_for_reports, what_was_seen
 from escalations.search import terms_of
-from escalations.situation import Situation, load_paused
+from escalations.situation import Situation, in_flight_on, load_paused
 from escalations.timing.clocks import keep_time, note_activity
 from escalations.timing.lapses import not_yet_warned_of
 from escalations.timing.looks import worth_a_look_from
-from escalations.vocabulary import IN_FLIGHT, EventKind
+from escalations.vocabulary import EventKind
 from loose_ends_client.rules import Retry
+from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict, NotFound
@@ -49,7 +51,7 @@ class Work:
             self.evidence = Evidence(transaction)
             self.in_flight = None
         else:
-            self._load(OPEN)
+            self._keep(_open_escalations(transaction.pk))
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -57,8 +59,9 @@ class Work:
 
     @cached_property
     def in_flight(self) -> Remediation | None:
-        remediation = self.transaction.remediations.filter(state__in=IN_FLIGHT).first()
+        remediation = in_flight_on.first(self.transaction.pk)
         if remediation:
+            remediation.transaction = self.transaction
             remediation.escalation = self.escalation(remediation.escalation_id)
         return remediation
 
@@ -70,7 +73,7 @@ class Work:
 
     def escalation(self, escalation_id: UUID) -> Escalation:
         if escalation_id not in self._escalations:
-            self._load(pk=escalation_id)
+            self._keep(_escalation(self.transaction.pk, escalation_id))
         return self._escalations[escalation_id]
 
     def remediation(self, remediation_id: UUID) -> Remediation:
@@ -85,14 +88,15 @@ class Work:
             self._paused[escalation.pk] = load_paused([escalation])[escalation.pk]
         return Situation(escalation, self.evidence, self._paused[escalation.pk], self.now)
 
-    def create(self, escalation: Escalation, paused: list[PausedAction]) -> None:
+    def create(self, escalation: Escalation, paused: list[PausedAction]) -> Situation:
         self._escalations[escalation.pk] = escalation
         self._paused[escalation.pk] = paused
         cause = cause_of(self.evidence, escalation.failed_step, escalation.reason)
         escalation.cause, escalation.cause_text = cause.digest, cause.text
-        self.copy_for_lists(escalation)
+        situation = self.copy_for_lists(escalation)
         keep_time(escalation, self.now)
         rows.insert([escalation], paused)
+        return situation
 
     def touch(self, escalation: Escalation) -> None:
         self._touched[escalation.pk] = escalation
@@ -139,15 +143,13 @@ class Work:
             transaction.kept_since, transaction.kept_in = since, queue_id
             transaction.save(update_fields=["kept_since", "kept_in"])
 
-    def _load(self, *conditions: Any, **fields: Any) -> None:
-        found = self.transaction.escalations.filter(*conditions, **fields)
-        for escalation in found.select_related("agent", "queue__owner", "assignee").defer(
-            "state_snapshot", "resume"
-        ):
+    def _keep(self, loaded: list[Escalation]) -> None:
+        for escalation in loaded:
+            escalation.transaction = self.transaction
             self._revisions_read[escalation.pk] = escalation.revision
             self._escalations[escalation.pk] = escalation
 
-    def copy_for_lists(self, escalation: Escalation) -> None:
+    def copy_for_lists(self, escalation: Escalation) -> Situation:
         situation = self.situation(escalation)
         verdict = situation.verdict
         escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
@@ -159,12 +161,26 @@ class Work:
         escalation.terms = terms_of(escalation, self.evidence)
         escalation.warn_at = min((lapse.warn_at for lapse in not_yet_warned_of(situation)), default=None)
         escalation.look_from = worth_a_look_from(situation)
+        return situation
+
+
+def _escalations_of(transaction_id: int) -> QuerySet[Escalation]:
+    found = Escalation.objects.filter(transaction=transaction_id)
+    return found.select_related("agent", "queue__owner", "assignee").defer("state_snapshot", "resume")
+
+
+_open_escalations = compiled(lambda transaction_id: _escalations_of(transaction_id).filter(OPEN))
+_escalation = compiled(lambda transaction_id, pk: _escalations_of(transaction_id).filter(pk=pk))
+_LOCKING = Transaction.objects.select_for_update(no_key=True, of=["self"])
+_lock = compiled(lambda pk: _LOCKING.filter(pk=pk))
+_lock_by_escalation = compiled(lambda pk: _LOCKING.filter(escalations=pk))
+_lock_by_remediation = compiled(lambda pk: _LOCKING.filter(escalations__remediations=pk))
 
 
 @contextmanager
-def _locked(**lookup: UUID | int) -> Iterator[Work]:
+def _locked(lock: compiled[Transaction], key: UUID | int) -> Iterator[Work]:
     with atomic():
-        transaction = Transaction.objects.select_for_update(no_key=True, of=["self"]).filter(**lookup).first()
+        transaction = lock.first(key)
         if transaction is None:
             raise NotFound
         work = Work(transaction)
@@ -187,7 +203,7 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
 
 def working_on_recorded(transaction_id: int) -> AbstractContextManager[Work]:
     """For Loose Ends itself, on a transaction that may have no escalation."""
-    return _locked(pk=transaction_id)
+    return _locked(_lock, transaction_id)
 
 
 @contextmanager
@@ -195,7 +211,7 @@ def working_on(
     escalation_id: UUID, *, actor: Actor | None, role: Role = Role.REVIEWER
 ) -> Iterator[tuple[Work, Escalation]]:
     """With no actor, Loose Ends itself is acting."""
-    with _locked(escalations=escalation_id) as work:
+    with _locked(_lock_by_escalation, escalation_id) as work:
         escalation = work.escalation(escalation_id)
         if actor:
             authorise(escalation, actor, role)
@@ -206,7 +222,7 @@ def working_on(
 def working_on_remediation(
     remediation_id: UUID, *, actor: Actor | None
 ) -> Iterator[tuple[Work, Remediation]]:
-    with _locked(escalations__remediations=remediation_id) as work:
+    with _locked(_lock_by_remediation, remediation_id) as work:
         remediation = work.remediation(remediation_id)
         if actor:
             authorise(remediation.escalation, actor, Role.REVIEWER)

@@ -1,13 +1,14 @@
 """From a bearer token to an actor who is allowed on this route."""
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
 from escalations.access import Actor
 from escalations.permissions import Permission
 from reviewers import tokens
+from reviewers.compiled import compiled
 from reviewers.models import ReviewerToken
-from transactions import rows
 from transactions.models import AgentToken
 
 
@@ -25,16 +26,18 @@ class Bearer(HttpBearer):
 
 def _owner(text: str) -> Actor | None:
     digest = tokens.digest_of(text)
-    token: AgentToken | ReviewerToken | None
-    if text.startswith(AgentToken.PREFIX):
-        token = rows.find(AgentToken, "digest", digest, along_with="agent")
-    else:
-        token = (
-            ReviewerToken.objects.select_related("reviewer")
-            .filter(digest=digest, reviewer__is_active=True)
-            .first()
-        )
+    token = (_agent_token if text.startswith(AgentToken.PREFIX) else _reviewer_token).first(digest)
     if token is None or token.has_expired:
         return None
     tokens.count_request(token)
     return token.agent if isinstance(token, AgentToken) else token.reviewer
+
+
+@compiled
+def _agent_token(digest: str) -> QuerySet[AgentToken]:
+    return AgentToken.objects.select_related("agent").filter(digest=digest)
+
+
+@compiled
+def _reviewer_token(digest: str) -> QuerySet[ReviewerToken]:
+    return ReviewerToken.objects.select_related("reviewer").filter(digest=digest, reviewer__is_active=True)

@@ -3,7 +3,6 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
-from django.urls import reverse
 
 from escalations.models.escalation import Escalation
 from escalations.models.ids import new_id
@@ -58,7 +57,7 @@ class Batch(models.Model):
         return f"batch of {self.size:,} ({self.kind}, {self.state})"
 
     def get_absolute_url(self) -> str:
-        return reverse("batch", args=[self.pk])
+        return f"/batches/{self.pk}"
 
     @property
     def is_finished(self) -> bool:

@@ -5,7 +5,6 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
-from django.urls import reverse
 
 from escalations.models.clocks import Clocks
 from escalations.models.findings import Findings
@@ -21,6 +20,7 @@ from escalations.vocabulary import (
 )
 from loose_ends_client.rules import Outcome
 from reviewers.models import Queue, Reviewer
+from reviewers.row import Row
 from transactions.constraints import one_of
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Step, Transaction
@@ -29,7 +29,7 @@ OPEN = ~Q(state=State.CLOSED.value)
 UNCOUNTED = ~Q(counted_in=models.F("queue"))
 
 
-class Escalation(Findings, Clocks, Review):
+class Escalation(Row, Findings, Clocks, Review):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
@@ -138,7 +138,8 @@ class Escalation(Findings, Clocks, Review):
         return self.key
 
     def get_absolute_url(self) -> str:
-        return reverse("escalation", args=[self.pk])
+        # Not by `reverse`, which would load every page into a worker, and is slow for a list of fifty.
+        return f"/escalations/{self.pk}"
 
     @property
     def url(self) -> str:
@@ -153,7 +154,7 @@ class Escalation(Findings, Clocks, Review):
         return self.outcome in ON_SOMEONES_WORD and self.signed_off_at is None
 
 
-class PausedAction(models.Model):
+class PausedAction(Row):
     """A step as one escalation described it to the reviewer."""
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="paused_actions")

@@ -6,11 +6,12 @@ from django.db.models import Q
 from escalations.models.escalation import Escalation
 from escalations.models.remediation import Remediation
 from reviewers.models import Reviewer
+from reviewers.row import Row
 from transactions.fields import ExactJSONField
 from transactions.models import Agent
 
 
-class Event(models.Model):
+class Event(Row):
     """One entry in the timeline. A trigger refuses to delete it, or to change it except by erasing.
 
     `summary` is our own sentence. What people and agents wrote is in `text` and `data` alone.

@@ -8,10 +8,11 @@ from escalations.models.event import Event
 from escalations.models.ids import new_id
 from escalations.vocabulary import DeliveryState, Severity
 from reviewers.models import Queue, Reviewer
+from reviewers.row import Row
 from transactions.constraints import one_of
 
 
-class Notice(models.Model):
+class Notice(Row):
     """An event that people must hear of, kept until the worker has worked out who they are.
 
     Every handoff writes one, so it has no index or constraint to pay for but its key.

@@ -2,7 +2,6 @@
 
 from django.conf import settings
 from django.db import models
-from django.urls import reverse
 
 from escalations.models.ids import new_id
 from escalations.vocabulary import RecurringStatus
@@ -37,7 +36,7 @@ class RecurringFailure(models.Model):
         return self.cause_text
 
     def get_absolute_url(self) -> str:
-        return reverse("recurring_failure", args=[self.pk])
+        return f"/recurring/{self.pk}"
 
     @property
     def url(self) -> str:

@@ -15,12 +15,13 @@ from escalations.vocabulary import (
 )
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
+from reviewers.row import Row
 from transactions.constraints import one_of
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Transaction
 
 
-class Remediation(models.Model):
+class Remediation(Row):
     id = models.UUIDField(primary_key=True, default=new_id)
     escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="remediations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="remediations")
@@ -83,7 +84,7 @@ class Remediation(models.Model):
         return self.in_flight and self.kind != Kind.VERIFY
 
 
-class Delivery(models.Model):
+class Delivery(Row):
     """A callback that must reach an agent. It exists before any worker hears of it."""
 
     id = models.UUIDField(primary_key=True, default=new_id)

@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
+from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from escalations.models import Heartbeat
+from reviewers.compiled import compiled
 
 QUIET_AFTER = timedelta(seconds=30)
 
@@ -36,11 +39,16 @@ class Outage:
     since: datetime | None
 
 
+@compiled
+def _heartbeats() -> QuerySet[Any]:
+    return Heartbeat.objects.annotate(now=Now()).order_by("host", "pid")
+
+
 class Parts:
     """One reading of the heartbeats."""
 
     def __init__(self) -> None:
-        rows = list(Heartbeat.objects.annotate(now=Now()).order_by("host", "pid"))
+        rows = _heartbeats()
         self.now: datetime = rows[0].now if rows else timezone.now()
         self._rows: list[Heartbeat] = list(rows)
 

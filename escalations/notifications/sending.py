@@ -38,6 +38,8 @@ _OTHER_KEY = "It was stored under another secret key. Give every part the same L
 def notify() -> None:
     """Do everything that is due. Any number of workers may run this at once."""
     address_notices()
+    if not _due().exists():
+        return
     for to_addresses, senders in _SENDERS.items():
         if senders.acquire(blocking=False):
             try:

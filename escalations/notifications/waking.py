@@ -1,12 +1,13 @@
 """Waking the worker for notifications. What a wake-up misses, the sweep finds."""
 
 import time
+from collections import deque
 
 from escalations.project.celery import wake
 
 # One wake-up takes every waiting notice, so a storm of handoffs need not pay for one each.
-_AT_MOST_EVERY_SECONDS = 0.25
-_last = 0.0
+_MOST, _WITHIN_SECONDS = 4, 10
+_latest: deque[float] = deque(maxlen=_MOST)
 
 
 def wake_worker() -> None:
@@ -14,7 +15,7 @@ def wake_worker() -> None:
 
 
 def wake_worker_sparingly() -> None:
-    global _last
-    if (now := time.monotonic()) - _last >= _AT_MOST_EVERY_SECONDS:
-        _last = now
+    now = time.monotonic()
+    if len(_latest) < _MOST or now - _latest[0] >= _WITHIN_SECONDS:
+        _latest.append(now)
         wake_worker()

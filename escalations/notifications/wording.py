@@ -9,7 +9,6 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.conf import settings
-from django.urls import reverse
 
 from escalations.models import Event, Notification
 from escalations.notifications import inert
@@ -68,7 +67,7 @@ def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
         query = f"?{urlencode({'queue': first.queue.slug})}" if len(queues) == 1 else ""
         parts.append(f"And {left_out:,} more: {settings.BASE_URL}/{query}")
     if not for_chat:
-        parts.append(f"-- \nChoose what reaches you: {settings.BASE_URL}{reverse('my_notifications')}")
+        parts.append(f"-- \nChoose what reaches you: {settings.BASE_URL}/settings/notifications")
     return Words(subject, "\n\n".join(parts), is_urgent=topic == Topic.DEADLINE or _rank(first) == 0)
 
 

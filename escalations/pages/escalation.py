@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Max
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -26,12 +26,12 @@ from escalations.pages.related import provider_links, runbook_of
 from escalations.pages.steps import ShownStep, shown_steps
 from escalations.pages.timeline import timeline
 from escalations.permissions import VIEWER
-from escalations.situation import Situation, load_situations
+from escalations.situation import Situation, in_flight_on, load_situations
 from escalations.timing.lapses import lapses
-from escalations.vocabulary import IN_FLIGHT
 from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.redaction import has_redaction
+from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.kinds import not_granted
 from reviewers.refusals import NotFound
@@ -89,8 +89,13 @@ def number(request: Visit, name: str) -> int:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else 0
 
 
+@compiled
+def _newest_event(escalation_id: UUID) -> QuerySet[Event, int]:
+    return Event.objects.filter(escalation=escalation_id).order_by("-pk").values_list("pk", flat=True)[:1]
+
+
 def _last_event(escalation_id: UUID) -> int:
-    return int(Event.objects.filter(escalation=escalation_id).aggregate(last=Max("pk"))["last"])
+    return _newest_event(escalation_id)[0]
 
 
 def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
@@ -135,7 +140,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         }
     granted = kinds(request).get(escalation.queue_id, frozenset())
     actions = choices(situation, role, granted)
-    in_flight = transaction.remediations.filter(state__in=IN_FLIGHT).first()
+    in_flight = in_flight_on.first(transaction.pk)
     return context | {
         "headline": labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),

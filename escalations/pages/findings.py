@@ -1,27 +1,41 @@
 """What an escalation's page says of its patterns, its handoff and its neighbours."""
 
 from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from escalations.checklist import ADVICE, Item
 from escalations.models import Escalation, RecurringFailure
 from escalations.pages.declaring import Visit, roles
 from escalations.patterns import labels_of
 from escalations.vocabulary import Reason, Stopped
+from reviewers.compiled import compiled
 
 _MOST_OTHERS = 10
 
 
 def findings_context(request: Visit, escalation: Escalation) -> dict[str, Any]:
-    others = Escalation.objects.filter(transaction=escalation.transaction_id, queue__in=list(roles(request)))
-    light = others.exclude(pk=escalation.pk).only("follows", "origin", "state", "outcome", "created_at")
-    recurring = RecurringFailure.objects.filter(queue=escalation.queue_id, cause=escalation.cause)
     is_failure = escalation.reason != Reason.APPROVAL_REQUIRED
     return {
         "labels": labels_of(escalation),
         "checklist": [
             (*ADVICE[item], escalation.checklist[item]) for item in Item if item in escalation.checklist
         ],
-        "others": list(light.order_by("-pk")[:_MOST_OTHERS]),
-        "recurring": recurring.select_related("owner").first() if is_failure else None,
+        "others": _others(escalation.pk, escalation.transaction_id, list(roles(request))),
+        "recurring": _recurring.first(escalation.queue_id, escalation.cause) if is_failure else None,
         "stops": list(Stopped),
     }
+
+
+@compiled
+def _others(escalation_id: UUID, transaction_id: int, queue_ids: list[int]) -> QuerySet[Escalation]:
+    others = Escalation.objects.filter(transaction=transaction_id, queue__in=queue_ids).exclude(
+        pk=escalation_id
+    )
+    return others.only("follows", "origin", "state", "outcome", "created_at").order_by("-pk")[:_MOST_OTHERS]
+
+
+@compiled
+def _recurring(queue_id: int, cause: str) -> QuerySet[RecurringFailure]:
+    return RecurringFailure.objects.filter(queue=queue_id, cause=cause).select_related("owner")

@@ -14,13 +14,12 @@ from django.template.loader import render_to_string
 from escalations.actions import guidance
 from escalations.models import Escalation
 from escalations.pages.declaring import Visit, page, roles
-from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, visible
+from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, saved_views_of, slugs_of, visible
 from escalations.pages.sorting import SORTS
 from escalations.permissions import VIEWER
 from escalations.reports.scope import managed
 from escalations.vocabulary import Severity, State
 from loose_ends_client.rules import Retry
-from reviewers.models import Queue
 from reviewers.refusals import Invalid
 from transactions.wire.reading import digest
 
@@ -41,9 +40,8 @@ _TYPED = {
 def list_context(request: Visit) -> dict[str, Any]:
     listing = Listing.of(request)
     given = listing.filters.given
-    queues = Queue.objects.filter(pk__in=list(roles(request))).order_by("slug").values_list("slug", flat=True)
     choices: dict[str, list[str]] = {
-        "queue": list(queues),
+        "queue": [slug for _, slug in slugs_of(list(roles(request)))],
         "state": list(State),
         "verdict": list(Retry),
         "severity": list(Severity),
@@ -58,7 +56,9 @@ def list_context(request: Visit) -> dict[str, Any]:
         "manages": bool(managed(roles(request))),
         "manages_all": len(managed(roles(request))) == len(roles(request)),
         "sorts": SORTS,
-        "saved_as": request.user.saved_views.filter(query=listing.first_page.query).first(),
+        "saved_as": next(
+            (v for v in saved_views_of(request.user.pk) if v.query == listing.first_page.query), None
+        ),
         "needs_guide": request.user.is_superuser and not listing.rows and not Escalation.objects.exists(),
     }
 

@@ -11,15 +11,17 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.urls import reverse
 
-from escalations.backlog import large_causes, open_by
+from escalations.backlog import large_causes_in, open_by
 from escalations.filters import Filters
-from escalations.models import OPEN, Escalation, Remediation
+from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
 from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
 from escalations.reports.scope import MANAGED, managed
 from escalations.storms.access import awaiting_approval
 from escalations.storms.groups import SMALLEST_STORM
+from escalations.storms.vocabulary import BatchState
 from escalations.vocabulary import RemediationState
+from reviewers.compiled import compiled
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
 from reviewers.refusals import Invalid
@@ -58,7 +60,7 @@ class Listing:
         view, sort = view if view in (*VIEWS, EVERYTHING, MANAGED) else "", sort if sort in SORTS else ""
         return cls(request, view, Filters.of(request.GET), sort, after)
 
-    @property
+    @cached_property
     def query(self) -> str:
         given = {"view": self.view, **self.filters.given, "sort": self.sort, "after": self.after}
         return urlencode({name: value for name, value in given.items() if value})
@@ -71,7 +73,7 @@ class Listing:
     def url(self) -> str:
         return reverse("inbox") + self.suffix
 
-    @property
+    @cached_property
     def first_page(self) -> "Listing":
         return replace(self, after="")
 
@@ -122,7 +124,7 @@ class Listing:
     def next_url(self) -> str | None:
         return replace(self, after=str(self.rows[-1].pk)).url if len(self._fetched) > PAGE_SIZE else None
 
-    @property
+    @cached_property
     def _view(self) -> str:
         # Someone who pastes an order number wants it found, closed or not.
         beyond_open = self.filters.given.keys() & {"q", "state", "outcome", "closed", "needs_sign_off"}
@@ -148,37 +150,57 @@ def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
     return light.annotate(short_title=Left("title", 201))
 
 
+@compiled
+def slugs_of(queue_ids: list[int]) -> QuerySet[Queue, tuple[int, str]]:
+    return Queue.objects.filter(pk__in=queue_ids).order_by("slug").values_list("pk", "slug")
+
+
+@compiled
+def saved_views_of(reviewer_id: int) -> QuerySet[SavedView]:
+    return SavedView.objects.filter(reviewer=reviewer_id).order_by("name")
+
+
+_PROPOSALS = Remediation.objects.filter(state=RemediationState.PROPOSED)
+_open_counts = compiled(lambda queue_ids: open_by("queue", "assignee", where=Q(queue__in=queue_ids)))
+_a_proposal = compiled(lambda: _PROPOSALS.order_by("expires_at").values_list("pk")[:1])
+_a_proposed_batch = compiled(lambda: Batch.objects.filter(state=BatchState.PROPOSED).values_list("pk")[:1])
+
+
+def _to_approve(request: Visit) -> int:
+    single = visible(request).filter(_condition(request, "approval")).count() if _a_proposal() else 0
+    return single + (awaiting_approval(request.user, kinds(request)).count() if _a_proposed_batch() else 0)
+
+
 def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Link]]:
     """The views and the queues, each with its count of open escalations."""
     per_queue: Counter[int] = Counter()
     per_assignee: Counter[int] = Counter()
-    for queue, assignee, size in open_by("queue", "assignee", where=Q(queue__in=list(roles(request)))):
+    for queue, assignee, size in _open_counts(list(roles(request))):
         per_queue[queue] += size
         per_assignee[assignee] += size
     counts = {
         "": per_queue.total(),
         "mine": per_assignee[request.user.pk],
-        "approval": visible(request).filter(_condition(request, "approval")).count()
-        + awaiting_approval(request.user, kinds(request)).count(),
+        "approval": _to_approve(request),
     }
 
-    def link(id: str, label: str, count: int, target: Listing) -> Link:
-        current = listing is not None and listing.first_page.query == target.query
-        return Link(id, label, target.url, count, current)
+    here, inbox = listing.first_page.query if listing else None, reverse("inbox")
 
-    queues = Queue.objects.filter(pk__in=list(roles(request))).order_by("slug").values_list("pk", "slug")
+    def link(id: str, label: str, count: int, query: str) -> Link:
+        return Link(id, label, f"{inbox}?{query}" if query else inbox, count, query == here)
+
     views = [
-        link(view or "open", label, counts.get(view, 0), Listing(request, view))
+        link(view or "open", label, counts.get(view, 0), urlencode({"view": view}) if view else "")
         for view, label in VIEWS.items()
     ]
-    storms = large_causes(roles(request), SMALLEST_STORM).count()
+    storms = len(large_causes_in(list(roles(request)), SMALLEST_STORM))
     in_storms = request.path.startswith(("/groups", "/batches"))
     views.insert(-1, Link("storms", "Storms", reverse("groups"), storms, in_storms))
     return (
         views,
         [
-            link(f"queue-{slug}", slug, per_queue.get(pk, 0), Listing(request, filters=Filters(queue=slug)))
-            for pk, slug in queues
+            link(f"queue-{slug}", slug, per_queue.get(pk, 0), urlencode({"queue": slug}))
+            for pk, slug in slugs_of(list(roles(request)))
         ],
     )
 
@@ -187,7 +209,7 @@ def saved_links(request: Visit, listing: Listing | None) -> list[Link]:
     current = listing.first_page.query if listing else None
     return [
         Link(f"saved-{view.pk}", view.name, f"{reverse('inbox')}?{view.query}", 0, view.query == current)
-        for view in request.user.saved_views.order_by("name")
+        for view in saved_views_of(request.user.pk)
     ]
 
 
@@ -196,9 +218,7 @@ def _condition(request: Visit, view: str) -> Q:
         return Q(queue__in=managed(roles(request)))
     if view == "approval":
         limited = {queue: granted for queue, granted in kinds(request).items() if granted != EVERY_KIND}
-        proposals = Remediation.objects.filter(state=RemediationState.PROPOSED).exclude(
-            decided_by=request.user
-        )
+        proposals = _PROPOSALS.exclude(decided_by=request.user)
         for queue, granted in limited.items():
             proposals = proposals.exclude(escalation__queue=queue, kind__in=EVERY_KIND - granted)
         return Q(queue__in=list(kinds(request)), pk__in=proposals.values("escalation"))

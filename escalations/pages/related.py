@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
 from escalations.access import get_escalation
 from escalations.filters import Filters
-from escalations.models import OPEN, Escalation, Runbook
+from escalations.models import OPEN, Escalation, LinkTemplate, Runbook
 from escalations.pages.declaring import Visit, page
 from escalations.pages.listing import for_rows, visible
 from escalations.permissions import VIEWER
 from escalations.search import containing, looked_up
 from escalations.situation import Situation
+from reviewers.compiled import compiled
 
 _MOST_SHOWN = 10
 _MOST_COMPARED = 200
@@ -34,15 +35,24 @@ class ProviderLink:
 
 
 def runbook_of(situation: Situation) -> Runbook | None:
-    runbooks = situation.escalation.queue.runbooks.order_by("-workflow")
-    return runbooks.filter(workflow__in=[situation.transaction.workflow.lower(), ""]).first()
+    return _runbook.first(situation.escalation.queue_id, [situation.transaction.workflow.lower(), ""])
+
+
+@compiled
+def _runbook(queue_id: int, workflows: list[str]) -> QuerySet[Runbook]:
+    return Runbook.objects.filter(queue=queue_id, workflow__in=workflows).order_by("-workflow")[:1]
+
+
+@compiled
+def _link_templates(queue_id: int) -> QuerySet[LinkTemplate]:
+    return LinkTemplate.objects.filter(queue=queue_id).order_by("pk")
 
 
 def provider_links(situation: Situation) -> list[ProviderLink]:
     references = list(dict.fromkeys(_references(situation)))
     links = [
         ProviderLink(template.label, reference, url)
-        for template in situation.escalation.queue.link_templates.order_by("pk")
+        for template in _link_templates(situation.escalation.queue_id)
         for source, reference in references
         if source == template.source and len(reference) <= 255 and (url := template.link(reference))
     ]

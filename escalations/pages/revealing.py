@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
+from html import escape
 
-from django.utils.html import escape
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 
 from loose_ends_client.redaction import REDACTED
 
@@ -30,7 +30,7 @@ def reveal(text: str, *, strict: bool) -> SafeString:
         return f'<mark class="invisible" title="Invisible: {name}">{_code(found)}</mark>'
 
     html = (_IN_VALUES if strict else _IN_PROSE).sub(mark, escape(text))
-    return mark_safe(html.replace(REDACTED, _REMOVED))
+    return SafeString(html.replace(REDACTED, _REMOVED))
 
 
 def reveal_plainly(text: str, *, strict: bool = True) -> str:

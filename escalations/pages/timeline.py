@@ -8,6 +8,7 @@ from django.db.models.functions import Left
 from django.urls import reverse
 
 from escalations.models import Event
+from reviewers.compiled import compiled
 
 _PAGE_SIZE = 30
 LONGEST_TEXT = 2000
@@ -28,9 +29,12 @@ def events_to_show(escalation_id: UUID) -> QuerySet[Event]:
     )
 
 
+_newest = compiled(lambda escalation_id: events_to_show(escalation_id)[: _PAGE_SIZE + 1])
+_older = compiled(lambda escalation_id, pk: events_to_show(escalation_id).filter(pk__lt=pk)[: _PAGE_SIZE + 1])
+
+
 def timeline(escalation_id: UUID, before: int = 0) -> Timeline:
-    events = events_to_show(escalation_id)
-    found = list((events.filter(pk__lt=before) if before else events)[: _PAGE_SIZE + 1])
+    found = _older(escalation_id, before) if before else _newest(escalation_id)
     if len(found) <= _PAGE_SIZE:
         return Timeline(found, None)
     return Timeline(found[:-1], f"{reverse('timeline', args=[escalation_id])}?before={found[-2].pk}")

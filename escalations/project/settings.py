@@ -66,6 +66,7 @@ ROOT_URLCONF = "escalations.project.urls"
 WSGI_APPLICATION = "escalations.project.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
+USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = 2 * 2**20
 # A preview posts every editable field of up to 200 steps, which can be far more than Django's 1,000.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 100_000

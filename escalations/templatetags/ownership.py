@@ -1,10 +1,10 @@
 """How templates show deadlines, routing, and what an event says about queues."""
 
 from datetime import datetime
+from html import escape
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from escalations.asides import summary_for
@@ -45,14 +45,11 @@ def left_to(due_at: datetime, deadline: str) -> SafeString:
     size, unit = next(
         (s, u) for s, u in ((86400, "d"), (3600, "h"), (60, "min")) if abs(seconds) >= 2 * s or s == 60
     )
-    return format_html(
-        '<time class="{}" datetime="{}" title="To {} by {}"><span data-seconds="{}">{} {}</span> {}</time>',
-        "overdue" if seconds <= 0 else "soon" if seconds <= _SOON_SECONDS else "",
-        due_at.isoformat(),
-        deadline,
-        f"{timezone.localtime(due_at):%a %d %b, %H:%M %Z}",
-        seconds,
-        max(1, round(abs(seconds) / size)),
-        unit,
-        f"to {deadline}" if seconds > 0 else f"late to {deadline}",
+    tone = "overdue" if seconds <= 0 else "soon" if seconds <= _SOON_SECONDS else ""
+    to = f"to {escape(deadline)}"
+    return SafeString(
+        f'<time class="{tone}" datetime="{due_at.isoformat()}" '
+        f'title="{to.capitalize()} by {timezone.localtime(due_at):%a %d %b, %H:%M %Z}">'
+        f'<span data-seconds="{seconds}">{max(1, round(abs(seconds) / size))} {unit}</span> '
+        f"{to if seconds > 0 else f'late {to}'}</time>"
     )

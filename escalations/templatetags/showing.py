@@ -1,6 +1,7 @@
 """How templates show text, values, times and money. Long values are cut, with a link to the whole."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -34,13 +35,13 @@ def _cut(text: str, length: int) -> str:
 @register.filter
 def text(value: object, length: int = _LONGEST_VALUE) -> SafeString:
     """Prose."""
-    return format_html("<bdi>{}</bdi>", reveal(_cut(str(value), length), strict=False))
+    return SafeString(f"<bdi>{reveal(_cut(str(value), length), strict=False)}</bdi>")
 
 
 @register.filter
 def exact(value: object, length: int = _LONGEST_VALUE) -> SafeString:
     """A destination, an id or an input, where every character matters."""
-    return format_html("<bdi>{}</bdi>", reveal(_cut(str(value), length), strict=True))
+    return SafeString(f"<bdi>{reveal(_cut(str(value), length), strict=True)}</bdi>")
 
 
 @register.filter
@@ -104,18 +105,14 @@ def _styled(value: Any, words: str, length: int) -> SafeString:
 @register.filter
 def when(moment: datetime | str) -> SafeString:
     local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
-    today = timezone.localdate()
+    today = timezone.now().astimezone(local.tzinfo).date()
     day = (
         ""
         if local.date() == today
         else f"{local.day} {local:%b}{'' if local.year == today.year else f' {local.year}'}, "
     )
-    return format_html(
-        '<time datetime="{}" title="{}">{}{}</time>',
-        local.isoformat(),
-        f"{local:%c %Z}",
-        day,
-        f"{local:%H:%M:%S}",
+    return SafeString(
+        f'<time datetime="{local.isoformat()}" title="{local:%c %Z}">{day}{local:%H:%M:%S}</time>'
     )
 
 
@@ -143,6 +140,7 @@ def words(name: str) -> str:
 
 
 @register.filter
+@lru_cache
 def badge(label: labels.Label) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', label.tone, label.text)
 

@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from django import template
+from django.db.models import QuerySet
 
-from escalations.backlog import large_causes
+from escalations.backlog import large_causes_in
 from escalations.models import BatchItem, Escalation
 from escalations.pages.declaring import kinds, roles
+from escalations.pages.listing import slugs_of
 from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import awaiting_approval, visible_batches
 from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import ItemState
 from loose_ends_client.rules import Kind
+from reviewers.compiled import compiled
 from transactions.money import format_money
 
 register = template.Library()
@@ -39,9 +43,10 @@ def storms_above(context: template.RequestContext, listing: Any) -> dict[str, An
         return {"proposed": proposed[:_MOST_PROPOSALS]}
     if listing.view or given.keys() - {"queue"}:
         return {}
-    large = large_causes(roles(request), _WORTH_A_BANNER)
+    queue_ids = list(roles(request))
     if queue := Scope(request).queue:
-        large = large.filter(queue__slug=queue)
+        queue_ids = [pk for pk, slug in slugs_of(queue_ids) if slug == queue]
+    large = large_causes_in(queue_ids, _WORTH_A_BANNER)
     return {"storms": [(size, Scope(request, cause).url) for cause, size in large[:1]]}
 
 
@@ -50,13 +55,20 @@ def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[s
     if escalation.is_closed or not escalation.cause:
         return {}
     request = context["request"]
-    sizes = dict(large_causes(roles(request), SMALLEST_STORM).filter(cause=escalation.cause))
-    waiting = BatchItem.objects.filter(escalation=escalation, state=ItemState.WAITING).values("batch")
+    sizes = dict(large_causes_in(list(roles(request)), SMALLEST_STORM))
+    waiting = _batches_waiting_for(escalation.pk)
     return {
         "cause": escalation.cause,
         "size": sizes.get(escalation.cause, 0),
-        "batches": visible_batches(request.user, roles(request)).filter(pk__in=waiting).order_by("pk"),
+        "batches": waiting
+        and visible_batches(request.user, roles(request)).filter(pk__in=waiting).order_by("pk"),
     }
+
+
+@compiled
+def _batches_waiting_for(escalation_id: UUID) -> QuerySet[BatchItem, UUID]:
+    waiting = BatchItem.objects.filter(escalation=escalation_id, state=ItemState.WAITING)
+    return waiting.values_list("batch", flat=True)
 
 
 @register.filter

@@ -1,7 +1,7 @@
 """Who hears of what."""
 
-import math
 import re
+from collections import deque
 from uuid import UUID
 
 import pytest
@@ -65,14 +65,14 @@ def test_intake_pays_one_insert(world):
     assert "INSERT INTO escalations_notice" in query
 
 
-def test_the_first_handoff_wakes_the_worker_and_one_just_after_does_not(world, monkeypatch):
+def test_the_first_handoffs_wake_the_worker_and_the_rest_of_a_storm_does_not(world, monkeypatch):
     woken = []
     monkeypatch.setattr(waking, "wake", woken.append)
-    monkeypatch.setattr(waking, "_last", -math.inf)
-    monkeypatch.setattr(waking, "_AT_MOST_EVERY_SECONDS", 3600)
-    safe_to_retry(world)
-    safe_to_retry(world)
-    assert woken == ["escalations.notify"]
+    monkeypatch.setattr(waking, "_latest", deque(maxlen=4))
+    monkeypatch.setattr(waking, "_WITHIN_SECONDS", 3600)
+    for _ in range(6):
+        safe_to_retry(world)
+    assert woken == ["escalations.notify"] * 4
 
 
 def test_what_is_rolled_back_tells_nobody(world, mail):

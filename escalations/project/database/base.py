@@ -7,7 +7,6 @@ from typing import Any
 import psycopg
 from django.conf import settings
 from django.db.backends.postgresql import base, client
-from psycopg_pool import ConnectionPool
 
 
 class DatabaseClient(client.DatabaseClient):
@@ -46,8 +45,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
         try:
-            ConnectionPool.check_connection(connection)
+            if connection.pgconn.exec_(b"").status != psycopg.pq.ExecStatus.EMPTY_QUERY:
+                raise psycopg.OperationalError(connection.pgconn.get_error_message())
         except psycopg.OperationalError:
+            connection.close()
             connection._pool.putconn(connection)
             raise
         return connection
