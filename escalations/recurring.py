@@ -12,10 +12,12 @@ from django.utils import timezone
 
 from escalations.models import OPEN, Escalation, RecurringFailure
 from escalations.reports.periods import DAY, Period, part_of
-from escalations.vocabulary import Reason
+from escalations.vocabulary import Reason, RecurringStatus
+from reviewers.compiled import compiled
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
 from reviewers.refusals import NotFound
+from transactions.erasing import ERASED
 
 TREND_DAYS = 28
 # Asking for approval is an agent working as designed, however often it does so.
@@ -84,3 +86,10 @@ def _trend(by_day: Mapping[int, Any], days: Sequence[Period]) -> Trend:
         last_at=max((row["last_at"] for row in by_day.values()), default=None),
         days=[(day.first, by_day[n]["count"] if n in by_day else 0) for n, day in enumerate(days, 1)],
     )
+
+
+@compiled
+def is_known_to_recur(queue_id: int, cause: str) -> QuerySet[RecurringFailure, tuple[int]]:
+    """And one more escalation would neither reopen it nor give it back its erased name."""
+    known = RecurringFailure.objects.filter(queue=queue_id, cause=cause).exclude(status=RecurringStatus.FIXED)
+    return known.exclude(cause_text__endswith=ERASED).values_list("queue")

@@ -77,6 +77,8 @@ def dumps(
 def storable(value: Any) -> Any:
     """The same value, with the characters that PostgreSQL refuses spelled out as escapes."""
     if isinstance(value, str):
+        if value.isascii() and "\x00" not in value:
+            return value
         return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
     if isinstance(value, _OBJECTS):
         return rename_keys({key: storable(item) for key, item in value.items()}, storable)

@@ -6,7 +6,7 @@ from django.db import IntegrityError
 
 from escalations.access import RELATED
 from escalations.actions.evidence import announce, keep_refused, retest, salvage
-from escalations.actions.work import Work, working_on, working_on_transaction
+from escalations.actions.work import Work, working_on, working_on_new_transaction, working_on_transaction
 from escalations.callbacks import same_origin
 from escalations.checklist import checklist_of
 from escalations.models import Escalation, PausedAction
@@ -26,6 +26,9 @@ from transactions.wire.reading import digest, digest_of_canonical
 
 _MAIN_STEP = "main"
 _KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
+_SEEN = f"""
+    SELECT EXISTS({_KEY_IN_USE}),
+        EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s)"""
 # These may hold what was never redacted, so they stay off the timeline.
 _PRIVATE = ("resume", "callback_url")
 
@@ -44,12 +47,21 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         )
     content = canonical(handoff.without_defaults().content())
     fingerprint = digest_of_canonical(content)
-    if not prepared.run(_KEY_IN_USE, actor.pk, handoff.key):
+    ((key_in_use, is_recorded),) = prepared.run(
+        _SEEN, actor.pk, handoff.key, actor.pk, handoff.transaction_id
+    )
+    if not (key_in_use or is_recorded):
+        try:
+            with working_on_new_transaction(handoff.transaction_id, actor=actor) as work:
+                opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
+            return Receipt(opened, created=True)
+        except IntegrityError:  # Another request has just taken the key, or the transaction's id.
+            key_in_use = bool(prepared.run(_KEY_IN_USE, actor.pk, handoff.key))
+    if not key_in_use:
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
-            # With earlier escalations beside it, the handoff may have set off more.
-            return Receipt(opened if work.is_new else work.situation(opened.escalation), created=True)
+            return Receipt(work.situation(opened.escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.
             if not prepared.run(_KEY_IN_USE, actor.pk, handoff.key):

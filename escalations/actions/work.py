@@ -16,6 +16,7 @@ from escalations.models import OPEN, Escalation, Event, PausedAction, Remediatio
 from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
 from escalations.patterns import relabel
+from escalations.recurring import is_known_to_recur
 from escalations.reports.keeping import DECISIONS, copy_for_reports, what_was_seen
 from escalations.search import terms_of
 from escalations.situation import Situation, in_flight_on, load_paused
@@ -93,6 +94,9 @@ class Work:
         self._paused[escalation.pk] = paused
         cause = cause_of(self.evidence, escalation.failed_step, escalation.reason)
         escalation.cause, escalation.cause_text = cause.digest, cause.text
+        if is_known_to_recur(escalation.queue_id, cause.digest):
+            # Counting would change nothing, and in a storm the sweep would write every row a second time.
+            escalation.counted_in = escalation.queue_id
         situation = self.copy_for_lists(escalation)
         keep_time(escalation, self.now)
         rows.insert([escalation], paused)
@@ -197,6 +201,15 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
             locked = Transaction.objects.select_for_update(no_key=True)
             transaction = locked.get(agent=actor, external_id=external_id)
         work = Work(transaction, is_new=created)
+        yield work
+        work.save()
+
+
+@contextmanager
+def working_on_new_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
+    """Its row is written once, with its first evidence. That raises IntegrityError if it is not new."""
+    with atomic():
+        work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()
 

@@ -32,8 +32,8 @@ _PERCENTILES = "SELECT percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY s
 # A percentile in a GROUP BY would sort whole rows. Gathered into arrays, only the seconds are sorted.
 _MEASURING = f"""
     (SELECT name, {", ".join(f"count_{name}" for name in _COUNTED)},
-        ({_PERCENTILES} FROM unnest(claims) seconds) AS to_claim,
-        ({_PERCENTILES} FROM unnest(closings) seconds) AS to_close
+        ({_PERCENTILES} FROM (SELECT unnest(claims)) own (seconds)) AS to_claim,
+        ({_PERCENTILES} FROM (SELECT unnest(closings)) own (seconds)) AS to_close
     FROM found ORDER BY count_arrived DESC, name LIMIT %s)
     UNION ALL
     SELECT NULL, {", ".join(f"coalesce(sum(count_{name}), 0)::bigint" for name in _COUNTED)},

@@ -84,8 +84,12 @@ class Period:
         ]
 
 
+def bounds_of(parts: Sequence[Period]) -> list[datetime]:
+    """The start of each, and the end of the last, as the filters read them."""
+    return [*(midnight(part.first) for part in parts), midnight(parts[-1].last + DAY)]
+
+
 def part_of(column: str, parts: Sequence[Period]) -> Func:
-    """From 1. An earlier time is 0, and a later one is past the last. The bounds are the filters' own."""
-    bounds: list[datetime] = [*(midnight(part.first) for part in parts), midnight(parts[-1].last + DAY)]
-    thresholds = Value(bounds, ArrayField(DateTimeField()))
+    """From 1. An earlier time is 0, and a later one is past the last."""
+    thresholds = Value(bounds_of(parts), ArrayField(DateTimeField()))
     return Func(column, thresholds, function="width_bucket", output_field=IntegerField())

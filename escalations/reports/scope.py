@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from django.db.models import Count, QuerySet
-from django.urls import reverse
 
 from escalations.filters import Filters
 from escalations.models import Escalation
@@ -28,7 +27,7 @@ class Figure:
 
     @property
     def url(self) -> str:
-        return f"{reverse('inbox')}?{urlencode({'view': MANAGED, **self.where})}"
+        return f"/?{urlencode({'view': MANAGED, **self.where})}"
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,54 @@
 """How reports read: several numbers as of one moment, and sums over rows that are already grouped."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import connection
 from django.db.models import QuerySet
 from django.db.transaction import atomic
+from django.utils import timezone
+
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 
 @contextmanager
-def one_moment() -> Iterator[None]:
+def one_moment(shared: str = "") -> Iterator[None]:
     """So that a report adds up while handoffs arrive. Inside a transaction, that one's rules hold."""
     is_outermost = not connection.in_atomic_block
     with atomic(), connection.cursor() as cursor:
         if is_outermost:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        if shared:
+            cursor.execute("SET TRANSACTION SNAPSHOT %s", [shared])
         # Compiling these queries takes longer than running them, and their sorts should stay off the disk.
         cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
         yield
 
 
-def select_from(found: QuerySet[Any, Any], select: str, *parameters: int) -> list[dict[str, Any]]:
+def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+    """Two readings of one moment, each on a core of its own. PostgreSQL cannot share out a percentile."""
+    if connection.in_atomic_block:  # No other connection could see what this one has written.
+        with one_moment():
+            return first(), second()
+    zone = timezone.get_current_timezone()
+
+    def read_second(snapshot: str) -> Second:
+        try:
+            with timezone.override(zone), one_moment(snapshot):
+                return second()
+        finally:
+            connection.close()
+
+    with one_moment(), connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
+        cursor.execute("SELECT pg_export_snapshot()")
+        other = thread.submit(read_second, cursor.fetchone()[0])
+        return first(), other.result()
+
+
+def select_from(found: QuerySet[Any, Any], select: str, *parameters: object) -> list[dict[str, Any]]:
     """Runs `select` over a table named `found`. The ORM cannot group what it has grouped."""
     inner, its_parameters = found.query.sql_with_params()
     with connection.cursor() as cursor:

@@ -106,7 +106,10 @@ class Arrival:
         transaction = self.evidence.transaction
         transaction.arrivals = self.number
         transaction.size += size
-        rows.update(transaction)
+        if transaction.pk:
+            rows.update(transaction)
+        else:
+            rows.insert([transaction])
         rows.insert(self.created[Step], self.created[Expectation])
         rows.insert(self.created[Attempt], self.created[Check], self.created[Observation])
         for changeable in (Step, Expectation):

@@ -14,6 +14,7 @@ from transactions.wire.values import clean_text
 
 _MOST_NAMED = 20
 _LONGEST_NAME = 80
+_CONTAINERS = (dict, list)
 _MESSAGES = {
     "missing": "This field is required.",
     "extra_forbidden": "There is no such field here.",
@@ -115,9 +116,9 @@ def _unknown_fields(parsed: Any, data: Any, path: tuple[str | int, ...]) -> Iter
         for index, (item, item_data) in enumerate(zip(parsed, data, strict=True)):
             yield from _unknown_fields(item, item_data, (*path, index))
     elif isinstance(parsed, Wire) and isinstance(data, dict):
-        known = type(parsed).model_fields
+        known = type(parsed).__pydantic_fields__
         for name, value in data.items():
             if name not in known:
                 yield _path((*path, name))
-            elif isinstance(value, dict | list):
+            elif isinstance(value, _CONTAINERS):
                 yield from _unknown_fields(getattr(parsed, name), value, (*path, name))

@@ -44,7 +44,7 @@ def _clean(value: Any, remove_secrets: Callable[..., Any]) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    return isinstance(value, (int, float, Decimal)) and not isinstance(value, bool)
 
 
 def _as_written(value: Any) -> str:
@@ -84,7 +84,7 @@ def raw_text(value: Any) -> str:
 
 
 def plain_word(value: Any) -> Any:
-    return re.sub("[ -]", "_", value.strip().lower()) if isinstance(value, str) else value
+    return value.strip().lower().replace(" ", "_").replace("-", "_") if isinstance(value, str) else value
 
 
 def _iso_time(text: str) -> datetime:

@@ -43,6 +43,8 @@ def has_redaction(value: Any) -> bool:
 
 
 def _squashed(names: Iterable[str]) -> frozenset[str]:
+    if not names:
+        return frozenset()
     return frozenset(filter(None, map(squash, [names] if isinstance(names, str) else names)))
 
 

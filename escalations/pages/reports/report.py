@@ -20,7 +20,7 @@ from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakd
 from escalations.reports.periods import DAY, Period, read_day
 from escalations.reports.results import results
 from escalations.reports.scope import Scope
-from escalations.reports.snapshot import one_moment
+from escalations.reports.snapshot import side_by_side
 from loose_ends_client.rules import Outcome
 from reviewers.refusals import Invalid
 
@@ -50,8 +50,7 @@ def report(request: Visit) -> HttpResponse:
     except Invalid as refusal:
         context |= {"problem": refusal, "dates": request.GET}
         return render(request, "reports/report.html", context, status=HTTPStatus.UNPROCESSABLE_ENTITY)
-    with one_moment():
-        context |= _numbers(request, scope, period, by)
+    context |= _numbers(request, scope, period, by)
     return render(request, "reports/report.html", context | {"period": period, "dates": period.filters})
 
 
@@ -80,8 +79,10 @@ def _day(request: Visit, name: str) -> date | None:
 
 
 def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str, Any]:
-    totals, groups = breakdown(scope, period, by, rows_wanted(request))
-    ended, flows = results(scope.within(period.filters)), flow(scope, period)
+    (totals, groups), (ended, flows) = side_by_side(
+        lambda: breakdown(scope, period, by, rows_wanted(request)),
+        lambda: (results(scope.within(period.filters)), flow(scope, period)),
+    )
     endings = [state for state in ENDINGS if any(state in each for each in ended.remediations.values())]
     return {
         "totals": totals,

@@ -24,7 +24,7 @@ from escalations.pages.reports.asking import frame, scope_of
 from escalations.pages.timeline import events_to_show
 from escalations.permissions import ANY_MANAGER, MANAGER
 from escalations.reports.scope import Scope
-from escalations.reports.snapshot import one_moment
+from escalations.reports.snapshot import side_by_side
 from escalations.reports.unresolved import at_stake, unresolved
 from escalations.vocabulary import EventKind, RecurringStatus
 from reviewers.refusals import Conflict, Invalid
@@ -50,21 +50,28 @@ def review(request: Visit) -> HttpResponse:
         closer=Subquery(closing.values("reviewer__email")[:1]),
         why=Subquery(closing.values(short=Left("text", 201))[:1]),
     )
-    with one_moment():
+
+    def what_is_open() -> dict[str, Any]:
         now = unresolved(scope)
         figures, ages = now.figures, now.ages
-        context = {
+        return {
             "figures": figures,
             "ages": ages,
             "most_of_an_age": max(figure.count for _, figure in ages),
             "pressing": [(*words, figures[name]) for name, words in _PRESSING.items() if figures[name].count],
             "stakes": at_stake(scope),
             "owners": [("Queue", now.queues), ("Assignee", now.assignees)],
+        }
+
+    def what_is_left_to_do() -> dict[str, Any]:
+        return {
             **unsigned.tally({"unsigned": {}, "samples": {"sample": "yes"}}),
             "to_sign": list(to_sign.order_by("closed_at", "pk")[:_MOST_TO_SIGN]),
             **_what_recurs(scope),
         }
-    return render(request, "reports/review.html", context | frame(request, scope))
+
+    standing, to_do = side_by_side(what_is_open, what_is_left_to_do)
+    return render(request, "reports/review.html", standing | to_do | frame(request, scope))
 
 
 def _what_recurs(scope: Scope) -> dict[str, Any]:
