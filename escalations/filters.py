@@ -10,14 +10,17 @@ from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
 from escalations.models import OPEN, Escalation
+from escalations.models.escalation import UNRECONCILED
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
 from escalations.recurring import FAILURES
 from escalations.reports.periods import end_of, start_of
 from escalations.search import containing, looked_up
 from escalations.storms.vocabulary import Part
-from escalations.vocabulary import IN_FLIGHT, Reason, RemediationState, Severity, State
+from escalations.vocabulary import IN_FLIGHT, RemediationState, Severity, State
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
+from reviewers.compiled import compiled
+from reviewers.models import Queue
 from reviewers.refusals import Invalid
 from transactions.wire.values import plain_word, read_amount
 
@@ -143,9 +146,15 @@ def _duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[found[2][0]]: int(found[1])})
 
 
+@compiled
+def _queue_named(slug: str) -> QuerySet[Queue, int]:
+    """With its id, and not a join, PostgreSQL reads the queue's own part of an index."""
+    return Queue.with_deleted.filter(slug=slug).values_list("pk", flat=True)
+
+
 _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "q": lambda text: looked_up(containing(text)),
-    "queue": lambda text: Q(queue__slug=text.lower()),
+    "queue": lambda text: Q(queue=_queue_named.first(text.lower()) or 0),
     "state": _any_of(State, "state"),
     "verdict": _any_of([*Retry, *VerdictReason], "verdict_retry", "verdict_reason"),
     "severity": _any_of(Severity, "severity"),
@@ -177,9 +186,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "claimed": _whether(Q(claimed_at__isnull=False)),
     "ever_claimed": _whether(Q(first_claimed_at__isnull=False)),
     "failure": _whether(FAILURES),
-    "unreconciled": _whether(
-        Q(reason__in=[Reason.RECONCILIATION_FAILED, Reason.COMPENSATION_FAILED]) | ~Q(patterns=[])
-    ),
+    "unreconciled": _whether(UNRECONCILED),
     "retry_unneeded": _whether(Q(retry_unneeded=True)),
     "needs_sign_off": _whether(NEEDS_SIGN_OFF),
     "sample": _whether(Q(sample=True)),

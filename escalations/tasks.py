@@ -7,6 +7,7 @@ from escalations.actions.sweep import sweep as run_sweep
 from escalations.monitoring.heartbeat import timed_sweep
 from escalations.notifications.sending import notify
 from escalations.project.celery import app
+from escalations.project.database.young_tables import analyse_outgrown_tables
 
 
 def deliver(delivery_id: str) -> None:
@@ -20,6 +21,7 @@ def pace(batch_id: str) -> None:
 def sweep() -> None:
     with timed_sweep():
         run_sweep()
+    analyse_outgrown_tables()
 
 
 def send_callback_test(test_id: str) -> None:

@@ -13,6 +13,15 @@ from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 
+_TIME = psycopg.adapters.types["timestamptz"].oid
+_TIME_LOADER: Any = psycopg.adapters.get_loader(_TIME, pq.Format.TEXT)
+
+
+def reading_times_quickly(cursor: psycopg.Cursor[Any]) -> psycopg.Cursor[Any]:
+    """With psycopg's loader, which is in C. The session is in UTC, so Django's gives the same times."""
+    cursor.adapters.register_loader(_TIME, _TIME_LOADER)
+    return cursor
+
 
 class _Cursor:
     """One for each connection. It has as much of a cursor as Django's wrappers ask for."""
@@ -21,7 +30,7 @@ class _Cursor:
 
     def __init__(self, raw: psycopg.Connection[Any]) -> None:
         self._raw = raw
-        self._values = Transformer(raw)
+        self._values = Transformer(reading_times_quickly(raw.cursor()))
         self._names: dict[str, bytes] = {}
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:

@@ -5,8 +5,12 @@ are built once for each model, and carry all their rows as one JSON parameter, i
 decimals are text that PostgreSQL reads exactly. They send no signals and call no `save`.
 """
 
-from collections.abc import Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -19,12 +23,11 @@ from transactions.fields import ExactJSONField
 
 
 class _Table:
-    def __init__(self, model: type[Model]) -> None:
+    def __init__(self, model: type[Model], has_id: bool = False) -> None:
         meta = model._meta
         self.name = meta.db_table
-        written = [
-            field for field in meta.concrete_fields if not field.generated and field is not meta.auto_field
-        ]
+        left_out = None if has_id else meta.auto_field
+        written = [field for field in meta.concrete_fields if not field.generated and field is not left_out]
         self.written = [field.attname for field in written]
         self.values_of = itemgetter(*self.written)
         self.relations = [field for field in written if field.is_relation]
@@ -49,10 +52,45 @@ class _Table:
 _table = cache(_Table)
 
 
+class _Waiting(threading.local):
+    """The ids at hand and the rows held back, inside `together`."""
+
+    ids: dict[type[Model], Iterator[int]]
+    rows: dict[type[Model], list[Model]] | None = None
+
+
+_waiting = _Waiting()
+
+
+def drawing_ids(model: type[Model]) -> str:
+    """An SQL array of as many unused ids as its one parameter says."""
+    return f"ARRAY(SELECT nextval('{model._meta.db_table}_id_seq') FROM generate_series(1, %s))"
+
+
+@contextmanager
+def together(ids: Mapping[type[Model], Sequence[int]]) -> Iterator[None]:
+    """Holds every `insert` back for one statement at the end. Until then, no query sees those rows.
+
+    `ids` has enough for all new rows of each model that another new row refers to.
+    """
+    held = _waiting.rows = defaultdict(list)
+    _waiting.ids = {model: iter(drawn) for model, drawn in ids.items()}
+    try:
+        yield
+    finally:
+        _waiting.rows = None
+    insert(*held.values())
+
+
 def insert(*groups: Sequence[Model]) -> None:
     """In one statement. Each group is rows of one model, in order. They get their ids afterwards."""
-    if groups := tuple(filter(None, groups)):
-        tables = tuple(_table(type(group[0])) for group in groups)
+    if (held := _waiting.rows) is not None:
+        for row in chain.from_iterable(groups):
+            held[type(row)].append(row)
+            if drawn := _waiting.ids.get(type(row)):
+                row.pk = next(drawn)
+    elif groups := tuple(filter(None, groups)):
+        tables = tuple(_table(type(group[0]), group[0].pk is not None) for group in groups)
         values = (to_json(list(map(table.write, group))) for table, group in zip(tables, groups, strict=True))
         for group, ids in zip(groups, run(_inserts(tables), *values)[0], strict=True):
             for row, pk in zip(group, ids, strict=True):

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from django.db import IntegrityError
+from django.db.models import Model
 
 from escalations.access import RELATED
 from escalations.actions.evidence import announce, keep_refused, retest, salvage
 from escalations.actions.work import Work, working_on, working_on_new_transaction, working_on_transaction
 from escalations.callbacks import same_origin
 from escalations.checklist import checklist_of
-from escalations.models import Escalation, PausedAction
+from escalations.models import Escalation, Event, PausedAction
 from escalations.routing.matching import Facts, explain, first_route, shared_route
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
@@ -18,17 +19,19 @@ from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules import AttemptOutcome
 from reviewers import prepared
 from reviewers.refusals import Conflict, Invalid
-from transactions import merging
+from transactions import merging, rows
 from transactions.evidence import StepEvidence
-from transactions.models import Agent
+from transactions.models import Agent, Expectation, Step, Transaction
 from transactions.wire.evidence import PostedStep
 from transactions.wire.reading import digest, digest_of_canonical
 
 _MAIN_STEP = "main"
 _KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
+_REFERRED_TO = (Transaction, Step, Expectation, Event)
 _SEEN = f"""
     SELECT EXISTS({_KEY_IN_USE}),
-        EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s)"""
+        EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s),
+        {", ".join(map(rows.drawing_ids, _REFERRED_TO))}"""
 # These may hold what was never redacted, so they stay off the timeline.
 _PRIVATE = ("resume", "callback_url")
 
@@ -47,12 +50,10 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         )
     content = canonical(handoff.without_defaults().content())
     fingerprint = digest_of_canonical(content)
-    ((key_in_use, is_recorded),) = prepared.run(
-        _SEEN, actor.pk, handoff.key, actor.pk, handoff.transaction_id
-    )
-    if not (key_in_use or is_recorded):
+    key_in_use, ids = _look_first(handoff, actor)
+    if ids:
         try:
-            with working_on_new_transaction(handoff.transaction_id, actor=actor) as work:
+            with working_on_new_transaction(handoff.transaction_id, ids, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
             return Receipt(opened, created=True)
         except IntegrityError:  # Another request has just taken the key, or the transaction's id.
@@ -72,6 +73,16 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
     if first.digest != fingerprint:
         raise _keep_reuse(first, handoff, actor=actor)
     return Receipt(load_situations([first])[0], created=False)
+
+
+def _look_first(handoff: Handoff, agent: Agent) -> tuple[bool, dict[type[Model], list[int]]]:
+    """Whether the key is in use; and, if both it and the transaction are new, ids for their rows."""
+    posted = handoff.transaction
+    most = (1, max(len(posted.steps), 1) + len(handoff.paused_actions), len(posted.expectations), 1)
+    ((key_in_use, is_recorded, *ids),) = prepared.run(
+        _SEEN, agent.pk, handoff.key, agent.pk, handoff.transaction_id, *most
+    )
+    return key_in_use, {} if key_in_use or is_recorded else dict(zip(_REFERRED_TO, ids, strict=True))
 
 
 def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: Agent) -> Situation:

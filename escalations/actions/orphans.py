@@ -6,6 +6,8 @@ that was being committed at that very moment.
 
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
 from escalations.actions.decisions import no_longer_granted
 from escalations.actions.recurring import orphaned_failures, pass_on_failure
@@ -14,6 +16,7 @@ from escalations.actions.work import working_on
 from escalations.backlog import open_by
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.vocabulary import NOT_STARTED, EventKind
+from reviewers.compiled import compiled
 from reviewers.grants import Role, has_role
 from reviewers.kinds import lacks_grant
 from reviewers.models import Reviewer
@@ -33,14 +36,20 @@ def release_orphans() -> None:
 def orphans() -> set[UUID]:
     """Escalations that are held, or have a decision waiting, in the name of someone who lost the grant."""
     found: set[UUID] = set()
-    for assignee, queue, _ in open_by("assignee", "queue", where=lacks_grant("assignee", "queue")):
+    for assignee, queue, _ in _held_without_grant():
         held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
         found.update(held.values_list("pk", flat=True)[:_AT_A_TIME])
-    waiting = Remediation.objects.filter(state__in=NOT_STARTED)
-    for person in ("decided_by", "approved_by"):
-        void = waiting.filter(lacks_grant(person, "escalation__queue", "kind"))
-        found.update(void.values_list("escalation", flat=True)[:_AT_A_TIME])
-    return found
+    return found.union(_decided_without_grant(), _approved_without_grant())
+
+
+def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
+    void = Remediation.objects.filter(lacks_grant(person, "escalation__queue", "kind"), state__in=NOT_STARTED)
+    return void.values_list("escalation", flat=True)[:_AT_A_TIME]
+
+
+_held_without_grant = compiled(lambda: open_by("assignee", "queue", where=lacks_grant("assignee", "queue")))
+_decided_without_grant = compiled(lambda: _waiting_without_grant("decided_by"))
+_approved_without_grant = compiled(lambda: _waiting_without_grant("approved_by"))
 
 
 def release_orphan(escalation_id: UUID) -> None:

@@ -17,6 +17,7 @@ from escalations.recurring import FAILURES, escalations_of, get_failure
 from escalations.vocabulary import RecurringStatus
 from escalations.wire import Note
 from escalations.wire_findings import RecurringChanges
+from reviewers.compiled import compiled
 from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.kinds import lacks_grant
 from reviewers.models import Queue, Reviewer
@@ -97,8 +98,9 @@ def _reopen_if_back(failure_id: UUID) -> None:
     _tell_owner(failure, "A failure that was marked fixed is back")
 
 
-def orphaned_failures() -> list[UUID]:
-    return list(_orphaned().values_list("pk", flat=True)[:_AT_A_TIME])
+@compiled
+def orphaned_failures() -> QuerySet[RecurringFailure, UUID]:
+    return _orphaned().values_list("pk", flat=True)[:_AT_A_TIME]
 
 
 @atomic

@@ -1,12 +1,12 @@
 """The unit of work of every action: one transaction's lock, and what changes under it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -206,9 +206,11 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
 
 
 @contextmanager
-def working_on_new_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
-    """Its row is written once, with its first evidence. That raises IntegrityError if it is not new."""
-    with atomic():
+def working_on_new_transaction(
+    external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
+) -> Iterator[Work]:
+    """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
+    with atomic(), rows.together(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()

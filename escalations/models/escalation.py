@@ -1,10 +1,13 @@
 """One handoff of a transaction to people."""
 
+from datetime import UTC, datetime
+
 from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Coalesce, Least
 
 from escalations.models.clocks import Clocks
 from escalations.models.findings import Findings
@@ -27,6 +30,12 @@ from transactions.models import Agent, Step, Transaction
 
 OPEN = ~Q(state=State.CLOSED.value)
 UNCOUNTED = ~Q(counted_in=models.F("queue"))
+UNRECONCILED = Q(reason__in=[Reason.RECONCILIATION_FAILED.value, Reason.COMPENSATION_FAILED.value]) | ~Q(
+    patterns=[]
+)
+NEAREST_DEADLINE = Coalesce(
+    Least("claim_due_at", "close_due_at"), models.Value(datetime(9999, 1, 1, tzinfo=UTC))
+)
 
 
 class Escalation(Row, Findings, Clocks, Review):
@@ -106,6 +115,8 @@ class Escalation(Row, Findings, Clocks, Review):
                 condition=OPEN & Q(assignee__isnull=False),
                 name="inbox_by_assignee",
             ),
+            models.Index(NEAREST_DEADLINE, "id", condition=OPEN, name="inbox_by_deadline"),
+            models.Index(fields=["id"], condition=UNRECONCILED, name="unreconciled"),
             models.Index(fields=["queue", "id"], name="escalations_by_queue"),
             models.Index(fields=["agent", "id"], name="escalations_by_agent"),
             models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),

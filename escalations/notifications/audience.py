@@ -13,6 +13,7 @@ from escalations.models import Address, Event, Notice, Notification, Preference
 from escalations.notifications.coalescing import Outgoing, gather
 from escalations.notifications.waking import wake_worker
 from escalations.vocabulary import Severity, Topic
+from reviewers.compiled import compiled
 from reviewers.grants import Role, has_role, people_with
 from reviewers.kinds import people_deciding
 from reviewers.models import Queue, Reviewer
@@ -25,6 +26,7 @@ _AT_A_TIME = 200
 _LOCK = 0x6E6F7469  # Any number that no other advisory lock uses.
 _SEVERITIES = list(Severity)
 _EVERYTHING = Preference()
+_any_address = compiled(lambda: Address.objects.values_list("pk")[:1])
 
 
 def tell(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
@@ -68,6 +70,8 @@ def events_to_tell() -> QuerySet[Event]:
 
 
 def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
+    if not settings.EMAIL_ENABLED and not _any_address():
+        return
     events = events_to_tell().in_bulk([notice.event_id for notice in notices])
     audiences: dict[int, _Audience] = {}
     for notice in notices:
@@ -76,7 +80,9 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
             queue = event.escalation.queue
             if queue.pk != notice.queue_id and topic not in PERSONAL:
                 continue
-            recipients = audiences.setdefault(queue.pk, _Audience(queue)).of(event, topic)
+            if queue.pk not in audiences:
+                audiences[queue.pk] = _Audience(queue)
+            recipients = audiences[queue.pk].of(event, topic)
         except Error:
             raise
         except Exception:

@@ -1,18 +1,17 @@
 """The orders of the inbox. Each pages by keyset, so a deep page costs no more than the first."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Func, IntegerField, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce, Least, NullIf
+from django.db.models.functions import Coalesce, NullIf
 from django.db.models.lookups import GreaterThan
 
 from escalations.models import Escalation
+from escalations.models.escalation import NEAREST_DEADLINE
 from transactions.fields import ExactDecimalField
 
-_NEVER = Value(datetime(9999, 1, 1, tzinfo=UTC))
 _NUMBER = ExactDecimalField()
 
 
@@ -39,7 +38,7 @@ class Sort:
 
 SORTS = {
     "severity": Sort("Most severe first", (F("urgency"),)),
-    "due": Sort("Least time left first", (Coalesce(Least("claim_due_at", "close_due_at"), _NEVER),)),
+    "due": Sort("Least time left first", (NEAREST_DEADLINE,)),
     "oldest": Sort("Oldest first"),
     "newest": Sort("Newest first", newest_first=True),
     # Amounts in different currencies cannot be compared, so each currency keeps to itself.

@@ -1,7 +1,8 @@
 """A step as its page shows it: its state, and one page of its attempts and checks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from django.urls import reverse
 
@@ -21,7 +22,7 @@ _MOST_UNFOLDED = 8
 class Record:
     row: Attempt | Check
     label: Label
-    whole_url: str
+    whole_url: Callable[[], str]
     remark: str = ""
 
     @property
@@ -38,15 +39,15 @@ class ShownStep:
     unfolded: bool = False
     skip: int = 0
 
-    @property
+    @cached_property
     def assessment(self) -> rules.Assessment:
         return self.situation.assessments[self.evidence.row.external_id]
 
-    @property
+    @cached_property
     def step(self) -> rules.Step:
         return self.assessment.step
 
-    @property
+    @cached_property
     def label(self) -> Label:
         if self.assessment.state == rules.StepState.PREPARED and (self.step.set_aside or self.step.paused):
             return Label((self.step.set_aside or "paused").capitalize(), "plain")
@@ -99,7 +100,10 @@ class ShownStep:
             if row.idempotency_key != self.evidence.key:
                 remark = "with another key" if row.idempotency_key else "with no key"
             return Record(
-                row, ATTEMPTS[rules.AttemptOutcome(row.outcome)], self._whole_url("attempt", row.pk), remark
+                row,
+                ATTEMPTS[rules.AttemptOutcome(row.outcome)],
+                partial(self._whole_url, "attempt", row.pk),
+                remark,
             )
         finding, check = self.assessment.finding, check_record(row)
         if check == finding.deciding_check:
@@ -116,7 +120,7 @@ class ShownStep:
                 if finding.writes.precede(check.at, check.arrival)
                 else "before the last write"
             )
-        return Record(row, CHECKS[check.result], self._whole_url("check", row.pk), remark)
+        return Record(row, CHECKS[check.result], partial(self._whole_url, "check", row.pk), remark)
 
     def _whole_url(self, kind: str, pk: int) -> str:
         return reverse("whole", args=[self.situation.escalation.pk, kind, pk])

@@ -8,6 +8,8 @@ import psycopg
 from django.conf import settings
 from django.db.backends.postgresql import base, client
 
+from reviewers.prepared import reading_times_quickly
+
 
 class DatabaseClient(client.DatabaseClient):
     def runshell(self, parameters: Iterable[str]) -> None:
@@ -41,6 +43,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.pool.check()
         DatabaseWrapper.known_to_answer = True
         return self._checked_connection(conn_params)
+
+    def create_cursor(self, name: Any = None) -> Any:
+        return reading_times_quickly(super().create_cursor(name))
 
     def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
