@@ -65,7 +65,7 @@ def _site(folder: Path, size: int) -> tuple[Site, Team]:
 def _intake(folder: Path, size: int) -> Iterator[Figure]:
     site, team = _site(folder, 0)
     with site.serving():
-        ours, theirs = intake.compare(site, team, rounds=3, seconds=15)
+        ours, theirs = intake.compare(site, team, rounds=7, seconds=8)
     measured = f"{ours:.0f} a second; Alerta {theirs:.0f}; {ours / theirs:.1f} times"
     yield Figure("Intake", measured, "2 times Alerta", ours >= 2 * theirs)
 

@@ -51,14 +51,14 @@ def looked_up(condition: Q) -> Q:
 
 
 def _terms(texts: Iterable[str]) -> list[str]:
-    words = chain.from_iterable(map(_words, texts))
+    words = chain.from_iterable(map(_words, filter(None, texts)))
     terms = dict.fromkeys(word[:_LONGEST_TERM] for word in islice(words, 20 * _MOST_TERMS))
     return list(islice(terms, _MOST_TERMS))
 
 
 def _words(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", text[:_READ_OF_EACH_TEXT]).casefold()
-    return _WORD.findall(_ESCAPE.sub(" ", plain))
+    return _WORD.findall(_ESCAPE.sub(" ", plain) if "\\" in plain else plain)
 
 
 def _texts(escalation: Escalation, evidence: Evidence) -> Iterator[str]:

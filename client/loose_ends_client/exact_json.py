@@ -27,6 +27,7 @@ _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _AS_THEY_ARE = (str, bool)
 _ARRAYS = (list, tuple)
 _OBJECTS = (dict, Mapping)
+_SHORT = 10**20
 _NUMBERS = (int, Decimal)
 _LITERALS = {None: "null", True: "true", False: "false"}
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -181,7 +182,10 @@ def _canonical(value: Any) -> str:
         return "[" + ",".join(map(_canonical, value)) + "]"
     if value is None or isinstance(value, bool):
         return _LITERALS[value]
-    plain = _writable(value)
+    if type(value) is int and 0 < value < _SHORT:
+        significant = (written := str(value)).rstrip("0")
+        return f"{significant}e{len(written) - len(significant)}"
+    plain = _time(value) if type(value) is datetime else _writable(value)
     if not isinstance(plain, _NUMBERS):
         return _canonical(plain)
     # Decimal.normalize() would round to the context's precision.

@@ -17,6 +17,8 @@ def duplicates(assessments: Assessments) -> Iterator[str]:
     undos = undos_of(assessments)
     for each in assessments.values():
         step = each.step
+        if len(step.attempts) < 2 and len(_found(step, CheckResult.PRESENT)) < 2 and not undos[step.id]:
+            continue
         undone = undone_at(step, undos[step.id])
         # Writing again what has been undone leaves one effect, so before and after are counted apart.
         for is_after in (False, True) if undone else (False,):

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 from django.conf import settings
 from django.db.backends.postgresql import base, client
+from psycopg import pq
 
 from reviewers.prepared import reading_times_quickly
 
@@ -50,7 +51,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
         try:
-            if connection.pgconn.exec_(b"").status != psycopg.pq.ExecStatus.EMPTY_QUERY:
+            if connection.pgconn.exec_(b"").status != pq.ExecStatus.EMPTY_QUERY:
                 raise psycopg.OperationalError(connection.pgconn.get_error_message())
         except psycopg.OperationalError:
             connection.close()
