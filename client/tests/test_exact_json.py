@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pytest
@@ -80,3 +80,11 @@ def test_canonical_compares_as_json_does():
 @given(values)
 def test_a_round_trip_keeps_the_value(value):
     assert canonical(loads(dumps(value))) == canonical(value)
+
+
+def test_the_canonical_text_never_changes_because_stored_digests_rest_on_it():
+    moment = datetime(2026, 3, 2, 9, 14, 33, tzinfo=UTC)
+    value = {"b": (1200, -30, 0, 10**25, Decimal("0.50"), 1.5, float("nan")), "a": [moment, None, True, "é"]}
+    assert canonical(value) == (
+        '{"a":["2026-03-02T09:14:33Z",null,true,"\\u00e9"],"b":[12e2,-3e1,0,1e25,5e-1,15e-1,"NaN"]}'
+    )
