@@ -42,7 +42,7 @@ class _Cursor:
             numbered = sql % tuple(f"${place + 1}" for place in range(len(parameters)))
             self._checked(link.prepare(name, numbered.encode()))
             self._names[sql] = name
-        given = [
+        given: list[Any] = [
             each
             if each is None or isinstance(each, bytes)
             else values.get_dumper(each, PyFormat.TEXT).dump(each)

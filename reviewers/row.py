@@ -40,12 +40,15 @@ class Row(models.Model):
             held[name] = layout.made[name]()
         related = self._state.fields_cache = {}
         for name in layout.relations.keys() & named.keys():
-            other = related[name] = named.pop(name)
-            held[layout.relations[name].attname] = other and other.pk
+            field, other = layout.relations[name], named.pop(name)
+            if other is None or (type(other) is field.related_model and field.many_to_one):
+                related[name], held[field.attname] = other, other and other.pk
+            else:
+                setattr(self, name, other)
         held.update(named)
 
     @classmethod
-    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
+    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:  # type: ignore[override]
         row = cls.__new__(cls)
         row._state = ModelState()
         row._state.adding, row._state.db = False, db

@@ -1,4 +1,4 @@
-"""Writing whole rows, for the statements that every handoff makes.
+"""Whole rows in and out, for the statements that every handoff makes.
 
 Django builds each statement afresh, value by value, which would be two thirds of the time of a handoff. These
 are built once for each model, and carry all their rows as one JSON parameter, in which times, ids and
@@ -18,6 +18,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 from pydantic_core import to_json
 
+from reviewers.compiled import compiled
 from reviewers.prepared import run
 from transactions.fields import ExactJSONField
 
@@ -120,3 +121,13 @@ def update(row: Model) -> None:
     """Every column, so the row must have been loaded whole and under a lock."""
     table = _table(type(row))
     run(f"{table.update} RETURNING id", to_json([table.write(row)]), row.pk)
+
+
+def find(model: type[Model], column: str, value: Any, *, along_with: str) -> Any:
+    """The row with this value in a unique column, or None. `along_with` names a required foreign key."""
+    return _finding(model, column, along_with).first(value)
+
+
+@cache
+def _finding(model: type[Model], column: str, along_with: str) -> compiled[Any]:
+    return compiled(lambda value: model._base_manager.select_related(along_with).filter(**{column: value}))

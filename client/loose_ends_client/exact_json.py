@@ -78,7 +78,7 @@ def dumps(
 def storable(value: Any) -> Any:
     """The same value, with the characters that PostgreSQL refuses spelled out as escapes."""
     if isinstance(value, str):
-        if value.isascii() and "\x00" not in value:
+        if type(value) is str and value.isascii() and "\x00" not in value:
             return value
         return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
     if isinstance(value, _OBJECTS):

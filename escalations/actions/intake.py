@@ -15,7 +15,7 @@ from escalations.routing.matching import Facts, explain, first_route, shared_rou
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
 from escalations.wire import Handoff, PostedPausedAction
-from loose_ends_client.exact_json import canonical
+from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
 from reviewers import prepared
 from reviewers.refusals import Conflict, Invalid
@@ -23,7 +23,7 @@ from transactions import merging, rows
 from transactions.evidence import StepEvidence
 from transactions.models import Agent, Expectation, Step, Transaction
 from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import digest, digest_of_canonical
+from transactions.wire.reading import digest
 
 _MAIN_STEP = "main"
 _KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
@@ -48,20 +48,20 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         raise Invalid(
             "callback_url", "This must have the scheme, host and port of the agent's registered URL."
         )
-    content = canonical(handoff.without_defaults().content())
-    fingerprint = digest_of_canonical(content)
+    content = handoff.without_defaults().content()
+    fingerprint, size = digest(content), len(dumps(content))
     key_in_use, ids = _look_first(handoff, actor)
     if ids:
         try:
             with working_on_new_transaction(handoff.transaction_id, ids, actor=actor) as work:
-                opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
+                opened = _open(work, handoff, fingerprint, size=size, actor=actor)
             return Receipt(opened, created=True)
         except IntegrityError:  # Another request has just taken the key, or the transaction's id.
             key_in_use = bool(prepared.run(_KEY_IN_USE, actor.pk, handoff.key))
     if not key_in_use:
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
-                opened = _open(work, handoff, fingerprint, size=len(content), actor=actor)
+                opened = _open(work, handoff, fingerprint, size=size, actor=actor)
             return Receipt(work.situation(opened.escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.

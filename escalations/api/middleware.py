@@ -1,5 +1,7 @@
 """The API's calls carry a token and no cookie, so they go past what only pages need."""
 
+from typing import Any
+
 from django.core.handlers.base import BaseHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponse
@@ -13,7 +15,8 @@ class _Views(BaseHandler):
     """Django's handler, with `FailureMiddleware` alone. Its own way to load one reads the settings' list."""
 
     def __init__(self) -> None:
-        failures = FailureMiddleware(convert_exception_to_response(self._get_response))  # type: ignore[attr-defined]
+        find_the_view: Any = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
+        failures = FailureMiddleware(find_the_view)
         self._view_middleware = self._template_response_middleware = ()
         self._exception_middleware = [failures.process_exception]
         self.respond = failures

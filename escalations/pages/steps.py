@@ -1,8 +1,7 @@
 """A step as its page shows it: its state, and one page of its attempts and checks."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 from django.urls import reverse
 
@@ -22,7 +21,7 @@ _MOST_UNFOLDED = 8
 class Record:
     row: Attempt | Check
     label: Label
-    whole_url: Callable[[], str]
+    whole_url: str
     remark: str = ""
 
     @property
@@ -102,7 +101,7 @@ class ShownStep:
             return Record(
                 row,
                 ATTEMPTS[rules.AttemptOutcome(row.outcome)],
-                partial(self._whole_url, "attempt", row.pk),
+                self._whole_url("attempt", row.pk),
                 remark,
             )
         finding, check = self.assessment.finding, check_record(row)
@@ -120,10 +119,10 @@ class ShownStep:
                 if finding.writes.precede(check.at, check.arrival)
                 else "before the last write"
             )
-        return Record(row, CHECKS[check.result], partial(self._whole_url, "check", row.pk), remark)
+        return Record(row, CHECKS[check.result], self._whole_url("check", row.pk), remark)
 
     def _whole_url(self, kind: str, pk: int) -> str:
-        return reverse("whole", args=[self.situation.escalation.pk, kind, pk])
+        return f"{self.situation.escalation.get_absolute_url()}/whole/{kind}/{pk}"
 
 
 def shown_steps(situation: Situation) -> list[ShownStep]:

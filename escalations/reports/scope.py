@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import urlencode
 
 from django.db.models import Count, QuerySet
@@ -25,7 +26,7 @@ class Figure:
     count: int
     where: Where
 
-    @property
+    @cached_property
     def url(self) -> str:
         return f"/?{urlencode({'view': MANAGED, **self.where})}"
 

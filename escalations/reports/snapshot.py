@@ -1,5 +1,6 @@
 """How reports read: several numbers as of one moment, and sums over rows that are already grouped."""
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from django.utils import timezone
 First = TypeVar("First")
 Second = TypeVar("Second")
 
+_second_connection = threading.Lock()
+
 
 @contextmanager
 def one_moment(shared: str = "") -> Iterator[None]:
@@ -23,6 +26,8 @@ def one_moment(shared: str = "") -> Iterator[None]:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         if shared:
             cursor.execute("SET TRANSACTION SNAPSHOT %s", [shared])
+            # Workers of its own would take the core of the reading that it runs beside.
+            cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
         # Compiling these queries takes longer than running them, and their sorts should stay off the disk.
         cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
         yield
@@ -30,7 +35,8 @@ def one_moment(shared: str = "") -> Iterator[None]:
 
 def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     """Two readings of one moment, each on a core of its own. PostgreSQL cannot share out a percentile."""
-    if connection.in_atomic_block:  # No other connection could see what this one has written.
+    # Inside a transaction, no other connection could see what this one has written.
+    if connection.in_atomic_block or not _second_connection.acquire(blocking=False):
         with one_moment():
             return first(), second()
     zone = timezone.get_current_timezone()
@@ -42,13 +48,16 @@ def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tu
         finally:
             connection.close()
 
-    with one_moment(), connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
-        cursor.execute("SELECT pg_export_snapshot()")
-        other = thread.submit(read_second, cursor.fetchone()[0])
-        return first(), other.result()
+    try:
+        with one_moment(), connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
+            cursor.execute("SELECT pg_export_snapshot()")
+            other = thread.submit(read_second, cursor.fetchone()[0])
+            return first(), other.result()
+    finally:
+        _second_connection.release()
 
 
-def select_from(found: QuerySet[Any, Any], select: str, *parameters: object) -> list[dict[str, Any]]:
+def select_from(found: QuerySet[Any, Any], select: str, *parameters: Any) -> list[dict[str, Any]]:
     """Runs `select` over a table named `found`. The ORM cannot group what it has grouped."""
     inner, its_parameters = found.query.sql_with_params()
     with connection.cursor() as cursor:

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import QuerySet
-
 from escalations.vocabulary import RoutedBy
-from reviewers import prepared
-from reviewers.compiled import compiled
 from reviewers.models import TRIAGE, Queue
+from transactions import rows
 from transactions.models import Agent, Transaction
 
 CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
@@ -64,22 +61,17 @@ def shared_route(transaction: Transaction) -> Route | None:
 
 
 def first_route(facts: Facts, agent: Agent) -> Route:
-    for name, queue_id, match in prepared.run(_RULES):
+    for name, queue_id, match in rows.run(_RULES):
         if matches(match, facts):
-            return Route(_queue(queue_id)[0], RoutedBy.RULE, name)
+            return Route(_queue("id", queue_id), RoutedBy.RULE, name)
     if agent.queue_id:
-        return Route(_queue(agent.queue_id)[0], RoutedBy.AGENT)
-    return Route(_triage()[0], RoutedBy.FALLBACK)
+        return Route(_queue("id", agent.queue_id), RoutedBy.AGENT)
+    return Route(_queue("slug", TRIAGE), RoutedBy.FALLBACK)
 
 
-@compiled
-def _queue(queue_id: int) -> QuerySet[Queue]:
-    return Queue.with_deleted.select_related("owner").filter(pk=queue_id)
-
-
-@compiled
-def _triage() -> QuerySet[Queue]:
-    return Queue.with_deleted.select_related("owner").filter(slug=TRIAGE)
+def _queue(column: str, value: int | str) -> Queue:
+    queue: Queue = rows.find(Queue, column, value, along_with="owner")
+    return queue
 
 
 def explain(routed_by: str, rule: str) -> str:

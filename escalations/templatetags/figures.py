@@ -2,12 +2,13 @@
 
 import sys
 from datetime import datetime, timedelta
+from html import escape
 from typing import Any
 
 from django import template
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 
 from escalations.pages.revealing import reveal
@@ -25,12 +26,9 @@ register = template.Library()
 
 @register.filter
 def linked(figure: Figure, words: str = "") -> SafeString:
-    return format_html(
-        '<a class="figure{}" href="{}" data-count="{}">{}</a>',
-        "" if figure.count else " zero",
-        figure.url,
-        figure.count,
-        words or f"{figure.count:,}",
+    zero, label = "" if figure.count else " zero", conditional_escape(words) if words else f"{figure.count:,}"
+    return SafeString(
+        f'<a class="figure{zero}" href="{escape(figure.url)}" data-count="{figure.count:d}">{label}</a>'
     )
 
 

@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from escalations.actions import intake
-from escalations.models import Batch, Escalation, RecurringFailure
+from escalations.models import Batch, Escalation, Event, RecurringFailure
 from escalations.project.database.young_tables import analyse_outgrown_tables
 from escalations.reports.snapshot import side_by_side
 from reviewers import prepared
@@ -39,6 +39,16 @@ def test_a_new_row_starts_as_django_would_make_it(model, world):
     assert ours._state.fields_cache == theirs._state.fields_cache
     with pytest.raises(TypeError, match="colour"):
         model(colour="red")
+
+
+def test_a_row_refuses_a_relation_of_another_model(world):
+    with pytest.raises(ValueError, match="Reviewer"):
+        Event(reviewer=world.agent.record)
+
+
+def test_a_handoffs_size_counts_its_numbers_as_they_are_written(world):
+    world.agent.hand_over(handoff(state_snapshot=[10**300] * 100))
+    assert 30_000 < Transaction.objects.get().size < 32_000
 
 
 def test_rows_share_no_default():
@@ -145,6 +155,7 @@ def test_both_halves_of_a_report_read_one_moment_in_one_zone(transactional_db):
 
 def test_a_table_that_has_outgrown_its_plans_is_analysed(db):
     with connection.cursor() as cursor:
+        cursor.execute('CREATE SCHEMA "Ours"; SET LOCAL search_path = "Ours"')
         cursor.execute('CREATE TABLE "Young" AS SELECT 1 AS number; ANALYZE "Young"')
         for added, believed in ((10, 1), (5000, 5011)):
             cursor.execute('INSERT INTO "Young" SELECT generate_series(1, %s)', [added])
@@ -168,5 +179,5 @@ def test_a_call_with_a_token_still_meets_the_host_check_and_gets_its_headers(wor
     assert client.get("/api/v1/escalations", HTTP_HOST="elsewhere.test").json()["code"] == "unknown_host"
     answer = client.get("/api/v1/escalations")
     assert int(answer["Content-Length"]) == len(answer.content)
-    assert {"X-Request-ID", "X-Content-Type-Options", "Content-Security-Policy"} <= set(answer.headers)
+    assert {"X-Request-ID", "X-Frame-Options", "Content-Security-Policy"} <= set(answer.headers)
     assert client.get("/api/v1/docs").status_code == 200

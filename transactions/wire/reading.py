@@ -84,11 +84,7 @@ def read(schema: type[RequestT], data: Any) -> RequestT:
 
 def digest(value: Any) -> str:
     """The same for values that are equal as JSON."""
-    return digest_of_canonical(exact_json.canonical(value))
-
-
-def digest_of_canonical(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(exact_json.canonical(value).encode(), digest_size=16).hexdigest()
 
 
 def _named(error: ErrorDetails) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from reviewers import prepared
 
 _OUTGROWN = """
     SELECT oid::regclass::text FROM pg_class
-    WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r' AND relpages < 100
+    WHERE relnamespace = quote_ident(current_schema())::regnamespace AND relkind = 'r' AND relpages < 100
         AND pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages + 4"""
 
 
