@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from escalations.vocabulary import RoutedBy
+from reviewers import prepared
 from reviewers.models import TRIAGE, Queue
 from transactions import rows
 from transactions.models import Agent, Transaction
@@ -61,7 +62,7 @@ def shared_route(transaction: Transaction) -> Route | None:
 
 
 def first_route(facts: Facts, agent: Agent) -> Route:
-    for name, queue_id, match in rows.run(_RULES):
+    for name, queue_id, match in prepared.run(_RULES):
         if matches(match, facts):
             return Route(_queue("id", queue_id), RoutedBy.RULE, name)
     if agent.queue_id:

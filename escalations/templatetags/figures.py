@@ -27,9 +27,8 @@ register = template.Library()
 @register.filter
 def linked(figure: Figure, words: str = "") -> SafeString:
     zero, label = "" if figure.count else " zero", conditional_escape(words) if words else f"{figure.count:,}"
-    return SafeString(
-        f'<a class="figure{zero}" href="{escape(figure.url)}" data-count="{figure.count:d}">{label}</a>'
-    )
+    url = escape(figure.url)
+    return SafeString(f'<a class="figure{zero}" href="{url}" data-count="{figure.count:d}">{label}</a>')
 
 
 @register.filter
