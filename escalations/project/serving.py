@@ -1,5 +1,6 @@
 """A whole installation in one command."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -65,6 +66,17 @@ def greet(address: Address) -> None:
 def migrate_unless_supervised() -> None:
     if not lifeline.is_supervised():
         call_command("migrate", verbosity=0)
+
+
+def settle_memory() -> None:
+    """Once everything is loaded: collect garbage often, which is cheap with all of that set aside.
+
+    Python puts a full collection off until the heap has grown by a quarter, so closed connections and
+    finished work would pile up for hours.
+    """
+    gc.freeze()
+    gc.collect()
+    gc.set_threshold(5000, 2, 2)
 
 
 def disconnect() -> None:

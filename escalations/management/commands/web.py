@@ -1,4 +1,3 @@
-import gc
 import multiprocessing
 from multiprocessing.util import Finalize
 from typing import Any
@@ -32,7 +31,7 @@ class Command(BaseCommand):
         # Loaded and frozen before the fork, the application's memory is shared by all the workers.
         get_internal_wsgi_application()
         serving.disconnect()
-        gc.freeze()
+        serving.settle_memory()
         Granian(
             "loose-ends",
             address=claimed.ip,

@@ -32,6 +32,7 @@ class Command(BaseCommand):
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _finish_work_in_hand)
+        serving.settle_memory()
         with Heart(Part.WORKER):
             worker.start()
         sys.exit(worker.exitcode)
