@@ -15,7 +15,8 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from bench.samples import Team, handoff
-from bench.site import Site, free_port, server
+from bench.site import Site, server
+from drill.processes import free_port
 from escalations.project.database.cluster import ROLE
 
 _ORDER = "ORDER_NUMBER"

@@ -6,7 +6,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from bench.site import ROOT, Caller, Site
+from bench.site import Caller, Site
+from drill.processes import ROOT
 
 EXAMPLE = (ROOT / "examples/handoffs/charge-timed-out.json").read_text()
 ORDER, CUSTOMER = "1042", "20931"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
@@ -12,19 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 import psycopg
 import requests
 
+from drill.processes import ROOT, family, free_port, weight_of
 from escalations.project.database.cluster import DATABASE, PORT, ROLE, Cluster
 
-ROOT = Path(__file__).resolve().parent.parent
 _PATIENCE = 600
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 @contextmanager
@@ -123,17 +116,8 @@ class Site:
         """The proportional set size of the running `serve`, for PostgreSQL and for all the rest."""
         assert self._serve
         postgres = int((self.cluster.directory / "postmaster.pid").read_text().partition("\n")[0])
-        database = _family(postgres)
-        return {"database": _pss(database), "application": _pss(_family(self._serve.pid) - database)}
-
-
-def _family(pid: int) -> set[psutil.Process]:
-    return {psutil.Process(pid), *psutil.Process(pid).children(recursive=True)}
-
-
-def _pss(processes: set[psutil.Process]) -> float:
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 1e6
+        database = set(family(postgres))
+        return {
+            "database": weight_of(database),
+            "application": weight_of(set(family(self._serve.pid)) - database),
+        }

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,9 +46,14 @@ def family(pid: int) -> list[psutil.Process]:
 
 
 def megabytes(pid: int) -> float:
-    """PSS, with its children's. Where the system has no such figure, the memory that is each one's alone."""
+    """With its children's."""
+    return weight_of(family(pid))
+
+
+def weight_of(processes: Iterable[psutil.Process]) -> float:
+    """PSS, in MB. Where the system has no such figure, the memory that is each one's alone."""
     total = 0
-    for process in family(pid):
+    for process in processes:
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             memory = process.memory_full_info()
             total += getattr(memory, "pss", memory.uss)
