@@ -12,5 +12,7 @@ def checkout(tx, order, cents):
     tx.step("receipt", lambda _: payments.send_receipt(order), irreversible=True)
 
 
-if checkout("1042", 124_000).status == "escalated":
+outcome = checkout("1042", 124_000)
+if outcome.status == "escalated":
+    print("Waiting for a decision at", outcome.escalation.url, flush=True)
     print(loose_ends.wait("order-1042").account)  # Carries out what the reviewer decides.

@@ -34,7 +34,9 @@ def test_the_short_example(agent_environment, reviewer, tmp_path):
         reviewer.check("receipt", "present", key="order-1042")
         reviewer.decide("confirm", key="order-1042")
         printed, _ = agent.communicate(timeout=60)
-    assert (agent.returncode, printed.strip()) == (0, reviewer.read("order-1042")["account"])
+    closed = reviewer.read("order-1042")
+    assert agent.returncode == 0
+    assert printed.splitlines() == [f"Waiting for a decision at {closed['url']}", closed["account"]]
     assert (tmp_path / "ledger.txt").read_text() == "charged 1042 124000\nsent the receipt for 1042\n"
 
 
