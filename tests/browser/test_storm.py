@@ -119,6 +119,7 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     assert operator.errors == []
 
 
+@pytest.mark.full
 def test_stopping_a_batch_or_killing_its_worker_repeats_nothing_and_loses_nothing(demo):
     orders = [(order, Fault.OUTAGE_LOST) for order, _ in outage_orders(SIZE)[: SIZE // 4]]
     Ledger(demo.data_dir).place_all(orders)

@@ -1,6 +1,7 @@
 """Real processes, a real mail server and a real webhook."""
 
 import httpx
+import pytest
 
 from tests.installation import Installation, wait_until
 from tests.notifications.listening import SECRET, Mailbox, Webhook
@@ -9,6 +10,7 @@ from tests.world import example
 OWNER, LEAD, REVIEWER = "owner@example.com", "lead@example.com", "reviewer@example.com"
 
 
+@pytest.mark.full
 def test_an_ignored_escalation_reaches_the_reviewers_then_the_chain_then_the_owner(tmp_path):
     with Mailbox().listening() as mailbox, Webhook().listening() as webhook:
         environment = {
