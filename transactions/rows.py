@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -18,6 +17,7 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 from pydantic_core import to_json
 
+from loose_ends_client.exact_json import dumps
 from reviewers.compiled import compiled
 from reviewers.prepared import run
 from transactions.fields import ExactJSONField
@@ -31,22 +31,23 @@ class _Table:
         written = [field for field in meta.concrete_fields if not field.generated and field is not left_out]
         self.written = [field.attname for field in written]
         self.values_of = itemgetter(*self.written)
-        self.relations = [field for field in written if field.is_relation]
-        self.exact = [field for field in written if isinstance(field, ExactJSONField)]
+        self.relations = [(field.name, field.attname) for field in written if field.is_relation]
+        self.exact = [field.attname for field in written if isinstance(field, ExactJSONField)]
         columns = ", ".join(f'"{column}"' for column in self.written)
         given = f"SELECT {columns} FROM json_populate_recordset(NULL::{self.name}, %s)"
         self.insert = f"INSERT INTO {self.name} ({columns}) {given}"
         self.update = f"UPDATE {self.name} SET ({columns}) = ({given}) WHERE id = %s"
 
     def write(self, row: Model) -> dict[str, Any]:
-        held = vars(row)
-        for field in self.relations:
+        held, related = vars(row), row._state.fields_cache
+        for name, column in self.relations:
             # It was given a row that had no id yet.
-            if held[field.attname] is None and (related := field.get_cached_value(row, None)):  # type: ignore[attr-defined]
-                held[field.attname] = related.pk
+            if held[column] is None and (other := related.get(name)):
+                held[column] = other.id
         values = dict(zip(self.written, self.values_of(held), strict=True))
-        for field in self.exact:
-            values[field.attname] = field.get_prep_value(values[field.attname])
+        for column in self.exact:
+            if values[column] is not None:
+                values[column] = dumps(values[column])
         return values
 
 
@@ -86,10 +87,10 @@ def together(ids: Mapping[type[Model], Sequence[int]]) -> Iterator[None]:
 def insert(*groups: Sequence[Model]) -> None:
     """In one statement. Each group is rows of one model, in order. They get their ids afterwards."""
     if (held := _waiting.rows) is not None:
-        for row in chain.from_iterable(groups):
-            held[type(row)].append(row)
-            if drawn := _waiting.ids.get(type(row)):
-                row.pk = next(drawn)
+        for group in filter(None, groups):
+            held[model := type(group[0])] += group
+            for row in group if model in _waiting.ids else ():
+                row.pk = next(_waiting.ids[model])
     elif groups := tuple(filter(None, groups)):
         tables = tuple(_table(type(group[0]), group[0].pk is not None) for group in groups)
         values = (to_json(list(map(table.write, group))) for table, group in zip(tables, groups, strict=True))
@@ -114,7 +115,7 @@ def insert_unless_taken(row: Model) -> bool:
 
 
 def _stored(row: Model, pk: Any) -> None:
-    row.pk, row._state.adding, row._state.db = pk, False, DEFAULT_DB_ALIAS
+    vars(row)["id"], row._state.adding, row._state.db = pk, False, DEFAULT_DB_ALIAS
 
 
 def update(row: Model) -> None:

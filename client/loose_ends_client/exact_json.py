@@ -27,6 +27,7 @@ _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _AS_THEY_ARE = (str, bool)
 _ARRAYS = (list, tuple)
 _OBJECTS = (dict, Mapping)
+_UNLESS_NOT_PLAIN = suppress(TypeError, ValueError)
 _SHORT = 10**20
 _NUMBERS = (int, Decimal)
 _LITERALS = {None: "null", True: "true", False: "false"}
@@ -67,8 +68,8 @@ def dumps(
     """Write JSON, with exact numbers, times in UTC, and NaN and Infinity as text."""
     if indent is None and ensure_ascii and not sort_keys:
         # Most values hold no Decimal and no NaN, and need no copy that has them rewritten.
-        with suppress(TypeError, ValueError):
-            return _write_plain(value)
+        with _UNLESS_NOT_PLAIN:
+            return str(value) if type(value) is int else _write_plain(value)
     text: str = simplejson.dumps(
         _writable(value), indent=indent, sort_keys=sort_keys, ensure_ascii=ensure_ascii, use_decimal=True
     )

@@ -28,6 +28,7 @@ from loose_ends_client.rules import Retry
 from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.models import Reviewer
+from reviewers.prepared import writing_once
 from reviewers.refusals import Conflict, NotFound
 from transactions import rows
 from transactions.evidence import Evidence, load_evidence
@@ -210,7 +211,7 @@ def working_on_new_transaction(
     external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
 ) -> Iterator[Work]:
     """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
-    with atomic(), rows.together(ids):
+    with atomic(), writing_once(), rows.together(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()

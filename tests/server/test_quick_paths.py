@@ -17,12 +17,16 @@ from escalations.actions import intake
 from escalations.models import Batch, Escalation, Event, RecurringFailure
 from escalations.project.database.young_tables import analyse_outgrown_tables
 from escalations.reports.snapshot import side_by_side
+from escalations.routing.matching import Route
+from escalations.vocabulary import RoutedBy
+from escalations.wire import Handoff
 from reviewers import prepared
 from reviewers.compiled import compiled
 from reviewers.models import Queue
 from reviewers.row import Row
 from tests.world import World, attempt, example, handoff, step
 from transactions.models import Step, Transaction
+from transactions.wire.reading import read
 
 
 def held(row):
@@ -135,21 +139,21 @@ def test_a_handoff_that_loses_the_race_for_a_new_transaction_joins_it(world, mon
 def test_both_halves_of_a_report_read_one_moment_in_one_zone(transactional_db):
     world = World()
 
-    def read():
+    def count():
         return Escalation.objects.count(), timezone.get_current_timezone_name()
 
     def arrive():
         world.agent.hand_over(handoff())
         connection.close()
 
-    def read_after_an_arrival():
+    def count_after_an_arrival():
         with ThreadPoolExecutor(1) as elsewhere:
             elsewhere.submit(arrive).result()
-        return read()
+        return count()
 
     world.agent.hand_over(handoff())
     with timezone.override(ZoneInfo("Asia/Tokyo")):
-        assert side_by_side(read, read_after_an_arrival) == ((1, "Asia/Tokyo"),) * 2
+        assert side_by_side(count, count_after_an_arrival) == ((1, "Asia/Tokyo"),) * 2
     assert Escalation.objects.count() == 2
 
 
@@ -181,3 +185,13 @@ def test_a_call_with_a_token_still_meets_the_host_check_and_gets_its_headers(wor
     assert int(answer["Content-Length"]) == len(answer.content)
     assert {"X-Request-ID", "X-Frame-Options", "Content-Security-Policy"} <= set(answer.headers)
     assert client.get("/api/v1/docs").status_code == 200
+
+
+def test_a_handoff_that_the_database_refuses_at_its_end_leaves_nothing(transactional_db, monkeypatch):
+    world = World()
+    monkeypatch.setattr(
+        intake, "first_route", lambda *_: Route(Queue(pk=0, owner=world.queue.owner), RoutedBy.AGENT)
+    )
+    with pytest.raises(IntegrityError, match="queue"):
+        intake.hand_over(read(Handoff, example("charge-timed-out")), actor=world.agent.record)
+    assert (Transaction.objects.count(), Step.objects.count(), Escalation.objects.count()) == (0, 0, 0)

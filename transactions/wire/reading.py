@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -14,7 +15,6 @@ from transactions.wire.values import clean_text
 
 _MOST_NAMED = 20
 _LONGEST_NAME = 80
-_CONTAINERS = (dict, list)
 _MESSAGES = {
     "missing": "This field is required.",
     "extra_forbidden": "There is no such field here.",
@@ -107,14 +107,25 @@ def _path(parts: Sequence[str | int]) -> str:
     return "".join(names).removeprefix(".")
 
 
+@cache
+def _nested(schema: type[Wire]) -> frozenset[str]:
+    """The fields that hold posted objects of their own."""
+    return frozenset(name for name, field in schema.model_fields.items() if _holds_wire(field.annotation))
+
+
+def _holds_wire(annotation: Any) -> bool:
+    is_wire = isinstance(annotation, type) and issubclass(annotation, Wire)
+    return is_wire or any(map(_holds_wire, get_args(annotation)))
+
+
 def _unknown_fields(parsed: Any, data: Any, path: tuple[str | int, ...]) -> Iterator[str]:
     if isinstance(parsed, list) and parsed and isinstance(parsed[0], Wire):
         for index, (item, item_data) in enumerate(zip(parsed, data, strict=True)):
             yield from _unknown_fields(item, item_data, (*path, index))
     elif isinstance(parsed, Wire) and isinstance(data, dict):
-        known = type(parsed).__pydantic_fields__
+        known, nested = type(parsed).__pydantic_fields__, _nested(type(parsed))
         for name, value in data.items():
             if name not in known:
                 yield _path((*path, name))
-            elif isinstance(value, _CONTAINERS):
+            elif name in nested and isinstance(value, (dict, list)):
                 yield from _unknown_fields(getattr(parsed, name), value, (*path, name))
