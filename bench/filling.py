@@ -1,7 +1,8 @@
 """Fills a database with copies of the samples, spread evenly over the past year.
 
 The tables and columns are read from the catalogue, so a copy has every row that its sample has. Only ids,
-order numbers and past times differ.
+order numbers and past times differ. Each copy runs at a pace of its own: a report would sort equal waiting
+times faster than real ones.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ _TRANSACTIONS = "transactions_transaction"
 # These wait for the worker or record what it sent. A copy would be sent again.
 _NOT_COPIED = {"escalations_notice", "escalations_notification"}
 _YEAR_IN_MILLISECONDS = 365 * 86400 * 1000
+# A sample takes a fraction of a second, so a copy takes up to some hours.
+_MOST_SLOWNESS = 50_000
 
 _FOREIGN_KEYS = """
     SELECT conrelid::regclass::text, attname, confrelid::regclass::text
@@ -51,14 +54,19 @@ def fill(database: Database, size: int) -> None:
     stride = _one(database, "SELECT max(last_value) FROM pg_sequences")
     # Skips the triggers, and the tests of foreign keys, which the copies meet as their samples do.
     database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '1GB'")
+    database.execute("SELECT setseed(0)")
     database.execute(
         f"""CREATE TEMPORARY TABLE copies AS
         SELECT source, number, {stride}::bigint * (number / {samples}) AS serial,
             ({FIRST_ORDER} + place)::text AS old_order, ({FIRST_ORDER} + number)::text AS new_order,
-            ({size} - number) * {_YEAR_IN_MILLISECONDS // size}::bigint AS earlier
+            ({size} - number) * {_YEAR_IN_MILLISECONDS // size}::bigint AS earlier,
+            began, random() * {_MOST_SLOWNESS} AS slowness
         FROM generate_series({samples}, {size} - 1) number
-        JOIN (SELECT id AS source, row_number() OVER (ORDER BY id) - 1 AS place FROM {_TRANSACTIONS}) ranked
-            ON place = number % {samples}
+        JOIN (
+            SELECT transaction_id AS source, created_at AS began,
+                row_number() OVER (ORDER BY transaction_id) - 1 AS place
+            FROM escalations_escalation
+        ) ranked ON place = number % {samples}
         ORDER BY number"""
     )
     for table in tables:
@@ -130,7 +138,9 @@ def _value(table: _Table, name: str) -> str:
     if name in table.parents or (name == "id" and kind == "bigint"):
         return f"{column} + copies.serial"
     if kind == "timestamp with time zone":
-        return f"CASE WHEN {column} > now() THEN {column} ELSE {column} - earlier * interval '1 ms' END"
+        delay = f"greatest({column} - began, interval '0') * slowness"
+        moved = f"least({column}, {column} - earlier * interval '1 ms' + {delay})"
+        return f"CASE WHEN {column} > now() THEN {column} ELSE {moved} END"
     if kind == "text":
         return f"replace({column}, old_order, new_order)"
     if kind == "text[]":
