@@ -25,6 +25,7 @@ from reviewers.refusals import Forbidden, Invalid
 from transactions.erasing import ERASED
 
 _AT_A_TIME = 1000
+_JUST_NOW = timedelta(minutes=10)
 
 
 def count_causes() -> None:
@@ -49,7 +50,7 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
         if failure.cause_text.endswith(ERASED):
             _name_again(failure)
         if failure.status == RecurringStatus.FIXED:
-            _reopen_if_back(failure.pk)
+            reopen_if_back(failure.pk)
     others = queue.escalations.filter(FAILURES, cause__in=newest.keys() - known.keys()).values_list("cause")
     for cause, _ in others.annotate(count=Count("pk")).filter(count__gte=queue.recurring_threshold):
         # Measured back from the arrival, so that a scheduler which was down comes to the same result.
@@ -76,8 +77,14 @@ def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
         _tell_owner(failure, "A failure keeps recurring")
 
 
+def just_fixed() -> QuerySet[RecurringFailure, UUID]:
+    """What arrived while one was being marked fixed could not see the mark, and has been counted already."""
+    fixed = RecurringFailure.objects.filter(status=RecurringStatus.FIXED)
+    return fixed.filter(fixed_at__gt=timezone.now() - _JUST_NOW).values_list("pk", flat=True)[:_AT_A_TIME]
+
+
 @atomic
-def _reopen_if_back(failure_id: UUID) -> None:
+def reopen_if_back(failure_id: UUID) -> None:
     failure = RecurringFailure.objects.select_for_update(no_key=True).get(pk=failure_id)
     if failure.status != RecurringStatus.FIXED:
         return

@@ -17,7 +17,13 @@ from escalations.actions.deliveries import wake_due_deliveries
 from escalations.actions.erasing import erase_what_is_due
 from escalations.actions.orphans import orphans, release_orphan
 from escalations.actions.pacing import wake_batches
-from escalations.actions.recurring import count_causes, orphaned_failures, pass_on_failure
+from escalations.actions.recurring import (
+    count_causes,
+    just_fixed,
+    orphaned_failures,
+    pass_on_failure,
+    reopen_if_back,
+)
 from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
@@ -58,6 +64,7 @@ def sweep() -> None:
     for queue, version in _queues_to_retime():
         _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
     count_causes()
+    _each(reopen_if_back, just_fixed())
     add_up_backlog()
     wake_batches()
     # After the rest, so that whatever this sweep found goes out together.

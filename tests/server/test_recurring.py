@@ -1,9 +1,12 @@
 """Causes that repeat, and who fixes them."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import time_machine
 from django.db import connection
+from django.db.transaction import atomic
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
@@ -11,7 +14,7 @@ from escalations.models import Escalation, Notification, RecurringFailure
 from escalations.recurring import trends
 from reviewers.models import ReviewerGrant
 from tests.pages.reading import Page
-from tests.world import attempt, handoff, step
+from tests.world import NOON, World, attempt, handoff, step
 
 DAY = 86400
 _numbers = itertools.count(1000)
@@ -119,6 +122,24 @@ def test_marked_fixed_it_reopens_once_and_tells_its_owner_if_it_comes_back(world
         ("manager@example.com gave you a recurring failure", "reviewer@example.com"),
         ("A failure that was marked fixed is back", "reviewer@example.com"),
     ]
+
+
+def test_it_reopens_for_a_failure_that_arrives_while_it_is_being_marked_fixed(transactional_db):
+    def fail_elsewhere():
+        try:
+            fail(world)
+        finally:
+            connection.close()
+
+    with time_machine.travel(NOON, tick=False) as clock, ThreadPoolExecutor(1) as elsewhere:
+        world = World(clock)
+        fail(world, 3)
+        with atomic():
+            change(world.manager, failures(world.manager)[0], status="fixed")
+            clock.shift(1)
+            elsewhere.submit(fail_elsewhere).result()
+        world.wait(2)
+        assert [(each["status"], each["times_reopened"]) for each in failures(world.viewer)] == [("open", 1)]
 
 
 def test_it_comes_back_to_the_queues_owner_if_its_own_has_left(world, failure):
