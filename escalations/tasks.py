@@ -1,6 +1,11 @@
 """Celery's entry points. A task carries only an id, and running it twice does no harm."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
 
 from escalations.actions import agents, deliveries, pacing
 from escalations.actions.sweep import sweep as run_sweep
@@ -8,6 +13,8 @@ from escalations.monitoring.heartbeat import timed_sweep
 from escalations.notifications.sending import notify
 from escalations.project.celery import app
 from escalations.project.database.young_tables import analyse_outgrown_tables
+
+logger = logging.getLogger(__name__)
 
 
 def deliver(delivery_id: str) -> None:
@@ -28,8 +35,18 @@ def send_callback_test(test_id: str) -> None:
     agents.send_test(UUID(test_id))
 
 
-app.task(name="escalations.send_callback_test")(send_callback_test)
-app.task(name="escalations.deliver")(deliver)
-app.task(name="escalations.pace")(pace)
-app.task(name="escalations.notify")(notify)
-app.task(name="escalations.sweep")(sweep)
+@contextmanager
+def _through_an_outage() -> Iterator[None]:
+    """Every task fails while the database is down, and none of their stacks says more than this line.
+
+    Celery would copy each stack with the positions of all its code, and the worker would grow by that.
+    """
+    try:
+        yield
+    except (OperationalError, InterfaceError) as error:
+        cause = str(error).partition("\n")[0]
+        logger.error("The database did not answer, so the sweep will find this work again: %s", cause)
+
+
+for _task in (send_callback_test, deliver, pace, notify, sweep):
+    app.task(name=f"escalations.{_task.__name__}")(_through_an_outage()(_task))

@@ -12,7 +12,6 @@ from types import TracebackType
 from typing import Any
 
 from celery import current_task
-from django.db import InterfaceError, OperationalError
 
 from loose_ends_client.redaction import REDACTED, redact_text
 
@@ -99,7 +98,6 @@ def configure(options: dict[str, Any]) -> None:
     logging.getLogger("django.security.DisallowedHost").filters = [_name_the_variable]
     for name in ("celery.worker.consumer.consumer", "celery.beat"):
         logging.getLogger(name).filters = [_outage_in_one_line]
-    logging.getLogger("celery.app.trace").filters = [_database_outage_in_one_line]
     logging.captureWarnings(True)
 
 
@@ -127,13 +125,4 @@ def _outage_in_one_line(record: logging.LogRecord) -> bool:
         record.msg, record.args = "%s", (record.exc_info[1],)
     if record.levelno < logging.CRITICAL:
         record.exc_info = None
-    return True
-
-
-def _database_outage_in_one_line(record: logging.LogRecord) -> bool:
-    """Every task fails while the database is down, and none of their stacks says more than this."""
-    error = record.exc_info[1] if record.exc_info else None
-    if isinstance(error, OperationalError | InterfaceError):
-        record.msg = "The database did not answer, so the sweep will find this work again: %s"
-        record.args, record.exc_info = (str(error).partition("\n")[0],), None
     return True
