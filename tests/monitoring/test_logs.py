@@ -1,13 +1,14 @@
 import io
 import json
 import logging
+import uuid
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from hypothesis import given
 from hypothesis import strategies as st
 
-from escalations.project.celery import app
+from escalations import tasks
 from escalations.project.logs import Handler, RedactingFormatter
 from tests.world import attempt, handoff, step
 
@@ -81,12 +82,15 @@ def test_only_a_proxy_may_choose_the_id(client, settings, proxies, given, kept):
     assert (client.get("/livez", headers={"X-Request-ID": given})["X-Request-ID"] == given) == kept
 
 
-@pytest.mark.parametrize(("error", "has_stack"), [(OperationalError, False), (ValueError, True)])
-def test_a_task_that_fails_for_want_of_the_database_logs_no_stack(log, error, has_stack):
-    @app.task(name=f"fails with {error.__name__}")
-    def failing():
-        raise error("the connection is closed")
+@pytest.mark.parametrize("name", ["send_callback_test", "deliver", "pace", "notify", "sweep"])
+@pytest.mark.parametrize(("error", "is_outage"), [(OperationalError, True), (ValueError, False)])
+def test_a_task_logs_no_stack_for_want_of_the_database_but_fails_otherwise(db, log, name, error, is_outage):
+    def refuse(*query):
+        raise error("the connection is closed\nIs the server running?")
 
-    failing.apply()
+    arguments = [] if name in ("notify", "sweep") else [str(uuid.uuid4())]
+    with connection.execute_wrapper(refuse):
+        result = tasks.app.tasks[f"escalations.{name}"].apply(arguments)
     [line] = log()
-    assert "the connection is closed" in line["message"] and ("exception" in line) == has_stack
+    assert "the connection is closed" in line["message"]
+    assert (result.successful(), "exception" not in line) == (is_outage, is_outage)

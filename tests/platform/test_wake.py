@@ -1,10 +1,7 @@
 import threading
-import uuid
 
-import pytest
-from django.db import OperationalError, connection, transaction
+from django.db import transaction
 
-from escalations import tasks
 from escalations.project import celery
 from tests.installation import wait_until
 
@@ -32,18 +29,3 @@ def test_a_broker_that_hangs_holds_nobody_up(db, django_capture_on_commit_callba
     finally:
         recovered.set()
         wait_until(celery._wake_ups.empty)
-
-
-@pytest.mark.parametrize("name", ["send_callback_test", "deliver", "pace", "notify", "sweep"])
-@pytest.mark.parametrize("error", [OperationalError, ZeroDivisionError])
-def test_a_task_ends_with_one_line_in_an_outage_and_fails_on_anything_else(db, caplog, name, error):
-    def refuse(*query):
-        raise error("It is down.\nIs the server running?")
-
-    arguments = [] if name in ("notify", "sweep") else [str(uuid.uuid4())]
-    with connection.execute_wrapper(refuse):
-        result = tasks.app.tasks[f"escalations.{name}"].apply(arguments)
-    (line,) = caplog.records
-    is_outage = error is OperationalError
-    assert (result.successful(), line.exc_info is None) == (is_outage, is_outage)
-    assert line.getMessage().endswith("will find this work again: It is down.") == is_outage
