@@ -16,6 +16,9 @@ from escalations.project.database.young_tables import analyse_outgrown_tables
 
 logger = logging.getLogger(__name__)
 
+# SQLSTATE prefixes; an error that the server did not send has none. A deadlock or a full disk is no outage.
+_CONNECTION_LOST = ("08", "57P")
+
 
 def deliver(delivery_id: str) -> None:
     deliveries.deliver(UUID(delivery_id))
@@ -44,6 +47,8 @@ def _through_an_outage() -> Iterator[None]:
     try:
         yield
     except (OperationalError, InterfaceError) as error:
+        if not (getattr(error.__cause__, "sqlstate", None) or "08").startswith(_CONNECTION_LOST):
+            raise
         cause = str(error).partition("\n")[0]
         logger.error("The database did not answer, so the sweep will find this work again: %s", cause)
 

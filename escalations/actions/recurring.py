@@ -78,7 +78,10 @@ def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
 
 
 def just_fixed() -> QuerySet[RecurringFailure, UUID]:
-    """What arrived while one was being marked fixed could not see the mark, and has been counted already."""
+    """What arrived while one was being marked fixed could not see the mark, and has been counted already.
+
+    Each look reads all of a cause, so it is not kept up. Without a sweep in time, the next arrival reopens.
+    """
     fixed = RecurringFailure.objects.filter(status=RecurringStatus.FIXED)
     return fixed.filter(fixed_at__gt=timezone.now() - _JUST_NOW).values_list("pk", flat=True)[:_AT_A_TIME]
 

@@ -3,8 +3,9 @@ import json
 import logging
 import uuid
 
+import psycopg
 import pytest
-from django.db import OperationalError, connection
+from django.db import connection
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -83,10 +84,21 @@ def test_only_a_proxy_may_choose_the_id(client, settings, proxies, given, kept):
 
 
 @pytest.mark.parametrize("name", ["send_callback_test", "deliver", "pace", "notify", "sweep"])
-@pytest.mark.parametrize(("error", "is_outage"), [(OperationalError, True), (ValueError, False)])
+@pytest.mark.parametrize(
+    ("error", "is_outage"),
+    [
+        (psycopg.OperationalError, True),
+        (psycopg.InterfaceError, True),
+        (psycopg.errors.AdminShutdown, True),
+        (psycopg.errors.DeadlockDetected, False),
+        (psycopg.errors.QueryCanceled, False),
+        (ValueError, False),
+    ],
+)
 def test_a_task_logs_no_stack_for_want_of_the_database_but_fails_otherwise(db, log, name, error, is_outage):
     def refuse(*query):
-        raise error("the connection is closed\nIs the server running?")
+        with connection.wrap_database_errors:
+            raise error("the connection is closed\nIs the server running?")
 
     arguments = [] if name in ("notify", "sweep") else [str(uuid.uuid4())]
     with connection.execute_wrapper(refuse):
