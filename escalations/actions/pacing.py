@@ -159,7 +159,9 @@ def _take_in_results(batch: Batch) -> None:
     items = list(ended.select_related("remediation").order_by("remediation__ended_at", "pk"))
     if not items:
         return
-    escalations = Escalation.objects.filter(pk__in=[item.escalation_id for item in items])
+    escalations = Escalation.objects.filter(
+        pk__in=[item.escalation_id for item in items if item.escalation_id]
+    )
     loaded = escalations.select_related("queue", "transaction").defer("state_snapshot", "resume", "terms")
     situations = {each.escalation.pk: each for each in load_situations(list(loaded))}
     for item in items:
