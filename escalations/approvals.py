@@ -1,21 +1,57 @@
-"""When a decision needs a second person."""
+"""What a decision counts as, and when it needs a second person. Both go by what it would run."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
 from typing import Any
 
+from escalations.situation import Situation
 from loose_ends_client import rules
+from loose_ends_client.rules import AttemptOutcome, Kind
+from reviewers.kinds import not_granted
 from reviewers.models import Queue
+from transactions.evidence import StepEvidence
 from transactions.models import Transaction
 from transactions.money import format_money
 
+_BECAUSE = {
+    Kind.APPROVE: "This would run or edit a paused action, so it counts as an approve.",
+    Kind.RETRY: "This would run a step that was tried before, so it counts as a retry.",
+    Kind.CONFIRM: "This goes on because the failed step happened, so it counts as a confirm.",
+    Kind.REJECT: "This would give up a paused action, so it counts as a reject.",
+}
 
-def second_approval_reason(queue: Queue, transaction: Transaction, plan: rules.Plan) -> str | None:
-    """Why this plan needs a second person in this queue, or None if it does not."""
-    if why := _reason(queue.slug, _policy(queue), transaction, plan):
+
+def counts_as(situation: Situation, plan: rules.Plan) -> list[Kind]:
+    """The kinds that it takes a grant for: its own, and then those whose writes it would make."""
+    kinds = [plan.kind]
+    for planned in plan.run:
+        step = planned.step
+        if situation.awaits_approval(step) or (step.paused and planned.edits):
+            kinds.append(Kind.APPROVE)
+        was_sent = any(attempt.outcome != AttemptOutcome.NOT_SENT for attempt in step.attempts)
+        if plan.kind.goes_on and was_sent:
+            kinds.append(Kind.RETRY)
+    return list(dict.fromkeys(kinds))
+
+
+def missing_grant(situation: Situation, plan: rules.Plan, granted: Set[Kind]) -> str:
+    """Why someone who is granted these kinds may not decide or approve this plan. Empty if they may."""
+    for kind in counts_as(situation, plan):
+        if kind not in granted:
+            return _because(plan, kind) + not_granted(situation.escalation.queue, kind)
+    return ""
+
+
+def second_approval_reason(situation: Situation, plan: rules.Plan) -> str | None:
+    """Why this plan needs a second person, or None if it does not."""
+    queue = situation.escalation.queue
+    if why := _reason(queue.slug, _policy(queue), situation, plan):
         return why
-    if any(_reason("", policy, transaction, plan) for policy in transaction.carried_approvals):
-        return "This needed a second person before it was transferred, and still does."
+    for policy in situation.transaction.carried_approvals:
+        if _reason("", policy, situation, plan):
+            if policy.get("routed"):
+                return "Routing would now send this to another queue, where it needs a second person."
+            return "This needed a second person before it was transferred, and still does."
     return None
 
 
@@ -29,8 +65,16 @@ def carry_approvals(queue: Queue, transaction: Transaction, gained: Set[str]) ->
 
     `gained` has the kinds that whoever moves it may decide there and not here.
     """
-    policy = _policy(queue) | {"kinds": sorted({*queue.second_approval_kinds, *gained})}
-    if any(policy.values()) and policy not in transaction.carried_approvals:
+    _carry(transaction, _policy(queue) | {"kinds": sorted({*queue.second_approval_kinds, *gained})})
+
+
+def carry_routed_approvals(queue: Queue, transaction: Transaction) -> None:
+    """A transaction stays in its first queue, but takes on the rule of one that routing now picks for it."""
+    _carry(transaction, _policy(queue) | {"routed": True})
+
+
+def _carry(transaction: Transaction, policy: dict[str, Any]) -> None:
+    if (policy["kinds"] or policy["amounts"]) and policy not in transaction.carried_approvals:
         transaction.carried_approvals.append(policy)
         transaction.save(update_fields=["carried_approvals"])
 
@@ -39,19 +83,56 @@ def _policy(queue: Queue) -> dict[str, Any]:
     return {"kinds": queue.second_approval_kinds, "amounts": queue.second_approval_amounts}
 
 
-def _reason(slug: str, policy: Mapping[str, Any], transaction: Transaction, plan: rules.Plan) -> str | None:
-    if plan.kind in policy["kinds"]:
-        return f"Every {plan.kind} in {slug} needs a second person."
+def _because(plan: rules.Plan, kind: Kind) -> str:
+    return "" if kind == plan.kind else f"{_BECAUSE[kind]} "
+
+
+def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: rules.Plan) -> str | None:
+    for kind in (*counts_as(situation, plan), *_stands_in_for(situation, plan)):
+        if kind in policy["kinds"]:
+            return f"{_because(plan, kind)}Every {kind} in {slug} needs a second person."
     if not policy["amounts"] or not plan.run:
         return None
-    amount, currency = transaction.amount_value, transaction.amount_currency
-    if amount is None:
+    amounts = situation.transaction.amounts
+    if not amounts:
         return f"{slug} needs a second person from a set amount, and the agent gave none."
-    if currency not in policy["amounts"]:
-        return f"{slug} needs a second person from a set amount, and has none set for {currency}."
-    threshold = Decimal(policy["amounts"][currency])
-    if amount.copy_abs() >= threshold:
-        return f"{slug} needs a second person from {format_money(threshold, currency)}."
-    if any(rules.raises_a_number(planned.step.input, planned.edits) for planned in plan.run):
-        return f"{slug} needs a second person when an edit raises a number."
+    for currency, amount in amounts.items():
+        if currency not in policy["amounts"]:
+            return f"{slug} needs a second person from a set amount, and has none set for {currency}."
+        threshold = Decimal(policy["amounts"][currency])
+        if amount.copy_abs() >= threshold:
+            return f"{slug} needs a second person from {format_money(threshold, currency)}."
+    for planned in plan.run:
+        for old, new in _edited(situation.evidence.steps.get(planned.step.id), planned):
+            if rules.raises_a_number(old, new):
+                return f"{slug} needs a second person when an edit raises a number."
+            if _changes_currency(old, new):
+                return f"{slug} needs a second person when an edit changes a currency."
     return None
+
+
+def _stands_in_for(situation: Situation, plan: rules.Plan) -> Iterator[Kind]:
+    """Kinds whose judgement it includes. They add no write, so they take no grant of their own."""
+    if plan.kind.goes_on:
+        if situation.failed.state.done:
+            yield Kind.CONFIRM
+        if not situation.case.paused_actions.isdisjoint(plan.set_aside):
+            yield Kind.REJECT
+
+
+def _edited(step: StepEvidence | None, planned: rules.PlannedStep) -> Iterator[tuple[Any, Any]]:
+    """Each input with its edits. An earlier start's edits are still in force, so they count again."""
+    yield planned.step.input, planned.edits
+    if step and step.starts:
+        yield step.row.input, {**step.starts[-1].edits, **planned.edits}
+
+
+def _changes_currency(old: Any, new: Any) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        return any(map(_changes_currency, old, new))
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return False
+    return any(
+        value != old.get(name) if "currency" in name.lower() else _changes_currency(old.get(name), value)
+        for name, value in new.items()
+    )

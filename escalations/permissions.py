@@ -4,7 +4,8 @@ The declaration is enforced before the request's body is read, so a caller who m
 validation errors. The action then checks again, under its lock.
 """
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,15 @@ from reviewers.grants import Role, require_administrator, roles_of
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
 from reviewers.refusals import Forbidden, NotFound
+
+logger = logging.getLogger(__name__)
+
+# The names that a route may give to the arguments in its URL. Any other closes the route to everyone.
+_RECORDS = frozenset({"remediation_id", "escalation_id", "failure_id", "batch_id", "cause", "slug"})
+# These pick something inside the record that the URL also names.
+_PARTS = frozenset({"kind", "step_id", "record_id", "check_id"})
+# An agent's own name for a record, which the view looks up among that agent's.
+_AGENTS_OWN = frozenset({"transaction_id"})
 
 
 @dataclass(frozen=True)
@@ -35,24 +45,25 @@ class Permission:
                 raise Forbidden("Only an administrator can do this, with their own token.")
             require_administrator(actor)
             return
+        self._require_known(url_arguments.keys())
         role = self.role or Role.VIEWER
         if "remediation_id" in url_arguments:
             get_remediation(url_arguments["remediation_id"], actor=actor, role=role)
-        elif "escalation_id" in url_arguments:
+        if "escalation_id" in url_arguments:
             get_escalation(url_arguments["escalation_id"], actor=actor, role=role, whole=False)
-        elif "failure_id" in url_arguments:
+        if "failure_id" in url_arguments:
             if not isinstance(actor, Reviewer):
                 raise NotFound
             get_failure(url_arguments["failure_id"], actor=actor, role=role)
-        elif "batch_id" in url_arguments:
+        if "batch_id" in url_arguments:
             get_batch(url_arguments["batch_id"], actor=actor, role=role)
-        elif "cause" in url_arguments:
+        if "cause" in url_arguments:
             require_group(url_arguments["cause"], actor=actor, role=role)
-        elif "slug" in url_arguments:
+        if "slug" in url_arguments:
             if not isinstance(actor, Reviewer):
                 raise NotFound
             get_queue(url_arguments["slug"], actor=actor, role=role)
-        elif (
+        if (
             self.in_any_queue
             and isinstance(actor, Reviewer)
             and max(roles_of(actor).values(), default=0) < role
@@ -63,6 +74,18 @@ class Permission:
             raise Forbidden("Only an agent can do this, with its own token.")
         if not isinstance(actor, Reviewer) and not self.agents:
             raise Forbidden("Only a person can do this, with their own token.")
+
+    def _require_known(self, names: Set[str]) -> None:
+        unknown = names - _RECORDS
+        if names & _RECORDS:
+            unknown -= _PARTS
+        if self.role is None:
+            unknown -= _AGENTS_OWN
+        if unknown:
+            logger.error(
+                "No permission covers the URL arguments %s. Add them to Permission.", sorted(unknown)
+            )
+            raise Forbidden("Loose Ends cannot tell who may use this address, so nobody may.")
 
 
 PUBLIC = Permission(public=True)

@@ -13,7 +13,7 @@ from django.utils import timezone
 from escalations.blind_spots import blind_spots
 from escalations.models import Escalation, PausedAction, Remediation
 from escalations.patterns import labels_of
-from escalations.vocabulary import IN_FLIGHT, Origin
+from escalations.vocabulary import IN_FLIGHT, Origin, Reason
 from loose_ends_client import rules
 from reviewers.compiled import compiled
 from transactions.evidence import Evidence, StepEvidence, load_all_evidence
@@ -100,6 +100,16 @@ class Situation:
             if gaps or silent not in escalation.pattern_facts:
                 found[silent] = gaps or ["The agent never said that it had finished."]
         return found
+
+    def awaits_approval(self, step: rules.Step) -> bool:
+        """Also true of the step that a request for approval stopped at, if it lists no paused action."""
+        stored, escalation = self.evidence.steps.get(step.id), self.escalation
+        if stored and stored.row.awaits_approval:
+            return True
+        return not step.paused and (escalation.reason, escalation.failed_step) == (
+            Reason.APPROVAL_REQUIRED,
+            step.id,
+        )
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         plan = rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)

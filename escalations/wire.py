@@ -62,10 +62,18 @@ class PostedPausedAction(Wire):
     editable: FieldNames | None = Field(
         default=None, description="The fields of `input` that a reviewer may change."
     )
+    needs_approval: bool = Field(
+        default=True,
+        description="False if it only waits its turn. Once a request has said true, it stays true.",
+    )
 
     def as_step(self) -> PostedStep:
         shared = ("id", "name", "input", "irreversible", "editable")
         return PostedStep.model_construct(None, **{name: getattr(self, name) for name in shared})
+
+
+def approvals_needed(actions: list[PostedPausedAction]) -> dict[str, bool]:
+    return {action.id: action.needs_approval for action in actions}
 
 
 def _fits_a_request(url: str) -> str:

@@ -35,24 +35,34 @@ def not_granted(queue: Queue, kind: str) -> str:
     return f"Your grant in {queue} does not let you {kind}. Ask {queue.owner}."
 
 
-def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> None:
-    if kind not in decidable_kinds(reviewer, queue):
+def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> frozenset[Kind]:
+    """Returns every kind that they may decide there."""
+    granted = decidable_kinds(reviewer, queue)
+    if kind not in granted:
         raise Forbidden(not_granted(queue, kind), "kind_not_granted")
+    return granted
 
 
-def people_deciding(queue: Queue, kind: str) -> QuerySet[Reviewer]:
-    granted = _REVIEWING & _covering(kind) & Q(content_object=queue)
-    return Reviewer.objects.filter(
-        Q(is_superuser=True)
-        | Q(pk__in=ReviewerGrant.objects.filter(granted).values("user"))
-        | Q(pk__in=TeamGrant.objects.filter(granted).values("group__user")),
-        is_active=True,
-    )
+def people_deciding(queue: Queue, *kinds: str) -> QuerySet[Reviewer]:
+    """Those who may decide all of these kinds."""
+    people = Reviewer.objects.filter(is_active=True)
+    for kind in kinds:
+        granted = _REVIEWING & _covering(kind) & Q(content_object=queue)
+        people = people.filter(
+            Q(is_superuser=True)
+            | Q(pk__in=ReviewerGrant.objects.filter(granted).values("user"))
+            | Q(pk__in=TeamGrant.objects.filter(granted).values("group__user"))
+        )
+    return people
 
 
 def lacks_grant(person: str, queue: str, kind: str | None = None) -> Q:
-    """Rows that name a person who may not review in their queue, or decide their kind. Takes field names."""
-    granted = _REVIEWING & Q(content_object=OuterRef(queue)) & (_covering(OuterRef(kind)) if kind else Q())
+    """Rows that name a person who may not review in their queue, or decide their kind.
+
+    It takes field names, but `kind` can also be one Kind for every row.
+    """
+    covering = Q() if kind is None else _covering(kind if isinstance(kind, Kind) else OuterRef(kind))
+    granted = _REVIEWING & Q(content_object=OuterRef(queue)) & covering
     return Q(**{f"{person}__is_active": False}) | Q(
         ~Exists(ReviewerGrant.objects.filter(granted, user=OuterRef(person))),
         ~Exists(TeamGrant.objects.filter(granted, group__user=OuterRef(person))),

@@ -4,6 +4,7 @@ A null in a declared field means "not said yet", which later evidence may fill. 
 observations are permanent: a trigger refuses to delete them, or to change them except by erasing their texts.
 """
 
+from decimal import Decimal
 from enum import StrEnum, auto
 
 from django.db import models
@@ -70,12 +71,16 @@ class Transaction(Row):
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)
+    # The largest amount that it has asked for. If it has used several currencies, this is the one that
+    # rose last, and `other_amounts` has the largest in each of the rest, as text.
     amount_value = ExactDecimalField(null=True)
     amount_currency = models.TextField(default="")
+    other_amounts = models.JSONField(null=True)
     references = ExactJSONField(default=dict)
     preconditions = ExactJSONField(default=list)
     aborted = models.BooleanField(default=False)
-    # The `kinds` and `amounts` that needed a second person in queues that it was transferred out of.
+    # The `kinds` and `amounts` that needed a second person in queues that it was transferred out of,
+    # or that routing would have sent it to.
     carried_approvals = models.JSONField(default=list)
     # Counts the requests that stored evidence, and the starts. The rules order records by it.
     arrivals = models.IntegerField(default=0)
@@ -108,6 +113,14 @@ class Transaction(Row):
     def __str__(self) -> str:
         return self.external_id
 
+    @property
+    def amounts(self) -> dict[str, Decimal]:
+        """What is at stake, by currency."""
+        if self.amount_value is None:
+            return {}
+        others = {currency: Decimal(value) for currency, value in (self.other_amounts or {}).items()}
+        return {self.amount_currency: self.amount_value, **others}
+
 
 class Step(Row):
     """A step as declared. Its newest Start holds the key and input that are in force now."""
@@ -128,6 +141,8 @@ class Step(Row):
     key_expires_at = models.DateTimeField(null=True)
     replays_errors = models.BooleanField(null=True)
     paused = models.BooleanField(default=False)
+    # False for a paused action that only waits its turn. Null means the same as `paused`.
+    needs_approval = models.BooleanField(null=True)
     set_aside = models.TextField(default="")
     erased = models.BooleanField(default=False, db_default=False)
     # Only a check made since can say what became of it after the backup.
@@ -141,6 +156,10 @@ class Step(Row):
 
     def __str__(self) -> str:
         return self.name or self.external_id
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.paused if self.needs_approval is None else self.needs_approval
 
 
 class Start(Row):

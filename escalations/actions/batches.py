@@ -39,6 +39,7 @@ def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
         screening, now = screen(decision.kind, decision.distinct_items, actor=actor), timezone.now()
         batch = Batch(
             kind=decision.kind,
+            also_counts_as=screening.kinds[1:],
             reason=decision.reason,
             per_second=decision.per_second,
             queues=sorted(queue.pk for queue in screening.queues),
@@ -178,9 +179,9 @@ def _tell_people(batch: Batch, actor: Reviewer | None) -> None:
     first, *others = Queue.with_deleted.filter(pk__in=batch.queues).order_by("pk")
     people, news = [batch.decided_by], f"is {batch.state}"
     if batch.state == BatchState.PROPOSED:
-        able = people_deciding(first, batch.kind)
+        able = people_deciding(first, *batch.kinds)
         for queue in others:
-            able = able.filter(pk__in=people_deciding(queue, batch.kind))
+            able = able.filter(pk__in=people_deciding(queue, *batch.kinds))
         granted = able.filter(pk__in=people_with(first, Role.REVIEWER, administrators=False))
         people = list(granted.exclude(pk=batch.decided_by_id)) or list(able)
         news = "needs a second person"
@@ -210,6 +211,7 @@ def _steering(batch_id: UUID, actor: Reviewer) -> Iterator[Batch]:
 
 
 def _require_kind(batch: Batch, actor: Reviewer) -> None:
-    kinds = kinds_by_queue(actor)
-    if any(batch.kind not in kinds.get(queue, ()) for queue in batch.queues):
-        raise Forbidden(f"Your grant does not let you {batch.kind} here.", "kind_not_granted")
+    granted = kinds_by_queue(actor)
+    for kind in batch.kinds:
+        if any(kind not in granted.get(queue, ()) for queue in batch.queues):
+            raise Forbidden(f"Your grant does not let you {kind} here.", "kind_not_granted")

@@ -1,5 +1,6 @@
 """A person decides, a second one may have to approve, and either can call it off before it starts."""
 
+from collections.abc import Set
 from datetime import timedelta
 from uuid import UUID
 
@@ -7,7 +8,7 @@ from escalations.actions.holds import wake_up
 from escalations.actions.ownership import require_free, take
 from escalations.actions.transitions import call_back, call_off, expire_if_due, move
 from escalations.actions.work import Work, require_revision, working_on, working_on_remediation
-from escalations.approvals import second_approval_reason
+from escalations.approvals import counts_as, missing_grant, second_approval_reason
 from escalations.models import Batch, Escalation, Remediation
 from escalations.situation import Situation
 from escalations.vocabulary import Callback, EventKind, RemediationState
@@ -23,11 +24,12 @@ def decide(
 ) -> Remediation:
     """`batch` is the running batch that this is a turn of. Its second approval stands for this one's."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
-        require_kind(actor, escalation.queue, decision.kind)
-        earlier = work.in_flight
-        plan = require_decidable(work.situation(escalation), earlier, decision, actor)
+        granted = require_kind(actor, escalation.queue, decision.kind)
+        earlier, situation = work.in_flight, work.situation(escalation)
+        plan = require_decidable(situation, earlier, decision, actor)
+        require_granted(situation, plan, granted)
         if batch:
-            _require_covered(work, escalation, plan, batch)
+            _require_covered(situation, plan, batch)
 
         # Checking a whole group must not make one person the holder of all of it, nor end anybody's hold.
         only_looks = batch is not None and decision.kind == rules.Kind.VERIFY
@@ -52,14 +54,20 @@ def require_decidable(
     return require_plan(situation, decision)
 
 
-def _require_covered(work: Work, escalation: Escalation, plan: rules.Plan, batch: Batch) -> None:
+def require_granted(situation: Situation, plan: rules.Plan, granted: Set[rules.Kind]) -> None:
+    if why := missing_grant(situation, plan, granted):
+        raise Forbidden(why, "kind_not_granted")
+
+
+def _require_covered(situation: Situation, plan: rules.Plan, batch: Batch) -> None:
     """A batch's approval, or its needing none, must still hold for this item where it is now."""
+    escalation = situation.escalation
     if escalation.queue_id not in batch.queues:
         raise Conflict("stale_revision", "This has moved to another queue since the batch was decided.")
     if batch.approved_by is None:
-        if why := second_approval_reason(escalation.queue, work.transaction, plan):
+        if why := second_approval_reason(situation, plan):
             raise Conflict("needs_approval", why)
-    elif plan.kind not in decidable_kinds(batch.approved_by, escalation.queue):
+    elif missing_grant(situation, plan, decidable_kinds(batch.approved_by, escalation.queue)):
         raise Conflict("needs_approval", f"{batch.approved_by} may no longer approve this.")
 
 
@@ -73,8 +81,8 @@ def submit(
     batch: Batch | None = None,
 ) -> Remediation:
     """Send an allowed decision to the agent, or propose it if it needs a second person."""
-    approved_by = batch.approved_by if batch else None
-    why = None if approved_by else second_approval_reason(escalation.queue, work.transaction, plan)
+    approved_by, situation = batch.approved_by if batch else None, work.situation(escalation)
+    why = None if approved_by else second_approval_reason(situation, plan)
     if actor is None and (why or decision.kind != rules.Kind.VERIFY):
         raise Conflict("second_person", "Only people can decide this.")
     expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
@@ -83,6 +91,7 @@ def submit(
         transaction=work.transaction,
         agent_id=escalation.agent_id,
         kind=decision.kind,
+        also_counts_as=counts_as(situation, plan)[1:],
         reason=decision.reason,
         edits=decision.edits,
         revision=decision.revision,
@@ -134,7 +143,7 @@ def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
 
 def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
-        require_kind(actor, remediation.escalation.queue, remediation.kind)
+        granted = require_kind(actor, remediation.escalation.queue, remediation.kind)
         expire_if_due(work, remediation)
         if remediation.state != RemediationState.PROPOSED:
             refusal = Conflict(
@@ -147,6 +156,7 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
         elif isinstance(plan := plan_again(work, remediation), Conflict):
             refusal = plan
         else:
+            require_granted(work.situation(remediation.escalation), plan, granted)
             remediation.approved_by = actor
             _send(work, remediation)
             summary = f"Approved the {remediation.kind} that {remediation.decided_by} proposed."
@@ -173,14 +183,18 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
 
     The refusal is returned, for the caller to raise once the cancellation has been committed.
     """
-    escalation = remediation.escalation
-    obstacles = [f"{who} may no longer decide here." for who in no_longer_granted(remediation)]
+    situation = work.situation(remediation.escalation)
     try:
-        plan = work.situation(escalation).plan(remediation.kind, remediation.edits)
+        plan = situation.plan(remediation.kind, remediation.edits)
     except rules.EditError as error:
-        obstacles.append(error.detail)
+        obstacles = [error.detail]
     else:
+        remediation.also_counts_as = list(counts_as(situation, plan)[1:])
+        obstacles = [f"{who} may no longer decide here." for who in no_longer_granted(remediation)]
         obstacles += plan.obstacles
+        is_one_persons = remediation.state == RemediationState.PENDING and not remediation.approved_by_id
+        if is_one_persons and (why := second_approval_reason(situation, plan)):
+            obstacles.append(f"One person decided this, and it now needs two. {why}")
         if not obstacles and [planned.step.id for planned in plan.run] == remediation.run:
             return plan
     detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
@@ -191,9 +205,8 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
 def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
     """Those who decided or approved it, and could not do so now."""
     people = filter(None, (remediation.decided_by, remediation.approved_by))
-    return [
-        who for who in people if remediation.kind not in decidable_kinds(who, remediation.escalation.queue)
-    ]
+    queue = remediation.escalation.queue
+    return [who for who in people if not decidable_kinds(who, queue).issuperset(remediation.kinds)]
 
 
 def _send(work: Work, remediation: Remediation) -> None:

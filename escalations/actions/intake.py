@@ -6,15 +6,17 @@ from django.db import IntegrityError
 from django.db.models import Model
 
 from escalations.access import RELATED
+from escalations.actions.amounts import salvage_amount
 from escalations.actions.evidence import announce, keep_refused, retest, salvage
+from escalations.actions.opening import follow_routing, routing_facts
 from escalations.actions.work import Work, working_on, working_on_new_transaction, working_on_transaction
 from escalations.callbacks import same_origin
 from escalations.checklist import checklist_of
 from escalations.models import Escalation, Event, PausedAction
-from escalations.routing.matching import Facts, explain, first_route, shared_route
+from escalations.routing.matching import explain, first_route, shared_route
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
-from escalations.wire import Handoff, PostedPausedAction
+from escalations.wire import Handoff, PostedPausedAction, approvals_needed
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
 from reviewers import prepared
@@ -99,7 +101,8 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     needs_main = failed_step == _MAIN_STEP and not posted.steps and not _is_paused(handoff, _MAIN_STEP)
     merging.merge_steps(arrival, [PostedStep(id=_MAIN_STEP)] if needs_main else posted.steps)
     paused_as = {step_id: step.row.name for step_id, step in steps.items() if step.row.paused}
-    merging.merge_paused(arrival, [action.as_step() for action in handoff.paused_actions])
+    actions = handoff.paused_actions
+    merging.merge_paused(arrival, [action.as_step() for action in actions], approvals_needed(actions))
     if failed_step not in steps:
         raise Invalid("failed_step", f"There is no step “{failed_step}”.")
     if handoff.reason not in (Reason.REJECTED, Reason.APPROVAL_REQUIRED) and not steps[failed_step].attempts:
@@ -107,13 +110,9 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     merging.merge_expectations(arrival, posted.expectations)
     arrival.save(size)
 
-    route = shared or first_route(_facts(work, handoff, steps[failed_step], actor), actor)
     escalation = Escalation(
         agent=actor,
         transaction=work.transaction,
-        queue=route.queue,
-        routed_by=route.by,
-        rule=route.rule,
         key=handoff.key,
         digest=fingerprint,
         title=handoff.title,
@@ -129,8 +128,12 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         warnings=[*handoff.warnings, *arrival.warnings],
         created_at=work.now,
     )
-    paused = [_paused(escalation, steps[a.id], a, paused_as.get(a.id, "")) for a in handoff.paused_actions]
+    route = shared or first_route(routing_facts(work, escalation)[0], actor)
+    escalation.queue, escalation.routed_by, escalation.rule = route.queue, route.by, route.rule
+    paused = [_paused(escalation, steps[a.id], a, paused_as.get(a.id, "")) for a in actions]
     opened = work.create(escalation, paused)
+    if shared or work.transaction.other_amounts:
+        follow_routing(work, [escalation])
     work.record(
         escalation,
         EventKind.HANDED_OVER,
@@ -143,19 +146,6 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     if arrival.is_new_evidence:
         retest(work, aware=None)
     return opened
-
-
-def _facts(work: Work, handoff: Handoff, failed: StepEvidence, agent: Agent) -> Facts:
-    transaction = work.transaction
-    return Facts(
-        agent=agent.name,
-        workflow=transaction.workflow,
-        system=failed.row.system,
-        reason=handoff.reason,
-        severity=handoff.severity,
-        amount=transaction.amount_value,
-        currency=transaction.amount_currency,
-    )
 
 
 def _is_paused(handoff: Handoff, step_id: str) -> bool:
@@ -195,6 +185,7 @@ def _paused(
 def _keep_conflict(handoff: Handoff, conflict: Conflict, *, actor: Agent) -> None:
     with working_on_transaction(handoff.transaction_id, actor=actor) as work:
         salvage(work, handoff.transaction.steps, actor=actor)
+        salvage_amount(work, handoff.transaction.amount, actor=actor)
         newest = work.transaction.escalations.order_by("-created_at").values_list("pk", flat=True)[:1]
         escalations = work.open_escalations or [work.escalation(pk) for pk in newest]
         keep_refused(work, escalations, _public(handoff), conflict, actor=actor)
@@ -213,6 +204,8 @@ def _keep_reuse(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflic
         with working_on_transaction(handoff.transaction_id, actor=actor) as work:
             salvage(work, handoff.transaction.steps, actor=actor)
     with working_on(first.pk, actor=actor) as (work, escalation):
+        if work.transaction.external_id == handoff.transaction_id:
+            salvage_amount(work, handoff.transaction.amount, actor=actor)
         keep_refused(work, [escalation], _public(handoff), refusal, actor=actor)
     return refusal
 

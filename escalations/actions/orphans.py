@@ -6,7 +6,7 @@ that was being committed at that very moment.
 
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
 from escalations.actions.decisions import no_longer_granted
@@ -16,6 +16,7 @@ from escalations.actions.work import working_on
 from escalations.backlog import open_by
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.vocabulary import NOT_STARTED, EventKind
+from loose_ends_client.rules import Kind
 from reviewers.compiled import compiled
 from reviewers.grants import Role, has_role
 from reviewers.kinds import lacks_grant
@@ -43,7 +44,10 @@ def orphans() -> set[UUID]:
 
 
 def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
-    void = Remediation.objects.filter(lacks_grant(person, "escalation__queue", "kind"), state__in=NOT_STARTED)
+    lacking = lacks_grant(person, "escalation__queue", "kind")
+    for kind in (Kind.APPROVE, Kind.RETRY):
+        lacking |= Q(also_counts_as__contains=[kind]) & lacks_grant(person, "escalation__queue", kind)
+    void = Remediation.objects.filter(lacking, state__in=NOT_STARTED)
     return void.values_list("escalation", flat=True)[:_AT_A_TIME]
 
 

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from escalations.actions.amounts import salvage_amount
 from escalations.actions.evidence import keep_refused, outdate, retest, salvage, store
+from escalations.actions.opening import follow_routing
 from escalations.actions.reopening import last_closed
 from escalations.actions.silence import watch
 from escalations.actions.work import Work, working_on_transaction
 from escalations.vocabulary import EventKind, Origin
+from escalations.wire import approvals_needed
 from escalations.wire_findings import Recording
 from loose_ends_client.exact_json import dumps
 from reviewers.refusals import Invalid
@@ -34,6 +37,7 @@ def record_transaction(external_id: str, posted: Recording, *, actor: Agent) -> 
     except merging.EvidenceConflict as conflict:
         with working_on_transaction(external_id, actor=actor) as work:
             salvage(work, posted.steps, actor=actor)
+            salvage_amount(work, posted.amount, actor=actor)
             if told := work.open_escalations or list(filter(None, [last_closed(work)])):
                 keep_refused(work, told, posted.content(), conflict, actor=actor)
             else:
@@ -52,12 +56,15 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
     if not transaction.erased_at:
         transaction.if_silent = transaction.if_silent | posted.if_silent()
 
-    arrival = merging.Arrival(work.evidence, work.now)
+    arrival, amounts = merging.Arrival(work.evidence, work.now), transaction.amounts
     merging.merge_details(arrival, posted)
     merging.merge_steps(arrival, posted.steps)
+    actions = posted.paused_actions
     if escalation is None:
-        # Afterwards it would take a step out of the plans of the escalations that do not list it.
-        merging.merge_paused(arrival, [action.as_step() for action in posted.paused_actions])
+        merging.merge_paused(arrival, [action.as_step() for action in actions], approvals_needed(actions))
+    else:
+        # Pausing a step now would take it out of the plans of the escalations that do not list it.
+        merging.merge_approvals(arrival, approvals_needed(actions))
     merging.merge_expectations(arrival, posted.expectations)
     if not arrival.stores_anything and before != (transaction.due_at, transaction.if_silent):
         transaction.save(update_fields=["due_at", "if_silent"])
@@ -68,6 +75,8 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
         is_unwatched = transaction.status == Status.RUNNING and transaction.due_at is None
         return arrival.warnings + [_UNWATCHED] * is_unwatched
     store(work, arrival, escalation, posted, actor=actor)
+    if transaction.amounts != amounts:
+        follow_routing(work, work.open_escalations)
     if moves_date and transaction.status == Status.RUNNING:
         _tell_of_return(work, actor)
     if arrival.is_new_evidence:

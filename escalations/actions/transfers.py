@@ -40,7 +40,7 @@ def transfer(escalation_id: UUID, posted: Transfer, *, actor: Reviewer) -> Queue
             for each in work.open_escalations if moves else [escalation]:
                 require_free(each, actor)
         if moves:
-            _move(work, escalation.queue, queue, posted.reason, actor=actor, is_manager=is_manager)
+            _move(work, escalation.queue, queue, posted.reason, actor=actor)
         if assignee and assignee != escalation.assignee:
             _assign(work, escalation, assignee, "" if moves else posted.reason, actor=actor)
     return queue
@@ -55,7 +55,7 @@ def _find_assignee(email: str, queue: Queue, actor: Reviewer) -> Reviewer:
     raise Invalid("assignee", f"{email} is not a reviewer in {queue}. {queue.owner} can make them one.")
 
 
-def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Reviewer, is_manager: bool) -> None:
+def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Reviewer) -> None:
     if running := work.in_flight:
         if running.started_at and running.holds_things_up:
             detail = f"The agent has started a {running.kind}. Wait for its result, then transfer it."
@@ -63,9 +63,8 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
         if not running.started_at:
             # It was decided under this queue's rules, by people who may have no say in the next.
             call_off(work, running, "the escalation was transferred before it started.", actor=actor)
-    if not is_manager:
-        gained = decidable_kinds(actor, queue) - decidable_kinds(actor, source)
-        carry_approvals(source, work.transaction, gained)
+    gained = decidable_kinds(actor, queue) - decidable_kinds(actor, source)
+    carry_approvals(source, work.transaction, gained)
 
     asides = [[source.pk, f"From {source}."], [queue.pk, f"To {queue}."]]
     # Closed ones go too. They show the same evidence, which this queue's people must no longer see grow.

@@ -44,6 +44,7 @@ class PausedActionForm(TypedDict):
     consequence: str | None
     irreversible: bool
     editable: list[str]
+    needs_approval: bool
     state: rules.StepState
 
 
@@ -145,6 +146,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
                 "consequence": action.consequence or None,
                 "irreversible": bool(step.row.irreversible),
                 "editable": step.row.editable or [],
+                "needs_approval": step.row.awaits_approval,
                 "state": situation.assessments[step.row.external_id].state,
             }
             for step, action in situation.paused

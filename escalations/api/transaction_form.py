@@ -114,6 +114,7 @@ class TransactionForm(TypedDict):
     due_at: datetime | None
     authority: Authority | None
     amount: Amount | None
+    other_amounts: list[Amount]
     references: dict[str, str]
     preconditions: list[Precondition]
     steps: list[StepForm]
@@ -128,7 +129,7 @@ def show_transaction(situation: Situation) -> TransactionForm:
         "scope": row.authority_scope or None,
         "expires_at": row.authority_expires_at,
     }
-    value = row.amount_value
+    amounts: list[Amount] = [{"value": f"{value:f}", "currency": code} for code, value in row.amounts.items()]
     return {
         "id": row.external_id,
         "workflow": row.workflow or None,
@@ -137,7 +138,8 @@ def show_transaction(situation: Situation) -> TransactionForm:
         "committed": rules.committed(situation.assessments),
         "due_at": row.due_at,
         "authority": authority if any(authority.values()) else None,
-        "amount": None if value is None else {"value": f"{value:f}", "currency": row.amount_currency},
+        "amount": amounts[0] if amounts else None,
+        "other_amounts": amounts[1:],
         "references": row.references,
         "preconditions": row.preconditions,
         "steps": [_step(step, situation.assessments[step_id]) for step_id, step in evidence.steps.items()],

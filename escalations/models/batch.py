@@ -18,6 +18,8 @@ class Batch(models.Model):
 
     id = models.UUIDField(primary_key=True, default=new_id)
     kind = models.TextField()
+    # The other kinds that any of its items counts as.
+    also_counts_as = ArrayField(models.TextField(), default=list, db_default=[])
     state = models.TextField()
     reason = models.TextField(default="")
     per_second = models.FloatField()
@@ -58,6 +60,10 @@ class Batch(models.Model):
 
     def get_absolute_url(self) -> str:
         return f"/batches/{self.pk}"
+
+    @property
+    def kinds(self) -> list[str]:
+        return [self.kind, *self.also_counts_as]
 
     @property
     def is_finished(self) -> bool:

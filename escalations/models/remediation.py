@@ -27,6 +27,8 @@ class Remediation(Row):
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="remediations")
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="remediations")
     kind = models.TextField()
+    # The other kinds that it takes a grant for, by what it would run.
+    also_counts_as = ArrayField(models.TextField(), default=list, db_default=[])
     state = models.TextField()
     reason = models.TextField(default="")
     edits = ExactJSONField(default=dict)
@@ -73,6 +75,10 @@ class Remediation(Row):
 
     def __str__(self) -> str:
         return f"{self.kind} ({self.state})"
+
+    @property
+    def kinds(self) -> list[str]:
+        return [self.kind, *self.also_counts_as]
 
     @property
     def in_flight(self) -> bool:

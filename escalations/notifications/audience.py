@@ -99,7 +99,9 @@ class _Audience:
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
-        self._deciding = cache(lambda kind: set(people_deciding(queue, kind).values_list("pk", flat=True)))
+        self._deciding = cache(
+            lambda *kinds: set(people_deciding(queue, *kinds).values_list("pk", flat=True))
+        )
 
     def of(self, event: Event, topic: Topic) -> list[Reviewer | Address]:
         people = self._people(event, topic) if settings.EMAIL_ENABLED else []
@@ -126,7 +128,7 @@ class _Audience:
         rank = _SEVERITIES.index(Severity(event.escalation.severity))
         people = self.reviewers
         if topic == Topic.PROPOSAL and event.remediation:
-            people = [person for person in people if person.pk in self._deciding(event.remediation.kind)]
+            people = [person for person in people if person.pk in self._deciding(*event.remediation.kinds)]
             if all(person.pk == event.reviewer_id for person in people):
                 people = [person for person in self.granted.values() if person.is_superuser]
         return [

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
+from escalations.approvals import missing_grant
 from escalations.models import Remediation
 from escalations.pages.labels import ACTIONS
 from escalations.situation import Situation
 from loose_ends_client.rules import Kind, StepState
 from reviewers.grants import Role
-from reviewers.kinds import not_granted
 from reviewers.models import Reviewer
 
 _MOST_OBSTACLES = 3
@@ -48,9 +48,7 @@ def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[
             kind,
             ACTIONS[Kind(kind)].button,
             reverse("decide", args=[escalation.pk, kind]),
-            " ".join(situation.plan(kind).obstacles[:_MOST_OBSTACLES])
-            if kind in granted
-            else not_granted(escalation.queue, kind),
+            _obstacle(situation, Kind(kind), granted),
         )
         for kind in escalation.offered
     }
@@ -61,6 +59,11 @@ def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[
 
     fitting = next(name for name in _most_fitting(situation) if name in found and not found[name].obstacle)
     return [found.pop(fitting), *found.values()]
+
+
+def _obstacle(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> str:
+    plan = situation.plan(kind)
+    return missing_grant(situation, plan, granted) or " ".join(plan.obstacles[:_MOST_OBSTACLES])
 
 
 def _most_fitting(situation: Situation) -> list[str]:

@@ -9,7 +9,8 @@ from django.shortcuts import render
 from escalations import wire
 from escalations.access import get_remediation
 from escalations.actions import decisions
-from escalations.pages.declaring import Visit, page
+from escalations.approvals import counts_as, missing_grant
+from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.dialogs import decided, done, show_dialog, show_refusal, typed_text
 from escalations.pages.escalation import situation_of
 from escalations.pages.labels import ACTIONS
@@ -30,12 +31,12 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
     situation, refusal = situation_of(request, escalation_id), None
     require_kind(request.user, situation.escalation.queue, kind)
     if request.htmx.target == "plan":
-        return render(request, "dialogs/plan.html", _context(request, situation, rules.Kind(kind)))
+        return render(request, "dialogs/edited.html", _context(request, situation, rules.Kind(kind)))
     if request.method == "POST":
         try:
             _decide(request, situation, rules.Kind(kind))
             return (done if kind == rules.Kind.VERIFY else decided)(request, escalation_id)
-        except (Conflict, Invalid) as error:
+        except (Conflict, Forbidden, Invalid) as error:
             situation, refusal = situation_of(request, escalation_id), error
     context = _context(request, situation, rules.Kind(kind))
     return show_dialog(request, "dialogs/decide.html", refusal=refusal, **context)
@@ -65,13 +66,14 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
             error.problem if isinstance(error, Invalid) else error.detail,
         )
     context = preview(situation, plan)
-    if (
-        context["second_person"]
-        and not people_deciding(escalation.queue, kind).exclude(pk=request.user.pk).exists()
-    ):
+    needed = counts_as(situation, plan)
+    others = people_deciding(escalation.queue, *needed).exclude(pk=request.user.pk)
+    if context["second_person"] and not others.exists():
         context["warnings"].append(
-            f"Nobody else can review a {kind} in {escalation.queue}, so nobody could approve this."
+            f"Nobody else can review a {' and '.join(needed)} in {escalation.queue}, "
+            "so nobody could approve this."
         )
+    not_granted = missing_grant(situation, plan, kinds(request).get(escalation.queue_id, frozenset()))
     return context | {
         "situation": situation,
         "escalation": escalation,
@@ -81,7 +83,9 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
         "has_fields": any(each.fields or each.dropped for each in controls),
         "edit_problem": edit_problem,
         "shown": digest(edits),
+        "not_granted": not_granted,
         "is_possible": not escalation.is_closed
+        and not not_granted
         and kind in escalation.offered
         and (plan.allowed or bool(controls)),
     }
@@ -97,7 +101,7 @@ def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
         except (Conflict, Forbidden) as error:
             refusal = error
     proposal = get_remediation(remediation_id, actor=request.user)
-    require_kind(request.user, proposal.escalation.queue, proposal.kind)
+    granted = require_kind(request.user, proposal.escalation.queue, proposal.kind)
     if refusal is None and proposal.state != RemediationState.PROPOSED:
         refusal = Conflict(
             "not_proposed", f"This {proposal.kind} is {proposal.state}. There is nothing to approve."
@@ -106,9 +110,10 @@ def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
         return show_refusal(request, proposal.escalation_id, refusal)
     situation = situation_of(request, proposal.escalation_id)
     try:
-        context = preview(situation, situation.plan(proposal.kind, proposal.edits))
+        plan = situation.plan(proposal.kind, proposal.edits)
     except rules.EditError as error:
         return show_refusal(request, proposal.escalation_id, Conflict("unsafe", error.detail))
+    context = preview(situation, plan) | {"not_granted": missing_grant(situation, plan, granted)}
     action = ACTIONS[rules.Kind(proposal.kind)]
     return show_dialog(
         request, "dialogs/approve.html", situation, proposal=proposal, action=action, **context

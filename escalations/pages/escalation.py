@@ -141,6 +141,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     granted = kinds(request).get(escalation.queue_id, frozenset())
     actions = choices(situation, role, granted)
     in_flight = in_flight_on.first(transaction.pk)
+    lacking = [kind for kind in latest.kinds if kind not in granted] if latest else []
     return context | {
         "headline": labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
@@ -148,9 +149,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],
         "barrier": barrier(situation, request.user, role, in_flight),
         "choices": actions,
-        "cannot_approve": not_granted(escalation.queue, latest.kind)
-        if latest and latest.kind not in granted
-        else "",
+        "cannot_approve": not_granted(escalation.queue, lacking[0]) if lacking else "",
         "blocked": [action for action in actions if action.obstacle],
     }
 

@@ -145,7 +145,8 @@ def visible(request: Visit) -> QuerySet[Escalation]:
 
 
 def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
-    related = ("queue__slug", "assignee__email", "transaction__amount_value", "transaction__amount_currency")
+    amounts = ("transaction__amount_value", "transaction__amount_currency", "transaction__other_amounts")
+    related = ("queue__slug", "assignee__email", *amounts)
     light = rows.select_related("queue", "assignee", "transaction").only(*_IN_A_ROW, *_DUE, *related)
     return light.annotate(short_title=Left("title", 201))
 
@@ -220,6 +221,8 @@ def _condition(request: Visit, view: str) -> Q:
         limited = {queue: granted for queue, granted in kinds(request).items() if granted != EVERY_KIND}
         proposals = _PROPOSALS.exclude(decided_by=request.user)
         for queue, granted in limited.items():
-            proposals = proposals.exclude(escalation__queue=queue, kind__in=EVERY_KIND - granted)
+            lacking = list(EVERY_KIND - granted)
+            beyond_grant = Q(kind__in=lacking) | Q(also_counts_as__overlap=lacking)
+            proposals = proposals.exclude(beyond_grant, escalation__queue=queue)
         return Q(queue__in=list(kinds(request)), pk__in=proposals.values("escalation"))
     return {"mine": OPEN & Q(assignee=request.user), "closed": ~OPEN, EVERYTHING: Q()}.get(view, OPEN)

@@ -45,7 +45,6 @@ def transfer(request: Visit, escalation_id: UUID) -> HttpResponse:
             refusal = error
     situation = situation_of(request, escalation_id)
     queue, transaction = situation.escalation.queue, situation.transaction
-    strict = queue.second_approval_kinds or queue.second_approval_amounts
     return show_dialog(
         request,
         "dialogs/transfer.html",
@@ -57,7 +56,9 @@ def transfer(request: Visit, escalation_id: UUID) -> HttpResponse:
         ],
         others=transaction.escalations.count() - 1,
         in_flight=transaction.remediations.filter(state__in=IN_FLIGHT).first(),
-        carries_approvals=strict and roles(request).get(queue.pk) != Role.MANAGER,
+        carries_approvals=bool(
+            queue.second_approval_kinds or queue.second_approval_amounts or transaction.carried_approvals
+        ),
     )
 
 

@@ -105,7 +105,7 @@ def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
         "run": run,
         "left_out": [(shown[step_id].step, how) for step_id, how in plan.set_aside.items()],
         "warnings": _warnings(situation, plan, run) if plan.allowed else [],
-        "second_person": second_approval_reason(situation.escalation.queue, situation.transaction, plan),
+        "second_person": second_approval_reason(situation, plan),
     }
 
 

@@ -43,7 +43,12 @@ def _recent() -> list[tuple[Escalation, Facts]]:
     failed = Step.objects.filter(transaction=OuterRef("transaction"), external_id=OuterRef("failed_step"))
     # An escalation's reason changes when it returns. Rules see the one that it arrived with.
     arrival = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.HANDED_OVER)
-    about = ("transaction__workflow", "transaction__amount_value", "transaction__amount_currency")
+    about = (
+        "transaction__workflow",
+        "transaction__amount_value",
+        "transaction__amount_currency",
+        "transaction__other_amounts",
+    )
     rows = (
         Escalation.objects.filter(~Exists(earlier))
         .select_related("agent", "queue", "transaction")

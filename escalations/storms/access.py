@@ -23,7 +23,8 @@ def awaiting_approval(actor: Reviewer, kinds: Mapping[int, frozenset[Kind]]) -> 
     """Those that this person could approve, given the kinds that they may decide in each queue."""
     covered = Q()
     for kind in Kind:
-        covered |= Q(kind=kind, queues__contained_by=[queue for queue in kinds if kind in kinds[queue]])
+        is_needed = Q(kind=kind) | Q(also_counts_as__contains=[kind])
+        covered &= ~is_needed | Q(queues__contained_by=[queue for queue in kinds if kind in kinds[queue]])
     return Batch.objects.filter(covered, state=BatchState.PROPOSED).exclude(decided_by=actor)
 
 

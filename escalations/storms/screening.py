@@ -15,8 +15,8 @@ from django.db.models import Q, Sum
 from django.utils import timezone
 
 from escalations.access import RELATED, visible_escalations
-from escalations.actions.decisions import require_decidable
-from escalations.approvals import second_approval_reason, second_approval_thresholds
+from escalations.actions.decisions import require_decidable, require_granted
+from escalations.approvals import counts_as, second_approval_reason, second_approval_thresholds
 from escalations.models import Batch, BatchItem, Escalation, Remediation
 from escalations.situation import Situation, load_situations
 from escalations.storms.vocabulary import ItemState
@@ -67,22 +67,24 @@ class Screening:
         return list(dict.fromkeys(each.situation.escalation.queue for each in self.taken))
 
     @cached_property
+    def kinds(self) -> list[Kind]:
+        """Its own kind, and then each that any of its items counts as."""
+        counted = (kind for each in self.taken for kind in counts_as(each.situation, each.plan))
+        return list(dict.fromkeys([self.kind, *counted]))
+
+    @cached_property
     def amounts(self) -> dict[str, Decimal]:
         """Of those that would write. A refund adds to a charge, and does not cancel it out."""
         totals: dict[str, Decimal] = defaultdict(Decimal)
         for each in self.taken:
-            transaction = each.situation.transaction
-            if each.plan.run and transaction.amount_value is not None:
-                totals[transaction.amount_currency] += transaction.amount_value.copy_abs()
+            for currency, amount in each.situation.transaction.amounts.items() if each.plan.run else ():
+                totals[currency] += amount.copy_abs()
         return dict(sorted(totals.items()))
 
     @cached_property
     def second_person(self) -> str | None:
         """Why it needs one: for any of its items alone, or for its total."""
-        alone = (
-            second_approval_reason(each.situation.escalation.queue, each.situation.transaction, each.plan)
-            for each in self.taken
-        )
+        alone = (second_approval_reason(each.situation, each.plan) for each in self.taken)
         return next(filter(None, alone), None) or next(self._totals_reached(), None)
 
     def _totals_reached(self) -> Iterator[str]:
@@ -109,8 +111,10 @@ class Screening:
             Q(ended_at=None) | Q(ended_at__gt=timezone.now() - _COUNTED_TOGETHER),
             decided_by=self.actor,
             approve_by=None,
-            queues__overlap=[queue.pk for queue in self.queues],
         )
+        # A transfer must not split a total either, so what came from another queue counts with every queue.
+        if not any(each.situation.transaction.carried_approvals for each in self.taken):
+            recent = recent.filter(queues__overlap=[queue.pk for queue in self.queues])
         totals: dict[str, Decimal] = defaultdict(Decimal)
         for amounts in recent.values_list("amounts", flat=True):
             for currency, amount in amounts.items():
@@ -151,6 +155,7 @@ def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: b
             if kind not in kinds[escalation.queue_id]:
                 raise Forbidden(not_granted(escalation.queue, kind), "kind_not_granted")
             plan = require_decidable(situation, in_flight.get(escalation.transaction_id), decision, actor)
+            require_granted(situation, plan, kinds[escalation.queue_id])
             if escalation.transaction_id in spoken_for:
                 raise Conflict("in_flight", "This transaction is already waiting for its turn in a batch.")
         except Refusal as refusal:

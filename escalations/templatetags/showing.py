@@ -130,8 +130,7 @@ def duration(seconds: float) -> str:
 
 @register.filter
 def money(transaction: Transaction) -> str:
-    value = transaction.amount_value
-    return "" if value is None else format_money(value, transaction.amount_currency)
+    return " and ".join(format_money(value, currency) for currency, value in transaction.amounts.items())
 
 
 @register.filter

@@ -14,7 +14,7 @@ from transactions.models import Attempt, Check, Observation, Start, Transaction
 
 # Text that stays: ids and keys, digests, names of systems, and Loose Ends' own words.
 STAYS = {
-    "transactions_transaction": "external_id workflow status amount_currency carried_approvals",
+    "transactions_transaction": "external_id workflow status amount_currency other_amounts carried_approvals",
     "transactions_step": "external_id system undoes idempotency_key set_aside",
     "transactions_start": "idempotency_key",
     "transactions_attempt": "external_id outcome idempotency_key input_digest digest",
@@ -24,7 +24,7 @@ STAYS = {
     "state outcome retest verdict_retry verdict_reason warned origin patterns pattern_corrections "
     "checklist stopped workflow system endings",
     "escalations_batchitem": "given_id state code",
-    "escalations_remediation": "kind state run runner",
+    "escalations_remediation": "kind also_counts_as state run runner",
     "escalations_delivery": "type state last_error",
     "escalations_event": "kind summary asides digest",
     "escalations_notice": "topic",

@@ -26,7 +26,7 @@ def test_stored_fields_are_kept_missing_ones_filled_and_differences_named(world)
     merged = world.agent.read(first)["transaction"]
     assert merged == second["transaction"]
     assert (merged["amount"]["value"], merged["references"], merged["status"]) == (
-        "5.00",
+        "9",
         {"order": "1", "cart": "c"},
         "abandoned",
     )

@@ -167,14 +167,14 @@ def test_a_started_decision_and_anothers_claim_on_the_transaction_stop_a_transfe
     assert admin.do(second, "transfer", 409, queue="support", reason="x")["code"] == "in_flight"
 
 
-@pytest.mark.parametrize(("mover", "state"), [("reviewer", "proposed"), ("manager", "pending")])
-def test_only_a_manager_can_move_work_out_of_a_second_approval(world, mover, state):
+@pytest.mark.parametrize("mover", ["reviewer", "manager"])
+def test_nobody_can_move_work_out_of_a_second_approval(world, mover):
     person = getattr(world, mover)
     grant(person.record, world.other_queue, Role.REVIEWER)
     world.manager.call("PATCH", "/queues/payments", {"second_approval": {"from_amount": {"EUR": 100}}})
     escalation = retryable(world, **EUR_500)
     person.do(escalation, "transfer", queue="support", reason="Quicker there")
-    assert person.decide(escalation, "retry")["state"] == state
+    assert person.decide(escalation, "retry")["state"] == "proposed"
     assert "payments" not in str(world.outsider.events(escalation))
 
 

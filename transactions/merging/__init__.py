@@ -5,15 +5,17 @@ number of queries.
 """
 
 from transactions.merging.arrival import Arrival
-from transactions.merging.details import merge_details
+from transactions.merging.details import merge_amount, merge_details
 from transactions.merging.expectations import merge_expectations
 from transactions.merging.records import EvidenceConflict, gain_attempt
-from transactions.merging.steps import merge_paused, merge_steps, salvage_writes
+from transactions.merging.steps import merge_approvals, merge_paused, merge_steps, salvage_writes
 
 __all__ = [
     "Arrival",
     "EvidenceConflict",
     "gain_attempt",
+    "merge_amount",
+    "merge_approvals",
     "merge_details",
     "merge_expectations",
     "merge_paused",

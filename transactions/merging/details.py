@@ -2,7 +2,8 @@
 
 from loose_ends_client.rules.phrases import quoted
 from transactions.merging.arrival import Arrival
-from transactions.wire.evidence import PostedTransaction
+from transactions.money import format_money
+from transactions.wire.evidence import PostedAmount, PostedTransaction
 
 
 def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
@@ -12,7 +13,7 @@ def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
     for name, value in (("status", posted.status), ("due_at", posted.due_at)):
         if value is not None and value != getattr(transaction, name):
             arrival.change(transaction, name, value)
-    _merge_amount(arrival, posted)
+    merge_amount(arrival, posted.amount)
     if transaction.erased_at:
         return
     described = {
@@ -25,16 +26,25 @@ def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
     _merge_preconditions(arrival, posted)
 
 
-def _merge_amount(arrival: Arrival, posted: PostedTransaction) -> None:
-    transaction, amount = arrival.evidence.transaction, posted.amount
-    if amount and transaction.amount_value is None:
-        arrival.change(transaction, "amount_value", amount.value)
-        arrival.change(transaction, "amount_currency", amount.currency)
-    elif amount and (amount.value, amount.currency) != (
-        transaction.amount_value,
-        transaction.amount_currency,
-    ):
-        arrival.warn_of_difference("transaction.amount")
+def merge_amount(arrival: Arrival, amount: PostedAmount | None) -> None:
+    """The largest in each currency stands, whatever its sign: thresholds must see all that may be paid."""
+    if amount is None:
+        return
+    transaction = arrival.evidence.transaction
+    amounts = transaction.amounts
+    stored = amounts.pop(amount.currency, None)
+    if stored is not None and amount.value.copy_abs() <= stored.copy_abs():
+        if amount.value != stored:
+            arrival.warn_of_difference("transaction.amount")
+        return
+    if transaction.amount_value is not None:
+        was = format_money(transaction.amount_value, transaction.amount_currency)
+        now = format_money(amount.value, amount.currency)
+        arrival.warn(f"transaction.amount was {was}, and the agent now asks for {now}.")
+    others = {currency: f"{value:f}" for currency, value in amounts.items()}
+    arrival.change(transaction, "other_amounts", others or None)
+    arrival.change(transaction, "amount_value", amount.value)
+    arrival.change(transaction, "amount_currency", amount.currency)
 
 
 def _merge_references(arrival: Arrival, posted: PostedTransaction) -> None:

@@ -1,6 +1,6 @@
 """Merging steps, and keeping them in the order in which they would run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from reviewers.refusals import Invalid
 from transactions.evidence import StepEvidence
@@ -28,12 +28,22 @@ def merge_steps(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
             )
 
 
-def merge_paused(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
-    """Declare each paused action as a step, after the others."""
+def merge_paused(arrival: Arrival, posted: Sequence[PostedStep], needs_approval: Mapping[str, bool]) -> None:
+    """Declare each paused action as a step, after the others. `needs_approval` is by id."""
     for index, each in enumerate(posted):
         step = _declare(arrival, each, f"paused_actions[{index}]")
         if not step.row.paused:
+            arrival.change(step.row, "needs_approval", step.row.awaits_approval)
             arrival.change(step.row, "paused", True)
+    merge_approvals(arrival, needs_approval)
+
+
+def merge_approvals(arrival: Arrival, needs_approval: Mapping[str, bool]) -> None:
+    """A step that has once needed approval always does."""
+    for step_id, is_needed in needs_approval.items():
+        step = arrival.evidence.steps.get(step_id)
+        if step and is_needed and not step.row.awaits_approval:
+            arrival.change(step.row, "needs_approval", True)
 
 
 def salvage_writes(arrival: Arrival, posted: Sequence[PostedStep]) -> None:

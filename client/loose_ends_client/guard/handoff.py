@@ -21,9 +21,12 @@ def handoff(guarding: Guarding) -> Json:
 
 
 def paused_action(guarding: Guarding, step_id: str) -> Json:
+    pause, stop = guarding.pausable.get(step_id, {}), guarding.handoff
+    is_asked_about = stop.get("reason") == "approval_required" and stop.get("failed_step", step_id) == step_id
     return {
         **_some(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
-        **_some(guarding.pausable.get(step_id, {}), ("destination", "consequence")),
+        **_some(pause, ("destination", "consequence")),
+        "needs_approval": is_asked_about or bool(pause.get("needs_approval")),
     }
 
 

@@ -115,7 +115,9 @@ def show_batches(request: Visit, found: Sequence[Batch]) -> list[ShownBatch]:
             each.batch,
             each,
             may_stop=all(queue in granted for queue in each.batch.queues),
-            may_decide=all(each.batch.kind in granted.get(queue, ()) for queue in each.batch.queues),
+            may_decide=all(
+                kind in granted.get(queue, ()) for queue in each.batch.queues for kind in each.batch.kinds
+            ),
         )
         for each in load_progress(found, request.user, roles(request))
     ]

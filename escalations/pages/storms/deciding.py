@@ -84,7 +84,7 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
     alone_in = [
         queue
         for queue in (screening.queues if screening.second_person else ())
-        if not people_deciding(queue, kind).exclude(pk=request.user.pk).exists()
+        if not people_deciding(queue, *screening.kinds).exclude(pk=request.user.pk).exists()
     ]
     return summarise(screening, visible(request)) | {
         "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",

@@ -78,8 +78,8 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
             warnings.setdefault(text, Line(text)).add(escalation)
         if transaction.pk in twins and each.plan.run:
             warnings.setdefault(_TWIN, Line(_TWIN)).add(escalation)
-        if transaction.amount_value is not None:
-            at_stake[transaction.amount_currency] += transaction.amount_value.copy_abs()
+        for currency, amount in transaction.amounts.items():
+            at_stake[currency] += amount.copy_abs()
         stays_done.update(step.id for step in each.plan.stays_done)
     for line in steps.values():
         # "Charge Visa 4242" would misdescribe the 89 other cards.
