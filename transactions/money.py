@@ -1,9 +1,22 @@
-"""Amounts as people read them."""
+"""Amounts as people read them, and as providers count them."""
 
 from decimal import Decimal
 from functools import lru_cache
 
 from babel.numbers import get_currency_precision, is_currency
+from iso4217 import Currency
+
+# Where a provider's own list of minor units departs from ISO 4217.
+OWN_MINOR_UNITS = {
+    "Stripe": {"ISK": 2, "MGA": 0, "UGX": 2},
+    "Adyen": {"CLP": 2, "CVE": 0, "IDR": 0, "ISK": 2},
+}
+_ISO_MINOR_UNITS = {each.code: each.exponent for each in Currency if each.exponent is not None}
+
+
+def minor_unit_places(currency: str, provider: str = "") -> int:
+    """The decimals in an amount given in cents. People write fewer for HUF, IDR and others."""
+    return OWN_MINOR_UNITS.get(provider, {}).get(currency, _ISO_MINOR_UNITS.get(currency, 2))
 
 
 @lru_cache

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from escalations.actions.evidence import add_evidence
-from escalations.storms.provider_export.matching import Match
+from escalations.storms.provider_export.findings import Match
 from escalations.wire import NewEvidence
 from loose_ends_client.rules import CheckMethod
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict, Forbidden, NotFound
 from transactions.wire.reading import read
+
+_LONGEST_ID = 200
 
 
 def record_matches(matches: Sequence[Match], source: str, at: datetime, *, actor: Reviewer) -> int:
@@ -19,6 +21,9 @@ def record_matches(matches: Sequence[Match], source: str, at: datetime, *, actor
         escalation = found.situation.escalation
         check = {"at": at, "method": CheckMethod.MANUAL, "result": found.result}
         check["detail"] = f"In the provider's export {source}, under “{found.reference}”. {found.why}"
+        # Two checks by hand that name one payment in different ways would read as a duplicate.
+        if not any(each.reference for each in found.situation.failed.step.checks):
+            check["reference"] = found.provider_id[:_LONGEST_ID]
         evidence = read(NewEvidence, {"steps": [{"id": escalation.failed_step, "checks": [check]}]})
         try:
             add_evidence(escalation.pk, evidence, actor=actor, revision=escalation.revision)

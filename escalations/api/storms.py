@@ -30,6 +30,7 @@ class PartsForm(TypedDict):
     confirm: int
     retry: int
     differs: int
+    undone: int
     unknown: int
 
 
@@ -170,12 +171,18 @@ def _after(cursor: str) -> Q:
 
 
 def _show_group(group: Group) -> GroupForm:
-    confirm, retry, differs, unknown = (tally.count for tally in group.parts.values())
+    confirm, retry, differs, undone, unknown = (tally.count for tally in group.parts.values())
     return {
         "id": group.id,
         "cause": group.text,
         "count": group.whole.count,
-        "parts": {"confirm": confirm, "retry": retry, "differs": differs, "unknown": unknown},
+        "parts": {
+            "confirm": confirm,
+            "retry": retry,
+            "differs": differs,
+            "undone": undone,
+            "unknown": unknown,
+        },
         "amounts": _exact(group.whole.amounts),
         "queues": group.queues,
         "first_at": group.first_at,

@@ -9,6 +9,7 @@ class Part(StrEnum):
     CONFIRM = auto()
     RETRY = auto()
     DIFFERS = auto()
+    UNDONE = auto()
     UNKNOWN = auto()
 
     @classmethod
@@ -23,6 +24,7 @@ class Part(StrEnum):
 # A live key makes a retry safe, but says nothing of what happened, so that stays unknown.
 _PARTS = {
     VerdictReason.ALREADY_APPLIED: Part.CONFIRM,
+    VerdictReason.COMPENSATED: Part.UNDONE,
     VerdictReason.DIFFERS: Part.DIFFERS,
     VerdictReason.NEVER_APPLIED: Part.RETRY,
     VerdictReason.PROVEN_ABSENT: Part.RETRY,

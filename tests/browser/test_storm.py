@@ -53,7 +53,7 @@ def preview_the_export(operator):
         "buffer": page.request.get("/demo/payments.csv").body(),
     }
     page.get_by_role("link", name="Upload an export").click()
-    page.get_by_label("The export, as CSV").set_input_files(export)
+    page.get_by_label("The export, as CSV or .xlsx").set_input_files(export)
     page.get_by_role("button", name="Read it").click()
     for label, meaning in (
         ("“succeeded”", "done"),

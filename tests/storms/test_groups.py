@@ -7,7 +7,8 @@ def test_a_group_splits_by_what_is_safe_now(world):
         "confirm": charges(world, 3, "present"),
         "retry": charges(world, 2, "absent", first=10, currency="USD", amount="0.10"),
         "differs": charges(world, 1, "differs", first=20),
-        "unknown": [charge(world, 30), charge(world, 31, "undone")],
+        "undone": [charge(world, 31, "undone")],
+        "unknown": [charge(world, 30)],
     }
     world.agent.do(charge(world, 40), "withdraw")
     [group] = world.viewer.get("/groups?queue=payments")["items"]
@@ -20,7 +21,7 @@ def test_a_group_splits_by_what_is_safe_now(world):
     world.viewer.get("/escalations?part=safe", 422)
 
     world.wait(3601)
-    assert world.viewer.get("/groups")["items"][0]["parts"]["unknown"] == 4
+    assert world.viewer.get("/groups")["items"][0]["parts"]["unknown"] == 3
 
 
 def test_a_live_key_does_not_show_that_it_did_not_happen(world):

@@ -5,17 +5,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from escalations.models import Batch, Escalation
+from escalations.models import Batch
 from escalations.pages.storms import live, scope
 from tests.pages.reading import Page
+from tests.storms.exporting import group_url, press, upload
 from tests.storms.storm import charge, charges, counts, reporting, run, send
 from tests.storms.test_provider_export import SAMPLE
 from tests.world import check, step
 from transactions.models import Check
-
-
-def group_url():
-    return f"/groups/{Escalation.objects.earliest('pk').cause}"
 
 
 def test_each_part_offers_its_fitting_action_to_those_who_may(world):
@@ -98,23 +95,6 @@ def test_a_larger_group_is_polled_less_often(world, monkeypatch):
     assert "every 3s" in Page.open(world.viewer, group_url()).html.select_one("#live")["hx-trigger"]
 
 
-def upload(person, text=SAMPLE, status=200):
-    browser = person.browser()
-    file = SimpleUploadedFile("payments.csv", text.encode())
-    return Page(browser, browser.post(f"{group_url()}/export", {"file": file}), status)
-
-
-def press(page, labelled=None, status=200, **named):
-    values = {}
-    for control in page.html.select("main form :is(input, select)"):
-        if control.name == "select":
-            values[control["name"]] = (control.select_one("[selected]") or control.option)["value"]
-        elif control["type"] != "checkbox" or control.has_attr("checked"):
-            values[control["name"]] = control.get("value", "on")
-    values |= {page.control(label)["name"]: text for label, text in (labelled or {}).items()}
-    return Page(page.browser, page.browser.post(f"{group_url()}/export", values | named), status)
-
-
 ANSWERS = {
     "Status “succeeded”": "done",
     "Status “failed”": "failed",
@@ -131,7 +111,7 @@ ANSWERS = {
 
 def test_an_export_is_previewed_then_recorded_as_checks_by_hand(world):
     found = charges(world, 8, amount="1240.50")
-    form = upload(world.reviewer)
+    form = upload(world.reviewer, SAMPLE)
     assert "Say what “succeeded” means" in press(form, status=422).text()
     assert "in the future" in press(form, ANSWERS | {"Exported at": "2026-03-02T12:01"}, 422).text()
     preview = press(form, ANSWERS)
@@ -181,11 +161,11 @@ def test_an_export_that_lacks_a_known_charge_proves_no_absence(world):
     charge(world, -13, "present")
     world.wait(60, sweeping=False)
     answers = ANSWERS | {"Exported at": "2026-03-02T12:00:30"}
-    assert "Did not happen 2" in press(upload(world.reviewer), answers).text()
+    assert "Did not happen 2" in press(upload(world.reviewer, SAMPLE), answers).text()
 
     charge(world, 71, "present")
     world.wait(60, sweeping=False)
-    preview = press(upload(world.reviewer), answers | {"Exported at": "2026-03-02T12:01:30"}).text()
+    preview = press(upload(world.reviewer, SAMPLE), answers | {"Exported at": "2026-03-02T12:01:30"}).text()
     assert "Did not happen" not in preview
     assert "it lacks “1071”, which is known to have happened" in preview
 
@@ -193,7 +173,7 @@ def test_an_export_that_lacks_a_known_charge_proves_no_absence(world):
 def test_a_time_that_came_twice_dates_the_checks_by_the_earlier(world):
     world.clock.move_to(datetime(2026, 10, 25, 2, tzinfo=UTC))
     charges(world, 8, amount="1240.50", seconds_ago=7200)
-    form = upload(world.reviewer)
+    form = upload(world.reviewer, SAMPLE)
     form.browser.cookies["zone"] = "Europe/Berlin"
     times = {"Exported at": "2026-10-25T02:30", "Its period starts": "2026-10-25T01:00"}
     press(press(form, ANSWERS | times), status=302, record="yes")

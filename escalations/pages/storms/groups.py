@@ -56,6 +56,13 @@ PARTS = {
         "None was found twice, or other than intended.",
         (Kind.COMPENSATE,),
     ),
+    Part.UNDONE: PartWords(
+        "Undone",
+        "plain",
+        "It happened, and was taken back. It cannot be retried.",
+        "",
+        (Kind.COMPENSATE,),
+    ),
     Part.UNKNOWN: PartWords(
         "Still unknown",
         "doubt",
@@ -153,7 +160,11 @@ def _show_groups(scope: Scope, causes: list[str], granted: frozenset[Kind]) -> l
     found = []
     for group in groups:
         own = Scope(scope.request, group.id)
-        parts = [_show_part(own, part, tally, granted) for part, tally in group.parts.items()]
+        parts = [
+            _show_part(own, part, tally, granted)
+            for part, tally in group.parts.items()
+            if tally.count or part != Part.UNDONE
+        ]
         found.append(ShownGroup(group, own.url, charts[group.id], parts))
     return found
 

@@ -3,6 +3,7 @@
 The file holds other people's payments, so it is never stored: it travels, signed, in the form itself.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -20,12 +21,17 @@ from escalations.models import Escalation
 from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.labels import Label
 from escalations.pages.storms.drawing import slices
-from escalations.pages.storms.export_form import ExportForm
+from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.permissions import REVIEWER
 from escalations.situation import Situation, load_situations
-from escalations.storms.provider_export.matching import Match, Reading, RowType, Status, covered_from, match
+from escalations.storms.provider_export.findings import Match
+from escalations.storms.provider_export.matching import match
+from escalations.storms.provider_export.meanings import RowType, Status, sounds_failed
+from escalations.storms.provider_export.payments import Payment
+from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.table import MOST_BYTES, MOST_ROWS, Table, decode, read_table
+from escalations.storms.provider_export.timing import covered_from
 from escalations.storms.twins import twinned
 from escalations.storms.vocabulary import Part
 from loose_ends_client.rules import CheckResult
@@ -57,7 +63,15 @@ _TYPES = {
     RowType.UNDO: "Its undoing, such as a refund",
     RowType.OTHER: "Something else, such as a fee",
 }
-_COLUMNS = {"status": "Status", "amount": "Amount", "currency": "Currency", "type": "Type of row"}
+_COLUMNS = {
+    "status": "Status",
+    "type": "Type of row",
+    "date": "Date",
+    "id": "Provider's id",
+    "amount": "Amount",
+    "refunded": "Refunded amount",
+    "currency": "Currency",
+}
 
 
 @page("GET POST", REVIEWER)
@@ -131,7 +145,7 @@ def _export(request: Visit) -> tuple[str, str, Table]:
     try:
         name, text = signing.loads(request.POST.get("export", ""), salt=_SALT)
     except signing.BadSignature:
-        raise Invalid("file", "Choose a CSV file.") from None
+        raise Invalid("file", "Choose a CSV or .xlsx file.") from None
     return name, request.POST["export"], read_table(text)
 
 
@@ -142,6 +156,7 @@ def _choices(form: ExportForm) -> dict[str, Any]:
             (index, name, first[index] if first else "") for index, name in enumerate(form.table.columns)
         ],
         "pickers": [(name, label, form.columns[name]) for name, label in _COLUMNS.items()],
+        "zone_names": zone_names(),
         "status_meanings": _STATUSES.items(),
         "type_meanings": _TYPES.items(),
     }
@@ -168,17 +183,33 @@ def _record(request: Visit, name: str, reading: Reading, matches: Sequence[Match
     return True
 
 
-def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> dict[str, Any]:
-    by_result = {result: [each for each in matches if each.result == result] for result in _RESULTS}
-    conclusive = [each for each in matches if each.result != CheckResult.INCONCLUSIVE]
-    absent, warnings = by_result[CheckResult.ABSENT], []
+def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> list[str]:
+    absent = [each for each in matches if each.result == CheckResult.ABSENT]
+    finds_any = any(each.result == CheckResult.PRESENT for each in matches)
+    warnings = []
     if "record" in form.request.POST:
         warnings.append("You changed the form after the preview, so nothing was recorded. Read it again.")
     if off := sum(each.is_off_by_unit for each in matches):
         warnings.append(
             f"{off:,} differ by exactly the factor between cents and whole units. Check the unit."
         )
-    if reading.amount is None and by_result[CheckResult.PRESENT]:
+    for status, meaning in reading.statuses.items():
+        is_known = sounds_failed(status) or (form.layout and form.layout.status_of(status) == Status.FAILED)
+        if meaning == Status.FAILED and not is_known:
+            warnings.append(
+                f"You count “{status[:60]}” as failed. Make sure that it never means that money moved."
+            )
+    if unclear := sum(each.has_unclear_date for each in matches):
+        warnings.append(f"An unclear date keeps {unclear:,} unknown. Say above how its dates read.")
+    if reading.status is None and finds_any:
+        warnings.append(
+            "With no status column, every row counts as done. Make sure that it lists no failures."
+        )
+    if reading.dating is None and finds_any:
+        warnings.append(
+            "With no date column, an earlier payment with the same reference would count as this one."
+        )
+    if reading.amount is None and finds_any:
         warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
     if absent and not form.matched_rows:
         warnings.append("Not one row matches. Make sure that this is the right account, period and column.")
@@ -186,13 +217,37 @@ def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> di
         warnings.append(
             f"It has exactly {len(form.table.rows):,} rows. Make sure that it is not one page of more."
         )
-    if absent and (blank := sum(not row[reading.reference] for row in form.table.rows)):
-        warnings.append(f"{blank:,} of its rows have no reference. Make sure that none is one of these.")
+    if absent and (blank := sum(not row[reading.reference] for row in form.rows)):
+        warnings.append(f"It has no reference in {blank:,} of its rows. Make sure that none is one of these.")
     if any(
         each.situation.now >= reading.exported_at + each.situation.conditions.absent_lasts for each in absent
     ):
         warnings.append("The export is too old for what it lacks to make a retry safe. Take a new one.")
+    return warnings
+
+
+def _strays(reading: Reading, matches: Sequence[Match]) -> list[dict[str, Any]]:
+    """The unmatched payments that keep something unknown, with how many each could be."""
+    payments: dict[int, Payment] = {each.row.line: each for found in matches for each in found.strays}
+    counts = Counter(each.row.line for found in matches for each in found.strays)
+    money = [column for column in (reading.currency, reading.amount) if column is not None]
+    return [
+        {
+            "payment": each,
+            "amount": " ".join(each.row[column] for column in money).upper(),
+            "count": counts[line],
+        }
+        for line, each in sorted(payments.items())
+    ]
+
+
+def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> dict[str, Any]:
+    by_result = {result: [each for each in matches if each.result == result] for result in _RESULTS}
+    conclusive = [each for each in matches if each.result != CheckResult.INCONCLUSIVE]
+    strays = _strays(reading, matches)
     return {
+        "strays": strays[:_MOST_SHOWN],
+        "has_more_strays": len(strays) >= _MOST_SHOWN,
         "results": [
             (_RESULTS[result], len(found), found[:_MOST_SHOWN])
             for result, found in by_result.items()
@@ -202,5 +257,5 @@ def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> di
         "shown": " ".join(_token(each, reading) for each in conclusive),
         "reading": digest(repr(reading)),
         "to_record": len(conclusive),
-        "warnings": warnings,
+        "warnings": _warnings(form, reading, matches),
     }

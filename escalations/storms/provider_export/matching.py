@@ -1,81 +1,28 @@
 """What an export shows about each escalation's failed step, or why it shows nothing for certain."""
 
 import re
-from collections import Counter
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from decimal import Decimal
-from enum import StrEnum, auto
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from babel.numbers import get_currency_precision
 from django.utils import timezone
 
 from escalations.situation import Situation
-from escalations.storms.provider_export.amounts import could_be, read_amount, read_currency
+from escalations.storms.provider_export.amounts import could_be
+from escalations.storms.provider_export.findings import Match, from_payments, lines, unknown
+from escalations.storms.provider_export.meanings import RowType, Status, require_possible
+from escalations.storms.provider_export.payments import Payment, read_payments
+from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import Index, comparable, references_of
-from escalations.storms.provider_export.table import Row, Table
+from escalations.storms.provider_export.rivals import MOST_SHARING, KnownTransactions, Rival, Rivals
+from escalations.storms.provider_export.strays import Strays, amount_of
+from escalations.storms.provider_export.table import Table
+from escalations.storms.provider_export.timing import covered_from, doubt_about_date, is_too_early, landed_by
 from loose_ends_client.rules import CheckMethod, CheckResult
-from loose_ends_client.rules.phrases import listed
-from reviewers.refusals import Invalid
-from transactions.money import format_money
+from loose_ends_client.rules.phrases import quoted
 
-# An attempt is dated when it ended, and a provider dates its row when the request arrived.
-BEFORE_THE_ATTEMPT = timedelta(minutes=5)
-_NOT_FINAL = re.compile(
-    r"pending|processing|progress|queued|waiting|review|requires|incomplete|authori[sz]ed$"
-)
-_WENT_THROUGH = re.compile(r"succe\w+|paid|captured|settled|completed?|approved|done|(partially.)?refunded")
-
-
-class Status(StrEnum):
-    PENDING = auto()
-    DONE = auto()
-    FAILED = auto()
-    UNDONE = auto()
-
-
-class RowType(StrEnum):
-    WRITE = auto()
-    UNDO = auto()
-    OTHER = auto()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How the reviewer says that the export reads. Columns go by position, and values by `word`."""
-
-    match_by: str
-    reference: int
-    status: int
-    statuses: Mapping[str, Status]
-    exported_at: datetime
-    complete_from: datetime | None = None
-    amount: int | None = None
-    currency: int | None = None
-    in_minor_units: bool = False
-    decimal_mark: str = ""
-    type: int | None = None
-    types: Mapping[str, RowType] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Match:
-    """An `inconclusive` one is not recorded."""
-
-    situation: Situation
-    result: CheckResult
-    why: str
-    reference: str = ""
-    is_off_by_unit: bool = False
-
-
-def word(cell: str) -> str:
-    return " ".join(cell.casefold().split())
-
-
-def sounds_pending(status: str) -> bool:
-    return not status or bool(_NOT_FINAL.search(status))
+_PAYS_OUT = re.compile(r"refund|pay.?out|revers|transfer|void|cancel", re.IGNORECASE)
 
 
 def match(
@@ -88,47 +35,217 @@ def match(
 ) -> list[Match]:
     """`known` are others that did happen, to test the export by. `twins` is from `twinned`."""
     for status, meaning in reading.statuses.items():
-        if meaning == Status.FAILED and sounds_pending(status):
-            raise Invalid("statuses", f"“{status}” may still go through, so it cannot count as failed.")
-        if meaning == Status.FAILED and _WENT_THROUGH.fullmatch(status):
-            raise Invalid("statuses", f"“{status}” says that it went through, so it cannot count as failed.")
-    index = Index(table, reading.reference, reading.amount)
-    gap = _gap(known, index, reading)
-    references = [references_of(each).get(reading.match_by, "") for each in situations]
-    owners = {
-        (comparable(ref), each.transaction.pk) for ref, each in zip(references, situations, strict=True)
-    }
-    sharing = Counter(reference for reference, _ in owners)
-    matches = []
-    for situation, reference in zip(situations, references, strict=True):
-        if not reference:
-            found = _unknown(situation, "The agent gave no such reference.")
-        elif sharing[comparable(reference)] > 1 or (
-            situation.transaction.pk in twins and reference in situation.transaction.references.values()
-        ):
-            found = _unknown(
+        require_possible(status, meaning)
+    matcher = _Matcher(table, reading, situations, known, twins)
+    return [replace(matcher.match(each), reference=matcher.reference_of(each)) for each in situations]
+
+
+def pays_out(situation: Situation) -> bool:
+    """Whether its step seems to be a refund or the like, which a list of charges does not show."""
+    step, amount = situation.failed.step, situation.transaction.amount_value
+    return bool(step.undoes or _PAYS_OUT.search(f"{step.id} {step.name}") or (amount and amount < 0))
+
+
+@dataclass
+class _Matcher:
+    table: Table
+    reading: Reading
+    situations: Sequence[Situation]
+    known: Sequence[Situation]
+    twins: Container[int]
+
+    def __post_init__(self) -> None:
+        self.index = Index(self.table, self.reading.reference, self.reading.amount)
+        self.payments = read_payments(self.table, self.reading)
+        self.by_reference: dict[str, list[Payment]] = defaultdict(list)
+        for payment in self.payments:
+            self.by_reference[comparable(payment.reference)].append(payment)
+        self.ids = {each for payment in self.payments for each in payment.ids}
+        ours = [(self.reference_of(each), each.transaction.pk) for each in self.situations]
+        owners = {(comparable(reference), transaction) for reference, transaction in ours}
+        self.owners = Counter(reference for reference, _ in owners)
+        charged = (each.reference for each in self.payments if each.may_have_charged)
+        self.transactions = KnownTransactions(self.reading.match_by, [*(each for each, _ in ours), *charged])
+        self.lookalikes = self.index.lookalikes([*self.transactions.by_reference, *self.owners])
+        sharing = (self.transactions.sharing(reference) for reference, _ in ours)
+        self.rivals = Rivals(
+            {pk for _, pk in ours}.union(*(each for each in sharing if len(each) <= MOST_SHARING))
+        )
+
+    def reference_of(self, situation: Situation) -> str:
+        return references_of(situation).get(self.reading.match_by, "")
+
+    def match(self, situation: Situation) -> Match:
+        reference, transaction = self.reference_of(situation), situation.transaction
+        if not comparable(reference):
+            return unknown(situation, "The agent gave no such reference.")
+        if self.reading.layout and self.reading.type is None and pays_out(situation):
+            return unknown(situation, "This export lists charges, and the step seems to pay money out.")
+        sharing = self.transactions.sharing(reference)
+        is_twin = transaction.pk in self.twins and reference in transaction.references.values()
+        if is_twin or self.owners[comparable(reference)] > 1 or len(sharing) > MOST_SHARING:
+            return unknown(
                 situation, "Several transactions share this reference, so a row could be any of them."
             )
-        else:
-            found = _in_time(_from_rows(situation, reference, index, reading), reading)
-        if found.result == CheckResult.ABSENT and (doubt := gap or _seen_before(situation)):
-            found = _unknown(situation, doubt)
-        matches.append(Match(situation, found.result, found.why, reference, found.is_off_by_unit))
-    return matches
+        found = self._from_rows(situation, reference, self.rivals.of(situation, sharing))
+        return _in_time(found, self.reading)
 
-
-def _gap(known: Sequence[Situation], index: Index, reading: Reading) -> str:
-    """An export that lacks one that did happen is not complete, whatever was stated."""
-    for each in known:
-        reference, settled_at = references_of(each).get(reading.match_by), each.failed.settled_at()
-        if not (reference and settled_at and reading.complete_from and each.failed.state.done):
-            continue
-        is_covered = reading.complete_from <= covered_from(each) and settled_at <= reading.exported_at
-        if is_covered and not index.rows_of(reference):
-            return (
-                f"The export is not complete: it lacks “{reference[:60]}”, which is known to have happened."
+    def _from_rows(self, situation: Situation, reference: str, rivals: list[Rival]) -> Match:
+        rows = self.by_reference.get(comparable(reference), [])
+        live = [each for each in rows if each.kind != RowType.OTHER and each.status != Status.FAILED]
+        taken = {each.row.line: rival for each in live for rival in rivals if rival.owns(each)}
+        theirs = [each for each in live if each.row.line in taken]
+        early = [each for each in live if each.row.line not in taken and is_too_early(each, situation)]
+        ours = [each for each in live if each.row.line not in taken and not is_too_early(each, situation)]
+        if ours and (lookalike := self.lookalikes.get(comparable(reference))):
+            return unknown(
+                situation,
+                f"A spreadsheet would also save “{lookalike[:60]}” like this, so {lines(ours)} could be its.",
             )
-    return ""
+        for payment in ours:
+            follows_a_charge = payment.kind == RowType.UNDO and any(each.may_have_charged for each in ours)
+            if not follows_a_charge and (doubt := doubt_about_date(payment, situation)):
+                return replace(unknown(situation, doubt), has_unclear_date=True)
+            if rival := next((each for each in rivals if self._could_own(each, payment, situation)), None):
+                return unknown(
+                    situation, f"Line {payment.row.line} could belong to {_named(rival, situation)}."
+                )
+        if alike := [each for each in early if not ours or not _has_other_amount(each, situation)]:
+            return unknown(
+                situation,
+                f"A payment on {lines(alike)} is dated over 5 minutes before the first attempt.",
+            )
+        if ours:
+            siblings = [
+                each for each in theirs if taken[each.row.line].transaction == situation.transaction.pk
+            ]
+            return from_payments(situation, ours, others=[*theirs, *early], siblings=siblings)
+        for payment in theirs:
+            if not self._cannot_be_ours(payment, taken[payment.row.line], situation):
+                owner = _named(taken[payment.row.line], situation)
+                return unknown(situation, f"Line {payment.row.line} was already found for {owner}.")
+        if any(each.kind in (RowType.OTHER, RowType.UNDO) for each in rows):
+            return unknown(situation, "It has rows of other types, such as a fee, which suggest it happened.")
+        seen = (
+            f"It failed, on {lines(failed)}"
+            if (failed := [e for e in rows if e.status == Status.FAILED])
+            else ""
+        )
+        if theirs:
+            seen = f"{seen or 'It has no row'}, apart from another step's on {lines(theirs)}"
+        return self._absent(situation, reference, seen or "It has no row", rivals)
+
+    def _absent(self, situation: Situation, reference: str, seen: str, rivals: list[Rival]) -> Match:
+        system = situation.failed.step.system
+        is_one_of_several = any(
+            each.transaction == situation.transaction.pk and ((system and each.system) or each.ids & self.ids)
+            for each in rivals
+        )
+        strays = self._strays.that_could_be(situation, is_one_of_several=is_one_of_several)
+        saved_as = [
+            payment
+            for form in self.index.saved_forms(reference)
+            for payment in self.by_reference.get(form, [])
+            if payment.may_have_charged
+        ]
+        if doubt := self.index.doubt_about(reference):
+            return replace(unknown(situation, doubt), strays=strays)
+        if strays:
+            why = f"{seen}, but a payment that matches no known transaction could be it: see {lines(strays)}."
+            return replace(unknown(situation, why), strays=strays)
+        if saved_as:
+            return unknown(
+                situation, f"{seen}, but a spreadsheet may have saved its reference as on {lines(saved_as)}."
+            )
+        if self.reading.complete_from is None:
+            return unknown(situation, f"{seen}, but the export is not stated to be complete.")
+        if self.reading.complete_from > covered_from(situation):
+            return unknown(
+                situation, f"{seen}, but the export's period starts too late to cover every attempt."
+            )
+        if doubt := self._gap or _seen_before(situation):
+            return unknown(situation, doubt)
+        return Match(situation, CheckResult.ABSENT, f"{seen}, and the export is stated to be complete.")
+
+    def _could_own(self, rival: Rival, payment: Payment, situation: Situation) -> bool:
+        if not rival.ids.isdisjoint(payment.row.cells):
+            return True
+        if (rival.seen_at and rival.ids & self.ids) or not rival.could_have_made(payment):
+            return False
+        if rival.transaction != situation.transaction.pk or not rival.seen_at or pays_out(situation):
+            return True
+        # A finished step that names no system, such as reserving stock, did not pay the whole amount.
+        amount = amount_of(payment, situation.transaction.amount_currency)
+        is_whole = amount is not None and abs(amount.value) == situation.transaction.amount_value
+        names_no_system = not (rival.system and situation.failed.step.system)
+        return not (names_no_system and is_whole and (payment.ids or not rival.ids))
+
+    def _cannot_be_ours(self, payment: Payment, owner: Rival, situation: Situation) -> bool:
+        """A check may have found our charge by mistake, and a list of orders has one row for all steps."""
+        is_a_charge = self.reading.layout is not None or self.reading.type is not None
+        first_attempt = min((each.at for each in situation.failed.step.writes), default=None)
+        was_there_first = first_attempt is not None and min(owner.seen_at) < first_attempt
+        return is_a_charge and (was_there_first or is_too_early(payment, situation))
+
+    @cached_property
+    def _strays(self) -> Strays:
+        agents = {each.transaction.agent_id for each in self.situations}
+        strays = [
+            each
+            for each in self.payments
+            if each.may_have_charged
+            and not (each.reference and self.transactions.has(each.reference, agents))
+            and not (each.reference and comparable(each.reference) in self.owners)
+        ]
+        pairs = [
+            (payment, each)
+            for each in (*self.situations, *self.known)
+            if (reference := self.reference_of(each))
+            for payment in self.by_reference.get(comparable(reference), [])
+            if payment.may_have_charged
+        ]
+        return Strays(
+            strays,
+            self.payments,
+            by_amount=not pairs or not all(_has_other_amount(*pair) for pair in pairs),
+            is_unit_proven=bool(pairs),
+            by_date=not pairs or any(_is_near(*pair) for pair in pairs),
+        )
+
+    @cached_property
+    def _gap(self) -> str:
+        """An export that lacks one that did happen is not complete, whatever was stated."""
+        start, end = self.reading.complete_from, self.reading.exported_at
+        for each in self.known:
+            reference, settled_at = self.reference_of(each), each.failed.settled_at()
+            if not (reference and settled_at and start and each.failed.state.done):
+                continue
+            if start <= covered_from(each) and settled_at <= end and not self.index.rows_of(reference):
+                return (
+                    f"The export is not complete: it lacks “{reference[:60]}”, "
+                    "which is known to have happened."
+                )
+        return ""
+
+
+def _has_other_amount(payment: Payment, situation: Situation) -> bool:
+    expected, currency = situation.transaction.amount_value, situation.transaction.amount_currency
+    amount = amount_of(payment, currency)
+    if amount is None or expected is None:
+        return False
+    return abs(amount.value) != abs(expected) or not could_be(amount.unit, currency)
+
+
+def _is_near(payment: Payment, situation: Situation) -> bool:
+    when = payment.when
+    return when is None or (covered_from(situation) <= when.latest and when.earliest <= landed_by(situation))
+
+
+def _named(rival: Rival, situation: Situation) -> str:
+    """Another transaction may be in a queue that the reviewer cannot see."""
+    if rival.transaction == situation.transaction.pk:
+        return f"its step {quoted(rival.step)}"
+    return "another transaction with this reference"
 
 
 def _seen_before(situation: Situation) -> str:
@@ -141,133 +258,21 @@ def _seen_before(situation: Situation) -> str:
     return "It has no done row, but an earlier check found it." if found_it else ""
 
 
-def _from_rows(situation: Situation, reference: str, index: Index, reading: Reading) -> Match:
-    done, undos, pending, failed = [], [], [], []
-    for row in index.rows_of(reference):
-        status = reading.statuses.get(word(row[reading.status]), Status.PENDING)
-        kind = RowType.WRITE if reading.type is None else reading.types.get(word(row[reading.type]))
-        if kind == RowType.OTHER or (kind, status) == (RowType.UNDO, Status.FAILED):
-            continue
-        if kind is None or status == Status.PENDING:
-            pending.append(row)
-        elif status == Status.FAILED:
-            failed.append(row)
-        elif kind == RowType.UNDO or status == Status.UNDONE:
-            undos.append(row)
-        else:
-            done.append(row)
-
-    if len(done) > 1:
-        return Match(situation, CheckResult.DIFFERS, f"It is done more than once, on {_lines(done)}.")
-    if pending:
-        return _unknown(situation, f"It is not final, on {_lines(pending)}.")
-    if undos:
-        return _undone(situation, done, undos, reading)
-    if done:
-        return _compared(situation, done[0], reading)
-    if len(index.rows_of(reference)) > len(failed):
-        return _unknown(situation, "It has rows of other types, such as a fee, which suggest it happened.")
-    if doubt := index.doubt_about(reference):
-        return _unknown(situation, doubt)
-    seen = f"It failed, on {_lines(failed)}" if failed else "It has no row"
-    if reading.complete_from is None:
-        return _unknown(situation, f"{seen}, but the export is not stated to be complete.")
-    if reading.complete_from > covered_from(situation):
-        return _unknown(situation, f"{seen}, but the export's period starts too late to cover every attempt.")
-    return Match(situation, CheckResult.ABSENT, f"{seen}, and the export is stated to be complete.")
-
-
-def covered_from(situation: Situation) -> datetime:
-    """From when an export must be complete to show that this step never happened."""
-    first = min(
-        (attempt.at for attempt in situation.failed.step.writes), default=situation.escalation.created_at
-    )
-    return first - BEFORE_THE_ATTEMPT
-
-
-def _undone(situation: Situation, done: list[Row], undos: list[Row], reading: Reading) -> Match:
-    # A status of "refunded" may also stand on a charge that was refunded in part, and on a second charge.
-    if done and reading.amount is not None and reading.type is not None:
-        are_refunds = all(reading.types[word(row[reading.type])] == RowType.UNDO for row in undos)
-        given_back = sum(abs(_amount(situation, row, reading)[0]) for row in undos)
-        if are_refunds and given_back == abs(_amount(situation, done[0], reading)[0]):
-            return Match(
-                situation, CheckResult.UNDONE, f"It is done, then undone in full, on {_lines(done + undos)}."
-            )
-    return Match(situation, CheckResult.DIFFERS, f"Some or all of it was undone: see {_lines(done + undos)}.")
-
-
-def _compared(situation: Situation, row: Row, reading: Reading) -> Match:
-    expected, currency = situation.transaction.amount_value, situation.transaction.amount_currency
-    if reading.amount is None or expected is None:
-        return Match(
-            situation, CheckResult.PRESENT, f"It is done, on line {row.line}. No amount was compared."
-        )
-    value, unit = _amount(situation, row, reading)
-    # Once its type says what a row is, its sign only says whose books these are.
-    if reading.type is not None:
-        value = value.copy_sign(expected)
-    other = "" if could_be(unit, currency) else unit.upper()
-    found = format_money(value, other or currency)
-    if value == expected and not other:
-        return Match(situation, CheckResult.PRESENT, f"It is done for {found}, on line {row.line}.")
-    scale = 10 ** get_currency_precision(currency)
-    return Match(
-        situation,
-        CheckResult.DIFFERS,
-        f"Line {row.line} has {found}, not {format_money(expected, currency)}.",
-        is_off_by_unit=not other and (value == expected * scale or value * scale == expected),
-    )
-
-
-def _amount(situation: Situation, row: Row, reading: Reading) -> tuple[Decimal, str]:
-    assert reading.amount is not None
-    cell = row[reading.amount]
-    try:
-        amount = read_amount(cell, reading.decimal_mark)
-    except ValueError as error:
-        raise Invalid("amount", f"Line {row.line}: “{cell[:60]}” {error}") from None
-    unit = _currency(row, reading, situation.transaction.amount_currency) or amount.unit
-    if unit.isalpha() and not could_be(amount.unit, unit.upper()):
-        raise Invalid("currency", f"Line {row.line}: “{cell}” is not in {unit}, as its currency column says.")
-    if not reading.in_minor_units:
-        return amount.value, unit
-    if amount.value != amount.value.to_integral_value():
-        raise Invalid("unit", f"Line {row.line}: “{cell}” has decimals, so these amounts are not in cents.")
-    return amount.value.scaleb(-get_currency_precision(situation.transaction.amount_currency)), unit
-
-
-def _currency(row: Row, reading: Reading, expected: str) -> str:
-    cell = "" if reading.currency is None else row[reading.currency]
-    try:
-        return expected if cell.upper() == expected else read_currency(cell)
-    except ValueError as error:
-        raise Invalid("currency", f"Line {row.line}: “{cell[:60]}” {error}") from None
-
-
 def _in_time(found: Match, reading: Reading) -> Match:
     situation, at = found.situation, reading.exported_at
     writes = situation.failed.step.writes
     if found.result == CheckResult.INCONCLUSIVE:
         return found
     if situation.remediation and situation.remediation.holds_things_up:
-        return _unknown(
+        return unknown(
             situation, f"A {situation.remediation.kind} is under way, which the export cannot show."
         )
     if writes and at < max(attempt.at for attempt in writes):
-        return _unknown(situation, "The export is older than its last attempt.")
+        return unknown(situation, "The export is older than its last attempt.")
     settled_at = situation.failed.settled_at()
     if found.result == CheckResult.ABSENT and settled_at and at < settled_at:
         after = timezone.localtime(settled_at)
-        return _unknown(
+        return unknown(
             situation, f"It could still have landed. Only an export after {after:%H:%M:%S} can tell."
         )
     return found
-
-
-def _unknown(situation: Situation, why: str) -> Match:
-    return Match(situation, CheckResult.INCONCLUSIVE, why)
-
-
-def _lines(rows: list[Row]) -> str:
-    return f"line{'s' * (len(rows) > 1)} {listed([str(line) for line in sorted(row.line for row in rows)])}"

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context
 
 from escalations.situation import Situation
 from escalations.storms.provider_export.table import Row, Table
@@ -15,6 +16,8 @@ _NUMBER_OR_TIME = re.compile(r"[-+\d\s.,:/TZ]+(?:[AP]M|UTC)?")
 _ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
 # How spreadsheets are told to keep a number as text, and what they add when they are not.
 _WRAPPED = re.compile(r"""="(.*)"|'(.*)|(\d+)[.,]0{1,2}""")
+_SPREADSHEET_DIGITS = 15
+_NUMBER = re.compile(r"\d{1,40}(?:\.\d{1,40})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(?:\1\d{3})*")
 
 
@@ -31,12 +34,16 @@ def references_of(situation: Situation) -> dict[str, str]:
 
 
 def comparable(reference: str) -> str:
-    text = unicodedata.normalize("NFKC", reference).strip().casefold()
+    text = unicodedata.normalize("NFKC", reference).strip().casefold().removeprefix("#")
     if _GROUPED.fullmatch(text):
         text = "".join(_DIGITS.findall(text))
     elif wrapped := _WRAPPED.fullmatch(text):
         text = "".join(filter(None, wrapped.groups()))
     return text.lstrip("0") or "0" if text.isdecimal() else text
+
+
+def is_too_long_for_a_spreadsheet(reference: str) -> bool:
+    return reference.isdecimal() and len(reference) > _SPREADSHEET_DIGITS
 
 
 class Index:
@@ -55,6 +62,11 @@ class Index:
                 )
             self._rows[reference].append(row)
         self._shapes = set(map(_shape, self._rows))
+        # One long number that kept its last digits shows that no spreadsheet has cut them.
+        self._is_intact = any(
+            is_too_long_for_a_spreadsheet(each) and each[_SPREADSHEET_DIGITS:].strip("0")
+            for each in self._rows
+        )
         # What was taken for a title or the header may have been a payment.
         for row in (*table.above, *table.rows):
             for trace in _traces(row, column, amount_column):
@@ -62,6 +74,18 @@ class Index:
 
     def rows_of(self, reference: str) -> list[Row]:
         return self._rows.get(comparable(reference), [])
+
+    def saved_forms(self, reference: str) -> set[str]:
+        """The other numbers that a spreadsheet could have made of it, which may be real references too."""
+        reference = comparable(reference)
+        if self._is_intact or not _NUMBER.fullmatch(reference):
+            return set()
+        contexts = (Context(_SPREADSHEET_DIGITS, rounding) for rounding in (ROUND_DOWN, ROUND_HALF_UP))
+        return {f"{each.normalize(each.create_decimal(reference)):f}" for each in contexts} - {reference}
+
+    def lookalikes(self, references: Iterable[str]) -> dict[str, str]:
+        """For each of their `saved_forms`, one of the references that it could stand for."""
+        return {form: reference for reference in references for form in self.saved_forms(reference)}
 
     def doubt_about(self, reference: str) -> str:
         """Why the lack of a done row for this reference shows nothing, if there is a reason."""

@@ -1,4 +1,4 @@
-"""A CSV file as spreadsheets and providers save it."""
+"""A table as spreadsheets and providers save it."""
 
 import csv
 import io
@@ -11,6 +11,7 @@ from itertools import islice
 
 import charset_normalizer
 
+from escalations.storms.provider_export.workbook import workbook_text
 from reviewers.refusals import Invalid
 
 MOST_BYTES = 2 * 2**20
@@ -18,7 +19,13 @@ MOST_ROWS = 50_000
 MOST_COLUMNS = 500
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 200
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
+_ZIP = b"PK\x03\x04"
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    b"%PDF": "a PDF",
+    b"\x1f\x8b": "a compressed file",
+    b"<": "a web page or XML",
+}
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -41,8 +48,12 @@ class Table:
 
 
 def decode(content: bytes) -> str:
-    if content.startswith(_WORKBOOKS):
-        raise Invalid("file", "This is a workbook, an archive or a PDF. Save it as CSV, and upload that.")
+    """By what the file holds, whatever its name says."""
+    if content.startswith(_ZIP):
+        return workbook_text(content, MOST_BYTES)
+    for start, name in _OTHER_FORMATS.items():
+        if content.lstrip().startswith(start):
+            raise Invalid("file", f"This is {name}. Save it as CSV or .xlsx, and upload that.")
     text = charset_normalizer.from_bytes(
         content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
     ).best()
@@ -112,9 +123,7 @@ def _header_at(rows: list[Row]) -> int:
         Counter(count for count in filled if count > 1).items(), key=lambda each: each[::-1], default=None
     )
     if usual is None:
-        raise Invalid(
-            "file", "There is no table here. It needs a column for the reference and one for the status."
-        )
+        raise Invalid("file", "There is no table here. It needs a header, and two columns or more.")
     # One less, for a spreadsheet's unnamed column of row numbers.
     start = next(
         index

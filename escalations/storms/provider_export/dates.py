@@ -1,0 +1,193 @@
+"""When a row was made. A date that can be read several ways keeps every reading."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from dateutil import parser
+
+from escalations.storms.provider_export.layouts import column_named
+from escalations.storms.provider_export.table import Row, Table
+
+_LONGEST = 80
+_YEARS = range(1990, 2200)
+_TIME = re.compile(
+    r"(?:(?<![\d:])T?|T)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?:\s*(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>.*)",
+    re.IGNORECASE,
+)
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+])(0?\d|1[0-4]):?([0-5]\d)?(?:\s*\(?[A-Z]+\)?)?")
+_YEAR_LAST = re.compile(r"(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(?:\d{4}|\d\d)\b")
+_UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")
+_SPREADSHEET_TIME = re.compile(r"[45]\d{4}(?:[.,]\d+)?")
+_SPREADSHEET_EPOCH = datetime.combine(date(1899, 12, 30), time())
+_ANY_ZONE = (-12, 14)
+# Hours east of UTC. Some names are used in several parts of the world.
+_NAMED_ZONES: dict[str, tuple[float, ...]] = {
+    "Z": (0,),
+    "UTC": (0,),
+    "GMT": (0,),
+    "WET": (0,),
+    "WEST": (1,),
+    "BST": (1,),
+    "CET": (1,),
+    "CEST": (2,),
+    "EET": (2,),
+    "EEST": (3,),
+    "IST": (1, 2, 5.5),
+    "SGT": (8,),
+    "HKT": (8,),
+    "JST": (9,),
+    "BRT": (-3,),
+    "AEST": (10,),
+    "AEDT": (11,),
+    "NZST": (12,),
+    "NZDT": (13,),
+    "EST": (-5,),
+    "EDT": (-4,),
+    "CST": (-6, 8),
+    "CDT": (-5,),
+    "MST": (-7,),
+    "MDT": (-6,),
+    "PST": (-8,),
+    "PDT": (-7,),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dating:
+    """`zone` is for dates that name none. `order` is "day" or "month", whichever comes first."""
+
+    column: int
+    zone: str = ""
+    order: str = ""
+
+
+@dataclass(frozen=True)
+class When:
+    """The bounds of every reading. `unclear` says why they lie far apart, if they do."""
+
+    earliest: datetime
+    latest: datetime
+    unclear: str = ""
+    # The clock time, when only its zone is missing.
+    local: datetime | None = None
+
+
+UNREADABLE = When(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC), "cannot be read")
+
+
+class Dates:
+    def __init__(self, table: Table, dating: Dating, now: datetime) -> None:
+        self._column, self._now = dating.column, now
+        self._time_column = column_named(table.columns, "time")
+        self._zone_column = column_named(table.columns, "timezone")
+        header = table.columns[dating.column]
+        self._zone: tzinfo | None = ZoneInfo(dating.zone) if dating.zone else None
+        if re.search(r"(?<![a-z])(utc|gmt)(?![-+a-z])", header, re.IGNORECASE):
+            self._zone = UTC
+        self._order = dating.order or _order_shown([row[dating.column] for row in table.rows])
+        # Nothing but its creation ties a row closely to the request that made it.
+        self.are_of_creation = "creat" in header.casefold()
+
+    def text_of(self, row: Row) -> str:
+        cell = row[self._column]
+        if cell and ":" not in cell and self._time_column is not None:
+            return f"{cell} {row[self._time_column]}".strip()
+        return cell
+
+    def of(self, row: Row) -> When:
+        text = self.text_of(row)
+        if len(text) > _LONGEST:
+            return UNREADABLE
+        text = unicodedata.normalize("NFKC", text).lstrip("'")
+        if unix := _UNIX_TIME.fullmatch(text):
+            moment = datetime.fromtimestamp(int(unix[1]), UTC)
+            return When(moment, moment)
+        if _SPREADSHEET_TIME.fullmatch(text):
+            text = f"{_SPREADSHEET_EPOCH + timedelta(days=float(text.replace(',', '.'))):%Y-%m-%d %H:%M:%S}"
+        clock = _TIME.search(text)
+        days = _days(text[: clock.start()] if clock else text, self._order, self._now.date())
+        try:
+            start, length = _time_of_day(clock)
+        except ValueError:
+            return UNREADABLE
+        if not days:
+            return UNREADABLE
+        named = (clock and clock["zone"]) or ("" if self._zone_column is None else row[self._zone_column])
+        zones = self._zones(named)
+        first, last = datetime.combine(days[0], start), datetime.combine(days[-1], start) + length
+        earliest, latest = min(instants(first, zones)), max(instants(last, zones))
+        if len(days) > 1:
+            return When(earliest, latest, "could have its day or its month first")
+        if length > timedelta(minutes=1):
+            return When(earliest, latest, "has no time of day")
+        if len(zones) > 1:
+            return When(earliest, latest, "has no clear time zone", None if named else first)
+        return When(earliest, latest, "came twice" if latest - earliest > length else "")
+
+    def _zones(self, named: str) -> list[tzinfo]:
+        name = named.strip("() ").upper()
+        if offset := _OFFSET.fullmatch(name):
+            east = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            return [timezone(-east if offset[1] == "-" else east)]
+        hours = _NAMED_ZONES.get(name, _ANY_ZONE)
+        if len(hours) > 1 and self._zone:
+            return [self._zone]
+        return [timezone(timedelta(hours=each)) for each in hours]
+
+
+def instants(local: datetime, zones: Sequence[tzinfo]) -> list[datetime]:
+    """Both of a time that came twice, when the clocks went back."""
+    return [local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for zone in zones for fold in (0, 1)]
+
+
+def _time_of_day(clock: re.Match[str] | None) -> tuple[time, timedelta]:
+    """With how much later it may really have been. Midnight is how a date with no time is often saved."""
+    if clock:
+        hour = int(clock["hour"])
+        if clock["half"]:
+            hour = hour % 12 + 12 * (clock["half"].lower() == "p")
+        if (found := time(hour, int(clock["minute"]), int(clock["second"] or 0))) != time():
+            return found, timedelta(seconds=0 if clock["second"] else 59)
+    return time(), timedelta(days=1)
+
+
+def _order_shown(cells: Sequence[str]) -> str:
+    """One 25/03/2026 shows how to read 02/03/2026, unless the file also has a 03/25/2026."""
+    shown = {
+        "day" if int(found[1]) > 12 else "month"
+        for cell in cells
+        if (found := _YEAR_LAST.match(cell)) and max(int(found[1]), int(found[2])) > 12
+    }
+    return shown.pop() if len(shown) == 1 else ""
+
+
+@lru_cache(maxsize=1024)
+def _days(text: str, order: str, today: date) -> list[date]:
+    """Every day that it can mean, in order. An export holds nothing from the future."""
+    text = text.strip(" ,")
+    # As dateutil takes them: whether the day comes before the month, and whether the year comes first.
+    orders = [(first == "day", False) for first in ("day", "month") if order in ("", first)]
+    if re.match(r"\d{4}", text):
+        orders = [(False, True)]
+    elif re.fullmatch(rf"{today:%y}\D\d\d\D\d\d", text):
+        orders.append((False, True))
+    found = set()
+    for day_first, year_first in orders:
+        with suppress(ValueError, OverflowError):
+            # What a date leaves out comes from the default, so two defaults tell whether it is whole.
+            one, other = (
+                parser.parse(
+                    text, default=default, ignoretz=True, dayfirst=day_first, yearfirst=year_first
+                ).date()
+                for default in (datetime.combine(date(2000 + n, n, n), time()) for n in (1, 3))
+            )
+            if one == other and one.year in _YEARS:
+                found.add(one)
+    return sorted(day for day in found if day <= today + timedelta(days=1))

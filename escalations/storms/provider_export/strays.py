@@ -1,0 +1,99 @@
+"""Rows that match no known transaction. One may be a missing charge whose reference was changed or lost."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any
+
+from escalations.situation import Situation
+from escalations.storms.provider_export.amounts import Amount, could_be, read_amount
+from escalations.storms.provider_export.dates import UNREADABLE
+from escalations.storms.provider_export.payments import Payment
+from escalations.storms.provider_export.timing import covered_from, landed_by
+from reviewers.refusals import Invalid
+
+MOST_STRAYS = 50
+# A step's settle time is the agent's estimate, so a row somewhat later still counts against absence.
+_LATE_LANDING = timedelta(hours=1)
+
+
+class Strays:
+    """Only a clear amount or date rules a row out, and only if the rows that do match bear its column out."""
+
+    def __init__(
+        self,
+        strays: Sequence[Payment],
+        payments: Sequence[Payment],
+        *,
+        by_amount: bool,
+        is_unit_proven: bool,
+        by_date: bool,
+    ) -> None:
+        self._strays, self._payments = strays, payments
+        self._by_amount, self._by_date = by_amount, by_date
+        self._is_unit_proven = is_unit_proven
+        self._by_currency: dict[str, dict[Decimal | None, list[Payment]]] = {}
+        self._sorted: dict[tuple[str, Decimal | None], list[Payment]] = {}
+
+    def that_could_be(self, situation: Situation, *, is_one_of_several: bool) -> list[Payment]:
+        """The first few. One of a transaction's several charges can be for any part of its amount."""
+        expected, currency = situation.transaction.amount_value, situation.transaction.amount_currency
+        if expected is None or is_one_of_several or not self._by_amount:
+            currency, amounts = "", set()
+        else:
+            in_any_unit = [
+                *_amounts_in(situation.failed.step.input),
+                *([] if self._is_unit_proven else [expected]),
+            ]
+            scaled = (each.scaleb(places) for each in in_any_unit for places in (-3, -2, 0, 2, 3))
+            amounts = set(map(abs, (expected, *scaled)))
+        found = chain.from_iterable(self._in_time(situation, currency, each) for each in (None, *amounts))
+        return sorted(islice(found, MOST_STRAYS), key=lambda each: each.row.line)
+
+    def _in_time(self, situation: Situation, currency: str, amount: Decimal | None) -> Iterator[Payment]:
+        found = self._grouped(currency).get(amount, [])
+        if not (found and self._by_date and (dates := found[0].dates)):
+            return iter(found)
+        if (currency, amount) not in self._sorted:
+            self._sorted[currency, amount] = sorted(found, key=lambda each: (each.when or UNREADABLE).latest)
+        found = self._sorted[currency, amount]
+        start = bisect_left(found, covered_from(situation), key=lambda each: (each.when or UNREADABLE).latest)
+        end = landed_by(situation) + _LATE_LANDING if dates.are_of_creation else UNREADABLE.latest
+        return (each for each in islice(found, start, None) if (each.when or UNREADABLE).earliest <= end)
+
+    def _grouped(self, currency: str) -> dict[Decimal | None, list[Payment]]:
+        """By their amount in this currency, or under None if it could be any."""
+        if currency not in self._by_currency:
+            # An export with nothing in this currency may show what its payments were converted to.
+            is_listed = bool(currency) and any(
+                could_be(amount.unit, currency)
+                for each in self._payments
+                if (amount := amount_of(each, currency))
+            )
+            grouped = self._by_currency[currency] = defaultdict(list)
+            for each in self._strays:
+                amount = amount_of(each, currency) if is_listed else None
+                if amount is None or could_be(amount.unit, currency):
+                    grouped[abs(amount.value) if amount else None].append(each)
+        return self._by_currency[currency]
+
+
+def amount_of(payment: Payment, currency: str) -> Amount | None:
+    """None if it cannot be read. Somebody else's row is no reason to refuse the file."""
+    with suppress(Invalid):
+        return None if payment.reading.amount is None else payment.amount(currency)
+    return None
+
+
+def _amounts_in(value: Any, name: str = "") -> Iterator[Decimal]:
+    """What a step's input says that it pays, which may be less than its transaction's amount."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _amounts_in(inner, key.casefold())
+    elif any(part in name for part in ("amount", "cents", "total", "price", "value")):
+        with suppress(ValueError):
+            yield read_amount(str(value), ".").value
