@@ -96,7 +96,7 @@ class LooseEnds:
     def wait(self, key: str, *, timeout: float | None = None, interval: float = 1) -> Escalation:
         """Block until it is closed, carrying out its remediations meanwhile. Raises TimeoutError."""
         runner, key = self._runner, str(key)
-        clock, began = runner.backend.clock, runner.backend.clock.local()
+        clock, began = runner.backend.clock, runner.backend.clock.elapsed()
         while True:
             self._pick_up(key)
             escalation = self.escalation(key)
@@ -107,7 +107,7 @@ class LooseEnds:
             can_act = runner.can_act(runner.backend.read(key))
             if can_act and latest.get("state") == "pending" and self._carry_out(latest["id"]):
                 continue
-            left = interval if timeout is None else timeout - (clock.local() - began).total_seconds()
+            left = interval if timeout is None else timeout - (clock.elapsed() - began)
             if left <= 0 and timeout is not None:
                 raise TimeoutError(f"{key} is still {escalation.state}. Do not go on with its work.")
             clock.sleep(min(interval, left))
@@ -153,8 +153,12 @@ class LooseEnds:
         return Receiver(self._runner.carry_out, signing_secret, self._runner.tend)
 
     def now(self) -> datetime:
-        """The time by the server's clock, once it has been heard from. Date your own evidence with it."""
-        return self._runner.backend.clock.now()
+        """The time by the server's clock. Date your own evidence with it.
+
+        If the server has never answered, it is this machine's time, and is corrected when it is sent.
+        """
+        self._runner.backend.try_to_follow_clock()
+        return self._runner.backend.clock.reading()
 
     def close(self) -> None:
         """Stop resending in the background. What has not been sent stays in the journal."""

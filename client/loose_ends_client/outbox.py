@@ -9,10 +9,12 @@ from typing import Any
 from urllib.parse import quote
 
 from .clock import backoff
+from .dating import correct, stamp
 from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Backend, Json, Record
+from .restating import steps_of_calls, with_steps
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -27,14 +29,16 @@ class Outbox:
 
     def add(self, record: Record, kind: str, body: Mapping[str, Any], remediation: str | None = None) -> None:
         message = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": remediation}
-        if message not in record.outbox:
-            record.outbox.append(message)
+        if not any(message.items() <= waiting.items() for waiting in record.outbox):
+            is_own = not (record.guarding or record.adapter)
+            dating = {"stamp": stamp(message["body"], self._backend.clock)} if is_own else {}
+            record.outbox.append(message | dating)
 
     def send(self, record: Record) -> Refused | None:
         """Send a locked record's messages in order, leaving the rest for later. Returns the last refusal."""
         try:
             return self._drain(record)
-        except (Unreachable, Refused) as error:
+        except (Unreachable, Refused, Busy) as error:
             level = logging.ERROR if isinstance(error, Refused) else logging.WARNING
             logger.log(level, "%s waits in the journal and will be sent later. %s", record.key, error)
             self._send_later()
@@ -55,7 +59,7 @@ class Outbox:
     def _drain(self, record: Record) -> Refused | None:
         if record.guarding and record.guarding.status == "stopped":
             # A handoff cannot change once sent, so its times are corrected first.
-            self._backend.transport.follow_clock()
+            self._backend.follow_clock()
             record.guarding.follow(self._backend.clock)
             later, record.outbox = record.outbox, []
             self.add(record, "handoff", handoff(record.guarding))
@@ -65,6 +69,7 @@ class Outbox:
         refusal = None
         while record.outbox:
             message = record.outbox[0]
+            self._correct_times(record, message)
             try:
                 self._post(record, message)
             except Refused as error:
@@ -78,6 +83,23 @@ class Outbox:
             record.outbox.pop(0)
             self._backend.save(record)
         return refusal
+
+    def _correct_times(self, record: Record, message: Json) -> None:
+        """Once, and in the journal before it is sent, so that every try sends the same."""
+        backend = self._backend
+        if "stamp" in message:
+            if message["stamp"]:
+                backend.follow_clock()
+            if late := correct(message["body"], message.pop("stamp"), record.sent_as, backend.clock):
+                record.outbox.insert(1, {"kind": "evidence", "body": {"steps": late}, "to": None})
+            if record.sent_as:
+                backend.save(record)
+        elif message.get("is_undated"):
+            backend.follow_clock()
+            steps = steps_of_calls(backend, record, following=True)
+            message["body"] = outgoing(with_steps(message["body"], steps), backend.secret_fields)
+            del message["is_undated"]
+            backend.save(record)
 
     def _post(self, record: Record, message: Json) -> None:
         request, kind, body = self._backend.transport.request, message["kind"], message["body"]

@@ -9,13 +9,16 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .clock import Clock
-from .errors import Busy, UsageError
+from .dating import TOLERATED_STEP, Timebase, evidence_times, late_attempt, time_by, timebase_of
+from .errors import Busy, Unreachable, UsageError
 from .journal import Journal
 from .transport import Transport
 from .values import pack, unpack
 
 Json = dict[str, Any]
 
+_TICK = timedelta(microseconds=1)
+_SECONDS_BETWEEN_ASKING_THE_TIME = 60
 _held: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar("held", default=frozenset())
 
 
@@ -32,6 +35,7 @@ class Guarding:
     # The steps that wait for a person or cannot be undone, with what to tell that person.
     pausable: dict[str, Json]
     latest: datetime
+    # Seconds by which its times were last ahead of the wall clock.
     clock_offset: float
     # running, compensating, completed, compensated, stopped (not yet worded as a handoff) or escalated.
     status: str = "running"
@@ -46,25 +50,73 @@ class Guarding:
     reported: list[str] = field(default_factory=list)
     # The earliest `due_at` that Loose Ends may hold. None if it has been sent no progress.
     due_at: datetime | None = None
+    # How its times are counted. Version 0.1.0 kept only `clock_offset`.
+    timebase: Timebase | None = None
+    # Times up to here were confirmed before a restart, so no correction applies to them.
+    confirmed_until: datetime | None = None
+
+    def now(self, clock: Clock) -> datetime:
+        """Never the same twice and never backwards, because the rules order evidence by its times."""
+        now = time_by(self.timebase, clock, self.clock_offset)
+        self.clock_offset = (now - clock.local()).total_seconds()
+        self.latest = max(now, self.latest + _TICK)
+        return self.latest
+
+    def idle_for(self, clock: Clock) -> timedelta:
+        return time_by(self.timebase, clock, self.clock_offset) - self.latest
 
     def follow(self, clock: Clock) -> None:
         """Take the server's time. Earlier times move with it, unless the server already has them."""
+        is_sent = self.status == "escalated" or self.due_at is not None
+        timebase = self._on_this_boot(clock, is_sent=is_sent)
         if not clock.has_followed:
             return
-        shift = timedelta(seconds=clock.offset - self.clock_offset)
-        self.clock_offset = clock.offset
-        if self.status == "escalated" or self.due_at:
-            return
-        self.latest += shift
-        self.not_before = {step: at + shift for step, at in self.not_before.items()}
-        dated = [*self.facts["preconditions"], *self.expectations.values()]
+        shift, self.timebase = clock.origin - timebase["origin"], timebase_of(clock)
+        self.clock_offset += shift.total_seconds()
+        if not (is_sent and timebase["is_confirmed"]):
+            self._shift(shift, was_confirmed=timebase["is_confirmed"])
+        elif shift > TOLERATED_STEP and self.status != "escalated":
+            self._settle_again(clock)
+        self.confirmed_until = None
+
+    def _on_this_boot(self, clock: Clock, *, is_sent: bool) -> Timebase:
+        old = self.timebase
+        if old and old["boot"] == clock.boot():
+            return old
+        was_confirmed = old["is_confirmed"] if old else is_sent
+        if was_confirmed and clock.has_followed:
+            self.timebase = timebase_of(clock)
+            return self.timebase
+        origin = clock.origin_of(max(time_by(old, clock, self.clock_offset), self.latest))
+        self.timebase = {"boot": clock.boot(), "origin": origin, "is_confirmed": False}
+        if was_confirmed:
+            self.confirmed_until = self.latest
+        if old and not (was_confirmed and self.status == "escalated"):
+            # The wall clock is often set as a machine starts, so more or less time may have passed.
+            self._settle_again(clock)
+            for step_id, step in self.steps.items():
+                if (key := step.get("idempotency")) and (step["attempts"] or step_id == self.writing):
+                    key["expires_at"] = min(key["expires_at"], self.latest)
+        return self.timebase
+
+    def _settle_again(self, clock: Clock) -> None:
+        known_until = self.latest
         for step in self.steps.values():
-            dated += [*step["attempts"], *step["checks"], step.get("idempotency", {})]
-        for entry in dated:
-            entry.update({name: entry[name] + shift for name in _TIMES if entry.get(name)})
+            if attempt := late_attempt(step, known_until, self.now(clock)):
+                step["attempts"].append(attempt)
 
-
-_TIMES = ("at", "observed_at", "expires_at")
+    def _shift(self, shift: timedelta, *, was_confirmed: bool) -> None:
+        fixed = self.confirmed_until
+        self.latest = max(self.latest + shift, fixed) if fixed else self.latest + shift
+        self.not_before = {step: at + shift for step, at in self.not_before.items()}
+        parts = {"steps": list(self.steps.values()), "expectations": list(self.expectations.values())}
+        for entry, name in evidence_times(self.facts | parts):
+            if not fixed or entry[name] > fixed:
+                entry[name] += shift
+        # A confirmed clock falls behind when its machine is paused, and a key goes on ageing meanwhile.
+        if shift < timedelta(0) or not (was_confirmed or fixed):
+            for key in filter(None, (step.get("idempotency") for step in self.steps.values())):
+                key["expires_at"] += shift
 
 
 @dataclass
@@ -81,6 +133,8 @@ class Record:
     adapter: str | None = None
     kept: Json = field(default_factory=dict)
     is_watched: bool = False
+    # Each time in the agent's own messages, with what it was corrected to.
+    sent_as: dict[str, datetime] = field(default_factory=dict)
 
     @property
     def has_mail(self) -> bool:
@@ -97,6 +151,22 @@ class Backend:
     journal: Journal
     clock: Clock
     secret_fields: tuple[str, ...]
+    _unanswered_at: float | None = None
+
+    def follow_clock(self) -> None:
+        """Call it before sending a time. Raises Unreachable."""
+        self.transport.follow_clock()
+        # If the server gives no date, this clock's times stand, and cannot be corrected once sent.
+        self.clock.has_followed = True
+
+    def try_to_follow_clock(self) -> None:
+        """Call it before reading the time. During an outage, it holds the agent up only now and then."""
+        failed = self._unanswered_at
+        if failed is None or self.clock.elapsed() - failed > _SECONDS_BETWEEN_ASKING_THE_TIME:
+            try:
+                self.follow_clock()
+            except (Unreachable, UsageError):
+                self._unanswered_at = self.clock.elapsed()
 
     def read(self, key: str) -> Record:
         text = self.journal.read(key)

@@ -99,7 +99,9 @@ class Runner:
                 self._report(record, self._after_crash(record, read_instruction(record.instruction)))
             if guarding and record.is_midway:
                 progress = self._progress(record, guarding)
-                reporter = Reporter(self.backend, self.outbox, record, progress.transaction, progress.now)
+                reporter = Reporter(
+                    self.backend, self.outbox, record, progress.transaction, progress.latest_now
+                )
                 forward.run(progress, reporter)
         self.outbox.send(record)
 
@@ -136,7 +138,7 @@ class Runner:
 
     def _handle(self, handler: Handler | None, instruction: Instruction) -> Mapping[str, Any]:
         assert handler is not None
-        seconds_left = (instruction.act_before - self.backend.clock.now()).total_seconds()
+        seconds_left = (instruction.act_before - self.backend.clock.latest()).total_seconds()
         if seconds_left <= 0:
             return remediation.nothing_ran(instruction, self.backend.clock.now(), remediation.TOO_LATE)
         try:
@@ -164,4 +166,5 @@ class Runner:
 
     def _progress(self, record: Record, guarding: Guarding) -> Progress:
         declared = self.workflows[guarding.workflow](guarding.arguments)
+        self.backend.try_to_follow_clock()
         return Progress(guarding, declared, self.backend.clock, lambda: self.backend.save(record))

@@ -51,7 +51,7 @@ class HttpTransport:
             )
 
     def follow_clock(self) -> None:
-        if not self._clock.has_followed:
+        if not self._clock.is_confirmed:
             self._exchange("GET", "/healthz", None, tries=1)
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
@@ -72,7 +72,7 @@ class HttpTransport:
     def _exchange(self, method: str, path: str, data: bytes | None, *, tries: int) -> requests.Response:
         self.verify_settings()
         for tried in range(1, tries + 1):
-            sent, pause = self._clock.local(), backoff(tried, first=0.25)
+            sent, pause = self._clock.elapsed(), backoff(tried, first=0.25)
             try:
                 response = requests.request(
                     method,

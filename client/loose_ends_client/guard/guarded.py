@@ -10,7 +10,7 @@ from functools import update_wrapper
 from typing import Any, Concatenate, Generic, ParamSpec
 
 from ..calling import call, in_thread
-from ..errors import Refused, Unreachable, UsageError
+from ..errors import Refused, UsageError
 from ..escalation import Escalation, escalation_of
 from ..evidence import comparable
 from ..exact_json import canonical
@@ -18,7 +18,7 @@ from ..record import Guarding, Json, Record
 from ..redaction import redact_text
 from ..runner import Runner
 from ..values import journalled
-from .declaration import Transaction, declared, validate
+from .declaration import Transaction, validate
 from .opening import open_guarding
 
 P = ParamSpec("P")
@@ -112,9 +112,7 @@ class Guarded(Generic[P]):
 
     def _open(self, record: Record, arguments: Json) -> Guarding:
         backend, transaction = self._runner.backend, self._declare(arguments)
-        if (declared(transaction).authority or {}).get("expires_at"):
-            with suppress(Unreachable):
-                backend.transport.follow_clock()
+        backend.try_to_follow_clock()
         record.guarding = open_guarding(self._workflow, arguments, transaction, backend.clock)
         backend.save(record)
         return record.guarding

@@ -4,6 +4,7 @@ from datetime import timedelta
 from uuid import NAMESPACE_URL, uuid5
 
 from ..clock import Clock
+from ..dating import timebase_of
 from ..record import Guarding, Json
 from ..values import plain
 from .declaration import Transaction, declared
@@ -50,5 +51,6 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, cloc
         expectations={key: dict(each.facts) for key, each in parts.expectations.items()},
         pausable={step_id: step.pause for step_id, step in parts.steps.items() if step.pause},
         latest=now,
-        clock_offset=clock.offset,
+        clock_offset=(now - clock.local()).total_seconds(),
+        timebase=timebase_of(clock),
     )

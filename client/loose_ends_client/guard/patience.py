@@ -16,15 +16,17 @@ class Patience:
 
     def __init__(self, progress: Progress, act_before: datetime | None = None) -> None:
         self._progress = progress
-        budget_ends = progress.now() + timedelta(seconds=progress.transaction.budget.seconds)
+        self._budget_ends = progress.clock.elapsed() + progress.transaction.budget.seconds
         # Some time is kept back in which to report.
-        self._ends = min(budget_ends, act_before - timedelta(seconds=5)) if act_before else budget_ends
+        self._deadline = act_before and act_before - timedelta(seconds=5)
         self._pauses = 0
 
     def pause(self, *, not_before: datetime | None = None, wake_at: datetime | None = None) -> bool:
         """Back off, and return True; or return False at once if the budget does not allow it."""
         now = self._progress.now()
-        left = (self._ends - now).total_seconds()
+        left = self._budget_ends - self._progress.clock.elapsed()
+        if self._deadline:
+            left = min(left, (self._deadline - self._progress.latest_now()).total_seconds())
         least = (not_before - now).total_seconds() if not_before else 0
         if left <= max(least, 0):
             return False

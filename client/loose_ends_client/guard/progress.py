@@ -19,7 +19,6 @@ from .checking import reference_in, run_check, undo_found
 from .declaration import Call, Check, DeclaredStep, Transaction, as_check, declared
 from .opening import default_key
 
-_TICK = timedelta(microseconds=1)
 _LONGEST_RETRY_AFTER = 365 * 86400
 
 
@@ -40,15 +39,17 @@ class Progress:
             )
 
     def now(self) -> datetime:
-        """Never the same twice and never backwards, because the rules order evidence by its times."""
-        now = self.clock.local() + timedelta(seconds=self.guarding.clock_offset)
-        self.guarding.latest = max(now, self.guarding.latest + _TICK)
-        return self.guarding.latest
+        """For dating evidence."""
+        return self.guarding.now(self.clock)
+
+    def latest_now(self) -> datetime:
+        """For testing a deadline: the latest that it can be."""
+        return max(self.now(), self.clock.latest())
 
     def assess(self) -> dict[str, rules.Assessment]:
         # After a handoff the server judges the authority, which a manager may have renewed.
         authority = self.guarding.status != "escalated" and self.guarding.facts["authority"]
-        conditions = rules.Conditions(self.now(), authority["expires_at"] if authority else None)
+        conditions = rules.Conditions(self.latest_now(), authority["expires_at"] if authority else None)
         steps = [
             rules.read_step({**step, "input": comparable(step["input"])}) for step in self.steps.values()
         ]
@@ -76,7 +77,8 @@ class Progress:
         self.save()
         given = self._call(step_id)
         if act_before is not None:
-            given = replace(given, timeout=min(given.timeout, (act_before - self.now()).total_seconds()))
+            left = (act_before - self.latest_now()).total_seconds()
+            given = replace(given, timeout=min(given.timeout, left))
             if given.timeout <= 0:
                 self.add_attempt(step_id, "not_sent", error="The time allowed for it had passed.")
                 return

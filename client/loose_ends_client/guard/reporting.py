@@ -77,7 +77,7 @@ class Reporter:
         guarding, transport = self._guarding, self._backend.transport
         try:
             # What has been sent cannot change, so its times are corrected first.
-            transport.follow_clock()
+            self._backend.follow_clock()
             guarding.follow(self._backend.clock)
             due_at = None if lease is None else max(self._now() + lease, guarding.due_at or self._now())
             if guarding.due_at is None:

@@ -61,16 +61,18 @@ def send_handoffs(store: Store, run_id: str) -> None:
 def _send(store: Store, record: Record, run_id: str, handles: list[str]) -> None:
     backend, outbox = store.backend, store.runner.outbox
     with suppress(Unreachable):
-        backend.transport.follow_clock()
+        backend.follow_clock()
+    is_undated = not backend.clock.has_followed
     calls = [_escalated(store, handle) for handle in handles]
     record.adapter, record.kept = store.name, {"run": run_id, "calls": handles}
     outbox.add(record, "handoff", _handoff(store.name, record.key, calls))
+    record.outbox[-1]["is_undated"] = is_undated
     backend.save(record)
     outbox.send(record)
 
 
 def _is_quiet(store: Store, stored: StoredCall, seconds: float) -> bool:
-    return not seconds or store.backend.clock.now() - stored.guarding.latest > timedelta(seconds=seconds)
+    return not seconds or stored.guarding.idle_for(store.backend.clock) > timedelta(seconds=seconds)
 
 
 def _stop_after_crash(stored: StoredCall, progress: Progress) -> None:

@@ -126,6 +126,7 @@ class Store:
     def progress(self, handle: str, stored: StoredCall, action: StepFunction) -> Progress:
         transaction = Transaction(stored.run)
         declare(transaction, stored.step, stored.tool, action, self.tools.get(stored.tool, UNDECLARED))
+        self.backend.try_to_follow_clock()
         return Progress(
             stored.guarding, transaction, self.backend.clock, lambda: self.save_call(handle, stored)
         )

@@ -43,5 +43,8 @@ class SkippingClock(Clock):
     def local(self) -> datetime:
         return super().local() + self._skipped
 
+    def elapsed(self) -> float:
+        return Clock().elapsed() + self._skipped.total_seconds()
+
     def sleep(self, seconds: float) -> None:
         self._skipped += timedelta(seconds=max(seconds, 0))
