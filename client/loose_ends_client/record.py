@@ -95,7 +95,8 @@ class Guarding:
             # The wall clock is often set as a machine starts, so more or less time may have passed.
             self._settle_again(clock)
             for step_id, step in self.steps.items():
-                if (key := step.get("idempotency")) and (step["attempts"] or step_id == self.writing):
+                key = step.get("idempotency", {})
+                if key.get("expires_at") and (step["attempts"] or step_id == self.writing):
                     key["expires_at"] = min(key["expires_at"], self.latest)
         return self.timebase
 
@@ -115,8 +116,9 @@ class Guarding:
                 entry[name] += shift
         # A confirmed clock falls behind when its machine is paused, and a key goes on ageing meanwhile.
         if shift < timedelta(0) or not (was_confirmed or fixed):
-            for key in filter(None, (step.get("idempotency") for step in self.steps.values())):
-                key["expires_at"] += shift
+            for key in (step.get("idempotency", {}) for step in self.steps.values()):
+                if key.get("expires_at"):
+                    key["expires_at"] += shift
 
 
 @dataclass
