@@ -52,5 +52,9 @@ class Rejected(Exception):
         self.retry_after = retry_after
 
 
+class NotCalled(Rejected):
+    """The client's own refusal, made before the step's function could write. No check has to bear it out."""
+
+
 class NotSent(Exception):
     """Raise this from a step when the request certainly never left."""

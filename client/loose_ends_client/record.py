@@ -45,6 +45,8 @@ class Guarding:
     # The step whose function may be running. Found after a crash, it is an attempt of unknown outcome.
     writing: str | None = None
     refused: list[str] = field(default_factory=list)
+    # The steps whose last attempt said that it wrote nothing.
+    denied: list[str] = field(default_factory=list)
     not_before: dict[str, datetime] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)
     reported: list[str] = field(default_factory=list)

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from .errors import UsageError
+from .responses import body_of, status_of
 
 _TAG = "$loose_ends"
 # A datetime is also a date, so it comes first.
@@ -43,11 +44,6 @@ def journalled(value: Any, what: str) -> Any:
         ) from None
 
 
-def is_response(value: Any) -> bool:
-    """Whether this is an HTTP response of requests or httpx."""
-    return type(value).__name__ == "Response" and isinstance(getattr(value, "status_code", None), int)
-
-
 def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
     """Whatever a library returned, as data. It never raises: the write has happened and must be recorded."""
     if isinstance(value, Enum):
@@ -70,11 +66,8 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
 
 
 def _contents(value: Any) -> Any:
-    if is_response(value):
-        try:
-            return value.json()
-        except ValueError:
-            return value.text
+    if status_of(value):
+        return body_of(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     if dataclasses.is_dataclass(value):

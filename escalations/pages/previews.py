@@ -115,6 +115,7 @@ def _warnings(situation: Situation, plan: rules.Plan, run: list[StepToRun]) -> l
         found.append(f"A precondition is not met: {listed([quoted(text) for text in unmet])}.")
     if not agent.callback_url and not is_polling(agent, situation.now):
         found.append(f"{agent} has no callback address and is not polling, so it may never hear of this.")
+    found += [f"{named(step)} {text}" for step, text in rules.cautions(plan, situation.assessments)]
     running = {each.planned.step.id for each in run}
     doubts = [
         named(a.step) for a in situation.assessments.values() if a.state.in_doubt and a.step.id not in running

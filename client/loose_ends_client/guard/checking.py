@@ -1,17 +1,31 @@
-"""What a check's function answered, as a finding."""
+"""What a check's function answered, as a finding. What cannot be read with certainty is `inconclusive`."""
 
-from collections.abc import Mapping, Sized
+import re
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from numbers import Number
 from typing import Any
 
 from ..calling import call
-from ..values import is_response, plain
+from ..responses import status_of
+from ..rules import CheckResult
+from ..rules.phrases import listed
+from ..values import plain
 from .declaration import Call, Check, Found
+from .envelopes import fields_of, is_error, is_record, names_an_error
 from .failures import describe
+
+# The results that show a write, whatever became of it.
+SIGHTINGS = ("present", "differs", "undone")
+
+_MOST_RECORDS = 20
+_AN_ID = re.compile(r"(?=.*\d)(?!\d{1,3}$)[\w.:#-]{2,255}")
+_ADVICE = "Return the one record itself or True, return None if there is none, and raise if the look failed."
 
 
 def run_check(check: Check, given: Call) -> Found:
     try:
-        return _as_found(call(check.look, given, timeout=given.timeout))
+        return _as_found(call(check.look, given, timeout=given.timeout), is_search=check.method == "search")
     except Exception as error:
         return Found("inconclusive", describe(error))
 
@@ -34,18 +48,93 @@ def reference_in(record: Any) -> str | None:
     return str(identifier)[:255] if isinstance(identifier, str | int) else None
 
 
-def _as_found(answer: Any) -> Found:
+class Duplicates(Found):
+    """Several records where one write was meant. `record` is the list of them."""
+
+
+def _as_found(answer: Any, *, is_search: bool) -> Found:
     if isinstance(answer, Found):
         return answer
-    if is_response(answer):
-        # A 200 can hold an empty list and a 404 can be a wrong address, so the status settles nothing.
-        return Found("inconclusive", "The check returned an HTTP response. Return the record, or None.")
-    if isinstance(answer, str) and answer in ("present", "absent", "differs", "undone", "inconclusive"):
+    if isinstance(answer, str) and answer in list(CheckResult):
         return Found(answer)
-    if hasattr(answer, "__anext__"):
-        return Found("inconclusive", "The check returned an async iterator. Return a list.")
-    if hasattr(answer, "__next__") and not isinstance(answer, Sized):
-        answer = list(answer)
-    if not answer:
+    if answer is None or (isinstance(answer, int) and answer in (0, 1)):
+        return Found("present" if answer else "absent")
+    if (records := _records_in(answer, is_search=is_search)) is None:
+        problem = _why_no_record(answer)
+        return _unreadable(problem) if problem else Found("present", record=plain(answer))
+    if len(records) == 1 and isinstance(records[0], Found):
+        return records[0]
+    if problem := next(filter(None, map(_why_no_record, records)), None):
+        return _unreadable(f"a list that holds {problem}")
+    # Pages of a list can overlap, and one id twice is one record.
+    distinct = list({reference_in(each) or n: each for n, each in enumerate(plain(records))}.values())
+    if not distinct:
         return Found("absent")
-    return Found("present", record=None if answer is True else plain(answer))
+    if len(distinct) == 1:
+        envelope = plain(answer)
+        record = envelope if isinstance(envelope, dict) else distinct
+        return Found("present", record=record, reference=reference_in(distinct))
+    count = f"{len(distinct)}{' or more' if len(records) == _MOST_RECORDS else ''}"
+    ids = listed([reference for each in distinct if (reference := reference_in(each))])
+    detail = f"The check found {count} records where one was meant{f': {ids}' if ids else ''}."
+    return Duplicates(
+        "differs", f"{detail} It was done more than once, or the check is too wide.", record=distinct
+    )
+
+
+def _unreadable(what: str) -> Found:
+    return Found("inconclusive", f"The check returned {what}. {_ADVICE}")
+
+
+def _records_in(answer: Any, *, is_search: bool) -> list[Any] | None:
+    """The first items of a collection. None if the answer is a single thing."""
+    if isinstance(answer, str | bytes | bytearray) or status_of(answer) or hasattr(answer, "readline"):
+        return None
+    if isinstance(answer, tuple) and _is_row(answer):
+        return None
+    if isinstance(answer, Iterable) and not isinstance(answer, Mapping) and hasattr(answer, "__next__"):
+        return list(islice(answer, _MOST_RECORDS))
+    fields = fields_of(answer)
+    if fields is not None and isinstance(plain(answer), dict):
+        # Stripe's list says that it is whole. Its search lags, which the check has to declare.
+        items, kind = fields.get("data"), fields.get("object")
+        is_whole = isinstance(items, list) and fields.get("hasmore") is False and not is_error(fields)
+        is_usable = is_whole and (kind == "list" or (kind == "search_result" and (items or is_search)))
+        return fields["data"][:_MOST_RECORDS] if is_usable else None
+    if isinstance(answer, Iterable) and not hasattr(answer, "keys") and not hasattr(answer, "_asdict"):
+        return list(islice(answer, _MOST_RECORDS))
+    return None
+
+
+def _is_row(values: tuple[Any, ...]) -> bool:
+    """A database's row, as opposed to several records or a pair such as a status and a body."""
+    is_status_first = len(values) == 2 and isinstance(values[0], int) and 200 <= values[0] <= 599
+    if not values or not values[0] or values[0] is True or is_status_first:
+        return False
+    if len(values) == 1:
+        # It may be a count.
+        return values[0] == 1 or isinstance(values[0], str)
+    return not any(isinstance(each, list) or fields_of(each) is not None for each in values)
+
+
+def _why_no_record(value: Any) -> str | None:
+    """What the value is instead, in words for the check's developer. None if it is a record."""
+    if status_of(value):
+        # A 200 can hold an empty list and a 404 can be a wrong address, so the status settles nothing.
+        return "an HTTP response"
+    if hasattr(value, "__aiter__") or hasattr(value, "readline") or hasattr(value, "add_done_callback"):
+        return "a stream or a future that has yet to be read"
+    if callable(value) or isinstance(value, BaseException | Found):
+        return f"a {type(value).__name__}"
+    if isinstance(value, str | bytes | bytearray):
+        is_id = isinstance(value, str) and _AN_ID.fullmatch(value) and not names_an_error(value)
+        return None if is_id else "text that is not clearly an id"
+    if value is None or isinstance(value, Number):
+        return f"{value}, which could be a count, a status or an id"
+    if (fields := fields_of(value)) is None:
+        is_list = isinstance(value, list | tuple) and not (isinstance(value, tuple) and _is_row(value))
+        return f"an unreadable {type(value).__name__}" if is_list or not value else None
+    names = f"with the fields {listed(list(fields), 6)}" if fields else "with no fields"
+    if is_error(fields):
+        return f"what looks like an error, {names}"
+    return None if is_record(fields) else f"something that is not clearly one record, {names}"

@@ -3,14 +3,19 @@
 Libraries are recognised by their classes' names, so that none of them has to be installed.
 """
 
+import json
 import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from ..clock import retry_after
-from ..errors import NotSent, Rejected
-from ..values import is_response, plain
+from ..errors import NotCalled, NotSent, Rejected
+from ..responses import attribute, header, method_of, status_of
+from ..values import plain
+from .envelopes import error_status, fields_of, is_error
 
 # Not 409: providers also answer so while an earlier request with the same key is still being applied.
 _REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 406, 410, 411, 412, 413, 414, 415, 422, 428, 431})
@@ -21,7 +26,13 @@ _NEVER_LEFT = frozenset(
         *("httpx.ConnectError", "httpx.ConnectTimeout", "httpx.PoolTimeout", "httpx.UnsupportedProtocol"),
     }
 )
-_TIMEOUTS = frozenset({"builtins.TimeoutError", "requests.Timeout", "httpx.TimeoutException"})
+_TIMEOUTS = frozenset(
+    {"builtins.TimeoutError", "requests.Timeout", "httpx.TimeoutException", "urllib3.ReadTimeoutError"}
+)
+_STATUS_ERRORS = frozenset(
+    {"requests.HTTPError", "httpx.HTTPStatusError", "aiohttp.ClientResponseError", "urllib.HTTPError"}
+)
+_HARMLESS = ("rejected", "not_sent")
 
 
 @dataclass(frozen=True)
@@ -33,35 +44,84 @@ class Failure:
     retry_after: float | None = None
     # Sending the same again would get the same refusal.
     is_final: bool = False
+    # What failed was a read that came after the write, such as a redirect.
+    follows_write: bool = False
+    # False if the step's function was never reached, so that there is nothing to look for.
+    was_called: bool = True
+
+    @property
+    def seems_harmless(self) -> bool:
+        return self.outcome in _HARMLESS
+
+    @property
+    def denies_write(self) -> bool:
+        """If a check finds a record all the same, that record is no proof of success."""
+        return self.seems_harmless or (self.is_final and not self.follows_write)
 
 
 def from_exception(error: Exception, now: datetime) -> Failure:
     names, text = _class_names(error), describe(error)
     if isinstance(error, Rejected):
-        return Failure("rejected", text, retry_after=error.retry_after, is_final=error.retry_after is None)
+        failure = Failure("rejected", text, retry_after=error.retry_after, is_final=error.retry_after is None)
+        return replace(failure, was_called=not isinstance(error, NotCalled))
     if isinstance(error, NotSent):
         return Failure("not_sent", text)
     if "stripe.StripeError" in names:
         return _from_stripe(error, names, now)
-    response = getattr(error, "response", None)
-    if names & {"requests.HTTPError", "httpx.HTTPStatusError"} and (failure := from_response(response, now)):
-        return replace(failure, error=text)
+    response = attribute(error, "response")
+    if failure := _from_http(response if status_of(response) else error, now):
+        # Another SDK may have retried by itself, and nothing shows whether it did.
+        return replace(failure if names & _STATUS_ERRORS else _in_doubt(failure), error=text)
     if _never_left(error, names) and not _is_a_read(error):
-        return Failure("not_sent", text)
+        cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error
+        tries = [each for frame in _locals_in(cause, "urllib3") for each in _tries(frame.get("retries"))]
+        return _after(tries, Failure("not_sent", text))
     return Failure("timeout" if names & _TIMEOUTS else "unknown", text)
 
 
 def from_response(response: Any, now: datetime) -> Failure | None:
-    """The failure in an HTTP response that a step returned or raised, if there is one."""
-    if not is_response(response) or response.status_code < 300:
+    """The failure in what a step returned, if there is one: a status from 300, or an error as data."""
+    if status_of(response):
+        return _from_http(response, now)
+    if isinstance(response, Exception):
+        return _in_doubt(from_exception(response, now))
+    if isinstance(response, list | tuple) and not hasattr(response, "_asdict"):
+        # The answers to several requests, of which the others may have written.
+        answers = [each for each in response if status_of(each) or isinstance(each, Exception)]
+        failure = next(filter(None, (from_response(each, now) for each in answers)), None)
+        return failure and _in_doubt(failure)
+    return from_body(response)
+
+
+def from_body(body: Any) -> Failure | None:
+    """An error that came as data, such as an MCP result with `is_error`. It may have written."""
+    if isinstance(body, str | bytes):
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+    fields = fields_of(body)
+    if fields is None or not is_error(fields):
         return None
-    status = response.status_code
-    failure = _from_status(status, f"HTTP {status}", plain(response), response.headers, now)
-    return _in_doubt(failure) if response.history or _is_a_read(response) else failure
+    status = error_status(fields)
+    return Failure(
+        "error", "An answer that reports an error", status, plain(body), is_final=status in _REFUSALS
+    )
 
 
 def describe(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).strip()
+
+
+def _from_http(response: Any, now: datetime) -> Failure | None:
+    status = status_of(response)
+    if status is None or status < 300:
+        return None
+    body = None if isinstance(response, Exception) and not hasattr(response, "read") else plain(response)
+    failure = _from_status(status, f"HTTP {status}", body, attribute(response, "headers"), now)
+    if _is_a_read(response):
+        return replace(_in_doubt(failure), follows_write=True)
+    if attribute(response, "history"):
+        return _in_doubt(failure)
+    return _after(_tries(attribute(response, "retries") or attribute(response, "raw.retries")), failure)
 
 
 def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime) -> Failure:
@@ -69,34 +129,55 @@ def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime)
         outcome = "rejected"
     else:
         outcome = "timeout" if status in (408, 504) else "error"
-    header = next((value for name, value in headers.items() if name.lower() == "retry-after"), None)
-    return Failure(outcome, text, status, body, retry_after(header, now), is_final=status in _REFUSALS)
+    wait = retry_after(header(headers, "retry-after"), now)
+    return Failure(outcome, text, status, body, wait, is_final=status in _REFUSALS)
+
+
+def _tries(retries: Any) -> tuple[Any, ...]:
+    """The earlier tries in urllib3's `Retry`, which requests uses too."""
+    return tuple(attribute(retries, "history") or ())
+
+
+def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:
+    """The last failure of a library's own retries says nothing of the tries before it."""
+    if failure.seems_harmless and any((each.status or 0) >= 500 for each in earlier_tries):
+        return replace(failure, outcome="error")
+    is_harmless = all(
+        each.status in _REFUSALS_FOR_NOW or "urllib3.ConnectTimeoutError" in _class_names(each.error)
+        for each in earlier_tries
+    )
+    return failure if is_harmless else _in_doubt(failure)
 
 
 def _from_stripe(error: Any, names: set[str], now: datetime) -> Failure:
-    """The SDK retries by itself and raises only its last failure, which may hide a try that wrote."""
+    """The SDK retries by itself and raises only its last failure, which may hide a try that wrote.
+
+    The count of tries and the method are only in the SDK's own frames. If a release moves the count, the
+    answer is the safe one. If it moves the method, the step's check still finds the write.
+    """
+    frames = list(_locals_in(error, "stripe"))
     if error.http_status is None:
         cause = error.__cause__
         failure = from_exception(cause, now) if isinstance(cause, Exception) else Failure("unknown", "")
         failure = replace(failure, error=describe(error))
-        return failure if _was_stripes_only_try(error) else _in_doubt(failure)
-    failure = _from_status(error.http_status, describe(error), plain(error.json_body), error.headers, now)
-    # Other refusals are what the first try got too. These two say nothing of it.
-    hides_earlier_try = error.http_status == 429 or "stripe.IdempotencyError" in names
+        hides_earlier_try = not any(each.get("num_retries") == 0 for each in frames)
+    else:
+        failure = _from_status(error.http_status, describe(error), plain(error.json_body), error.headers, now)
+        # Other refusals are what the first try got too. These two say nothing of it.
+        hides_earlier_try = error.http_status == 429 or "stripe.IdempotencyError" in names
+    if any(each.get("method") == "get" for each in frames):
+        return replace(_in_doubt(failure), follows_write=True)
     return _in_doubt(failure) if hides_earlier_try else failure
 
 
-def _was_stripes_only_try(error: Exception) -> bool:
-    """The count is only in the SDK's own frame. If a release moves it, the answer is the safe one."""
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return any(
-        frame.f_globals.get("__name__") == "stripe._http_client" and frame.f_locals.get("num_retries") == 0
-        for frame in frames
-    )
+def _locals_in(error: BaseException, package: str) -> Iterator[Mapping[str, Any]]:
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").partition(".")[0] == package:
+            yield frame.f_locals
 
 
 def _in_doubt(failure: Failure) -> Failure:
-    return replace(failure, outcome="unknown") if failure.outcome in ("rejected", "not_sent") else failure
+    return replace(failure, outcome="unknown") if failure.seems_harmless else failure
 
 
 def _never_left(error: Exception, names: set[str]) -> bool:
@@ -108,11 +189,10 @@ def _never_left(error: Exception, names: set[str]) -> bool:
 
 def _is_a_read(source: Any) -> bool:
     """A GET that fails inside a step may have followed its write, by a redirect or to fetch the result."""
-    try:
-        return source.request.method in ("GET", "HEAD")
-    except (AttributeError, RuntimeError):
-        return False
+    return method_of(source) in ("GET", "HEAD")
 
 
 def _class_names(value: object) -> set[str]:
-    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).__mro__}
+    """httpx2 has the classes of httpx."""
+    packages = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__)
+    return {f"{'httpx' if package == 'httpx2' else package}.{name}" for package, name in packages}

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from .. import rules
 from ..rules import StepState, VerdictReason
+from .attempting import describe_record_left, follow_up, left_a_record
 from .declaration import commits
 from .patience import Patience
 from .progress import Progress
@@ -67,21 +68,29 @@ def _drive(progress: Progress, step_id: str) -> None:
     """Try the step while that is safe and within budget, checking after every try that may have written."""
     patience, guarding = None, progress.guarding
     assessment = progress.assess()[step_id]
-    if assessment.step.writes and not (assessment.state.done and assessment.step.checks):
+    if assessment.step.attempts and not (assessment.state.done and assessment.step.checks):
         progress.look(step_id)
     while True:
         assessment = progress.assess()[step_id]
         attempts = assessment.step.attempts
+        if left_a_record(progress, step_id):
+            raise _record_left(progress, step_id)
         # If a check contradicts a success, one of the two is wrong, and a retry would bet on which.
         if assessment.state.applied or any(attempt.outcome == "succeeded" for attempt in attempts):
             return
         if attempts:
             patience = patience or Patience(progress)
         may_try = len(attempts) < progress.transaction.budget.tries and step_id not in guarding.refused
-        if assessment.verdict.safe and may_try:
+        if assessment.verdict.safe and may_try and not rules.may_complete_later(assessment.step):
             if patience and not _pause_before_retry(progress, patience, assessment):
                 return
-            _try_once(progress, step_id)
+            if _get_ready(progress, step_id):
+                failure = progress.attempt(step_id, guarding.due_at)
+                patience = patience or Patience(progress)
+                if failure is None:
+                    progress.cover(0)
+                follow_up(progress, patience, step_id, failure)
+                progress.cover(0)
         elif not (assessment.state.in_doubt and patience and patience.look_again(step_id)):
             return
 
@@ -94,21 +103,21 @@ def _pause_before_retry(progress: Progress, patience: Patience, assessment: rule
     return assessment.state == StepState.ABSENT and not_before is None
 
 
-def _try_once(progress: Progress, step_id: str) -> None:
+def _get_ready(progress: Progress, step_id: str) -> bool:
+    """Whether the step may still be tried after its gates and, before a repeat, one more look."""
     if not progress.steps[step_id].get("undoes"):
         _pass_gates(progress, step_id)
+    if progress.steps[step_id]["attempts"]:
+        progress.look(step_id)
     if not progress.cover(0):
         raise _unheard(progress, step_id)
     # Gates and pauses take time, in which a key or the authority can lapse.
     assessment = progress.assess()[step_id]
-    if not assessment.verdict.safe:
-        return
+    if not assessment.verdict.safe or left_a_record(progress, step_id):
+        return False
     if rules.PlannedStep(assessment.step, assessment.verdict).needs_new_key:
         progress.replace_key(step_id, str(uuid4()))
-    progress.attempt(step_id, progress.guarding.due_at)
-    progress.cover(0)
-    if progress.assess()[step_id].step.writes:
-        progress.look(step_id)
+    return True
 
 
 def _pass_gates(progress: Progress, step_id: str) -> None:
@@ -137,12 +146,15 @@ def _require_done(progress: Progress, step_id: str) -> None:
     attempts = progress.steps[step_id]["attempts"]
     if assessment.state.done:
         return
-    if assessment.state.in_doubt:
-        raise _in_doubt(progress, step_id)
     if assessment.state in (StepState.DIFFERS, StepState.COMPENSATED) or any(
         attempt["outcome"] == "succeeded" for attempt in attempts
     ):
         raise _disagreement(progress, step_id)
+    if assessment.state.in_doubt:
+        raise _in_doubt(progress, step_id)
+    if rules.may_complete_later(assessment.step):
+        summary = f"{_last_error(progress, step_id)} No check found it, but the system may complete it later."
+        raise _Stop("unknown_outcome", step_id, f"{name} may still be completed", summary)
     if step_id in progress.guarding.refused:
         raise _DefiniteFailure("rejected", step_id, f"{name} was refused", _last_error(progress, step_id))
     if assessment.verdict.reason == VerdictReason.AUTHORITY_EXPIRED:
@@ -184,6 +196,12 @@ def _in_doubt(progress: Progress, step_id: str, more: str = "") -> _Stop:
     return _Stop(
         "unknown_outcome", step_id, f"{progress.name(step_id)} may or may not have happened", summary
     )
+
+
+def _record_left(progress: Progress, step_id: str) -> _Stop:
+    reason = "compensation_failed" if progress.steps[step_id].get("undoes") else "reconciliation_failed"
+    title = f"{progress.name(step_id)} failed, but left a record"
+    return _Stop(reason, step_id, title, describe_record_left(progress, step_id))
 
 
 def _unheard(progress: Progress, step_id: str) -> _Stop:

@@ -20,11 +20,11 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, cloc
     steps: dict[str, Json] = {}
     for step_id, step in parts.steps.items():
         steps[step_id] = {**step.facts, "attempts": [], "checks": []}
-        if step.key_seconds:
+        if step.key_seconds or step.replays_errors:
             # Counted from now, which is no later than the provider first sees it.
             steps[step_id]["idempotency"] = {
                 "key": default_key(workflow, transaction.id, step_id),
-                "expires_at": now + timedelta(seconds=step.key_seconds),
+                "expires_at": now + timedelta(seconds=step.key_seconds) if step.key_seconds else None,
                 "replays_errors": step.replays_errors,
             }
     amount = transaction.amount

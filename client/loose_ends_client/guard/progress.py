@@ -10,12 +10,13 @@ from typing import Any
 from .. import rules
 from ..calling import call
 from ..clock import Clock
-from ..errors import Rejected
+from ..errors import NotCalled
 from ..evidence import comparable
 from ..record import Guarding, Json
-from ..values import is_response, plain
+from ..responses import status_of
+from ..values import plain
 from . import failures
-from .checking import reference_in, run_check, undo_found
+from .checking import Duplicates, reference_in, run_check, undo_found
 from .declaration import Call, Check, DeclaredStep, Transaction, as_check, declared
 from .opening import default_key
 
@@ -71,9 +72,16 @@ class Progress:
         step = self._declaration(step_id)
         return self._undos_own_check(step_id) or (step.check if step else None)
 
-    def attempt(self, step_id: str, act_before: datetime | None = None) -> None:
-        """Execute the step once. The caller has made sure that this is safe."""
-        self.guarding.writing = step_id
+    def attempt(self, step_id: str, act_before: datetime | None = None) -> failures.Failure | None:
+        """Execute the step once. The caller has made sure that this is safe, and calls `follow_up` next.
+
+        A failure that seems harmless is returned unrecorded if a check can test it. Until it is recorded the
+        step counts as being written, so a crash leaves it in doubt.
+        """
+        guarding, was_in_doubt = self.guarding, self.assess()[step_id].state.in_doubt
+        guarding.writing = step_id
+        guarding.refused = [each for each in guarding.refused if each != step_id]
+        guarding.denied = [each for each in guarding.denied if each != step_id]
         self.save()
         given = self._call(step_id)
         if act_before is not None:
@@ -81,73 +89,96 @@ class Progress:
             given = replace(given, timeout=min(given.timeout, left))
             if given.timeout <= 0:
                 self.add_attempt(step_id, "not_sent", error="The time allowed for it had passed.")
-                return
-        try:
-            result = call(self._action(step_id), given, timeout=given.timeout)
-            failure = failures.from_response(result, self.now())
-        except Exception as error:
-            failure = failures.from_exception(error, self.now())
+                return None
+        failure = self._execute(step_id, given)
         if failure is None:
-            self._remember(step_id, response := plain(result))
-            status_code = result.status_code if is_response(result) else None
-            self.add_attempt(step_id, "succeeded", status_code=status_code, response=response)
-            return
+            return None
         if failure.is_final:
-            self.guarding.refused.append(step_id)
+            guarding.refused.append(step_id)
+        # After a passing failure, a record may well be that of an earlier attempt that is still in doubt.
+        if failure.denies_write and failure.was_called and (failure.is_final or not was_in_doubt):
+            guarding.denied.append(step_id)
         if failure.retry_after:
             pause = timedelta(seconds=min(failure.retry_after, _LONGEST_RETRY_AFTER))
-            self.guarding.not_before[step_id] = self.now() + pause
+            guarding.not_before[step_id] = self.now() + pause
+        if failure.seems_harmless and failure.was_called and self.check_of(step_id):
+            self.save()
+            return failure
+        self.add_failure(step_id, failure)
+        return None
+
+    def _execute(self, step_id: str, given: Call) -> failures.Failure | None:
+        """A success is recorded here."""
+        try:
+            result = call(self._action(step_id), given, timeout=given.timeout)
+            if failure := failures.from_response(result, self.now()):
+                return failure
+            response, status_code = plain(result), status_of(result)
+            if status_code and (failure := failures.from_body(response)):
+                return replace(failure, status_code=status_code)
+        except Exception as error:
+            return failures.from_exception(error, self.now())
+        self._remember(step_id, response)
+        self.add_attempt(step_id, "succeeded", status_code=status_code, response=response)
+        return None
+
+    def add_failure(self, step_id: str, failure: failures.Failure, before: Json | None = None) -> None:
+        """`before` is the check that began as soon as the attempt had ended."""
         self.add_attempt(
             step_id,
             failure.outcome,
+            at=before["at"] - _TICK if before else None,
             error=failure.error,
             status_code=failure.status_code,
             response=failure.response,
         )
 
-    def add_attempt(self, step_id: str, outcome: str, **facts: Any) -> None:
+    def add_attempt(self, step_id: str, outcome: str, at: datetime | None = None, **facts: Any) -> None:
         step = self.steps[step_id]
         facts["idempotency_key"] = step.get("idempotency", {}).get("key")
         facts["input"] = step["input"] if step_id in self.guarding.edited else None
-        step["attempts"].append(_entry(self.now(), outcome=outcome, **facts))
+        step["attempts"].append(_entry(at or self.now(), outcome=outcome, **facts))
         self.guarding.writing = None
         self.save()
 
-    def look(self, step_id: str) -> None:
-        """Make one check, if the step has a way to."""
+    def look(self, step_id: str) -> str | None:
+        """Make one check, if the step has a way to, and return its result.
+
+        An undo that has only its step's check is `absent` while that shows no change. That is too weak to
+        record as proof, since a charge outlives its refund.
+        """
         if (check := self.check_of(step_id)) is None:
-            return
+            return None
         step, subject = self.steps[step_id], step_id
         if step.get("undoes") and not self._undos_own_check(step_id):
             subject = step["undoes"]
         # Dated when it began: a slow answer may describe any moment since.
         at = self.now()
         found = run_check(check, self._call(subject))
+        result = found.result
         if subject != step_id:
             was_seen = any(earlier["result"] == "present" for earlier in self.steps[subject]["checks"])
             found = undo_found(found, was_seen=was_seen)
-        elif found.result == "absent" and any(
+            is_unchanged = found.result == "inconclusive" and result in ("present", "absent")
+            result = "absent" if is_unchanged else found.result
+        elif result == "absent" and any(
             each.step.undoes == step_id and each.step.writes for each in self.assess().values()
         ):
             # Gone because of our own undo, which the rules would take for someone else's change.
-            return
-        if found.result in ("present", "differs") and self.guarding.results.get(step_id) is None:
-            self._remember(step_id, plain(found.record))
-        reference = found.reference or reference_in(plain(found.record))
+            return result
+        record = plain(found.record)
+        if isinstance(found, Duplicates):
+            # The rules count records by their references. At equal times, `differs` decides.
+            for other in filter(None, map(reference_in, record)):
+                step["checks"].append(_check_entry(at, check, "present", other))
+        elif found.result in ("present", "differs") and self.guarding.results.get(step_id) is None:
+            self._remember(step_id, record)
+        reference = found.reference or reference_in(record)
         if reference:
             self.guarding.references[step_id] = str(reference)
-        step["checks"].append(
-            _entry(
-                at,
-                method=check.method,
-                result=found.result,
-                authoritative=check.authoritative,
-                lag_seconds=check.lag_seconds or None,
-                reference=reference,
-                detail=str(found.detail) or None,
-            )
-        )
+        step["checks"].append(_check_entry(at, check, found.result, reference, str(found.detail)))
         self.save()
+        return result
 
     def observe(self) -> list[str]:
         """Read every expectation's present value. Returns why any could not be read."""
@@ -171,7 +202,8 @@ class Progress:
         tested = self.guarding.facts["preconditions"] = []
         for description, test in self._declared.preconditions.items():
             try:
-                is_met = bool(call(test, timeout=60))
+                answer = call(test, timeout=60)
+                is_met = bool(answer) and failures.from_response(answer, self.now()) is None
             except Exception as error:
                 return (
                     None,
@@ -200,8 +232,8 @@ class Progress:
 
     def replace_key(self, step_id: str, key: str) -> None:
         step = self._declaration(step_id)
-        lasts = timedelta(seconds=(step and step.key_seconds) or 0)
-        self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=self.now() + lasts)
+        expires_at = self.now() + timedelta(seconds=step.key_seconds) if step and step.key_seconds else None
+        self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=expires_at)
 
     def _declaration(self, step_id: str) -> DeclaredStep | None:
         """None if the code has changed since the transaction began, and no longer has this step."""
@@ -215,7 +247,7 @@ class Progress:
         step = self._declaration(step_id)
         doer = step and (step.undo if self.steps[step_id].get("undoes") else step)
         if doer is None:
-            raise Rejected(f"The agent's code no longer declares {step_id}.")
+            raise NotCalled(f"The agent's code no longer declares {step_id}.")
         return doer.action
 
     def _call(self, step_id: str) -> Call:
@@ -239,6 +271,18 @@ class Progress:
         self.guarding.results[step_id] = result
         if reference := reference_in(result):
             self.guarding.references[step_id] = reference
+
+
+def _check_entry(at: datetime, check: Check, result: str, reference: str | None, detail: str = "") -> Json:
+    return _entry(
+        at,
+        method=check.method,
+        result=result,
+        authoritative=check.authoritative,
+        lag_seconds=check.lag_seconds or None,
+        reference=reference,
+        detail=detail or None,
+    )
 
 
 def _entry(at: datetime, **facts: Any) -> Json:

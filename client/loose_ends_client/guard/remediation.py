@@ -11,6 +11,8 @@ from .. import rules
 from ..instruction import Instruction
 from ..record import Json
 from ..rules import StepState
+from .attempting import describe_record_left, follow_up, left_a_record
+from .checking import SIGHTINGS
 from .declaration import commits
 from .editing import edited
 from .handoff import new_evidence
@@ -163,26 +165,22 @@ def undo(progress: Progress, instruction: Instruction) -> None:
 def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
     _look_before_repeating(progress, step_id)
     patience = Patience(progress, act_before)
-    progress.attempt(step_id, act_before)
+    follow_up(progress, patience, step_id, progress.attempt(step_id, act_before))
     attempt = progress.steps[step_id]["attempts"][-1]
     if rules.AttemptOutcome(attempt["outcome"]).may_have_written:
         # An earlier success still reads as accepted here, although the server may know it to be false.
         unsettled = set() if attempt["outcome"] == "succeeded" else {StepState.ACCEPTED}
-        progress.look(step_id)
         state = patience.look_while(
             step_id, lambda each: each.state.in_doubt or each.state in unsettled
         ).state
-        if state not in unsettled and patience.stands(step_id):
+        if state not in unsettled and patience.stands(step_id) and not left_a_record(progress, step_id):
             return
+    if left_a_record(progress, step_id):
+        raise Halt(describe_record_left(progress, step_id))
     raise Halt(f"{progress.name(step_id)} is not confirmed. {attempt.get('error', '')}".strip())
 
 
 def _look_before_repeating(progress: Progress, step_id: str) -> None:
     """The proof of absence may be an hour old, or a person's mistake, and one more look costs nothing."""
-    checks = progress.steps[step_id]["checks"]
-    if not (progress.assess()[step_id].step.writes and can_decide(progress, step_id)):
-        return
-    before = len(checks)
-    progress.look(step_id)
-    if found := [each["result"] for each in checks[before:] if each["result"] in ("present", "differs")]:
-        raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {found[0]}.")
+    if progress.steps[step_id]["attempts"] and (result := progress.look(step_id)) in SIGHTINGS:
+        raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {result}.")

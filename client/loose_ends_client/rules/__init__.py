@@ -4,6 +4,7 @@
 in its way, and `reconcile` and `compensation` say whether the evidence closes an escalation.
 """
 
+from loose_ends_client.rules.cautions import cautions
 from loose_ends_client.rules.closing import (
     Reading,
     Reckoning,
@@ -14,6 +15,7 @@ from loose_ends_client.rules.closing import (
     reconcile,
 )
 from loose_ends_client.rules.edits import EditError, Edits, raises_a_number
+from loose_ends_client.rules.idempotency import may_complete_later
 from loose_ends_client.rules.patterns import find_patterns
 from loose_ends_client.rules.plans import Plan, PlannedStep, plan
 from loose_ends_client.rules.records import (
@@ -81,12 +83,14 @@ __all__ = [
     "Verdict",
     "VerdictReason",
     "assess",
+    "cautions",
     "closing_outcome",
     "committed",
     "compensation",
     "find_patterns",
     "gained_attempts",
     "is_new_to",
+    "may_complete_later",
     "plan",
     "raises_a_number",
     "read_expectation",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from loose_ends_client.rules.idempotency import KeyFlaw, key_flaws
+from loose_ends_client.rules.idempotency import KeyFlaw, key_flaws, may_complete_later
 from loose_ends_client.rules.ordering import ended_by
 from loose_ends_client.rules.phrases import clock, look, named, sentence, span
 from loose_ends_client.rules.records import Check, Conditions
@@ -74,6 +74,9 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
                 yield "Whether it happened is also still unknown."
         case VerdictReason.NEVER_APPLIED:
             yield _never_applied(finding)
+        case VerdictReason.PROVEN_ABSENT if may_complete_later(finding.step):
+            yield f"It has not happened so far: {seen} found nothing."
+            yield "But an attempt ended in an error, which the system may still complete later."
         case VerdictReason.PROVEN_ABSENT:
             yield f"It did not happen: {seen} found nothing, late enough that no write could still land."
         case VerdictReason.KEY_PROTECTS:

@@ -65,6 +65,15 @@ def key_is_spent(step: Step, next_input: Any) -> bool:
     return _any_other_input(seen, next_input)
 
 
+def may_complete_later(step: Step) -> bool:
+    """Whether an attempt ended in an error that the provider may yet turn into a write, as Stripe does a 500.
+
+    No check can rule that out, and a repeat needs a new key. Nothing unattended may repeat such a step.
+    """
+    replays_errors = step.idempotency is not None and step.idempotency.replays_errors
+    return replays_errors and any(attempt.outcome == AttemptOutcome.ERROR for attempt in step.attempts)
+
+
 def _any_other_input(attempts: list[Attempt], wanted: Any) -> bool:
     # Thousands of attempts usually share one input object, which need be compared only once.
     others = {id(attempt.input): attempt.input for attempt in attempts if attempt.input is not wanted}

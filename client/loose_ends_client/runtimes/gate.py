@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import exact_json
 from ..calling import call as awaited
-from ..errors import Rejected, UsageError
+from ..errors import NotCalled, UsageError
 from ..evidence import comparable
 from ..guard import forward, remediation
 from ..guard.declaration import Call, Transaction, validate
@@ -53,7 +53,7 @@ class Gate:
         def attempt(given: Call) -> Any:
             # Minutes of checks and pauses may lie between the call's arrival and this try.
             if store.read_run(run_id).is_stopped:
-                raise Rejected("A reviewer stopped the run before this try.")
+                raise NotCalled("A reviewer stopped the run before this try.")
             token = _current.set(given)
             try:
                 returned.append(awaited(action, given.input, timeout=given.timeout))

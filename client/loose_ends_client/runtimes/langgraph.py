@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
-from ..errors import Rejected, UsageError
+from ..errors import NotCalled, UsageError
 from ..evidence import comparable
 from ..values import plain
 from .calls import Answer, Resumption, Ruling, ToolCall
@@ -184,14 +184,14 @@ def _content(result: _Result) -> Any:
 def _validate(request: ToolCallRequest, arguments: Mapping[str, Any]) -> None:
     """Once the tool has been called, bad arguments look like any other error, which may have written."""
     if request.tool is None:
-        raise Rejected("There is no such tool.")
+        raise NotCalled("There is no such tool.")
     schema = request.tool.tool_call_schema
     try:
         if isinstance(schema, type) and issubclass(schema, BaseModel):
             schema.model_validate(arguments)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise Rejected(f"The arguments are invalid. {'; '.join(problems)}") from None
+        raise NotCalled(f"The arguments are invalid. {'; '.join(problems)}") from None
 
 
 def _message(call: ToolCall, ruling: Ruling) -> _Result:

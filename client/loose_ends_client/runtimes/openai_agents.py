@@ -32,7 +32,7 @@ from agents.util._approvals import evaluate_function_tool_approval
 from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
-from ..errors import Rejected, RunStopped, UsageError
+from ..errors import NotCalled, RunStopped, UsageError
 from ..evidence import comparable
 from .calls import MovedOn, Resumption, Ruling, ToolCall, ToolOptions
 from .runs import Run, Runs
@@ -204,7 +204,7 @@ class _Gated:
                     return await tool.on_invoke_tool(context, exact_json.dumps(arguments))
             except ModelBehaviorError as error:
                 if str(error).startswith(f"Invalid JSON input for tool {tool.name}"):
-                    raise Rejected(str(error)) from None
+                    raise NotCalled(str(error)) from None
                 raise
 
         with suppress(RunStopped):

@@ -25,7 +25,7 @@ from pydantic_core import to_jsonable_python
 
 from ..calling import call as awaited
 from ..client import LooseEnds
-from ..errors import Rejected, UsageError
+from ..errors import NotCalled, UsageError
 from .calls import MovedOn, Resumption, ToolCall, digest
 from .runs import Run, Runs
 
@@ -146,12 +146,12 @@ class _Gate(AbstractCapability[Any]):
         # Edits arrive through override_args, so that they are validated as the model's arguments are.
         async def action(decided: Mapping[str, Any]) -> Any:
             if digest(decided) != digest(arguments):
-                raise Rejected("The call came without the reviewer's edit, so it was not run.")
+                raise NotCalled("The call came without the reviewer's edit, so it was not run.")
             try:
                 return await handler(args)
             except ApprovalRequired as wish:
                 wishes.append(wish)
-                raise Rejected("The tool asked for approval.") from None
+                raise NotCalled("The tool asked for approval.") from None
 
         ruling = await runs._off_loop(lambda: runs._rule(self.run_id, asked, action, as_evidence=_returned))
         if ruling.kind == "paused":

@@ -17,7 +17,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
-from ..errors import Rejected, RunStopped, UsageError
+from ..errors import NotCalled, RunStopped, UsageError
 from ..evidence import comparable
 from ..values import plain
 from . import temporal_workflow as inside
@@ -185,7 +185,7 @@ def _edited(input: ExecuteActivityInput, arguments: Mapping[str, Any]) -> Sequen
             for old, new in zip(input.args, values, strict=True)
         ]
     except (TypeError, ValueError, RuntimeError) as error:
-        raise Rejected(f"The edited arguments are invalid: {error}") from None
+        raise NotCalled(f"The edited arguments are invalid: {error}") from None
 
 
 def _json(value: Any) -> Any:

@@ -40,13 +40,17 @@ class _CrashingJournal(MemoryJournal):
         self.places: list[str] = []
         self._crash_at = crash_at
         self._writing: str | None = None
+        self._announced: str | None = None
 
     def write(self, key: str, record: str, *, unfinished: bool) -> None:
-        wrote, self._writing = self._writing, None
+        writing = (unpack(record)["guarding"] or {}).get("writing")
+        # The looks after a refusal are saved while the step still counts as being written.
+        is_new = writing != self._announced
+        wrote, self._writing, self._announced = self._writing, None, writing
         if wrote:
             self._pass(f"after {wrote}")
         super().write(key, record, unfinished=unfinished)
-        if writing := (unpack(record)["guarding"] or {}).get("writing"):
+        if writing and is_new:
             self._pass(f"before {writing}")
             self._writing = writing
 

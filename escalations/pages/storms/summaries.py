@@ -16,7 +16,7 @@ from escalations.storms.screening import Screening, Taken
 from escalations.storms.twins import twinned
 from escalations.vocabulary import RemediationState
 from loose_ends_client.exact_json import dumps
-from loose_ends_client.rules import Kind, PlannedStep, VerdictReason
+from loose_ends_client.rules import Kind, PlannedStep, VerdictReason, cautions
 from transactions.agents import is_polling
 
 _MOST_LINES = 12
@@ -112,6 +112,7 @@ def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
         yield "A precondition is not met."
     if not agent.callback_url and not is_polling(agent, situation.now):
         yield f"{agent} has no callback address and is not polling, so it may never hear of this."
+    yield from (f"A step {text}" for _, text in cautions(plan, situation.assessments))
     running = {planned.step.id for planned in plan.run}
     in_doubt = {step_id for step_id, each in situation.assessments.items() if each.state.in_doubt}
     if in_doubt - running and plan.kind != Kind.VERIFY:
