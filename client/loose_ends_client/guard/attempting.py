@@ -56,6 +56,7 @@ def _look_until_answered(progress: Progress, patience: Patience, step_id: str, f
     check = progress.check_of(step_id)
     assert check is not None
     shows_at = progress.now() + timedelta(seconds=check.lag_seconds)
+    has_spare_look = True
     while True:
         is_early = progress.now() < shows_at
         result = progress.look(step_id)
@@ -65,4 +66,7 @@ def _look_until_answered(progress: Progress, patience: Patience, step_id: str, f
             # Whatever it wrote, the key will make the next try harmless.
             return False
         if not patience.pause(not_before=shows_at if is_early else None):
-            return False
+            # Even with no time to wait, one dropped request should not send a plain decline to a person.
+            if is_early or not has_spare_look:
+                return False
+            has_spare_look = False

@@ -24,7 +24,7 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, cloc
             # Counted from now, which is no later than the provider first sees it.
             steps[step_id]["idempotency"] = {
                 "key": default_key(workflow, transaction.id, step_id),
-                "expires_at": now + timedelta(seconds=step.key_seconds) if step.key_seconds else None,
+                "expires_at": now + timedelta(seconds=step.key_seconds or 0),
                 "replays_errors": step.replays_errors,
             }
     amount = transaction.amount

@@ -127,7 +127,7 @@ class Progress:
         self.add_attempt(
             step_id,
             failure.outcome,
-            at=before["at"] - _TICK if before else None,
+            at=before["at"] - timedelta.resolution if before else None,
             error=failure.error,
             status_code=failure.status_code,
             response=failure.response,
@@ -232,8 +232,8 @@ class Progress:
 
     def replace_key(self, step_id: str, key: str) -> None:
         step = self._declaration(step_id)
-        expires_at = self.now() + timedelta(seconds=step.key_seconds) if step and step.key_seconds else None
-        self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=expires_at)
+        lasts = timedelta(seconds=(step and step.key_seconds) or 0)
+        self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=self.now() + lasts)
 
     def _declaration(self, step_id: str) -> DeclaredStep | None:
         """None if the code has changed since the transaction began, and no longer has this step."""
