@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from escalations.situation import Situation
 from escalations.vocabulary import State
-from loose_ends_client.rules import Assessment, Outcome, StepState
+from loose_ends_client.rules import Assessment, Outcome, Step, StepState
 from loose_ends_client.rules.phrases import listed, named
 
 OUTCOMES = {
     Outcome.VERIFIED: "Every step happened, and what was observed matches what was expected.",
-    Outcome.REPORTED: "Every step is reported done. There were no expectations to verify that against.",
+    Outcome.REPORTED: "Every step is reported done, but no expectation verifies that.",
     Outcome.SKIPPED: "The transaction finished without the failed step.",
     Outcome.COMPENSATED: "Everything was undone, and each undo was checked.",
     Outcome.PARTLY_COMPENSATED: "Everything that can be undone was, but some steps stay done.",
@@ -20,6 +20,10 @@ OUTCOMES = {
     Outcome.WITHDRAWN: "The agent no longer needed a person.",
     Outcome.ATTESTED: "A person attests that it was put right outside the agent.",
     Outcome.UNKNOWN: "It was closed without knowing what happened.",
+}
+_WITHOUT_SOME_STEPS = {
+    Outcome.VERIFIED: "Some steps were left out. The others happened, and what was observed matches.",
+    Outcome.REPORTED: "Some steps were left out. Any others are reported done, but not verified.",
 }
 _KNOWN = {
     StepState.CONFIRMED: "happened, checked",
@@ -47,6 +51,32 @@ def answers(situation: Situation) -> Answers:
     )
 
 
+def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
+    """What the outcome means here. It names no step, so erasing the evidence leaves it true."""
+    if outcome in _WITHOUT_SOME_STEPS and _not_run(situation):
+        return _WITHOUT_SOME_STEPS[outcome]
+    return OUTCOMES[outcome]
+
+
+def left_out(outcome: Outcome, situation: Situation) -> str:
+    """A sentence that names what a closing went on without, if anything."""
+    steps = _not_run(situation) if outcome in (*_WITHOUT_SOME_STEPS, Outcome.SKIPPED) else []
+    return f"Left out: {listed([named(step) for step in steps], 8)}." if steps else ""
+
+
+def explain_outcome(situation: Situation) -> str:
+    outcome = Outcome(situation.escalation.outcome)
+    return f"{outcome_in_general(outcome, situation)} {left_out(outcome, situation)}".strip()
+
+
+def _not_run(situation: Situation) -> list[Step]:
+    return [
+        each.step
+        for each in situation.assessments.values()
+        if not (each.step.undoes or situation.case.is_live(each.step) or each.state.done)
+    ]
+
+
 def account(situation: Situation) -> str:
     """A text that the agent can pass on to its user."""
 
@@ -56,7 +86,8 @@ def account(situation: Situation) -> str:
         )
 
     found = answers(situation)
-    left_out = [named(step) for step in situation.case.steps if step.set_aside]
+    set_aside = [named(step) for step in _not_run(situation) if step.set_aside]
+    edited = [named(step) for step in situation.case.steps if step.unedited_input is not None]
     parts = {
         "Done and verified": names(StepState.CONFIRMED),
         "Done but not verified": names(StepState.ACCEPTED),
@@ -65,7 +96,8 @@ def account(situation: Situation) -> str:
         "Did not happen": names(StepState.ABSENT, StepState.REJECTED),
         "Unknown whether it happened": names(StepState.SUBMITTED, StepState.UNRESOLVED),
         "Not run": listed([named(each.step) for each in found.waiting], 8),
-        "Left out by a reviewer": listed(left_out, 8),
+        "Left out by a reviewer": listed(set_aside, 8),
+        "Changed by a reviewer": listed(edited, 8),
     }
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
@@ -76,9 +108,8 @@ def account(situation: Situation) -> str:
 def _whose(situation: Situation) -> str:
     escalation = situation.escalation
     if escalation.is_closed:
-        return (
-            f"It is closed as {escalation.outcome.replace('_', ' ')}. {OUTCOMES[Outcome(escalation.outcome)]}"
-        )
+        meaning = outcome_in_general(Outcome(escalation.outcome), situation)
+        return f"It is closed as {escalation.outcome.replace('_', ' ')}. {meaning}"
     if escalation.assignee is None:
         return f"It is waiting in the queue {escalation.queue}, which {escalation.queue.owner} owns."
     doing = {

@@ -108,6 +108,7 @@ class EventKind(StrEnum):
     HANDED_OVER = auto()
     EVIDENCE_ADDED = auto()
     EVIDENCE_REFUSED = auto()
+    CHECK_WITHDRAWN = auto()
     CLAIMED = auto()
     RELEASED = auto()
     TRANSFERRED = auto()

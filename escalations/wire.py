@@ -190,6 +190,12 @@ class Note(Request):
     text: RequiredText
 
 
+class CheckWithdrawal(Request):
+    step: Id
+    check: Annotated[int, NotAFlag] = Field(description="The `number` of one of the step's manual checks.")
+    reason: RequiredText
+
+
 class Renewal(Request):
     expires_at: Time
     reason: RequiredText

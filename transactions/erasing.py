@@ -5,11 +5,14 @@ What the rules read stays, so every step keeps its state. So do the digests by w
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Case, Value, When
 
+from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
-from loose_ends_client.rules.closing import values_match
+from loose_ends_client.rules.expectations import values_match
+from transactions.evidence import load_evidence
 from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
 
 # The triggers on permanent rows let a column change to these, or to nothing, and to no other value.
@@ -27,6 +30,7 @@ def erased_json(column: str) -> Case:
 
 
 def erase_evidence(ids: Sequence[int], now: datetime) -> None:
+    _erase_expectations(ids)
     texts = {name: erased_text(name) for name in ("intent", "authority_granted_by", "authority_scope")}
     Transaction.objects.filter(pk__in=ids).update(
         **texts, references={}, preconditions=[], if_silent={}, erased_at=now, kept_since=None
@@ -44,16 +48,33 @@ def erase_evidence(ids: Sequence[int], now: datetime) -> None:
         input=erased_json("input"), error=erased_text("error"), response=erased_json("response")
     )
     Check.objects.filter(step__in=steps).update(reference="", detail=erased_text("detail"))
-    _erase_expectations(ids)
 
 
 def _erase_expectations(ids: Sequence[int]) -> None:
     """An observation that matched still does, and one that did not still does not."""
     expectations = Expectation.objects.filter(transaction__in=ids, erased=False)
     observations = Observation.objects.filter(expectation__in=list(expectations.values_list("pk", flat=True)))
-    values = observations.values_list("pk", "expectation__expected", "value").iterator(chunk_size=100)
-    matched = [pk for pk, expected, value in values if values_match(expected, value)]
+    edited = _expected_after_edits(ids)
+    values = observations.values_list("pk", "expectation", "expectation__expected", "value")
+    matched = [
+        pk
+        for pk, expectation, expected, value in values.iterator(chunk_size=100)
+        if values_match(edited.get(expectation, expected), value)
+    ]
     observations.update(
         value=Case(When(pk__in=matched, then=Value(dumps(ERASED))), default=Value(dumps(ERASED_OTHER)))
     )
     expectations.update(description="", expected=ERASED, erased=True)
+
+
+def _expected_after_edits(ids: Sequence[int]) -> dict[int, Any]:
+    """By the expectation's primary key, for the transactions in which a reviewer edited a step."""
+    edited = Start.objects.filter(step__transaction__in=ids).exclude(edits={}).values("step__transaction")
+    expected = {}
+    for transaction in Transaction.objects.filter(pk__in=edited).iterator():
+        evidence = load_evidence(transaction)
+        steps = evidence.step_records()
+        case = rules.Case(steps, "", frozenset(evidence.steps), evidence.expectation_records())
+        for each in rules.read_expectations(case):
+            expected[evidence.expectations[each.expectation.id].row.pk] = each.expectation.expected
+    return expected

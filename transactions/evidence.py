@@ -30,6 +30,11 @@ class StepEvidence:
     def input(self) -> Any:
         return self.input_under(self.starts[-1] if self.starts else None)
 
+    @property
+    def withdrawn(self) -> set[int]:
+        """The ids of the checks that were withdrawn."""
+        return {check.withdraws_id for check in self.checks if check.withdraws_id}
+
     def key_under(self, start: Start | None) -> str:
         return (start and start.idempotency_key) or self.row.idempotency_key
 
@@ -53,7 +58,7 @@ class StepEvidence:
         return self._digested[1]
 
     def record(self) -> rules.Step:
-        row = self.row
+        row, withdrawn = self.row, self.withdrawn
         key = rules.Idempotency(self.key, row.key_expires_at, bool(row.replays_errors)) if self.key else None
         return rules.Step(
             id=row.external_id,
@@ -68,9 +73,10 @@ class StepEvidence:
             settle_seconds=rules.DEFAULT_SETTLE_SECONDS if row.settle_seconds is None else row.settle_seconds,
             idempotency=key,
             attempts=self._attempt_records(),
-            checks=tuple(map(check_record, self.checks)),
+            checks=tuple(check_record(check) for check in self.checks if check.pk not in withdrawn),
             paused=row.paused,
             set_aside=rules.SetAside(row.set_aside) if row.set_aside else None,
+            unedited_input=row.input if self.starts and self.starts[-1].edits else None,
         )
 
     def _attempt_records(self) -> tuple[rules.Attempt, ...]:
@@ -86,6 +92,8 @@ class StepEvidence:
                 arrival=attempt.arrival,
                 gained=attempt.gained,
                 start=starts.get(attempt.start_id),
+                stated_at=attempt.stated_at,
+                unapproved=rules.Unapproved(attempt.unapproved) if attempt.unapproved else None,
             )
             for attempt in self.attempts
         )
@@ -107,7 +115,8 @@ class ExpectationEvidence:
             description=self.row.description,
             step=self.row.step or None,
             observations=tuple(
-                rules.Observation(seen.at, seen.value, seen.arrival) for seen in self.observations
+                rules.Observation(seen.at, seen.value, seen.arrival, seen.stated_at)
+                for seen in self.observations
             ),
         )
 
@@ -140,6 +149,8 @@ def check_record(check: Check) -> rules.Check:
         lag_seconds=check.lag_seconds,
         reference=check.reference or None,
         arrival=check.arrival,
+        stated_at=check.stated_at,
+        withdraws=check.withdraws_id is not None,
     )
 
 

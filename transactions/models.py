@@ -2,6 +2,7 @@
 
 A null in a declared field means "not said yet", which later evidence may fill. Starts, attempts, checks and
 observations are permanent: a trigger refuses to delete them, or to change them except by erasing their texts.
+A record's `at` is never later than its arrival. If it was dated ahead, `stated_at` has that date.
 """
 
 from decimal import Decimal
@@ -10,7 +11,7 @@ from enum import StrEnum, auto
 from django.db import models
 from django.utils import timezone
 
-from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside
+from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
 from reviewers.models import Queue, Reviewer, Token
 from reviewers.row import Row
 from transactions.constraints import one_of
@@ -71,6 +72,8 @@ class Transaction(Row):
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)
+    # The expiry that the agent gave, once a manager has replaced it.
+    authority_renewed_from = models.DateTimeField(null=True)
     # The largest amount that it has asked for. If it has used several currencies, this is the one that
     # rose last, and `other_amounts` has the largest in each of the rest, as text.
     amount_value = ExactDecimalField(null=True)
@@ -147,6 +150,8 @@ class Step(Row):
     erased = models.BooleanField(default=False, db_default=False)
     # Only a check made since can say what became of it after the backup.
     restored_at = models.DateTimeField(null=True)
+    # When a remediation started without it, if none has listed it since. A later write was not approved.
+    left_out_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -181,7 +186,9 @@ class Attempt(Row):
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
     at = models.DateTimeField()
+    stated_at = models.DateTimeField(null=True)
     outcome = models.TextField()
+    unapproved = models.TextField(default="", db_default="")
     gained = models.BooleanField(default=False)
     start = models.ForeignKey(Start, models.PROTECT, null=True, db_index=False, related_name="+")
     idempotency_key = models.TextField(default="")
@@ -200,6 +207,7 @@ class Attempt(Row):
                 fields=["step", "external_id"], condition=~models.Q(external_id=""), name="one_attempt_per_id"
             ),
             one_of("outcome", AttemptOutcome),
+            one_of("unapproved", Unapproved, ""),
         ]
 
     def __str__(self) -> str:
@@ -207,10 +215,13 @@ class Attempt(Row):
 
 
 class Check(Row):
+    """A manual check is withdrawn by adding an inconclusive one that `withdraws` it, with the reason."""
+
     step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
     at = models.DateTimeField()
+    stated_at = models.DateTimeField(null=True)
     method = models.TextField()
     result = models.TextField()
     authoritative = models.BooleanField()
@@ -218,6 +229,7 @@ class Check(Row):
     reference = models.TextField(default="")
     detail = models.TextField(default="")
     made_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    withdraws = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="+")
     digest = models.TextField()
 
     class Meta:
@@ -228,6 +240,9 @@ class Check(Row):
             models.CheckConstraint(
                 condition=~models.Q(method=CheckMethod.MANUAL.value) | models.Q(made_by__isnull=False),
                 name="manual_check_names_its_reviewer",
+            ),
+            models.UniqueConstraint(
+                fields=["withdraws"], condition=models.Q(withdraws__isnull=False), name="check_withdrawn_once"
             ),
             one_of("method", CheckMethod),
             one_of("result", CheckResult),
@@ -259,6 +274,7 @@ class Observation(Row):
     expectation = models.ForeignKey(Expectation, models.PROTECT, related_name="observations")
     arrival = models.IntegerField()
     at = models.DateTimeField()
+    stated_at = models.DateTimeField(null=True)
     value = ExactJSONField(null=True)
     made_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
 

@@ -1,7 +1,7 @@
 """Recording that steps were handed to a runner. Callers hold the transaction's lock."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import datetime
 
 from loose_ends_client import rules
@@ -36,6 +36,15 @@ def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before
         step.starts.append(start)
         starts.append(start)
     Start.objects.bulk_create(starts)
+    if plan.kind != rules.Kind.VERIFY:
+        _note_left_out(evidence, {planned.step.id for planned in plan.run}, now)
+
+
+def _note_left_out(evidence: Evidence, run: Set[str], now: datetime) -> None:
+    rows = [step.row for step in evidence.steps.values() if not step.row.undoes]
+    for row in rows:
+        row.left_out_at = None if row.external_id in run else row.left_out_at or now
+    Step.objects.bulk_update(rows, ["left_out_at"])
 
 
 def record_lost_start(
@@ -48,6 +57,7 @@ def record_lost_start(
     Step.objects.bulk_create([_add_undo(evidence, step) for step in steps if step.id not in evidence.steps])
     started = [evidence.steps[step.id] for step in steps]
     for step in started:
+        step.row.left_out_at = None
         start = Start(
             step=step.row,
             arrival=transaction.arrivals,
@@ -57,6 +67,7 @@ def record_lost_start(
             edits=step.starts[-1].edits if step.starts else {},
         )
         step.starts.append(start)
+    Step.objects.bulk_update([step.row for step in started], ["left_out_at"])
     Start.objects.bulk_create([step.starts[-1] for step in started])
     return started
 

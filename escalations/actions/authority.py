@@ -17,8 +17,9 @@ def renew_authority(escalation_id: UUID, renewal: Renewal, *, actor: Reviewer) -
             raise Invalid("expires_at", "Give a time in the future.")
         transaction = work.evidence.transaction
         change = {"from": transaction.authority_expires_at, "to": renewal.expires_at}
+        transaction.authority_renewed_from = transaction.authority_renewed_from or change["from"]
         transaction.authority_expires_at = renewal.expires_at
-        transaction.save(update_fields=["authority_expires_at"])
+        transaction.save(update_fields=["authority_expires_at", "authority_renewed_from"])
         summary = f"Renewed the agent's authority until {renewal.expires_at:%Y-%m-%d %H:%M} UTC."
         for each in work.open_escalations:
             each.revision += 1

@@ -63,7 +63,7 @@ def store(
     if warnings != escalation.warnings:
         escalation.warnings = warnings[-_MOST_WARNINGS:]
         work.touch(escalation)
-    announce(work, arrival, _with_open(work, escalation), actor=actor)
+    announce(work, arrival, with_open(work, escalation), actor=actor)
     reopen_if_surprised(work, arrival, is_result=isinstance(posted, Result))
 
 
@@ -109,7 +109,7 @@ def keeping_conflicts(escalation_id: UUID, posted: NewEvidence | Result, actor: 
         with working_on(escalation_id, actor=actor) as (work, escalation):
             if isinstance(actor, Agent):
                 salvage(work, posted.steps, actor=actor)
-            keep_refused(work, _with_open(work, escalation), posted.content(), conflict, actor=actor)
+            keep_refused(work, with_open(work, escalation), posted.content(), conflict, actor=actor)
         raise
 
 
@@ -151,7 +151,7 @@ def keep_refused(
             reopen_if_contradicted(work)
 
 
-def _with_open(work: Work, escalation: Escalation) -> list[Escalation]:
+def with_open(work: Work, escalation: Escalation) -> list[Escalation]:
     return [escalation, *(other for other in work.open_escalations if other is not escalation)]
 
 

@@ -35,6 +35,11 @@ def reopen_if_contradicted(work: Work) -> None:
         _reopen(work, closed, [Surprise(closed.failed_step, fact)])
 
 
+def reopen_for_doubt(work: Work, step_id: str, fact: str) -> None:
+    if closed := last_closed(work):
+        _reopen(work, closed, [Surprise(step_id, fact)])
+
+
 def _reopen(work: Work, closed: Escalation, found: Sequence[Surprise]) -> None:
     escalation = Escalation(
         origin=Origin.LATE_EVIDENCE,

@@ -4,13 +4,13 @@ from uuid import UUID
 
 from escalations.access import get_remediation
 from escalations.actions.evidence import keeping_conflicts, retest, store
-from escalations.actions.transitions import close, close_on_evidence, move, send_back
+from escalations.actions.transitions import close_on_evidence, move, send_back
 from escalations.actions.work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
 from escalations.vocabulary import EventKind, RemediationState
 from escalations.wire import Result
 from loose_ends_client import rules
-from loose_ends_client.rules import Kind, Outcome, ResultOutcome
+from loose_ends_client.rules import Kind, ResultOutcome
 from reviewers.refusals import Conflict
 from transactions.evidence import start_record
 from transactions.merging import Arrival, gain_attempt, merge_expectations, merge_steps
@@ -115,10 +115,7 @@ def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:
     move(work, remediation, state)
     escalation, kind = remediation.escalation, Kind(remediation.kind)
     succeeded = state == RemediationState.SUCCEEDED
-    if succeeded and kind in (Kind.REJECT, Kind.ABORT):
-        outcome = Outcome.REJECTED if kind == Kind.REJECT else Outcome.ABORTED
-        close(work, escalation, outcome, actor=None, tell_agent=False)
-    elif kind == Kind.COMPENSATE or (succeeded and kind.goes_on):
+    if kind == Kind.COMPENSATE or (succeeded and kind != Kind.VERIFY):
         escalation.retest = kind
         if succeeded:
             gaps = close_on_evidence(work, escalation, tell_agent=False)

@@ -2,7 +2,7 @@
 
 from escalations.access import Actor
 from escalations.actions.work import Work
-from escalations.answers import OUTCOMES
+from escalations.answers import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
 from escalations.project.celery import wake
 from escalations.vocabulary import Callback, EventKind, Reason, RemediationState, State
@@ -84,9 +84,11 @@ def close(
 ) -> None:
     if work.in_flight and work.in_flight.escalation_id == escalation.pk:
         call_off(work, work.in_flight, "the escalation closed.", actor=actor)
-    final = rules.closing_outcome(outcome, work.situation(escalation).assessments)
+    situation = work.situation(escalation)
+    final = rules.closing_outcome(outcome, situation.assessments)
     escalation.state, escalation.outcome, escalation.closed_at = State.CLOSED, final, work.now
-    why = OUTCOMES[outcome] + (" A step is still in doubt." if final != outcome else "")
+    why = outcome_in_general(outcome, situation) + (" A step is still in doubt." if final != outcome else "")
+    text = text or left_out(outcome, situation)
     summary = f"Closed as {final.replace('_', ' ')}. {why}"
     work.record(escalation, EventKind.CLOSED, summary, actor=actor, text=text, data={"outcome": final})
     if tell_agent:
@@ -96,14 +98,10 @@ def close(
 def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -> tuple[str, ...]:
     """Apply the closing test that the escalation is waiting on. Returns the gaps that keep it open."""
     situation = work.situation(escalation)
-    if escalation.retest == Kind.COMPENSATE:
-        reckoning = rules.compensation(situation.assessments)
-    else:
-        reckoning = rules.reconcile(situation.case, situation.assessments)
+    kind = Kind(escalation.retest)
+    reckoning = rules.closing_test(kind, situation.case, situation.assessments)
     outcome = reckoning.outcome
-    if outcome and escalation.retest == Kind.SKIP:
-        outcome = Outcome.SKIPPED
-    if not outcome and escalation.retest != Kind.COMPENSATE and work.open_escalations[-1] is not escalation:
+    if not outcome and kind.goes_on and work.open_escalations[-1] is not escalation:
         outcome = Outcome.SUPERSEDED
     if outcome:
         close(work, escalation, outcome, actor=None, tell_agent=tell_agent)
@@ -116,10 +114,9 @@ def send_back(work: Work, remediation: Remediation, gaps: tuple[str, ...]) -> No
     if remediation.kind == Kind.COMPENSATE:
         escalation.reason, summary = Reason.COMPENSATION_FAILED, "Returned: the undoing is not complete."
     else:
-        escalation.reason, summary = (
-            Reason.RECONCILIATION_FAILED,
-            "Returned: the evidence does not show it finished.",
-        )
+        ended = "finished" if Kind(remediation.kind).goes_on else "stopped"
+        escalation.reason = Reason.RECONCILIATION_FAILED
+        summary = f"Returned: the evidence does not show it {ended}."
     more = [f"And {len(gaps) - _MOST_GAPS:,} more."] if len(gaps) > _MOST_GAPS else []
     text = "\n".join([*gaps[:_MOST_GAPS], *more])
     work.record(escalation, EventKind.RETURNED, summary, actor=None, remediation=remediation, text=text)

@@ -12,6 +12,7 @@ from escalations import wire
 from escalations.access import RELATED, Actor, get_escalation, visible_escalations
 from escalations.actions import (
     authority,
+    check_withdrawals,
     closing,
     decisions,
     erasing,
@@ -105,6 +106,16 @@ def add_evidence(actor: Actor, body: wire.NewEvidence, escalation_id: UUID) -> E
     other content under a stored `id` is 409 `evidence_conflict`.
     """
     evidence.add_evidence(escalation_id, body, actor=actor)
+    return read_escalation(actor, escalation_id)
+
+
+@route("POST", "/escalations/{escalation_id}/withdraw-check", REVIEWER)
+def withdraw_check(actor: Reviewer, body: wire.CheckWithdrawal, escalation_id: UUID) -> EscalationForm:
+    """Withdraw a manual check
+
+    For its author or a manager. The step is then in doubt until a new check.
+    """
+    check_withdrawals.withdraw_check(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

@@ -22,10 +22,15 @@ class Verdict(TypedDict):
 
 
 class AttemptForm(TypedDict):
-    """A `gained` attempt was inferred by Loose Ends. `input` is null if it is large and the step's own."""
+    """A `gained` attempt was inferred by Loose Ends. `input` is null if it is large and the step's own.
+
+    `counted_at` is `at`, or the time of arrival if that was earlier.
+    """
 
     id: str | None
     at: datetime
+    counted_at: datetime
+    unapproved: rules.Unapproved | None
     outcome: rules.AttemptOutcome
     gained: bool
     idempotency_key: str | None
@@ -36,8 +41,14 @@ class AttemptForm(TypedDict):
 
 
 class CheckForm(TypedDict):
+    """A withdrawal is listed as an inconclusive check that `withdraws` the `number` of another."""
+
     id: str | None
+    number: int
+    withdrawn: bool
+    withdraws: int | None
     at: datetime
+    counted_at: datetime
     method: rules.CheckMethod
     result: rules.CheckResult
     authoritative: bool
@@ -76,7 +87,10 @@ class StepForm(TypedDict):
 
 
 class ExpectationForm(TypedDict):
-    """`met` means that the observation matches, and was made after the write."""
+    """`met` means that the observation matches, and was made after the write.
+
+    `expected` has followed any edit. `outdated` means that it could not, and so proves nothing.
+    """
 
     id: str
     description: str | None
@@ -86,6 +100,7 @@ class ExpectationForm(TypedDict):
     observed: Any
     observed_at: datetime | None
     met: bool
+    outdated: bool
 
 
 class Authority(TypedDict):
@@ -183,14 +198,16 @@ def _step(evidence: StepEvidence, assessment: rules.Assessment) -> StepForm:
         if key
         else None,
         "attempts": [_attempt(attempt, inputs) for attempt in evidence.attempts],
-        "checks": [_check(check) for check in evidence.checks],
+        "checks": _checks(evidence),
     }
 
 
 def _attempt(attempt: Attempt, inputs: dict[str, Any]) -> AttemptForm:
     return {
         "id": attempt.external_id or None,
-        "at": attempt.at,
+        "at": attempt.stated_at or attempt.at,
+        "counted_at": attempt.at,
+        "unapproved": rules.Unapproved(attempt.unapproved) if attempt.unapproved else None,
         "outcome": rules.AttemptOutcome(attempt.outcome),
         "gained": attempt.gained,
         "idempotency_key": attempt.idempotency_key or None,
@@ -201,10 +218,20 @@ def _attempt(attempt: Attempt, inputs: dict[str, Any]) -> AttemptForm:
     }
 
 
-def _check(check: Check) -> CheckForm:
+def _checks(step: StepEvidence) -> list[CheckForm]:
+    numbered, withdrawn = list(enumerate(step.checks, 1)), step.withdrawn
+    numbers: dict[int | None, int] = {check.pk: number for number, check in numbered if check.pk in withdrawn}
+    return [_check(check, number, numbers.get(check.withdraws_id), withdrawn) for number, check in numbered]
+
+
+def _check(check: Check, number: int, withdraws: int | None, withdrawn: set[int]) -> CheckForm:
     return {
         "id": check.external_id or None,
-        "at": check.at,
+        "number": number,
+        "withdrawn": check.pk in withdrawn,
+        "withdraws": withdraws,
+        "at": check.stated_at or check.at,
+        "counted_at": check.at,
         "method": rules.CheckMethod(check.method),
         "result": rules.CheckResult(check.result),
         "authoritative": check.authoritative,
@@ -222,10 +249,11 @@ def _expectation(evidence: ExpectationEvidence, reading: rules.Reading) -> Expec
         "description": row.description or None,
         "system": row.system or None,
         "step": row.step or None,
-        "expected": row.expected,
+        "expected": reading.expectation.expected,
         "observed": seen.value if seen else None,
         "observed_at": seen.at if seen else None,
         "met": reading.met,
+        "outdated": reading.outdated,
     }
 
 

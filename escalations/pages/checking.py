@@ -1,4 +1,4 @@
-"""A reviewer records what they saw in the system themselves."""
+"""A reviewer records what they saw in the system themselves, or takes that back."""
 
 from typing import Any
 from uuid import UUID
@@ -7,15 +7,16 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from escalations import wire
+from escalations.actions import check_withdrawals
 from escalations.actions.evidence import add_evidence
 from escalations.pages.declaring import Visit, page
-from escalations.pages.dialogs import done, local_time, show_dialog, typed_text, typed_time
+from escalations.pages.dialogs import done, local_time, show_dialog, show_refusal, typed_text, typed_time
 from escalations.pages.escalation import situation_of
 from escalations.pages.typed_values import TypedValue, control_name
 from escalations.permissions import REVIEWER
-from escalations.situation import Situation
+from escalations.situation import Situation, in_flight_on
 from loose_ends_client.rules import CheckMethod, CheckResult
-from reviewers.refusals import Conflict, Invalid
+from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.wire.reading import read
 
 _MOST_EXPECTATIONS = 20
@@ -45,6 +46,7 @@ def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
     every = list(situation.assessments.values())
     in_doubt = [each for each in every if each.state.in_doubt]
     first = situation.failed if situation.failed.state.in_doubt or not in_doubt else in_doubt[0]
+    expected = {each.expectation.id: each.expectation.expected for each in situation.readings}
     settling = [(each.step, at) for each in in_doubt if (at := each.settled_at()) and at > situation.now]
     return show_dialog(
         request,
@@ -56,10 +58,39 @@ def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
         findings=_FINDINGS.items(),
         settling=settling[:5],
         observations=[
-            (field, situation.evidence.expectations[id].row)
+            (field, situation.evidence.expectations[id].row, expected[id])
             for id, field in _observations(request, situation).items()
         ],
         opened_at=local_time(situation.now),
+    )
+
+
+@page("GET POST", REVIEWER)
+def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: int) -> HttpResponse:
+    situation, refusal = situation_of(request, escalation_id), None
+    name = next((id for id, each in situation.evidence.steps.items() if each.row.pk == step_id), "")
+    try:
+        step, check = check_withdrawals.find_manual_check(situation.evidence, name, number)
+    except Invalid as error:
+        return show_refusal(request, escalation_id, error)
+    if request.method == "POST":
+        try:
+            reason = typed_text(request, "reason")
+            posted = read(wire.CheckWithdrawal, {"step": name, "check": number, "reason": reason})
+            check_withdrawals.withdraw_check(escalation_id, posted, actor=request.user)
+            return done(request, escalation_id)
+        except (Conflict, Forbidden, Invalid) as error:
+            refusal = error
+    running = in_flight_on.first(situation.transaction.pk)
+    return show_dialog(
+        request,
+        "dialogs/withdraw_check.html",
+        situation,
+        refusal,
+        step=step.row,
+        check=check,
+        finding=_FINDINGS[CheckResult(check.result)],
+        is_running=running and running.holds_things_up and running.started_at,
     )
 
 

@@ -68,7 +68,9 @@ def _obstacle(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> str
 
 def _most_fitting(situation: Situation) -> list[str]:
     states = {each.state for each in situation.assessments.values()}
-    look = [Kind.VERIFY, "check"]
+    # Where sources disagree, the agent's check may be the one that is wrong.
+    needs_a_person = any(each.finding.doubted_for for each in situation.assessments.values())
+    look = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
     if situation.case.undo_attempted:
         return [Kind.COMPENSATE, *look]
     if situation.escalation.retest:

@@ -13,11 +13,12 @@ from django.utils import timezone
 from django_htmx.http import trigger_client_event
 
 from escalations.access import get_escalation
-from escalations.answers import OUTCOMES, answers
+from escalations.answers import answers, explain_outcome
 from escalations.models import Event
 from escalations.pages import labels
 from escalations.pages.choices import barrier, choices
 from escalations.pages.declaring import Visit, kinds, page, roles
+from escalations.pages.expectations import ShownExpectation
 from escalations.pages.findings import findings_context
 from escalations.pages.inbox import list_context
 from escalations.pages.listing import Listing
@@ -73,7 +74,8 @@ def step_fragment(request: Visit, escalation_id: UUID, step_id: int) -> HttpResp
         raise NotFound
     shown = ShownStep(situation, evidence, skip=number(request, "skip"))
     template = "escalation/records.html" if shown.skip else "escalation/step_body.html"
-    return render(request, template, {"shown": shown, "escalation": situation.escalation})
+    context = {"shown": shown, "escalation": situation.escalation}
+    return render(request, template, context | _rights(_role(request, situation)))
 
 
 @page("GET", VIEWER)
@@ -103,7 +105,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     seen = _last_event(escalation_id)
     situation = situation_of(request, escalation_id)
     escalation, transaction, latest = situation.escalation, situation.transaction, situation.remediation
-    role = roles(request).get(escalation.queue_id, Role.VIEWER)
+    role = _role(request, situation)
     steps = shown_steps(situation)
     readings = situation.readings
     if len(readings) > _MOST_EXPECTATIONS:
@@ -115,13 +117,12 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "transaction": transaction,
         "seen": seen,
         "fresh_until": int(changes_at.timestamp()) + 1 if changes_at else 0,
-        "can_review": role >= Role.REVIEWER,
-        "can_manage": role >= Role.MANAGER,
+        **_rights(role),
         "answers": answers(situation),
         "steps": steps,
         "many_steps": len(steps) > _MOST_STEPS_LOADED,
         "paused": [each for each in steps if each.paused_action],
-        "expectations": [(situation.evidence.expectations[r.expectation.id].row, r) for r in readings],
+        "expectations": [ShownExpectation(situation, reading) for reading in readings],
         "expectations_cut": len(readings) < len(situation.readings) or any(map(_is_long, readings)),
         "references": list(transaction.references.items())[:20],
         "unmet": unmet_preconditions(situation),
@@ -136,7 +137,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     if escalation.is_closed:
         return context | {
             "headline": labels.standing(escalation),
-            "outcome": OUTCOMES[rules.Outcome(escalation.outcome)],
+            "outcome": explain_outcome(situation),
         }
     granted = kinds(request).get(escalation.queue_id, frozenset())
     actions = choices(situation, role, granted)
@@ -154,6 +155,14 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     }
 
 
+def _role(request: Visit, situation: Situation) -> Role:
+    return roles(request).get(situation.escalation.queue_id, Role.VIEWER)
+
+
+def _rights(role: Role) -> dict[str, bool]:
+    return {"can_review": role >= Role.REVIEWER, "can_manage": role >= Role.MANAGER}
+
+
 def unmet_preconditions(situation: Situation) -> list[str]:
     return [each["description"] for each in situation.transaction.preconditions if each["met"] is False]
 
@@ -166,9 +175,8 @@ def _is_long(reading: rules.Reading) -> bool:
 def _gaps(situation: Situation) -> tuple[str, ...]:
     if not situation.escalation.retest:
         return ()
-    if situation.escalation.retest == rules.Kind.COMPENSATE:
-        return rules.compensation(situation.assessments).gaps
-    return rules.reconcile(situation.case, situation.assessments).gaps
+    kind = rules.Kind(situation.escalation.retest)
+    return rules.closing_test(kind, situation.case, situation.assessments).gaps
 
 
 def _turning_points(situation: Situation) -> Iterator[datetime | None]:

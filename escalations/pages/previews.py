@@ -8,6 +8,7 @@ from django.http import QueryDict
 from escalations.approvals import second_approval_reason
 from escalations.models import PausedAction
 from escalations.pages.escalation import unmet_preconditions
+from escalations.pages.expectations import affected_by_edits
 from escalations.pages.revealing import hides_something
 from escalations.pages.steps import ShownStep
 from escalations.pages.typed_values import LONGEST_TYPED, TypedValue, as_typed, control_name
@@ -15,6 +16,7 @@ from escalations.situation import Situation
 from escalations.vocabulary import RemediationState
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical, dumps
+from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.edits import editable_fields
 from loose_ends_client.rules.phrases import listed, named, quoted
 from transactions.agents import is_polling
@@ -104,6 +106,7 @@ def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
         "plan": plan,
         "run": run,
         "left_out": [(shown[step_id].step, how) for step_id, how in plan.set_aside.items()],
+        "edited_expectations": affected_by_edits(situation, plan),
         "warnings": _warnings(situation, plan, run) if plan.allowed else [],
         "second_person": second_approval_reason(situation, plan),
     }
@@ -122,6 +125,8 @@ def _warnings(situation: Situation, plan: rules.Plan, run: list[StepToRun]) -> l
     ]
     if doubts and plan.kind != rules.Kind.VERIFY:
         found.append(f"Nobody knows whether {listed(doubts)} happened, so this will close as unknown.")
+    if plan.kind.goes_on or plan.kind == rules.Kind.COMPENSATE:
+        found += duplicates(situation.assessments, standing=True)
     if plan.kind.goes_on and had_unknown_result(situation):
         found.append(UNDECLARED_STEPS)
     for each in run:

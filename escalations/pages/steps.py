@@ -5,6 +5,7 @@ from functools import cached_property
 
 from django.urls import reverse
 
+from escalations.actions.check_withdrawals import can_be_withdrawn
 from escalations.models import PausedAction
 from escalations.pages.labels import ATTEMPTS, CHECKS, STEP_STATES, Label
 from escalations.situation import Situation
@@ -15,14 +16,19 @@ from transactions.models import Attempt, Check
 _FIRST_RECORDS = 8
 _MORE_RECORDS = 100
 _MOST_UNFOLDED = 8
+_UNAPPROVED = {
+    rules.Unapproved.STEP: "not approved",
+    rules.Unapproved.INPUT: "with input that was not approved",
+}
 
 
 @dataclass(frozen=True)
 class Record:
     row: Attempt | Check
-    label: Label
+    label: Label | None
     whole_url: str
     remark: str = ""
+    withdraw_url: str = ""
 
     @property
     def is_check(self) -> bool:
@@ -98,28 +104,37 @@ class ShownStep:
             remark = "inferred: the agent reported none" if row.gained else ""
             if row.idempotency_key != self.evidence.key:
                 remark = "with another key" if row.idempotency_key else "with no key"
+            if row.unapproved:
+                remark = _UNAPPROVED[rules.Unapproved(row.unapproved)]
             return Record(
                 row,
                 ATTEMPTS[rules.AttemptOutcome(row.outcome)],
                 self._whole_url("attempt", row.pk),
                 remark,
             )
-        finding, check = self.assessment.finding, check_record(row)
+        whole_url, label = self._whole_url("check", row.pk), CHECKS[rules.CheckResult(row.result)]
+        if row.withdraws_id:
+            return Record(row, None, whole_url)
+        if row.pk in self.evidence.withdrawn:
+            return Record(row, label._replace(tone="plain"), whole_url, "withdrawn")
+        withdraw_url = ""
+        if can_be_withdrawn(row):
+            place = [self.situation.escalation.pk, self.evidence.row.pk, self.evidence.checks.index(row) + 1]
+            withdraw_url = reverse("withdraw_check", args=place)
+        return Record(row, label, whole_url, self._remark_on(check_record(row)), withdraw_url)
+
+    def _remark_on(self, check: rules.Check) -> str:
+        finding = self.assessment.finding
         if check == finding.deciding_check:
-            remark = "the deciding check"
-        elif check.result == rules.CheckResult.INCONCLUSIVE or finding.writes.could_be_decided_by(
-            check, self.step.settle_seconds
-        ):
-            remark = ""
-        elif not check.is_authoritative:
-            remark = "not authoritative"
-        else:
-            remark = (
-                "too early to count"
-                if finding.writes.precede(check.at, check.arrival)
-                else "before the last write"
-            )
-        return Record(row, CHECKS[check.result], self._whole_url("check", row.pk), remark)
+            return "the deciding check"
+        if check.result == rules.CheckResult.INCONCLUSIVE:
+            return ""
+        if finding.writes.could_be_decided_by(check, self.step.settle_seconds):
+            return "settles nothing" if finding.doubted_for else ""
+        if not check.is_authoritative:
+            return "not authoritative"
+        is_after = finding.writes.precede(check.at, check.arrival, check.stated_at)
+        return "too early to count" if is_after else "before the last write"
 
     def _whole_url(self, kind: str, pk: int) -> str:
         return f"{self.situation.escalation.get_absolute_url()}/whole/{kind}/{pk}"

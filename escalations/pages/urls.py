@@ -27,6 +27,7 @@ _escalation = [
     path("whole/<slug:kind>/<int:record_id>", whole.whole_record, name="whole"),
     path("decide/<slug:kind>", deciding.decide, name="decide"),
     path("check", checking.record_check, name="record_check"),
+    path("steps/<int:step_id>/checks/<int:number>/withdraw", checking.withdraw_check, name="withdraw_check"),
     path("claim", handling.claim, name="claim"),
     path("release", handling.release, name="release"),
     path("transfer", passing.transfer, name="transfer"),

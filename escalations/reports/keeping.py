@@ -51,6 +51,8 @@ def what_was_seen(situation: Situation, revision: int) -> dict[str, Any]:
 
 
 def standing_of(reading: Reading) -> str:
+    if reading.outdated and (reading.met or not reading.applies):
+        return "outdated"
     if not reading.applies:
         return "left_out"
     if not reading.observation:

@@ -83,6 +83,13 @@ def _close_one(order):
     target = order.still_open()[0].escalation.pk
     order.post({"steps": looks, "expectations": order.observe()})
     closings_are_true(order)
+    if doubted := [
+        name for name, each in order.situations()[0].assessments.items() if each.finding.doubted_for
+    ]:
+        order.post(
+            {"steps": [order.look(step, by_hand=True) for step in doubted]}, order.world.reviewer.record
+        )
+        closings_are_true(order)
 
     def current():
         return next((each for each in order.still_open() if each.escalation.pk == target), None)

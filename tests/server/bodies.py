@@ -92,6 +92,9 @@ def posting(name, agent, manager, sweep=lambda: None):
         "steps": [step("charge", check("absent", method="manual", detail=TEXT))],
         "expectations": [{"id": "e", "observed": PAYLOAD}],
     }
+    if name == "withdraw-check":
+        manager.add_evidence(escalation, step("charge", check("present", method="manual", detail="Seen.")))
+        return Posting(manager, f"{here}/{name}", {"step": "charge", "check": 1, "reason": TEXT})
     edits = {"charge": {"to": TEXT, "lines": PAYLOAD}}
     return {
         "evidence": Posting(agent, f"{here}/evidence", _evidence()),
@@ -120,6 +123,7 @@ def posting(name, agent, manager, sweep=lambda: None):
 
 WITH_PAYLOADS = ["handoff", "evidence", "manual check", "result", "edits"]
 WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel", "transfer", "hold"]
+WITH_TEXT += ["withdraw-check"]
 WITH_BODIES = [
     *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase"),

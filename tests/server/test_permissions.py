@@ -80,6 +80,7 @@ ALLOWED = {
     "escalations/<escalation_id>/whole/<kind>/<record_id>": READERS,
     "escalations/<escalation_id>/decide/<kind>": REVIEWERS,
     "escalations/<escalation_id>/check": REVIEWERS,
+    "escalations/<escalation_id>/steps/<step_id>/checks/<number>/withdraw": REVIEWERS,
     "escalations/<escalation_id>/claim": REVIEWERS,
     "escalations/<escalation_id>/release": REVIEWERS,
     "escalations/<escalation_id>/transfer": REVIEWERS,
@@ -130,6 +131,7 @@ ALLOWED = {
     "GET api/v1/escalations/<escalation_id>/events": READERS | {"agent"},
     "POST api/v1/escalations/<escalation_id>/evidence": REVIEWERS | {"agent"},
     "POST api/v1/escalations/<escalation_id>/withdraw": {"agent"},
+    "POST api/v1/escalations/<escalation_id>/withdraw-check": REVIEWERS,
     "POST api/v1/escalations/<escalation_id>/claim": REVIEWERS,
     "POST api/v1/escalations/<escalation_id>/release": REVIEWERS,
     "POST api/v1/escalations/<escalation_id>/remediations": REVIEWERS,
@@ -208,6 +210,7 @@ class Walk:
                 queue=world.queue, cause_text=TITLE, owner=world.reviewer.record, created_at=NOON
             ).pk,
             "record_id": step_id,
+            "number": 1,
             "slug": "payments",
             "person_id": world.reviewer.record.pk,
             "team_id": Group.objects.create(name="On call").pk,

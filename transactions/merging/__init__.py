@@ -7,7 +7,7 @@ number of queries.
 from transactions.merging.arrival import Arrival
 from transactions.merging.details import merge_amount, merge_details
 from transactions.merging.expectations import merge_expectations
-from transactions.merging.records import EvidenceConflict, gain_attempt
+from transactions.merging.records import EvidenceConflict, gain_attempt, withdraw_check
 from transactions.merging.steps import merge_approvals, merge_paused, merge_steps, salvage_writes
 
 __all__ = [
@@ -21,4 +21,5 @@ __all__ = [
     "merge_paused",
     "merge_steps",
     "salvage_writes",
+    "withdraw_check",
 ]

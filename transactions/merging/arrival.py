@@ -1,7 +1,7 @@
 """One request's additions to a transaction."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -25,6 +25,14 @@ _WIRE_NAMES = {
     "authority_granted_by": "authority.granted_by",
     "authority_scope": "authority.scope",
     "authority_expires_at": "authority.expires_at",
+}
+# For these fields a later value replaces the stored one if it is the more cautious of the two.
+_MORE_CAUTIOUS: dict[str, Callable[[Any, Any], Any]] = {
+    "settle_seconds": max,
+    "key_expires_at": min,
+    "authority_expires_at": min,
+    "replays_errors": max,
+    "irreversible": max,
 }
 
 
@@ -87,7 +95,10 @@ class Arrival:
     def fill(
         self, row: models.Model, posted: Mapping[str, Any], path: str, known: Collection[str] = ()
     ) -> None:
-        """Keep stored fields, fill missing ones, and name differences, except in the `known` fields."""
+        """Keep stored fields, fill missing ones, and take corrections towards caution.
+
+        Other differences earn a warning, except in the `known` fields.
+        """
         for name, value in posted.items():
             if _is_missing(name, value):
                 continue
@@ -95,6 +106,12 @@ class Arrival:
             if _is_missing(name, stored):
                 self.require_agent(where)
                 self.change(row, name, value)
+            elif name in _MORE_CAUTIOUS and _MORE_CAUTIOUS[name](stored, value) != stored:
+                self.require_agent(where)
+                self.change(row, name, value)
+                self.warn(
+                    f"{where} differs from what was stored. The new value is more cautious, so it was taken."
+                )
             elif name not in known and canonical(stored) != canonical(value):
                 self.warn_of_difference(where)
 

@@ -9,6 +9,12 @@ from transactions.wire.evidence import PostedAmount, PostedTransaction
 def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
     transaction = arrival.evidence.transaction
     declared = {"workflow": posted.workflow, "authority_expires_at": posted.authority.expires_at}
+    renewed_from, expires_at = transaction.authority_renewed_from, posted.authority.expires_at
+    if renewed_from and expires_at and expires_at >= renewed_from:
+        # The agent is repeating the date that a manager has replaced.
+        del declared["authority_expires_at"]
+    elif renewed_from and expires_at:
+        arrival.change(transaction, "authority_renewed_from", expires_at)
     arrival.fill(transaction, declared, "transaction")
     for name, value in (("status", posted.status), ("due_at", posted.due_at)):
         if value is not None and value != getattr(transaction, name):

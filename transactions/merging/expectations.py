@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from loose_ends_client.exact_json import canonical
-from loose_ends_client.rules import CLOCK_TOLERANCE
+from loose_ends_client.rules import dated
 from reviewers.refusals import Invalid
 from transactions.evidence import ExpectationEvidence
 from transactions.merging.arrival import Arrival
@@ -20,8 +20,6 @@ def merge_expectations(arrival: Arrival, posted: Sequence[PostedExpectation]) ->
         acts += [*step.attempts, *step.starts]
     last_act = max((act.arrival for act in acts), default=0)
     last_act_at = max((act.at for act in acts), default=None)
-    # "On arrival" is after the attempts reported so far, even if the agent's clock is a little fast.
-    on_arrival = min(max(arrival.now, last_act_at or arrival.now), arrival.now + CLOCK_TOLERANCE)
 
     for index, each in enumerate(posted):
         path = f"{arrival.prefix}expectations[{index}]"
@@ -37,7 +35,7 @@ def merge_expectations(arrival: Arrival, posted: Sequence[PostedExpectation]) ->
         row = Observation(
             expectation=expectation.row,
             arrival=arrival.number,
-            at=each.observed_at or on_arrival,
+            **dated(each.observed_at or arrival.now, arrival.now),
             value=each.observed,
             made_by=arrival.reviewer,
         )
@@ -69,7 +67,7 @@ def _is_repeat(
     value = canonical(posted.observed)
     if posted.observed_at:
         return any(
-            seen.at == posted.observed_at and canonical(seen.value) == value
+            (seen.stated_at or seen.at) == posted.observed_at and canonical(seen.value) == value
             for seen in expectation.observations
         )
     # With no date it is news only if the value changed or something was done since. Otherwise an agent that

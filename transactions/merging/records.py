@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import product
 
-from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, is_new_to
+from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, dated, is_new_to, unapproved
 from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.evidence import StepEvidence, start_record
 from transactions.merging.arrival import Arrival
@@ -62,6 +62,10 @@ class _InForce:
         believed = self._beside_input if start is None or self.input_is_new else ""
         return believed or self._inputs[start]
 
+    def approved_other_than(self, input_digest: str, start: Start | None) -> bool:
+        was_shown = self._step.row.input is not None and not self._step.row.erased
+        return start is not None and was_shown and input_digest != self._inputs[start]
+
 
 def merge_attempts(
     arrival: Arrival, step: StepEvidence, posted: PostedStep, path: str, *, salvaging: bool = False
@@ -87,18 +91,23 @@ def merge_attempts(
             continue
         arrival.require_agent(where)
         arrival.warn_if_ahead(f"{where}.at", attempt.at)
+        dates = dated(attempt.at, arrival.now)
         start = next(
-            (s for s in reversed(step.starts) if is_new_to(start_record(s), attempt.at, arrival.number)), None
+            (s for s in reversed(step.starts) if is_new_to(start_record(s), dates["at"], arrival.number)),
+            None,
         )
+        input_digest = own_input or in_force.input_digest(start)
+        has_other_input = in_force.approved_other_than(input_digest, start)
         row = Attempt(
             step=step.row,
             external_id=record_id,
             arrival=arrival.number,
-            at=attempt.at,
+            **dates,
             outcome=attempt.outcome,
+            unapproved=unapproved(dates["at"], step.row.left_out_at, has_other_input=has_other_input) or "",
             start=start,
             idempotency_key=attempt.idempotency_key or in_force.key(start),
-            input_digest=own_input or in_force.input_digest(start),
+            input_digest=input_digest,
             input=attempt.input,
             status_code=attempt.status_code,
             error=attempt.error,
@@ -160,7 +169,7 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
             step=step.row,
             external_id=check.id,
             arrival=arrival.number,
-            at=check.at,
+            **dated(check.at, arrival.now),
             method=check.method,
             result=check.result,
             authoritative=authoritative,
@@ -173,6 +182,23 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
         stored.add(check.id, content)
         step.checks.append(row)
         arrival.add(row, counts=check.result != CheckResult.INCONCLUSIVE)
+
+
+def withdraw_check(arrival: Arrival, step: StepEvidence, check: Check, reason: str) -> None:
+    row = Check(
+        step=step.row,
+        arrival=arrival.number,
+        at=arrival.now,
+        method=CheckMethod.MANUAL,
+        result=CheckResult.INCONCLUSIVE,
+        authoritative=True,
+        detail=reason,
+        made_by=arrival.reviewer,
+        withdraws=check,
+        digest=digest(["withdraws", check.pk]),
+    )
+    step.checks.append(row)
+    arrival.add(row)
 
 
 def _attempt_digest(attempt: PostedAttempt) -> str:

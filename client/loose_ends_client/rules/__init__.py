@@ -1,21 +1,23 @@
 """The rules of evidence, as pure functions. The server and the client both apply this one copy.
 
 `assess` gives each step its state and verdict, `plan` says what a remediation would run or what stands
-in its way, and `reconcile` and `compensation` say whether the evidence closes an escalation.
+in its way, and `closing_test` says whether the evidence closes an escalation.
 """
 
 from loose_ends_client.rules.cautions import cautions
 from loose_ends_client.rules.closing import (
-    Reading,
     Reckoning,
     closing_outcome,
+    closing_test,
     committed,
     compensation,
-    read_expectations,
+    excess_writes,
     reconcile,
 )
 from loose_ends_client.rules.edits import EditError, Edits, raises_a_number
+from loose_ends_client.rules.expectations import Reading, read_expectations
 from loose_ends_client.rules.idempotency import may_complete_later
+from loose_ends_client.rules.ordering import dated
 from loose_ends_client.rules.patterns import find_patterns
 from loose_ends_client.rules.plans import Plan, PlannedStep, plan
 from loose_ends_client.rules.records import (
@@ -32,7 +34,7 @@ from loose_ends_client.rules.records import (
     Step,
     Verdict,
 )
-from loose_ends_client.rules.results import gained_attempts, is_new_to
+from loose_ends_client.rules.results import gained_attempts, is_new_to, unapproved
 from loose_ends_client.rules.states import Finding
 from loose_ends_client.rules.verdicts import Assessment, assess
 from loose_ends_client.rules.vocabulary import (
@@ -46,6 +48,7 @@ from loose_ends_client.rules.vocabulary import (
     Retry,
     SetAside,
     StepState,
+    Unapproved,
     VerdictReason,
 )
 from loose_ends_client.rules.wire import read_expectation, read_step
@@ -80,13 +83,17 @@ __all__ = [
     "Start",
     "Step",
     "StepState",
+    "Unapproved",
     "Verdict",
     "VerdictReason",
     "assess",
     "cautions",
     "closing_outcome",
+    "closing_test",
     "committed",
     "compensation",
+    "dated",
+    "excess_writes",
     "find_patterns",
     "gained_attempts",
     "is_new_to",
@@ -97,4 +104,5 @@ __all__ = [
     "read_expectations",
     "read_step",
     "reconcile",
+    "unapproved",
 ]

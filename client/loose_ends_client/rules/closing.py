@@ -1,16 +1,23 @@
 """Whether the evidence closes an escalation, and with which outcome."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Literal
 
-from loose_ends_client.exact_json import canonical
-from loose_ends_client.redaction import REDACTED
-from loose_ends_client.rules.ordering import Writes
-from loose_ends_client.rules.phrases import named, quoted
+from loose_ends_client.rules.duplicates import duplicates, is_vouched_for, not_refuted, unsettled_rivals
+from loose_ends_client.rules.expectations import Reading as Reading
+from loose_ends_client.rules.expectations import read_expectations as read_expectations
+from loose_ends_client.rules.expectations import values_match as values_match
+from loose_ends_client.rules.ordering import SETTLE_MARGIN
+from loose_ends_client.rules.phrases import named, quoted, span
 from loose_ends_client.rules.plans import Assessments, staying_done, still_to_undo
-from loose_ends_client.rules.records import Case, Expectation, Observation
-from loose_ends_client.rules.vocabulary import Outcome, StepState
+from loose_ends_client.rules.records import Case
+from loose_ends_client.rules.verdicts import Assessment
+from loose_ends_client.rules.vocabulary import CheckResult, Kind, Outcome, SetAside, StepState, Unapproved
 
+_PUT_IT_RIGHT = "Put that right in the system, then record a check."
+_STOPPED_AS = {Kind.REJECT: Outcome.REJECTED, Kind.ABORT: Outcome.ABORTED}
 _NOT_DONE = {
     StepState.COMPENSATED: "has been undone",
     StepState.ABSENT: "did not happen",
@@ -23,21 +30,6 @@ _NOT_DONE = {
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """An expectation beside its newest observation. `fresh` means made after the write that it is about."""
-
-    expectation: Expectation
-    observation: Observation | None
-    fresh: bool
-    matches: bool
-    applies: bool
-
-    @property
-    def met(self) -> bool:
-        return self.fresh and self.matches
-
-
-@dataclass(frozen=True, slots=True)
 class Reckoning:
     """Either the outcome to close with, or the gaps that keep the escalation open."""
 
@@ -45,41 +37,89 @@ class Reckoning:
     gaps: tuple[str, ...] = ()
 
 
-def read_expectations(case: Case) -> list[Reading]:
-    steps = {step.id: step for step in case.steps}
-    writes = {step.id: Writes(step.writes) for step in case.steps}
-    all_writes = Writes(attempt for step in case.steps for attempt in step.writes)
-    readings = []
-    for expectation in case.expectations:
-        step = steps.get(expectation.step or "")
-        last = writes[step.id] if step else all_writes
-        fresh = [seen for seen in expectation.observations if last.precede(seen.at, seen.arrival)]
-        newest = max(
-            fresh or expectation.observations, key=lambda seen: (seen.at, seen.arrival), default=None
-        )
-        matches = newest is not None and values_match(expectation.expected, newest.value)
-        readings.append(Reading(expectation, newest, bool(fresh), matches, not step or case.is_live(step)))
-    return readings
-
-
-def values_match(expected: Any, observed: Any) -> bool:
-    # Two different secrets look alike once they are removed.
-    text = canonical(expected)
-    return REDACTED not in text and text == canonical(observed)
+def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
+    """Whether the evidence shows that a remediation of this kind has done its job."""
+    if kind == Kind.COMPENSATE:
+        return compensation(assessments)
+    if not kind.goes_on:
+        gaps = tuple(_unapproved(assessments))
+        return Reckoning(None, gaps) if gaps else Reckoning(_STOPPED_AS[kind])
+    reckoning = reconcile(case, assessments)
+    return Reckoning(Outcome.SKIPPED) if reckoning.outcome and kind == Kind.SKIP else reckoning
 
 
 def reconcile(case: Case, assessments: Assessments) -> Reckoning:
     gaps = ["An undo was attempted."] if case.undo_attempted else []
-    gaps += [
-        f"{named(each.step)} {_NOT_DONE[each.state]}."
-        for each in assessments.values()
-        if case.is_live(each.step) and not each.state.done
-    ]
-    readings = [reading for reading in read_expectations(case) if reading.applies]
-    gaps += [_unmet(reading) for reading in readings if not reading.met]
+    for each in assessments.values():
+        if case.is_live(each.step) and not each.state.done:
+            gaps.append(f"{named(each.step)} {_NOT_DONE[each.state]}.")
+        elif each.step.set_aside == SetAside.DROPPED and each.state.applied:
+            gaps.append(f"{named(each.step)} was dropped, yet it happened. Undo it, or close this by hand.")
+    readings = read_expectations(case)
+    gaps += [_unmet(reading) for reading in readings if reading.applies and not reading.met]
+    proof = [reading for reading in readings if reading.applies and not reading.outdated]
+    gaps += excess_writes(assessments, proof)
     if gaps:
         return Reckoning(None, tuple(gaps))
-    return Reckoning(Outcome.VERIFIED if readings else Outcome.REPORTED)
+    return Reckoning(Outcome.VERIFIED if _verifies(case, readings, proof) else Outcome.REPORTED)
+
+
+def _verifies(case: Case, readings: Sequence[Reading], proof: Sequence[Reading]) -> bool:
+    """Where an edit outdated an expectation, another must show that the edited step ran as edited."""
+    steps = {step.id: step for step in case.steps}
+
+    def edited_steps(some: Iterable[Reading]) -> set[str]:
+        about = {each.expectation.step if each.expectation.step in steps else None for each in some}
+        edited = {step.id for step in case.steps if step.unedited_input is not None and case.is_live(step)}
+        return edited if None in about else edited & about
+
+    return bool(proof) and edited_steps(each for each in readings if each.outdated) <= edited_steps(proof)
+
+
+def excess_writes(assessments: Assessments, proof: Sequence[Reading] = ()) -> list[str]:
+    """What shows that more was written than was intended, or still may be. Any of it stops a closing."""
+    return [
+        *(f"{fact} {_PUT_IT_RIGHT}" for fact in duplicates(assessments, standing=True)),
+        *_unapproved(assessments),
+        *(gap for each in assessments.values() for gap in _possible_duplicate(each, proof)),
+    ]
+
+
+def _unapproved(assessments: Assessments) -> Iterator[str]:
+    for each in assessments.values():
+        step = each.step
+        ways = {a.unapproved for a in not_refuted(step, [a for a in step.writes if a.unapproved])}
+        if not ways or each.state == StepState.COMPENSATED or is_vouched_for(step):
+            continue
+        if Unapproved.INPUT in ways:
+            yield f"{named(step)} ran with other input than was approved. {_PUT_IT_RIGHT}"
+        elif not (step.set_aside == SetAside.DROPPED and each.state.applied):
+            yield f"{named(step)} was run although the decision did not include it. {_PUT_IT_RIGHT}"
+
+
+def _possible_duplicate(each: Assessment, proof: Sequence[Reading]) -> Iterator[str]:
+    step = each.step
+    if len(step.attempts) < 2 or each.state.in_doubt:
+        return
+    settled_at = unsettled_rivals(step).settled_at(step.settle_seconds)
+    if settled_at is None:
+        return
+    looks = [
+        check.at - timedelta(seconds=check.lag_seconds)
+        for check in step.checks
+        if check.is_authoritative
+        and check.result != CheckResult.INCONCLUSIVE
+        and each.finding.writes.precede_check(check)
+    ]
+    looks += [
+        r.observation.at for r in proof if r.observation and r.met and r.expectation.step in (step.id, None)
+    ]
+    if not any(at >= settled_at for at in looks):
+        wait = span(timedelta(seconds=step.settle_seconds) + SETTLE_MARGIN)
+        yield (
+            f"{named(step)} may happen twice: it was sent more than once with no shared idempotency key, and "
+            f"one attempt has no known outcome. Check it again, at least {wait} after that attempt."
+        )
 
 
 def _unmet(reading: Reading) -> str:
@@ -111,6 +151,7 @@ def compensation(assessments: Assessments) -> Reckoning:
         for step, _ in still_to_undo(assessments)
         if step.id not in tried
     ]
+    gaps += excess_writes(assessments)
     if gaps:
         return Reckoning(None, tuple(gaps))
     if any(undo.state == StepState.ACCEPTED for undo in undos):

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from loose_ends_client.exact_json import canonical
-from loose_ends_client.rules.ordering import Writes
+from loose_ends_client.rules.ordering import Writes, disproves, ended_by, follows
 from loose_ends_client.rules.phrases import listed, named, quoted
 from loose_ends_client.rules.plans import Assessments
-from loose_ends_client.rules.records import Attempt, Check, Step
+from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Check, Step
 from loose_ends_client.rules.verdicts import Assessment
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult
 
 
-def duplicates(assessments: Assessments) -> Iterator[str]:
+def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[str]:
+    """With `standing`, only those that no person has since seen put right."""
     undos = undos_of(assessments)
     for each in assessments.values():
         step = each.step
@@ -27,7 +28,8 @@ def duplicates(assessments: Assessments) -> Iterator[str]:
                 c for c in _found(step, CheckResult.PRESENT) if bool(undone and c.at > undone) == is_after
             ]
             if fact := _two_records(step, sightings) or _two_writes(step, writes, sightings):
-                yield fact
+                if not (standing and is_vouched_for(step)):
+                    yield fact
                 break
         yield from _undone_twice(step, undos[step.id])
 
@@ -48,12 +50,53 @@ def undone_at(step: Step, undos: Sequence[Assessment]) -> datetime | None:
 
 def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
     """Without those that a later check proved to have left nothing."""
-    absence = max(_found(step, CheckResult.ABSENT), key=lambda check: check.at, default=None)
-    return [
-        attempt
-        for attempt in writes
-        if not (absence and Writes([attempt]).could_be_decided_by(absence, step.settle_seconds))
-    ]
+    absences = sorted(_found(step, CheckResult.ABSENT), key=lambda check: (check.at, check.arrival))
+    newest = [*absences[-1:], *[check for check in absences if check.is_by_a_person][-1:]]
+    return [a for a in writes if not any(disproves(check, a, step.settle_seconds) for check in newest)]
+
+
+def is_vouched_for(step: Step) -> bool:
+    """Whether a person, knowing of every write and every record found, saw nothing wrong in the system."""
+    looks = [c for c in step.checks if c.is_by_a_person and c.result != CheckResult.INCONCLUSIVE]
+    look = max(looks, key=lambda check: (check.at, check.arrival), default=None)
+    if look is None or look.result == CheckResult.DIFFERS or not all(follows(look, a) for a in step.writes):
+        return False
+    sightings = [check for check in _found(step, CheckResult.PRESENT) if check.reference]
+    known = {_reference(check) for check in sightings if follows(look, check)}
+    found = {_reference(check) for check in sightings}
+    return found == known or len(found) == 1
+
+
+def unsettled_rivals(step: Step) -> Writes:
+    """The writes with no known outcome that would be a second effect if they landed."""
+    reported = [attempt for attempt in step.writes if not attempt.gained]
+    writes = [a for a in not_refuted(step, step.writes) if not (a.gained and _stands_for_one_of(a, reported))]
+    # A run starts only while it is safe, so one that never reported cannot have doubled what came before.
+    while len(writes) > 1 and (last := max(writes, key=ended_by)).gained and last.start:
+        if last.outcome != AttemptOutcome.UNKNOWN:
+            break
+        writes.remove(last)
+    if len(writes) < 2 or _share_a_live_key(step, writes):
+        return Writes([])
+    return Writes(attempt for attempt in writes if attempt.outcome != AttemptOutcome.SUCCEEDED)
+
+
+def _stands_for_one_of(gained: Attempt, reported: Sequence[Attempt]) -> bool:
+    """Whether the agent has since reported the attempt that was inferred."""
+    until = ended_by(gained) + (CLOCK_TOLERANCE if gained.start else timedelta())
+    return any(attempt.arrival > gained.arrival and attempt.at <= until for attempt in reported)
+
+
+def _share_a_live_key(step: Step, writes: Sequence[Attempt]) -> bool:
+    keys = {attempt.idempotency_key for attempt in writes}
+    if len(keys) > 1 or None in keys:
+        return False
+    key, times = step.idempotency, [attempt.at for attempt in writes]
+    return not (key and key.key in keys and key.expires_at and key.expires_at < max(times))
+
+
+def _reference(check: Check) -> str:
+    return (check.reference or "").strip().casefold()
 
 
 def _found(step: Step, result: CheckResult) -> list[Check]:
@@ -64,8 +107,8 @@ def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
     # Two ways of looking can name one effect differently: a payment by its intent, and by its charge.
     references: dict[CheckMethod, dict[str, str]] = defaultdict(dict)
     for check in _since_last_absence(step, sightings):
-        if reference := (check.reference or "").strip():
-            references[check.method].setdefault(reference.casefold(), quoted(reference))
+        if reference := _reference(check):
+            references[check.method].setdefault(reference, quoted((check.reference or "").strip()))
     most = max(references.values(), key=len, default={})
     if len(most) > 1:
         return f"Checks of {named(step)} found {len(most)} different records: {listed(list(most.values()))}."

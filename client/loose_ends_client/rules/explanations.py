@@ -5,8 +5,8 @@ from datetime import datetime
 
 from loose_ends_client.rules.idempotency import KeyFlaw, key_flaws, may_complete_later
 from loose_ends_client.rules.ordering import ended_by
-from loose_ends_client.rules.phrases import clock, look, named, sentence, span
-from loose_ends_client.rules.records import Check, Conditions
+from loose_ends_client.rules.phrases import clock, look, named, quoted, sentence, span
+from loose_ends_client.rules.records import Attempt, Check, Conditions
 from loose_ends_client.rules.states import Finding
 from loose_ends_client.rules.vocabulary import (
     AttemptOutcome,
@@ -80,10 +80,36 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
         case VerdictReason.PROVEN_ABSENT:
             yield f"It did not happen: {seen} found nothing, late enough that no write could still land."
         case VerdictReason.KEY_PROTECTS:
+            if finding.doubted_for:
+                yield _doubt(finding.doubted_for, conditions)
             yield "Every attempt used the same idempotency key and input, and the key is still live."
             yield "If it did happen, the system will recognise a retry and not do it twice."
+        case VerdictReason.NOT_ESTABLISHED if finding.doubted_for:
+            yield _doubt(finding.doubted_for, conditions)
+            yield "To settle it, look yourself and record the check."
+            yield from _when_absence_counts(finding, conditions)
         case VerdictReason.NOT_ESTABLISHED:
             yield from _not_established(finding, conditions, seen)
+
+
+def _doubt(record: Attempt | Check, conditions: Conditions) -> str:
+    when = clock(record.at, conditions)
+    if isinstance(record, Attempt):
+        source = "the agent reported" if record.gained else "the system answered with"
+        return (
+            f"It may have happened: {source} success at {when}, although a check found nothing. "
+            "The check may be wrong: it may hide drafts, or look in the wrong place."
+        )
+    if record.withdraws:
+        return (
+            f"It may have happened: a check by hand was withdrawn at {when}, and no new check has settled it."
+        )
+    if record.method == CheckMethod.SELF_REPORT:
+        return f"It may have happened: {look(record.method)} at {when} says so, though that is not proof."
+    found = quoted(record.reference) if record.reference else "a record"
+    if record.result == CheckResult.DIFFERS:
+        return f"It may have happened, but not as intended: {look(record.method)} at {when} found {found}."
+    return f"It may have happened: {look(record.method)} at {when} found {found}, which nothing else shows."
 
 
 def _never_applied(finding: Finding) -> str:
@@ -108,8 +134,12 @@ def _not_established(finding: Finding, conditions: Conditions, seen: str) -> Ite
     yield from (_FLAWS[flaw] for flaw in key_flaws(finding.step, conditions.now))
 
     lag = max((c.lag_seconds for c in weak if c.is_authoritative), default=0)
-    settled_at = finding.writes.settled_at(finding.step.settle_seconds, lag)
     yield "To settle it, ask the agent to look again, or look yourself and record the check."
+    yield from _when_absence_counts(finding, conditions, lag)
+
+
+def _when_absence_counts(finding: Finding, conditions: Conditions, lag: float = 0) -> Iterator[str]:
+    settled_at = finding.writes.settled_at(finding.step.settle_seconds, lag)
     if settled_at and settled_at > conditions.now:
         yield f"Finding it counts at once; finding nothing counts from {clock(settled_at, conditions)}."
 
@@ -130,7 +160,7 @@ def _weak_checks(finding: Finding, conditions: Conditions) -> dict[Check, str]:
 
 def _weakness(check: Check, finding: Finding) -> tuple[str, str]:
     writes = finding.writes
-    if not writes.precede(check.at, check.arrival):
+    if not writes.precede(check.at, check.arrival, check.stated_at):
         return "before", "{seen} came before the last attempt."
     if check.result == CheckResult.INCONCLUSIVE:
         return "inconclusive", "{seen} was inconclusive."

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from loose_ends_client.rules.closing import read_expectations
-from loose_ends_client.rules.duplicates import duplicates, not_refuted, undone_at, undos_of
+from loose_ends_client.rules.duplicates import duplicates, undone_at, undos_of
+from loose_ends_client.rules.expectations import read_expectations
+from loose_ends_client.rules.ordering import Writes
 from loose_ends_client.rules.phrases import named, quoted
 from loose_ends_client.rules.plans import Assessments
 from loose_ends_client.rules.records import Case, Step
@@ -42,7 +43,14 @@ def _premature(assessments: Assessments) -> Iterator[str]:
 
 
 def _first_known_done(step: Step) -> datetime | None:
-    successes = not_refuted(step, [a for a in step.attempts if a.outcome == AttemptOutcome.SUCCEEDED])
+    absences = [c for c in step.checks if c.is_authoritative and c.result == CheckResult.ABSENT]
+    absence = max(absences, key=lambda check: check.at, default=None)
+    successes = [
+        attempt
+        for attempt in step.attempts
+        if attempt.outcome == AttemptOutcome.SUCCEEDED
+        and not (absence and Writes([attempt]).could_be_decided_by(absence, step.settle_seconds))
+    ]
     times = [attempt.start.at if attempt.gained and attempt.start else attempt.at for attempt in successes]
     times += [
         check.at for check in step.checks if check.is_authoritative and check.result == CheckResult.PRESENT

@@ -30,6 +30,15 @@ class PlannedStep:
         return {**self.step.input, **self.edits} if self.edits else self.step.input
 
     @property
+    def as_started(self) -> Step:
+        """The step with these edits in force."""
+        if not self.edits:
+            return self.step
+        return replace(
+            self.step, input=self.input, unedited_input=self.step.unedited_input or self.step.input
+        )
+
+    @property
     def needs_new_key(self) -> bool:
         # Where only the key makes a retry safe, a new one would be the duplicate.
         return self.verdict.reason != VerdictReason.KEY_PROTECTS and key_is_spent(self.step, self.input)

@@ -2,6 +2,9 @@
 
 `arrival` orders records by when they were stored: everything that came in one request shares a number,
 and each start takes a number of its own. A caller with no starts to account for can leave it at 0.
+
+Nothing happens later than it is reported. If a record was dated ahead, its `at` is the time when it was
+stored, and `stated_at` is the date that it came with.
 """
 
 from dataclasses import dataclass
@@ -14,6 +17,7 @@ from loose_ends_client.rules.vocabulary import (
     CheckResult,
     Retry,
     SetAside,
+    Unapproved,
     VerdictReason,
 )
 
@@ -44,10 +48,14 @@ class Attempt:
     arrival: int = 0
     gained: bool = False
     start: Start | None = None
+    stated_at: datetime | None = None
+    unapproved: Unapproved | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """A withdrawn check is left out of its step. An inconclusive one that `withdraws` it marks the moment."""
+
     at: datetime
     method: CheckMethod
     result: CheckResult
@@ -55,10 +63,20 @@ class Check:
     lag_seconds: float = 0
     reference: str | None = None
     arrival: int = 0
+    stated_at: datetime | None = None
+    withdraws: bool = False
 
     @property
     def is_authoritative(self) -> bool:
         return self.method.is_authoritative(self.authoritative)
+
+    @property
+    def is_by_a_person(self) -> bool:
+        return self.method == CheckMethod.MANUAL and self.is_authoritative
+
+    @property
+    def found_a_record(self) -> bool:
+        return self.result in (CheckResult.PRESENT, CheckResult.DIFFERS, CheckResult.UNDONE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +88,10 @@ class Idempotency:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One write to one system, with the key and input now in force."""
+    """One write to one system, with the key and input now in force.
+
+    `unedited_input` is what the agent declared, if a reviewer has edited it since.
+    """
 
     id: str
     name: str = ""
@@ -87,6 +108,7 @@ class Step:
     checks: tuple[Check, ...] = ()
     paused: bool = False
     set_aside: SetAside | None = None
+    unedited_input: Any = None
 
     @property
     def writes(self) -> list[Attempt]:
@@ -99,6 +121,7 @@ class Observation:
     at: datetime
     value: Any
     arrival: int = 0
+    stated_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

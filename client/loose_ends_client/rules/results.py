@@ -6,12 +6,23 @@ from datetime import datetime
 from loose_ends_client.rules.ordering import ended_by
 from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Start, Step
 from loose_ends_client.rules.states import find_states
-from loose_ends_client.rules.vocabulary import AttemptOutcome, ResultOutcome
+from loose_ends_client.rules.vocabulary import AttemptOutcome, ResultOutcome, Unapproved
 
 
 def is_new_to(start: Start, at: datetime, arrival: int) -> bool:
     """Whether a record can come from the run that `start` began, rather than being old news sent again."""
     return arrival > start.arrival and at >= start.at - CLOCK_TOLERANCE
+
+
+def unapproved(at: datetime, left_out_at: datetime | None, *, has_other_input: bool) -> Unapproved | None:
+    """How an attempt that has just been reported departs from what was decided, if it does.
+
+    `left_out_at` is when a remediation started without this step, if none has listed it since.
+    `has_other_input` means that a remediation ran it, and approved other input than the attempt used.
+    """
+    if left_out_at is not None and at >= left_out_at - CLOCK_TOLERANCE:
+        return Unapproved.STEP
+    return Unapproved.INPUT if has_other_input else None
 
 
 def gained_attempts(

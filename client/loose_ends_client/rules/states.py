@@ -1,18 +1,17 @@
 """The state of each step, from its attempts and checks."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from loose_ends_client.rules.ordering import Writes
-from loose_ends_client.rules.records import Attempt, Check, Step
-from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckResult, StepState
+from loose_ends_client.rules.ordering import Writes, disproves, follows, recency
+from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Check, Step
+from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult, StepState
 
 # Among checks made at the same instant, the one that allows the least wins.
 _TIE_ORDER = (CheckResult.ABSENT, CheckResult.PRESENT, CheckResult.UNDONE, CheckResult.DIFFERS)
 _STATE_FOUND = {
     CheckResult.PRESENT: StepState.CONFIRMED,
-    CheckResult.ABSENT: StepState.ABSENT,
     CheckResult.DIFFERS: StepState.DIFFERS,
     CheckResult.UNDONE: StepState.COMPENSATED,
 }
@@ -20,13 +19,18 @@ _STATE_FOUND = {
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A step's state and the evidence that it rests on."""
+    """A step's state and the evidence that it rests on.
+
+    `doubted_for` is the record that keeps it unresolved when the rest would settle it: a success or a
+    sighting that other evidence contradicts, or the withdrawal of a check.
+    """
 
     step: Step
     state: StepState
     writes: Writes
     deciding_check: Check | None
     undone_by: Step | None = None
+    doubted_for: Attempt | Check | None = None
 
 
 def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
@@ -53,19 +57,61 @@ def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
 
 def _own_finding(step: Step) -> Finding:
     writes = Writes(step.writes)
-    deciding = max(
-        (check for check in step.checks if writes.could_be_decided_by(check, step.settle_seconds)),
-        key=lambda check: (check.at, _TIE_ORDER.index(check.result)),
-        default=None,
+    withdrawal = max((c for c in step.checks if c.withdraws), key=lambda c: (c.arrival, c.at), default=None)
+    usable = [check for check in step.checks if withdrawal is None or _is_new_since(withdrawal, check)]
+    decisive = [check for check in usable if writes.could_be_decided_by(check, step.settle_seconds)]
+    deciding = _newest(decisive)
+    if deciding and deciding.result == CheckResult.ABSENT:
+        return _finding_nothing(step, writes, usable, decisive, deciding)
+    if withdrawal and not deciding:
+        return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=withdrawal)
+
+    state = _STATE_FOUND[deciding.result] if deciding else _undecided_state(step, writes)
+    if state.done:
+        signs = [
+            check
+            for check in step.checks
+            if check.result == CheckResult.DIFFERS
+            and not check.is_authoritative
+            and writes.precede_check(check)
+        ]
+    else:
+        signs = [] if deciding else [c for c in step.checks if c.found_a_record and not writes.last]
+    if sign := _newest(check for check in signs if not (deciding and follows(deciding, check))):
+        return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=sign)
+    return Finding(step, state, writes, deciding)
+
+
+def _finding_nothing(
+    step: Step, writes: Writes, usable: list[Check], decisive: list[Check], absence: Check
+) -> Finding:
+    """The newest check found nothing. That proves absence only if nothing else says that it was written."""
+    last_seen = _newest(check for check in decisive if check.found_a_record)
+    if last_seen and last_seen.result == CheckResult.UNDONE:
+        return Finding(step, StepState.COMPENSATED, writes, last_seen)
+    by_a_person = _newest(c for c in usable if c.is_by_a_person and c.result == CheckResult.ABSENT)
+
+    def is_answered(sighting: Check) -> bool:
+        if sighting.is_authoritative and sighting.result == CheckResult.PRESENT:
+            return False
+        answer = absence if sighting.method == CheckMethod.SELF_REPORT else by_a_person
+        return answer is not None and follows(answer, sighting)
+
+    sightings = [check for check in step.checks if check.found_a_record and not is_answered(check)]
+    if any(check.is_authoritative and check.result != CheckResult.UNDONE for check in sightings):
+        return Finding(step, StepState.DIFFERS, writes, absence)
+    successes = (
+        attempt
+        for attempt in step.attempts
+        if attempt.outcome == AttemptOutcome.SUCCEEDED
+        and not disproves(by_a_person, attempt, step.settle_seconds)
     )
-    return Finding(step, _state(step, writes, deciding), writes, deciding)
+    if sign := max(successes, key=lambda attempt: attempt.at, default=None) or _newest(sightings):
+        return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=sign)
+    return Finding(step, StepState.ABSENT, writes, absence)
 
 
-def _state(step: Step, writes: Writes, deciding: Check | None) -> StepState:
-    if deciding:
-        if deciding.result == CheckResult.ABSENT and _ever_present(step):
-            return StepState.DIFFERS
-        return _STATE_FOUND[deciding.result]
+def _undecided_state(step: Step, writes: Writes) -> StepState:
     if any(not _contradicted(step, success) for success in _newest_successes(step)):
         return StepState.ACCEPTED
     if writes.last:
@@ -76,8 +122,14 @@ def _state(step: Step, writes: Writes, deciding: Check | None) -> StepState:
     return StepState.PREPARED
 
 
-def _ever_present(step: Step) -> bool:
-    return any(check.is_authoritative and check.result == CheckResult.PRESENT for check in step.checks)
+def _newest(checks: Iterable[Check]) -> Check | None:
+    return max(checks, key=lambda c: (recency(c), _TIE_ORDER.index(c.result), c.arrival), default=None)
+
+
+def _is_new_since(withdrawal: Check, check: Check) -> bool:
+    return (check.arrival, check.at) > (withdrawal.arrival, withdrawal.at) and (
+        check.at >= withdrawal.at - CLOCK_TOLERANCE
+    )
 
 
 def _newest_successes(step: Step) -> list[Attempt]:

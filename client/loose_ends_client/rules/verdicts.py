@@ -56,6 +56,9 @@ def _first_match(finding: Finding, conditions: Conditions) -> tuple[Retry, Verdi
         return Retry.BLOCKED, VerdictReason.COMPENSATED, None
     if conditions.authority_expired and not step.undoes:
         return Retry.BLOCKED, VerdictReason.AUTHORITY_EXPIRED, None
+    if finding.writes.last is None and state.in_doubt:
+        # Whatever may be there came from no known attempt, so no key is known to cover it.
+        return Retry.CHECK_FIRST, VerdictReason.NOT_ESTABLISHED, None
     if finding.writes.last is None:
         return Retry.SAFE, VerdictReason.NEVER_APPLIED, None
     if state == StepState.ABSENT and check and conditions.now < check.at + conditions.absent_lasts:

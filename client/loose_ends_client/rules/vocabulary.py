@@ -16,6 +16,13 @@ class AttemptOutcome(StrEnum):
         return self not in (AttemptOutcome.REJECTED, AttemptOutcome.NOT_SENT)
 
 
+class Unapproved(StrEnum):
+    """How an attempt departed from a started remediation."""
+
+    STEP = auto()  # The remediation did not list the step.
+    INPUT = auto()
+
+
 class CheckMethod(StrEnum):
     STATUS_ENDPOINT = auto()
     CLIENT_REFERENCE = auto()

@@ -102,6 +102,10 @@ class Fake:
         check = {"at": self._server.clock.now(), "method": "manual", "result": result, "reference": reference}
         self._find(key).add_evidence({"steps": [{"id": step, "checks": [check]}]})
 
+    def withdraw_check(self, step: str, *, key: str | None = None) -> None:
+        """Take back the reviewer's newest check of this step."""
+        self._find(key).withdraw_check(step)
+
     def renew(self, expires_at: datetime, *, key: str | None = None) -> None:
         """Renew the authority, as a manager would."""
         self._find(key).authority_expires_at = expires_at

@@ -3,16 +3,18 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from .. import rules
 from ..clock import Clock
 from ..errors import Refused
+from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, Kind, Outcome
 
 _RESULT_TIMEOUT = timedelta(seconds=900)
+_Dated = TypeVar("_Dated", rules.Attempt, rules.Check, rules.Observation)
 
 
 def refusal(code: str, detail: str, status: int = 409) -> Refused:
@@ -28,6 +30,8 @@ class FakeEscalation:
         self._declared: dict[str, Json] = {}
         self._expectations: dict[str, rules.Expectation] = {}
         self._edits: Json = {}
+        self._started: set[str] = set()
+        self._left_out_at: dict[str, datetime] = {}
         self._numbers = count(1)
         self._transaction = {"id": handoff["key"], **(handoff.get("transaction") or {})}
         expires_at = (self._transaction.get("authority") or {}).get("expires_at")
@@ -75,23 +79,38 @@ class FakeEscalation:
             known = self._steps.get(posted["id"])
             facts = {name: value for name, value in posted.items() if name not in ("attempts", "checks")}
             facts = self._declared[posted["id"]] = facts | self._declared.get(posted["id"], {})
-            step = rules.read_step(posted | facts)
+            step = self._on_arrival(rules.read_step(posted | facts))
             if known:
                 step = replace(
                     step,
                     attempts=known.attempts + step.attempts,
                     checks=known.checks + step.checks,
                     set_aside=known.set_aside,
+                    unedited_input=known.unedited_input,
                 )
             self._steps[step.id] = replace(step, paused=step.id in self._paused)
         for posted in evidence.get("expectations") or ():
             new = rules.read_expectation(posted, self._clock.now())
+            new = replace(new, observations=tuple(map(self._dated, new.observations)))
             old = self._expectations.get(new.id)
             self._expectations[new.id] = (
                 replace(old, observations=old.observations + new.observations) if old else new
             )
         if self.remediation and self._is_in("pending") and self.remediation["kind"] != Kind.VERIFY:
             self.remediation["state"] = "cancelled"
+
+    def withdraw_check(self, step_id: str) -> None:
+        """Withdraw the step's newest check by hand."""
+        step = self._steps[step_id]
+        by_hand = [c for c in step.checks if c.is_by_a_person and c.result != rules.CheckResult.INCONCLUSIVE]
+        if not by_hand:
+            raise refusal("invalid", f"{step_id} has no check by hand to withdraw.", 422)
+        withdrawal = rules.Check(
+            self._clock.now(), rules.CheckMethod.MANUAL, rules.CheckResult.INCONCLUSIVE, withdraws=True
+        )
+        kept = (check for check in step.checks if check is not by_hand[-1])
+        self._steps[step_id] = replace(step, checks=(*kept, withdrawal))
+        self.add_evidence({})
 
     def decide(self, kind: Kind, edits: rules.Edits | None, reason: str | None) -> None:
         self._require_open()
@@ -119,6 +138,11 @@ class FakeEscalation:
         for step_id, why in plan.set_aside.items():
             self._steps[step_id] = replace(self._steps[step_id], set_aside=why)
         self._run = [self._issue(planned) for planned in plan.run]
+        self._started.update(planned.step.id for planned in plan.run)
+        if plan.kind != Kind.VERIFY:
+            left_out = {key for key, step in self._steps.items() if not step.undoes}
+            left_out -= {planned.step.id for planned in plan.run}
+            self._left_out_at = {key: self._left_out_at.get(key, now) for key in left_out}
         case = self._case()
         return {
             **self.remediation,
@@ -158,22 +182,34 @@ class FakeEscalation:
             self.remediation["state"] = "cancelled"
 
     def _conclude(self, kind: Kind) -> None:
-        outcome = {Kind.ABORT: Outcome.ABORTED, Kind.REJECT: Outcome.REJECTED}.get(kind)
-        if kind == Kind.COMPENSATE and not (outcome := rules.compensation(self._assess()).outcome):
-            self._reason = "compensation_failed"
-        if kind.goes_on:
-            if not (outcome := rules.reconcile(self._case(), self._assess()).outcome):
-                self._reason = "reconciliation_failed"
-            elif any(step.set_aside == rules.SetAside.SKIPPED for step in self._steps.values()):
-                outcome = Outcome.SKIPPED
-        if outcome:
+        if kind == Kind.VERIFY:
+            return
+        outcome = rules.closing_test(kind, self._case(), self._assess()).outcome
+        if outcome is None:
+            self._reason = "compensation_failed" if kind == Kind.COMPENSATE else "reconciliation_failed"
+        else:
             self.close(outcome)
+
+    def _on_arrival(self, step: rules.Step) -> rules.Step:
+        def judged(attempt: rules.Attempt) -> rules.Attempt:
+            was_approved = step.id in self._started and step.input is not None
+            is_other = was_approved and canonical(attempt.input) != canonical(step.input)
+            left_out_at = self._left_out_at.get(step.id)
+            return replace(
+                attempt, unapproved=rules.unapproved(attempt.at, left_out_at, has_other_input=is_other)
+            )
+
+        attempts = tuple(judged(self._dated(attempt)) for attempt in step.attempts)
+        return replace(step, attempts=attempts, checks=tuple(map(self._dated, step.checks)))
+
+    def _dated(self, record: _Dated) -> _Dated:
+        return replace(record, **rules.dated(record.at, self._clock.now()))
 
     def _issue(self, planned: rules.PlannedStep) -> Json:
         step, key = planned.step, planned.step.idempotency
         if key and planned.needs_new_key:
             key = rules.Idempotency(str(uuid4()), replays_errors=key.replays_errors)
-        self._steps[step.id] = replace(step, input=planned.input, idempotency=key)
+        self._steps[step.id] = replace(planned.as_started, idempotency=key)
         facts = self._declared.setdefault(
             step.id, {"undoes": step.undoes, "settle_seconds": step.settle_seconds}
         )

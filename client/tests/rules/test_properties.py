@@ -64,10 +64,31 @@ def test_repeating_the_evidence_changes_nothing(charge):
 
 
 @given(steps, weak_checks)
-def test_a_weak_check_changes_no_verdict_and_unlocks_nothing(charge, weak):
+def test_a_weak_check_settles_nothing_and_at_most_raises_doubt(charge, weak):
     other = replace(charge, checks=(*charge.checks, weak))
-    assert standing(other)[1:] == standing(charge)[1:]
-    assert allowed(other) == allowed(charge)
+    assert standing(other)[0] in (standing(charge)[0], "unresolved")
+    if not weak.found_a_record:
+        assert standing(other)[1:] == standing(charge)[1:]
+        assert allowed(other) == allowed(charge)
+
+
+@given(steps, st.sampled_from(rules.CheckMethod), st.sampled_from(["present", "differs", "undone"]))
+def test_after_any_sighting_only_a_key_can_make_a_retry_safe(charge, method, result):
+    seen = replace(charge, checks=(*charge.checks, check(result, 1, method, arrival=11)))
+    assert standing(seen, now=1)[2] not in ("never_applied", "proven_absent")
+
+
+@given(steps, times)
+def test_no_check_of_the_agents_proves_a_success_absent(charge, when):
+    checks = tuple(each for each in charge.checks if each.method != "manual")
+    answered = replace(charge, attempts=(*charge.attempts, attempt("succeeded", when)), checks=checks)
+    assert standing(answered)[0] != "absent"
+
+
+@given(steps)
+def test_a_withdrawal_leaves_any_step_in_doubt(charge):
+    withdrawal = check("inconclusive", 0, "manual", arrival=11, withdraws=True)
+    assert standing(replace(charge, checks=(*charge.checks, withdrawal)))[0] == "unresolved"
 
 
 @given(steps, authorities, st.sampled_from([1, 125, 900, 3600, 10**6]))

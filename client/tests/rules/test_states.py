@@ -73,10 +73,6 @@ CASES = {
         [check("present", -700), attempt(), check("absent")],
         "differs",
     ),
-    "a weak sighting does not spoil an absence": (
-        [attempt(), check("present", -500, "search"), check("absent")],
-        "absent",
-    ),
     "a success outlasts a later timeout": ([attempt("succeeded"), attempt(seconds=-5)], "accepted"),
     "a success outlasts an early absence": ([attempt("succeeded"), check("absent", -590)], "accepted"),
     "a success outlasts a search": ([attempt("succeeded"), check("absent", 0, "search")], "accepted"),
@@ -117,7 +113,7 @@ CASES = {
         "unresolved",
     ),
     "gained success: absence counts from its arrival": (
-        [gained("succeeded", start=RUN), check("absent", -475, arrival=10)],
+        [gained("succeeded", start=RUN), check("absent", -475, "manual", arrival=10)],
         "absent",
     ),
     "new to the run: ten seconds before its start": (

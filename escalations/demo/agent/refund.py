@@ -46,6 +46,9 @@ def refund(tx: Transaction, order: dict[str, Any]) -> None:
                 amounts = " and ".join(f"{currency} {each['amount']}" for each in others)
                 return Found("differs", f"Payments refunded {amounts}.", record=others)
 
+    def refunded() -> Decimal:
+        return sum((Decimal(each["amount"]) for each in shop.get(f"{path}/refunds")), Decimal())
+
     def apologies() -> list[Any]:
         return [each for each in shop.get(f"{path}/emails") if each["subject"] == subject]
 
@@ -81,7 +84,8 @@ def refund(tx: Transaction, order: dict[str, Any]) -> None:
         consequence=f"{customer} is told to expect a refund.",
     )
 
-    # Counts, since an expected value does not follow an edit. The refund's own check compares the amount.
+    # The expected amount follows a reviewer's edit.
+    tx.expect("refunded", total, refunded, description="Amount refunded", step="refund")
     tx.expect(
         "refunds", 1, lambda: len(shop.get(f"{path}/refunds")), description="Refunds made", step="refund"
     )

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations.answers import OUTCOMES
+from escalations.answers import explain_outcome
 from escalations.models import Escalation, Event
 from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.escalation import situation_of
@@ -17,7 +17,7 @@ from escalations.permissions import VIEWER
 from escalations.reports.keeping import standing_of
 from escalations.reports.snapshot import one_moment
 from escalations.situation import Situation
-from loose_ends_client.rules import AttemptOutcome, CheckResult, Outcome, StepState
+from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Observation
 
@@ -67,7 +67,7 @@ def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
         "situation": situation,
         "escalation": escalation,
         "transaction": situation.transaction,
-        "outcome": OUTCOMES[Outcome(escalation.outcome)] if escalation.is_closed else "",
+        "outcome": explain_outcome(situation) if escalation.is_closed else "",
         "patterns": list(situation.patterns.items()),
         "references": list(situation.transaction.references.items()),
         "decisions": _decisions(situation, [e for e in events if e.escalation_id == escalation.pk], exhibits),
@@ -92,7 +92,7 @@ def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
                 Exhibit("attempt", str(step.row), a, ATTEMPTS[AttemptOutcome(a.outcome)])
                 for a in step.attempts
             ),
-            *(Exhibit("check", str(step.row), c, CHECKS[CheckResult(c.result)]) for c in step.checks),
+            *(Exhibit("check", str(step.row), check, _found_by(check)) for check in step.checks),
         ]
     for name, expectation in evidence.expectations.items():
         about = str(expectation.row)
@@ -103,6 +103,14 @@ def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
     for number, exhibit in enumerate(every, 1):
         exhibit.number = number
     return {name: sorted(some, key=lambda each: each.number) for name, some in exhibits.items()}
+
+
+def _found_by(check: Check) -> Label:
+    return (
+        Label("Withdraws an earlier check", "doubt")
+        if check.withdraws_id
+        else CHECKS[CheckResult(check.result)]
+    )
 
 
 def _decisions(

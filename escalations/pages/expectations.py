@@ -1,0 +1,44 @@
+"""An expectation as a page shows it, now or as a plan's edits would leave it."""
+
+from dataclasses import dataclass, replace
+
+from escalations.pages.labels import READINGS, Label
+from escalations.reports.keeping import standing_of
+from escalations.situation import Situation
+from loose_ends_client import rules
+from loose_ends_client.exact_json import canonical
+from transactions.models import Expectation
+
+_MOST_IN_A_PREVIEW = 20
+
+
+@dataclass(frozen=True)
+class ShownExpectation:
+    situation: Situation
+    reading: rules.Reading
+
+    @property
+    def row(self) -> Expectation:
+        return self.situation.evidence.expectations[self.reading.expectation.id].row
+
+    @property
+    def has_followed_an_edit(self) -> bool:
+        return canonical(self.row.expected) != canonical(self.reading.expectation.expected)
+
+    @property
+    def label(self) -> Label:
+        return READINGS[standing_of(self.reading)]
+
+
+def affected_by_edits(situation: Situation, plan: rules.Plan) -> list[ShownExpectation]:
+    """The expectations that would follow the plan's edits, and those that could not."""
+    edited = {each.step.id: each.as_started for each in plan.run if each.edits}
+    if not edited:
+        return []
+    steps = tuple(
+        replace(edited.get(step.id, step), set_aside=plan.set_aside.get(step.id, step.set_aside))
+        for step in situation.case.steps
+    )
+    readings = rules.read_expectations(replace(situation.case, steps=steps))
+    shown = (ShownExpectation(situation, reading) for reading in readings)
+    return [each for each in shown if each.reading.outdated or each.has_followed_an_edit][:_MOST_IN_A_PREVIEW]
