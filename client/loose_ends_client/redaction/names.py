@@ -18,7 +18,7 @@ _CREDENTIAL = re.compile(
       | token | (?:access|refresh|auth|api|bearer|session)tokens | jwt | bearer
       | cvv | cvc | (?:card|cc)(?:number|num|no) | (?:card)?securitycode | cardpin
       | (?:basic|proxy|http|^x)auth | (?:db|smtp|mail|user|admin|redis|mysql|pg|ftp|proxy)pass
-      | phpsessid | jsessionid | ^(?:auth|pass|pin|otp|totp)
+      | phpsessid | jsessionid | (?:amz|goog|oauth)signature | ^(?:auth|pass|pin|otp|totp)
     )\d{0,2}$
     """,
     re.VERBOSE,
