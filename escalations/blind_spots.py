@@ -1,15 +1,19 @@
-"""What stands in a plan's way because stored evidence is missing: it was erased, or a restore lost it."""
+"""What stands in a plan's way because stored evidence is missing: erased, shortened or lost in a restore."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from escalations.models import Escalation
 from loose_ends_client import rules
 from loose_ends_client.rules import CheckResult, Kind
 from loose_ends_client.rules.phrases import listed, named
+from loose_ends_client.shortened import cannot_be_shown
 from transactions.evidence import Evidence, StepEvidence
 
 
-def blind_spots(plan: rules.Plan, escalation: Escalation, evidence: Evidence) -> Iterator[str]:
+def blind_spots(
+    plan: rules.Plan, escalation: Escalation, evidence: Evidence, shortened: Set[str]
+) -> Iterator[str]:
+    """`shortened` has the ids of the paused actions that cannot be shown whole."""
     if not plan.kind.goes_on and plan.kind != Kind.COMPENSATE:
         return
     if escalation.erased_at or evidence.transaction.erased_at:
@@ -19,6 +23,8 @@ def blind_spots(plan: rules.Plan, escalation: Escalation, evidence: Evidence) ->
     steps = [evidence.steps[step_id] for step_id in ids if step_id in evidence.steps]
     if erased := [named(step.record()) for step in steps if step.row.erased]:
         yield f"The evidence of {listed(erased)} was erased, so that can only be run or undone by hand."
+    if cut := [named(each.step) for each in plan.run if each.step.id in shortened]:
+        yield cannot_be_shown(listed(cut))
     if unseen := [named(step.record()) for step in steps if _unseen_since_restore(step)]:
         yield (
             f"This was restored from a backup, and {listed(unseen)} may have been run or undone since. "

@@ -109,6 +109,8 @@ def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Surprise]:
     for was, now in zip(rules.read_expectations(case), closed.readings, strict=True):
         if not now.applies or not now.fresh or now.matches or now.observation == was.observation:
             continue
+        if now.shortened:
+            continue
         repeats = was.observation and now.observation and was.observation.value == now.observation.value
         if was.met or (closed.escalation.outcome in _SAID_TO_BE_RIGHT and not repeats):
             about = now.expectation.step if now.expectation.step in closed.assessments else None

@@ -15,6 +15,7 @@ from escalations.models import Escalation, PausedAction, Remediation
 from escalations.patterns import labels_of
 from escalations.vocabulary import IN_FLIGHT, Origin, Reason
 from loose_ends_client import rules
+from loose_ends_client.shortened import is_whole
 from reviewers.compiled import compiled
 from transactions.evidence import Evidence, StepEvidence, load_all_evidence
 from transactions.models import Status, Transaction
@@ -101,6 +102,17 @@ class Situation:
                 found[silent] = gaps or ["The agent never said that it had finished."]
         return found
 
+    @cached_property
+    def shortened(self) -> frozenset[str]:
+        """The ids of the paused actions that cannot be shown whole."""
+        told = {step.row.external_id: [each.destination, each.consequence] for step, each in self.paused}
+        return frozenset(
+            step.id
+            for step in self.case.steps
+            if (step.paused or self.awaits_approval(step))
+            and not is_whole([step.name, step.input, told.get(step.id)])
+        )
+
     def awaits_approval(self, step: rules.Step) -> bool:
         """Also true of the step that a request for approval stopped at, if it lists no paused action."""
         stored, escalation = self.evidence.steps.get(step.id), self.escalation
@@ -113,7 +125,7 @@ class Situation:
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         plan = rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
-        blind = tuple(blind_spots(plan, self.escalation, self.evidence))
+        blind = tuple(blind_spots(plan, self.escalation, self.evidence, self.shortened))
         return rules.Plan(plan.kind, (*blind, *plan.obstacles)) if blind else plan
 
 

@@ -7,9 +7,10 @@ from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapVa
 
 from escalations.timing.wire import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
 from escalations.vocabulary import Reason, Severity, Stopped
-from loose_ends_client.exact_json import canonical, storable
+from loose_ends_client.exact_json import storable
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Kind, ResultOutcome
+from loose_ends_client.shortened import is_shortened
 from transactions.models import Status
 from transactions.wire.evidence import (
     MOST_STEPS,
@@ -19,7 +20,7 @@ from transactions.wire.evidence import (
     PostedTransaction,
     distinct_ids,
 )
-from transactions.wire.reading import FieldError, Request, Wire
+from transactions.wire.reading import FieldError, Request, Wire, digest
 from transactions.wire.values import (
     AmountValue,
     AnyCase,
@@ -110,9 +111,10 @@ class Handoff(Request):
     def _one_input_per_action(self) -> Self:
         inputs = {step.id: step.input for step in self.transaction.steps if step.input is not None}
         for index, action in enumerate(self.paused_actions):
-            if action.input is not None and canonical(inputs.get(action.id, action.input)) != canonical(
-                action.input
-            ):
+            listed = inputs.get(action.id, action.input)
+            # Where one is shortened, a difference does not refuse the handoff. It makes the action disputed.
+            are_whole = not (is_shortened(listed) or is_shortened(action.input))
+            if action.input is not None and are_whole and digest(listed) != digest(action.input):
                 detail = (
                     f"The step “{action.id}” has the same id and other input. Each action needs its own id."
                 )

@@ -48,11 +48,11 @@ def late_attempt(step: Mapping[str, Any], known_until: datetime, now: datetime) 
     It is for when nobody can say how much time lies between `known_until` and `now`.
     """
     writes = [
-        each for each in _objects(step, "attempts") if each.get("outcome") not in ("rejected", "not_sent")
+        each for each in objects(step, "attempts") if each.get("outcome") not in ("rejected", "not_sent")
     ]
     if not writes or writes[-1].get("outcome") == "succeeded":
         return None
-    if any(check.get("result") in ("present", "differs", "undone") for check in _objects(step, "checks")):
+    if any(check.get("result") in ("present", "differs", "undone") for check in objects(step, "checks")):
         return None
     ended, settle = read_time(writes[-1].get("at")), step.get("settle_seconds")
     seconds = float(settle) if isinstance(settle, int | float | Decimal) else rules.DEFAULT_SETTLE_SECONDS
@@ -64,10 +64,10 @@ def late_attempt(step: Mapping[str, Any], known_until: datetime, now: datetime) 
 
 def evidence_times(transaction: Mapping[str, Any]) -> Iterator[tuple[Json, str]]:
     """Where a transaction in the API's form says when something happened: each object, and its field."""
-    dated = [(each, "at") for each in _objects(transaction, "preconditions")]
-    dated += [(each, "observed_at") for each in _objects(transaction, "expectations")]
-    for step in _objects(transaction, "steps"):
-        dated += [(each, "at") for part in ("attempts", "checks") for each in _objects(step, part)]
+    dated = [(each, "at") for each in objects(transaction, "preconditions")]
+    dated += [(each, "observed_at") for each in objects(transaction, "expectations")]
+    for step in objects(transaction, "steps"):
+        dated += [(each, "at") for part in ("attempts", "checks") for each in objects(step, part)]
     return ((each, name) for each, name in dated if each.get(name))
 
 
@@ -100,7 +100,7 @@ def correct(body: Json, stamped: Json | None, sent_as: dict[str, datetime], cloc
         for at in stamped["times"]:
             sent_as.setdefault(_name(at), at.astimezone(UTC) + (clock.now() - estimate))
         if stamped["timebase"]["boot"] != clock.boot():
-            for step in _objects(transaction_in(body), "steps"):
+            for step in objects(transaction_in(body), "steps"):
                 if attempt := late_attempt(step, then, clock.now()):
                     late.append({"id": step.get("id"), "attempts": [attempt]})
     for holder, field, at in list(_times(body)):
@@ -121,7 +121,7 @@ def read_time(value: Any) -> datetime | None:
 
 def _times(body: Json) -> Iterator[tuple[Json, str, datetime]]:
     transaction = transaction_in(body)
-    keys = [step.get("idempotency") for step in _objects(transaction, "steps")]
+    keys = [step.get("idempotency") for step in objects(transaction, "steps")]
     ahead = [(transaction, "due_at"), *((key, "expires_at") for key in keys if isinstance(key, dict))]
     for holder, field in [*evidence_times(transaction), *ahead]:
         if at := read_time(holder.get(field)):
@@ -132,7 +132,7 @@ def _name(at: datetime) -> str:
     return at.astimezone(UTC).isoformat()
 
 
-def _objects(holder: Mapping[str, Any], name: str) -> list[Json]:
+def objects(holder: Mapping[str, Any], name: str) -> list[Json]:
     """An agent's own message can hold anything."""
     items = holder.get(name)
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []

@@ -5,8 +5,12 @@ from typing import Any
 from uuid import UUID
 
 from . import exact_json
+from .dating import objects, transaction_in
+from .errors import UsageError
+from .fitting import LARGEST_WHOLE, fitted
 from .redaction import redact
-from .values import plain
+from .shortened import is_whole, shorten, size_of
+from .values import DEEPEST, plain
 
 # All else is structure: ids, keys, references and `resume` must arrive as they are.
 _FREE_FORM = frozenset(
@@ -15,18 +19,41 @@ _FREE_FORM = frozenset(
         *("input", "error", "response", "detail", "expected", "observed", "state_snapshot"),
     }
 )
-# What may be cut to get under the server's 2 MiB. A person approves inputs, so those never are.
-_BULKY = ("response", "state_snapshot", "error", "detail")
-_LARGEST_BODY = 2_000_000
+# From a handoff down to the fields of an attempt.
+_LEVELS_OF_STRUCTURE = 6
+_LONGEST_REFERENCE = 2000
 
 
 def outgoing(body: Mapping[str, Any], secret_fields: tuple[str, ...]) -> dict[str, Any]:
-    cleaned: dict[str, Any] = _redacted(_json(plain(body)), secret_fields)
-    for longest in (200_000, 20_000, 2_000, 200):
-        if len(exact_json.dumps(cleaned)) <= _LARGEST_BODY:
-            break
-        cleaned = _cut(cleaned, longest)
-    return cleaned
+    """Raises UsageError for a `resume` that cannot be sent whole."""
+    cleaned: dict[str, Any] = _redacted(_json(_plain_fields(body, _LEVELS_OF_STRUCTURE)), secret_fields)
+    _require_whole(cleaned.get("resume"))
+    for step in objects(transaction_in(cleaned), "steps"):
+        for check in objects(step, "checks"):
+            # The rules compare references as text, so one is shortened alike in every message or in none.
+            if len(str(check.get("reference"))) > _LONGEST_REFERENCE:
+                check["reference"] = shorten(str(check["reference"]), 100)
+    return fitted(cleaned)
+
+
+def _require_whole(resume: Any) -> None:
+    advice = "It comes back to the agent, so it is never shortened. Store it yourself, and give its id."
+    if (size := size_of(resume)) > LARGEST_WHOLE:
+        raise UsageError(f"resume takes {size:,} bytes as JSON, and the limit is {LARGEST_WHOLE:,}. {advice}")
+    if not is_whole(resume):
+        raise UsageError(f"resume holds itself, or is nested more than {DEEPEST} levels deep. {advice}")
+
+
+def _plain_fields(value: Any, levels: int) -> Any:
+    """Depth is counted from each value, so that it reads the same wherever in a message it stands."""
+    if levels and isinstance(value, Mapping):
+        return {
+            str(key): plain(item) if key in _FREE_FORM or key == "resume" else _plain_fields(item, levels - 1)
+            for key, item in value.items()
+        }
+    if levels and isinstance(value, list | tuple):
+        return [_plain_fields(item, levels - 1) for item in value]
+    return plain(value)
 
 
 def _json(value: Any) -> Any:
@@ -54,19 +81,3 @@ def _redacted(value: Any, secret_fields: tuple[str, ...]) -> Any:
         elif key not in ("resume", "references"):
             cleaned[key] = _redacted(item, secret_fields)
     return cleaned
-
-
-def _cut(value: Any, longest: int) -> Any:
-    if isinstance(value, list):
-        return [_cut(item, longest) for item in value]
-    if not isinstance(value, dict):
-        return value
-    shorter = dict(value)
-    for key, item in value.items():
-        if key in _BULKY:
-            text = item if isinstance(item, str) else exact_json.dumps(item)
-            if len(text) > longest:
-                shorter[key] = f"{text[:longest]} [cut short]"
-        elif key not in _FREE_FORM and key != "resume":
-            shorter[key] = _cut(item, longest)
-    return shorter

@@ -12,6 +12,7 @@ from .clock import backoff
 from .dating import correct, stamp
 from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
+from .fitting import fitted
 from .guard.handoff import handoff
 from .record import Backend, Json, Record
 from .restating import steps_of_calls, with_steps
@@ -103,6 +104,8 @@ class Outbox:
 
     def _post(self, record: Record, message: Json) -> None:
         request, kind, body = self._backend.transport.request, message["kind"], message["body"]
+        # An earlier release may have journalled it too large to be taken.
+        body = fitted(body)
         try:
             if kind == "result":
                 request("POST", f"/remediations/{message['to']}/result", body)

@@ -1,6 +1,7 @@
 """Python values on their way into the journal, and on their way out as evidence."""
 
 import dataclasses
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
@@ -10,7 +11,9 @@ from typing import Any
 from uuid import UUID
 
 from .errors import UsageError
+from .exact_json import canonical
 from .responses import body_of, status_of
+from .shortened import CYCLE, too_deep
 
 _TAG = "$loose_ends"
 # A datetime is also a date, so it comes first.
@@ -21,7 +24,7 @@ _TAGGED: dict[type, Callable[[str], Any]] = {
     UUID: UUID,
 }
 _READERS = {kind.__name__: read for kind, read in _TAGGED.items()}
-_DEEPEST = 32
+DEEPEST = 32
 
 
 def pack(value: Any) -> str:
@@ -52,10 +55,12 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
         return value
     if isinstance(value, bytes | bytearray):
         return value.decode(errors="backslashreplace")
-    if id(value) in parents or len(parents) > _DEEPEST:
-        return "[nested too deeply]"
+    if id(value) in parents:
+        return CYCLE
     parents = (*parents, id(value))
     try:
+        if len(parents) > DEEPEST + 1:
+            return too_deep(_deep_digest(value))
         if isinstance(value, Mapping):
             return {str(key): plain(item, parents) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -63,6 +68,26 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
         return plain(_contents(value), parents)
     except Exception:
         return f"[an unreadable {type(value).__name__}]"
+
+
+def _deep_digest(value: Any) -> str:
+    """Without recursion, so that it works at any depth."""
+    hashed, waiting, parents = hashlib.blake2b(digest_size=16), [(0, value)], dict[int, None]()
+    while waiting:
+        depth, item = waiting.pop()
+        while len(parents) > depth:
+            parents.popitem()
+        if not isinstance(item, Mapping | list | tuple):
+            text = canonical(item) if isinstance(item, str | int | float | Decimal | None) else str(item)
+        elif id(item) in parents:
+            text = CYCLE
+        else:
+            parents[id(item)] = None
+            names = sorted(item, key=str) if isinstance(item, Mapping) else range(len(item))
+            waiting += [(depth + 1, item[name]) for name in names]
+            text = ascii(names)
+        hashed.update(ascii(text).encode())
+    return hashed.hexdigest()
 
 
 def _contents(value: Any) -> Any:

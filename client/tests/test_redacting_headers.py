@@ -47,7 +47,7 @@ def forms(text):
         ("Basic {}", encoded("key_4f9a7c:")),
         ("Basic {}", "Zq9x4TbN" * 6),
         (
-            f"AWS4-HMAC-SHA256 Credential={KEY_ID}/20260302/eu-west-1/s3/aws4_request, SignedHeaders=host, Signature={{}}",
+            f"AWS4-HMAC-SHA256 Credential={KEY_ID}/20260302/s3, SignedHeaders=host, Signature={{}}",
             HEX,
         ),
         ("SignedHeaders=host;x-amz-date,Signature={}", HEX),

@@ -169,7 +169,7 @@ def _paused(
 ) -> PausedAction:
     # A model can reuse a call's id for a new call. Approving the stored one would then run the new one.
     disputed = None
-    if earlier_name and action.name not in ("", earlier_name):
+    if earlier_name and action.name and digest(action.name) != digest(earlier_name):
         disputed = {"name": action.name, "input": action.input}
     elif action.input is not None and digest(action.input) not in step.known_inputs():
         disputed = action.input

@@ -120,7 +120,7 @@ def instruction(work: Work, remediation: Remediation) -> Instruction:
                 "id": step_id,
                 "state": each.state,
                 "live": situation.case.is_live(each.step),
-                "reference": each.finding.deciding_check.reference if each.finding.deciding_check else None,
+                "reference": each.finding.deciding_check and each.finding.deciding_check.whole_reference,
             }
             for step_id, each in situation.assessments.items()
         ],

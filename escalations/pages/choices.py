@@ -63,7 +63,21 @@ def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[
 
 def _obstacle(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> str:
     plan = situation.plan(kind)
+    if not plan.allowed and _goes_on_once_dropped(situation, kind):
+        # Its dialog is the only place to drop an action.
+        return "" if kind in granted else missing_grant(situation, plan, granted)
     return missing_grant(situation, plan, granted) or " ".join(plan.obstacles[:_MOST_OBSTACLES])
+
+
+def _goes_on_once_dropped(situation: Situation, kind: Kind) -> bool:
+    """Whether all that stands in its way is paused actions that can never be approved."""
+    case = situation.case
+    to_drop = (situation.shortened | case.disputed) & case.paused_actions
+    drops = {step_id: False for step_id in to_drop if not situation.assessments[step_id].state.applied}
+    if not (kind.goes_on and drops):
+        return False
+    plan = situation.plan(kind, drops)
+    return plan.allowed and (kind != Kind.APPROVE or bool(plan.run))
 
 
 def _most_fitting(situation: Situation) -> list[str]:

@@ -32,6 +32,7 @@ from escalations.timing.lapses import lapses
 from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.redaction import has_redaction
+from loose_ends_client.shortened import is_whole
 from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.kinds import not_granted
@@ -111,6 +112,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     if len(readings) > _MOST_EXPECTATIONS:
         readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
     changes_at = min((at for at in _turning_points(situation) if at and at > situation.now), default=None)
+    posted = list(_posted(situation))
     context = {
         "situation": situation,
         "escalation": escalation,
@@ -127,7 +129,8 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "references": list(transaction.references.items())[:20],
         "unmet": unmet_preconditions(situation),
         **findings_context(request, escalation),
-        "had_secrets": has_redaction(list(_posted(situation))),
+        "had_secrets": has_redaction(posted),
+        "was_shortened": not is_whole(posted),
         "runbook": runbook_of(situation),
         "provider_links": provider_links(situation),
         "remediation": latest,

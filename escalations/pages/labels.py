@@ -49,6 +49,7 @@ READINGS = {
     "not_met": Label("Not met", "bad"),
     "stale": Label("Before the last write", "doubt"),
     "not_observed": Label("Not observed", "doubt"),
+    "shortened": Label("Too large to compare", "doubt"),
     "outdated": Label("Proves nothing after the edit", "plain"),
     "left_out": Label("Step left out", "plain"),
 }

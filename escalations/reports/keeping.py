@@ -57,4 +57,6 @@ def standing_of(reading: Reading) -> str:
         return "left_out"
     if not reading.observation:
         return "not_observed"
+    if reading.shortened:
+        return "shortened"
     return "met" if reading.met else "not_met" if reading.fresh else "stale"

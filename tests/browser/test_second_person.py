@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from loose_ends_client import LooseEnds
 from tests.browser.person import Operator
 from tests.live.callers import Person, add_agent, unique
 from tests.world import attempt, check, handoff, step
@@ -76,3 +77,27 @@ def test_a_grant_to_confirm_is_told_why_it_cannot_pay(desk, browser):
     reviewer.dialog.get_by_label("amount").fill("100")
     reviewer.send("Confirm and go on")
     assert reviewer.errors == []
+
+
+def test_an_action_that_cannot_be_shown_whole_can_only_be_dropped(desk, browser, tmp_path):
+    client = LooseEnds(desk.site.url, desk.agent.token, journal=tmp_path / "journal.db")
+    letter = {"id": "letter", "name": "Send the letter", "input": {"scan": "x" * 2_200_000, "to": "Anna"}}
+    alone, beside = (
+        client.escalate(key, "Send it?", reason="approval_required", paused_actions=actions)
+        for key, actions in (("alone", [letter]), ("beside", [letter, PAYOUT]))
+    )
+    manager = desk.sign_in(browser, desk.manager)
+    manager.page.goto(alone.data["url"])
+    expect(manager.action("Approve")).to_be_disabled()
+    expect(manager.page.locator("#why-approve")).to_contain_text("too large to send whole")
+    expect(manager.page.locator("#escalation")).to_contain_text("Some evidence was too large to send")
+    expect(manager.page.locator("#escalation")).to_contain_text("Anna")
+    assert manager.flaws() == {}
+
+    manager.page.goto(beside.data["url"])
+    manager.action("Approve").click()
+    expect(manager.dialog).to_contain_text("too large to send whole")
+    manager.dialog.get_by_role("group", name="Send the letter").get_by_label("Drop this action").check()
+    expect(manager.dialog).to_contain_text("Will not run")
+    manager.send("Propose it")
+    assert client.escalation("beside").data["remediation"]["edits"] == {"letter": False}

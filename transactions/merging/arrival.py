@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db import models
 
-from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules import CLOCK_TOLERANCE
+from loose_ends_client.shortened import digest, is_shortened
 from reviewers.models import Reviewer
 from reviewers.refusals import Forbidden, Invalid
 from transactions import rows
@@ -39,6 +39,11 @@ _MORE_CAUTIOUS: dict[str, Callable[[Any, Any], Any]] = {
 def _is_missing(name: str, value: Any) -> bool:
     """Where any JSON is allowed, an empty string is a value."""
     return value is None or (value == "" and name not in ("input", "expected"))
+
+
+def _completes(value: Any, stored: Any) -> bool:
+    """Whether this is the whole of what an earlier request had to shorten."""
+    return is_shortened(stored) and not is_shortened(value) and digest(stored) == digest(value)
 
 
 class Arrival:
@@ -103,7 +108,7 @@ class Arrival:
             if _is_missing(name, value):
                 continue
             stored, where = getattr(row, name), f"{path}.{_WIRE_NAMES.get(name, name)}"
-            if _is_missing(name, stored):
+            if _is_missing(name, stored) or _completes(value, stored):
                 self.require_agent(where)
                 self.change(row, name, value)
             elif name in _MORE_CAUTIOUS and _MORE_CAUTIOUS[name](stored, value) != stored:
@@ -112,7 +117,7 @@ class Arrival:
                 self.warn(
                     f"{where} differs from what was stored. The new value is more cautious, so it was taken."
                 )
-            elif name not in known and canonical(stored) != canonical(value):
+            elif name not in known and digest(stored) != digest(value):
                 self.warn_of_difference(where)
 
     def save(self, size: int = 0) -> None:

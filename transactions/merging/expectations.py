@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules import dated
+from loose_ends_client.shortened import digest
 from reviewers.refusals import Invalid
 from transactions.evidence import ExpectationEvidence
 from transactions.merging.arrival import Arrival
@@ -64,15 +64,15 @@ def _declare(arrival: Arrival, posted: PostedExpectation, path: str) -> Expectat
 def _is_repeat(
     expectation: ExpectationEvidence, posted: PostedExpectation, last_act: int, last_act_at: datetime | None
 ) -> bool:
-    value = canonical(posted.observed)
+    value = digest(posted.observed)
     if posted.observed_at:
         return any(
-            (seen.stated_at or seen.at) == posted.observed_at and canonical(seen.value) == value
+            (seen.stated_at or seen.at) == posted.observed_at and digest(seen.value) == value
             for seen in expectation.observations
         )
     # With no date it is news only if the value changed or something was done since. Otherwise an agent that
     # resends a request would cancel a decision each time.
     newest = expectation.newest
-    if newest is None or canonical(newest.value) != value:
+    if newest is None or digest(newest.value) != value:
         return False
     return newest.arrival >= last_act and (last_act_at is None or newest.at >= last_act_at)

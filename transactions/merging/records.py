@@ -7,6 +7,7 @@ from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, da
 from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.evidence import StepEvidence, start_record
 from transactions.merging.arrival import Arrival
+from transactions.merging.repeats import as_first_sent
 from transactions.models import Attempt, Check, Start
 from transactions.wire.evidence import PostedAttempt, PostedCheck, PostedStep
 from transactions.wire.reading import digest
@@ -78,7 +79,7 @@ def merge_attempts(
     in_force = _InForce(step, posted)
     unstored_input = posted.input if in_force.input_is_new and not step.row.erased else None
 
-    for index, attempt in enumerate(posted.attempts):
+    for index, attempt in enumerate(as_first_sent(posted.attempts, step.attempts, ("error", "response"))):
         where = f"{path}.attempts[{index}]"
         own_input = "" if attempt.input is None else digest(attempt.input)
         record_id, content = attempt.id, (_attempt_digest(attempt), attempt.idempotency_key, own_input)
@@ -145,7 +146,7 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
     stored = _Stored()
     for row in step.checks if posted.checks else ():
         stored.add(row.external_id, row.digest)
-    for index, check in enumerate(posted.checks):
+    for index, check in enumerate(as_first_sent(posted.checks, step.checks, ("detail",))):
         where = f"{path}.checks[{index}]"
         authoritative = check.method.is_authoritative(check.authoritative)
         content = digest(

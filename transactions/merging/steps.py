@@ -19,6 +19,10 @@ def merge_steps(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
         step = _declare(arrival, each, path)
         merge_attempts(arrival, step, each, path)
         merge_checks(arrival, step, each, path)
+        if each.records_left_out:
+            arrival.warn(
+                f"{path} was shortened: {each.records_left_out:,} attempts and checks were too many to send."
+            )
     for step_id in waiting:
         steps[step_id] = steps.pop(step_id)
     for index, each in enumerate(posted):

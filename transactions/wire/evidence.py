@@ -15,6 +15,7 @@ from transactions.wire.values import (
     Currency,
     FirstErrorOnly,
     Id,
+    NotAFlag,
     OptionalId,
     PastTime,
     Payload,
@@ -123,6 +124,9 @@ class PostedStep(Wire):
     checks: Annotated[list[PostedCheck], FirstErrorOnly, AfterValidator(_consistent_ids)] = Field(
         default=[], max_length=MOST_RECORDS
     )
+    records_left_out: Annotated[int, Field(ge=0, lt=2**63), NotAFlag] = Field(
+        default=0, description="How many attempts and checks did not fit in the request. People are told."
+    )
 
 
 class PostedExpectation(Wire):
@@ -137,8 +141,10 @@ class PostedExpectation(Wire):
     observed_at: PastTime | None = Field(default=None, description="Default: on arrival.")
 
 
-def _within_record_limit(steps: Any) -> Any:
+def _within_limits(steps: Any) -> Any:
     """Counted before any is read, so that the refusal is quick."""
+    if isinstance(steps, list) and len(steps) > 2 * MOST_STEPS:
+        raise ValueError(f"The limit is {MOST_STEPS} steps, and their undos.")
     objects = [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []
     records = (step.get(name) for step in objects for name in ("attempts", "checks"))
     if sum(len(each) for each in records if isinstance(each, list)) > MOST_RECORDS:
@@ -149,8 +155,8 @@ def _within_record_limit(steps: Any) -> Any:
 class PostedEvidence(Wire):
     steps: Annotated[
         list[PostedStep],
-        Field(max_length=MOST_STEPS),
-        BeforeValidator(_within_record_limit),
+        Field(max_length=2 * MOST_STEPS),
+        BeforeValidator(_within_limits),
         AfterValidator(distinct_ids),
     ] = []
     expectations: Annotated[

@@ -1,6 +1,5 @@
 """From parsed JSON to a clean request, or to a refusal that names each field at fault."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -9,7 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from loose_ends_client import exact_json
+from loose_ends_client.shortened import digest as digest
 from reviewers.refusals import Invalid
 from transactions.wire.values import clean_text
 
@@ -80,11 +79,6 @@ def read(schema: type[RequestT], data: Any) -> RequestT:
     unknown = islice(_unknown_fields(request, data, ()), _MOST_NAMED)
     request._warnings = [f"{path} is not a known field, and was ignored." for path in unknown]
     return request
-
-
-def digest(value: Any) -> str:
-    """The same for values that are equal as JSON."""
-    return hashlib.blake2b(exact_json.canonical(value).encode(), digest_size=16).hexdigest()
 
 
 def _named(error: ErrorDetails) -> tuple[str, str]:

@@ -57,7 +57,8 @@ _WORD = re.compile(r"(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,15})(?:[/-][A-Za-z][a-z]{0,19}
 # A password may hold an unescaped @, so it runs to the last one before the path.
 _URL_PASSWORD = re.compile(r"""(:(?:\\{0,7}/){2}[^\s/:?#"'\\]{0,256}+:)[^\s/"\\]{1,1024}(?=@)""")
 _WEBHOOK_PATH = re.compile(
-    r"""( (?: hooks\.slack\.com/(?:services|workflows|triggers) | discord(?:app)?\.com/api(?:/v\d\d?)?/webhooks
+    r"""( (?: hooks\.slack\.com/(?:services|workflows|triggers)
+            | discord(?:app)?\.com/api(?:/v\d\d?)?/webhooks
             | hooks\.zapier\.com/hooks/catch | webhook\.office\.com/webhookb2 ) / )
         (?:[\w@-]|/)++""".replace("/", r"\\{0,7}+/"),
     re.VERBOSE,

@@ -128,6 +128,8 @@ def _unmet(reading: Reading) -> str:
         return f"{name} has not been observed."
     if not reading.fresh:
         return f"{name} has not been observed since the last write."
+    if reading.shortened:
+        return f"{name} was too large to send whole, so it proves nothing. Look yourself, and close by hand."
     return f"{name} is not as expected."
 
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules.ordering import Writes, disproves, ended_by, follows
 from loose_ends_client.rules.phrases import listed, named, quoted
 from loose_ends_client.rules.plans import Assessments
 from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Check, Step
 from loose_ends_client.rules.verdicts import Assessment
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult
+from loose_ends_client.shortened import digest
 
 
 def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[str]:
@@ -151,8 +151,6 @@ def _undone_twice(step: Step, undos: Sequence[Assessment]) -> Iterator[str]:
     keys: dict[str, set[str | int]] = defaultdict(set)
     for index, undo in enumerate(undos):
         if undo.state.done:
-            keys[canonical(undo.step.input)].add(
-                undo.step.idempotency.key if undo.step.idempotency else index
-            )
+            keys[digest(undo.step.input)].add(undo.step.idempotency.key if undo.step.idempotency else index)
     if (times := max(map(len, keys.values()), default=0)) > 1:
         yield f"{named(step)} was undone {times} times, by steps with the same input."

@@ -7,6 +7,7 @@ from typing import Any
 
 from loose_ends_client.rules.phrases import listed, named, quoted
 from loose_ends_client.rules.records import Case, Step
+from loose_ends_client.shortened import is_shortened, is_whole
 
 # A step's id to new values for its fields, or a paused action's id to False to drop it.
 Edits = Mapping[str, Mapping[str, Any] | bool]
@@ -36,7 +37,11 @@ def json_type(value: Any) -> str:
 
 def editable_fields(step: Step) -> list[str]:
     """The listed fields that the input really has. A missing one has no type to keep."""
-    return [name for name in step.editable if isinstance(step.input, Mapping) and name in step.input]
+    if is_shortened(step.input):
+        # An edit that began from the shortened text would put that text in place of the whole.
+        return []
+    fields = step.input if isinstance(step.input, Mapping) else {}
+    return [name for name in step.editable if name in fields and is_whole(fields[name])]
 
 
 def validate(edits: Edits, case: Case) -> None:

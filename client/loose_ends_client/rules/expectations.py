@@ -10,6 +10,7 @@ from loose_ends_client.exact_json import canonical
 from loose_ends_client.redaction import REDACTED
 from loose_ends_client.rules.ordering import Writes
 from loose_ends_client.rules.records import Case, Expectation, Observation, Step
+from loose_ends_client.shortened import digest, is_whole
 
 _DIGIT = re.compile(r"\d")
 
@@ -19,7 +20,8 @@ class Reading:
     """An expectation beside its newest observation. `fresh` means made after the write that it is about.
 
     `expectation.expected` has followed any edit. `outdated` means that it could not, and so proves nothing.
-    One that `applies` must be met before the escalation closes.
+    One that `applies` must be met before the escalation closes. `shortened` means that a value was too
+    large to send whole, so it neither matches nor is known to differ.
     """
 
     expectation: Expectation
@@ -28,6 +30,7 @@ class Reading:
     matches: bool
     applies: bool
     outdated: bool = False
+    shortened: bool = False
 
     @property
     def met(self) -> bool:
@@ -55,6 +58,7 @@ def read_expectations(case: Case) -> list[Reading]:
         expected, is_current = _after_edits(declared.expected, edits)
         # An edited amount is likely to change any other amount. A status or a flag should hold regardless.
         is_moot = not is_current and _has_amount(expected) and any(_has_amount(e.new) for e in edits)
+        is_moot = is_moot and is_whole(expected)
 
         last = writes[step.id] if step else all_writes
         fresh = [
@@ -69,6 +73,7 @@ def read_expectations(case: Case) -> list[Reading]:
                 matches=newest is not None and values_match(expected, newest.value),
                 applies=(not step or case.is_live(step)) and not is_moot,
                 outdated=not is_current,
+                shortened=newest is not None and _may_match_if_whole(expected, newest.value, edits),
             )
         )
     return readings
@@ -77,7 +82,11 @@ def read_expectations(case: Case) -> list[Reading]:
 def values_match(expected: Any, observed: Any) -> bool:
     # Two different secrets look alike once they are removed.
     text = canonical(expected)
-    return REDACTED not in text and text == canonical(observed)
+    return REDACTED not in text and text == canonical(observed) and is_whole(expected)
+
+
+def _may_match_if_whole(expected: Any, observed: Any, edits: Sequence[_Change]) -> bool:
+    return not is_whole([expected, observed]) and (bool(edits) or digest(expected) == digest(observed))
 
 
 def _changes_of(step: Step) -> list[_Change]:

@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
-from loose_ends_client.exact_json import canonical
 from loose_ends_client.rules.ordering import ended_by
 from loose_ends_client.rules.records import Attempt, Step
 from loose_ends_client.rules.vocabulary import AttemptOutcome
+from loose_ends_client.shortened import digest
 
 KEY_MARGIN = timedelta(seconds=60)
 
@@ -77,4 +77,4 @@ def may_complete_later(step: Step) -> bool:
 def _any_other_input(attempts: list[Attempt], wanted: Any) -> bool:
     # Thousands of attempts usually share one input object, which need be compared only once.
     others = {id(attempt.input): attempt.input for attempt in attempts if attempt.input is not wanted}
-    return bool(others) and {canonical(value) for value in others.values()} != {canonical(wanted)}
+    return bool(others) and {digest(value) for value in others.values()} != {digest(wanted)}

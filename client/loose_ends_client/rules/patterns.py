@@ -86,7 +86,7 @@ def _not_as_expected(case: Case, assessments: Assessments) -> Iterator[str]:
     for reading in read_expectations(case):
         about = assessments.get(reading.expectation.step or "")
         is_done = about.state.done if about else all_done
-        if reading.applies and reading.fresh and not reading.matches and is_done:
+        if reading.applies and reading.fresh and not (reading.matches or reading.shortened) and is_done:
             name = quoted(reading.expectation.description or reading.expectation.id)
             yield f"{name} is not as expected, although the work for it is recorded as done."
 

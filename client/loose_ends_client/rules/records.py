@@ -20,6 +20,7 @@ from loose_ends_client.rules.vocabulary import (
     Unapproved,
     VerdictReason,
 )
+from loose_ends_client.shortened import is_shortened
 
 DEFAULT_SETTLE_SECONDS = 120
 CLOCK_TOLERANCE = timedelta(seconds=10)
@@ -77,6 +78,11 @@ class Check:
     @property
     def found_a_record(self) -> bool:
         return self.result in (CheckResult.PRESENT, CheckResult.DIFFERS, CheckResult.UNDONE)
+
+    @property
+    def whole_reference(self) -> str | None:
+        """For a runner to act on. A shortened one names no record."""
+        return None if is_shortened(self.reference) else self.reference
 
 
 @dataclass(frozen=True, slots=True)

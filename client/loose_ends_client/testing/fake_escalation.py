@@ -12,6 +12,7 @@ from ..errors import Refused
 from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, Kind, Outcome
+from ..shortened import cannot_be_shown, is_whole
 
 _RESULT_TIMEOUT = timedelta(seconds=900)
 _Dated = TypeVar("_Dated", rules.Attempt, rules.Check, rules.Observation)
@@ -235,6 +236,10 @@ class FakeEscalation:
             raise refusal("invalid", error.detail, 422) from None
         if not plan.allowed:
             raise refusal("unsafe", " ".join(plan.obstacles))
+        running = {planned.step.id for planned in plan.run}
+        for action in self.handoff.get("paused_actions") or ():
+            if action["id"] in running and not is_whole(action):
+                raise refusal("unsafe", cannot_be_shown(f"“{action.get('name') or action['id']}”"))
         return plan
 
     def _require_open(self) -> None:
@@ -256,4 +261,4 @@ class FakeEscalation:
 
 
 def _reference(step: rules.Step) -> str | None:
-    return next((check.reference for check in reversed(step.checks) if check.reference), None)
+    return next((check.whole_reference for check in reversed(step.checks) if check.reference), None)

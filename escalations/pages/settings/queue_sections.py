@@ -137,7 +137,11 @@ class SecondApproval(Section):
     name, title = "approval", "Second approval"
     about = "These decisions wait until a second, different reviewer approves them."
 
-    kinds = ticks(Kind, "Always", help_text="Ticking Verify also stops automatic looks.")
+    kinds = ticks(
+        Kind,
+        "Always",
+        help_text="Approve covers any decision that runs a paused action. Verify stops automatic looks.",
+    )
     from_amount = AmountsField(
         label="Any write, from",
         required=False,

@@ -1,0 +1,99 @@
+"""A value that is too large to send is replaced by its beginning, under a mark that says so.
+
+The mark holds the digest of the whole value, so the two still compare as the same, and as no other.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from . import exact_json
+
+CYCLE = "[nested too deeply]"
+
+_KEY = "[shortened]"
+_FACTS = r"([\d,]{1,20} bytes|nested too deeply), digest ([0-9a-f]{32})"
+_MARKED_TEXT = re.compile(rf"\[shortened: {_FACTS}\]")
+_MARKED_OBJECT = re.compile(_FACTS)
+_ANY_MARK = re.compile(rf'\[shortened(?:: |\]": ?"){_FACTS}|"{re.escape(CYCLE)}"')
+_SMALLEST_SHARE = 40
+
+
+def digest(value: Any) -> str:
+    """The same for values that are equal as JSON, whether or not either has been shortened."""
+    if mark := _mark(value):
+        return mark[2]
+    return hashlib.blake2b(exact_json.canonical(value).encode(), digest_size=16).hexdigest()
+
+
+def is_shortened(value: Any) -> bool:
+    return _mark(value) is not None
+
+
+def is_whole(value: Any) -> bool:
+    """Whether no part of it, at any depth, has been shortened."""
+    return not _ANY_MARK.search(exact_json.dumps(value))
+
+
+def shorten(value: Any, size: int) -> Any:
+    """About `size` bytes of JSON. An object stays one and keeps its small fields. All else becomes text."""
+    mark = _mark(value)
+    facts = f"{mark[1] if mark else f'{size_of(value):,} bytes'}, digest {digest(exact_json.storable(value))}"
+    if isinstance(value, Mapping):
+        return {_KEY: facts, **_outline({name: item for name, item in value.items() if name != _KEY}, size)}
+    text = value if isinstance(value, str) else exact_json.dumps(_outline(value, size), ensure_ascii=False)
+    # The mark comes first, because redacting a secret that was cut in two takes all that follows it.
+    return f"[shortened: {facts}] {beginning(text[mark.end() :].lstrip() if mark else text, size)}"
+
+
+def cannot_be_shown(names: str) -> str:
+    """Why a plan that would run these paused actions is refused."""
+    return (
+        f"What {names} would do was too large to send whole, so nobody can see it or approve it. "
+        "Drop or reject it, and have the agent ask again in smaller parts."
+    )
+
+
+def too_deep(digest: str) -> str:
+    return f"[shortened: nested too deeply, digest {digest}]"
+
+
+def size_of(value: Any) -> int:
+    """Its bytes as sent. A character outside ASCII takes 6 or 12."""
+    return len(exact_json.dumps(value))
+
+
+def beginning(text: str, size: int) -> str:
+    kept = text[:size]
+    while kept and (taken := size_of(kept) - 2) > size:
+        kept = kept[: len(kept) * size // taken]
+    return text if kept == text else f"{kept}…"
+
+
+def _mark(value: Any) -> re.Match[str] | None:
+    if isinstance(value, str):
+        return _MARKED_TEXT.match(value)
+    facts = value.get(_KEY) if isinstance(value, dict) else None
+    return _MARKED_OBJECT.fullmatch(facts) if isinstance(facts, str) else None
+
+
+def _outline(value: Any, size: int) -> Any:
+    """Each item gets an equal share of the size, and the small ones leave what they do not use."""
+    if isinstance(value, str):
+        return beginning(value, size)
+    if size_of(value) <= size:
+        return value
+    if not isinstance(value, Mapping | list) or size < _SMALLEST_SHARE:
+        return "…"
+    items = list(value.items() if isinstance(value, Mapping) else enumerate(value))
+    smallest_first = sorted(items, key=size_of) if isinstance(value, Mapping) else items
+    chosen, kept = smallest_first[: size // _SMALLEST_SHARE], {}
+    for index, (name, item) in enumerate(chosen):
+        kept[name] = _outline(item, max(0, size) // (len(chosen) - index))
+        size -= size_of([name, kept[name]])
+    rest = f"and {len(items) - len(kept):,} more"
+    if isinstance(value, list):
+        return [*kept.values(), *([rest] if len(kept) < len(items) else [])]
+    fields = {beginning(name, 100): kept[name] for name, _ in items if name in kept}
+    return fields | ({"…": rest} if len(kept) < len(items) else {})
