@@ -1,6 +1,7 @@
 """Providers' own layouts, workbooks, statuses and minor units."""
 
 import io
+import re
 import zipfile
 from datetime import datetime
 
@@ -149,3 +150,19 @@ def archive(name, content):
 def test_a_workbook_that_is_too_large_or_is_none_is_refused(content, cause):
     with pytest.raises(Invalid, match=cause):
         decode(content())
+
+
+@pytest.mark.parametrize(
+    ("provider", "result"), [("stripe", UNKNOWN), ("shopify", UNKNOWN), ("adyen", DID_NOT)]
+)
+def test_a_capture_of_an_older_payment_is_in_no_export_by_creation_date(world, provider, result):
+    transaction = {"references": {"order": "1006"}, "amount": {"value": "70.00", "currency": "EUR"}}
+    world.agent.hand_over(handoff(step("capture", attempt()), transaction=transaction))
+    assert results(preview(world, sample(provider))) == [result]
+
+
+def test_adyens_payments_stay_apart_when_a_spreadsheet_has_rounded_their_ids(world):
+    charges(world, 7, amount="25.00")
+    second_try = "AcmeShop,QX7KD2M4PLW8RTB4,1004,visa,2026-03-02 12:49:50,CET,EUR,25.00,Authorised\n"
+    rounded = re.sub(r"QX7\w+", "8.81617E+15", sample("adyen") + second_try)
+    assert results(preview(world, rounded)) == [*SHOWN[:4], UNKNOWN, *SHOWN[5:]]

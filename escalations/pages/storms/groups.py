@@ -59,7 +59,7 @@ PARTS = {
     Part.UNDONE: PartWords(
         "Undone",
         "plain",
-        "It happened, and was taken back. It cannot be retried.",
+        "It happened, and was taken back. Compensate undoes only the other steps.",
         "",
         (Kind.COMPENSATE,),
     ),

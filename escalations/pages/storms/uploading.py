@@ -26,6 +26,7 @@ from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.permissions import REVIEWER
 from escalations.situation import Situation, load_situations
 from escalations.storms.provider_export.findings import Match
+from escalations.storms.provider_export.layouts import SHOPIFY
 from escalations.storms.provider_export.matching import match
 from escalations.storms.provider_export.meanings import RowType, Status, sounds_failed
 from escalations.storms.provider_export.payments import Payment
@@ -211,6 +212,10 @@ def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> l
         )
     if reading.amount is None and finds_any:
         warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
+    if absent and form.layout == SHOPIFY:
+        warnings.append(
+            "Shopify exports orders by when they were created. Make sure that none of these is an older order."
+        )
     if absent and not form.matched_rows:
         warnings.append("Not one row matches. Make sure that this is the right account, period and column.")
     if absent and len(form.table.rows) % 100 == 0:

@@ -111,6 +111,8 @@ class Dates:
             return When(moment, moment)
         if _SPREADSHEET_TIME.fullmatch(text):
             text = f"{_SPREADSHEET_EPOCH + timedelta(days=float(text.replace(',', '.'))):%Y-%m-%d %H:%M:%S}"
+        elif _SPREADSHEET_TIME.fullmatch(day := text.partition(" ")[0]) and day.isdecimal():
+            text = f"{_SPREADSHEET_EPOCH + timedelta(days=int(day)):%Y-%m-%d}{text.removeprefix(day)}"
         clock = _TIME.search(text)
         days = _days(text[: clock.start()] if clock else text, self._order, self._now.date())
         try:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from escalations.situation import Situation
 from escalations.storms.provider_export.amounts import could_be
 from escalations.storms.provider_export.findings import Match, from_payments, lines, unknown
+from escalations.storms.provider_export.layouts import SHOPIFY, STRIPE
 from escalations.storms.provider_export.meanings import RowType, Status, require_possible
 from escalations.storms.provider_export.payments import Payment, read_payments
 from escalations.storms.provider_export.reading import Reading
@@ -148,11 +149,16 @@ class _Matcher:
             for payment in self.by_reference.get(form, [])
             if payment.may_have_charged
         ]
-        if doubt := self.index.doubt_about(reference):
-            return replace(unknown(situation, doubt), strays=strays)
         if strays:
             why = f"{seen}, but a payment that matches no known transaction could be it: see {lines(strays)}."
             return replace(unknown(situation, why), strays=strays)
+        if doubt := self.index.doubt_about(reference):
+            return unknown(situation, doubt)
+        step = situation.failed.step
+        if self.reading.layout in (STRIPE, SHOPIFY) and "captur" in f"{step.id} {step.name}".casefold():
+            return unknown(
+                situation, f"{seen}, but the payment that it captures may be older than the export."
+            )
         if saved_as:
             return unknown(
                 situation, f"{seen}, but a spreadsheet may have saved its reference as on {lines(saved_as)}."

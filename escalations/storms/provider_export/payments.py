@@ -47,7 +47,10 @@ class Payment:
 
     @property
     def may_have_charged(self) -> bool:
-        return self.kind in (RowType.WRITE, None) and self.status != Status.FAILED
+        if self.kind == RowType.OTHER:
+            # Such as an authorisation.
+            return self.status == Status.PENDING
+        return self.kind != RowType.UNDO and self.status != Status.FAILED
 
     def amount(self, currency: str) -> Amount:
         """In whole units. `currency` applies if the row names none."""
@@ -145,7 +148,7 @@ def _last_stages(payments: Sequence[Payment], table: Table) -> Iterator[Payment]
     assert psp is not None and record_type is not None
     stages_by_payment: dict[tuple[str | int, str], list[tuple[str, Payment]]] = defaultdict(list)
     for each in payments:
-        key = each.row[psp] or each.row.line, each.reference
+        key = each.row[psp] or each.reference or each.row.line, each.reference
         stages_by_payment[key].append((letters(each.row[record_type]), each))
     for stages in stages_by_payment.values():
         names = [name for name, _ in stages]
@@ -157,8 +160,16 @@ def _last_stages(payments: Sequence[Payment], table: Table) -> Iterator[Payment]
         if not later:
             # Whichever stage the reviewer counts as done, if any.
             yield max(opening, key=lambda each: each.status == Status.DONE)
+        elif _hides_a_payment(names):
+            yield replace(opening[-1], status=Status.PENDING)
         for name, each in later:
             if each.status == Status.UNDONE and "refund" in name:
                 yield replace(each, status=Status.DONE, kind=RowType.UNDO)
             else:
                 yield replace(each, first_row=opening[0].row if opening else None)
+
+
+def _hides_a_payment(stages: Sequence[str]) -> bool:
+    """Whether these cannot all be one payment's, as when a spreadsheet has rounded two references to one."""
+    opens_twice = any(stages.count(name) > 1 for name in _ADYEN_OPENING_STAGES)
+    return opens_twice or ("authorised" in stages and not {"refused", "error"}.isdisjoint(stages))

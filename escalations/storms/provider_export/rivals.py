@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import Expression, F, JSONField, Q
+from django.db.models import Expression, F, Func, JSONField, Q, TextField, Value
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast, Left, Lower
 
@@ -22,6 +22,7 @@ from transactions.models import Attempt, Check, Transaction
 MOST_SHARING = 25
 # The digits of a long number that neither cutting nor rounding it is likely to change.
 _LEADING_DIGITS = 12
+_PADDING = "#0"
 _FIELDS = {
     "Transaction id": "external_id",
     "Idempotency key": "steps__idempotency_key",
@@ -56,13 +57,15 @@ class KnownTransactions:
     """Those that have one of `references`, or a long number near one: open or closed, in any queue."""
 
     def __init__(self, match_by: str, references: Iterable[str]) -> None:
-        spellings = {form for each in references for form in (each.lower(), comparable(each)) if form}
-        spellings |= {f"#{each}" for each in spellings}
+        spellings = {
+            form.lstrip(_PADDING) for each in references for form in (each.lower(), comparable(each)) if form
+        }
         starts = {each[:_LEADING_DIGITS] for each in spellings if is_too_long_for_a_spreadsheet(each)}
         found = (
             Transaction.objects.annotate(value=Lower(_reference(match_by)))
-            .alias(start=Left("value", _LEADING_DIGITS))
-            .filter(Q(value__in=spellings) | Q(start__in=starts))
+            .alias(bare=Func("value", Value(_PADDING), function="LTRIM", output_field=TextField()))
+            .alias(start=Left("bare", _LEADING_DIGITS))
+            .filter(Q(bare__in=spellings) | Q(start__in=starts))
             .values("value", "agent")
             .annotate(ids=ArrayAgg("pk", distinct=True))
         )
