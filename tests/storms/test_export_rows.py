@@ -145,6 +145,16 @@ def test_a_deposit_in_a_closed_transaction_keeps_its_row(world):
     assert results(preview(world, export(row("6001")))) == [UNKNOWN]
 
 
+def test_a_check_that_was_withdrawn_gives_no_row_to_its_step(world):
+    found = order_of(world, step("deposit", attempt(seconds_ago=660), system="cards"), balance())
+    mistaken = check("present", 650, "manual", reference="ch_dep", detail="In the dashboard")
+    world.reviewer.add_evidence(found, step("deposit", mistaken))
+    text = export(row("6001", id="ch_dep"))
+    assert results(preview(world, text)) == [DID_NOT]
+    world.reviewer.do(found, "withdraw-check", step="deposit", check=1, reason="The wrong order")
+    assert results(preview(world, text)) == [UNKNOWN]
+
+
 def test_a_row_that_a_later_check_gave_to_another_step_proves_no_absence(world):
     found = check("present", reference="ch_dep")
     order_of(world, step("deposit", attempt(seconds_ago=660), found, system="cards"), balance())

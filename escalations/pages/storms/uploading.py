@@ -214,7 +214,7 @@ def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> l
         warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
     if absent and form.layout == SHOPIFY:
         warnings.append(
-            "Shopify exports orders by when they were created. Make sure that none of these is an older order."
+            "Shopify exports orders by their creation date. Make sure that none of these is an older order."
         )
     if absent and not form.matched_rows:
         warnings.append("Not one row matches. Make sure that this is the right account, period and column.")

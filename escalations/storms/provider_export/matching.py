@@ -138,7 +138,7 @@ class _Matcher:
 
     def _absent(self, situation: Situation, reference: str, seen: str, rivals: list[Rival]) -> Match:
         system = situation.failed.step.system
-        is_one_of_several = any(
+        is_one_of_several = len(situation.transaction.amounts) > 1 or any(
             each.transaction == situation.transaction.pk and ((system and each.system) or each.ids & self.ids)
             for each in rivals
         )

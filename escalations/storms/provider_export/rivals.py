@@ -120,7 +120,8 @@ class Rivals:
                 if isinstance(response, dict) and isinstance(response.get("id"), str):
                     each.ids.add(response["id"])
         nothing = (CheckResult.ABSENT, CheckResult.INCONCLUSIVE)
-        checks = Check.objects.filter(theirs).exclude(result__in=nothing)
+        withdrawn = Check.objects.filter(theirs, withdraws__isnull=False).values("withdraws")
+        checks = Check.objects.filter(theirs).exclude(result__in=nothing).exclude(pk__in=withdrawn)
         for at, reference, *names in checks.values_list("at", "reference", *step):
             each = rival(*names)
             each.seen_at.append(at)
