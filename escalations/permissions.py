@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 # The names that a route may give to the arguments in its URL. Any other closes the route to everyone.
 _RECORDS = frozenset({"remediation_id", "escalation_id", "failure_id", "batch_id", "cause", "slug"})
 # These pick something inside the record that the URL also names.
-_PARTS = frozenset({"kind", "step_id", "record_id", "check_id"})
+_PARTS = frozenset({"kind", "step_id", "record_id", "number"})
 # An agent's own name for a record, which the view looks up among that agent's.
 _AGENTS_OWN = frozenset({"transaction_id"})
 

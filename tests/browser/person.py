@@ -50,6 +50,7 @@ class Operator:
         return found
 
     def stay_after_deciding(self):
+        self.page.wait_for_load_state()
         self.page.keyboard.press("?")
         self.page.get_by_label("After a decision, open the next").uncheck()
         self.page.keyboard.press("Escape")

@@ -53,6 +53,7 @@ def test_a_mistaken_check_is_withdrawn_and_nothing_is_refunded(operator, agent):
     record(operator, "It happened, as intended")
     expect(operator.action("Compensate")).to_be_enabled()
 
+    expect(operator.page.locator(".htmx-added")).to_have_count(0)
     operator.page.get_by_role("link", name="Withdraw", exact=True).click()
     operator.dialog.get_by_label("Reason").fill("That was another customer's charge.")
     assert operator.flaws() == {}
