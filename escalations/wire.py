@@ -235,6 +235,7 @@ class Erasure(Request):
 
 class Starting(Request):
     runner: Id = Field(description="Random text, new for each execution and never saved.")
+    with_held: bool = Field(default=False, description="Also list the ids of the evidence that is stored.")
 
 
 def _not_negative(amount: Decimal) -> Decimal:

@@ -11,7 +11,8 @@ class Instruction:
     """Execute only the steps in `run`, in order, and end every write by `act_before`.
 
     Each item of `run` has `step`, `undoes`, `idempotency_key` and `edits`. Each of `steps`, which lists all
-    that were declared, has `id`, `state`, `live` and `reference`.
+    that were declared, has `id`, `state`, `live` and `reference`. `held` has, by step, the ids of the
+    `attempts` and `checks` that Loose Ends holds. It and `started_at` are None from a 0.1.0 server.
     """
 
     id: str
@@ -25,6 +26,8 @@ class Instruction:
     reason: str | None
     decided_by: str | None
     resume: Any
+    started_at: datetime | None = None
+    held: Mapping[str, Mapping[str, Any]] | None = None
 
 
 def read_instruction(answer: Mapping[str, Any]) -> Instruction:
@@ -40,4 +43,6 @@ def read_instruction(answer: Mapping[str, Any]) -> Instruction:
         reason=answer.get("reason"),
         decided_by=answer.get("decided_by"),
         resume=answer.get("resume"),
+        started_at=datetime.fromisoformat(answer["started_at"]) if answer.get("started_at") else None,
+        held={each["step"]: each for each in answer["held"]} if "held" in answer else None,
     )

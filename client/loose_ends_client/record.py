@@ -49,6 +49,8 @@ class Guarding:
     denied: list[str] = field(default_factory=list)
     not_before: dict[str, datetime] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)
+    # By step, the fields that reviewers have changed. Version 0.1.0 did not keep them.
+    edited_fields: dict[str, list[str]] = field(default_factory=dict)
     reported: list[str] = field(default_factory=list)
     # The earliest `due_at` that Loose Ends may hold. None if it has been sent no progress.
     due_at: datetime | None = None

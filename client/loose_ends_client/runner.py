@@ -119,7 +119,7 @@ class Runner:
         progress = record.guarding and self._progress(record, record.guarding)
         try:
             answer = self.backend.transport.request(
-                "POST", f"{path}/start", {"runner": secrets.token_hex(16)}
+                "POST", f"{path}/start", {"runner": secrets.token_hex(16), "with_held": True}
             )
         except Refused as error:
             if error.status != 409:

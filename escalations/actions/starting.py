@@ -1,7 +1,7 @@
 """One runner takes the right to act, and is told exactly what it may run."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NotRequired, cast
 from uuid import UUID
 
 from django.conf import settings
@@ -14,8 +14,10 @@ from escalations.models import Remediation
 from escalations.vocabulary import EventKind, RemediationState
 from escalations.wire import Starting
 from loose_ends_client.rules import Kind, StepState
+from loose_ends_client.rules.holdings import holdings
 from reviewers.refusals import Conflict
 from reviewers.tokens import digest_of
+from transactions.evidence import StepEvidence
 from transactions.models import Agent
 from transactions.starts import record_start
 
@@ -34,6 +36,21 @@ class StepStanding(TypedDict):
     reference: str | None
 
 
+class HeldEvidence(TypedDict):
+    """The ids of a step's stored records, so that an agent can tell what a restore has lost.
+
+    `disproved` lists the attempts that a person, knowing of them, found to have left nothing. `editable` has
+    the values in force of the fields that a reviewer may change.
+    """
+
+    step: str
+    undoes: str | None
+    attempts: list[str]
+    checks: list[str]
+    disproved: list[str]
+    editable: dict[str, Any]
+
+
 class Instruction(TypedDict):
     """Execute the steps in `run`, in order, and no other declared step. Begin no write after `act_before`."""
 
@@ -48,6 +65,8 @@ class Instruction(TypedDict):
     run: list[StepToRun]
     steps: list[StepStanding]
     act_before: datetime | None
+    started_at: NotRequired[datetime | None]
+    held: NotRequired[list[HeldEvidence]]
 
 
 def start(remediation_id: UUID, starting: Starting, *, actor: Agent) -> Instruction:
@@ -56,7 +75,11 @@ def start(remediation_id: UUID, starting: Starting, *, actor: Agent) -> Instruct
         repeat = remediation.state == RemediationState.STARTED and remediation.runner == runner
         refusal = None if repeat else begin(work, remediation, runner)
         if refusal is None:
-            return instruction(work, remediation)
+            answer = instruction(work, remediation)
+            if starting.with_held:
+                answer["started_at"] = remediation.started_at
+                answer["held"] = [_held(step) for step in work.evidence.steps.values()]
+            return answer
     raise refusal
 
 
@@ -126,3 +149,8 @@ def instruction(work: Work, remediation: Remediation) -> Instruction:
         ],
         "act_before": remediation.act_before,
     }
+
+
+def _held(step: StepEvidence) -> HeldEvidence:
+    attempt_ids = dict(enumerate(row.external_id for row in step.attempts))
+    return cast(HeldEvidence, holdings(step.record(), attempt_ids, [row.external_id for row in step.checks]))

@@ -37,7 +37,9 @@ def new_evidence(guarding: Guarding) -> Json:
         new = {part: [e for e in step[part] if e["id"] not in reported] for part in ("attempts", "checks")}
         if entries := [*new["attempts"], *new["checks"]]:
             guarding.reported += [entry["id"] for entry in entries]
-            steps.append({"id": step_id, **new})
+            # Loose Ends adds an undo when it starts one, and a restore can take it away again.
+            is_unknown_undo = step.get("undoes") and f"step {step_id}" not in reported
+            steps.append({**(step if is_unknown_undo else {"id": step_id}), **new})
     observed = [each for each in guarding.expectations.values() if each.get("observed") is not None]
     return {"steps": steps, "expectations": [_some(e, ("id", "observed", "observed_at")) for e in observed]}
 

@@ -13,6 +13,7 @@ from ..record import Json
 from ..rules import StepState
 from .attempting import describe_record_left, follow_up, left_a_record
 from .checking import SIGHTINGS
+from .comparing import correct_reported, lost_edits, objections
 from .declaration import commits
 from .editing import edited
 from .handoff import new_evidence
@@ -30,6 +31,9 @@ class Halt(Exception):
 def carry_out(progress: Progress, instruction: Instruction) -> Json:
     progress.guarding.follow(progress.clock)
     kind = rules.Kind(instruction.kind)
+    if kind != rules.Kind.VERIFY:
+        # After a restore, Loose Ends can escalate what the guard had finished. The decision now ends it.
+        progress.guarding.status = "escalated"
     try:
         take_in(progress, instruction)
         if kind == rules.Kind.VERIFY:
@@ -52,9 +56,8 @@ def after_crash(progress: Progress, instruction: Instruction) -> Json:
 
 
 def look_at_doubts(progress: Progress, instruction: Instruction) -> None:
-    for item in instruction.run:
-        if item["undoes"] in progress.steps:
-            progress.add_undo(item["undoes"], item["step"])
+    _add_undos(progress, instruction)
+    correct_reported(progress.guarding, instruction)
     for step_id, assessment in progress.assess().items():
         if assessment.state.in_doubt:
             progress.look(step_id)
@@ -68,38 +71,52 @@ def nothing_ran(instruction: Instruction, now: datetime, why: str) -> Json:
 
 def failed(evidence: Json, instruction: Instruction, now: datetime, why: str) -> Json:
     listed = {item["step"] for item in instruction.run}
-    if not any(step["attempts"] for step in evidence["steps"] if step["id"] in listed):
-        # Without an attempt, the server would have to assume that any step may have run.
+    attempts = [each for step in evidence["steps"] if step["id"] in listed for each in step["attempts"]]
+    began = instruction.started_at
+    if not any(began is None or each["at"] >= began - rules.CLOCK_TOLERANCE for each in attempts):
+        # Without an attempt from this run, the server would have to assume that any step may have run.
         for step in nothing_ran(instruction, now, why)["steps"]:
             checked = next((each for each in evidence["steps"] if each["id"] == step["id"]), None)
-            evidence["steps"] += [] if checked else [step]
-            (checked or step)["attempts"] = step["attempts"]
+            if checked:
+                checked["attempts"] = [*checked["attempts"], *step["attempts"]]
+            else:
+                evidence["steps"].append(step)
     return {"outcome": "failed", "detail": why, **evidence}
 
 
 def take_in(progress: Progress, instruction: Instruction) -> None:
+    """Raises Halt if the decision was made without something that the journal knows."""
+    _add_undos(progress, instruction)
+    correct_reported(progress.guarding, instruction)
+    if instruction.kind != rules.Kind.VERIFY and (found := list(objections(progress.guarding, instruction))):
+        raise Halt(f"Nothing was run. {' '.join(found)}")
     for listed in instruction.steps:
-        undone = listed["id"].removesuffix(":undo")
-        if undone != listed["id"] and undone in progress.steps:
-            progress.add_undo(undone, listed["id"])
         if listed.get("reference"):
             progress.guarding.references[listed["id"]] = listed["reference"]
     for item in instruction.run:
         step_id = item["step"]
-        if (item["undoes"] or step_id) not in progress.steps:
+        if step_id not in progress.steps:
             raise Halt(f"The agent does not know the step {step_id}.")
-        if item["undoes"]:
-            progress.add_undo(item["undoes"], step_id)
         step = progress.steps[step_id]
         if item["idempotency_key"] not in (None, step.get("idempotency", {}).get("key")):
             progress.replace_key(step_id, item["idempotency_key"])
-        if item["edits"]:
+        if edits := {**lost_edits(progress.guarding, step_id, instruction), **item["edits"]}:
             try:
-                step["input"] = edited(step["input"], item["edits"])
+                step["input"] = edited(step["input"], edits)
             except ValueError as error:
                 raise Halt(f"The edit of {progress.name(step_id)} cannot be used: {error}") from None
             progress.guarding.edited.append(step_id)
+            fields = progress.guarding.edited_fields
+            fields[step_id] = sorted({*fields.get(step_id, ()), *edits})
     progress.save()
+
+
+def _add_undos(progress: Progress, instruction: Instruction) -> None:
+    undone = {listed["id"]: listed["id"].removesuffix(":undo") for listed in instruction.steps}
+    undone |= {item["step"]: item["undoes"] for item in instruction.run if item["undoes"]}
+    for undo_id, step_id in undone.items():
+        if progress.steps.get(step_id, {}).get("compensation"):
+            progress.add_undo(step_id, undo_id)
 
 
 def look_at_everything(progress: Progress, instruction: Instruction) -> None:

@@ -1,5 +1,6 @@
 """One escalation of the fake, judged by the same rules as the server's."""
 
+from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
@@ -12,6 +13,7 @@ from ..errors import Refused
 from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, Kind, Outcome
+from ..rules.holdings import holdings
 from ..shortened import cannot_be_shown, is_whole
 
 _RESULT_TIMEOUT = timedelta(seconds=900)
@@ -29,6 +31,8 @@ class FakeEscalation:
         self.remediation: Json | None = None
         self._steps: dict[str, rules.Step] = {}
         self._declared: dict[str, Json] = {}
+        self._attempt_ids: dict[str, dict[int, str]] = defaultdict(dict)
+        self._check_ids: dict[str, list[str]] = defaultdict(list)
         self._expectations: dict[str, rules.Expectation] = {}
         self._edits: Json = {}
         self._started: set[str] = set()
@@ -78,6 +82,9 @@ class FakeEscalation:
     def add_evidence(self, evidence: Json) -> None:
         for posted in evidence.get("steps") or ():
             known = self._steps.get(posted["id"])
+            ids = [attempt.get("id") for attempt in posted.get("attempts") or ()]
+            self._attempt_ids[posted["id"]].update(enumerate(ids, len(known.attempts) if known else 0))
+            self._check_ids[posted["id"]] += [check.get("id") for check in posted.get("checks") or ()]
             facts = {name: value for name, value in posted.items() if name not in ("attempts", "checks")}
             facts = self._declared[posted["id"]] = facts | self._declared.get(posted["id"], {})
             step = self._on_arrival(rules.read_step(posted | facts))
@@ -151,6 +158,11 @@ class FakeEscalation:
             "decided_by": "reviewer@example.com",
             "resume": self.handoff.get("resume"),
             "act_before": self._start.act_before,
+            "started_at": now,
+            "held": [
+                holdings(step, self._attempt_ids[key], self._check_ids[key])
+                for key, step in self._steps.items()
+            ],
             "run": self._run,
             "steps": [
                 {
