@@ -145,6 +145,11 @@ class Token(Row):
         abstract = True
 
     @property
+    def prefix(self) -> str:
+        """What its text has before the secret part."""
+        return self.PREFIX
+
+    @property
     def label(self) -> str:
         return f"{self.name} …{self.ending}".strip() if self.ending else f"number {self.pk}"
 

@@ -28,7 +28,7 @@ def digest_of(token: str) -> str:
 
 def issue(token: Token) -> str:
     """Save this token and return its text, which cannot be read again."""
-    text = token.PREFIX + secrets.token_hex(24)
+    text = token.prefix + secrets.token_hex(24)
     token.digest, token.ending = digest_of(text), text[-4:]
     token.save()
     return text

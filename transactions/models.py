@@ -5,12 +5,14 @@ observations are permanent: a trigger refuses to delete them, or to change them 
 A record's `at` is never later than its arrival. If it was dated ahead, `stated_at` has that date.
 """
 
+import secrets
 from decimal import Decimal
 from enum import StrEnum, auto
 
 from django.db import models
 from django.utils import timezone
 
+from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
 from reviewers.models import Queue, Reviewer, Token
 from reviewers.row import Row
@@ -24,8 +26,14 @@ class Status(StrEnum):
     ABANDONED = auto()
 
 
+def new_public_id() -> str:
+    return secrets.token_hex(8)
+
+
 class Agent(Row):
     name = models.CharField(max_length=100, unique=True)
+    # Clients derive idempotency keys from it, and mark their journals' records with it. It never changes.
+    public_id = models.CharField(max_length=16, default=new_public_id)
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="agents")
     callback_url = models.TextField(default="")
     push = models.BooleanField(default=False)
@@ -48,12 +56,16 @@ class Agent(Row):
 
 
 class AgentToken(Token):
-    PREFIX = "le_agent_"
+    PREFIX = TOKEN_PREFIX
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="tokens")
 
     def __str__(self) -> str:
         return f"token of {self.agent}"
+
+    @property
+    def prefix(self) -> str:
+        return token_prefix(self.agent.public_id, self.agent.name)
 
 
 class Transaction(Row):

@@ -1,7 +1,7 @@
 """The agent's side of Loose Ends: stop safely, hand over, and resume once."""
 
 from .client import LooseEnds
-from .errors import Busy, LooseEndsError, NotSent, Refused, Rejected, Unreachable, UsageError
+from .errors import Busy, LooseEndsError, NotSent, Refused, Rejected, UncertainOwner, Unreachable, UsageError
 from .escalation import Escalation
 from .guard.declaration import Budget, Call, Check, Found, Transaction, Undo
 from .guard.guarded import Guarded, Outcome
@@ -28,6 +28,7 @@ __all__ = [
     "Rejected",
     "SQLiteJournal",
     "Transaction",
+    "UncertainOwner",
     "Undo",
     "Unreachable",
     "UsageError",

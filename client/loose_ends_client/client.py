@@ -4,9 +4,11 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from .backend import Backend
 from .clock import Clock
 from .errors import Busy, LooseEndsError, Refused, Unreachable, UsageError
 from .escalation import Escalation, escalation_of
@@ -14,9 +16,10 @@ from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
 from .journal import Journal, SQLiteJournal
 from .receiver import Receiver
-from .record import Backend, Record
+from .record import Record
 from .runner import Handler, Runner
 from .transport import HttpTransport
+from .watch import Watch
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -44,9 +47,10 @@ class LooseEnds:
     ) -> None:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = SQLiteJournal(journal)
-        clock = Clock()
+        clock, self._watch = Clock(), Watch()
         fields = (secret_fields,) if isinstance(secret_fields, str) else tuple(secret_fields)
-        self._runner = Runner(Backend(HttpTransport(url, token, clock, timeout), journal, clock, fields))
+        transport = HttpTransport(url, token, clock, timeout)
+        self._runner = Runner(Backend(transport, journal, clock, fields, transport.credentials))
 
     def transaction(
         self, id: str, *, workflow: str | None = None
@@ -90,7 +94,8 @@ class LooseEnds:
         """How it stands now, or as last heard if Loose Ends is out of reach."""
         record = self._runner.backend.read(str(key))
         _require_handoff(record)
-        self._runner.outbox.refresh(record)
+        self._runner.outbox.refresh(record, even_if_closed=True)
+        _require_handoff(record)
         return escalation_of(record)
 
     def wait(self, key: str, *, timeout: float | None = None, interval: float = 1) -> Escalation:
@@ -122,16 +127,29 @@ class LooseEnds:
         return handler
 
     def recover(self) -> None:
-        """Resume the transactions that a crash interrupted, and send what waits in the journal."""
-        self._runner.backend.transport.verify_settings()
-        for key in self._runner.backend.journal.unfinished():
+        """Resume the transactions that a crash interrupted, and send what waits or what the server lost."""
+        runner = self._runner
+        runner.backend.transport.verify_settings()
+        for record in runner.backend.unfinished():
             try:
-                if self._runner.backend.read(key).is_watched:
-                    self._runner.tend(key, at_once=False)
+                if record.is_watched:
+                    runner.tend(record.key, at_once=False)
                 else:
-                    self._pick_up(key)
+                    self._pick_up(record.key)
             except Exception:
-                logger.exception("%s could not be resumed. It stays in the journal.", key)
+                logger.exception("%s could not be resumed. It stays in the journal.", record.key)
+        with suppress(Unreachable):
+            self._watch.look(runner.backend, runner.outbox)
+
+    def adopt(self, *keys: str) -> None:
+        """Say that the records which raise UncertainOwner are this agent's: those with these keys, or all."""
+        backend = self._runner.backend
+        for key in keys:
+            with backend.locked(str(key), wait=_LOCK_WAIT, adopting=True) as record:
+                if record == Record(record.key):
+                    raise UsageError(f"This journal has no record with the key {key!r} to adopt.")
+        if not keys:
+            backend.owners.adopt_all()
 
     def poll(self) -> int:
         """Recover, then carry out the pending remediations. Returns how many were started here."""
@@ -201,7 +219,9 @@ class LooseEnds:
 def _require_handoff(record: Record) -> None:
     if record.escalation or record.has_mail:
         return
-    if record.refusals:
-        refusal = next(each for each in reversed(record.refusals) if each["kind"] == "handoff")
-        raise Refused(refusal["status"], refusal["problem"])
+    for refusal in reversed(record.refusals):
+        if refusal["kind"] == "handoff":
+            raise Refused(refusal["status"], refusal["problem"])
+    if record.guarding:
+        raise UsageError(f"{record.key} is {record.guarding.status} and has not been handed over.")
     raise UsageError(f"This journal has no handoff with the key {record.key!r}. Call escalate first.")

@@ -12,6 +12,10 @@ class UsageError(LooseEndsError, ValueError):
     """The client was set up or called wrongly. The message says what to change."""
 
 
+class UncertainOwner(UsageError):
+    """The journal has a record under this key that may be this agent's or another's. Nothing was run."""
+
+
 class Unreachable(LooseEndsError):
     """Loose Ends gave no usable answer, after several tries."""
 

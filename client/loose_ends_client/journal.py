@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from itertools import count
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Protocol
 
 from platformdirs import user_data_path
+
+from .errors import Busy
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, record TEXT NOT NULL, unfinished INTEGER NOT NULL);
@@ -35,12 +38,28 @@ class Journal(Protocol):
         """
 
 
+@contextmanager
+def locking(journal: Journal, key: str, *, wait: float, name: str = "") -> Iterator[None]:
+    """Hold the journal's lock, or raise Busy after `wait` seconds."""
+    give_up_at = time.monotonic() + wait
+    while True:
+        with journal.lock(key) as is_ours:
+            if is_ours:
+                yield
+                return
+        if time.monotonic() >= give_up_at:
+            raise Busy(f"Another thread or process is still working on {name or key}. Call again later.")
+        time.sleep(0.05)
+
+
 class SQLiteJournal:
     """A journal in one file, shared by the processes of one machine. Keep it off network filesystems."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        default = os.environ.get("LOOSE_ENDS_JOURNAL") or user_data_path("loose-ends-client") / "journal.db"
-        self.path = Path(path or default).expanduser().resolve()
+        default = user_data_path("loose-ends-client") / "journal.db"
+        self.path = Path(path or os.environ.get("LOOSE_ENDS_JOURNAL") or default).expanduser().resolve()
+        # Every agent of this user that names no journal uses this file.
+        self.is_default = self.path == default.resolve()
         self._locks = self.path.with_name(f"{self.path.name}.locks")
         self._is_prepared = False
 
@@ -56,6 +75,12 @@ class SQLiteJournal:
     def unfinished(self) -> list[str]:
         with self._connect() as database:
             return [key for (key,) in database.execute("SELECT key FROM records WHERE unfinished")]
+
+    def keys_containing(self, text: str) -> list[str]:
+        with self._connect() as database:
+            return [
+                key for (key,) in database.execute("SELECT key FROM records WHERE instr(record, ?)", [text])
+            ]
 
     @contextmanager
     def lock(self, key: str) -> Iterator[bool]:

@@ -8,14 +8,15 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from .backend import Backend
 from .clock import backoff
-from .dating import correct, stamp
+from .dating import correct, stamp, transaction_in
 from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
 from .fitting import fitted
 from .guard.handoff import handoff
-from .record import Backend, Json, Record
-from .restating import steps_of_calls, with_steps
+from .record import Json, Record
+from .restating import evidence_of, remember, restated, steps_of_calls, with_steps
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -45,12 +46,26 @@ class Outbox:
             self._send_later()
             return error if isinstance(error, Refused) else None
 
-    def refresh(self, record: Record) -> None:
-        """Read the escalation again. If Loose Ends is out of reach, the last reading stands."""
-        if record.escalation and record.escalation.get("state") != "closed":
-            with suppress(Unreachable):
-                path = f"/escalations/{record.escalation['id']}"
-                record.escalation = self._backend.transport.request("GET", path)
+    def refresh(self, record: Record, *, even_if_closed: bool = False) -> None:
+        """Read the escalation again, and send its handoff again if Loose Ends no longer has it.
+
+        If Loose Ends is out of reach, the last reading stands. The record need not be locked.
+        """
+        if not (before := record.escalation) or not (record.open_id or even_if_closed):
+            return
+        with suppress(Unreachable):
+            self._read(record)
+        if self._backend.is_locked(record):
+            if record.lost:
+                self.send(record)
+        elif _version(record.escalation) != _version(before):
+            with suppress(Busy), self._backend.locked(record.key, wait=0) as stored:
+                if stored.escalation == before:
+                    stored.escalation, stored.lost = record.escalation, record.lost
+                    self._backend.save(stored)
+                    if stored.lost:
+                        self.send(stored)
+                vars(record).update(vars(stored))
 
     def close(self) -> None:
         self._closed.set()
@@ -67,13 +82,24 @@ class Outbox:
             record.outbox += later
             record.guarding.status = "escalated"
             self._backend.save(record)
-        refusal = None
-        while record.outbox:
+        refusal, has_restated = None, False
+        while record.outbox or record.lost:
+            if record.lost:
+                if record.instruction is not None or record.is_midway:
+                    # The journal has yet to learn how that ended. `Runner.pick_up` comes back here.
+                    break
+                if has_restated:
+                    raise Unreachable("Loose Ends took the handoff and then did not find it.")
+                self._restate(record)
+                has_restated = True
             message = record.outbox[0]
             self._correct_times(record, message)
             try:
                 self._post(record, message)
             except Refused as error:
+                if self._is_forgotten(record, message, error):
+                    self._backend.save(record)
+                    continue
                 # A guarded transaction has no other way to reach a person, and a token can be put right.
                 is_guarded = (record.guarding or record.adapter) and message["kind"] != "progress"
                 if error.status in (401, 403) or (is_guarded and not record.escalation):
@@ -81,9 +107,52 @@ class Outbox:
                 logger.error("The %s for %s was refused. %s", message["kind"], record.key, error)
                 record.refusals.append({**message, "status": error.status, "problem": error.problem})
                 refusal = error
+            else:
+                remember(record, message)
             record.outbox.pop(0)
             self._backend.save(record)
         return refusal
+
+    def _read(self, record: Record) -> None:
+        assert record.escalation is not None
+        try:
+            record.escalation = self._backend.transport.request(
+                "GET", f"/escalations/{record.escalation['id']}"
+            )
+        except Refused as error:
+            if error.code != "not_found":
+                raise
+            # One that had closed needs nobody, and the journal still keeps its steps from running again.
+            if record.open_id:
+                _lose(record)
+                if self._backend.is_locked(record):
+                    self._backend.save(record)
+
+    def _is_forgotten(self, record: Record, message: Json, error: Refused) -> bool:
+        """Whether a restore took away what the message is about. If so, it is made ready to go again."""
+        if not record.escalation:
+            return False
+        if message["kind"] == "result" and error.code in ("not_found", "not_started"):
+            # The server cannot close on a decision that it never started, but it must know what ran.
+            body = outgoing(evidence_of(self._backend, record, message), self._backend.secret_fields)
+            record.outbox[0] = {"kind": "evidence", "body": body, "to": message["to"]}
+            return True
+        if message["kind"] in ("evidence", "withdraw") and error.code == "not_found":
+            _lose(record)
+            return True
+        return False
+
+    def _restate(self, record: Record) -> None:
+        logger.warning("Loose Ends no longer has the escalation of %s. It is sent again.", record.key)
+        again = [
+            {"kind": kind, "body": body, "to": None, "is_again": True}
+            for kind, body in restated(self._backend, record)
+        ]
+        if record.guarding or record.adapter:
+            # The handoff holds all the evidence that was waiting.
+            record.outbox = [each for each in record.outbox if each["kind"] == "withdraw"]
+        record.outbox, record.lost = [*again, *record.outbox], None
+        self._backend.save(record)
 
     def _correct_times(self, record: Record, message: Json) -> None:
         """Once, and in the journal before it is sent, so that every try sends the same."""
@@ -108,11 +177,17 @@ class Outbox:
         body = fitted(body)
         try:
             if kind == "result":
-                request("POST", f"/remediations/{message['to']}/result", body)
+                answer = request("POST", f"/remediations/{message['to']}/result", body)
+                if answer.get("escalation_state") == "closed" and record.escalation:
+                    with suppress(Unreachable):
+                        self._read(record)
             elif kind == "progress":
                 request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
             elif kind == "handoff":
-                record.escalation = request("POST", "/escalations", body)
+                before, record.escalation = record.escalation, request("POST", "/escalations", body)
+                if before and before["id"] != record.escalation["id"] and not record.guarding:
+                    # The agent's repeat has opened a new one, which lacks all that came after the first.
+                    record.lost = before
             elif record.escalation:
                 record.escalation = request("POST", f"/escalations/{record.escalation['id']}/{kind}", body)
             else:
@@ -120,9 +195,15 @@ class Outbox:
         except Refused as error:
             if error.code == "key_reused":
                 record.escalation = record.escalation or {"id": str(error.problem["escalation_id"])}
-            if (kind, error.code) != ("withdraw", "closed"):
+            # The backup may hold an earlier escalation with this key, which then gets the evidence.
+            is_known = error.code == "key_reused" and message.get("is_again")
+            if (kind, error.code) != ("withdraw", "closed") and not is_known:
                 raise
-            self.refresh(record)
+            if is_known:
+                evidence = {part: transaction_in(body).get(part) for part in ("steps", "expectations")}
+                record.outbox.insert(1, {"kind": "evidence", "body": evidence, "to": None})
+            with suppress(Unreachable):
+                self._read(record)
 
     def _send_later(self) -> None:
         with self._courier_lock:
@@ -144,9 +225,10 @@ class Outbox:
 
     def _send_all(self) -> bool:
         is_empty = True
-        for key in self._backend.journal.unfinished():
+        for waiting in self._backend.unfinished():
+            key = waiting.key
             try:
-                if self._backend.read(key).has_mail:
+                if waiting.has_mail:
                     with self._backend.locked(key, wait=0) as record:
                         self._drain(record)
             except Unreachable:
@@ -155,3 +237,11 @@ class Outbox:
                 logger.log(logging.DEBUG if isinstance(error, Busy) else logging.ERROR, "%s: %s", key, error)
                 is_empty = False
         return is_empty
+
+
+def _lose(record: Record) -> None:
+    record.lost, record.escalation = record.escalation, None
+
+
+def _version(escalation: Json | None) -> list[Any]:
+    return [(escalation or {}).get(name) for name in ("id", "state", "revision")]

@@ -1,25 +1,15 @@
-"""What the journal holds under one key, and the services that act on it."""
+"""What the journal holds under one key."""
 
-import contextvars
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from .clock import Clock
 from .dating import TOLERATED_STEP, Timebase, evidence_times, late_attempt, time_by, timebase_of
-from .errors import Busy, Unreachable, UsageError
-from .journal import Journal
-from .transport import Transport
-from .values import pack, unpack
 
 Json = dict[str, Any]
 
 _TICK = timedelta(microseconds=1)
-_SECONDS_BETWEEN_ASKING_THE_TIME = 60
-_held: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar("held", default=frozenset())
 
 
 @dataclass
@@ -54,6 +44,8 @@ class Guarding:
     reported: list[str] = field(default_factory=list)
     # The earliest `due_at` that Loose Ends may hold. None if it has been sent no progress.
     due_at: datetime | None = None
+    # The agent's id, from which idempotency keys derive. Empty if version 0.1.0 began the transaction.
+    agent: str = ""
     # How its times are counted. Version 0.1.0 kept only `clock_offset`.
     timebase: Timebase | None = None
     # Times up to here were confirmed before a restart, so no correction applies to them.
@@ -141,68 +133,22 @@ class Record:
     is_watched: bool = False
     # Each time in the agent's own messages, with what it was corrected to.
     sent_as: dict[str, datetime] = field(default_factory=dict)
+    # What Loose Ends has taken and would have to be told again, unless `guarding` holds it.
+    told: list[Json] = field(default_factory=list)
+    # The last reading of an escalation that Loose Ends no longer has, until its handoff is written again.
+    lost: Json | None = None
+    # The id under which the record is in the journal's list of open escalations.
+    listed: str | None = None
 
     @property
     def has_mail(self) -> bool:
-        return bool(self.outbox) or (self.guarding is not None and self.guarding.status == "stopped")
+        is_stopped = self.guarding is not None and self.guarding.status == "stopped"
+        return bool(self.outbox or self.lost) or is_stopped
+
+    @property
+    def open_id(self) -> str | None:
+        return self.escalation["id"] if self.escalation and self.escalation.get("state") != "closed" else None
 
     @property
     def is_midway(self) -> bool:
         return self.guarding is not None and self.guarding.status in ("running", "compensating")
-
-
-@dataclass
-class Backend:
-    transport: Transport
-    journal: Journal
-    clock: Clock
-    secret_fields: tuple[str, ...]
-    _unanswered_at: float | None = None
-
-    def follow_clock(self) -> None:
-        """Call it before sending a time. Raises Unreachable."""
-        self.transport.follow_clock()
-        # If the server gives no date, this clock's times stand, and cannot be corrected once sent.
-        self.clock.has_followed = True
-
-    def try_to_follow_clock(self) -> None:
-        """Call it before reading the time. During an outage, it holds the agent up only now and then."""
-        failed = self._unanswered_at
-        if failed is None or self.clock.elapsed() - failed > _SECONDS_BETWEEN_ASKING_THE_TIME:
-            try:
-                self.follow_clock()
-            except (Unreachable, UsageError):
-                self._unanswered_at = self.clock.elapsed()
-
-    def read(self, key: str) -> Record:
-        text = self.journal.read(key)
-        fields: Json = unpack(text) if text else {"key": key}
-        guarding = fields.pop("guarding", None)
-        return Record(**fields, guarding=guarding and Guarding(**guarding))
-
-    def save(self, record: Record) -> None:
-        fields = {**vars(record), "guarding": record.guarding and vars(record.guarding)}
-        unfinished = record.has_mail or record.is_midway or record.instruction is not None
-        self.journal.write(record.key, pack(fields), unfinished=unfinished or record.is_watched)
-
-    @contextmanager
-    def locked(self, key: str, *, wait: float) -> Iterator[Record]:
-        """The record, for this thread alone. Raises Busy after `wait` seconds."""
-        if key in _held.get():
-            raise (UsageError if wait else Busy)(
-                f"{key} is being worked on by the very code that made this call. "
-                "Return the evidence from the step or handler instead."
-            )
-        give_up_at = time.monotonic() + wait
-        while True:
-            with self.journal.lock(key) as is_ours:
-                if is_ours:
-                    token = _held.set(_held.get() | {key})
-                    try:
-                        yield self.read(key)
-                    finally:
-                        _held.reset(token)
-                    return
-            if time.monotonic() >= give_up_at:
-                raise Busy(f"Another thread or process is still working on {key}. Call again later.")
-            time.sleep(0.05)

@@ -1,8 +1,71 @@
 """A handoff written again, from what the journal knows now."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
+from datetime import datetime
 
-from .record import Backend, Guarding, Json, Record
+from .backend import Backend
+from .dating import objects, transaction_in
+from .evidence import outgoing
+from .guard.handoff import handoff
+from .record import Guarding, Json, Record
+
+_HANDOFF = ("title", "summary", "reason", "severity", "failed_step", "remediations", "state_snapshot")
+_TRANSACTION = ("id", "workflow", "intent", "authority", "amount", "references", "preconditions")
+_STEP = (
+    *("id", "name", "system", "input", "editable", "compensation", "undoes", "irreversible", "commit_point"),
+    *("settle_seconds", "idempotency"),
+)
+_ATTEMPT = ("id", "at", "outcome", "idempotency_key", "input", "status_code", "error", "response")
+_CHECK = ("id", "at", "method", "result", "authoritative", "lag_seconds", "reference", "detail")
+_EXPECTATION = ("id", "description", "system", "step", "expected", "observed", "observed_at")
+_PAUSED = ("id", "name", "destination", "input", "consequence", "irreversible", "editable", "needs_approval")
+_SENT_AGAIN = "Loose Ends lost this escalation, as a restore does, so the agent has sent it again."
+_MAY_HAVE_RUN = "A decision that Loose Ends has lost may have run this."
+
+
+def remember(record: Record, message: Json) -> None:
+    """Keep a message that Loose Ends has taken, if nothing else in the journal holds what it said."""
+    kind, body = message["kind"], message["body"]
+    if record.guarding or message.get("is_again") or (record.adapter and kind != "handoff"):
+        return
+    if kind == "result":
+        kind, body = "evidence", _result_as_evidence(message)
+    if (
+        kind in ("handoff", "evidence")
+        and (told := {"kind": kind, "body": body, "to": message["to"]}) not in record.told
+    ):
+        record.told.append(told)
+
+
+def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
+    """The kinds and bodies of the messages that tell Loose Ends again of an escalation that it has lost."""
+    reading = record.lost or {}
+    first = next((each["body"] for each in record.told if each["kind"] == "handoff"), None)
+    later = [each["body"] for each in record.told if each["kind"] == "evidence"]
+    if record.guarding or record.adapter:
+        body = _of_guard(record.guarding, reading) if record.guarding else _of_calls(backend, record, first)
+        body["summary"] = " ".join(filter(None, [body.get("summary"), _SENT_AGAIN, _decided(reading)]))
+        first = outgoing(body, backend.secret_fields)
+    else:
+        # Version 0.1.0 kept neither its handoff nor its results, and another machine's were never here.
+        first = first or _of_reading(record.key, reading)
+        decision, reported = (
+            reading.get("remediation"),
+            {each["to"] for each in [*record.told, *record.outbox]},
+        )
+        if decision and decision["id"] not in reported and decision["state"] not in ("cancelled", "expired"):
+            later.append(_all_in_doubt(reading, backend.clock.now()))
+    if findings := _findings(reading, [first, *later], is_complete=bool(record.guarding or record.adapter)):
+        later.append({"steps": findings})
+    return [("handoff", first), *(("evidence", body) for body in later)]
+
+
+def evidence_of(backend: Backend, record: Record, result: Json) -> Json:
+    """What a result says, for a server that does not know its decision, or the undos that it added."""
+    if guarding := record.guarding:
+        return {"steps": list(guarding.steps.values()), "expectations": list(guarding.expectations.values())}
+    return {"steps": steps_of_calls(backend, record)} if record.adapter else _result_as_evidence(result)
 
 
 def steps_of_calls(backend: Backend, record: Record, *, following: bool = False) -> list[Json]:
@@ -23,7 +86,132 @@ def steps_of_calls(backend: Backend, record: Record, *, following: bool = False)
     return steps
 
 
-def with_steps(handoff: Json, steps: list[Json]) -> Json:
+def with_steps(body: Json, steps: list[Json]) -> Json:
     """The handoff with these steps in place of its own, in its order, and any new ones after them."""
-    merged = {step["id"]: step for step in [*handoff["transaction"]["steps"], *steps]}
-    return {**handoff, "transaction": {**handoff["transaction"], "steps": list(merged.values())}}
+    merged = {step["id"]: step for step in [*body["transaction"]["steps"], *steps]}
+    return {**body, "transaction": {**body["transaction"], "steps": list(merged.values())}}
+
+
+def _of_guard(guarding: Guarding, reading: Json) -> Json:
+    if "reason" not in guarding.handoff:
+        # Loose Ends opened it when the agent went quiet, so the guard has never worded a handoff.
+        tried = [step_id for step_id, step in guarding.steps.items() if step["attempts"]]
+        guarding.handoff.update(
+            title=guarding.handoff["title"] or reading.get("title") or guarding.facts["id"],
+            summary=reading.get("summary"),
+            reason=reading.get("reason", "unknown_outcome"),
+            failed_step=reading.get("failed_step") or [next(iter(guarding.steps)), *tried][-1],
+        )
+    return handoff(guarding)
+
+
+def _of_calls(backend: Backend, record: Record, first: Json | None) -> Json:
+    resume = {"adapter": record.adapter, "run": record.kept["run"]}
+    first = first or _of_reading(record.key, record.lost or {}) | {"resume": resume}
+    steps = steps_of_calls(backend, record)
+    # A paused action has to show the same input as its step, which a reviewer may have edited.
+    inputs = {step["id"]: step["input"] for step in steps}
+    paused = [action | {"input": inputs[action["id"]]} for action in first["paused_actions"]]
+    return with_steps(first, steps) | {"paused_actions": paused}
+
+
+def _of_reading(key: str, reading: Json) -> Json:
+    transaction = reading.get("transaction", {})
+    steps = [
+        {
+            **_some(step, _STEP),
+            "attempts": [_some(attempt, _ATTEMPT) for attempt in step["attempts"]],
+            "checks": [_some(check, _CHECK) for check in step["checks"] if check["method"] != "manual"],
+        }
+        for step in transaction.get("steps", ())
+    ]
+    expectations = [_some(each, _EXPECTATION) for each in transaction.get("expectations", ())]
+    return {
+        "key": key,
+        "title": key,
+        **_some(reading, _HANDOFF),
+        "paused_actions": [_some(action, _PAUSED) for action in reading.get("paused_actions", ())],
+        "transaction": {**_some(transaction, _TRANSACTION), "steps": steps, "expectations": expectations},
+    }
+
+
+def _decided(reading: Json) -> str:
+    if not (decision := reading.get("remediation")):
+        return ""
+    edits = f" with edits to {', '.join(decision['edits'])}" if decision.get("edits") else ""
+    reason = f" Their reason: {decision['reason']}" if decision.get("reason") else ""
+    return f"The last decision was {decision['kind']}{edits}, by {decision.get('decided_by')}.{reason}"
+
+
+def _all_in_doubt(reading: Json, now: datetime) -> Json:
+    """Whatever the last decision could have run, when the journal does not say what it did."""
+    kind, steps = reading["remediation"]["kind"], reading["transaction"]["steps"]
+    attempts = [{"at": now, "outcome": "unknown", "error": _MAY_HAVE_RUN}]
+    applied = [step for step in steps if step["state"] in ("confirmed", "accepted", "differs")]
+    if kind == "compensate":
+        undos = {step["undoes"]: step["id"] for step in steps}
+        run = [
+            {"id": undos.get(step["id"], f"{step['id']}:undo"), "undoes": step["id"]}
+            for step in applied
+            if step["compensation"]
+        ]
+    else:
+        goes_on = kind not in ("verify", "reject", "abort")
+        run = [{"id": step["id"]} for step in steps if goes_on and step not in applied and not step["undoes"]]
+    return {"steps": [step | {"attempts": attempts} for step in run]}
+
+
+def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
+    """Signs of a write that only the server had. `is_complete` means that the bodies hold every attempt.
+
+    An agent cannot post a person's check. It reports what was found, and leaves the step in doubt.
+    """
+    posted = [step for body in bodies for step in objects(transaction_in(body), "steps")]
+    tried = {str(step.get("id")) for step in posted if step.get("attempts")}
+    steps = []
+    for step in reading.get("transaction", {}).get("steps", ()):
+        checks = [
+            {
+                **_some(check, ("at", "result", "reference")),
+                "method": "self_report",
+                "detail": f"{check['by']} recorded this before Loose Ends lost it. {check['detail']}",
+            }
+            for check in step["checks"]
+            if check["method"] == "manual" and check["result"] in ("present", "differs", "undone")
+        ]
+        unknown_here = [] if is_complete or step["id"] in tried else step["attempts"]
+        attempts = [_some(attempt, _ATTEMPT) for attempt in unknown_here]
+        seen = [each for each in step["checks"] if each["method"] != "manual"]
+        if checks and not (seen and seen[-1]["result"] == checks[-1]["result"]):
+            attempts.append({"at": checks[-1]["at"], "outcome": "unknown", "error": checks[-1]["detail"]})
+        if checks or attempts:
+            steps.append({**_some(step, ("id", "undoes")), "attempts": attempts, "checks": checks})
+    return steps
+
+
+def _result_as_evidence(result: Json) -> Json:
+    """A handler's result, with the attempts that the server would have inferred from it."""
+    body = result["body"]
+    steps = {str(step.get("id")): dict(step) for step in objects(body, "steps")}
+    reports_attempts = any(step.get("attempts") for step in steps.values())
+    for item in result.get("run", ()):
+        step = steps.setdefault(item["step"], {"id": item["step"]})
+        key = _some(item, ("idempotency_key",))
+        attempts = [key | attempt for attempt in objects(step, "attempts")]
+        if body["outcome"] == "succeeded":
+            inferred = None if attempts else "succeeded"
+        elif body["outcome"] == "failed" and reports_attempts:
+            inferred = None
+        else:
+            inferred = None if any(each.get("outcome") == "succeeded" for each in attempts) else "unknown"
+        if inferred:
+            attempts.append({"id": str(result["to"]), "at": result["ended_at"], "outcome": inferred, **key})
+        step.update(_some(item, ("undoes",)), attempts=attempts)
+    # Undated, an observation would count as made when it arrives again.
+    dated = {"observed_at": result["ended_at"]} if "ended_at" in result else {}
+    observed = [dated | each if "observed" in each else each for each in objects(body, "expectations")]
+    return {"steps": list(steps.values()), "expectations": observed}
+
+
+def _some(fields: Json, names: tuple[str, ...]) -> Json:
+    return {name: fields[name] for name in names if fields.get(name) is not None}

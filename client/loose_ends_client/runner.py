@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 from . import rules
+from .backend import Backend
 from .calling import call
 from .errors import Busy, Refused, UsageError
 from .guard import forward, remediation
@@ -17,7 +18,7 @@ from .guard.progress import Progress
 from .guard.reporting import Reporter
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
-from .record import Backend, Guarding, Json, Record
+from .record import Guarding, Json, Record
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -161,6 +162,9 @@ class Runner:
     def _report(self, record: Record, result: Mapping[str, Any]) -> None:
         assert record.instruction is not None
         self.outbox.add(record, "result", result, record.instruction["id"])
+        if not (record.guarding or record.adapter):
+            # If Loose Ends loses the decision, this is all that says which steps it ran.
+            record.outbox[-1] |= {"run": record.instruction["run"], "ended_at": self.backend.clock.now()}
         record.instruction = None
         self.backend.save(record)
 

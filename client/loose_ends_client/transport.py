@@ -39,6 +39,9 @@ class HttpTransport:
     def _token(self) -> str:
         return (self._given_token or os.environ.get("LOOSE_ENDS_TOKEN", "")).strip()
 
+    def credentials(self) -> tuple[str, str]:
+        return self._url, self._token
+
     def verify_settings(self) -> None:
         address = urlsplit(self._url)
         if address.scheme not in ("http", "https") or not address.hostname:

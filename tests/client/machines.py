@@ -1,10 +1,13 @@
 """An agent's machine in the test's process: its own clocks and journal, and a line to the real API."""
 
+from contextlib import contextmanager
 from datetime import timedelta
 from email.utils import format_datetime
 
+from django.db import transaction
 from django.utils import timezone
 
+from escalations.actions.restoring import put_in_doubt
 from loose_ends_client import LooseEnds, Refused, Unreachable, exact_json
 from loose_ends_client.clock import Clock
 from loose_ends_client.testing.memory import MemoryJournal
@@ -37,14 +40,6 @@ class Line:
     def __init__(self, machine, clock, agent):
         self.machine, self.clock, self.agent = machine, clock, agent
 
-    @property
-    def token(self):
-        return self.agent.token
-
-    @property
-    def url(self):
-        return self.machine.url
-
     def verify_settings(self):
         pass
 
@@ -75,11 +70,12 @@ class Machine:
 
     def start(self, agent=None):
         """A new process."""
-        client = LooseEnds(journal=self.journal)
+        agent = agent or self.world.agent
+        client = LooseEnds(self.url, agent.token, journal=self.journal)
         client.close()
         backend = client._runner.backend
         backend.clock = MachineClock(self)
-        backend.transport = Line(self, backend.clock, agent or self.world.agent)
+        backend.transport = Line(self, backend.clock, agent)
         return client
 
     def reboot(self):
@@ -96,6 +92,15 @@ class Machine:
             event()
 
         self.after_sleep = once
+
+
+@contextmanager
+def lost_in_a_restore():
+    """The backup is taken as the block begins, and restored as it ends."""
+    taken_at, savepoint = timezone.now(), transaction.savepoint()
+    yield
+    transaction.savepoint_rollback(savepoint)
+    put_in_doubt(taken_at, timezone.now())
 
 
 def die():

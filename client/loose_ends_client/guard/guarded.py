@@ -112,8 +112,7 @@ class Guarded(Generic[P]):
 
     def _open(self, record: Record, arguments: Json) -> Guarding:
         backend, transaction = self._runner.backend, self._declare(arguments)
-        backend.try_to_follow_clock()
-        record.guarding = open_guarding(self._workflow, arguments, transaction, backend.clock)
+        record.guarding = open_guarding(self._workflow, arguments, transaction, backend)
         backend.save(record)
         return record.guarding
 

@@ -3,19 +3,25 @@
 from datetime import timedelta
 from uuid import NAMESPACE_URL, uuid5
 
-from ..clock import Clock
+from ..backend import Backend
 from ..dating import timebase_of
 from ..record import Guarding, Json
 from ..values import plain
 from .declaration import Transaction, declared
 
 
-def default_key(workflow: str, transaction_id: str, step_id: str) -> str:
-    """Derived and not random, so that it still protects if the journal is lost."""
-    return str(uuid5(NAMESPACE_URL, ascii([workflow, transaction_id, step_id])))
+def default_key(agent: str, workflow: str, transaction_id: str, step_id: str) -> str:
+    """Derived and not random, so that it still protects if the journal is lost.
+
+    With no agent it is the key of version 0.1.0, which the transactions that it began must keep.
+    """
+    parts = [workflow, transaction_id, step_id]
+    return str(uuid5(NAMESPACE_URL, ascii([agent, *parts] if agent else parts)))
 
 
-def open_guarding(workflow: str, arguments: Json, transaction: Transaction, clock: Clock) -> Guarding:
+def open_guarding(workflow: str, arguments: Json, transaction: Transaction, backend: Backend) -> Guarding:
+    agent, clock = backend.owners.me.id, backend.clock
+    backend.try_to_follow_clock()
     now, parts = clock.now(), declared(transaction)
     steps: dict[str, Json] = {}
     for step_id, step in parts.steps.items():
@@ -23,7 +29,7 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, cloc
         if step.key_seconds or step.replays_errors:
             # Counted from now, which is no later than the provider first sees it.
             steps[step_id]["idempotency"] = {
-                "key": default_key(workflow, transaction.id, step_id),
+                "key": default_key(agent, workflow, transaction.id, step_id),
                 "expires_at": now + timedelta(seconds=step.key_seconds or 0),
                 "replays_errors": step.replays_errors,
             }
@@ -50,6 +56,7 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, cloc
         steps=steps,
         expectations={key: dict(each.facts) for key, each in parts.expectations.items()},
         pausable={step_id: step.pause for step_id, step in parts.steps.items() if step.pause},
+        agent=agent,
         latest=now,
         clock_offset=(now - clock.local()).total_seconds(),
         timebase=timebase_of(clock),

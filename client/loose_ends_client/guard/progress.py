@@ -260,7 +260,8 @@ class Progress:
             transaction_id=self.transaction.id,
             step=step_id,
             input=deepcopy(self.steps[subject]["input"]),
-            idempotency_key=key or default_key(guarding.workflow, self.transaction.id, step_id),
+            idempotency_key=key
+            or default_key(guarding.agent, guarding.workflow, self.transaction.id, step_id),
             timeout=declaration.timeout if declaration else 60,
             result=results.get(subject),
             reference=guarding.references.get(subject),

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
+from ..backend import Backend
 from ..errors import Refused, Unreachable
 from ..evidence import outgoing
 from ..outbox import Outbox
-from ..record import Backend, Json, Record
+from ..record import Json, Record
 from .declaration import Transaction, declared
 from .handoff import paused_action
 
@@ -68,7 +69,9 @@ class Reporter:
         """Call it before the ending is saved, so that the two reach the journal together."""
         guarding = self._guarding
         if guarding.due_at and guarding.status in _ENDINGS:
-            self._outbox.add(self._record, "progress", self._body() | {"status": _ENDINGS[guarding.status]})
+            # With every step, since a restore may have taken the earlier records away.
+            ending = {"status": _ENDINGS[guarding.status], "steps": list(guarding.steps.values())}
+            self._outbox.add(self._record, "progress", self._body() | ending)
         elif guarding.status == "escalated" and self._unreported():
             self._outbox.add(self._record, "progress", self._body())
             guarding.reported += self._unreported()
@@ -91,6 +94,10 @@ class Reporter:
             self._is_unheard = True
             return
         guarding.reported += self._unreported()
+        if "steps" in answer:
+            # What a restore has taken away is news again.
+            held = {name for step in answer["steps"] for name in _names(step)}
+            guarding.reported = [name for name in guarding.reported if name in held]
         guarding.due_at, self._is_unheard = due_at or guarding.due_at, False
         if answer["escalations"]:
             # Its state is left out, so that it is read in full even if it has closed.
@@ -119,7 +126,13 @@ class Reporter:
             "title": guarding.handoff["title"],
             "severity": guarding.handoff["severity"],
             "remediations": guarding.handoff["remediations"] or _KINDS,
-            "steps": [step for step in guarding.steps.values() if unreported.intersection(_names(step))],
+            # The others are named too, which keeps their order if a restore has taken them away.
+            "steps": [
+                step
+                if unreported.intersection(_names(step))
+                else {"id": step["id"], "undoes": step.get("undoes")}
+                for step in guarding.steps.values()
+            ],
             "expectations": list(guarding.expectations.values()),
             # The guard never gets past a step that needs approval, so none of these can be in doubt.
             "paused_actions": [paused_action(guarding, s) for s in order[order.index(asks[0]) :]]

@@ -163,7 +163,7 @@ class Gate:
         )
         transaction.amount = options["amount"](arguments) if "amount" in options else None
         validate(transaction)
-        guarding = open_guarding(store.name, {}, transaction, store.backend.clock)
+        guarding = open_guarding(store.name, {}, transaction, store.backend)
         return StoredCall(run_id, call.tool, step, call.position, guarding, [digest(arguments)], call.unseen)
 
     def _note(self, handle: str, stored: StoredCall, call: ToolCall, *, is_paused: bool) -> None:

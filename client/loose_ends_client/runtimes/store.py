@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from ..backend import Backend
 from ..guard.declaration import Budget, StepFunction, Transaction
 from ..guard.progress import Progress
-from ..record import Backend, Guarding, Json, Record
+from ..record import Guarding, Json, Record
 from ..runner import Runner
 from .calls import ToolOptions
 

@@ -6,12 +6,13 @@ from datetime import datetime
 from typing import Any
 
 from .. import exact_json, rules
+from ..backend import Backend
 from ..client import LooseEnds
-from ..errors import Unreachable, UsageError
+from ..errors import Refused, Unreachable, UsageError
 from ..escalation import Escalation, escalation_of
 from ..journal import Journal
 from ..outbox import Outbox
-from ..record import Backend, Json, Record
+from ..record import Json, Record
 from ..runner import Runner
 from .fake_escalation import FakeEscalation, refusal
 from .memory import MemoryJournal, SkippingClock
@@ -40,10 +41,15 @@ class _Server:
         if path[0] == "transactions":
             # The fake takes progress and keeps no watch on it.
             return {"escalations": []}
+        if path[0] == "agent":
+            ids = path[1].removeprefix("escalations?ids=").split(",")
+            known = [self.escalations[each] for each in ids if each in self.escalations]
+            return {"states": {each.id: each.read()["state"] for each in known}}
         if path == ["remediations"]:
             latest = [each.remediation for each in self.escalations.values() if each.remediation]
             return {"items": [each for each in latest if each["state"] == "pending"], "next": None}
-        escalation = self.escalations[path[1].partition("-")[0]]
+        if (escalation := self.escalations.get(path[1].partition("-")[0])) is None:
+            raise Refused(404, {"code": "not_found", "detail": "The fake does not have this."})
         match path[2:]:
             case ["start"]:
                 return escalation.start()

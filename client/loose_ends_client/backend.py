@@ -1,0 +1,180 @@
+"""The services that act on records, and each agent's own view of the journal."""
+
+import contextvars
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count
+from types import MappingProxyType
+
+from .clock import Clock
+from .errors import Busy, UncertainOwner, Unreachable, UsageError
+from .journal import Journal, locking
+from .notes import note_open
+from .owners import Owners, Whose
+from .record import Guarding, Json, Record
+from .transport import Transport
+from .values import pack, unpack
+
+logger = logging.getLogger("loose_ends_client")
+
+_SECONDS_BETWEEN_ASKING_THE_TIME = 60
+_OURS = (Whose.OURS, Whose.PRESUMED_OURS)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in the journal an agent's record of a key is, or would go."""
+
+    key: str
+    whose: Whose
+    record: Record
+
+
+# The locked records, by the id of their backend and their key.
+_held: contextvars.ContextVar[Mapping[tuple[int, str], _Place]] = contextvars.ContextVar(
+    "held", default=MappingProxyType({})
+)
+
+
+@dataclass
+class Backend:
+    transport: Transport
+    journal: Journal
+    clock: Clock
+    secret_fields: tuple[str, ...]
+    # The server's address and the agent's token, as they are now.
+    credentials: Callable[[], tuple[str, str]] = lambda: ("", "")
+    _unanswered_at: float | None = None
+    _owners: Owners | None = None
+    _warned_of: set[str] = field(default_factory=set)
+
+    @property
+    def owners(self) -> Owners:
+        owners, (url, token) = self._owners, self.credentials()
+        if owners is None or (owners.journal, owners.url, owners.token) != (self.journal, url, token):
+            self.transport.verify_settings()
+            owners = self._owners = Owners(
+                self.journal,
+                url,
+                token,
+                ask=lambda: self.transport.request("GET", "/agent"),
+                elapsed=lambda: self.clock.elapsed(),
+            )
+        return owners
+
+    def follow_clock(self) -> None:
+        """Call it before sending a time. Raises Unreachable."""
+        self.transport.follow_clock()
+        # If the server gives no date, this clock's times stand, and cannot be corrected once sent.
+        self.clock.has_followed = True
+
+    def try_to_follow_clock(self) -> None:
+        """Call it before reading the time. During an outage, it holds the agent up only now and then."""
+        failed = self._unanswered_at
+        if failed is None or self.clock.elapsed() - failed > _SECONDS_BETWEEN_ASKING_THE_TIME:
+            try:
+                self.follow_clock()
+            except (Unreachable, UsageError):
+                self._unanswered_at = self.clock.elapsed()
+
+    def read(self, key: str) -> Record:
+        """This agent's record. Raises UncertainOwner if there is one that may or may not be its own."""
+        return self._find(key).record
+
+    def read_at(self, journal_key: str) -> Record | None:
+        """The record under a key of the journal's own, if it is this agent's."""
+        place = self._place(journal_key)
+        if place and place.whose == Whose.UNCERTAIN and journal_key not in self._warned_of:
+            self._warned_of.add(journal_key)
+            logger.error("%s", _uncertain(place.record.key, self.owners))
+        return place.record if place and place.whose in _OURS else None
+
+    def unfinished(self) -> Iterator[Record]:
+        """This agent's unfinished records."""
+        for journal_key in list(self.journal.unfinished()):
+            try:
+                record = self.read_at(journal_key)
+            except (ValueError, TypeError):
+                logger.exception("%s could not be read. It stays in the journal.", journal_key)
+                continue
+            if record:
+                yield record
+
+    def save(self, record: Record) -> None:
+        place = _held.get().get((id(self), record.key)) or self._find(record.key)
+        was_listed, record.listed = record.listed, record.open_id
+        if record.listed not in (None, was_listed):
+            note_open(self.journal, {str(record.listed): place.key})
+        fields = {**vars(record), "guarding": record.guarding and vars(record.guarding)}
+        fields["owner"] = self.owners.mark(place.whose)
+        unfinished = record.has_mail or record.is_midway or record.instruction is not None
+        self.journal.write(place.key, pack(fields), unfinished=unfinished or record.is_watched)
+        if was_listed and was_listed != record.listed:
+            note_open(self.journal, {was_listed: None})
+
+    @contextmanager
+    def locked(self, key: str, *, wait: float, adopting: bool = False) -> Iterator[Record]:
+        """The record, for this thread alone. Raises Busy after `wait` seconds."""
+        place = self._find(key, adopting=adopting)
+        if any(place.key == each.key for each in _held.get().values()):
+            raise (UsageError if wait else Busy)(
+                f"{key} is being worked on by the very code that made this call. "
+                "Return the evidence from the step or handler instead."
+            )
+        while True:
+            with locking(self.journal, wanted := place.key, wait=wait, name=key):
+                place = self._find(key, adopting=adopting)
+                # Otherwise another agent has taken the empty place meanwhile.
+                if place.key == wanted:
+                    token = _held.set({**_held.get(), (id(self), key): place})
+                    try:
+                        if place.whose == Whose.PRESUMED_OURS:
+                            # It stays this agent's, whoever opens the journal later.
+                            self.save(place.record)
+                        yield place.record
+                    finally:
+                        _held.reset(token)
+                    return
+
+    def is_locked(self, record: Record) -> bool:
+        """Whether `locked` gave the caller this very record."""
+        place = _held.get().get((id(self), record.key))
+        return place is not None and place.record is record
+
+    def _find(self, key: str, *, adopting: bool = False) -> _Place:
+        """The first agent to use a key has its record under that key, and later ones under numbered keys."""
+        uncertain = None
+        for number in count():
+            journal_key = f"loose-ends/shared/{number}/{sha256(key.encode()).hexdigest()}" if number else key
+            if (place := self._place(journal_key)) is None:
+                break
+            if place.whose in _OURS:
+                return place
+            if place.whose == Whose.UNCERTAIN:
+                uncertain = uncertain or place
+        if uncertain and adopting:
+            return _Place(uncertain.key, Whose.PRESUMED_OURS, uncertain.record)
+        if uncertain:
+            raise _uncertain(key, self.owners)
+        return _Place(journal_key, Whose.OURS, Record(key))
+
+    def _place(self, journal_key: str) -> _Place | None:
+        owners, text = self.owners, self.journal.read(journal_key)
+        if not text:
+            return None
+        fields: Json = unpack(text)
+        whose, guarding = owners.whose(fields), fields.pop("guarding", None)
+        fields.pop("owner", None)
+        return _Place(journal_key, whose, Record(**fields, guarding=guarding and Guarding(**guarding)))
+
+
+def _uncertain(key: str, owners: Owners) -> UncertainOwner:
+    unasked = " Loose Ends has not yet said whose token this is, which may settle it." * (not owners.me.name)
+    return UncertainOwner(
+        f"The journal's record of {key} may be this agent's or another's, so nothing was run or sent. "
+        f"If it is this agent's, call loose_ends.adopt({key!r}) once, or adopt() for all such records. "
+        f"If not, set LOOSE_ENDS_JOURNAL to a journal of this agent's own.{unasked}"
+    )

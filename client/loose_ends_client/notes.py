@@ -1,0 +1,49 @@
+"""What the client notes in a journal about the journal itself, beside the records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from zlib import crc32
+
+from .journal import Journal, locking
+from .values import pack, unpack
+
+_LOCK_WAIT = 60
+# The list of open escalations is in parts, so that a long one is not written whole for each handoff.
+_PARTS = 8
+
+
+def read_note(journal: Journal, name: str) -> dict[str, Any]:
+    text = journal.read(_key(name))
+    return dict(unpack(text)["kept"]) if text else {}
+
+
+@contextmanager
+def changing_note(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
+    with locking(journal, _key(name), wait=_LOCK_WAIT):
+        yield (note := read_note(journal, name))
+        journal.write(_key(name), pack({"key": _key(name), "guarding": None, "kept": note}), unfinished=False)
+
+
+def open_escalations(journal: Journal) -> dict[str, str]:
+    """The ids of the escalations last known to be open, each with the journal's key for its record."""
+    parts = (read_note(journal, f"open/{part}") for part in range(_PARTS))
+    return {escalation_id: place for part in parts for escalation_id, place in part.items()}
+
+
+def note_open(journal: Journal, escalations: dict[str, str | None]) -> None:
+    """Add to `open_escalations`. None takes one off the list."""
+    parts: dict[int, list[str]] = {}
+    for escalation_id in escalations:
+        parts.setdefault(crc32(escalation_id.encode()) % _PARTS, []).append(escalation_id)
+    for part, ids in parts.items():
+        with changing_note(journal, f"open/{part}") as note:
+            for escalation_id in ids:
+                if place := escalations[escalation_id]:
+                    note[escalation_id] = place
+                else:
+                    note.pop(escalation_id, None)
+
+
+def _key(name: str) -> str:
+    return f"loose-ends/notes/{name}"
