@@ -150,6 +150,7 @@ def check_record(check: Check) -> rules.Check:
         reference=check.reference or None,
         arrival=check.arrival,
         stated_at=check.stated_at,
+        duplicate=check.duplicate,
         withdraws=check.withdraws_id is not None,
     )
 

@@ -236,6 +236,7 @@ class Check(Row):
     stated_at = models.DateTimeField(null=True)
     method = models.TextField()
     result = models.TextField()
+    duplicate = models.BooleanField(default=False, db_default=False)
     authoritative = models.BooleanField()
     lag_seconds = models.FloatField(default=0)
     reference = models.TextField(default="")

@@ -19,7 +19,7 @@ def record_matches(matches: Sequence[Match], source: str, at: datetime, *, actor
     recorded = 0
     for found in matches:
         escalation = found.situation.escalation
-        check = {"at": at, "method": CheckMethod.MANUAL, "result": found.result}
+        check = {"at": at, "method": CheckMethod.MANUAL, "result": found.result, "duplicate": found.duplicate}
         check["detail"] = f"In the provider's export {source}, under “{found.reference}”. {found.why}"
         # Two checks by hand that name one payment in different ways would read as a duplicate.
         if not any(each.reference for each in found.situation.failed.step.checks):

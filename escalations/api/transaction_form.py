@@ -51,6 +51,7 @@ class CheckForm(TypedDict):
     counted_at: datetime
     method: rules.CheckMethod
     result: rules.CheckResult
+    duplicate: bool
     authoritative: bool
     lag_seconds: float
     reference: str | None
@@ -234,6 +235,7 @@ def _check(check: Check, number: int, withdraws: int | None, withdrawn: set[int]
         "counted_at": check.at,
         "method": rules.CheckMethod(check.method),
         "result": rules.CheckResult(check.result),
+        "duplicate": check.duplicate,
         "authoritative": check.authoritative,
         "lag_seconds": _plain(check.lag_seconds),
         "reference": check.reference or None,

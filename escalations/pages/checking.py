@@ -20,10 +20,12 @@ from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.wire.reading import read
 
 _MOST_EXPECTATIONS = 20
-_FINDINGS = {
+_DUPLICATE = "duplicate"
+_FINDINGS: dict[str, str] = {
     CheckResult.PRESENT: "It happened, as intended",
     CheckResult.ABSENT: "It did not happen",
-    CheckResult.DIFFERS: "It happened, but differently or more than once",
+    CheckResult.DIFFERS: "It happened, but differently",
+    _DUPLICATE: "It happened more than once",
     CheckResult.UNDONE: "It happened, and has been undone",
     CheckResult.INCONCLUSIVE: "I could not tell",
 }
@@ -89,7 +91,7 @@ def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: in
         refusal,
         step=step.row,
         check=check,
-        finding=_FINDINGS[CheckResult(check.result)],
+        finding=_FINDINGS[_DUPLICATE if check.duplicate else check.result],
         is_running=running and running.holds_things_up and running.started_at,
     )
 
@@ -120,6 +122,8 @@ def _evidence(request: Visit, situation: Situation) -> dict[str, Any]:
     if not (result and step_id) and not observed:
         raise Invalid("result", "Say what you found.")
     check = {"at": at, "method": CheckMethod.MANUAL, "result": result}
+    if result == _DUPLICATE:
+        check |= {"result": CheckResult.DIFFERS, "duplicate": True}
     check |= {name: typed_text(request, name) for name in ("reference", "detail")}
     return {
         "steps": [{"id": step_id, "checks": [check]}] if result and step_id else [],

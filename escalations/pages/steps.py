@@ -113,6 +113,8 @@ class ShownStep:
                 remark,
             )
         whole_url, label = self._whole_url("check", row.pk), CHECKS[rules.CheckResult(row.result)]
+        if row.duplicate:
+            label = label._replace(text="More than once")
         if row.withdraws_id:
             return Record(row, None, whole_url)
         if row.pk in self.evidence.withdrawn:

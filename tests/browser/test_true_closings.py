@@ -53,7 +53,6 @@ def test_a_mistaken_check_is_withdrawn_and_nothing_is_refunded(operator, agent):
     record(operator, "It happened, as intended")
     expect(operator.action("Compensate")).to_be_enabled()
 
-    expect(operator.page.locator(".htmx-added")).to_have_count(0)
     operator.page.get_by_role("link", name="Withdraw", exact=True).click()
     operator.dialog.get_by_label("Reason").fill("That was another customer's charge.")
     assert operator.flaws() == {}
@@ -63,6 +62,19 @@ def test_a_mistaken_check_is_withdrawn_and_nothing_is_refunded(operator, agent):
         expect(operator.action(action)).to_be_disabled()
     expect(operator.page.locator(".timeline")).to_contain_text("That was another customer's charge.")
     expect(operator.page.get_by_role("link", name="Withdraw", exact=True)).to_have_count(0)
+    assert operator.flaws() == {}
+
+
+def test_one_refund_does_not_close_two_charges(operator, agent):
+    escalation = agent.hand_over(handoff(step("charge", attempt(), compensation="Refund")))
+    operator.page.goto(escalation["url"])
+    record(operator, "It happened more than once")
+    operator.action("Compensate").click()
+    expect(operator.dialog).to_contain_text("happened more than once")
+    operator.send("Undo these steps")
+    refund = step("charge:undo", attempt("succeeded", 0), check("present"))
+    agent.carry_out(agent.read(escalation)["remediation"], "succeeded", refund)
+    expect(operator.page.locator("#gaps")).to_contain_text("Put that right in the system")
     assert operator.flaws() == {}
 
 

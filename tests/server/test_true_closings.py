@@ -115,6 +115,7 @@ def test_a_second_charge_during_a_confirm_returns_to_a_person(world, outcome, ke
 
 TWICE = {
     "two successes": lambda: [attempt("succeeded"), attempt("succeeded", 500), check("present", 400)],
+    "a check says so": lambda: [attempt(), check("differs", 9, duplicate=True), check("present", 8)],
     "two records": lambda: [attempt(), *(check("present", 9 - n, reference=f"ch_{n}") for n in (1, 2))],
 }
 
@@ -134,6 +135,11 @@ def test_a_duplicate_stops_a_closing_until_a_person_sees_it_put_right(
     world.wait(5)
     assert world.agent.add_evidence(escalation, step("charge", check(then_seen)))["state"] == "open"
     assert world.reviewer.add_evidence(escalation, step("charge", by_hand(then_seen)))["outcome"] == outcome
+
+
+def test_a_check_that_finds_a_duplicate_differs(world):
+    refused = world.agent.hand_over(handoff(step("charge", check("present", duplicate=True))), 422)
+    assert refused["errors"][0]["path"] == "transaction.steps[0].checks[0].result"
 
 
 def test_a_person_who_finds_a_second_record_has_not_put_the_first_right(world):

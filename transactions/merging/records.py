@@ -158,6 +158,8 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
                 check.lag_seconds,
                 check.reference,
                 check.detail,
+                # Left out unless it is set, so that digests from before this field stay the same.
+                *(["duplicate"] if check.duplicate else []),
             ]
         )
         if stored.holds(check.id, content) and not stored.conflicts(check.id, content):
@@ -173,6 +175,7 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
             **dated(check.at, arrival.now),
             method=check.method,
             result=check.result,
+            duplicate=check.duplicate,
             authoritative=authoritative,
             lag_seconds=check.lag_seconds,
             reference=check.reference,

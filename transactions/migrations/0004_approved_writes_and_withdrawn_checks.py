@@ -24,6 +24,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="check",
+            name="duplicate",
+            field=models.BooleanField(db_default=False, default=False),
+        ),
+        migrations.AddField(
+            model_name="check",
             name="stated_at",
             field=models.DateTimeField(null=True),
         ),

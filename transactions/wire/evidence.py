@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -90,6 +90,13 @@ class PostedCheck(Wire):
     )
     reference: Verbatim = ""
     detail: RawText = Field(default="", description="For a `manual` check, where the person looked.")
+    duplicate: bool = Field(default=False, description="It `differs` because it happened more than once.")
+
+    @model_validator(mode="after")
+    def _duplicate_differs(self) -> Self:
+        if self.duplicate and self.result != rules.CheckResult.DIFFERS:
+            raise FieldError(["result"], "The result of a check that finds a duplicate is `differs`.")
+        return self
 
 
 class PostedIdempotency(Wire):

@@ -48,10 +48,6 @@ def reference_in(record: Any) -> str | None:
     return str(identifier)[:255] if isinstance(identifier, str | int) else None
 
 
-class Duplicates(Found):
-    """Several records where one write was meant. `record` is the list of them."""
-
-
 def _as_found(answer: Any, *, is_search: bool) -> Found:
     if isinstance(answer, Found):
         return answer
@@ -77,9 +73,8 @@ def _as_found(answer: Any, *, is_search: bool) -> Found:
     count = f"{len(distinct)}{' or more' if len(records) == _MOST_RECORDS else ''}"
     ids = listed([reference for each in distinct if (reference := reference_in(each))])
     detail = f"The check found {count} records where one was meant{f': {ids}' if ids else ''}."
-    return Duplicates(
-        "differs", f"{detail} It was done more than once, or the check is too wide.", record=distinct
-    )
+    detail += " It was done more than once, or the check is too wide."
+    return Found("differs", detail, record=distinct, duplicate=True)
 
 
 def _unreadable(what: str) -> Found:

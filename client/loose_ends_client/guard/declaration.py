@@ -39,16 +39,22 @@ StepFunction = Callable[[Call], Any]
 
 @dataclass(frozen=True)
 class Found:
-    """A check's answer in full: `present`, `absent`, `differs`, `undone` or `inconclusive`."""
+    """A check's answer in full: `present`, `absent`, `differs`, `undone` or `inconclusive`.
+
+    `duplicate` says that it `differs` because it was done more than once.
+    """
 
     result: str
     detail: str = ""
     _: KW_ONLY
     record: Any = None
     reference: str | None = None
+    duplicate: bool = False
 
     def __post_init__(self) -> None:
         one_of("A check's result", self.result, rules.CheckResult)
+        if self.duplicate:
+            one_of("The result of a check that finds a duplicate", self.result, ["differs"])
 
 
 @dataclass(frozen=True)

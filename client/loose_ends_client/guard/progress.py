@@ -16,8 +16,8 @@ from ..record import Guarding, Json
 from ..responses import status_of
 from ..values import plain
 from . import failures
-from .checking import Duplicates, reference_in, run_check, undo_found
-from .declaration import Call, Check, DeclaredStep, Transaction, as_check, declared
+from .checking import reference_in, run_check, undo_found
+from .declaration import Call, Check, DeclaredStep, Found, Transaction, as_check, declared
 from .opening import default_key
 
 _LONGEST_RETRY_AFTER = 365 * 86400
@@ -167,16 +167,13 @@ class Progress:
             # Gone because of our own undo, which the rules would take for someone else's change.
             return result
         record = plain(found.record)
-        if isinstance(found, Duplicates):
-            # The rules count records by their references. At equal times, `differs` decides.
-            for other in filter(None, map(reference_in, record)):
-                step["checks"].append(_check_entry(at, check, "present", other))
-        elif found.result in ("present", "differs") and self.guarding.results.get(step_id) is None:
+        is_one_record = found.result in ("present", "differs") and not found.duplicate
+        if is_one_record and self.guarding.results.get(step_id) is None:
             self._remember(step_id, record)
         reference = found.reference or reference_in(record)
         if reference:
             self.guarding.references[step_id] = str(reference)
-        step["checks"].append(_check_entry(at, check, found.result, reference, str(found.detail)))
+        step["checks"].append(_check_entry(at, check, found, reference))
         self.save()
         return result
 
@@ -274,15 +271,16 @@ class Progress:
             self.guarding.references[step_id] = reference
 
 
-def _check_entry(at: datetime, check: Check, result: str, reference: str | None, detail: str = "") -> Json:
+def _check_entry(at: datetime, check: Check, found: Found, reference: str | None) -> Json:
     return _entry(
         at,
         method=check.method,
-        result=result,
+        result=found.result,
+        duplicate=found.duplicate or None,
         authoritative=check.authoritative,
         lag_seconds=check.lag_seconds or None,
         reference=reference,
-        detail=detail or None,
+        detail=str(found.detail) or None,
     )
 
 

@@ -18,6 +18,11 @@ def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[
     undos = undos_of(assessments)
     for each in assessments.values():
         step = each.step
+        if any(check.duplicate for check in step.checks):
+            if not (standing and is_vouched_for(step)):
+                yield f"A check found that {named(step)} happened more than once."
+            yield from _undone_twice(step, undos[step.id])
+            continue
         if len(step.attempts) < 2 and len(_found(step, CheckResult.PRESENT)) < 2 and not undos[step.id]:
             continue
         undone = undone_at(step, undos[step.id])
@@ -59,7 +64,8 @@ def is_vouched_for(step: Step) -> bool:
     """Whether a person, knowing of every write and every record found, saw nothing wrong in the system."""
     looks = [c for c in step.checks if c.is_by_a_person and c.result != CheckResult.INCONCLUSIVE]
     look = max(looks, key=lambda check: (check.at, check.arrival), default=None)
-    if look is None or look.result == CheckResult.DIFFERS or not all(follows(look, a) for a in step.writes):
+    earlier: list[Attempt | Check] = [*step.writes, *(check for check in step.checks if check.duplicate)]
+    if look is None or look.result == CheckResult.DIFFERS or not all(follows(look, e) for e in earlier):
         return False
     sightings = [check for check in _found(step, CheckResult.PRESENT) if check.reference]
     known = {_reference(check) for check in sightings if follows(look, check)}

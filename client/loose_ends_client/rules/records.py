@@ -66,6 +66,8 @@ class Check:
     arrival: int = 0
     stated_at: datetime | None = None
     withdraws: bool = False
+    # It `differs` because there is more than one record.
+    duplicate: bool = False
 
     @property
     def is_authoritative(self) -> bool:

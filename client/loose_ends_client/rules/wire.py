@@ -52,6 +52,7 @@ def read_step(step: Mapping[str, Any]) -> Step:
                 authoritative=check.get("authoritative"),
                 lag_seconds=float(check.get("lag_seconds") or 0),
                 reference=check.get("reference"),
+                duplicate=bool(check.get("duplicate")),
             )
             for check in step.get("checks") or ()
         ),

@@ -51,7 +51,8 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
                 return Found("present", f"Payments lists one charge of {price}.", record=charge)
             case charges:
                 amounts = " and ".join(f"{currency} {Decimal(each['amount']):,}" for each in charges)
-                return Found("differs", f"Payments took {amounts}, not {price}.", record=charges)
+                detail = f"Payments took {amounts}, not {price}."
+                return Found("differs", detail, record=charges, duplicate=len(charges) > 1)
 
     tx.step(
         "reserve",

@@ -44,7 +44,8 @@ def refund(tx: Transaction, order: dict[str, Any]) -> None:
                 )
             case others:
                 amounts = " and ".join(f"{currency} {each['amount']}" for each in others)
-                return Found("differs", f"Payments refunded {amounts}.", record=others)
+                detail = f"Payments refunded {amounts}."
+                return Found("differs", detail, record=others, duplicate=len(others) > 1)
 
     def refunded() -> Decimal:
         return sum((Decimal(each["amount"]) for each in shop.get(f"{path}/refunds")), Decimal())

@@ -25,6 +25,7 @@ class Match:
     has_unclear_date: bool = False
     provider_id: str = ""
     strays: Sequence[Payment] = ()
+    duplicate: bool = False
 
 
 def unknown(situation: Situation, why: str) -> Match:
@@ -45,7 +46,9 @@ def from_payments(
     refunds = [each for each in ours if each.kind == RowType.UNDO]
     done = [each for each in charges if each.status == Status.DONE]
     if len(done) > 1:
-        return Match(situation, CheckResult.DIFFERS, f"It is done more than once, on {lines(done)}.")
+        return Match(
+            situation, CheckResult.DIFFERS, f"It is done more than once, on {lines(done)}.", duplicate=True
+        )
     if pending:
         return unknown(situation, f"It is not final, on {lines(pending)}.")
     if refunds and others:
