@@ -46,7 +46,8 @@ def find_charge(call):
         case [found] if found.amount == call.input["amount"] and found.status == "succeeded":
             return Found("undone" if found.refunded else "present", record=found)
         case others:
-            return Found("differs", ", ".join(f"{each.id}: {each.amount}, {each.status}" for each in others))
+            detail = ", ".join(f"{each.id}: {each.amount}, {each.status}" for each in others)
+            return Found("differs", detail, duplicate=len(others) > 1)
 
 
 def refund(call):
