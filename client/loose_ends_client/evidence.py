@@ -7,7 +7,7 @@ from uuid import UUID
 from . import exact_json
 from .dating import objects, transaction_in
 from .errors import UsageError
-from .fitting import LARGEST_WHOLE, fitted
+from .fitting import LARGEST_BODY, LARGEST_WHOLE, fitted
 from .redaction import redact
 from .shortened import is_whole, shorten, size_of
 from .values import DEEPEST, plain
@@ -22,6 +22,7 @@ _FREE_FORM = frozenset(
 # From a handoff down to the fields of an attempt.
 _LEVELS_OF_STRUCTURE = 6
 _LONGEST_REFERENCE = 2000
+_RESUME_ADVICE = "It comes back to the agent, so it is never shortened. Store it yourself, and give its id."
 
 
 def outgoing(body: Mapping[str, Any], secret_fields: tuple[str, ...]) -> dict[str, Any]:
@@ -33,15 +34,17 @@ def outgoing(body: Mapping[str, Any], secret_fields: tuple[str, ...]) -> dict[st
             # The rules compare references as text, so one is shortened alike in every message or in none.
             if len(str(check.get("reference"))) > _LONGEST_REFERENCE:
                 check["reference"] = shorten(str(check["reference"]), 100)
-    return fitted(cleaned)
+    message = fitted(cleaned)
+    if "resume" in message and size_of(message) > LARGEST_BODY:
+        raise UsageError(f"resume leaves no room for the rest of this handoff. {_RESUME_ADVICE}")
+    return message
 
 
 def _require_whole(resume: Any) -> None:
-    advice = "It comes back to the agent, so it is never shortened. Store it yourself, and give its id."
     if (size := size_of(resume)) > LARGEST_WHOLE:
-        raise UsageError(f"resume takes {size:,} bytes as JSON, and the limit is {LARGEST_WHOLE:,}. {advice}")
+        raise UsageError(f"resume takes {size:,} bytes, and the limit is {LARGEST_WHOLE:,}. {_RESUME_ADVICE}")
     if not is_whole(resume):
-        raise UsageError(f"resume holds itself, or is nested more than {DEEPEST} levels deep. {advice}")
+        raise UsageError(f"resume holds itself, or is nested more than {DEEPEST} levels. {_RESUME_ADVICE}")
 
 
 def _plain_fields(value: Any, levels: int) -> Any:

@@ -11,7 +11,7 @@ from .thinning import is_within_limits, thinned
 
 # The server takes 2 MiB.
 LARGEST_BODY = 2_000_000
-# For what is no use unless it is whole: `resume` and the paused actions. The rest always fits beside it.
+# For what is no use unless it is whole: `resume` and the paused actions.
 LARGEST_WHOLE = 1_900_000
 
 _LONGEST_EXCERPT = 20_000

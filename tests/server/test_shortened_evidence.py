@@ -216,3 +216,9 @@ def test_a_progress_record_and_evidence_are_shortened_too(world):
 def test_a_resume_that_cannot_go_whole_is_refused(build):
     with pytest.raises(UsageError, match="Store it yourself"):
         sent(handoff(resume=build()))
+
+
+def test_so_is_a_resume_that_leaves_no_room_for_the_steps():
+    steps = [step(f"{n:0250}", *[attempt(id="a" * 250)] * 2) for n in range(200)]
+    with pytest.raises(UsageError, match="leaves no room"):
+        sent(handoff(*steps, resume="r" * 1_890_000))
