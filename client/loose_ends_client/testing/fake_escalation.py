@@ -1,23 +1,18 @@
 """One escalation of the fake, judged by the same rules as the server's."""
 
-from collections import defaultdict
-from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count
-from typing import Any, TypeVar
-from uuid import uuid4
+from typing import Any
 
 from .. import rules
 from ..clock import Clock
 from ..errors import Refused
-from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, Kind, Outcome
-from ..rules.holdings import holdings
 from ..shortened import cannot_be_shown, is_whole
+from .fake_evidence import FakeEvidence
 
 _RESULT_TIMEOUT = timedelta(seconds=900)
-_Dated = TypeVar("_Dated", rules.Attempt, rules.Check, rules.Observation)
 
 
 def refusal(code: str, detail: str, status: int = 409) -> Refused:
@@ -29,14 +24,9 @@ class FakeEscalation:
         self.id, self.handoff, self._clock = escalation_id, handoff, clock
         self.outcome: Outcome | None = None
         self.remediation: Json | None = None
-        self._steps: dict[str, rules.Step] = {}
-        self._declared: dict[str, Json] = {}
-        self._attempt_ids: dict[str, dict[int, str]] = defaultdict(dict)
-        self._check_ids: dict[str, list[str]] = defaultdict(list)
-        self._expectations: dict[str, rules.Expectation] = {}
-        self._edits: Json = {}
-        self._started: set[str] = set()
-        self._left_out_at: dict[str, datetime] = {}
+        self.evidence = FakeEvidence()
+        # The kind of remediation whose closing test later evidence may still pass.
+        self._retest: Kind | None = None
         self._numbers = count(1)
         self._transaction = {"id": handoff["key"], **(handoff.get("transaction") or {})}
         expires_at = (self._transaction.get("authority") or {}).get("expires_at")
@@ -45,17 +35,19 @@ class FakeEscalation:
         paused = handoff.get("paused_actions") or []
         self._paused = [action["id"] for action in paused]
         steps = [*(self._transaction.get("steps") or ()), *paused] or [{"id": "main"}]
-        self.add_evidence({**self._transaction, "steps": steps})
+        self.evidence.merge({**self._transaction, "steps": steps}, clock.now())
+        for step_id in self._paused:
+            self.evidence.change(step_id, paused=True)
         self._reason = handoff.get("reason") or "unknown_outcome"
         is_approval = self._reason == "approval_required"
         tried = [step["id"] for step in reversed(steps) if step.get("attempts")]
         self._failed = (
-            handoff.get("failed_step") or [*(self._paused if is_approval else tried), *self._steps][0]
+            handoff.get("failed_step") or [*(self._paused if is_approval else tried), *self.evidence.steps][0]
         )
         usual = ["approve", "reject"] if is_approval else ["retry", "confirm", "compensate", "abort"]
         self._offered = handoff.get("remediations") or ["verify", *usual]
-        if not (is_approval or self._reason == "rejected" or self._steps[self._failed].attempts):
-            self._gain(self._failed, AttemptOutcome.UNKNOWN)
+        if not (is_approval or self._reason == "rejected" or self.evidence.steps[self._failed].attempts):
+            self.evidence.gain(self._failed, AttemptOutcome.UNKNOWN, clock.now())
 
     def read(self) -> Json:
         assessments = self._assess()
@@ -80,45 +72,18 @@ class FakeEscalation:
         }
 
     def add_evidence(self, evidence: Json) -> None:
-        for posted in evidence.get("steps") or ():
-            known = self._steps.get(posted["id"])
-            ids = [attempt.get("id") for attempt in posted.get("attempts") or ()]
-            self._attempt_ids[posted["id"]].update(enumerate(ids, len(known.attempts) if known else 0))
-            self._check_ids[posted["id"]] += [check.get("id") for check in posted.get("checks") or ()]
-            facts = {name: value for name, value in posted.items() if name not in ("attempts", "checks")}
-            facts = self._declared[posted["id"]] = facts | self._declared.get(posted["id"], {})
-            step = self._on_arrival(rules.read_step(posted | facts))
-            if known:
-                step = replace(
-                    step,
-                    attempts=known.attempts + step.attempts,
-                    checks=known.checks + step.checks,
-                    set_aside=known.set_aside,
-                    unedited_input=known.unedited_input,
-                )
-            self._steps[step.id] = replace(step, paused=step.id in self._paused)
-        for posted in evidence.get("expectations") or ():
-            new = rules.read_expectation(posted, self._clock.now())
-            new = replace(new, observations=tuple(map(self._dated, new.observations)))
-            old = self._expectations.get(new.id)
-            self._expectations[new.id] = (
-                replace(old, observations=old.observations + new.observations) if old else new
-            )
-        if self.remediation and self._is_in("pending") and self.remediation["kind"] != Kind.VERIFY:
-            self.remediation["state"] = "cancelled"
+        if self.evidence.merge(evidence, self._clock.now()):
+            self._outdate()
+            self._close_on_evidence()
 
     def withdraw_check(self, step_id: str) -> None:
         """Withdraw the step's newest check by hand."""
-        step = self._steps[step_id]
+        step = self.evidence.steps[step_id]
         by_hand = [c for c in step.checks if c.is_by_a_person and c.result != rules.CheckResult.INCONCLUSIVE]
         if not by_hand:
             raise refusal("invalid", f"{step_id} has no check by hand to withdraw.", 422)
-        withdrawal = rules.Check(
-            self._clock.now(), rules.CheckMethod.MANUAL, rules.CheckResult.INCONCLUSIVE, withdraws=True
-        )
-        kept = (check for check in step.checks if check is not by_hand[-1])
-        self._steps[step_id] = replace(step, checks=(*kept, withdrawal))
-        self.add_evidence({})
+        self.evidence.withdraw(step_id, by_hand[-1], self._clock.now())
+        self._outdate()
 
     def decide(self, kind: Kind, edits: rules.Edits | None, reason: str | None) -> None:
         self._require_open()
@@ -141,16 +106,11 @@ class FakeEscalation:
         if not (self.remediation and self._is_in("pending")):
             raise refusal("not_pending", "This remediation is not waiting to start.")
         plan, now = self._plan(), self._clock.now()
-        self._start = rules.Start(-1, now, min(filter(None, [plan.until, now + _RESULT_TIMEOUT])))
+        self._start = self.evidence.start(plan, now, min(filter(None, [plan.until, now + _RESULT_TIMEOUT])))
         self.remediation["state"] = "started"
-        for step_id, why in plan.set_aside.items():
-            self._steps[step_id] = replace(self._steps[step_id], set_aside=why)
-        self._run = [self._issue(planned) for planned in plan.run]
-        self._started.update(planned.step.id for planned in plan.run)
+        self._run = [self._to_run(planned.step) for planned in plan.run]
         if plan.kind != Kind.VERIFY:
-            left_out = {key for key, step in self._steps.items() if not step.undoes}
-            left_out -= {planned.step.id for planned in plan.run}
-            self._left_out_at = {key: self._left_out_at.get(key, now) for key in left_out}
+            self._retest = None
         case = self._case()
         return {
             **self.remediation,
@@ -159,10 +119,7 @@ class FakeEscalation:
             "resume": self.handoff.get("resume"),
             "act_before": self._start.act_before,
             "started_at": now,
-            "held": [
-                holdings(step, self._attempt_ids[key], self._check_ids[key])
-                for key, step in self._steps.items()
-            ],
+            "held": self.evidence.held(),
             "run": self._run,
             "steps": [
                 {
@@ -176,17 +133,23 @@ class FakeEscalation:
         }
 
     def report(self, result: Json) -> None:
-        earlier = {step_id: len(step.attempts) for step_id, step in self._steps.items()}
-        self.add_evidence(result)
         if not (self.remediation and self._is_in("started")):
+            self.add_evidence(result)
             return
+        evidence, kind, now = self.evidence, self.remediation["kind"], self._clock.now()
+        evidence.merge(result, now)
         outcome = self.remediation["state"] = rules.ResultOutcome(result["outcome"])
-        ran = [self._steps[item["step"]] for item in self._run]
-        only_new = [replace(step, attempts=step.attempts[earlier[step.id] :]) for step in ran]
-        for step_id, gained in rules.gained_attempts(outcome, only_new, self._start).items():
-            self._gain(step_id, gained, self._start)
-        if outcome == rules.ResultOutcome.SUCCEEDED:
-            self._conclude(self.remediation["kind"])
+        ran = [evidence.steps[item["step"]] for item in self._run]
+        for step_id, gained in rules.gained_attempts(outcome, ran, self._start, evidence.arrival).items():
+            evidence.gain(step_id, gained, now, self._start)
+        succeeded = outcome == rules.ResultOutcome.SUCCEEDED
+        if kind == Kind.COMPENSATE or (succeeded and kind != Kind.VERIFY):
+            self._retest = kind
+        if succeeded or kind == Kind.VERIFY:
+            self._close_on_evidence()
+        if self._retest and not self.outcome:
+            is_undoing = self._retest == Kind.COMPENSATE
+            self._reason = "compensation_failed" if is_undoing else "reconciliation_failed"
 
     def close(self, outcome: Outcome) -> None:
         self._require_open()
@@ -194,51 +157,24 @@ class FakeEscalation:
         if self.remediation and self._is_in("pending"):
             self.remediation["state"] = "cancelled"
 
-    def _conclude(self, kind: Kind) -> None:
-        if kind == Kind.VERIFY:
+    def _outdate(self) -> None:
+        if self.remediation and self._is_in("pending") and self.remediation["kind"] != Kind.VERIFY:
+            self.remediation["state"] = "cancelled"
+
+    def _close_on_evidence(self) -> None:
+        if self.outcome or not self._retest:
             return
-        outcome = rules.closing_test(kind, self._case(), self._assess()).outcome
-        if outcome is None:
-            self._reason = "compensation_failed" if kind == Kind.COMPENSATE else "reconciliation_failed"
-        else:
+        if outcome := rules.closing_test(self._retest, self._case(), self._assess()).outcome:
             self.close(outcome)
 
-    def _on_arrival(self, step: rules.Step) -> rules.Step:
-        def judged(attempt: rules.Attempt) -> rules.Attempt:
-            was_approved = step.id in self._started and step.input is not None
-            is_other = was_approved and canonical(attempt.input) != canonical(step.input)
-            left_out_at = self._left_out_at.get(step.id)
-            return replace(
-                attempt, unapproved=rules.unapproved(attempt.at, left_out_at, has_other_input=is_other)
-            )
-
-        attempts = tuple(judged(self._dated(attempt)) for attempt in step.attempts)
-        return replace(step, attempts=attempts, checks=tuple(map(self._dated, step.checks)))
-
-    def _dated(self, record: _Dated) -> _Dated:
-        return replace(record, **rules.dated(record.at, self._clock.now()))
-
-    def _issue(self, planned: rules.PlannedStep) -> Json:
-        step, key = planned.step, planned.step.idempotency
-        if key and planned.needs_new_key:
-            key = rules.Idempotency(str(uuid4()), replays_errors=key.replays_errors)
-        self._steps[step.id] = replace(planned.as_started, idempotency=key)
-        facts = self._declared.setdefault(
-            step.id, {"undoes": step.undoes, "settle_seconds": step.settle_seconds}
-        )
-        facts["input"] = planned.input
-        if key:
-            facts["idempotency"] = {
-                name: getattr(key, name) for name in ("key", "expires_at", "replays_errors")
-            }
-        edits = self._edits[step.id] = {**self._edits.get(step.id, {}), **planned.edits}
-        return {"step": step.id, "undoes": step.undoes, "idempotency_key": key and key.key, "edits": edits}
-
-    def _gain(self, step_id: str, outcome: AttemptOutcome, start: rules.Start | None = None) -> None:
-        step = self._steps[step_id]
-        key = step.idempotency.key if step.idempotency else None
-        attempt = rules.Attempt(self._clock.now(), outcome, key, step.input, gained=True, start=start)
-        self._steps[step_id] = replace(step, attempts=(*step.attempts, attempt))
+    def _to_run(self, step: rules.Step) -> Json:
+        started = self.evidence.starts[step.id][-1]
+        return {
+            "step": step.id,
+            "undoes": step.undoes,
+            "idempotency_key": started.key,
+            "edits": started.edits,
+        }
 
     def _plan(self) -> rules.Plan:
         kind, edits = self._decision
@@ -262,14 +198,16 @@ class FakeEscalation:
         return self.remediation is not None and self.remediation["state"] in states
 
     def _case(self) -> rules.Case:
-        steps, expectations = tuple(self._steps.values()), tuple(self._expectations.values())
-        return rules.Case(steps, self._failed, frozenset(self._paused), expectations)
+        steps, expectations = tuple(self.evidence.steps.values()), tuple(self.evidence.expectations.values())
+        return rules.Case(
+            steps, self._failed, frozenset(self._paused), expectations, self.evidence.is_aborted
+        )
 
     def _conditions(self) -> rules.Conditions:
         return rules.Conditions(self._clock.now(), self.authority_expires_at)
 
     def _assess(self) -> dict[str, rules.Assessment]:
-        return rules.assess(list(self._steps.values()), self._conditions())
+        return rules.assess(list(self.evidence.steps.values()), self._conditions())
 
 
 def _reference(step: rules.Step) -> str | None:
