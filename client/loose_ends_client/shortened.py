@@ -79,7 +79,7 @@ def _mark(value: Any) -> re.Match[str] | None:
 
 
 def _outline(value: Any, size: int) -> Any:
-    """Each item gets an equal share of the size, and the small ones leave what they do not use."""
+    """Items share the size equally. An object's small fields come first, and leave what they do not use."""
     if isinstance(value, str):
         return beginning(value, size)
     if size_of(value) <= size:
@@ -95,5 +95,5 @@ def _outline(value: Any, size: int) -> Any:
     rest = f"and {len(items) - len(kept):,} more"
     if isinstance(value, list):
         return [*kept.values(), *([rest] if len(kept) < len(items) else [])]
-    fields = {beginning(name, 100): kept[name] for name, _ in items if name in kept}
+    fields = {beginning(str(name), 100): item for name, item in kept.items()}
     return fields | ({"…": rest} if len(kept) < len(items) else {})

@@ -143,7 +143,7 @@ def instruction(work: Work, remediation: Remediation) -> Instruction:
                 "id": step_id,
                 "state": each.state,
                 "live": situation.case.is_live(each.step),
-                "reference": each.finding.deciding_check and each.finding.deciding_check.whole_reference,
+                "reference": check.whole_reference if (check := each.finding.deciding_check) else None,
             }
             for step_id, each in situation.assessments.items()
         ],

@@ -113,7 +113,8 @@ def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
         plan = situation.plan(proposal.kind, proposal.edits)
     except rules.EditError as error:
         return show_refusal(request, proposal.escalation_id, Conflict("unsafe", error.detail))
-    context = preview(situation, plan) | {"not_granted": missing_grant(situation, plan, granted)}
+    context = preview(situation, plan)
+    context["not_granted"] = missing_grant(situation, plan, granted)
     action = ACTIONS[rules.Kind(proposal.kind)]
     return show_dialog(
         request, "dialogs/approve.html", situation, proposal=proposal, action=action, **context
