@@ -1,10 +1,12 @@
 """The short answers about an escalation: what is known, what is unknown, what is paused, and who has it."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from escalations.situation import Situation
 from escalations.vocabulary import State
 from loose_ends_client.rules import Assessment, Outcome, Step, StepState
+from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.phrases import listed, named
 
 OUTCOMES = {
@@ -100,6 +102,7 @@ def account(situation: Situation) -> str:
         "Changed by a reviewer": listed(edited, 8),
     }
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]
+    sentences += islice(duplicates(situation.assessments, standing=True), 3)
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
         sentences.insert(0, "Nothing has been changed.")
     return " ".join([*sentences, _whose(situation)])

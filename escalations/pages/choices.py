@@ -9,6 +9,7 @@ from escalations.models import Remediation
 from escalations.pages.labels import ACTIONS
 from escalations.situation import Situation
 from loose_ends_client.rules import Kind, StepState
+from loose_ends_client.rules.duplicates import duplicates
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 
@@ -82,8 +83,11 @@ def _goes_on_once_dropped(situation: Situation, kind: Kind) -> bool:
 
 def _most_fitting(situation: Situation) -> list[str]:
     states = {each.state for each in situation.assessments.values()}
-    # Where sources disagree, the agent's check may be the one that is wrong.
+    # The agent's check settles neither a disagreement between sources nor a write too many.
     needs_a_person = any(each.finding.doubted_for for each in situation.assessments.values())
+    needs_a_person |= any(duplicates(situation.assessments, standing=True)) or any(
+        attempt.unapproved for step in situation.case.steps for attempt in step.writes
+    )
     look = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
     if situation.case.undo_attempted:
         return [Kind.COMPENSATE, *look]

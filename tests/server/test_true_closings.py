@@ -132,6 +132,7 @@ def test_a_duplicate_stops_a_closing_until_a_person_sees_it_put_right(
     undo = [ran("charge:undo", check("present"))] if kind == "compensate" else []
     returned = world.agent.carry_out(world.reviewer.decide(escalation, kind), "succeeded", *undo)
     assert "Put that right in the system" in why_returned(world, returned)
+    assert why_returned(world, returned).partition(" Put that right")[0] in returned["account"]
     world.wait(5)
     assert world.agent.add_evidence(escalation, step("charge", check(then_seen)))["state"] == "open"
     assert world.reviewer.add_evidence(escalation, step("charge", by_hand(then_seen)))["outcome"] == outcome

@@ -1,10 +1,11 @@
 """What each expectation calls for once edits are allowed for, beside what was observed."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from loose_ends_client.exact_json import canonical
 from loose_ends_client.redaction import REDACTED
@@ -13,6 +14,7 @@ from loose_ends_client.rules.records import Case, Expectation, Observation, Step
 from loose_ends_client.shortened import digest, is_whole
 
 _DIGIT = re.compile(r"\d")
+_ONE = canonical(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,27 +39,75 @@ class Reading:
         return self.fresh and self.matches
 
 
-class _Change(NamedTuple):
-    """One value of an input that a reviewer edited, under the name of its field."""
+class _Edits:
+    """The values that reviewers changed in some steps' inputs, indexed so that each lookup is quick."""
 
-    name: str | None
-    old: Any
-    new: Any
+    def __init__(self, steps: Iterable[Step]) -> None:
+        # By a field's name, or None for any field: an old value as JSON, to the new values.
+        self._becomes: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+        self._written: dict[str | None, set[str]] = defaultdict(set)
+        self.change_an_amount = False
+        for step in steps:
+            if step.unedited_input is not None:
+                self._compare(None, step.unedited_input, step.input)
+
+    def __bool__(self) -> bool:
+        return bool(self._written)
+
+    def apply_to(self, expected: Any) -> tuple[Any, bool]:
+        """What is expected now, and whether it can still prove anything. A count of one record always can."""
+        if not self or (canonical(expected) == _ONE and _ONE not in self._becomes[None]):
+            return expected, True
+        return self._follow(expected, None)
+
+    def _compare(self, name: str | None, old: Any, new: Any) -> None:
+        old_text, new_text = canonical(old), canonical(new)
+        if old_text == new_text:
+            return
+        for field in {name, None}:
+            self._becomes[field][old_text][new_text] = new
+            self._written[field].add(new_text)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            for field in old.keys() & new.keys():
+                self._compare(field, old[field], new[field])
+        elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            for old_item, new_item in zip(old, new, strict=True):
+                self._compare(name, old_item, new_item)
+        else:
+            self.change_an_amount |= _has_amount(old) or _has_amount(new)
+
+    def _follow(self, value: Any, name: str | None) -> tuple[Any, bool]:
+        """The value with each edited part replaced, and whether any part of it reflects an edit."""
+        field, text = name if name in self._written else None, canonical(value)
+        # A bare 1 is as likely to count records as to be the quantity that was edited.
+        if field or not _is_count_or_flag(value):
+            new_values = self._becomes[field].get(text, {})
+            if len(new_values) == 1:
+                return next(iter(new_values.values())), True
+            if not new_values and text in self._written[field]:
+                return value, True
+        if isinstance(value, Mapping):
+            fields = {key: self._follow(item, key) for key, item in value.items()}
+            return {key: each[0] for key, each in fields.items()}, any(each[1] for each in fields.values())
+        if isinstance(value, list):
+            items = [self._follow(item, name) for item in value]
+            return [each[0] for each in items], any(each[1] for each in items)
+        return value, False
 
 
 def read_expectations(case: Case) -> list[Reading]:
     steps = {step.id: step for step in case.steps}
     writes = {step.id: Writes(step.writes) for step in case.steps}
     all_writes = Writes(attempt for step in case.steps for attempt in step.writes)
-    changes = {step.id: _changes_of(step) for step in case.steps if case.is_live(step)}
-    all_changes = [change for each in changes.values() for change in each]
+    all_edits = _Edits(filter(case.is_live, case.steps))
+    own_edits = {step.id: _Edits(filter(case.is_live, [step])) for step in case.steps}
     readings = []
     for declared in case.expectations:
         step = steps.get(declared.step or "")
-        edits = changes.get(step.id, []) if step else all_changes
-        expected, is_current = _after_edits(declared.expected, edits)
+        edits = own_edits[step.id] if step else all_edits
+        expected, is_current = edits.apply_to(declared.expected)
         # An edited amount is likely to change any other amount. A status or a flag should hold regardless.
-        is_moot = not is_current and _has_amount(expected) and any(_has_amount(e.new) for e in edits)
+        is_moot = not is_current and edits.change_an_amount and _has_amount(expected)
         is_moot = is_moot and is_whole(expected)
 
         last = writes[step.id] if step else all_writes
@@ -67,7 +117,7 @@ def read_expectations(case: Case) -> list[Reading]:
         newest = max(fresh or declared.observations, key=lambda seen: (seen.at, seen.arrival), default=None)
         readings.append(
             Reading(
-                replace(declared, expected=expected) if edits else declared,
+                declared if expected is declared.expected else replace(declared, expected=expected),
                 newest,
                 fresh=bool(fresh),
                 matches=newest is not None and values_match(expected, newest.value),
@@ -85,51 +135,8 @@ def values_match(expected: Any, observed: Any) -> bool:
     return REDACTED not in text and text == canonical(observed) and is_whole(expected)
 
 
-def _may_match_if_whole(expected: Any, observed: Any, edits: Sequence[_Change]) -> bool:
+def _may_match_if_whole(expected: Any, observed: Any, edits: _Edits) -> bool:
     return not is_whole([expected, observed]) and (bool(edits) or digest(expected) == digest(observed))
-
-
-def _changes_of(step: Step) -> list[_Change]:
-    return [] if step.unedited_input is None else list(_changes(None, step.unedited_input, step.input))
-
-
-def _changes(name: str | None, old: Any, new: Any) -> Iterator[_Change]:
-    if canonical(old) == canonical(new):
-        return
-    yield _Change(name, old, new)
-    if isinstance(old, Mapping) and isinstance(new, Mapping):
-        for field in old.keys() & new.keys():
-            yield from _changes(field, old[field], new[field])
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for old_item, new_item in zip(old, new, strict=True):
-            yield from _changes(name, old_item, new_item)
-
-
-def _after_edits(expected: Any, edits: Sequence[_Change]) -> tuple[Any, bool]:
-    """What is expected now, and whether it can still prove anything. That there is one record always can."""
-    if not edits or (canonical(expected) == canonical(1) and all(edit.old != 1 for edit in edits)):
-        return expected, True
-    return _follow(expected, edits)
-
-
-def _follow(value: Any, edits: Sequence[_Change], name: str | None = None) -> tuple[Any, bool]:
-    """The value with each edited part replaced, and whether any part of it reflects an edit."""
-    text = canonical(value)
-    same_field = [edit for edit in edits if name and edit.name == name]
-    # A bare 1 is as likely to count records as to be the quantity that was edited.
-    candidates = same_field or ([] if _is_count_or_flag(value) else edits)
-    new_values = {canonical(edit.new): edit.new for edit in candidates if canonical(edit.old) == text}
-    if len(new_values) == 1:
-        return next(iter(new_values.values())), True
-    if not new_values and any(canonical(edit.new) == text for edit in candidates):
-        return value, True
-    if isinstance(value, Mapping):
-        fields = {field: _follow(item, edits, field) for field, item in value.items()}
-        return {field: each[0] for field, each in fields.items()}, any(each[1] for each in fields.values())
-    if isinstance(value, list):
-        items = [_follow(item, edits, name) for item in value]
-        return [each[0] for each in items], any(each[1] for each in items)
-    return value, False
 
 
 def _is_count_or_flag(value: Any) -> bool:
