@@ -91,6 +91,8 @@ def _most_fitting(situation: Situation) -> list[str]:
     look = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
     if situation.case.undo_attempted:
         return [Kind.COMPENSATE, *look]
+    if situation.failed.finding.found_despite_refusal:
+        return ["check"]
     if situation.escalation.retest:
         # It has gone on once already. What is missing is evidence.
         return [Kind.RETRY, *look]

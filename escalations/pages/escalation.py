@@ -147,7 +147,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     in_flight = in_flight_on.first(transaction.pk)
     lacking = [kind for kind in latest.kinds if kind not in granted] if latest else []
     return context | {
-        "headline": labels.headline(escalation, situation.verdict.reason),
+        "headline": labels.caution(situation.failed) or labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
         "gaps": _gaps(situation),
         "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 from escalations.models import Escalation
 from escalations.vocabulary import Reason, State
-from loose_ends_client.rules import AttemptOutcome, CheckResult, Kind, Outcome, StepState, VerdictReason
+from loose_ends_client.rules import (
+    Assessment,
+    AttemptOutcome,
+    CheckResult,
+    Kind,
+    Outcome,
+    StepState,
+    VerdictReason,
+    may_complete_later,
+)
 
 
 class Label(NamedTuple):
@@ -102,6 +111,15 @@ def asks_for_approval(escalation: Escalation, reason: str) -> bool:
 def headline(escalation: Escalation, reason: str) -> Label:
     _, text, tone = _TO_APPROVE if asks_for_approval(escalation, reason) else _VERDICTS[VerdictReason(reason)]
     return Label(text, tone)
+
+
+def caution(failed: Assessment) -> Label | None:
+    """In place of the headline, where the verdict's usual words would claim too much."""
+    if failed.finding.found_despite_refusal:
+        return Label("Do not retry: it failed, but left a record", "warn")
+    if failed.verdict.reason == VerdictReason.PROVEN_ABSENT and may_complete_later(failed.step):
+        return Label("Take care: it has not happened, but still may", "warn")
+    return None
 
 
 def standing(escalation: Escalation) -> Label:

@@ -101,6 +101,12 @@ def test_a_librarys_own_retry_does_not_hide_the_500_that_wrote(pay, provider, ha
     assert (outcome.status, len(provider.records)) == (status, 1)
 
 
+@pytest.mark.parametrize(("first", "status"), [(500, "escalated"), (200, "completed")])
+def test_a_success_after_a_librarys_own_retry_may_be_the_second_write(pay, provider, first, status):
+    provider.will_answer(first, None, writes=True)
+    assert pay(lambda _: with_retries(provider.url), check=None).status == status
+
+
 def test_a_retry_that_the_guard_cannot_see_is_caught_by_the_look(pay, provider):
     provider.will_answer(500, writes=True)
     provider.will_answer(429)

@@ -249,6 +249,8 @@ UNREADABLE = [
     [[]],
     [CANNOT_VIEW],
     [httpx.Response(404)],
+    {"id": {}, "amount": {}},
+    type("ListChargesResponse", (), {"__slots__": ()})(),
     io.BytesIO(),
     Future(),
     ValueError("No"),

@@ -20,6 +20,7 @@ SIGHTINGS = ("present", "differs", "undone")
 
 _MOST_RECORDS = 20
 _AN_ID = re.compile(r"(?=.*\d)(?!\d{1,3}$)[\w.:#-]{2,255}")
+_NAMES_OF_WRAPPERS = ("Response", "Reply", "Result", "Results", "List", "Page")
 _ADVICE = "Return the one record itself or True, return None if there is none, and raise if the look failed."
 
 
@@ -128,8 +129,9 @@ def _why_no_record(value: Any) -> str | None:
         return f"{value}, which could be a count, a status or an id"
     if (fields := fields_of(value)) is None:
         is_list = isinstance(value, list | tuple) and not (isinstance(value, tuple) and _is_row(value))
-        return f"an unreadable {type(value).__name__}" if is_list or not value else None
+        is_record_like = value and not is_list and not type(value).__name__.endswith(_NAMES_OF_WRAPPERS)
+        return None if is_record_like else f"an unreadable {type(value).__name__}"
     names = f"with the fields {listed(list(fields), 6)}" if fields else "with no fields"
     if is_error(fields):
         return f"what looks like an error, {names}"
-    return None if is_record(fields) else f"something that is not clearly one record, {names}"
+    return None if is_record(fields) and value else f"something that is not clearly one record, {names}"

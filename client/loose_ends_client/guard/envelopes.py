@@ -50,8 +50,8 @@ def fields_of(value: Any) -> Fields | None:
 
 def has_id(fields: Fields) -> bool:
     """Some APIs name their errors in `id`, as in `not_found`."""
-    ids = [fields[name] for name in _IDS if fields.get(name) not in (None, "")]
-    return any(not (re.fullmatch(r"[a-z_]+", str(each)) and names_an_error(each)) for each in ids)
+    ids = [fields[name] for name in _IDS if not isinstance(fields.get(name), list | dict | None)]
+    return any(each != "" and not (re.fullmatch(r"[a-z_]+", str(each)) and names_an_error(each)) for each in ids)
 
 
 def names_an_error(value: Any) -> bool:

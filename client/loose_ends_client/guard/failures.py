@@ -107,6 +107,12 @@ def from_body(body: Any) -> Failure | None:
     )
 
 
+def hidden_by_success(response: Any) -> Failure | None:
+    """A try that may have written too, which the HTTP library repeated by itself until one succeeded."""
+    failure = _after(_tries_before(response), Failure("not_sent", "The HTTP library sent this again by itself."))
+    return None if failure.seems_harmless else failure
+
+
 def describe(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).strip()
 
@@ -121,7 +127,7 @@ def _from_http(response: Any, now: datetime) -> Failure | None:
         return replace(_in_doubt(failure), follows_write=True)
     if attribute(response, "history"):
         return _in_doubt(failure)
-    return _after(_tries(attribute(response, "retries") or attribute(response, "raw.retries")), failure)
+    return _after(_tries_before(response), failure)
 
 
 def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime) -> Failure:
@@ -136,6 +142,12 @@ def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime)
 def _tries(retries: Any) -> tuple[Any, ...]:
     """The earlier tries in urllib3's `Retry`, which requests uses too."""
     return tuple(attribute(retries, "history") or ())
+
+
+def _tries_before(response: Any) -> list[Any]:
+    """A redirect is no second try. If it leads to a failure, that is the failure of a read."""
+    tries = _tries(attribute(response, "retries") or attribute(response, "raw.retries"))
+    return [each for each in tries if not each.redirect_location and each.method not in ("GET", "HEAD")]
 
 
 def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:

@@ -118,6 +118,8 @@ class Progress:
                 return replace(failure, status_code=status_code)
         except Exception as error:
             return failures.from_exception(error, self.now())
+        if status_code and (earlier := failures.hidden_by_success(result)):
+            self.add_failure(step_id, earlier)
         self._remember(step_id, response)
         self.add_attempt(step_id, "succeeded", status_code=status_code, response=response)
         return None

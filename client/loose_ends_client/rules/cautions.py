@@ -26,7 +26,7 @@ def cautions(plan: Plan, assessments: Assessments) -> Iterator[tuple[Step, str]]
                 f"ended in an error, and {step.system or 'the provider'} may complete that attempt "
                 f"later, although no check finds it now. {then}",
             )
-        if plan.kind.goes_on and each.state.done and step.attempts and not step.writes:
+        if plan.kind.goes_on and each.finding.found_despite_refusal:
             yield (
                 step,
                 "was refused or not sent, yet a check found a record of it. That record may be unfinished, "

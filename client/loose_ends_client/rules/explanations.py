@@ -52,6 +52,9 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
     check = finding.deciding_check
     seen = f"{look(check.method)} at {clock(check.at, conditions)}" if check else ""
     match reason:
+        case VerdictReason.ALREADY_APPLIED if finding.found_despite_refusal:
+            yield f"It was refused or not sent, yet {seen} found a record, which may be unfinished."
+            yield "A retry could add a second. Look at it yourself before going on, and record the check."
         case VerdictReason.ALREADY_APPLIED:
             proof = (
                 f"{seen} found it" if check else "the system accepted it, though no check has confirmed it"

@@ -32,6 +32,13 @@ class Finding:
     undone_by: Step | None = None
     doubted_for: Attempt | Check | None = None
 
+    @property
+    def found_despite_refusal(self) -> bool:
+        """Whether only the agent's check vouches for a record that no attempt accounts for."""
+        if not (self.state.done and self.step.attempts) or self.writes.last:
+            return False
+        return not any(c.is_by_a_person and c.result == CheckResult.PRESENT for c in self.step.checks)
+
 
 def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
     own = {step.id: _own_finding(step) for step in steps}
