@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from loose_ends_client import Budget, LooseEnds
+from loose_ends_client import LooseEnds
 from tests.browser.person import Operator
 from tests.client.conftest import Reviewer
 from tests.client.provider import BAD_COUPON, providing
@@ -37,10 +37,11 @@ def operator(browser, installation, team):
     assert person.errors == []
 
 
-def test_the_retry_previews_warn_that_stripe_may_complete_its_500(operator, client, provider, installation, team):
+def test_the_retry_previews_warn_that_stripe_may_complete_its_500(
+    operator, client, provider, installation, team
+):
     @client.transaction("stripe-{order}")
     def pay(tx, order):
-        tx.budget = Budget(seconds=6)
         options = {"key_seconds": 86400, "replays_errors": True, "settle_seconds": 0}
         tx.step("charge", provider.post, system="Stripe", check=provider.find, **options)
 
@@ -54,7 +55,6 @@ def test_the_retry_previews_warn_that_stripe_may_complete_its_500(operator, clie
     operator.action("Retry").click()
     expect(operator.dialog).to_contain_text(warning)
     expect(operator.dialog).to_contain_text("could then do it twice")
-    page.screenshot(path="/tmp/guard-retry.png")
     assert operator.flaws() == {}
 
     group = Reviewer(installation.url, team[0]["token"]).request("GET", "/groups")["items"][0]
@@ -77,7 +77,6 @@ def test_a_refused_order_that_stays_pending_is_not_shown_as_a_success(
     expect(operator.action("Retry")).to_be_disabled()
     actions = operator.page.get_by_role("group", name="Actions").get_by_role("button")
     expect(actions.first).to_have_text("Record a check")
-    operator.page.screenshot(path="/tmp/guard-woo.png")
     operator.action("Confirm").click()
     expect(operator.dialog).to_contain_text("That record may be unfinished")
 

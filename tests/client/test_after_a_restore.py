@@ -13,8 +13,9 @@ from escalations.actions.restoring import put_in_doubt
 from loose_ends_client import Budget, LooseEnds, Rejected, transport
 from loose_ends_client.clock import Clock
 from tests.client.conftest import Reviewer
+from tests.client.shop import STEPS
 from tests.installation import Installation
-from tests.world import check, states, step
+from tests.world import ago, check, states, step
 
 SETTLED = 900 + 120 + 10
 COMPENSATED = ["reserve", "charge", "refund", "release"]
@@ -188,6 +189,38 @@ def test_what_a_person_found_and_the_journal_confirms_goes_on_at_once(case, shop
     case.restore()
     case.find(charge="present", email="absent")
     assert (case.decide("confirm")["outcome"], shop.effects) == ("verified", ["reserve", "charge", "email"])
+
+
+def test_a_transaction_that_finished_after_the_backup_is_not_run_again(case, shop):
+    def watched(tx):
+        tx.silence_seconds = 60
+        tx.require("Backed up", lambda: hasattr(case, "backup") or backs_up())
+
+    def backs_up():
+        case.client._runner.backend.transport.request("PUT", "/transactions/order-1", recording)
+        case.back_up()
+        return True
+
+    recording = {"workflow": "checkout", "due_at": ago(-60), "steps": [{"id": name} for name in STEPS]}
+    checkout = shop.checkout(case.client, watched)
+    assert checkout(1)
+    case.restore()
+    case.world.wait(600)
+    [case.escalation] = case.world.agent.get("/escalations")["items"]
+    shop.blind.update(STEPS)
+    case.world.wait(SETTLED, sweeping=False)
+    case.find(reserve="absent", charge="absent", email="absent")
+    assert case.decide("retry")["state"] == "open"
+    assert "“charge” was done" in case.last_result()["text"]
+    assert (shop.effects, checkout(1).status) == (STEPS, "escalated")
+
+
+def test_a_success_that_only_the_agents_check_denies_is_not_repeated_under_its_key(case, shop):
+    case.hand_over(charge={"key_seconds": 86400, "check": lambda _: None})
+    case.world.wait(200)
+    case.decide("verify")
+    assert (case.decide("retry")["state"], shop.effects) == ("open", ["reserve", "charge"])
+    assert "only if a person looks now" in case.last_result()["text"]
 
 
 def test_with_the_real_backup_and_restore(shop, tmp_path):

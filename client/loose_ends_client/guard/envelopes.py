@@ -51,7 +51,9 @@ def fields_of(value: Any) -> Fields | None:
 def has_id(fields: Fields) -> bool:
     """Some APIs name their errors in `id`, as in `not_found`."""
     ids = [fields[name] for name in _IDS if not isinstance(fields.get(name), list | dict | None)]
-    return any(each != "" and not (re.fullmatch(r"[a-z_]+", str(each)) and names_an_error(each)) for each in ids)
+    return any(
+        each != "" and not (re.fullmatch(r"[a-z_]+", str(each)) and names_an_error(each)) for each in ids
+    )
 
 
 def names_an_error(value: Any) -> bool:

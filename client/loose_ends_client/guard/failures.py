@@ -109,7 +109,9 @@ def from_body(body: Any) -> Failure | None:
 
 def hidden_by_success(response: Any) -> Failure | None:
     """A try that may have written too, which the HTTP library repeated by itself until one succeeded."""
-    failure = _after(_tries_before(response), Failure("not_sent", "The HTTP library sent this again by itself."))
+    failure = _after(
+        _tries_before(response), Failure("not_sent", "The HTTP library sent this again by itself.")
+    )
     return None if failure.seems_harmless else failure
 
 
