@@ -82,7 +82,7 @@ def error_status(fields: Fields) -> int | None:
     inner = [fields_of(fields.get(name)) or {} for name in ("data", "error")] if "message" in fields else []
     found = [each.get(name) for each in (fields, *inner) for name in _STATUSES]
     found += [fields.get("data")] if "message" in fields else []
-    return next((int(each) for each in found if re.fullmatch(r"[45]\d\d", str(each), re.ASCII)), None)
+    return next((int(str(each)) for each in found if re.fullmatch(r"[45]\d\d", str(each), re.ASCII)), None)
 
 
 def is_record(fields: Fields) -> bool:

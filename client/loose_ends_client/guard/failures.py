@@ -69,9 +69,9 @@ def from_exception(error: Exception, now: datetime) -> Failure:
     if "stripe.StripeError" in names:
         return _from_stripe(error, names, now)
     response = attribute(error, "response")
-    if failure := _from_http(response if status_of(response) else error, now):
+    if answered := _from_http(response if status_of(response) else error, now):
         # Another SDK may have retried by itself, and nothing shows whether it did.
-        return replace(failure if names & _STATUS_ERRORS else _in_doubt(failure), error=text)
+        return replace(answered if names & _STATUS_ERRORS else _in_doubt(answered), error=text)
     if _never_left(error, names) and not _is_a_read(error):
         cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error
         tries = [each for frame in _locals_in(cause, "urllib3") for each in _tries(frame.get("retries"))]
