@@ -53,4 +53,6 @@ def _journals(site: Site) -> list[Path]:
 def _records(path: Path) -> Iterator[Json]:
     with closing(sqlite3.connect(path, timeout=60)) as database:
         for text, unfinished in database.execute("SELECT record, unfinished FROM records").fetchall():
-            yield unpack(text) | {"unfinished": unfinished}
+            # The rest are the client's notes about the journal itself.
+            if "outbox" in (record := unpack(text)):
+                yield record | {"unfinished": unfinished}

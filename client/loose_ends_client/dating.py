@@ -58,7 +58,7 @@ def late_attempt(step: Mapping[str, Any], known_until: datetime, now: datetime) 
     seconds = float(settle) if isinstance(settle, int | float | Decimal) else rules.DEFAULT_SETTLE_SECONDS
     if ended is None or (known_until - ended - TOLERATED_STEP).total_seconds() >= seconds:
         return None
-    sent_with = {name: writes[-1][name] for name in ("idempotency_key", "input") if name in writes[-1]}
+    sent_with: Json = {name: writes[-1][name] for name in ("idempotency_key", "input") if name in writes[-1]}
     return {"id": secrets.token_hex(6), "at": now, "outcome": "unknown", "error": _UNTIMED, **sent_with}
 
 

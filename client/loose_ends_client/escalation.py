@@ -7,6 +7,7 @@ from typing import Any
 from .record import Record
 
 _ON_DISK = "This stopped and needs a person. The handoff is saved and has not reached Loose Ends yet."
+_UNASKED = "It was handed over, and Loose Ends could not be asked how it stands now."
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,16 @@ class Escalation:
 
 def escalation_of(record: Record) -> Escalation:
     data = record.escalation or {}
+    account = data.get("account", "This stopped and has been handed to a person." if data else _ON_DISK)
+    if data.get("is_stale"):
+        # A restore may have taken it out of its queue since.
+        account = f"{account.partition('It is waiting in the queue')[0].strip()} {_UNASKED}".strip()
     return Escalation(
         key=record.key,
         id=data.get("id"),
         url=data.get("url"),
         state=data.get("state", "open" if data else "unsent"),
         outcome=data.get("outcome"),
-        account=data.get("account", "This stopped and has been handed to a person." if data else _ON_DISK),
+        account=account,
         data=data,
     )

@@ -16,7 +16,7 @@ from .evidence import outgoing
 from .fitting import fitted
 from .guard.handoff import handoff
 from .record import Json, Record
-from .restating import evidence_of, remember, restated, steps_of_calls, with_steps
+from .restating import evidence_of, forgotten, remember, restated, steps_of_calls, with_steps
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -30,11 +30,15 @@ class Outbox:
         self._courier_lock = threading.Lock()
 
     def add(self, record: Record, kind: str, body: Mapping[str, Any], remediation: str | None = None) -> None:
-        message = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": remediation}
+        message: Json = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": remediation}
         if not any(message.items() <= waiting.items() for waiting in record.outbox):
             is_own = not (record.guarding or record.adapter)
             dating = {"stamp": stamp(message["body"], self._backend.clock)} if is_own else {}
             record.outbox.append(message | dating)
+
+    def add_forgotten(self, record: Record) -> None:
+        """Queue what a restore has taken from an escalation that Loose Ends still has."""
+        record.outbox += [_again("evidence", body) for body in forgotten(record)]
 
     def send(self, record: Record) -> Refused | None:
         """Send a locked record's messages in order, leaving the rest for later. Returns the last refusal."""
@@ -119,8 +123,11 @@ class Outbox:
             record.escalation = self._backend.transport.request(
                 "GET", f"/escalations/{record.escalation['id']}"
             )
-        except Refused as error:
-            if error.code != "not_found":
+        except (Refused, Unreachable) as error:
+            if not (isinstance(error, Refused) and error.code == "not_found"):
+                record.escalation = (
+                    record.escalation | {"is_stale": True} if record.open_id else record.escalation
+                )
                 raise
             # One that had closed needs nobody, and the journal still keeps its steps from running again.
             if record.open_id:
@@ -144,10 +151,7 @@ class Outbox:
 
     def _restate(self, record: Record) -> None:
         logger.warning("Loose Ends no longer has the escalation of %s. It is sent again.", record.key)
-        again = [
-            {"kind": kind, "body": body, "to": None, "is_again": True}
-            for kind, body in restated(self._backend, record)
-        ]
+        again = [_again(kind, body) for kind, body in restated(self._backend, record)]
         if record.guarding or record.adapter:
             # The handoff holds all the evidence that was waiting.
             record.outbox = [each for each in record.outbox if each["kind"] == "withdraw"]
@@ -239,9 +243,13 @@ class Outbox:
         return is_empty
 
 
+def _again(kind: str, body: Json) -> Json:
+    return {"kind": kind, "body": body, "to": None, "is_again": True}
+
+
 def _lose(record: Record) -> None:
     record.lost, record.escalation = record.escalation, None
 
 
 def _version(escalation: Json | None) -> list[Any]:
-    return [(escalation or {}).get(name) for name in ("id", "state", "revision")]
+    return [(escalation or {}).get(name) for name in ("id", "state", "revision", "is_stale")]

@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from datetime import datetime
 
 from .backend import Backend
-from .dating import objects, transaction_in
+from .dating import objects, read_time, transaction_in
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Guarding, Json, Record
+from .rules import CLOCK_TOLERANCE
 
 _HANDOFF = ("title", "summary", "reason", "severity", "failed_step", "remediations", "state_snapshot")
 _TRANSACTION = ("id", "workflow", "intent", "authority", "amount", "references", "preconditions")
@@ -59,6 +60,34 @@ def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
     if findings := _findings(reading, [first, *later], is_complete=bool(record.guarding or record.adapter)):
         later.append({"steps": findings})
     return [("handoff", first), *(("evidence", body) for body in later)]
+
+
+def forgotten(record: Record) -> list[Json]:
+    """The evidence that was told and has a write which the last reading lacks, as after a restore."""
+    steps = (record.escalation or {}).get("transaction", {}).get("steps", ())
+    if not any("attempts" in step for step in steps):
+        # The fake lists no attempts, and is never restored.
+        return []
+    held = {step["id"]: step["attempts"] for step in steps}
+
+    def is_held(step_id: str, attempt: Json) -> bool:
+        # One that the server inferred from a result is dated when that arrived.
+        at, outcome = read_time(attempt.get("at")), str(attempt.get("outcome")).lower()
+        return at is None or any(
+            each["outcome"] == outcome and (read_time(each["at"]) or at) >= at - CLOCK_TOLERANCE
+            for each in held.get(step_id, ())
+        )
+
+    return [
+        told["body"]
+        for told in record.told
+        if told["kind"] == "evidence"
+        and not all(
+            is_held(str(step.get("id")), attempt)
+            for step in objects(told["body"], "steps")
+            for attempt in objects(step, "attempts")
+        )
+    ]
 
 
 def evidence_of(backend: Backend, record: Record, result: Json) -> Json:
@@ -120,8 +149,10 @@ def _of_reading(key: str, reading: Json) -> Json:
     steps = [
         {
             **_some(step, _STEP),
-            "attempts": [_some(attempt, _ATTEMPT) for attempt in step["attempts"]],
-            "checks": [_some(check, _CHECK) for check in step["checks"] if check["method"] != "manual"],
+            "attempts": [_some(attempt, _ATTEMPT) for attempt in objects(step, "attempts")],
+            "checks": [
+                _some(check, _CHECK) for check in objects(step, "checks") if check["method"] != "manual"
+            ],
         }
         for step in transaction.get("steps", ())
     ]
@@ -176,12 +207,12 @@ def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> li
                 "method": "self_report",
                 "detail": f"{check['by']} recorded this before Loose Ends lost it. {check['detail']}",
             }
-            for check in step["checks"]
+            for check in objects(step, "checks")
             if check["method"] == "manual" and check["result"] in ("present", "differs", "undone")
         ]
-        unknown_here = [] if is_complete or step["id"] in tried else step["attempts"]
+        unknown_here = [] if is_complete or step["id"] in tried else objects(step, "attempts")
         attempts = [_some(attempt, _ATTEMPT) for attempt in unknown_here]
-        seen = [each for each in step["checks"] if each["method"] != "manual"]
+        seen = [each for each in objects(step, "checks") if each["method"] != "manual"]
         if checks and not (seen and seen[-1]["result"] == checks[-1]["result"]):
             attempts.append({"at": checks[-1]["at"], "outcome": "unknown", "error": checks[-1]["detail"]})
         if checks or attempts:

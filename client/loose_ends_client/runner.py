@@ -71,6 +71,7 @@ class Runner:
                     return False
                 record.escalation = escalation
                 # What an earlier runner did must reach the server before it tests this decision again.
+                self.outbox.add_forgotten(record)
                 self.pick_up(record)
                 if record.outbox:
                     return False

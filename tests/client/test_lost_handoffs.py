@@ -139,6 +139,34 @@ def test_a_result_finds_out_and_its_undos_are_not_offered_again(
     assert client._runner.backend.read(KEY).refusals == []
 
 
+def test_a_handler_is_not_asked_for_an_undo_whose_result_a_restore_took_away(world, machine):
+    client, kinds = machine.start(), []
+    client.on_remediation(lambda instruction: kinds.append(instruction.kind) or "succeeded")
+    charge = step("charge", attempt("succeeded"), compensation="Refund")
+    client.escalate(KEY, "Unwanted", transaction={"steps": [charge]})
+    with lost_in_a_restore():
+        world.reviewer.decide(only(world), "compensate")
+        client.poll()
+    by_hand(world, "charge", "present")
+    world.reviewer.decide(only(world), "compensate")
+    client.poll()
+    assert (kinds, only(world)["remediation"]["state"]) == (["compensate"], "cancelled")
+
+
+def test_a_result_that_the_server_has_is_not_told_again(world, machine):
+    client = machine.start()
+    client.on_remediation(lambda instruction: "succeeded")
+    transaction = {
+        "steps": [step("charge", attempt("rejected"))],
+        "expectations": [{"id": "paid", "expected": 1}],
+    }
+    client.escalate(KEY, "Declined", transaction=transaction)
+    for kind in "retry", "verify":
+        world.reviewer.decide(only(world), kind)
+        assert client.poll() == 1
+    assert len(only(world)["transaction"]["steps"][0]["attempts"]) == 2
+
+
 def test_a_write_that_a_crash_cut_short_is_in_the_handoff(world, machine, shop):
     options = {"charge": {"needs_approval": True, "check": None}}
     with lost_in_a_restore():
@@ -172,6 +200,10 @@ def test_it_does_not_say_that_a_lost_handoff_waits_in_the_queue(world, machine, 
     checkout = shop.checkout(client, charge={"needs_approval": True})
     with lost_in_a_restore():
         assert "waiting in the queue" in checkout(1).account
+    machine.is_cut_off = True
+    for account in client.escalation(KEY).account, checkout(1).account:
+        assert ("waiting in the queue" in account, "could not be asked" in account) == (False, True)
+    machine.is_cut_off = False
     line = client._runner.backend.transport
 
     def one_request_only(*arguments, request=line.request):

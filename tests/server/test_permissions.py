@@ -125,6 +125,8 @@ ALLOWED = {
     "POST api/v1/batches/<batch_id>/pause": REVIEWERS,
     "POST api/v1/batches/<batch_id>/resume": REVIEWERS,
     "POST api/v1/batches/<batch_id>/stop": REVIEWERS,
+    "GET api/v1/agent": set(AGENTS),
+    "GET api/v1/agent/escalations": set(AGENTS),
     "POST api/v1/escalations": set(AGENTS),
     "GET api/v1/escalations": SIGNED_IN | set(AGENTS),
     "GET api/v1/escalations/<escalation_id>": READERS | {"agent"},
