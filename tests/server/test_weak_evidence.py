@@ -17,8 +17,9 @@ def charge_of(escalation):
     return escalation["transaction"]["steps"][0]
 
 
-def test_only_a_person_proves_a_success_absent(world):
-    draft = step("charge", attempt("succeeded", response={"id": 9}), check("absent"))
+@pytest.mark.parametrize("key", [None, {"key": "k1", "expires_at": "2026-03-03T12:00:00Z"}])
+def test_only_a_person_proves_a_success_absent(world, key):
+    draft = step("charge", attempt("succeeded", response={"id": 9}), check("absent"), idempotency=key)
     escalation = world.agent.hand_over(handoff(draft))
     assert standing(escalation) == ("unresolved", "check_first")
     assert "The check may be wrong" in escalation["verdict"]["explanation"]

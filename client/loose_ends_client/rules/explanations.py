@@ -83,8 +83,6 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
         case VerdictReason.PROVEN_ABSENT:
             yield f"It did not happen: {seen} found nothing, late enough that no write could still land."
         case VerdictReason.KEY_PROTECTS:
-            if finding.doubted_for:
-                yield _doubt(finding.doubted_for, conditions)
             yield "Every attempt used the same idempotency key and input, and the key is still live."
             yield "If it did happen, the system will recognise a retry and not do it twice."
         case VerdictReason.NOT_ESTABLISHED if finding.doubted_for:

@@ -56,8 +56,8 @@ def _first_match(finding: Finding, conditions: Conditions) -> tuple[Retry, Verdi
         return Retry.BLOCKED, VerdictReason.COMPENSATED, None
     if conditions.authority_expired and not step.undoes:
         return Retry.BLOCKED, VerdictReason.AUTHORITY_EXPIRED, None
-    if finding.writes.last is None and state.in_doubt:
-        # Whatever may be there came from no known attempt, so no key is known to cover it.
+    if finding.doubted_for:
+        # Some source is wrong, so what is there may not be what any key covers.
         return Retry.CHECK_FIRST, VerdictReason.NOT_ESTABLISHED, None
     if finding.writes.last is None:
         return Retry.SAFE, VerdictReason.NEVER_APPLIED, None
