@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from ..evidence import comparable
 from ..exact_json import canonical
 from ..guard.declaration import Budget, Check, StepFunction, Undo
+from .delegation import OuterCall
 
 
 class ToolOptions(TypedDict, total=False):
@@ -35,6 +36,10 @@ class ToolCall:
     """One request for a tool. `position` names the model's turn, since a model may use an `id` again.
 
     `unseen` is for a paused call that may run without passing the gate: the outcome to record if it does.
+
+    `arguments` are those that would run. `asked` are the model's own, before validation: give them only if
+    the action runs the tool with exactly the arguments that it is handed. `is_reused` marks a call with the
+    id of an earlier one in its turn, and `outer` is the tool call inside which this one is made.
     """
 
     id: str
@@ -45,6 +50,41 @@ class ToolCall:
     description: str = ""
     editable: tuple[str, ...] = ()
     unseen: Literal["succeeded", "unknown"] | None = None
+    asked: Mapping[str, Any] | None = None
+    is_reused: bool = False
+    outer: OuterCall | None = None
+
+    @property
+    def as_asked(self) -> Mapping[str, Any]:
+        return self.arguments if self.asked is None else self.asked
+
+    @property
+    def digests(self) -> set[str]:
+        return {digest(self.arguments), digest(self.as_asked)}
+
+    @property
+    def pauses_at(self) -> str:
+        """The position at which the run stands while this call is paused."""
+        return self.outer.position if self.outer else self.position
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The runtime's own bounds on a call: the seconds of one try, and the tries made without a person.
+
+    `before_try` may raise NotCalled, NotSent or Postponed in place of a try.
+    """
+
+    timeout: float | None = None
+    tries: int | None = None
+    before_try: Callable[[], None] = lambda: None
+
+
+class Postponed(BaseException):
+    """The runtime has given up on this execution, and will bring the call to the gate again.
+
+    It is no Exception, which the guard would record as the tool's own failure.
+    """
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from ..instruction import Instruction
 from ..record import Json, Record
 from ..rules import Kind
 from .calls import MovedOn, Resumption, digest
+from .interception import undoing
+from .repeats import forget_rejections, note_rejection
 from .store import Store, StoredCall, StoredRun
 
 logger = logging.getLogger("loose_ends_client")
@@ -62,7 +64,8 @@ class Decision:
                 return MOVED_ON
             return ""
         stop()
-        self._each(remediation.undo, last_first=True)
+        with undoing():
+            self._each(remediation.undo, last_first=True)
         return "The run was stopped."
 
     def _go_on(self, resume: Callable[[Resumption], None]) -> None:
@@ -96,6 +99,7 @@ class Decision:
                 stored.inputs.append(digest(stored.facts["input"]))
                 if part.run:
                     stored.standing, stored.why, stored.act_before = "", "", part.act_before
+                    forget_rejections(self._store, stored)
                 elif stored.step in live or part.steps[0]["state"] in ("confirmed", "accepted"):
                     stored.standing = "done"
                 elif stored.standing != "dropped":
@@ -104,6 +108,9 @@ class Decision:
                         "dropped",
                         f"{why} Their reason: {reason}" if reason else why,
                     )
+                    if stored.step not in doubts:
+                        by = self._instruction.decided_by or "a reviewer"
+                        note_rejection(self._store, handle, stored, by=by, reason=reason or "")
         return Resumption(
             run.run, run.state, self._instruction.id, tuple(self._handles), frozenset(positions)
         )

@@ -4,7 +4,7 @@ Runtimes replay nodes, hand one pause another's answer and resume twice. None of
 answer to a runtime carries no authority: it only brings the call back to the gate.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -18,13 +18,19 @@ from ..guard.opening import open_guarding
 from ..guard.progress import Progress
 from ..redaction import REDACTED, redact, redact_text
 from ..values import plain
-from .calls import Answer, Ruling, ToolCall, digest
+from .arguments import changes
+from .calls import Answer, Limits, Postponed, Ruling, ToolCall, digest
+from .context import holding
+from .delegation import OuterCall, within
+from .repeats import Rejections, approved_in_runtime, match_inner_call, note_rejection, same_write
 from .store import UNDECLARED, Store, StoredCall, declare, only_the_runtime_runs_it
 
 Action = Callable[[Mapping[str, Any]], Any]
 
 _REUSED = "This call's id was already used for other arguments, so it was not run."
 _NOT_AS_SEEN = "The tool would have got other arguments than the reviewer saw."
+_ASKED_ANEW = f"{_NOT_AS_SEEN} It was not run, and a new escalation shows them."
+_POSTPONED = "The runtime had given up on this execution before the try began."
 _HAPPENED = "This call has happened. Do not repeat it."
 
 _current: ContextVar[Call] = ContextVar("current_call")
@@ -43,62 +49,104 @@ class Gate:
         self._store = store
 
     def knows(self, run_id: str, call: ToolCall) -> bool:
-        return self._store.find_call(self._store.same_as(self._handle(run_id, call))) is not None
+        return self._find(run_id, call) is not None
+
+    def knows_otherwise(self, run_id: str, call: ToolCall) -> bool:
+        """Whether the journal has this call with other arguments."""
+        stored = self._find(run_id, call)
+        return stored is not None and not stored.is_for(call)
+
+    def awaits(self, run_id: str, tool: str) -> bool:
+        """Whether an approved call of this tool is on its way here, perhaps under another id."""
+        return any(each.tool == tool for each in approved_in_runtime(self._store, run_id).values())
+
+    def match(self, outer: OuterCall, call: ToolCall, earlier_turns: Collection[str]) -> str:
+        """For an inner call, before `rule`. Returns any warning, which is to be passed on to that."""
+        return match_inner_call(self._store, outer, self._handle(outer.run_id, call), call, earlier_turns)
+
+    def needs_approval(self, call: ToolCall) -> bool:
+        asks = self._store.tools.get(call.tool, UNDECLARED).get("needs_approval", False)
+        return bool(asks(plain(call.arguments)) if callable(asks) else asks)
 
     def rule(
-        self, run_id: str, call: ToolCall, action: Action, as_evidence: Callable[[Any], Any], is_repeat: bool
+        self,
+        run_id: str,
+        call: ToolCall,
+        action: Action,
+        as_evidence: Callable[[Any], Any],
+        *,
+        is_repeat: bool = False,
+        limits: Limits | None = None,
+        needs_approval: bool = False,
+        warning: str = "",
     ) -> Ruling:
-        store, returned = self._store, []
+        store, returned = self._store, list[Any]()
+        if call.is_reused:
+            return Ruling("refused", self._handle(run_id, call), note=_REUSED)
 
         def attempt(given: Call) -> Any:
+            assert stored is not None
             # Minutes of checks and pauses may lie between the call's arrival and this try.
             if store.read_run(run_id).is_stopped:
                 raise NotCalled("A reviewer stopped the run before this try.")
-            token = _current.set(given)
+            if limits:
+                limits.before_try()
+            outer = OuterCall(run_id, handle, call.pauses_at, call.tool, is_guarded=True)
             try:
-                returned.append(awaited(action, given.input, timeout=given.timeout))
+                with holding(_current, given), within(outer):
+                    arguments = _to_run(stored, call, given.input)
+                    returned.append(awaited(action, arguments, timeout=given.timeout))
             finally:
-                _current.reset(token)
+                outer.end()
             return as_evidence(returned[-1])
 
         handle = self._resolve(run_id, call, is_for_approval=False)
+        if self._replace_if_incomplete(handle, call):
+            handle, needs_approval = store.same_as(handle), True
         with store.lock_call(handle):
             stored = store.find_call(handle)
             if stored is None:
-                stored = self._open(run_id, handle, call)
-                stored.guarding.writing = stored.step if is_repeat else None
+                stored = self._open(run_id, handle, call, needs_approval=needs_approval, warning=warning)
+                stored.guarding.writing = stored.step if is_repeat and not stored.standing else None
                 store.save_call(handle, stored)
             if self._is_another(handle, stored, call):
                 return Ruling("refused", handle, note=_REUSED)
             stored.unseen = None
-            progress = store.progress(handle, stored, attempt)
-            if stored.guarding.status == "escalated":
-                _use_grant(stored, progress, is_as_seen=digest(call.arguments) in stored.inputs)
-            elif stored.guarding.status in ("running", "compensating"):
-                self._track(handle, stored)
-                forward.run(progress)
+            progress = store.progress(handle, stored, attempt, limits)
+            try:
+                if stored.guarding.status == "escalated":
+                    _use_grant(stored, progress, is_as_seen=call.asked is not None or stored.is_for(call))
+                elif stored.guarding.status in ("running", "compensating"):
+                    self._track(handle, stored)
+                    forward.run(progress)
+            except Postponed:
+                progress.add_attempt(stored.step, "not_sent", error=_POSTPONED)
+                raise
             ruling = self._ruling(handle, stored, returned)
             self._note(handle, stored, call, is_paused=ruling.kind == "paused")
             return ruling
 
     def hold(self, run_id: str, call: ToolCall) -> None:
         """Record a call that the runtime has paused for approval."""
+        if call.is_reused:
+            return
         handle = self._resolve(run_id, call, is_for_approval=True)
         with self._store.lock_call(handle):
             stored = self._store.find_call(handle)
             # A tool that asks for approval from inside has been refused once, having written nothing.
             if stored is None or stored.guarding.status == "compensated":
                 stored = self._open(run_id, handle, call, needs_approval=True)
-                forward.run(self._store.idle_progress(handle, stored))
+                if not stored.standing:
+                    forward.run(self._store.idle_progress(handle, stored))
             if not self._is_another(handle, stored, call):
                 self._note(handle, stored, call, is_paused=True)
 
     def answer(self, run_id: str, call: ToolCall) -> Answer:
-        stored = self._store.find_call(self._store.same_as(self._handle(run_id, call)))
+        stored = self._find(run_id, call)
+        if call.is_reused or (stored and digest(call.as_asked) in stored.others):
+            return Answer("refuse", note=_REUSED)
         if stored is None:
             return Answer("new")
-        if digest(call.arguments) in stored.others:
-            return Answer("refuse", note=_REUSED)
         if stored.standing == "dropped":
             return Answer("refuse", note=stored.why)
         if stored.standing == "done" and stored.unseen:
@@ -106,9 +154,12 @@ class Gate:
             return Answer("refuse", note=_HAPPENED)
         if stored.guarding.status in ("stopped", "escalated") and not (stored.standing or stored.act_before):
             return Answer("wait")
-        if stored.unseen and digest(call.arguments) not in stored.inputs:
+        if stored.unseen and not stored.is_for(call):
             return Answer("refuse", note=_NOT_AS_SEEN)
         return Answer("go", stored.facts["input"] if stored.guarding.edited else None)
+
+    def _find(self, run_id: str, call: ToolCall) -> StoredCall | None:
+        return self._store.find_call(self._store.same_as(self._handle(run_id, call)))
 
     def _handle(self, run_id: str, call: ToolCall) -> str:
         return digest(self._store.name, run_id, call.position, call.id, call.tool)
@@ -118,35 +169,40 @@ class Gate:
 
         Arguments that differ only later have been validated anew, and it is still the same call.
         """
-        arguments = digest(call.arguments)
-        if stored.guarding.status != "escalated" and arguments not in [*stored.inputs, *stored.others]:
-            stored.others.append(arguments)
+        asked = digest(call.as_asked)
+        if stored.guarding.status != "escalated" and not stored.is_for(call) and asked not in stored.others:
+            stored.others.append(asked)
             self._store.save_call(handle, stored)
-        return arguments in stored.others
+        return asked in stored.others
 
     def _resolve(self, run_id: str, call: ToolCall, *, is_for_approval: bool) -> str:
-        """A model that asks in a later turn for a write which may have happened is asking for that write."""
         store, handle = self._store, self._handle(run_id, call)
-        if (earlier := store.same_as(handle)) != handle or store.find_call(handle):
-            return earlier
-        asked = digest(call.tool, call.arguments)
-        for earlier, what in store.read_run(run_id).unsettled.items():
-            stored = store.find_call(earlier)
-            if stored is None or stored.position == call.position or not stored.may_have_written:
-                continue
-            # As the model first asked for it, or as a reviewer's edit left it.
-            if asked not in (what, digest(stored.tool, stored.facts["input"])):
-                continue
-            # A person is about to be asked anyway, unless the earlier call is still before one.
-            if not is_for_approval or (stored.guarding.status == "escalated" and not stored.standing):
-                store.note_same(handle, earlier)
-                return earlier
-        return handle
+        if (known := store.same_as(handle)) != handle or store.find_call(handle):
+            return known
+        if earlier := same_write(store, run_id, call, is_for_approval=is_for_approval):
+            store.note_same(handle, earlier)
+        return earlier or handle
 
-    def _open(self, run_id: str, handle: str, call: ToolCall, *, needs_approval: bool = False) -> StoredCall:
+    def _replace_if_incomplete(self, handle: str, call: ToolCall) -> bool:
+        """An approval of the model's own arguments does not cover what validation makes of them."""
+        stored = self._store.find_call(handle)
+        if not (stored and stored.act_before) or stored.is_validated or stored.may_have_written:
+            return False
+        unseen = changes(stored.facts["input"], _to_run(stored, call, stored.facts["input"]))
+        if all(value is None for value in unseen.values()):
+            return False
+        with self._store.changing_call(handle) as (stored, _):
+            stored.act_before, stored.why = None, _ASKED_ANEW
+            self._store.note_same(handle, digest(handle))
+        return True
+
+    def _open(
+        self, run_id: str, handle: str, call: ToolCall, *, needs_approval: bool = False, warning: str = ""
+    ) -> StoredCall:
         store, arguments = self._store, plain(call.arguments)
         options = store.tools.get(call.tool, UNDECLARED)
-        asks = needs_approval or options.get("needs_approval", False)
+        rejections = Rejections(store, run_id, call)
+        refusal = rejections.for_the_model()
         # Nothing could apply an edit to a call that is known to go round the gate.
         editable = () if call.unseen == "succeeded" else options.get("editable", call.editable)
         step, transaction = f"{call.tool[:100]}-{digest(handle, arguments)[:12]}", Transaction(run_id)
@@ -158,16 +214,25 @@ class Gate:
             options,
             input=arguments,
             editable=[name for name in editable if name in arguments],
-            needs_approval=bool(asks(arguments) if callable(asks) else asks),
-            consequence=options.get("consequence") or self._without_secrets(call.description, arguments),
+            needs_approval=bool(needs_approval or warning or rejections.of_this_call)
+            or self.needs_approval(call),
+            consequence=options.get("consequence") or self._without_secrets(call),
         )
         transaction.amount = options["amount"](arguments) if "amount" in options else None
         validate(transaction)
         guarding = open_guarding(store.name, {}, transaction, store.backend)
-        return StoredCall(run_id, call.tool, step, call.position, guarding, [digest(arguments)], call.unseen)
+        stored = StoredCall(
+            run_id, call.tool, step, call.pauses_at, guarding, sorted(call.digests), call.unseen
+        )
+        stored.is_validated = call.asked is not None
+        stored.warnings = [*filter(None, [warning]), *rejections.for_the_reviewer()]
+        if refusal:
+            guarding.status, stored.standing, stored.why = "escalated", "dropped", refusal
+            note_rejection(store, handle, stored, by=None, reason="")
+        return stored
 
     def _note(self, handle: str, stored: StoredCall, call: ToolCall, *, is_paused: bool) -> None:
-        stored.position = call.position
+        stored.position = call.pauses_at
         self._store.save_call(handle, stored)
         if stored.guarding.status == "stopped":
             self._track(handle, stored)
@@ -183,6 +248,7 @@ class Gate:
     def _track(self, handle: str, stored: StoredCall) -> None:
         """From here until its outcome is known, a crash leaves a trace of the call for `recover`."""
         with self._store.changing_run(stored.run) as run:
+            run.has_calls = True
             run.unsettled.setdefault(handle, digest(stored.tool, stored.facts["input"]))
             if not any(handle in handles for handles in (run.loose, *run.escalations.values())):
                 run.loose.append(handle)
@@ -206,8 +272,9 @@ class Gate:
             notes.append(f"{_HAPPENED} Its reference is {reference}." if reference else _HAPPENED)
         return Ruling("done", handle, result, " ".join(notes))
 
-    def _without_secrets(self, description: str, arguments: Any) -> str:
+    def _without_secrets(self, call: ToolCall) -> str:
         """A description often quotes the arguments, where no field's name gives a secret away."""
+        description, arguments = call.description, plain(call.as_asked)
         cleaned = redact(arguments, extra_fields=self._store.backend.secret_fields)
         for secret in sorted(_removed(arguments, cleaned), key=len, reverse=True):
             description = description.replace(secret, REDACTED)
@@ -223,6 +290,14 @@ def _removed(value: Any, cleaned: Any) -> Iterator[str]:
             yield from _removed(item, cleaned[index] if isinstance(cleaned, list) else None)
     elif value and value != cleaned:
         yield from {str(value), repr(value).strip("'\"")} - {""}
+
+
+def _to_run(stored: StoredCall, call: ToolCall, input: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A call that was recorded before validation gets what that makes of it, as at its earlier tries."""
+    if stored.is_validated or call.asked is None:
+        return input
+    edits = changes(call.asked, input)
+    return {name: edits.get(name, value) for name, value in call.arguments.items()}
 
 
 def _use_grant(stored: StoredCall, progress: Progress, *, is_as_seen: bool) -> None:

@@ -98,10 +98,11 @@ def _handoff(name: str, key: str, calls: Sequence[StoredCall]) -> Json:
     tools = listed(list(dict.fromkeys(f"“{each.tool}”" for each in calls)))
     undo = ["compensate"] if any(each.facts["compensation"] for each in calls) else []
     kinds = ["retry", "confirm", "skip"] if stuck else ["approve", "reject"]
+    warnings = dict.fromkeys(warning for each in calls for warning in each.warnings)
     return {
         "key": key,
         "title": first.guarding.handoff["title"] if stuck else f"{run_id}: approve {tools}?",
-        "summary": " ".join(each.guarding.handoff["summary"] for each in [*stuck, *paused]),
+        "summary": " ".join([*(each.guarding.handoff["summary"] for each in [*stuck, *paused]), *warnings]),
         "reason": first.guarding.handoff["reason"],
         "failed_step": first.step,
         "remediations": ["verify", *kinds, *undo, "abort"],

@@ -1,29 +1,67 @@
 """LangGraph, with LangChain's agents and its human-in-the-loop middleware. A run is a thread."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import Any
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack
+from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables.config import ensure_config, merge_configs
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
-from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
-from pydantic import BaseModel, ValidationError
+from langgraph.types import Command, interrupt
 
 from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
 from ..errors import NotCalled, UsageError
 from ..evidence import comparable
-from ..values import plain
-from .calls import Answer, Resumption, Ruling, ToolCall
+from .calls import Resumption, Ruling, ToolCall, ToolOptions, digest
+from .context import holding
+from .delegation import OuterCall, outer_call, within
+from .gate import current_call
+from .langgraph_pauses import ABOUT, AT_THE_GATE, QUESTION, REUSED, Pauses, is_question, reuses_id, turns_of
+from .langgraph_tools import Invocation, is_being_tried, is_gated, put_behind
 from .runs import Run, Runs
 
 __all__ = ["LangGraphRuns"]
 
-_AT_THE_GATE = {"loose_ends": "This call waits for a decision in Loose Ends."}
+T = TypeVar("T")
 
 _Result = Any
+
+_CHANGED = (
+    "The node now asks about other values, so it was not told to go ahead. A new escalation shows them."
+)
+
+
+@dataclass
+class _Invoking:
+    """An adapter's own `invoke` of its graph, with an OuterCall for each task that makes inner calls."""
+
+    runs: "LangGraphRuns"
+    thread_id: str
+    tasks: dict[str, OuterCall] = field(default_factory=dict)
+
+
+@dataclass
+class _Request:
+    """What the middleware knows of the call that it is passing on to a tool."""
+
+    runs: "LangGraphRuns"
+    thread_id: str
+    call: ToolCall
+    earlier_turns: set[str]
+    handles_errors: bool
+
+
+_invoking: ContextVar[_Invoking | None] = ContextVar("invoking", default=None)
+_request: ContextVar[_Request | None] = ContextVar("request", default=None)
+_node_pauses: ContextVar[list[GraphInterrupt]] = ContextVar("node_pauses")
 
 
 class LangGraphRuns(Runs):
@@ -45,9 +83,17 @@ class LangGraphRuns(Runs):
         self._options, self._is_async = options, is_async
         self._graph: Any = None
         self._has_gate = False
+        self._tools: dict[str, BaseTool] = {}
+
+    def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
+        """Declare that this tool writes. From now on it runs only in this adapter's runs, and in undos."""
+        super().guard(tool, **options)
+        if isinstance(tool, BaseTool):
+            self._tools[tool.name] = put_behind(_come_to_gate, tool)
+        return tool
 
     def middleware(self) -> AgentMiddleware[Any, Any, Any]:
-        """For `create_agent`. List it last, so that it sees the tool's own exceptions and any edits."""
+        """For `create_agent`."""
         self._has_gate = True
         return _Middleware(self)
 
@@ -56,12 +102,31 @@ class LangGraphRuns(Runs):
         self._has_gate = True
 
         def wrap(request: ToolCallRequest, handler: Callable[..., _Result]) -> _Result:
-            return self._wrap(request, handler, shares_task=True)
+            try:
+                return self._wrap(request, handler, handles_errors=bool(options.get("handle_tool_errors")))
+            except GraphInterrupt as pause:
+                name, id = request.tool_call["name"], request.tool_call["id"]
+                is_alone = len(turns_of(request.state)[0].tool_calls) == 1
+                if not (is_alone or all(each.value == AT_THE_GATE for each in pause.args[0])):
+                    raise UsageError(
+                        f"{name} called interrupt() beside other calls of one ToolNode, where its "
+                        "answer can reach another. Use runs.guard(tool, needs_approval=True) instead."
+                    ) from None
+                _node_pauses.get().append(pause)
+                return ToolMessage("", tool_call_id=id)
 
         async def awrap(request: ToolCallRequest, handler: Callable[..., Awaitable[_Result]]) -> _Result:
             return await self._off_loop(lambda: wrap(request, handler))
 
-        return ToolNode(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
+        return _ToolNode(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
+
+    @staticmethod
+    def interrupt(value: Any) -> dict[str, Any]:
+        """Like LangGraph's `interrupt`, but it returns only an answer that was given to this very value."""
+        while True:
+            answer = interrupt({QUESTION: value})
+            if isinstance(answer, dict) and answer.get(ABOUT) == digest(value):
+                return {name: part for name, part in answer.items() if name != ABOUT}
 
     def attach(self, graph: Any) -> None:
         """Name the compiled graph whose threads are run and resumed."""
@@ -70,53 +135,68 @@ class LangGraphRuns(Runs):
         if self._store.tools and not self._has_gate:
             raise UsageError("Nothing guards these tools. Use runs.middleware() or runs.tool_node(tools).")
         self._graph = graph
+        self._tools |= {tool.name: tool for tool in _tools_in(graph)}
 
-    def run(self, thread_id: str, input: Any) -> Run:
-        """Invoke the graph with new input, and hand over if it pauses."""
+    def run(self, thread_id: str, input: Any, *, request_id: str | None = None) -> Run:
+        """Invoke the graph with new input, and hand over if it pauses. A request id is taken only once."""
         if input is None or isinstance(input, Command):
             raise UsageError("run takes new input. Decisions resume a thread, and so does runs.resume(id).")
-        return self._drive(thread_id, lambda: self._invoke(str(thread_id), input))
+        return self._drive(
+            thread_id, lambda: self._invoke(str(thread_id), input), request_id=request_id, input=input
+        )
 
-    async def run_async(self, thread_id: str, input: Any) -> Run:
-        return await self._off_loop(lambda: self.run(thread_id, input))
+    async def run_async(self, thread_id: str, input: Any, *, request_id: str | None = None) -> Run:
+        return await self._off_loop(lambda: self.run(thread_id, input, request_id=request_id))
 
     def hand_over(self, thread_id: str) -> Run:
         """Call this after you have invoked or streamed the graph yourself. A repeat changes nothing."""
-        return self._drive(thread_id, lambda: self._note_pause(str(thread_id)), is_new_input=False)
+        return self._drive(thread_id, lambda: self._note_pauses(str(thread_id), None), is_new_input=False)
 
     def _resume(self, resumption: Resumption) -> Any:
         # Blindly, an unknown thread would start afresh and an old answer would go to the next pause.
-        thread_id, answers = resumption.run_id, {}
-        state = self._state(thread_id)
-        resumption.require(*_positions(state))
-        for pause, calls in _pauses(state):
-            given = [self._answer(thread_id, call) for call in calls]
-            if all(answer.kind in ("go", "refuse") for answer in given):
-                decisions = [_decision(call, answer) for call, answer in zip(calls, given, strict=True)]
-                is_single = len(decisions) == 1 and not _is_batch(pause.value)
-                answers[pause.id] = decisions[0] if is_single else {"decisions": decisions}
-        return self._invoke(thread_id, Command(resume=answers) if answers else None)
+        thread_id = resumption.run_id
+        pauses = self._pauses(thread_id)
+        resumption.require(*pauses.positions)
+        if any(is_question(call) and self._answer(thread_id, call).kind == "go" for call in pauses.calls):
+            # `interrupt` returns the answer whatever its value has become, so the node is first asked again.
+            result = self._invoke(thread_id, None)
+            pauses = self._pauses(thread_id)
+            self._withdraw(resumption, pauses.positions, _CHANGED)
+            if not pauses.answers("go", "refuse"):
+                return result
+        answers = pauses.answers("go", "refuse")
+        return self._invoke(thread_id, Command(resume=answers) if answers else None, frozenset(answers))
 
-    def _invoke(self, thread_id: str, input: Any) -> Any:
+    def _output_of(self, result: Any) -> Any:
+        messages = result.get("messages") if isinstance(result, Mapping) else None
+        is_chat = isinstance(messages, list) and messages and isinstance(messages[-1], BaseMessage)
+        return messages[-1].content if is_chat and messages else result
+
+    def _invoke(self, thread_id: str, input: Any, answered: frozenset[str] = frozenset()) -> Any:
         graph = self._attached()
+        config = merge_configs(self._config(thread_id), {"callbacks": [_Watch(self)]})
         # A turn must be saved before its tools run, or a crash would lose the call that they answer.
-        options = {"durability": "sync", **self._options(thread_id), "config": self._config(thread_id)}
-        result = awaited(lambda: (graph.ainvoke if self._is_async else graph.invoke)(input, **options))
-        self._note_pause(thread_id)
+        options = {"durability": "sync", **self._options(thread_id), "config": config}
+        with holding(_invoking, _Invoking(self, thread_id)), holding(_request, None):
+            result = awaited(lambda: (graph.ainvoke if self._is_async else graph.invoke)(input, **options))
+        return self._note_pauses(thread_id, result, answered)
+
+    def _note_pauses(self, thread_id: str, result: Any, answered: frozenset[str] = frozenset()) -> Any:
+        """Record the thread's pauses, and go on past any that the journal refuses without a person."""
+        pauses = self._pauses(thread_id)
+        self._paused(thread_id, pauses.calls)
+        self._stands_at(thread_id, pauses.positions)
+        if refusals := {id: each for id, each in pauses.answers("refuse").items() if id not in answered}:
+            return self._invoke(thread_id, Command(resume=refusals), answered.union(refusals))
         return result
 
-    def _note_pause(self, thread_id: str) -> None:
-        state = self._state(thread_id)
-        self._paused(thread_id, [call for _, calls in _pauses(state) for call in calls])
-        self._stands_at(thread_id, set(_positions(state)))
-
-    def _state(self, thread_id: str) -> StateSnapshot:
+    def _pauses(self, thread_id: str) -> Pauses:
         graph = self._attached()
         read = graph.aget_state if self._is_async else graph.get_state
-        state: StateSnapshot = awaited(lambda: read(self._config(thread_id), subgraphs=True))
-        return state
+        state = awaited(lambda: read(self._config(thread_id), subgraphs=True))
+        return Pauses(self._gate, thread_id, state, self._tools.get)
 
-    def _config(self, thread_id: str) -> dict[str, Any]:
+    def _config(self, thread_id: str) -> Any:
         config = self._options(thread_id).get("config", {})
         return {**config, "configurable": {**config.get("configurable", {}), "thread_id": thread_id}}
 
@@ -125,32 +205,169 @@ class LangGraphRuns(Runs):
             raise UsageError("Call runs.attach(graph) first.")
         return self._graph
 
-    def _wrap(self, request: ToolCallRequest, handler: Callable[..., Any], *, shares_task: bool) -> _Result:
-        thread_id = request.runtime.config.get("configurable", {}).get("thread_id")
-        turn, asked = _last_turn(request.state), request.tool_call
-        if thread_id is None or turn is None:
+    def _wrap(
+        self, request: ToolCallRequest, handler: Callable[..., Any], *, handles_errors: bool = False
+    ) -> _Result:
+        """Tell a guarded tool which call this is, or run another so that it can pause for an inner call."""
+        configurable, outer = request.runtime.config.get("configurable", {}), outer_call()
+        thread_id = outer.run_id if outer else configurable.get("thread_id")
+        turns, asked = turns_of(request.state), request.tool_call
+        if thread_id is None or not turns:
             raise UsageError("A guarded graph needs a thread_id, and the model's `messages` in its state.")
-        call = ToolCall(str(asked["id"]), asked["name"], asked["args"], str(turn.id))
-        if not self._guards(str(thread_id), call):
-            try:
+        thread_id, id = str(thread_id), str(asked["id"])
+        is_reused = REUSED in id or reuses_id(asked, turns[0].tool_calls)
+        call = ToolCall(id, asked["name"], asked["args"], str(turns[0].id or uuid4()), is_reused=is_reused)
+        passed_on = _Request(self, thread_id, call, {str(turn.id) for turn in turns}, handles_errors)
+        if self._guards(thread_id, call) or self._gate.awaits(thread_id, call.tool):
+            if request.tool is not None:
+                request = self._with_gate(request, request.tool, passed_on)
+            with holding(_request, passed_on):
+                result = awaited(handler, request)
+            self._require_running(thread_id)
+            return result
+        if outer:
+            with holding(_request, passed_on):
                 return awaited(handler, request)
-            except GraphInterrupt:
-                if shares_task and len(turn.tool_calls) > 1:
-                    raise UsageError(
-                        f"{call.tool} called interrupt() beside other calls of one ToolNode, where its "
-                        "answer can reach another. Use runs.guard(tool, needs_approval=True) instead."
-                    ) from None
-                raise
+        outer = self._outer_call(thread_id, call)
+        if "|" in configurable.get("checkpoint_ns", ""):
+            outer.position = _task_of(configurable)
+        try:
+            with within(outer), holding(_request, passed_on):
+                result = awaited(handler, request)
+        finally:
+            is_paused = outer.end()
+        # An inner agent with a thread of its own returns from its pause instead of raising it.
+        _pause_if(is_paused)
+        return result
 
-        def action(arguments: Mapping[str, Any]) -> Any:
-            _validate(request, arguments)
-            return handler(request.override(tool_call={**asked, "args": dict(arguments)}))
+    def _with_gate(self, request: ToolCallRequest, tool: BaseTool, passed_on: _Request) -> ToolCallRequest:
+        if not is_gated(tool):
+            request = request.override(tool=put_behind(_come_to_gate, tool.model_copy()))
+        call = passed_on.call
+        if self._answer(passed_on.thread_id, call).edited is None:
+            return request
+        # The gate applies the latest edit, and HumanInTheLoopMiddleware may have put in an earlier one.
+        own = (each for each in turns_of(request.state)[0].tool_calls if each["id"] == call.id)
+        return request.override(tool_call=next(own, request.tool_call))
 
-        ruling = self._rule(str(thread_id), call, action, as_evidence=_content)
-        while ruling.kind == "paused":
-            # It returns each answer that this task was ever given, and raises once they are used up.
-            interrupt(_AT_THE_GATE)
-        return _message(call, ruling)
+    def _pass_gate(
+        self, thread_id: str, call: ToolCall, invocation: Invocation, earlier_turns: set[str]
+    ) -> _Result:
+        try:
+            call = replace(call, arguments=invocation.arguments(), asked=invocation.asked)
+        except NotCalled as invalid:
+            if not self._gate.knows(thread_id, call):
+                return _result(call, invocation, Ruling("refused", "", note=str(invalid)))
+            call = replace(call, arguments=invocation.asked)
+
+        def action(decided: Mapping[str, Any]) -> Any:
+            return invocation.run(call.arguments, decided, current_call().timeout)
+
+        if call.outer is None:
+            ruling = self._rule(thread_id, call, action, as_evidence=invocation.evidence)
+        else:
+            ruling = self._rule_inner(
+                call.outer,
+                call,
+                action,
+                is_by_model=invocation.call_id is not None,
+                as_evidence=invocation.evidence,
+                earlier_turns=earlier_turns,
+            )
+        _pause_if(ruling.kind == "paused")
+        return _result(call, invocation, ruling)
+
+
+def _come_to_gate(invocation: Invocation) -> _Result:
+    name, request, invoking = invocation.tool.name, _request.get(), _invoking.get()
+    configurable = ensure_config(invocation.config).get("configurable", {})
+    is_requested = request is not None and (request.call.id, request.call.tool) == (invocation.call_id, name)
+    is_nested, outer = "|" in configurable.get("checkpoint_ns", ""), outer_call()
+    if (source := invoking or request) is None:
+        raise UsageError(
+            f"{name} is guarded, so it runs only in a graph that its adapter runs. It was not run."
+        )
+    runs, thread_id = source.runs, outer.run_id if outer else source.thread_id
+    if outer is None and invoking and (is_nested or not is_requested):
+        task = _task_of(configurable)
+        key = digest(runs._store.name, thread_id, task)
+        outer = invoking.tasks.setdefault(task, OuterCall(thread_id, key, task, task.partition(":")[0]))
+    if outer_call() is None and str(configurable.get("thread_id")) != thread_id:
+        raise UsageError(
+            f"{name} is guarded, and was not run: its agent has another thread than the run {thread_id}, "
+            "which could not pause for it. Invoke that agent without a thread_id."
+        )
+    if request and is_requested:
+        if request.runs is not runs:
+            runs._require_declared(name)
+        call, earlier_turns = request.call, request.earlier_turns
+        invocation.are_errors_text = request.handles_errors
+    else:
+        runs._require_declared(name)
+        # A task's namespace outlasts a pause, unless the inner agent starts again.
+        position = configurable.get("checkpoint_ns", "") if invocation.call_id else uuid4().hex
+        call, earlier_turns = ToolCall(str(invocation.call_id), name, invocation.asked, position), set()
+    return runs._pass_gate(thread_id, replace(call, outer=outer), invocation, earlier_turns)
+
+
+def _task_of(configurable: Mapping[str, Any]) -> str:
+    """The task of the outermost graph in which this runs, as its node's name and its id."""
+    return str(configurable.get("checkpoint_ns", "")).partition("|")[0]
+
+
+def _pause_if(is_paused: bool) -> None:
+    while is_paused:
+        # It returns each answer that this task was ever given, and raises once they are used up.
+        interrupt(AT_THE_GATE)
+
+
+def _tools_in(graph: Any) -> Iterator[BaseTool]:
+    for each in (graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))):
+        for node in each.nodes.values():
+            if isinstance(node.bound, ToolNode):
+                yield from node.bound.tools_by_name.values()
+
+
+class _ToolNode(ToolNode):
+    """Pauses only when all of the turn's calls have come to the gate, so that they are one escalation."""
+
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        pauses: list[GraphInterrupt] = []
+        with holding(_node_pauses, pauses):
+            result = super().invoke(input, config, **options)
+        if pauses:
+            raise pauses[0]
+        return result
+
+    async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        pauses: list[GraphInterrupt] = []
+        with holding(_node_pauses, pauses):
+            result = await super().ainvoke(input, config, **options)
+        if pauses:
+            raise pauses[0]
+        return result
+
+
+class _Watch(BaseCallbackHandler):
+    """Refuses a tool that has a guarded name and is about to run without the gate."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, runs: LangGraphRuns) -> None:
+        self._runs = runs
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
+        name, outer = serialized["name"], outer_call()
+        options = self._runs._store.tools.get(name)
+        if options is None or is_being_tried(name):
+            return
+        if outer and outer.is_guarded and not options.get("needs_approval"):
+            return
+        message = (
+            f"{name} is guarded, but this agent would run it without its guard, so it was not run. "
+            "Give runs.guard the tool object that the agent has, or give the agent runs.middleware()."
+        )
+        raise outer.refuse(message) if outer else UsageError(message)
 
 
 class _Middleware(AgentMiddleware[Any, Any, Any]):
@@ -162,44 +379,42 @@ class _Middleware(AgentMiddleware[Any, Any, Any]):
     def name(self) -> str:
         return "LooseEnds"
 
+    def wrap_model_call(self, request: Any, handler: Callable[..., Any]) -> Any:
+        return self._after_model(request, handler(request))
+
+    async def awrap_model_call(self, request: Any, handler: Callable[..., Awaitable[Any]]) -> Any:
+        return self._after_model(request, await handler(request))
+
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., _Result]) -> _Result:
-        return self._runs._wrap(request, handler, shares_task=False)
+        return self._runs._wrap(request, handler)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[..., Awaitable[_Result]]
     ) -> _Result:
         return await self._runs._off_loop(lambda: self.wrap_tool_call(request, handler))
 
-
-class ToolError(Exception):
-    """The tool's exception had already been turned into text for the model."""
-
-
-def _content(result: _Result) -> Any:
-    if isinstance(result, ToolMessage) and result.status == "error":
-        raise ToolError(result.content)
-    return result.content if isinstance(result, ToolMessage) else result
-
-
-def _validate(request: ToolCallRequest, arguments: Mapping[str, Any]) -> None:
-    """Once the tool has been called, bad arguments look like any other error, which may have written."""
-    if request.tool is None:
-        raise NotCalled("There is no such tool.")
-    schema = request.tool.tool_call_schema
-    try:
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
-            schema.model_validate(arguments)
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise NotCalled(f"The arguments are invalid. {'; '.join(problems)}") from None
+    def _after_model(self, request: Any, response: Any) -> Any:
+        """LangChain matches answers and edits to calls by id, so a reused id is replaced before it does."""
+        for tool in request.tools:
+            if isinstance(tool, BaseTool):
+                self._runs._tools.setdefault(tool.name, tool)
+        for turn in response.result:
+            calls = turn.tool_calls if isinstance(turn, AIMessage) else []
+            for index in [index for index, call in enumerate(calls) if reuses_id(call, calls)]:
+                calls[index]["id"] = f"{calls[index]['id']}{REUSED}{index}"
+        return response
 
 
-def _message(call: ToolCall, ruling: Ruling) -> _Result:
+def _result(call: ToolCall, invocation: Invocation, ruling: Ruling) -> _Result:
     value = ruling.value
     if ruling.kind == "ran":
         if ruling.note and isinstance(value, ToolMessage) and isinstance(value.content, str):
             return value.model_copy(update={"content": f"{value.content}\n{ruling.note}"})
         return value
+    if invocation.call_id is None:
+        if ruling.kind == "refused":
+            raise ToolException(ruling.note)
+        return ruling.note if value is None else value
     text = value if value is None or isinstance(value, str) else exact_json.dumps(comparable(value))
     return ToolMessage(
         "\n".join(filter(None, [text, ruling.note])),
@@ -207,78 +422,3 @@ def _message(call: ToolCall, ruling: Ruling) -> _Result:
         tool_call_id=call.id,
         status="error" if ruling.kind == "refused" else "success",
     )
-
-
-def _last_turn(values: Any) -> AIMessage | None:
-    """The model's newest message, unless the user has spoken since."""
-    found = values.get("messages") if isinstance(values, Mapping) else getattr(values, "messages", values)
-    messages = reversed(found) if isinstance(found, list) else ()
-    last = next((each for each in messages if isinstance(each, AIMessage | HumanMessage)), None)
-    return last if isinstance(last, AIMessage) else None
-
-
-def _positions(state: StateSnapshot) -> Iterator[str]:
-    if state.tasks and (turn := _last_turn(state.values)):
-        yield str(turn.id)
-    yield from (pause.id for pause in state.interrupts)
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot):
-            yield from _positions(task.state)
-
-
-def _pauses(state: StateSnapshot) -> Iterator[tuple[Interrupt[Any], list[ToolCall]]]:
-    """Each interrupt that still waits for an answer, with the calls that it asks about."""
-    waiting = {pause.id for pause in state.interrupts}
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot):
-            yield from _pauses(task.state)
-            continue
-        for pause in task.interrupts:
-            if pause.id in waiting:
-                yield pause, list(_asked(pause, task.name, _last_turn(state.values)))
-
-
-def _is_batch(value: Any) -> bool:
-    return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
-
-
-def _asked(pause: Interrupt[Any], node: str, turn: AIMessage | None) -> Iterator[ToolCall]:
-    value = pause.value
-    if _is_batch(value):
-        # A batch has no ids: it lists some of the turn's calls, in their order.
-        calls = iter(turn.tool_calls if turn else ())
-        pairs = zip(value["action_requests"], value["review_configs"], strict=True)
-        for index, (request, review) in enumerate(pairs):
-            same = (c["id"] for c in calls if (c["name"], c["args"]) == (request["name"], request["args"]))
-            yield _reviewed(pause, turn, str(next(same, index)), request, review["allowed_decisions"])
-    elif isinstance(value, dict) and value.get("type") == "tool_approval":
-        schema: Any = pause.response_schema
-        branches = [schema, *schema.get("$defs", {}).values()]
-        kinds = [each.get("properties", {}).get("type", {}) for each in branches]
-        yield _reviewed(pause, turn, value["tool_call_id"], value, [kind.get("const") for kind in kinds])
-    elif value != _AT_THE_GATE:
-        arguments = plain(value if isinstance(value, Mapping) else {"question": value})
-        yield ToolCall("", f"Go on in {node}", arguments, pause.id, unseen="succeeded")
-
-
-def _reviewed(
-    pause: Interrupt[Any], turn: AIMessage | None, id: str, request: Mapping[str, Any], allowed: Sequence[Any]
-) -> ToolCall:
-    name, arguments = request["name"], request["args"]
-    if not {"approve", "reject"} <= set(allowed):
-        # An answer that is not allowed would jam the thread for good.
-        raise UsageError(f"Let interrupt_on allow both approve and reject for {name}.")
-    description = request.get("description", "").removesuffix(f"\n\nTool: {name}\nArgs: {arguments}")
-    editable = tuple(arguments) if "edit" in allowed else ()
-    position = str(turn.id) if turn else pause.id
-    return ToolCall(
-        id, name, arguments, position, description=description, editable=editable, unseen="unknown"
-    )
-
-
-def _decision(call: ToolCall, answer: Answer) -> dict[str, Any]:
-    if answer.kind == "refuse":
-        return {"type": "reject", "message": answer.note}
-    if answer.edited is None or not call.editable:
-        return {"type": "approve"}
-    return {"type": "edit", "edited_action": {"name": call.tool, "args": dict(answer.edited)}}

@@ -4,21 +4,19 @@ The SDK can pause only before a tool runs. So every guarded call pauses, its sta
 approves those that need no person. If the outcome is then unknown, that state is the one to resume.
 """
 
-import asyncio
 import copy
 import json
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack, cast
 
 from agents import (
     Agent,
     AgentsException,
     FunctionTool,
-    ModelBehaviorError,
     RunContextWrapper,
     Runner,
     RunState,
@@ -35,6 +33,10 @@ from ..client import LooseEnds
 from ..errors import NotCalled, RunStopped, UsageError
 from ..evidence import comparable
 from .calls import MovedOn, Resumption, Ruling, ToolCall, ToolOptions
+from .context import holding
+from .delegation import InnerCallPaused, OuterCall, outer_call, within
+from .interception import is_undoing
+from .openai_agents_tools import OriginalTool
 from .runs import Run, Runs
 
 __all__ = ["OpenAIAgentsRuns"]
@@ -44,16 +46,21 @@ T = TypeVar("T")
 
 @dataclass
 class _Turn:
+    runs: "OpenAIAgentsRuns"
     run_id: str
     position: str
     is_halted: bool = False
+    mistake: UsageError | None = None
 
 
-_working_on: ContextVar[_Turn] = ContextVar("working_on")
+_working_on: ContextVar[_Turn | None] = ContextVar("working_on", default=None)
 
 
 class _Halted(AgentsException):
     """Ends the SDK's run. It would wrap any other kind of exception in one of its own."""
+
+    def __init__(self) -> None:
+        super().__init__("This call waits for a person. Do not repeat it.")
 
 
 class OpenAIAgentsRuns(Runs):
@@ -71,29 +78,54 @@ class OpenAIAgentsRuns(Runs):
         self._options = options
         self._agent: Agent[Any] | None = None
         # By each gated tool's name, that tool as it was given.
-        self._originals: dict[str, FunctionTool] = {}
+        self._originals: dict[str, OriginalTool] = {}
+        self._saves_every_turn = False
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this function tool writes. Give the agent the copy that is returned."""
         if not isinstance(tool, FunctionTool):
             raise UsageError(f"guard takes what @function_tool returns, not {tool!r}.")
         super().guard(tool, **options)
-        return cast(T, self._gated(tool))
+        gated = self._gated(tool)
+        if not isinstance(tool.on_invoke_tool, _Gated):
+            # An agent that `attach` cannot see may have the tool itself.
+            original = _original(tool)
+            tool.on_invoke_tool = _Unattached(original)
+            tool.needs_approval = (
+                tool.on_invoke_tool.needs_approval if original.tool.needs_approval else False
+            )
+        return cast(T, gated)
 
     def attach(self, agent: Agent[Any]) -> None:
         """Name the starting agent. Guarded tools and approvals now pass the gate in all that it reaches."""
         self._agent = agent
-        for each in _iter_agent_graph(agent):
-            each.tools = [self._gated(tool) if self._lacks_gate(tool) else tool for tool in each.tools]  # type: ignore[arg-type]
+        agents = list(_iter_agent_graph(agent))
+        found = {
+            tool.qualified_name for each in agents for tool in each.tools if isinstance(tool, FunctionTool)
+        }
+        # A guarded tool that none of them has belongs to an agent that one of their tools runs.
+        self._saves_every_turn = not found.issuperset(self._store.tools)
+        for each in agents:
+            each.tools = [
+                self._prepared(tool) if isinstance(tool, FunctionTool) else tool for tool in each.tools
+            ]
 
-    def run(self, run_id: str, input: Any) -> Run:
-        """Run the agent on new input, and hand over if it pauses."""
+    def run(self, run_id: str, input: Any, *, request_id: str | None = None) -> Run:
+        """Run the agent on new input, and hand over if it pauses. A request id is taken only once."""
         if isinstance(input, RunState):
             raise UsageError("run takes new input. Decisions resume a run, and so does runs.resume(id).")
-        return self._drive(run_id, lambda: self._run(str(run_id), input, secrets.token_hex(8)))
+        return self._drive(
+            run_id,
+            lambda: self._run(str(run_id), input, secrets.token_hex(8)),
+            request_id=request_id,
+            input=input,
+        )
 
-    async def run_async(self, run_id: str, input: Any) -> Run:
-        return await self._off_loop(lambda: self.run(run_id, input))
+    async def run_async(self, run_id: str, input: Any, *, request_id: str | None = None) -> Run:
+        return await self._off_loop(lambda: self.run(run_id, input, request_id=request_id))
+
+    def _output_of(self, result: Any) -> Any:
+        return result.final_output
 
     def _resume(self, resumption: Resumption) -> Any:
         if not (saved := resumption.state):
@@ -112,13 +144,11 @@ class OpenAIAgentsRuns(Runs):
                 options.pop("context", None)
                 if not self._answer_all(run_id, given, position, result):
                     return result
-            turn, at_the_pause = _Turn(run_id, position), result
-            token = _working_on.set(turn)
-            try:
-                with suppress(_Halted):
-                    result = awaited(lambda input: Runner.run(self._attached(), input, **options), given)
-            finally:
-                _working_on.reset(token)
+            turn, at_the_pause = _Turn(self, run_id, position), result
+            with holding(_working_on, turn), suppress(_Halted):
+                result = awaited(lambda input: Runner.run(self._attached(), input, **options), given)
+            if turn.mistake:
+                raise turn.mistake
             # An agent used as a tool turns the exception into text. What followed from that is thrown away.
             if turn.is_halted or result is None:
                 return at_the_pause
@@ -136,28 +166,56 @@ class OpenAIAgentsRuns(Runs):
         held, items = [], state.get_interruptions()
         for item in items:
             name = item.qualified_name or item.name or "tool"
-            original = self._originals.get(name) if _will_pass_gate(item, name) else None
-            try:
-                arguments = _arguments(item.arguments) if original else _shown(item)
-            except ValueError as error:
-                state.reject(item, rejection_message=f"The arguments are invalid. {error}")
+            invoker = _invoker_of(item, name)
+            if isinstance(invoker, _Unguarded):
+                state.approve(item)
                 continue
-            call = ToolCall(
-                str(item.call_id), name, arguments, position, unseen=None if original else "succeeded"
-            )
+            original = invoker.original if isinstance(invoker, _Gated) else None
+            call, context = ToolCall(str(item.call_id), name, {}, position), self._context(run_id, result)
+            try:
+                if original:
+                    given = ToolContext(
+                        context.context,
+                        tool_name=name,
+                        tool_call_id=call.id,
+                        tool_arguments=item.arguments or "",
+                    )
+                    call = awaited(self._validated, run_id, call, original, given, item.arguments)
+                else:
+                    call = replace(call, arguments=_shown(item), unseen="succeeded")
+            except NotCalled as invalid:
+                state.reject(item, rejection_message=str(invalid))
+                continue
             answer = self._answer(run_id, call)
             if answer.kind == "refuse":
                 state.reject(item, rejection_message=answer.note)
             elif answer.kind == "go" or (
                 answer.kind == "new"
                 and original
-                and not _needs_person(original, item, self._context(run_id, result))
+                and not awaited(_needs_person, original.tool, context, item.arguments, call.id)
             ):
                 state.approve(item)
             else:
                 held.append(call)
         self._paused(run_id, held)
-        return len(held) < len(items)
+        # A call that has been rejected too often is refused without a person.
+        is_refused = any(self._answer(run_id, call).kind == "refuse" for call in held)
+        return len(held) < len(items) or (is_refused and self._answer_all(run_id, state, position, result))
+
+    async def _validated(
+        self, run_id: str, call: ToolCall, original: OriginalTool, context: ToolContext[Any], text: str | None
+    ) -> ToolCall:
+        """The call with the arguments that would run. Raises NotCalled, unless it has already been paused."""
+        try:
+            asked = _arguments(text)
+        except ValueError as error:
+            raise NotCalled(f"The arguments are invalid. {error}") from None
+        try:
+            return replace(call, arguments=await original.arguments(context, asked), asked=asked)
+        except NotCalled:
+            if not await self._off_loop(lambda: self._gate.knows(run_id, call)):
+                raise
+        return replace(call, arguments=asked)
 
     def _context(self, run_id: str, result: Any) -> RunContextWrapper[Any]:
         wrapper = result and result.context_wrapper
@@ -168,57 +226,143 @@ class OpenAIAgentsRuns(Runs):
             raise UsageError("Call runs.attach(agent) first.")
         return self._agent
 
-    def _lacks_gate(self, tool: object) -> bool:
-        if not isinstance(tool, FunctionTool) or isinstance(tool.on_invoke_tool, _Gated):
-            return False
-        return bool(tool.needs_approval) or tool.qualified_name in self._store.tools
+    def _prepared(self, tool: FunctionTool) -> FunctionTool:
+        if isinstance(tool.on_invoke_tool, _Gated):
+            return tool
+        original = _original(tool)
+        if original.tool.needs_approval or tool.qualified_name in self._store.tools:
+            return self._gated(tool)
+        # The SDK itself pauses and resumes an agent that is used as a tool.
+        if tool._is_agent_tool or isinstance(tool.on_invoke_tool, _Unattached):
+            return tool
+        if self._saves_every_turn:
+            tool = copy.copy(tool)
+            tool.needs_approval = _is_outermost
+        tool.on_invoke_tool = _Unguarded(original)
+        return tool
 
     def _name_of(self, tool: Any) -> str:
         return str(tool.qualified_name)
 
     def _gated(self, tool: FunctionTool) -> FunctionTool:
-        # The SDK would turn an exception or a timeout into text that invites the model to try again.
-        original = set_function_tool_failure_error_function(copy.copy(tool), None)
+        original = _original(tool)
         known = self._originals.setdefault(tool.qualified_name, original)
-        if known.needs_approval != original.needs_approval:
+        if known.tool.needs_approval != original.tool.needs_approval:
             raise UsageError(f"Two tools are called {tool.qualified_name}. Give each its own name.")
-        gated = copy.copy(original)
-        gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = _Gated(self, original), True, None
+        gated = set_function_tool_failure_error_function(copy.copy(tool), None)
+        gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = (
+            _Gated(original),
+            _is_outermost,
+            None,
+        )
         return gated
 
 
-class _Gated:
-    def __init__(self, runs: OpenAIAgentsRuns, tool: FunctionTool) -> None:
-        self._runs, self._tool = runs, tool
+class _Invoker:
+    """Stands in for a tool's `on_invoke_tool`."""
+
+    def __init__(self, original: OriginalTool) -> None:
+        self.original, self.name = original, original.tool.qualified_name
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        runs, tool = self._runs, self._tool
-        if (turn := _working_on.get(None)) is None:
-            raise UsageError(f"{tool.name} is guarded, so its agent must be run with runs.run(id, input).")
-        call = ToolCall(context.tool_call_id, tool.qualified_name, _arguments(text), turn.position)
+        return await self.original.tool.on_invoke_tool(context, text)
 
-        # The SDK cannot edit a call, but the tool validates whatever it is given here.
-        async def action(arguments: Mapping[str, Any]) -> Any:
+
+class _Unguarded(_Invoker):
+    """A tool that needs no gate itself, but may run an agent whose tools do."""
+
+    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
+        if (turn := _working_on.get()) is None or outer_call():
+            return await super().__call__(context, text)
+        outer = turn.runs._outer_call(
+            turn.run_id, ToolCall(context.tool_call_id, self.name, {}, turn.position)
+        )
+        try:
+            with within(outer):
+                return await super().__call__(context, text)
+        finally:
             try:
-                async with asyncio.timeout(tool.timeout_seconds):
-                    return await tool.on_invoke_tool(context, exact_json.dumps(arguments))
-            except ModelBehaviorError as error:
-                if str(error).startswith(f"Invalid JSON input for tool {tool.name}"):
-                    raise NotCalled(str(error)) from None
-                raise
+                turn.is_halted |= await turn.runs._off_loop(outer.end)
+            except UsageError as mistake:
+                turn.mistake = mistake
+            if outer.paused or turn.mistake:
+                raise _Halted
+
+
+class _Gated(_Invoker):
+    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
+        if is_undoing():
+            return await super().__call__(context, text)
+        if (turn := _working_on.get()) is None:
+            raise UsageError(f"{self.name} is guarded, so its agent must be run with runs.run(id, input).")
+        runs, original, outer = turn.runs, self.original, outer_call()
+        if self.name not in runs._originals:
+            runs._require_declared(self.name)
+        # An inner agent's turns cannot be told apart from here, so each of its calls counts as one.
+        position = secrets.token_hex(8) if outer else turn.position
+        call = ToolCall(context.tool_call_id, self.name, {}, position)
+        try:
+            call = await runs._validated(turn.run_id, call, original, context, text)
+        except NotCalled as invalid:
+            return str(invalid)
+
+        async def action(decided: Mapping[str, Any]) -> Any:
+            return await original.run(context, call.as_asked, call.arguments, decided)
+
+        def rule_inner(outer: OuterCall) -> Ruling:
+            if not (outer.is_guarded or runs._saves_every_turn):
+                raise outer.refuse(
+                    f"{self.name} is guarded, and was not run: the run cannot pause for it inside "
+                    f"{outer.tool}. Use agent.as_tool(), or guard a tool that only the inner agent has."
+                )
+            asks = awaited(_needs_person, original.tool, context, text, call.id)
+            return runs._rule_inner(outer, call, action, is_by_model=True, needs_approval=asks)
 
         with suppress(RunStopped):
-            ruling = await runs._off_loop(lambda: runs._rule(turn.run_id, call, action))
+            ruling = await runs._off_loop(
+                lambda: rule_inner(outer) if outer else runs._rule(turn.run_id, call, action)
+            )
             if ruling.kind != "paused":
-                return _output(ruling, is_typed=tool.output_json_schema is not None)
+                return _output(ruling, is_typed=original.tool.output_json_schema is not None)
+            if outer:
+                raise InnerCallPaused(self.name)
         turn.is_halted = True
-        raise _Halted("This call waits for a person. Do not repeat it.")
+        raise _Halted
 
 
-def _will_pass_gate(item: ToolApprovalItem, name: str) -> bool:
+class _Unattached(_Invoker):
+    """A guarded tool in an agent that `attach` did not prepare."""
+
+    async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
+        text = exact_json.dumps(arguments)
+        return not outer_call() and await _needs_person(self.original.tool, context, text, call_id)
+
+    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
+        if (turn := _working_on.get()) is None or outer_call():
+            return await _Gated(self.original)(context, text)
+        call = ToolCall(context.tool_call_id, self.name, {}, turn.position)
+        # The SDK has paused it, and a reviewer has approved it.
+        if await turn.runs._off_loop(lambda: turn.runs._gate.knows(turn.run_id, call)):
+            return await super().__call__(context, text)
+        turn.mistake = UsageError(
+            f"{self.name} is guarded, and was not run. Give the agent the tool that runs.guard returns."
+        )
+        raise _Halted
+
+
+async def _is_outermost(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
+    """Whether the SDK is to pause. A pause inside another tool would go to that tool, not to the adapter."""
+    return outer_call() is None
+
+
+def _original(tool: FunctionTool) -> OriginalTool:
+    return tool.on_invoke_tool.original if isinstance(tool.on_invoke_tool, _Invoker) else OriginalTool(tool)
+
+
+def _invoker_of(item: ToolApprovalItem, name: str) -> object:
     """Another agent may have a tool of the same name from a source that `attach` could not see."""
     tools = (tool for tool in item.agent.tools if isinstance(tool, FunctionTool))
-    return any(tool.qualified_name == name and isinstance(tool.on_invoke_tool, _Gated) for tool in tools)
+    return next((tool.on_invoke_tool for tool in tools if tool.qualified_name == name), None)
 
 
 def _output(ruling: Ruling, *, is_typed: bool) -> Any:
@@ -229,9 +373,11 @@ def _output(ruling: Ruling, *, is_typed: bool) -> Any:
     return "\n".join(filter(None, [text, ruling.note]))
 
 
-def _needs_person(tool: FunctionTool, item: ToolApprovalItem, context: RunContextWrapper[Any]) -> bool:
+async def _needs_person(
+    tool: FunctionTool, context: RunContextWrapper[Any], text: str | None, id: str
+) -> bool:
     """The SDK's own judgement, which asks whenever validation would change what its policy is shown."""
-    approval = awaited(evaluate_function_tool_approval, tool, context, item.arguments, item.call_id)
+    approval = await evaluate_function_tool_approval(tool, context, text or "", id)
     return bool(approval.outcome != "invoke")
 
 

@@ -5,23 +5,25 @@ import logging
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
 from ..calling import call as awaited
 from ..calling import in_thread
 from ..client import LooseEnds
-from ..errors import Busy, Refused, RunStopped, UsageError
+from ..errors import Busy, NotCalled, Refused, RunStopped, UsageError
 from ..escalation import Escalation, escalation_of
 from ..guard.declaration import Transaction
 from ..instruction import Instruction
 from ..record import Json, Record
 from ..rules import Kind
 from ..runner import Handler
-from .calls import Answer, MovedOn, Resumption, Ruling, ToolCall, ToolOptions
+from ..values import plain
+from .calls import Answer, Limits, MovedOn, Resumption, Ruling, ToolCall, ToolOptions, digest
 from .decisions import Decision, let_go, take_grants_back
+from .delegation import OuterCall, within
 from .gate import Action, Gate
 from .handing_over import hand_over, send_handoffs
 from .store import LOCK_WAIT, Store, declare, only_the_runtime_runs_it
@@ -40,12 +42,17 @@ _KEEP: Any = object()
 
 @dataclass(frozen=True)
 class Run:
-    """`status` is `finished`, `escalated` or `stopped`. `result` is what the runtime last returned."""
+    """`status` is `finished`, `escalated` or `stopped`. `result` is what the runtime last returned.
+
+    `output` is the final answer as plain data. A repeat of a request has that too, but no `result`.
+    """
 
     id: str
     status: str
     result: Any = field(default=None, repr=False)
     escalations: tuple[Escalation, ...] = ()
+    output: Any = field(default=None, repr=False)
+    is_repeat: bool = False
 
 
 class Runs(ABC):
@@ -84,9 +91,8 @@ class Runs(ABC):
         """Carry on a run that an error or a crash cut short. Nothing undecided runs, and nothing twice."""
 
         def work() -> Any:
-            state = self._store.read_run(str(run_id)).state
             try:
-                return self._resume(Resumption(str(run_id), state, secrets.token_hex(16)))
+                return self._carry_on(str(run_id))
             except MovedOn:
                 raise UsageError(f"The run {run_id} has nothing to carry on from.") from None
 
@@ -99,27 +105,78 @@ class Runs(ABC):
     def _end(self, run_id: str) -> None:  # noqa: B027
         """End a stopped run, if the runtime keeps it alive. The gate already refuses its calls."""
 
+    def _output_of(self, result: Any) -> Any:
+        """The final answer in what the runtime returned from a finished run."""
+        return result
+
     def _name_of(self, tool: Any) -> str:
         name = getattr(tool, "name", None) or getattr(tool, "__name__", tool)
         if not isinstance(name, str):
             raise UsageError(f"guard takes a tool or its name, not {tool!r}.")
         return name
 
-    def _drive(self, run_id: str, work: Callable[[], Any], *, is_new_input: bool = True) -> Run:
-        """Let the runtime work on a run, alone, unless a person has stopped it."""
+    def _drive(
+        self,
+        run_id: str,
+        work: Callable[[], Any],
+        *,
+        is_new_input: bool = True,
+        request_id: object = None,
+        input: Any = None,
+    ) -> Run:
+        """Let the runtime work on a run, alone, unless a person has stopped it or the request is a repeat."""
         store = self._store
         store.backend.transport.verify_settings()
         if run_id is None or not (run_id := str(run_id)):
             raise UsageError("A run needs an id, such as that of its conversation or order.")
+        if request_id is not None and not (request_id := str(request_id).strip()):
+            raise UsageError("request_id is empty. Give the id of the job or message, or leave it out.")
         with self._turn(run_id):
             self._notice_closings(run_id)
             run = store.read_run(run_id)
             if run.is_stopped:
                 return self._standing(run_id)
-            if is_new_input and (run.waiting or run.state):
-                with store.changing_run(run_id) as run:
-                    run.waiting, run.state = [], None
-            return self._standing(run_id, self._work(run_id, work))
+            if not is_new_input:
+                return self._standing(run_id, self._work(run_id, work))
+            if request_id is None:
+                return self._take_input(run_id, work, None)
+            return self._take_request(run_id, work, str(request_id), input)
+
+    def _take_input(self, run_id: str, work: Callable[[], Any], request_id: str | None) -> Run:
+        with self._store.changing_run(run_id) as run:
+            run.waiting, run.state, run.output, run.has_calls = [], None, None, False
+            run.requests_taken, run.request_id = run.requests_taken + 1, request_id
+            run.is_cut_short = request_id is not None
+        return self._standing(run_id, self._work(run_id, work))
+
+    def _take_request(self, run_id: str, work: Callable[[], Any], request_id: str, input: Any) -> Run:
+        store, given = self._store, digest(input)
+        known, run = store.request_inputs(run_id, request_id), store.read_run(run_id)
+        if known and given not in known:
+            raise UsageError(
+                f"The request {request_id} of the run {run_id} came earlier with other input. Nothing was "
+                "run. Give new input a new request_id."
+            )
+        is_unfinished = run.request_id == request_id and run.is_cut_short
+        if known and not (is_unfinished and not run.has_calls):
+            result = None
+            if is_unfinished:
+                with suppress(MovedOn):
+                    result = self._work(run_id, lambda: self._carry_on(run_id))
+            return replace(self._standing(run_id, result), is_repeat=True)
+
+        def first_delivery() -> Any:
+            store.save_request_inputs(run_id, request_id, [*known, given])
+            try:
+                return work()
+            finally:
+                # A runtime may write ids into the messages that it is given, and those may be given again.
+                store.save_request_inputs(run_id, request_id, sorted({*known, given, digest(input)}))
+
+        return self._take_input(run_id, first_delivery, request_id)
+
+    def _carry_on(self, run_id: str) -> Any:
+        return self._resume(Resumption(run_id, self._store.read_run(run_id).state, secrets.token_hex(16)))
 
     @contextmanager
     def _turn(self, run_id: str, *, wait: float = LOCK_WAIT) -> Iterator[None]:
@@ -147,15 +204,70 @@ class Runs(ABC):
         *,
         as_evidence: Callable[[Any], Any] = lambda value: value,
         is_repeat: bool = False,
+        limits: Limits | None = None,
     ) -> Ruling:
         """The gate. `action` takes the arguments and runs the tool, and may be a coroutine function.
 
         `is_repeat` says that the runtime has tried this call before, perhaps where this journal did not see.
         """
         self._require_running(run_id)
-        ruling = self._gate.rule(run_id, call, action, as_evidence, is_repeat)
+        ruling = self._gate.rule(run_id, call, action, as_evidence, is_repeat=is_repeat, limits=limits)
         self._require_running(run_id)
         return ruling
+
+    def _rule_inner(
+        self,
+        outer: OuterCall,
+        call: ToolCall,
+        action: Action,
+        *,
+        is_by_model: bool,
+        as_evidence: Callable[[Any], Any] = lambda value: value,
+        needs_approval: bool = False,
+        earlier_turns: Collection[str] = (),
+    ) -> Ruling:
+        """The gate, for a call made inside another tool: by an inner agent's model, or by the tool's code.
+
+        `needs_approval` is the runtime's own judgement. `earlier_turns` are the positions of the inner
+        model's turns since its prompt.
+        """
+        call = replace(call, outer=outer)
+        if call.is_reused:
+            return self._rule(outer.run_id, call, action)
+        if outer.is_guarded and (needs_approval or self._gate.needs_approval(call)):
+            raise outer.refuse(
+                f"{call.tool} needs approval and was not run: it was called inside {outer.tool}, which is "
+                f"guarded or approved as one write and cannot pause midway. Guard only {call.tool}."
+            )
+        if outer.is_guarded and not is_by_model:
+            # It is a part of the outer write, which may already have done something.
+            try:
+                return Ruling("ran", outer.key, awaited(action, call.arguments))
+            except NotCalled as error:
+                raise ValueError(str(error)) from None
+        with outer.inner_call(call.tool):
+            self._guards(outer.run_id, call)
+            warning = self._gate.match(outer, call, earlier_turns)
+            ruling = self._gate.rule(
+                outer.run_id, call, action, as_evidence, needs_approval=needs_approval, warning=warning
+            )
+            if ruling.kind == "paused":
+                with outer.changed:
+                    outer.paused.add(ruling.handle)
+        self._require_running(outer.run_id)
+        return ruling
+
+    def _outer_call(self, run_id: str, call: ToolCall) -> OuterCall:
+        """For a tool that does not pass the gate. Run it `within` this, and pause it if `end` says so."""
+        key = digest(self._store.name, run_id, call.position, call.id, call.tool)
+        return OuterCall(run_id, key, call.position, call.tool)
+
+    def _require_declared(self, tool: str) -> None:
+        if tool not in self._store.tools:
+            raise UsageError(
+                f"{tool} is guarded by another adapter than {self._store.name}, whose run this is, so it "
+                "was not run. Guard it here too."
+            )
 
     def _answer(self, run_id: str, call: ToolCall) -> Answer:
         return self._gate.answer(run_id, call)
@@ -183,6 +295,13 @@ class Runs(ABC):
             with store.changing_run(run_id) as run:
                 run.waiting = [key for key in run.waiting if key not in passed]
 
+    def _withdraw(self, resumption: Resumption, positions: set[str], why: str) -> None:
+        """Take back the approvals of calls that the run no longer asks about, before it is told of them."""
+        for handle in resumption.handles:
+            with self._store.changing_call(handle) as (stored, _):
+                if stored.act_before and stored.position not in positions:
+                    stored.act_before, stored.why = None, why
+
     @staticmethod
     async def _off_loop(work: Callable[[], T]) -> T:
         """Run any of these methods from async code. Coroutines that they call come back to this loop."""
@@ -190,26 +309,43 @@ class Runs(ABC):
 
     def _work(self, run_id: str, work: Callable[[], Any]) -> Any:
         try:
-            return work()
+            self._note_work(run_id, is_cut_short=True)
+            with within(None):
+                result = work()
+            self._note_work(run_id, is_cut_short=False, result=result)
+            return result
         except RunStopped:
             return None
         finally:
             # Also after an error: a call in doubt must reach a person whatever became of its run.
             self._hand_over(run_id, wait=0 if self._crash_grace else LOCK_WAIT)
 
+    def _note_work(self, run_id: str, *, is_cut_short: bool, result: Any = None) -> None:
+        """Keep what a repeat of the latest request needs."""
+        if self._store.read_run(run_id).request_id is None:
+            return
+        with self._store.changing_run(run_id) as run:
+            run.is_cut_short = is_cut_short
+            if result is not None and not (run.waiting or run.loose):
+                run.output = plain(self._output_of(result))
+
     def _hand_over(self, run_id: str, *, wait: float) -> None:
         hand_over(self._store, run_id, wait=wait, crashed_for=self._crash_grace, paused_for=self._crash_grace)
 
     def _require_running(self, run_id: str) -> None:
         if self._store.read_run(run_id).is_stopped:
-            raise RunStopped(f"A reviewer stopped the run {run_id}. Nothing more runs in it.")
+            raise RunStopped(f"The run {run_id} has been stopped. Nothing more runs in it.")
 
     def _standing(self, run_id: str, result: Any = None) -> Run:
         run = self._store.read_run(run_id)
         if run.is_stopped:
             return Run(run_id, "stopped")
         escalations = tuple(escalation_of(self._store.backend.read(key)) for key in run.waiting)
-        return Run(run_id, "escalated" if escalations else "finished", result, escalations)
+        if escalations:
+            return Run(run_id, "escalated", result, escalations)
+        return Run(
+            run_id, "finished", result, (), run.output if result is None else plain(self._output_of(result))
+        )
 
     def _stop(self, run_id: str) -> None:
         with self._store.changing_run(run_id) as run:

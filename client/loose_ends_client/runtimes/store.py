@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..guard.declaration import Budget, StepFunction, Transaction
 from ..guard.progress import Progress
 from ..record import Guarding, Json, Record
 from ..runner import Runner
-from .calls import ToolOptions
+from .calls import Limits, ToolCall, ToolOptions, digest
 
 LOCK_WAIT = 600
 _NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable")
@@ -33,6 +33,16 @@ class StoredRun:
     # The open escalations with their calls, and those among them at which the run is paused.
     escalations: dict[str, list[str]] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
+    # By handle, the calls that a reviewer decided against, and the repeats of them that were refused.
+    rejections: dict[str, Json] = field(default_factory=dict)
+    # How often the run has been given new input, and the request id that came with the latest.
+    requests_taken: int = 0
+    request_id: str | None = None
+    # Since that input: whether a call has come to the gate, whether the runtime's last stretch of work ended
+    # in an error or a crash, and its final answer.
+    has_calls: bool = False
+    is_cut_short: bool = False
+    output: Any = None
 
 
 @dataclass
@@ -44,7 +54,7 @@ class StoredCall:
     step: str
     position: str
     guarding: Guarding
-    # Digests of the model's arguments and of each edit.
+    # Digests of the model's arguments, before and after validation, and of each edit.
     inputs: list[str]
     unseen: str | None = None
     # Digests of the arguments of other calls that came with the same id in the same turn.
@@ -54,6 +64,13 @@ class StoredCall:
     # Once escalated: "", "done" or "dropped", and why it was dropped or why its attempt failed.
     standing: str = ""
     why: str = ""
+    # Whether the step's input is known to be what the tool gets after validation.
+    is_validated: bool = False
+    # What the reviewer should know of earlier calls.
+    warnings: list[str] = field(default_factory=list)
+
+    def is_for(self, call: ToolCall) -> bool:
+        return self.tool == call.tool and not call.digests.isdisjoint(self.inputs)
 
     @property
     def facts(self) -> Json:
@@ -119,14 +136,36 @@ class Store:
                 self.save_call(handle, stored)
 
     def same_as(self, handle: str) -> str:
-        return str(self.backend.read(self._key("same", handle)).kept.get("as", handle))
+        earlier = self.backend.read(self._key("same", handle)).kept.get("as")
+        return self.same_as(earlier) if earlier else handle
 
     def note_same(self, handle: str, earlier: str) -> None:
         self.backend.save(Record(self._key("same", handle), kept={"as": earlier}))
 
-    def progress(self, handle: str, stored: StoredCall, action: StepFunction) -> Progress:
-        transaction = Transaction(stored.run)
-        declare(transaction, stored.step, stored.tool, action, self.tools.get(stored.tool, UNDECLARED))
+    def inner_calls(self, outer_key: str) -> dict[str, str]:
+        """The handles of the calls made inside a tool call, in order, each with its own model's turn."""
+        return dict(self.backend.read(self._key("inner", outer_key)).kept.get("calls", ()))
+
+    def save_inner_calls(self, outer_key: str, turns: Mapping[str, str]) -> None:
+        self.backend.save(Record(self._key("inner", outer_key), kept={"calls": list(turns.items())}))
+
+    def request_inputs(self, run_id: str, request_id: str) -> list[str]:
+        """Digests of the input that came with this request id. There are none if it is new."""
+        return list(self.backend.read(self._request_key(run_id, request_id)).kept.get("inputs", ()))
+
+    def save_request_inputs(self, run_id: str, request_id: str, inputs: list[str]) -> None:
+        self.backend.save(Record(self._request_key(run_id, request_id), kept={"inputs": inputs}))
+
+    def progress(
+        self, handle: str, stored: StoredCall, action: StepFunction, limits: Limits | None = None
+    ) -> Progress:
+        transaction, options = Transaction(stored.run), self.tools.get(stored.tool, UNDECLARED).copy()
+        if limits and limits.timeout:
+            options["timeout"] = min(limits.timeout, options.get("timeout", limits.timeout))
+        if limits and limits.tries:
+            budget = options.get("budget", Budget())
+            options["budget"] = replace(budget, tries=min(limits.tries, budget.tries))
+        declare(transaction, stored.step, stored.tool, action, options)
         self.backend.try_to_follow_clock()
         return Progress(
             stored.guarding, transaction, self.backend.clock, lambda: self.save_call(handle, stored)
@@ -134,6 +173,9 @@ class Store:
 
     def idle_progress(self, handle: str, stored: StoredCall) -> Progress:
         return self.progress(handle, stored, only_the_runtime_runs_it)
+
+    def _request_key(self, run_id: str, request_id: str) -> str:
+        return self._key("request", digest(run_id, request_id))
 
     def _key(self, kind: str, id: str) -> str:
         return f"loose-ends/{self.name}/{kind}/{id}"

@@ -3,15 +3,27 @@
 import dataclasses
 import inspect
 import json
+import multiprocessing
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, Unpack
 
 from temporalio import activity
-from temporalio.client import Client, WorkflowHandle, WorkflowUpdateFailedError
+from temporalio.client import (
+    Client,
+    WorkflowHandle,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
 from temporalio.exceptions import ApplicationError
 from temporalio.plugin import SimplePlugin
 from temporalio.service import RPCError, RPCStatusCode
-from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor, WorkflowRunner
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    ActivityOutboundInterceptor,
+    ExecuteActivityInput,
+    Interceptor,
+    WorkflowRunner,
+)
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from .. import exact_json
@@ -21,12 +33,18 @@ from ..errors import NotCalled, RunStopped, UsageError
 from ..evidence import comparable
 from ..values import plain
 from . import temporal_workflow as inside
-from .calls import MovedOn, Resumption, Ruling, ToolCall, digest
+from .arguments import as_decided
+from .calls import MovedOn, Postponed, Resumption, Ruling, ToolCall, ToolOptions, digest
+from .delegation import outer_call
 from .handing_over import hand_over
+from .interception import function_of, intercept
 from .runs import Run, Runs
+from .temporal_execution import Execution, Heartbeats
 from .temporal_workflow import Declined, execute_activity
 
 __all__ = ["Declined", "TemporalRuns", "execute_activity"]
+
+T = TypeVar("T")
 
 # Calls of a workflow have no turns: one that repeats another's arguments is meant.
 _POSITION = ""
@@ -52,14 +70,25 @@ class TemporalRuns(Runs):
         self._connect, self._update_seconds = connect, update_seconds
         self._client: Client | None = None
 
+    def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
+        """Declare that this activity writes. A worker can now run it only through the plugin."""
+        super().guard(tool, **options)
+        if function := function_of(tool):
+            intercept(function, _require_gate)
+            _guarded_by.setdefault(vars(function)["__wrapped__"], []).append(self)
+        return tool
+
     def plugin(self) -> SimplePlugin:
         """For the Worker that runs the guarded activities, and the one that runs their workflows."""
 
         @activity.defn(name=inside.HAND_OVER)
-        async def hand_over_activity() -> None:
-            run_id = _run_id(activity.info())
+        async def hand_over_activity(is_waiting: bool = True) -> None:
+            # A decision must not arrive before the workflow waits for one.
+            run_id, grace = _run_id(activity.info()), self._crash_grace
             await self._off_loop(
-                lambda: hand_over(self._store, run_id, wait=0, crashed_for=self._crash_grace)
+                lambda: hand_over(
+                    self._store, run_id, wait=0, crashed_for=grace, paused_for=0 if is_waiting else grace
+                )
             )
 
         return SimplePlugin(
@@ -80,11 +109,16 @@ class TemporalRuns(Runs):
 
     def _resume(self, resumption: Resumption) -> None:
         workflow, handles = self._workflow(resumption.run_id), list(resumption.handles)
+        granted = [handle for handle in handles if self._store.read_call(handle).act_before]
         try:
             awaited(
                 lambda: workflow.execute_update(inside.RESUME, handles, id=resumption.id),
                 timeout=self._update_seconds,
             )
+        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
+            # An activity that has begun may take as long as its own timeout, and the journal waits for it.
+            if not granted or any(self._store.read_call(handle).act_before for handle in granted):
+                raise
         except WorkflowUpdateFailedError as error:
             kind = getattr(error.cause, "type", None)
             if kind == inside.MOVED_ON:
@@ -126,26 +160,42 @@ class _Gate(ActivityInboundInterceptor):
         super().__init__(next)
         self._runs = runs
 
+    def init(self, outbound: ActivityOutboundInterceptor) -> None:
+        self._heartbeats = Heartbeats(outbound)
+        super().init(self._heartbeats)
+
     async def execute_activity(self, input: ExecuteActivityInput) -> Any:
         runs, info, name = self._runs, activity.info(), getattr(input.fn, "__name__", "")
         is_ours = info.activity_id.startswith(inside.ACTIVITY_PREFIX)
         if not (is_ours or name in runs._store.tools):
             return await self.next.execute_activity(input)
         call_id, _, number = info.activity_id.rpartition("/") if is_ours else (info.activity_id, "", "1")
-        call = ToolCall(call_id, name or info.activity_type, _arguments(input), _POSITION)
+        run_id, (asked, arguments) = _run_id(info), _arguments(input)
+        call = ToolCall(call_id, name or info.activity_type, arguments, _POSITION, asked=asked)
+        execution = Execution(info, lambda: runs._workflow(run_id), self._heartbeats, is_first=number == "1")
 
-        async def action(arguments: Mapping[str, Any]) -> Any:
-            is_edited = digest(arguments) != digest(call.arguments)
-            given = dataclasses.replace(input, args=_edited(input, arguments)) if is_edited else input
-            return await self.next.execute_activity(given)
+        async def action(decided: Mapping[str, Any]) -> Any:
+            is_edited = digest(decided) != digest(arguments)
+            given = dataclasses.replace(input, args=_edited(input, decided)) if is_edited else input
+            return await execution.run_try(lambda: self.next.execute_activity(given))
 
         def rule() -> Ruling:
             # Another branch of the workflow may wait on an escalation that has been closed by hand.
-            runs._notice_closings(_run_id(info), only_waiting=True)
-            return runs._rule(_run_id(info), call, action, is_repeat=info.attempt > 1 or number != "1")
+            runs._notice_closings(run_id, only_waiting=True)
+            try:
+                is_repeat = info.attempt > 1 or number != "1"
+                ruling = runs._rule(run_id, call, action, is_repeat=is_repeat, limits=execution.limits)
+            except Postponed:
+                raise ApplicationError("Temporal's next attempt carries this call on.") from None
+            except RunStopped:
+                runs._end(run_id)
+                raise
+            if ruling.kind == "paused" and execution.is_abandoned():
+                hand_over(runs._store, run_id, wait=0, crashed_for=runs._crash_grace)
+            return ruling
 
         try:
-            ruling = await runs._off_loop(rule)
+            ruling = await execution.wait_for(runs._off_loop(rule))
         except RunStopped as stopped:
             raise ApplicationError(str(stopped), type=inside.STOPPED, non_retryable=True) from None
         if ruling.kind == "ran":
@@ -155,6 +205,28 @@ class _Gate(ActivityInboundInterceptor):
         kind = {"paused": inside.PAUSED, "done": inside.NO_RECORD, "refused": inside.REFUSED}[ruling.kind]
         message = ruling.note or "It waits for a decision in Loose Ends."
         raise ApplicationError(message, ruling.handle, type=kind, non_retryable=True)
+
+
+_guarded_by: dict[Callable[..., Any], list[TemporalRuns]] = {}
+
+
+def _require_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    """Every call of a guarded function comes here: from a worker, another activity or elsewhere."""
+    name, outer = function.__name__, outer_call()
+    # A worker's process pool cannot see the gate that its activity has passed.
+    is_in_pool = multiprocessing.parent_process() is not None and not inspect.iscoroutinefunction(function)
+    if not activity.in_activity() or (outer is None and is_in_pool) or (outer and outer.tool == name):
+        return function(*positional, **named)
+    message = (
+        f"{name} is guarded, and was not run. It can run only as an activity of its own, which the workflow "
+        "starts with the adapter's execute_activity, on a worker that has runs.plugin()."
+    )
+    if outer is None:
+        raise ApplicationError(message, type=inside.UNGUARDED, non_retryable=True)
+    if any(runs._store.tools[name].get("needs_approval") for runs in _guarded_by[function]):
+        raise outer.refuse(message)
+    # It is a part of the outer activity's write, which has passed the gate.
+    return function(*positional, **named)
 
 
 def _run_id(info: activity.Info) -> str:
@@ -167,25 +239,42 @@ def _is_one_object(input: ExecuteActivityInput) -> bool:
     return len(input.args) == 1 and isinstance(plain(input.args[0]), dict)
 
 
-def _arguments(input: ExecuteActivityInput) -> dict[str, Any]:
-    if _is_one_object(input):
-        return dict(plain(input.args[0]))
-    names = list(inspect.signature(input.fn).parameters)
+def _values(input: ExecuteActivityInput) -> dict[str, Any]:
+    """By parameter, what the activity gets, defaults included."""
+    parameters = list(inspect.signature(input.fn).parameters.values())
+    names = [each.name for each in parameters]
     names += [str(index) for index in range(len(names), len(input.args))]
-    return dict(zip(names, plain(list(input.args)), strict=False))
+    left_out = parameters[len(input.args) :]
+    defaults = {
+        each.name: each.default
+        for each in left_out
+        if each.default is not each.empty and each.kind != each.KEYWORD_ONLY
+    }
+    return {**dict(zip(names, input.args, strict=False)), **defaults}
 
 
-def _edited(input: ExecuteActivityInput, arguments: Mapping[str, Any]) -> Sequence[Any]:
+def _arguments(input: ExecuteActivityInput) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The workflow's arguments, and the same with the activity's defaults."""
+    values = list(plain(_values(input)).items())
+    asked = dict(values[0][1] if _is_one_object(input) else values[: len(input.args)])
+    return asked, {**dict(values[len(input.args) :]), **asked}
+
+
+def _edited(input: ExecuteActivityInput, decided: Mapping[str, Any]) -> Sequence[Any]:
     """The edited values, in the types that Temporal gave the activity."""
-    values = [dict(arguments)] if _is_one_object(input) else list(arguments.values())
+    values, edited = _values(input), dict(decided)
+    if _is_one_object(input):
+        first = next(iter(values))
+        edited[first] = {name: decided[name] for name in plain(values[first])}
     converter = activity.payload_converter()
     try:
-        return [
-            old if plain(old) == new else converter.from_payload(converter.to_payload(_json(new)), type(old))
-            for old, new in zip(input.args, values, strict=True)
-        ]
+        for name, old in values.items():
+            # Only to let the type refuse the edit. It may also change the values, so the result is not used.
+            if old is not None and plain(old) != edited[name]:
+                converter.from_payload(converter.to_payload(_json(edited[name])), type(old))
     except (TypeError, ValueError, RuntimeError) as error:
         raise NotCalled(f"The edited arguments are invalid: {error}") from None
+    return list(as_decided(values, edited).values())
 
 
 def _json(value: Any) -> Any:

@@ -17,6 +17,7 @@ NO_RECORD = "LooseEndsNoRecord"
 REFUSED = "LooseEndsRefused"
 STOPPED = "LooseEndsStopped"
 MOVED_ON = "LooseEndsMovedOn"
+UNGUARDED = "LooseEndsUnguarded"
 
 
 class Declined(exceptions.ApplicationError):
@@ -68,7 +69,7 @@ async def execute_activity(
                     case exceptions.TimeoutError():
                         # That says nothing of the write, so the gate is asked again. Only a worker that has
                         # the gate has this activity too.
-                        await _hand_over(options)
+                        await _hand_over(options, is_waiting=False)
                         continue
                     case exceptions.ApplicationError(type=kind) if kind == NO_RECORD:
                         return None
@@ -91,13 +92,16 @@ async def _wait_for_decision(calls: _Calls, handle: str, options: dict[str, Any]
     calls.waiting.add(handle)
     # Parallel calls are handed over together, as one escalation.
     await workflow.wait_condition(lambda: not calls.under_way or handle in calls.released)
-    await _hand_over(options)
+    await _hand_over(options, is_waiting=True)
     await workflow.wait_condition(lambda: handle in calls.released)
 
 
-async def _hand_over(options: dict[str, Any]) -> None:
+async def _hand_over(options: dict[str, Any], *, is_waiting: bool) -> None:
     await workflow.execute_activity(
-        HAND_OVER, task_queue=options.get("task_queue"), start_to_close_timeout=timedelta(minutes=2)
+        HAND_OVER,
+        is_waiting,
+        task_queue=options.get("task_queue"),
+        start_to_close_timeout=timedelta(minutes=2),
     )
 
 

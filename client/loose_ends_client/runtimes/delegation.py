@@ -1,0 +1,78 @@
+"""Guarded calls that are made inside another tool, usually by an agent to which that tool delegates.
+
+When an inner call pauses, the outer tool pauses, and on resume it starts again from its first line. The inner
+model is then asked anew and uses new ids, so its calls are recognised by their arguments.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from ..errors import UsageError
+from .context import holding
+
+
+@dataclass(eq=False)
+class OuterCall:
+    """One execution of a tool that may make guarded calls. `key` is the same for each of its executions."""
+
+    run_id: str
+    key: str
+    position: str
+    tool: str
+    is_guarded: bool = False
+    # The handles of the inner calls that this execution has come to, and of those among them that paused.
+    reached: set[str] = field(default_factory=set)
+    paused: set[str] = field(default_factory=set)
+    changed: threading.Condition = field(default_factory=threading.Condition)
+    _under_way: int = 0
+    _has_ended: bool = False
+    _mistake: UsageError | None = None
+
+    @contextmanager
+    def inner_call(self, tool: str) -> Iterator[None]:
+        with self.changed:
+            if self._has_ended:
+                raise UsageError(f"{tool} is guarded, so {self.tool} must wait for it. It was not run.")
+            self._under_way += 1
+        try:
+            yield
+        finally:
+            with self.changed:
+                self._under_way -= 1
+                self.changed.notify_all()
+
+    def refuse(self, message: str) -> UsageError:
+        """An error that `end` raises again, since the outer tool may turn it into text for its model."""
+        self._mistake = UsageError(message)
+        return self._mistake
+
+    def end(self) -> bool:
+        """Waits for the inner calls under way. Returns whether the outer call has to pause."""
+        with self.changed:
+            self._has_ended = True
+            self.changed.wait_for(lambda: not self._under_way)
+        if self._mistake:
+            raise self._mistake
+        return bool(self.paused)
+
+
+class InnerCallPaused(Exception):
+    """Ends an inner agent's run. Catching it changes nothing: the outer call pauses all the same."""
+
+    def __init__(self, tool: str) -> None:
+        super().__init__(f"{tool} waits for a decision in Loose Ends. Do not repeat it.")
+
+
+_outer: ContextVar[OuterCall | None] = ContextVar("outer_call", default=None)
+
+
+def outer_call() -> OuterCall | None:
+    """The tool call in which this code runs."""
+    return _outer.get()
+
+
+def within(outer: OuterCall | None) -> AbstractContextManager[None]:
+    return holding(_outer, outer)
