@@ -99,7 +99,8 @@ def test_a_write_during_a_decision_that_left_it_out_returns_to_a_person(world, k
     body = handoff(reason="approval_required", paused_actions=[{"id": "payout"}], remediations=[kind])
     decision = world.reviewer.decide(world.agent.hand_over(body), kind, reason="No.")
     escalation = world.agent.carry_out(decision, "succeeded", ran("payout"))
-    assert "the decision did not include it" in why_returned(world, escalation)
+    why = "the decision did not include it" if kind == "abort" else "yet it happened"
+    assert why in why_returned(world, escalation)
 
 
 @pytest.mark.parametrize("outcome", ["succeeded", "timeout"])

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from loose_ends_client.rules.idempotency import may_complete_later
-from loose_ends_client.rules.plans import Assessments, Plan
+from loose_ends_client.rules.plans import Plan
 from loose_ends_client.rules.records import Step
+from loose_ends_client.rules.verdicts import Assessments
 from loose_ends_client.rules.vocabulary import Kind, StepState
 
 

@@ -11,9 +11,10 @@ from loose_ends_client.rules.expectations import read_expectations as read_expec
 from loose_ends_client.rules.expectations import values_match as values_match
 from loose_ends_client.rules.ordering import SETTLE_MARGIN
 from loose_ends_client.rules.phrases import named, quoted, span
-from loose_ends_client.rules.plans import Assessments, staying_done, still_to_undo
-from loose_ends_client.rules.records import Case
-from loose_ends_client.rules.verdicts import Assessment
+from loose_ends_client.rules.plans import staying_done, still_to_undo
+from loose_ends_client.rules.records import Case, Step
+from loose_ends_client.rules.states import written_since
+from loose_ends_client.rules.verdicts import Assessment, Assessments
 from loose_ends_client.rules.vocabulary import CheckResult, Kind, Outcome, SetAside, StepState, Unapproved
 
 _PUT_IT_RIGHT = "Put that right in the system, then record a check."
@@ -54,13 +55,13 @@ def reconcile(case: Case, assessments: Assessments) -> Reckoning:
         if case.is_live(each.step) and not each.state.done:
             gaps.append(f"{named(each.step)} {_NOT_DONE[each.state]}.")
         elif each.step.set_aside == SetAside.DROPPED and each.state.applied:
-            gaps.append(f"{named(each.step)} was dropped, yet it happened. Undo it, or close this by hand.")
+            gaps.append(_ran_anyway(each.step))
     readings = read_expectations(case)
     gaps += [_unmet(reading) for reading in readings if reading.applies and not reading.met]
     proof = [reading for reading in readings if reading.applies and not reading.outdated]
     gaps += excess_writes(assessments, proof)
     if gaps:
-        return Reckoning(None, tuple(gaps))
+        return Reckoning(None, tuple(dict.fromkeys(gaps)))
     return Reckoning(Outcome.VERIFIED if _verifies(case, readings, proof) else Outcome.REPORTED)
 
 
@@ -89,12 +90,21 @@ def _unapproved(assessments: Assessments) -> Iterator[str]:
     for each in assessments.values():
         step = each.step
         ways = {a.unapproved for a in not_refuted(step, [a for a in step.writes if a.unapproved])}
-        if not ways or each.state == StepState.COMPENSATED or is_vouched_for(step):
+        if not ways or each.state == StepState.COMPENSATED:
             continue
-        if Unapproved.INPUT in ways:
+        if step.set_aside and each.state.applied and Unapproved.STEP in ways:
+            # A check that finds it as intended is no excuse: the decision was to go without it.
+            yield _ran_anyway(step)
+        elif is_vouched_for(step):
+            continue
+        elif Unapproved.INPUT in ways:
             yield f"{named(step)} ran with other input than was approved. {_PUT_IT_RIGHT}"
-        elif not (step.set_aside == SetAside.DROPPED and each.state.applied):
+        else:
             yield f"{named(step)} was run although the decision did not include it. {_PUT_IT_RIGHT}"
+
+
+def _ran_anyway(step: Step) -> str:
+    return f"{named(step)} was {step.set_aside}, yet it happened. Undo it, or close this by hand."
 
 
 def _possible_duplicate(each: Assessment, proof: Sequence[Reading]) -> Iterator[str]:
@@ -152,6 +162,13 @@ def compensation(assessments: Assessments) -> Reckoning:
         f"{named(step)} has not been undone."
         for step, _ in still_to_undo(assessments)
         if step.id not in tried
+    ]
+    gaps += [
+        f"{named(each.step)} was run again after its undo. {_PUT_IT_RIGHT}"
+        for undo in undos
+        if (each := assessments.get(undo.step.undoes or ""))
+        and (each.state.applied or each.state.in_doubt)
+        and written_since(each.step, undo.finding)
     ]
     gaps += excess_writes(assessments)
     if gaps:

@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 
 from loose_ends_client.rules.ordering import Writes, disproves, ended_by, follows
 from loose_ends_client.rules.phrases import listed, named, quoted
-from loose_ends_client.rules.plans import Assessments
 from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Check, Step
-from loose_ends_client.rules.verdicts import Assessment
+from loose_ends_client.rules.verdicts import Assessment, Assessments
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult
 from loose_ends_client.shortened import digest
 

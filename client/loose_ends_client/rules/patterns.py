@@ -7,8 +7,9 @@ from loose_ends_client.rules.duplicates import duplicates, undone_at, undos_of
 from loose_ends_client.rules.expectations import read_expectations
 from loose_ends_client.rules.ordering import Writes
 from loose_ends_client.rules.phrases import named, quoted
-from loose_ends_client.rules.plans import Assessments
 from loose_ends_client.rules.records import Case, Step
+from loose_ends_client.rules.states import written_since
+from loose_ends_client.rules.verdicts import Assessments
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckResult, Pattern, StepState
 
 
@@ -70,6 +71,8 @@ def _records_disagree(assessments: Assessments) -> Iterator[str]:
             yield f"{named(step)} was found present, and later absent, with no undo between."
         elif each.state == StepState.COMPENSATED and undone and _succeeded_after(step, undone):
             yield f"{named(step)} is recorded as undone, yet it succeeded again after the undo."
+        elif any(undo.state.done and written_since(step, undo.finding) for undo in undos[step.id]):
+            yield f"{named(step)} was undone, and then run again."
 
 
 def _succeeded_after(step: Step, moment: datetime) -> bool:

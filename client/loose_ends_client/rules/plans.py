@@ -5,15 +5,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from loose_ends_client.rules.duplicates import unsettled_rivals
 from loose_ends_client.rules.edits import EditError, Edits, validate
 from loose_ends_client.rules.explanations import expired_authority
 from loose_ends_client.rules.idempotency import key_is_spent
-from loose_ends_client.rules.phrases import listed, named
+from loose_ends_client.rules.phrases import clock, listed, named
 from loose_ends_client.rules.records import Case, Conditions, Idempotency, Step, Verdict
-from loose_ends_client.rules.verdicts import Assessment, assess
+from loose_ends_client.rules.verdicts import Assessment, Assessments, assess
 from loose_ends_client.rules.vocabulary import Kind, SetAside, StepState, VerdictReason
-
-Assessments = Mapping[str, Assessment]
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +192,12 @@ def _compensating(conditions: Conditions, assessments: Assessments) -> Plan:
             "Ask the agent to look again, or look yourself and record the check."
         )
     for step, undos in still_to_undo(assessments):
+        settled_at = unsettled_rivals(step).settled_at(step.settle_seconds)
+        if settled_at and conditions.now < settled_at:
+            obstacles.append(
+                f"{named(step)} was sent more than once, and one attempt can still land after the undo. "
+                f"Wait until {clock(settled_at, conditions)}."
+            )
         if not undos:
             undo = _new_undo(step, assessments)
             run.append(PlannedStep(undo, assess([undo], conditions)[undo.id].verdict, added=True))

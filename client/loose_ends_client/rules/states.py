@@ -51,7 +51,11 @@ def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
         # An undo that was itself undone no longer counts. `chain` stops steps that undo each other.
         for undo in undos[step.id]:
             stands = undo.id not in chain and own[undo.id].state == StepState.CONFIRMED
-            if stands and not confirmed_undo(undo, chain | {undo.id}):
+            if (
+                stands
+                and not written_since(step, own[undo.id])
+                and not confirmed_undo(undo, chain | {undo.id})
+            ):
                 return undo
         return None
 
@@ -60,6 +64,17 @@ def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
         if undo := confirmed_undo(step, frozenset({step.id})):
             findings[step.id] = replace(own[step.id], state=StepState.COMPENSATED, undone_by=undo)
     return findings
+
+
+def written_since(step: Step, undo: Finding) -> bool:
+    """Whether the agent reports running the step again after this undo, which then does not cover it."""
+    times = [attempt.at for attempt in undo.step.writes]
+    undone_at = max(times, default=undo.deciding_check.at if undo.deciding_check else None)
+    return undone_at is not None and any(
+        attempt.at > undone_at
+        for attempt in step.writes
+        if not attempt.gained and (attempt.unapproved or attempt.outcome == AttemptOutcome.SUCCEEDED)
+    )
 
 
 def _own_finding(step: Step) -> Finding:

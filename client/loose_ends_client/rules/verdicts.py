@@ -1,6 +1,6 @@
 """Whether a retry of a step is safe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -27,6 +27,9 @@ class Assessment:
     def settled_at(self, lag_seconds: float = 0) -> datetime | None:
         """From when a check with this lag can prove absence; None if nothing may have written."""
         return self.finding.writes.settled_at(self.step.settle_seconds, lag_seconds)
+
+
+Assessments = Mapping[str, Assessment]
 
 
 def assess(steps: Sequence[Step], conditions: Conditions) -> dict[str, Assessment]:
