@@ -12,14 +12,14 @@ from pydantic_ai import FunctionToolset
 
 from loose_ends_client import Budget, UsageError
 from tests.runtimes.desks import ledger
-from tests.runtimes.setups import SETUPS, Agents, charge_of, refund_of
+from tests.runtimes.setups import Agents, charge_of, refund_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:`durability` has no effect")
 
 DELEGATE = ("delegate", {"task": "pay"})
 
 
-@pytest.fixture(params=SETUPS)
+@pytest.fixture(params=["middleware", "async_tool_node", "openai", "pydantic"])
 def agents(request, desk_for):
     return Agents(request.param, desk_for)
 

@@ -46,16 +46,16 @@ class Calling:
         return " | ".join(told)
 
 
-def start(desk, pay, *, has_plugin=True, **plan):
+def start(desk, pay, *, has_plugin=True, flow=Calling, **plan):
     async def work():
         plugins, queue = [desk.runs.plugin()] * has_plugin, desk.example.QUEUE
         with ThreadPoolExecutor(100) as pool:
-            options = {"workflows": [Calling], "activities": [pay], "activity_executor": pool}
+            options = {"workflows": [flow], "activities": [pay], "activity_executor": pool}
             await Worker(desk.temporal, task_queue=queue, plugins=plugins, **options).run()
 
     desk.start_worker(work)
     once = {"id": desk.id, "id_reuse_policy": WorkflowIDReusePolicy.REJECT_DUPLICATE}
-    desk.wait(desk.temporal.start_workflow(Calling.run, plan, task_queue=desk.example.QUEUE, **once))
+    desk.wait(desk.temporal.start_workflow(flow.run, plan, task_queue=desk.example.QUEUE, **once))
 
 
 def status(desk):
@@ -252,6 +252,26 @@ def test_a_workflow_that_repeats_a_rejected_call_is_refused_and_then_stopped(des
     wait_until(lambda: status(desk) != "RUNNING")
     assert status(desk) == ("COMPLETED" if times == 6 else "TERMINATED")
     assert (len(desk.fake.handoffs), ledger()) == (2, [])
+
+
+@workflow.defn(sandboxed=False)
+class OneId:
+    @workflow.run
+    async def run(self, plan: dict[str, Any]) -> None:
+        options = {"activity_id": "same", "start_to_close_timeout": timedelta(minutes=1)}
+        for cents in 1, 9000:
+            await workflow.execute_activity("pay", cents, **options)
+
+
+def test_the_second_activity_with_one_id_is_refused(desk):
+    @activity.defn
+    async def pay(cents: int):
+        return desk.shop.refund("7", cents)
+
+    start(desk, desk.runs.guard(pay), flow=OneId)
+    with pytest.raises(WorkflowFailureError) as failure:
+        desk.told()
+    assert ("id was already used" in str(failure.value.cause.cause), ledger()) == (True, ["refund 7 1"])
 
 
 def test_the_workflows_id_serves_as_the_request_id(desk):

@@ -8,7 +8,8 @@ from typing import Annotated, TypedDict
 
 import pytest
 from agents import RunContextWrapper, function_tool
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langchain.tools import InjectedToolCallId, ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -183,6 +184,38 @@ def test_two_approvals_in_one_turn_are_one_escalation(agents):
     assert (sorted(ledger()), len(agents.fake.handoffs)) == ([f"refund {each} 40" for each in "abcd"], 1)
 
 
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize("gate", ["first", "missing", "in an inner agent"])
+def test_an_edit_is_never_converted_again_wherever_the_middleware_is(desk_for, mode, gate):
+    agents = Agents("middleware", desk_for)
+
+    def refund(order: str, cents: Euros, fee: int = 0):
+        return agents.shop.refund(order, cents)
+
+    def delegate(task: str):
+        return agents.run_inner(tools, task, middleware=middleware)
+
+    tools, middleware = (
+        [agents.tool(refund)],
+        [HumanInTheLoopMiddleware({"refund": True}, interrupt_mode=mode)],
+    )
+    if gate != "missing":
+        middleware.insert(0, agents.runs.middleware())
+    if gate == "in an inner agent":
+        agents.attach(agents.tool(delegate))
+    else:
+        agents.runs.attach(
+            create_agent(agents.model, tools, middleware=middleware, checkpointer=agents.saver)
+        )
+    agents.plan("go", [("delegate", {"task": "pay"})])
+    agents.plan("pay", [refund_of("7", 40)])
+    agents.run("go" if gate == "in an inner agent" else "pay")
+    [action] = agents.shown()
+    assert action["input"]["cents"] == 4000
+    decided = agents.decide("approve", edits={action["id"]: {"cents": 3100}})
+    assert (decided.state, ledger()) == (("closed", ["refund 7 3100"]) if gate == "first" else ("open", []))
+
+
 def use_one_id(agents):
     model = type(agents.model)
     generate = model._generate
@@ -287,7 +320,7 @@ def test_a_quote_that_changes_during_the_pause_is_a_new_pause(desk_for):
     price["cents"] = 9000
     old = agents.decide("approve")
     assert (old.state, ledger(), agents.shown()[0]["input"]) == ("open", [], {"cents": 9000})
-    assert "asks about other values" in agents.desk.results[-1]["detail"]
+    assert "no longer asks about these values" in agents.desk.results[-1]["detail"]
     assert (agents.decide("approve", key=old.key).state, ledger()) == ("open", [])
     assert agents.decide("reject", key=old.key).outcome == "rejected"
     assert (agents.decide("approve").outcome, ledger()) == ("reported", ["paid 9000"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..guard import remediation
+from ..guard.comparing import correct_reported
 from ..guard.failures import describe
 from ..guard.handoff import new_evidence
 from ..guard.progress import Progress
@@ -51,6 +52,8 @@ class Decision:
     def _act(self, resume: Callable[[Resumption], None], stop: Callable[[], None]) -> str:
         # No remediation starts until the earlier results have arrived, so the server has all of this.
         self._each(lambda progress, _: new_evidence(progress.guarding))
+        # After a restore it has less. One call's objection must not keep back the evidence of the others.
+        self._each(lambda progress, part: correct_reported(progress.guarding, part))
         self._each(remediation.take_in)
         if self._kind == Kind.VERIFY:
             self._each(remediation.look_at_everything)

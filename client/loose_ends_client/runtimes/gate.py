@@ -158,8 +158,11 @@ class Gate:
             return Answer("refuse", note=_NOT_AS_SEEN)
         return Answer("go", stored.facts["input"] if stored.guarding.edited else None)
 
+    def handle_of(self, run_id: str, call: ToolCall) -> str:
+        return self._store.same_as(self._handle(run_id, call))
+
     def _find(self, run_id: str, call: ToolCall) -> StoredCall | None:
-        return self._store.find_call(self._store.same_as(self._handle(run_id, call)))
+        return self._store.find_call(self.handle_of(run_id, call))
 
     def _handle(self, run_id: str, call: ToolCall) -> str:
         return digest(self._store.name, run_id, call.position, call.id, call.tool)

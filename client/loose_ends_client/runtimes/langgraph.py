@@ -2,14 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
-from langchain_core.runnables.config import ensure_config, merge_configs
+from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
@@ -22,10 +21,20 @@ from ..errors import NotCalled, UsageError
 from ..evidence import comparable
 from .calls import Resumption, Ruling, ToolCall, ToolOptions, digest
 from .context import holding
-from .delegation import OuterCall, outer_call, within
+from .delegation import outer_call, within
 from .gate import current_call
+from .langgraph_gate import (
+    Invoking,
+    Request,
+    Watch,
+    come_to_gate,
+    current_invoking,
+    current_request,
+    pause_if,
+    task_of,
+)
 from .langgraph_pauses import ABOUT, AT_THE_GATE, QUESTION, REUSED, Pauses, is_question, reuses_id, turns_of
-from .langgraph_tools import Invocation, is_being_tried, is_gated, put_behind
+from .langgraph_tools import Invocation, is_gated, put_behind
 from .runs import Run, Runs
 
 __all__ = ["LangGraphRuns"]
@@ -34,33 +43,10 @@ T = TypeVar("T")
 
 _Result = Any
 
-_CHANGED = (
-    "The node now asks about other values, so it was not told to go ahead. A new escalation shows them."
-)
+_CHANGED = "The node no longer asks about these values, so it was not told to go ahead."
+_EDIT_NEEDS_GATE = "The tool's validation would change this edit, so it was not run. Add runs.middleware()."
 
 
-@dataclass
-class _Invoking:
-    """An adapter's own `invoke` of its graph, with an OuterCall for each task that makes inner calls."""
-
-    runs: "LangGraphRuns"
-    thread_id: str
-    tasks: dict[str, OuterCall] = field(default_factory=dict)
-
-
-@dataclass
-class _Request:
-    """What the middleware knows of the call that it is passing on to a tool."""
-
-    runs: "LangGraphRuns"
-    thread_id: str
-    call: ToolCall
-    earlier_turns: set[str]
-    handles_errors: bool
-
-
-_invoking: ContextVar[_Invoking | None] = ContextVar("invoking", default=None)
-_request: ContextVar[_Request | None] = ContextVar("request", default=None)
 _node_pauses: ContextVar[list[GraphInterrupt]] = ContextVar("node_pauses")
 
 
@@ -89,7 +75,7 @@ class LangGraphRuns(Runs):
         """Declare that this tool writes. From now on it runs only in this adapter's runs, and in undos."""
         super().guard(tool, **options)
         if isinstance(tool, BaseTool):
-            self._tools[tool.name] = put_behind(_come_to_gate, tool)
+            self._tools[tool.name] = put_behind(come_to_gate, tool)
         return tool
 
     def middleware(self) -> AgentMiddleware[Any, Any, Any]:
@@ -157,11 +143,14 @@ class LangGraphRuns(Runs):
         thread_id = resumption.run_id
         pauses = self._pauses(thread_id)
         resumption.require(*pauses.positions)
+        if not self._has_gate:
+            self._withdraw(pauses.edits_changed_by_validation(), _EDIT_NEEDS_GATE)
         if any(is_question(call) and self._answer(thread_id, call).kind == "go" for call in pauses.calls):
             # `interrupt` returns the answer whatever its value has become, so the node is first asked again.
             result = self._invoke(thread_id, None)
             pauses = self._pauses(thread_id)
-            self._withdraw(resumption, pauses.positions, _CHANGED)
+            calls = {handle: self._store.read_call(handle) for handle in resumption.handles}
+            self._withdraw([each for each in calls if calls[each].position not in pauses.positions], _CHANGED)
             if not pauses.answers("go", "refuse"):
                 return result
         answers = pauses.answers("go", "refuse")
@@ -174,10 +163,10 @@ class LangGraphRuns(Runs):
 
     def _invoke(self, thread_id: str, input: Any, answered: frozenset[str] = frozenset()) -> Any:
         graph = self._attached()
-        config = merge_configs(self._config(thread_id), {"callbacks": [_Watch(self)]})
+        config = merge_configs(self._config(thread_id), {"callbacks": [Watch(self)]})
         # A turn must be saved before its tools run, or a crash would lose the call that they answer.
         options = {"durability": "sync", **self._options(thread_id), "config": config}
-        with holding(_invoking, _Invoking(self, thread_id)), holding(_request, None):
+        with holding(current_invoking, Invoking(self, thread_id)), holding(current_request, None):
             result = awaited(lambda: (graph.ainvoke if self._is_async else graph.invoke)(input, **options))
         return self._note_pauses(thread_id, result, answered)
 
@@ -217,32 +206,32 @@ class LangGraphRuns(Runs):
         thread_id, id = str(thread_id), str(asked["id"])
         is_reused = REUSED in id or reuses_id(asked, turns[0].tool_calls)
         call = ToolCall(id, asked["name"], asked["args"], str(turns[0].id or uuid4()), is_reused=is_reused)
-        passed_on = _Request(self, thread_id, call, {str(turn.id) for turn in turns}, handles_errors)
+        passed_on = Request(self, thread_id, call, {str(turn.id) for turn in turns}, handles_errors)
         if self._guards(thread_id, call) or self._gate.awaits(thread_id, call.tool):
             if request.tool is not None:
                 request = self._with_gate(request, request.tool, passed_on)
-            with holding(_request, passed_on):
+            with holding(current_request, passed_on):
                 result = awaited(handler, request)
             self._require_running(thread_id)
             return result
         if outer:
-            with holding(_request, passed_on):
+            with holding(current_request, passed_on):
                 return awaited(handler, request)
         outer = self._outer_call(thread_id, call)
         if "|" in configurable.get("checkpoint_ns", ""):
-            outer.position = _task_of(configurable)
+            outer.position = task_of(configurable)
         try:
-            with within(outer), holding(_request, passed_on):
+            with within(outer), holding(current_request, passed_on):
                 result = awaited(handler, request)
         finally:
             is_paused = outer.end()
         # An inner agent with a thread of its own returns from its pause instead of raising it.
-        _pause_if(is_paused)
+        pause_if(is_paused)
         return result
 
-    def _with_gate(self, request: ToolCallRequest, tool: BaseTool, passed_on: _Request) -> ToolCallRequest:
+    def _with_gate(self, request: ToolCallRequest, tool: BaseTool, passed_on: Request) -> ToolCallRequest:
         if not is_gated(tool):
-            request = request.override(tool=put_behind(_come_to_gate, tool.model_copy()))
+            request = request.override(tool=put_behind(come_to_gate, tool.model_copy()))
         call = passed_on.call
         if self._answer(passed_on.thread_id, call).edited is None:
             return request
@@ -274,51 +263,8 @@ class LangGraphRuns(Runs):
                 as_evidence=invocation.evidence,
                 earlier_turns=earlier_turns,
             )
-        _pause_if(ruling.kind == "paused")
+        pause_if(ruling.kind == "paused")
         return _result(call, invocation, ruling)
-
-
-def _come_to_gate(invocation: Invocation) -> _Result:
-    name, request, invoking = invocation.tool.name, _request.get(), _invoking.get()
-    configurable = ensure_config(invocation.config).get("configurable", {})
-    is_requested = request is not None and (request.call.id, request.call.tool) == (invocation.call_id, name)
-    is_nested, outer = "|" in configurable.get("checkpoint_ns", ""), outer_call()
-    if (source := invoking or request) is None:
-        raise UsageError(
-            f"{name} is guarded, so it runs only in a graph that its adapter runs. It was not run."
-        )
-    runs, thread_id = source.runs, outer.run_id if outer else source.thread_id
-    if outer is None and invoking and (is_nested or not is_requested):
-        task = _task_of(configurable)
-        key = digest(runs._store.name, thread_id, task)
-        outer = invoking.tasks.setdefault(task, OuterCall(thread_id, key, task, task.partition(":")[0]))
-    if outer_call() is None and str(configurable.get("thread_id")) != thread_id:
-        raise UsageError(
-            f"{name} is guarded, and was not run: its agent has another thread than the run {thread_id}, "
-            "which could not pause for it. Invoke that agent without a thread_id."
-        )
-    if request and is_requested:
-        if request.runs is not runs:
-            runs._require_declared(name)
-        call, earlier_turns = request.call, request.earlier_turns
-        invocation.are_errors_text = request.handles_errors
-    else:
-        runs._require_declared(name)
-        # A task's namespace outlasts a pause, unless the inner agent starts again.
-        position = configurable.get("checkpoint_ns", "") if invocation.call_id else uuid4().hex
-        call, earlier_turns = ToolCall(str(invocation.call_id), name, invocation.asked, position), set()
-    return runs._pass_gate(thread_id, replace(call, outer=outer), invocation, earlier_turns)
-
-
-def _task_of(configurable: Mapping[str, Any]) -> str:
-    """The task of the outermost graph in which this runs, as its node's name and its id."""
-    return str(configurable.get("checkpoint_ns", "")).partition("|")[0]
-
-
-def _pause_if(is_paused: bool) -> None:
-    while is_paused:
-        # It returns each answer that this task was ever given, and raises once they are used up.
-        interrupt(AT_THE_GATE)
 
 
 def _tools_in(graph: Any) -> Iterator[BaseTool]:
@@ -346,28 +292,6 @@ class _ToolNode(ToolNode):
         if pauses:
             raise pauses[0]
         return result
-
-
-class _Watch(BaseCallbackHandler):
-    """Refuses a tool that has a guarded name and is about to run without the gate."""
-
-    raise_error = run_inline = True
-
-    def __init__(self, runs: LangGraphRuns) -> None:
-        self._runs = runs
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
-        name, outer = serialized["name"], outer_call()
-        options = self._runs._store.tools.get(name)
-        if options is None or is_being_tried(name):
-            return
-        if outer and outer.is_guarded and not options.get("needs_approval"):
-            return
-        message = (
-            f"{name} is guarded, but this agent would run it without its guard, so it was not run. "
-            "Give runs.guard the tool object that the agent has, or give the agent runs.middleware()."
-        )
-        raise outer.refuse(message) if outer else UsageError(message)
 
 
 class _Middleware(AgentMiddleware[Any, Any, Any]):

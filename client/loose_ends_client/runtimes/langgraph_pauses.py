@@ -74,6 +74,16 @@ class Pauses:
                     answers[pause.id] = decisions[0]
         return answers
 
+    def edits_changed_by_validation(self) -> Iterator[str]:
+        """The handles of calls that only the gate could run as they were edited."""
+        for call in self.calls:
+            tool, edited = self._find_tool(call.tool), self._gate.answer(self._thread_id, call).edited
+            if tool is None or edited is None:
+                continue
+            with suppress(NotCalled):
+                if changes(validated(tool, to_validate(call.as_asked, call.arguments, edited)), edited):
+                    yield self._gate.handle_of(self._thread_id, call)
+
     def _read(self, state: StateSnapshot) -> Iterator[Pause]:
         waiting, turn = {pause.id for pause in state.interrupts}, next(iter(turns_of(state.values)), None)
         if state.tasks and turn:

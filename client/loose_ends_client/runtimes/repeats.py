@@ -49,11 +49,14 @@ def match_inner_call(
             again = {each for each in outer.paused if turns.get(each) != call.position}
             left = {each: calls[each] for each in calls if each not in outer.reached - again}
             like = [each for each, stored in left.items() if stored.is_for(call)]
-            approved = approved_in_runtime(store, outer.run_id).items()
-            like = [each for each, it in approved if it.is_for(call) and each not in outer.reached] or like
+            approved = approved_in_runtime(store, outer.run_id)
+            approved = {each: approved[each] for each in approved if each not in outer.reached}
+            like = [each for each, stored in approved.items() if stored.is_for(call)] or like
             if not like:
                 store.save_inner_calls(outer.key, {**turns, handle: call.position})
                 outer.reached.add(handle)
+                if any(each.tool == call.tool and each.guarding.edited for each in approved.values()):
+                    return f"This may be an edited call of “{call.tool}” that its validation has changed."
                 return _written_before(outer, call, [left[each] for each in left.keys() - outer.paused])
             store.note_same(handle, known := like[0])
             if known in turns:

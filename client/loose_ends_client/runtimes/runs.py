@@ -3,29 +3,25 @@
 import asyncio
 import logging
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
 from ..calling import call as awaited
 from ..calling import in_thread
 from ..client import LooseEnds
-from ..errors import Busy, NotCalled, Refused, RunStopped, UsageError
+from ..errors import NotCalled, Refused, RunStopped, UsageError
 from ..escalation import Escalation, escalation_of
 from ..guard.declaration import Transaction
-from ..instruction import Instruction
-from ..record import Json, Record
-from ..rules import Kind
-from ..runner import Handler
 from ..values import plain
 from .calls import Answer, Limits, MovedOn, Resumption, Ruling, ToolCall, ToolOptions, digest
-from .decisions import Decision, let_go, take_grants_back
+from .decisions import let_go, take_grants_back
 from .delegation import OuterCall, within
 from .gate import Action, Gate
-from .handing_over import hand_over, send_handoffs
+from .handing_over import hand_over
+from .remediations import Remediations
 from .store import LOCK_WAIT, Store, declare, only_the_runtime_runs_it
 
 logger = logging.getLogger("loose_ends_client")
@@ -33,10 +29,6 @@ logger = logging.getLogger("loose_ends_client")
 T = TypeVar("T")
 
 _LONGEST_NAME = 60
-# A poller would otherwise read every open escalation on every round.
-_SECONDS_BETWEEN_LOOKS = 30
-# A run that has just paused lets go of its turn within moments.
-_TURN_WAIT = 3
 _KEEP: Any = object()
 
 
@@ -74,7 +66,7 @@ class Runs(ABC):
             raise UsageError(f"This client already has a transaction or an adapter called {name}.")
         self._store, self._on_resumed = Store(runner, name), on_resumed
         self._gate = Gate(self._store)
-        runner.adapters[name] = _Remediations(self)
+        runner.adapters[name] = Remediations(self)
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this tool writes, and return the tool to give to the runtime."""
@@ -295,11 +287,11 @@ class Runs(ABC):
             with store.changing_run(run_id) as run:
                 run.waiting = [key for key in run.waiting if key not in passed]
 
-    def _withdraw(self, resumption: Resumption, positions: set[str], why: str) -> None:
-        """Take back the approvals of calls that the run no longer asks about, before it is told of them."""
-        for handle in resumption.handles:
+    def _withdraw(self, handles: Iterable[str], why: str) -> None:
+        """Take back approvals that cannot be carried out as given, before the runtime is told of them."""
+        for handle in handles:
             with self._store.changing_call(handle) as (stored, _):
-                if stored.act_before and stored.position not in positions:
+                if stored.act_before:
                     stored.act_before, stored.why = None, why
 
     @staticmethod
@@ -375,47 +367,3 @@ class Runs(ABC):
                 awaited(self._on_resumed, run)
         except Exception:
             logger.exception("on_resumed failed for the run %s", run.id)
-
-
-class _Remediations:
-    """What the client's runner asks of an adapter."""
-
-    def __init__(self, runs: Runs) -> None:
-        self._runs, self._store = runs, runs._store
-        self._looked_at, self._looking_since = set[str](), time.monotonic()
-
-    @contextmanager
-    def holding(self, record: Record, kind: str) -> Iterator[Handler]:
-        runs, run_id, results = self._runs, record.kept["run"], []
-
-        def resume(resumption: Resumption) -> None:
-            results.append(runs._work(run_id, lambda: runs._resume(resumption)))
-
-        def stop() -> None:
-            runs._stop(run_id)
-            results.append(None)
-
-        # An abort must not wait for the run that it is meant to stop.
-        resumes = Kind(kind).goes_on or kind == Kind.REJECT
-        with runs._turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
-            if resumes:
-                runs._notice_closings(run_id, only_waiting=True)
-            yield lambda instruction: Decision(self._store, record, instruction).carry_out(resume, stop)
-        if results:
-            runs._tell(runs._standing(run_id, results[0]))
-
-    def after_crash(self, record: Record, instruction: Instruction) -> Json:
-        return Decision(self._store, record, instruction).after_crash()
-
-    def tend(self, record: Record, *, at_once: bool) -> None:
-        runs, store, run_id, now = self._runs, self._store, record.kept["run"], time.monotonic()
-        if now - self._looking_since > _SECONDS_BETWEEN_LOOKS:
-            self._looked_at, self._looking_since = set(), now
-        if not at_once and run_id in self._looked_at:
-            return
-        self._looked_at.add(run_id)
-        with suppress(Busy), store.turn(run_id, wait=0):
-            runs._hand_over(run_id, wait=0)
-        send_handoffs(store, run_id)
-        if runs._notice_closings(run_id):
-            runs._tell(runs._standing(run_id))

@@ -1,0 +1,266 @@
+"""How a Pydantic AI call comes to the gate: through a capability, or through its guarded function."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, get_type_hints
+from uuid import uuid4
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai import (
+    AbstractToolset,
+    ApprovalRequired,
+    CallDeferred,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    ToolFailed,
+    ToolReturn,
+    ToolsetTool,
+    WrapperToolset,
+)
+from pydantic_ai._run_context import get_current_run_context
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_core import to_jsonable_python
+
+from ..errors import NotCalled, UsageError
+from .arguments import as_decided, changes, with_defaults
+from .calls import Ruling, ToolCall
+from .context import holding
+from .delegation import InnerCallPaused, outer_call, within
+from .interception import is_undoing
+
+if TYPE_CHECKING:
+    from .pydantic_ai import PydanticAIRuns
+
+# The key in a deferred call's metadata, and its value if the call waits for one made inside it.
+AT_THE_GATE, FOR_INNER_CALL = "loose_ends", "inner"
+_NOT_AS_DECIDED = "The call came with other arguments than the reviewer saw, or without the reviewer's edit."
+
+
+@dataclass
+class GateCapability(AbstractCapability[Any]):
+    """It is inside all other capabilities, so none can change a call, repeat it or hide its error unseen.
+
+    `edited_ids` and `outer_ids` are calls of the turn `resumed_at`.
+    """
+
+    runs: "PydanticAIRuns"
+    run_id: str
+    resumed_at: str
+    edited_ids: set[str] = field(default_factory=set)
+    outer_ids: set[str] = field(default_factory=set)
+    more_toolsets: Sequence[Any] = ()
+    saved_at: str = ""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GatedTools(toolset, self)
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        """An MCP server applies its defaults itself. They are filled in, so that a reviewer sees them."""
+        is_ours = call.tool_name in self.runs._store.tools or tool_def.kind == "unapproved"
+        is_flat = args.keys() <= tool_def.parameters_json_schema.get("properties", {}).keys()
+        is_unvalidated = args == call.args_as_dict()
+        return (
+            with_defaults(args, tool_def.parameters_json_schema)
+            if is_ours and is_flat and is_unvalidated
+            else args
+        )
+
+    def save_turn(self, messages: Sequence[ModelMessage]) -> None:
+        """Resumed from an earlier turn, the model would ask for this turn's writes anew, and get them."""
+        if (position := position_of(messages)) not in (self.resumed_at, self.saved_at):
+            history = ModelMessagesTypeAdapter.dump_json(list(messages)).decode()
+            self.runs._paused(self.run_id, state={"history": history, "calls": [], "foreign": []})
+            self.saved_at = position
+
+
+@dataclass
+class _Executing:
+    """A call of the attached agent's. `tool` is its name if it has passed the gate."""
+
+    gate: GateCapability
+    ctx: RunContext[Any]
+    tool: str | None = None
+    has_begun: bool = False
+
+
+executing_call: ContextVar[_Executing | None] = ContextVar("executing", default=None)
+
+
+@dataclass
+class _GatedTools(WrapperToolset[Any]):
+    gate: GateCapability
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await self.wrapped.get_tools(ctx)
+        self.gate.runs._require_reachable(tools, self.gate.more_toolsets)
+        return tools
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        gate, runs, id, arguments = self.gate, self.gate.runs, str(ctx.tool_call_id), _as_data(tool_args)
+        call = ToolCall(
+            id, name, arguments, position_of(ctx.messages), asked=asked_for(ctx.messages, id, arguments)
+        )
+        is_resumed, wishes = call.position == gate.resumed_at, list[ApprovalRequired]()
+        if not await runs._off_loop(lambda: runs._guards(gate.run_id, call)):
+            # Approving is the only way to have a deferred call run again, and no person has approved this.
+            ctx = replace(ctx, tool_call_approved=False) if is_resumed and id in gate.outer_ids else ctx
+            return await self._as_outer_call(
+                call, ctx, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool)
+            )
+        await runs._off_loop(lambda: gate.save_turn(ctx.messages))
+
+        async def action(decided: Mapping[str, Any]) -> Any:
+            # Edits arrive through override_args, so that they are validated as the model's arguments are.
+            if changes(arguments, decided) and not (is_resumed and id in gate.edited_ids):
+                raise NotCalled(_NOT_AS_DECIDED)
+            given = as_decided(tool_args, decided, _as_data)
+            try:
+                with holding(executing_call, _Executing(gate, ctx, name)):
+                    return await self.wrapped.call_tool(name, given, ctx, tool)
+            except ApprovalRequired as wish:
+                wishes.append(wish)
+                raise NotCalled("The tool asked for approval.") from None
+
+        ruling = await runs._off_loop(lambda: runs._rule(gate.run_id, call, action, as_evidence=_returned))
+        if ruling.kind == "paused":
+            raise CallDeferred(metadata={AT_THE_GATE: True})
+        if wishes:
+            raise wishes[0]
+        return _result(ruling)
+
+    async def _as_outer_call(
+        self, call: ToolCall, ctx: RunContext[Any], run: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        runs = self.gate.runs
+        outer = runs._outer_call(self.gate.run_id, call)
+        try:
+            with within(outer), holding(executing_call, _Executing(self.gate, ctx)):
+                return await run()
+        finally:
+            # Whatever the tool made of an inner call's pause, it pauses too.
+            if await runs._off_loop(outer.end):
+                raise CallDeferred(metadata={AT_THE_GATE: FOR_INNER_CALL})
+
+
+def come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    """Every call of a guarded function comes here, from any agent and from ordinary code."""
+    executing, ctx = executing_call.get(), get_current_run_context()
+    if is_undoing() or (executing is None and ctx is None):
+        return function(*positional, **named)
+    if executing is None or ctx is None:
+        raise UsageError(
+            f"{function.__name__} is guarded, so its agent must be run with runs.run(id, prompt)."
+        )
+    runs = executing.gate.runs
+    names = runs._names.get(function, {function.__name__})
+    name = ctx.tool_name if ctx.tool_name and ctx.tool_name in names else min(names)
+    is_by_model = (ctx.run_id, ctx.tool_call_id) != (executing.ctx.run_id, executing.ctx.tool_call_id)
+    if name == executing.tool and not is_by_model:
+        if executing.has_begun:
+            raise RuntimeError(
+                f"A wrapper of {name} tried to run it a second time. Only the guard may retry it."
+            )
+        executing.has_begun = True
+        return function(*positional, **named)
+
+    def rule() -> Any:
+        runs._require_declared(name)
+        executing.gate.save_turn(executing.ctx.messages)
+        return _inner_call(
+            runs, name, function, inspect.signature(function).bind(*positional, **named), ctx, is_by_model
+        )
+
+    return runs._off_loop(rule) if inspect.iscoroutinefunction(function) else rule()
+
+
+def _inner_call(
+    runs: "PydanticAIRuns",
+    name: str,
+    function: Callable[..., Any],
+    bound: inspect.BoundArguments,
+    ctx: RunContext[Any],
+    is_by_model: bool,
+) -> Any:
+    if (outer := outer_call()) is None:
+        raise UsageError(f"{name} is guarded, so its agent must be run with runs.run(id, prompt).")
+    bound.apply_defaults()
+    values = {
+        parameter: value
+        for parameter, value in bound.arguments.items()
+        if parameter not in ("self", "cls") and not isinstance(value, RunContext)
+    }
+    arguments, id = _as_data(values), str(ctx.tool_call_id)
+    if is_by_model:
+        call = ToolCall(
+            id, name, arguments, position_of(ctx.messages), asked=asked_for(ctx.messages, id, arguments)
+        )
+    else:
+        call = ToolCall("", name, arguments, uuid4().hex, asked=arguments)
+
+    def action(decided: Mapping[str, Any]) -> Any:
+        for parameter, value in changes(arguments, decided).items():
+            _validate_edit(function, parameter, value)
+        bound.arguments.update(as_decided(values, decided, _as_data))
+        return function(*bound.args, **bound.kwargs)
+
+    ruling = runs._rule_inner(outer, call, action, is_by_model=is_by_model, as_evidence=_returned)
+    if ruling.kind == "paused":
+        raise InnerCallPaused(name)
+    if ruling.kind == "refused":
+        raise ToolFailed(ruling.note)
+    return _result(ruling) if is_by_model else ruling.value
+
+
+def _validate_edit(function: Callable[..., Any], parameter: str, value: Any) -> None:
+    annotation = get_type_hints(function, include_extras=True).get(parameter, Any)
+    try:
+        TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise NotCalled(f"The edit of {parameter} is invalid. {error.errors()[0]['msg']}") from None
+
+
+def _returned(value: Any) -> Any:
+    return value.return_value if isinstance(value, ToolReturn) else value
+
+
+def _result(ruling: Ruling) -> Any:
+    if ruling.value is None and ruling.kind != "ran":
+        return ruling.note
+    if ruling.note and not isinstance(ruling.value, ToolReturn):
+        return ToolReturn(ruling.value, content=ruling.note)
+    return ruling.value
+
+
+def _as_data(value: Any) -> Any:
+    return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")
+
+
+def asked_for(messages: Sequence[ModelMessage], id: str, otherwise: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The model's own arguments for a call of its latest turn."""
+    with suppress(ValueError):
+        for part in _turn(messages).tool_calls:
+            if part.tool_call_id == id:
+                return part.args_as_dict()
+    return otherwise
+
+
+def _turn(messages: Sequence[ModelMessage]) -> ModelResponse:
+    return next(each for each in reversed(messages) if isinstance(each, ModelResponse))
+
+
+def position_of(messages: Sequence[ModelMessage]) -> str:
+    return str(_turn(messages).timestamp.timestamp())

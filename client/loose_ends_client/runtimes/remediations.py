@@ -1,0 +1,67 @@
+"""Hold a run still while a decision is carried out, and tend it between decisions."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING
+
+from ..errors import Busy
+from ..instruction import Instruction
+from ..record import Json, Record
+from ..rules import Kind
+from ..runner import Handler
+from .calls import Resumption
+from .decisions import Decision
+from .handing_over import send_handoffs
+
+if TYPE_CHECKING:
+    from .runs import Runs
+
+# A poller would otherwise read every open escalation on every round.
+_SECONDS_BETWEEN_LOOKS = 30
+# A run that has just paused lets go of its turn within moments.
+_TURN_WAIT = 3
+
+
+class Remediations:
+    """What the client's runner asks of an adapter."""
+
+    def __init__(self, runs: "Runs") -> None:
+        self._runs, self._store = runs, runs._store
+        self._looked_at, self._looking_since = set[str](), time.monotonic()
+
+    @contextmanager
+    def holding(self, record: Record, kind: str) -> Iterator[Handler]:
+        runs, run_id, results = self._runs, record.kept["run"], []
+
+        def resume(resumption: Resumption) -> None:
+            results.append(runs._work(run_id, lambda: runs._resume(resumption)))
+
+        def stop() -> None:
+            runs._stop(run_id)
+            results.append(None)
+
+        # An abort must not wait for the run that it is meant to stop.
+        resumes = Kind(kind).goes_on or kind == Kind.REJECT
+        with runs._turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
+            if resumes:
+                runs._notice_closings(run_id, only_waiting=True)
+            yield lambda instruction: Decision(self._store, record, instruction).carry_out(resume, stop)
+        if results:
+            runs._tell(runs._standing(run_id, results[0]))
+
+    def after_crash(self, record: Record, instruction: Instruction) -> Json:
+        return Decision(self._store, record, instruction).after_crash()
+
+    def tend(self, record: Record, *, at_once: bool) -> None:
+        runs, store, run_id, now = self._runs, self._store, record.kept["run"], time.monotonic()
+        if now - self._looking_since > _SECONDS_BETWEEN_LOOKS:
+            self._looked_at, self._looking_since = set(), now
+        if not at_once and run_id in self._looked_at:
+            return
+        self._looked_at.add(run_id)
+        with suppress(Busy), store.turn(run_id, wait=0):
+            runs._hand_over(run_id, wait=0)
+        send_handoffs(store, run_id)
+        if runs._notice_closings(run_id):
+            runs._tell(runs._standing(run_id))
