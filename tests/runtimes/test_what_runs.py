@@ -178,10 +178,10 @@ def test_two_approvals_in_one_turn_are_one_escalation(agents):
     if agents.runtime == "langgraph":
         agents.runs._options = lambda thread_id: {"config": {"max_concurrency": 1}}
     agents.attach(agents.for_approval(refund))
-    agents.plan("go", [refund_of(order, 40) for order in "abcd"])
+    agents.plan("go", [refund_of(order, 40) for order in "abcdefgh"])
     agents.run()
     assert agents.decide("approve").outcome == "reported"
-    assert (sorted(ledger()), len(agents.fake.handoffs)) == ([f"refund {each} 40" for each in "abcd"], 1)
+    assert (sorted(ledger()), len(agents.fake.handoffs)) == ([f"refund {each} 40" for each in "abcdefgh"], 1)
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])

@@ -9,13 +9,11 @@ import json
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
 
 from agents import (
     Agent,
-    AgentsException,
     FunctionTool,
     RunContextWrapper,
     Runner,
@@ -25,42 +23,30 @@ from agents import (
 from agents._run_state_agent_identity import _iter_agent_graph
 from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
 
 from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
-from ..errors import NotCalled, RunStopped, UsageError
-from ..evidence import comparable
-from .calls import MovedOn, Resumption, Ruling, ToolCall, ToolOptions
+from ..errors import NotCalled, UsageError
+from .calls import MovedOn, Resumption, ToolCall, ToolOptions
 from .context import holding
-from .delegation import InnerCallPaused, OuterCall, outer_call, within
-from .interception import is_undoing
+from .openai_agents_gate import (
+    Gated,
+    Halted,
+    Turn,
+    Unattached,
+    Unguarded,
+    is_outermost,
+    needs_person,
+    original_of,
+    working_on,
+)
 from .openai_agents_tools import OriginalTool
 from .runs import Run, Runs
 
 __all__ = ["OpenAIAgentsRuns"]
 
 T = TypeVar("T")
-
-
-@dataclass
-class _Turn:
-    runs: "OpenAIAgentsRuns"
-    run_id: str
-    position: str
-    is_halted: bool = False
-    mistake: UsageError | None = None
-
-
-_working_on: ContextVar[_Turn | None] = ContextVar("working_on", default=None)
-
-
-class _Halted(AgentsException):
-    """Ends the SDK's run. It would wrap any other kind of exception in one of its own."""
-
-    def __init__(self) -> None:
-        super().__init__("This call waits for a person. Do not repeat it.")
 
 
 class OpenAIAgentsRuns(Runs):
@@ -87,10 +73,10 @@ class OpenAIAgentsRuns(Runs):
             raise UsageError(f"guard takes what @function_tool returns, not {tool!r}.")
         super().guard(tool, **options)
         gated = self._gated(tool)
-        if not isinstance(tool.on_invoke_tool, _Gated):
+        if not isinstance(tool.on_invoke_tool, Gated):
             # An agent that `attach` cannot see may have the tool itself.
-            original = _original(tool)
-            tool.on_invoke_tool = _Unattached(original)
+            original = original_of(tool)
+            tool.on_invoke_tool = Unattached(original)
             tool.needs_approval = (
                 tool.on_invoke_tool.needs_approval if original.tool.needs_approval else False
             )
@@ -144,8 +130,8 @@ class OpenAIAgentsRuns(Runs):
                 options.pop("context", None)
                 if not self._answer_all(run_id, given, position, result):
                     return result
-            turn, at_the_pause = _Turn(self, run_id, position), result
-            with holding(_working_on, turn), suppress(_Halted):
+            turn, at_the_pause = Turn(self, run_id, position), result
+            with holding(working_on, turn), suppress(Halted):
                 result = awaited(lambda input: Runner.run(self._attached(), input, **options), given)
             if turn.mistake:
                 raise turn.mistake
@@ -167,10 +153,10 @@ class OpenAIAgentsRuns(Runs):
         for item in items:
             name = item.qualified_name or item.name or "tool"
             invoker = _invoker_of(item, name)
-            if isinstance(invoker, _Unguarded):
+            if isinstance(invoker, Unguarded):
                 state.approve(item)
                 continue
-            original = invoker.original if isinstance(invoker, _Gated) else None
+            original = invoker.original if isinstance(invoker, Gated) else None
             call, context = ToolCall(str(item.call_id), name, {}, position), self._context(run_id, result)
             try:
                 if original:
@@ -192,7 +178,7 @@ class OpenAIAgentsRuns(Runs):
             elif answer.kind == "go" or (
                 answer.kind == "new"
                 and original
-                and not awaited(_needs_person, original.tool, context, item.arguments, call.id)
+                and not awaited(needs_person, original.tool, context, item.arguments, call.id)
             ):
                 state.approve(item)
             else:
@@ -227,158 +213,41 @@ class OpenAIAgentsRuns(Runs):
         return self._agent
 
     def _prepared(self, tool: FunctionTool) -> FunctionTool:
-        if isinstance(tool.on_invoke_tool, _Gated):
+        if isinstance(tool.on_invoke_tool, Gated):
             return tool
-        original = _original(tool)
+        original = original_of(tool)
         if original.tool.needs_approval or tool.qualified_name in self._store.tools:
             return self._gated(tool)
         # The SDK itself pauses and resumes an agent that is used as a tool.
-        if tool._is_agent_tool or isinstance(tool.on_invoke_tool, _Unattached):
+        if tool._is_agent_tool or isinstance(tool.on_invoke_tool, Unattached):
             return tool
         if self._saves_every_turn:
             tool = copy.copy(tool)
-            tool.needs_approval = _is_outermost
-        tool.on_invoke_tool = _Unguarded(original)
+            tool.needs_approval = is_outermost
+        tool.on_invoke_tool = Unguarded(original)
         return tool
 
     def _name_of(self, tool: Any) -> str:
         return str(tool.qualified_name)
 
     def _gated(self, tool: FunctionTool) -> FunctionTool:
-        original = _original(tool)
+        original = original_of(tool)
         known = self._originals.setdefault(tool.qualified_name, original)
         if known.tool.needs_approval != original.tool.needs_approval:
             raise UsageError(f"Two tools are called {tool.qualified_name}. Give each its own name.")
         gated = set_function_tool_failure_error_function(copy.copy(tool), None)
         gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = (
-            _Gated(original),
-            _is_outermost,
+            Gated(original),
+            is_outermost,
             None,
         )
         return gated
-
-
-class _Invoker:
-    """Stands in for a tool's `on_invoke_tool`."""
-
-    def __init__(self, original: OriginalTool) -> None:
-        self.original, self.name = original, original.tool.qualified_name
-
-    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        return await self.original.tool.on_invoke_tool(context, text)
-
-
-class _Unguarded(_Invoker):
-    """A tool that needs no gate itself, but may run an agent whose tools do."""
-
-    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        if (turn := _working_on.get()) is None or outer_call():
-            return await super().__call__(context, text)
-        outer = turn.runs._outer_call(
-            turn.run_id, ToolCall(context.tool_call_id, self.name, {}, turn.position)
-        )
-        try:
-            with within(outer):
-                return await super().__call__(context, text)
-        finally:
-            try:
-                turn.is_halted |= await turn.runs._off_loop(outer.end)
-            except UsageError as mistake:
-                turn.mistake = mistake
-            if outer.paused or turn.mistake:
-                raise _Halted
-
-
-class _Gated(_Invoker):
-    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        if is_undoing():
-            return await super().__call__(context, text)
-        if (turn := _working_on.get()) is None:
-            raise UsageError(f"{self.name} is guarded, so its agent must be run with runs.run(id, input).")
-        runs, original, outer = turn.runs, self.original, outer_call()
-        if self.name not in runs._originals:
-            runs._require_declared(self.name)
-        # An inner agent's turns cannot be told apart from here, so each of its calls counts as one.
-        position = secrets.token_hex(8) if outer else turn.position
-        call = ToolCall(context.tool_call_id, self.name, {}, position)
-        try:
-            call = await runs._validated(turn.run_id, call, original, context, text)
-        except NotCalled as invalid:
-            return str(invalid)
-
-        async def action(decided: Mapping[str, Any]) -> Any:
-            return await original.run(context, call.as_asked, call.arguments, decided)
-
-        def rule_inner(outer: OuterCall) -> Ruling:
-            if not (outer.is_guarded or runs._saves_every_turn):
-                raise outer.refuse(
-                    f"{self.name} is guarded, and was not run: the run cannot pause for it inside "
-                    f"{outer.tool}. Use agent.as_tool(), or guard a tool that only the inner agent has."
-                )
-            asks = awaited(_needs_person, original.tool, context, text, call.id)
-            return runs._rule_inner(outer, call, action, is_by_model=True, needs_approval=asks)
-
-        with suppress(RunStopped):
-            ruling = await runs._off_loop(
-                lambda: rule_inner(outer) if outer else runs._rule(turn.run_id, call, action)
-            )
-            if ruling.kind != "paused":
-                return _output(ruling, is_typed=original.tool.output_json_schema is not None)
-            if outer:
-                raise InnerCallPaused(self.name)
-        turn.is_halted = True
-        raise _Halted
-
-
-class _Unattached(_Invoker):
-    """A guarded tool in an agent that `attach` did not prepare."""
-
-    async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
-        text = exact_json.dumps(arguments)
-        return not outer_call() and await _needs_person(self.original.tool, context, text, call_id)
-
-    async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        if (turn := _working_on.get()) is None or outer_call():
-            return await _Gated(self.original)(context, text)
-        call = ToolCall(context.tool_call_id, self.name, {}, turn.position)
-        # The SDK has paused it, and a reviewer has approved it.
-        if await turn.runs._off_loop(lambda: turn.runs._gate.knows(turn.run_id, call)):
-            return await super().__call__(context, text)
-        turn.mistake = UsageError(
-            f"{self.name} is guarded, and was not run. Give the agent the tool that runs.guard returns."
-        )
-        raise _Halted
-
-
-async def _is_outermost(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
-    """Whether the SDK is to pause. A pause inside another tool would go to that tool, not to the adapter."""
-    return outer_call() is None
-
-
-def _original(tool: FunctionTool) -> OriginalTool:
-    return tool.on_invoke_tool.original if isinstance(tool.on_invoke_tool, _Invoker) else OriginalTool(tool)
 
 
 def _invoker_of(item: ToolApprovalItem, name: str) -> object:
     """Another agent may have a tool of the same name from a source that `attach` could not see."""
     tools = (tool for tool in item.agent.tools if isinstance(tool, FunctionTool))
     return next((tool.on_invoke_tool for tool in tools if tool.qualified_name == name), None)
-
-
-def _output(ruling: Ruling, *, is_typed: bool) -> Any:
-    value = ruling.value
-    if ruling.kind == "ran" and (is_typed or not ruling.note or not isinstance(value, str | dict)):
-        return value
-    text = value if value is None or isinstance(value, str) else exact_json.dumps(comparable(value))
-    return "\n".join(filter(None, [text, ruling.note]))
-
-
-async def _needs_person(
-    tool: FunctionTool, context: RunContextWrapper[Any], text: str | None, id: str
-) -> bool:
-    """The SDK's own judgement, which asks whenever validation would change what its policy is shown."""
-    approval = await evaluate_function_tool_approval(tool, context, text or "", id)
-    return bool(approval.outcome != "invoke")
 
 
 def _arguments(text: str | None) -> dict[str, Any]:
