@@ -40,6 +40,7 @@ from transactions.wire.values import (
 )
 
 _LONGEST_URL = 8000
+_MOST_LATER_EVIDENCE = 50
 
 AnyKind = Annotated[Kind, AnyCase]
 Kinds = Annotated[list[AnyKind], FirstErrorOnly]
@@ -83,6 +84,10 @@ def _fits_a_request(url: str) -> str:
     return url.strip()
 
 
+class NewEvidence(Request, PostedEvidence):
+    """Steps and expectations, merged by `id` with those stored."""
+
+
 class Handoff(Request):
     """What an agent knows when it stops."""
 
@@ -106,6 +111,13 @@ class Handoff(Request):
         default=None, description="Handed back by `start` alone. Not redacted: put no secrets here."
     )
     transaction: PostedTransaction = PostedTransaction()
+    later_evidence: Annotated[list[NewEvidence], Field(max_length=_MOST_LATER_EVIDENCE), FirstErrorOnly] = (
+        Field(
+            default=[],
+            exclude=True,
+            description="For a handoff sent again after a restore: what followed it. No part of its content.",
+        )
+    )
 
     @model_validator(mode="after")
     def _one_input_per_action(self) -> Self:
@@ -140,10 +152,6 @@ class Handoff(Request):
         if self.reason == Reason.APPROVAL_REQUIRED:
             return [Kind.VERIFY, Kind.APPROVE, Kind.REJECT]
         return [Kind.VERIFY, Kind.RETRY, Kind.CONFIRM, Kind.COMPENSATE, Kind.ABORT]
-
-
-class NewEvidence(Request, PostedEvidence):
-    """Steps and expectations, merged by `id` with those stored."""
 
 
 class Result(Request, PostedEvidence):

@@ -16,7 +16,7 @@ from .evidence import outgoing
 from .fitting import fitted
 from .guard.handoff import handoff
 from .record import Json, Record
-from .restating import evidence_of, forgotten, remember, restated, steps_of_calls, with_steps
+from .restating import evidence_of, forgotten, later_evidence, remember, restated, steps_of_calls, with_steps
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -188,7 +188,7 @@ class Outbox:
             elif kind == "progress":
                 request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
             elif kind == "handoff":
-                before, record.escalation = record.escalation, request("POST", "/escalations", body)
+                before, record.escalation = record.escalation, self._hand_over(record, body)
                 if before and before["id"] != record.escalation["id"] and not record.guarding:
                     # The agent's repeat has opened a new one, which lacks all that came after the first.
                     record.lost = before
@@ -208,6 +208,15 @@ class Outbox:
                 record.outbox.insert(1, {"kind": "evidence", "body": evidence, "to": None})
             with suppress(Unreachable):
                 self._read(record)
+
+    def _hand_over(self, record: Record, body: Json) -> Any:
+        """Sent again without what has happened since, it would show a step that ran as not run."""
+        request = self._backend.transport.request
+        if later := later_evidence(record):
+            # Each of these also has a message of its own, so a refusal loses nothing.
+            with suppress(Refused):
+                return request("POST", "/escalations", body | {"later_evidence": later})
+        return request("POST", "/escalations", body)
 
     def _send_later(self) -> None:
         with self._courier_lock:

@@ -62,6 +62,18 @@ def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
     return [("handoff", first), *(("evidence", body) for body in later)]
 
 
+def later_evidence(record: Record) -> list[Json]:
+    """What followed the handoff at the head of the outbox, if Loose Ends has had that handoff before."""
+    handoff, *waiting = record.outbox
+    if not handoff.get("is_again"):
+        return [each["body"] for each in record.told if each["kind"] == "evidence"]
+    return [
+        _result_as_evidence(each) if each["kind"] == "result" else each["body"]
+        for each in waiting
+        if each["kind"] in ("evidence", "result") and not each.get("stamp")
+    ]
+
+
 def forgotten(record: Record) -> list[Json]:
     """The evidence that was told and has a write which the last reading lacks, as after a restore."""
     steps = (record.escalation or {}).get("transaction", {}).get("steps", ())

@@ -32,19 +32,23 @@ def add_evidence(
     escalation_id: UUID, posted: NewEvidence, *, actor: Actor, revision: int | None = None
 ) -> None:
     """With a `revision`, it is refused if the escalation has changed since."""
-    reviewer = actor if isinstance(actor, Reviewer) else None
     with (
         keeping_conflicts(escalation_id, posted, actor),
         working_on(escalation_id, actor=actor) as (work, escalation),
     ):
         if revision is not None:
             require_revision(escalation, revision)
-        arrival = Arrival(work.evidence, work.now, reviewer=reviewer)
-        merge_steps(arrival, posted.steps)
-        merge_expectations(arrival, posted.expectations)
-        store(work, arrival, escalation, posted, actor=actor)
-        if arrival.is_new_evidence:
-            retest(work, aware=None if reviewer else escalation)
+        merge_evidence(work, escalation, posted, actor=actor)
+
+
+def merge_evidence(work: Work, escalation: Escalation, posted: NewEvidence, *, actor: Actor) -> None:
+    reviewer = actor if isinstance(actor, Reviewer) else None
+    arrival = Arrival(work.evidence, work.now, reviewer=reviewer)
+    merge_steps(arrival, posted.steps)
+    merge_expectations(arrival, posted.expectations)
+    store(work, arrival, escalation, posted, actor=actor)
+    if arrival.is_new_evidence:
+        retest(work, aware=None if reviewer else escalation)
 
 
 def store(

@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from escalations.access import RELATED
 from escalations.actions.amounts import salvage_amount
-from escalations.actions.evidence import announce, keep_refused, retest, salvage
+from escalations.actions.evidence import announce, keep_refused, merge_evidence, retest, salvage
 from escalations.actions.opening import follow_routing, routing_facts
 from escalations.actions.work import Work, working_on, working_on_new_transaction, working_on_transaction
 from escalations.callbacks import same_origin
@@ -53,7 +53,7 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
     content = handoff.without_defaults().content()
     fingerprint, size = digest(content), len(dumps(content))
     key_in_use, ids = _look_first(handoff, actor)
-    if ids:
+    if ids and not handoff.later_evidence:
         try:
             with working_on_new_transaction(handoff.transaction_id, ids, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=size, actor=actor)
@@ -64,6 +64,9 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=size, actor=actor)
+                for posted in handoff.later_evidence:
+                    # In this commit, so that nobody reads or decides on the handoff without it.
+                    merge_evidence(work, opened.escalation, posted, actor=actor)
             return Receipt(work.situation(opened.escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.

@@ -307,3 +307,26 @@ def test_asking_after_a_transaction_whose_progress_alone_was_refused_names_the_c
     assert shop.checkout(client, lambda tx: setattr(tx, "silence_seconds", 30))(1)
     with pytest.raises(UsageError, match="is completed and has not been handed over"):
         client.escalation(KEY)
+
+
+@pytest.mark.parametrize("call", ["poll", "escalate"])
+def test_a_handoff_that_goes_again_never_shows_a_step_that_ran_as_not_run(world, machine, call):
+    client = machine.start()
+    client.on_remediation(lambda instruction: "succeeded")
+    transaction = {"expectations": [{"id": "paid", "expected": 1}]}
+    fields = {"reason": "approval_required", "paused_actions": [{"id": "payout"}], "transaction": transaction}
+    with lost_in_a_restore():
+        client.escalate(KEY, "Pay out?", **fields)
+        world.reviewer.decide(only(world), "approve")
+        assert client.poll() == 1
+    write = machine.journal.write
+
+    def die_once_it_has_arrived(*arguments, **options):
+        if escalations(world):
+            raise Killed
+        write(*arguments, **options)
+
+    machine.journal.write = die_once_it_has_arrived
+    with pytest.raises(Killed):
+        CALLS.get(call, lambda client: client.escalate(KEY, "Pay out?", **fields))(machine.start())
+    assert states(only(world)) == {"payout": "accepted"}

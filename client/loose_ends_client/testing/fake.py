@@ -62,6 +62,8 @@ class _Server:
         return escalation.read() if path[0] == "escalations" else escalation.remediation
 
     def _hand_over(self, handoff: Json) -> FakeEscalation:
+        # The fake loses nothing, so it already has this.
+        handoff.pop("later_evidence", None)
         for known in self.escalations.values():
             if known.handoff["key"] == handoff["key"]:
                 if exact_json.canonical(known.handoff) == exact_json.canonical(handoff):
