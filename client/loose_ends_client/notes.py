@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from secrets import token_hex
 from typing import Any
 from zlib import crc32
 
@@ -20,7 +21,7 @@ def read_note(journal: Journal, name: str) -> dict[str, Any]:
 
 @contextmanager
 def changing_note(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
-    with locking(journal, _key(name), wait=_LOCK_WAIT):
+    with _locking_note(journal, name):
         yield (note := read_note(journal, name))
         journal.write(_key(name), pack({"key": _key(name), "guarding": None, "kept": note}), unfinished=False)
 
@@ -43,6 +44,23 @@ def note_open(journal: Journal, escalations: dict[str, str | None]) -> None:
                     note[escalation_id] = place
                 else:
                     note.pop(escalation_id, None)
+
+
+@contextmanager
+def _locking_note(journal: Journal, name: str) -> Iterator[None]:
+    """Notes change while a record is locked. If a journal has one lock for all keys, that has to do."""
+    with journal.lock(_key(name)) as is_ours:
+        if is_ours or _has_one_lock(journal):
+            yield
+            return
+    with locking(journal, _key(name), wait=_LOCK_WAIT):
+        yield
+
+
+def _has_one_lock(journal: Journal) -> bool:
+    """Whether even a key that nobody has used is locked."""
+    with journal.lock(_key(f"unused/{token_hex(8)}")) as is_free:
+        return not is_free
 
 
 def _key(name: str) -> str:

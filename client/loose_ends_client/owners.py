@@ -125,12 +125,14 @@ class Owners:
         is_due = self._asked_at is None or self.elapsed() - self._asked_at > _SECONDS_BETWEEN_ASKING
         if not self.token or not (is_due or at_once):
             return False
-        self._asked_at = self.elapsed()
         try:
             self._answer = answer = self.ask()
         except (Refused, Unreachable) as error:
             self._is_refused |= isinstance(error, Refused) and error.status == 401
             return False
+        finally:
+            # Counted from the answer, which a server that hangs can delay past the next time to ask.
+            self._asked_at = self.elapsed()
         self._me = me = Identity(answer["id"], name_digest(answer["name"]))
         with changing_note(self.journal, "agents") as note:
             note.setdefault("ids", {})[me.id] = me.name

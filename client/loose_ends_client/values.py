@@ -91,7 +91,8 @@ def _deep_digest(value: Any) -> str:
 
 
 def _contents(value: Any) -> Any:
-    if status_of(value):
+    """A response gives its body. A program's own model keeps its fields, even if one is a status."""
+    if status_of(value) and type(value).__name__ == "Response":
         return body_of(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
@@ -100,7 +101,7 @@ def _contents(value: Any) -> Any:
     for method in ("model_dump", "to_dict"):
         if hasattr(type(value), method):
             return getattr(value, method)()
-    return repr(value)
+    return body_of(value) if status_of(value) else repr(value)
 
 
 def _tag(value: Any) -> dict[str, list[str]]:

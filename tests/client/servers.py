@@ -32,6 +32,9 @@ def serving(answer, port=0):
         def do_POST(self):
             self.do_GET()
 
+        def do_PUT(self):
+            self.do_GET()
+
     with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

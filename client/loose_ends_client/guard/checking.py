@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from inspect import isroutine
 from itertools import islice
 from numbers import Number
 from typing import Any
 
 from ..calling import call
-from ..responses import status_of
+from ..responses import attribute, status_of
 from ..rules import CheckResult
 from ..rules.phrases import listed
 from ..values import plain
@@ -19,7 +20,7 @@ from .failures import describe
 SIGHTINGS = ("present", "differs", "undone")
 
 _MOST_RECORDS = 20
-_AN_ID = re.compile(r"(?=.*\d)(?!\d{1,3}$)[\w.:#-]{2,255}")
+_AN_ID = re.compile(r"(?=.*\d)(?!\d{1,3}$|-?\d+\.\d{1,3}$)[\w.:#-]{2,255}")
 _NAMES_OF_WRAPPERS = ("Response", "Reply", "Result", "Results", "List", "Page")
 _ADVICE = "Return the one record itself or True, return None if there is none, and raise if the look failed."
 
@@ -118,9 +119,10 @@ def _why_no_record(value: Any) -> str | None:
     if status_of(value):
         # A 200 can hold an empty list and a 404 can be a wrong address, so the status settles nothing.
         return "an HTTP response"
-    if hasattr(value, "__aiter__") or hasattr(value, "readline") or hasattr(value, "add_done_callback"):
+    # The class is asked, because some records and all mocks have every attribute.
+    if any(hasattr(type(value), name) for name in ("__aiter__", "readline", "add_done_callback")):
         return "a stream or a future that has yet to be read"
-    if callable(value) or isinstance(value, BaseException | Found):
+    if isroutine(value) or isinstance(value, type | BaseException | Found):
         return f"a {type(value).__name__}"
     if isinstance(value, str | bytes | bytearray):
         is_id = isinstance(value, str) and _AN_ID.fullmatch(value) and not names_an_error(value)
@@ -129,7 +131,8 @@ def _why_no_record(value: Any) -> str | None:
         return f"{value}, which could be a count, a status or an id"
     if (fields := fields_of(value)) is None:
         is_list = isinstance(value, list | tuple) and not (isinstance(value, tuple) and _is_row(value))
-        is_record_like = value and not is_list and not type(value).__name__.endswith(_NAMES_OF_WRAPPERS)
+        is_wrapper = type(value).__name__.endswith(_NAMES_OF_WRAPPERS) and attribute(value, "id") is None
+        is_record_like = value and not is_list and not is_wrapper and not callable(value)
         return None if is_record_like else f"an unreadable {type(value).__name__}"
     names = f"with the fields {listed(list(fields), 6)}" if fields else "with no fields"
     if is_error(fields):

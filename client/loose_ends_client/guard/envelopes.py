@@ -4,6 +4,7 @@ Field names are compared in lower case without separators, so `has_more` and `ha
 """
 
 import re
+import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,9 +22,12 @@ _PAGING = frozenset(
     {
         *("hasmore", "hasnextpage", "nextpage", "nextpageurl", "nextpagetoken", "nextcursor", "nexttoken"),
         *("totalcount", "totalsize", "totalitems", "totalresults", "totalpages", "pagination", "pageinfo"),
+        *("nextpageuri", "maxresults", "nextsynctoken"),
     }
 )
-_PROTOCOLS = frozenset({"jsonrpc", "responsemetadata", "iserror", "structuredcontent"})
+_PROTOCOLS = frozenset({"jsonrpc", "responsemetadata", "iserror", "structuredcontent", "queryresponse"})
+# Xero gives its envelope an id of its own.
+_XEROS_ENVELOPE = frozenset({"providername", "datetimeutc"})
 _WRAPPERS = ("data", "result", "results", "records", "rows", "hits", "edges", "nodes", "content", "body")
 # What an API says about its answer, as opposed to what a record says about itself.
 _ABOUT_THE_ANSWER = frozenset(
@@ -40,6 +44,8 @@ def fields_of(value: Any) -> Fields | None:
     """The named fields of a mapping, a model or a plain object. None for anything else."""
     if hasattr(type(value), "_asdict"):
         value = value._asdict()
+    elif isinstance(value, sqlite3.Row):
+        value = dict(value)
     data = plain(value)
     if isinstance(data, str) and not isinstance(value, str) and hasattr(value, "__dict__"):
         data = {name: plain(item) for name, item in vars(value).items() if not name.startswith("_")} or None
@@ -73,8 +79,16 @@ def is_error(fields: Fields) -> bool:
         or any(fields.get(name) and fields[name] not in ("0", "ok") for name in _ERROR_DETAILS)
         or any(names_an_error(fields.get(name)) for name in ("id", "status", "code", "object", "result"))
         or fields.get("type") == "error"
+        # PayPal's errors.
+        or fields.keys() >= {"name", "message", "debugid"}
+        or _is_only_a_complaint(fields)
         or fields.get("returncode") not in (None, 0)
     )
+
+
+def _is_only_a_complaint(fields: Fields) -> bool:
+    """Gateways and Django REST framework send an error as one line of text, with no code."""
+    return fields.keys() <= {"message", "detail"} and any(map(names_an_error, fields.values()))
 
 
 def error_status(fields: Fields) -> int | None:
@@ -89,7 +103,7 @@ def is_record(fields: Fields) -> bool:
     """Whether these fields are certainly one thing that exists. Ask `is_error` first."""
     if fields.get("deleted") is True or any(fields.get(name) is False for name in ("found", "exists")):
         return False
-    if not (_PAGING | _PROTOCOLS).isdisjoint(fields):
+    if not (_PAGING | _PROTOCOLS).isdisjoint(fields) or fields.keys() >= _XEROS_ENVELOPE:
         return False
     if has_id(fields):
         return True
@@ -97,6 +111,8 @@ def is_record(fields: Fields) -> bool:
         inner = fields_of(only) or {}
         return has_id(inner) and not is_error(inner) and is_record(inner)
     if any(name in fields and isinstance(fields[name], list | dict | None) for name in _WRAPPERS):
+        return False
+    if [] in fields.values() and any(fields.get(name) == 0 for name in ("total", "count")):
         return False
     own = [
         value

@@ -87,7 +87,7 @@ def from_response(response: Any, now: datetime) -> Failure | None:
         return _in_doubt(from_exception(response, now))
     if isinstance(response, list | tuple) and not hasattr(response, "_asdict"):
         # The answers to several requests, of which the others may have written.
-        answers = [each for each in response if status_of(each) or isinstance(each, Exception)]
+        answers = (each for each in response if not isinstance(each, list | tuple))
         failure = next(filter(None, (from_response(each, now) for each in answers)), None)
         return failure and _in_doubt(failure)
     return from_body(response)
@@ -109,9 +109,9 @@ def from_body(body: Any) -> Failure | None:
 
 def hidden_by_success(response: Any) -> Failure | None:
     """A try that may have written too, which the HTTP library repeated by itself until one succeeded."""
-    failure = _after(
-        _tries_before(response), Failure("not_sent", "The HTTP library sent this again by itself.")
-    )
+    # HTTP defines these two methods so that a repeat changes nothing.
+    tries = [each for each in _tries_before(response) if each.method not in ("PUT", "DELETE")]
+    failure = _after(tries, Failure("not_sent", "The HTTP library sent this again by itself."))
     return None if failure.seems_harmless else failure
 
 
@@ -143,7 +143,8 @@ def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime)
 
 def _tries(retries: Any) -> tuple[Any, ...]:
     """The earlier tries in urllib3's `Retry`, which requests uses too."""
-    return tuple(attribute(retries, "history") or ())
+    history = attribute(retries, "history")
+    return history if isinstance(history, tuple) else ()
 
 
 def _tries_before(response: Any) -> list[Any]:

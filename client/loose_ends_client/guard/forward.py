@@ -52,7 +52,10 @@ def _go_forward(progress: Progress) -> None:
             _drive(progress, step_id)
             _require_done(progress, step_id)
     except _DefiniteFailure as failure:
-        if not _can_compensate(progress):
+        # An undo takes back one write, and there may have been two.
+        if excess := rules.excess_writes(progress.assess()):
+            failure.handoff["summary"] = " ".join([failure.handoff["summary"], *excess])
+        if excess or not _can_compensate(progress):
             raise
         progress.guarding.status, progress.guarding.detail = "compensating", failure.handoff["summary"]
         progress.save()
@@ -179,6 +182,9 @@ def _compensate(progress: Progress) -> None:
         if not Patience(progress).stands(undo_id):
             summary = f"{progress.guarding.detail} Then {_last_error(progress, undo_id)}"
             raise _Stop("compensation_failed", undo_id, f"{progress.name(undo_id)} is not confirmed", summary)
+        if excess := rules.excess_writes(progress.assess()):
+            title = f"{progress.name(undo_id)} may have happened twice"
+            raise _Stop("compensation_failed", undo_id, title, " ".join([progress.guarding.detail, *excess]))
     progress.guarding.status = "compensated"
 
 
