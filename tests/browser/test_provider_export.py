@@ -90,3 +90,22 @@ def test_a_workbook_that_a_spreadsheet_changed_unlocks_no_second_charge(browser,
         expect(page.locator("#part-undone")).to_contain_text("EUR 40.00")
         assert operator.flaws() == {}
         assert operator.errors == []
+
+
+def test_cents_of_forints_rupiahs_and_pesos_match(browser, tmp_path):
+    at = datetime.now(UTC) - timedelta(minutes=20)
+    orders = {"7001": "HUF", "7002": "IDR", "7003": "COP"}
+    rows = [f"{order},500000,{currency}" for order, currency in orders.items()]
+    with Demo(tmp_path).start() as demo:
+        for order, currency in orders.items():
+            hand_over(demo, order, "5000", at, currency=currency)
+        page = Operator(browser, demo.url, demo.email, demo.password, timezone_id="UTC").page
+        groups = demo.api("GET", "/groups").json()["items"]
+        page.goto(f"/groups/{next(each['id'] for each in groups if 'HUF' in str(each['amounts']))}/export")
+        send(page, "payments.csv", "\n".join(["order,amount,currency", *rows, ""]).encode())
+        page.get_by_label("Amounts are in").select_option("minor")
+        page.get_by_label("Exported at").fill(f"{at + timedelta(minutes=10):%Y-%m-%dT%H:%M}")
+        page.get_by_role("button", name="Preview the matches").click()
+
+        expect(page.locator(".result summary .badge")).to_have_text(["Did happen"])
+        expect(page.locator(".result tbody th")).to_have_text(list(orders))

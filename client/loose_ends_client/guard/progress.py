@@ -14,6 +14,7 @@ from ..errors import NotCalled
 from ..evidence import comparable
 from ..record import Guarding, Json
 from ..responses import status_of
+from ..rules.records import PROCESS_ENDED
 from ..values import plain
 from . import failures
 from .checking import reference_in, run_check, undo_found
@@ -35,9 +36,7 @@ class Progress:
         guarding.follow(clock)
         if guarding.writing:
             # The process held the lock until it died, so its request had been sent by now, if ever.
-            self.add_attempt(
-                guarding.writing, "unknown", error="The agent's process ended during this attempt."
-            )
+            self.add_attempt(guarding.writing, "unknown", error=PROCESS_ENDED)
 
     def now(self) -> datetime:
         """For dating evidence."""

@@ -24,6 +24,8 @@ from loose_ends_client.shortened import is_shortened
 
 DEFAULT_SETTLE_SECONDS = 120
 CLOCK_TOLERANCE = timedelta(seconds=10)
+# The error of an attempt that the guard finds unfinished after a restart, and dates then. Never reword it.
+PROCESS_ENDED = "The agent's process ended during this attempt."
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ from escalations.storms.provider_export.payments import rows_that_count
 from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import comparable, references_of
 from escalations.storms.provider_export.table import Row, Table
-from escalations.storms.provider_export.timing import covered_from, landed_by
+from escalations.storms.provider_export.timing import all_covered_from, landed_by
 from reviewers.refusals import Invalid
 from transactions.money import OWN_MINOR_UNITS
 
@@ -76,8 +76,8 @@ class ExportForm:
         """The references that could be matched, by name."""
         found: dict[str, set[str]] = {}
         for situation in self.situations:
-            for name, value in references_of(situation).items():
-                found.setdefault(name, set()).add(comparable(value))
+            for name, values in references_of(situation).items():
+                found.setdefault(name, set()).update(map(comparable, values))
         return dict(sorted(found.items(), key=lambda each: -len(each[1]))[:_MOST_REFERENCES])
 
     @cached_property
@@ -148,7 +148,7 @@ class ExportForm:
             return {}
         oldest, newest = min(when.latest for when in clear), max(when.earliest for when in clear)
         shown = {}
-        if oldest <= min(map(covered_from, self.situations)):
+        if (needed := all_covered_from(self.situations)) and oldest <= needed:
             shown["complete_from"] = oldest
         if max(map(landed_by, self.situations)) <= newest <= timezone.now():
             shown["exported_at"] = newest

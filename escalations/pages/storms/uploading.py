@@ -32,7 +32,7 @@ from escalations.storms.provider_export.meanings import RowType, Status, sounds_
 from escalations.storms.provider_export.payments import Payment
 from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.table import MOST_BYTES, MOST_ROWS, Table, decode, read_table
-from escalations.storms.provider_export.timing import covered_from
+from escalations.storms.provider_export.timing import all_covered_from, covered_from
 from escalations.storms.twins import twinned
 from escalations.storms.vocabulary import Part
 from loose_ends_client.rules import CheckResult
@@ -85,7 +85,8 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
         "has_more": has_more,
         "most_rows": MOST_ROWS,
         "typed": request.POST,
-        "covered_from": min(map(covered_from, situations), default=None),
+        "covered_from": all_covered_from(situations),
+        "undated": sum(covered_from(each) is None for each in situations),
         "zone": timezone.get_current_timezone_name().replace("_", " "),
     }
     status = HTTPStatus.OK

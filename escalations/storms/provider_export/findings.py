@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from escalations.situation import Situation
+from escalations.storms.provider_export.amount_due import amount_due
 from escalations.storms.provider_export.amounts import could_be
 from escalations.storms.provider_export.meanings import RowType, Status
 from escalations.storms.provider_export.payments import Payment
@@ -79,12 +80,18 @@ def _undone(situation: Situation, charges: Sequence[Payment], refunds: Sequence[
 
 
 def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment]) -> Match:
-    expected, currency = situation.transaction.amount_value, situation.transaction.amount_currency
+    asked, currency = situation.transaction.amount_value, situation.transaction.amount_currency
     reading, line, provider_id = payment.reading, payment.row.line, next(iter(payment.ids), "")
-    if reading.amount is None or expected is None:
+    if reading.amount is None or asked is None:
         why = f"It is done, on line {line}. No amount was compared."
         return Match(situation, CheckResult.PRESENT, why, provider_id=provider_id)
-    amount = payment.amount(currency)
+    if (expected := amount_due(situation)) is None:
+        return unknown(
+            situation,
+            f"It is done, on line {line}, but a reviewer's edit may have changed the amount. "
+            "Compare the row with the edit, and record a check on the escalation.",
+        )
+    amount, edited = payment.amount(currency), "" if expected == asked else " as edited"
     # Once its type says what a row is, its sign only says whose books these are.
     value = amount.value if reading.type is None else amount.value.copy_sign(expected)
     other = "" if could_be(amount.unit, currency) else amount.unit.upper()
@@ -92,7 +99,7 @@ def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment
     parts = [each.amount(currency) for each in siblings if each.status == Status.DONE]
     total = value + sum(each.value.copy_sign(expected) for each in parts if could_be(each.unit, currency))
     if expected in (value, total) and not other:
-        why = f"It is done for {found}, on line {line}."
+        why = f"It is done for {found}{edited}, on line {line}."
         return Match(situation, CheckResult.PRESENT, why, provider_id=provider_id)
     if siblings:
         return unknown(situation, f"Line {line} has {found}, and its share of {wanted} is not known.")
@@ -108,6 +115,6 @@ def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment
     return Match(
         situation,
         CheckResult.DIFFERS,
-        f"Line {line} has {found}, not {wanted}.",
+        f"Line {line} has {found}, not {wanted}{edited}.",
         is_off_by_unit=not other and expected in (value.scaleb(places), value.scaleb(-places)),
     )

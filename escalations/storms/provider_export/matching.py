@@ -2,24 +2,33 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from django.utils import timezone
 
 from escalations.situation import Situation
+from escalations.storms.provider_export.amount_due import amount_due, could_be_any_amount
 from escalations.storms.provider_export.amounts import could_be
 from escalations.storms.provider_export.findings import Match, from_payments, lines, unknown
+from escalations.storms.provider_export.known_transactions import KnownTransactions
 from escalations.storms.provider_export.layouts import SHOPIFY, STRIPE
 from escalations.storms.provider_export.meanings import RowType, Status, require_possible
 from escalations.storms.provider_export.payments import Payment, read_payments
 from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import Index, comparable, references_of
-from escalations.storms.provider_export.rivals import MOST_SHARING, KnownTransactions, Rival, Rivals
+from escalations.storms.provider_export.rivals import MOST_SHARING, Rival, Rivals
 from escalations.storms.provider_export.strays import Strays, amount_of
 from escalations.storms.provider_export.table import Table
-from escalations.storms.provider_export.timing import covered_from, doubt_about_date, is_too_early, landed_by
+from escalations.storms.provider_export.timing import (
+    covered_from,
+    doubt_about_date,
+    expected_from,
+    first_write,
+    is_too_early,
+    landed_by,
+)
 from loose_ends_client.rules import CheckMethod, CheckResult
 from loose_ends_client.rules.phrases import quoted
 
@@ -38,7 +47,7 @@ def match(
     for status, meaning in reading.statuses.items():
         require_possible(status, meaning)
     matcher = _Matcher(table, reading, situations, known, twins)
-    return [replace(matcher.match(each), reference=matcher.reference_of(each)) for each in situations]
+    return [replace(matcher.match(each), reference=matcher.shown_reference(each)) for each in situations]
 
 
 def pays_out(situation: Situation) -> bool:
@@ -62,43 +71,59 @@ class _Matcher:
         for payment in self.payments:
             self.by_reference[comparable(payment.reference)].append(payment)
         self.ids = {each for payment in self.payments for each in payment.ids}
-        ours = [(self.reference_of(each), each.transaction.pk) for each in self.situations]
-        owners = {(comparable(reference), transaction) for reference, transaction in ours}
+        ours = [(self.references_of(each), each.transaction.pk) for each in self.situations]
+        owners = {(comparable(each), transaction) for references, transaction in ours for each in references}
         self.owners = Counter(reference for reference, _ in owners)
         charged = (each.reference for each in self.payments if each.may_have_charged)
-        self.transactions = KnownTransactions(self.reading.match_by, [*(each for each, _ in ours), *charged])
+        self.transactions = KnownTransactions(
+            self.reading.match_by, [*self.owners, *charged], self.situations
+        )
         self.lookalikes = self.index.lookalikes([*self.transactions.by_reference, *self.owners])
-        sharing = (self.transactions.sharing(reference) for reference, _ in ours)
+        sharing = (self.transactions.sharing(references) for references, _ in ours)
         self.rivals = Rivals(
             {pk for _, pk in ours}.union(*(each for each in sharing if len(each) <= MOST_SHARING))
         )
 
-    def reference_of(self, situation: Situation) -> str:
-        return references_of(situation).get(self.reading.match_by, "")
+    def references_of(self, situation: Situation) -> list[str]:
+        return references_of(situation).get(self.reading.match_by, [])
+
+    def shown_reference(self, situation: Situation) -> str:
+        """The one that it was paid under, if any."""
+        references = self.references_of(situation)
+        paid = (each for each in references if any(row.may_have_charged for row in self._rows([each])))
+        return next(paid, references[0] if references else "")
+
+    def _rows(self, references: Iterable[str]) -> list[Payment]:
+        distinct = dict.fromkeys(map(comparable, references))
+        return [payment for each in distinct for payment in self.by_reference.get(each, [])]
 
     def match(self, situation: Situation) -> Match:
-        reference, transaction = self.reference_of(situation), situation.transaction
-        if not comparable(reference):
+        references, transaction = self.references_of(situation), situation.transaction
+        if not references:
             return unknown(situation, "The agent gave no such reference.")
         if self.reading.layout and self.reading.type is None and pays_out(situation):
             return unknown(situation, "This export lists charges, and the step seems to pay money out.")
-        sharing = self.transactions.sharing(reference)
-        is_twin = transaction.pk in self.twins and reference in transaction.references.values()
-        if is_twin or self.owners[comparable(reference)] > 1 or len(sharing) > MOST_SHARING:
+        sharing = self.transactions.sharing(references)
+        is_twin = transaction.pk in self.twins and not {*references}.isdisjoint(
+            transaction.references.values()
+        )
+        is_shared = any(self.owners[comparable(each)] > 1 for each in references)
+        if is_twin or is_shared or len(sharing) > MOST_SHARING:
             return unknown(
                 situation, "Several transactions share this reference, so a row could be any of them."
             )
-        found = self._from_rows(situation, reference, self.rivals.of(situation, sharing))
+        found = self._from_rows(situation, references, self.rivals.of(situation, sharing))
         return _in_time(found, self.reading)
 
-    def _from_rows(self, situation: Situation, reference: str, rivals: list[Rival]) -> Match:
-        rows = self.by_reference.get(comparable(reference), [])
+    def _from_rows(self, situation: Situation, references: list[str], rivals: list[Rival]) -> Match:
+        rows = self._rows(references)
         live = [each for each in rows if each.kind != RowType.OTHER and each.status != Status.FAILED]
         taken = {each.row.line: rival for each in live for rival in rivals if rival.owns(each)}
         theirs = [each for each in live if each.row.line in taken]
         early = [each for each in live if each.row.line not in taken and is_too_early(each, situation)]
         ours = [each for each in live if each.row.line not in taken and not is_too_early(each, situation)]
-        if ours and (lookalike := self.lookalikes.get(comparable(reference))):
+        lookalikes = (self.lookalikes.get(comparable(each.reference)) for each in ours)
+        if lookalike := next(filter(None, lookalikes), None):
             return unknown(
                 situation,
                 f"A spreadsheet would also save “{lookalike[:60]}” like this, so {lines(ours)} could be its.",
@@ -106,12 +131,15 @@ class _Matcher:
         for payment in ours:
             follows_a_charge = payment.kind == RowType.UNDO and any(each.may_have_charged for each in ours)
             if not follows_a_charge and (doubt := doubt_about_date(payment, situation)):
-                return replace(unknown(situation, doubt), has_unclear_date=True)
+                return replace(
+                    unknown(situation, doubt), has_unclear_date=bool(payment.when and payment.when.unclear)
+                )
             if rival := next((each for each in rivals if self._could_own(each, payment, situation)), None):
                 return unknown(
                     situation, f"Line {payment.row.line} could belong to {_named(rival, situation)}."
                 )
-        if alike := [each for each in early if not ours or not _has_other_amount(each, situation)]:
+        by_amount = bool(ours and early) and not could_be_any_amount(situation)
+        if alike := [each for each in early if not (by_amount and _has_other_amount(each, situation))]:
             return unknown(
                 situation,
                 f"A payment on {lines(alike)} is dated over 5 minutes before the first attempt.",
@@ -134,25 +162,22 @@ class _Matcher:
         )
         if theirs:
             seen = f"{seen or 'It has no row'}, apart from another step's on {lines(theirs)}"
-        return self._absent(situation, reference, seen or "It has no row", rivals)
+        return self._absent(situation, references, seen or "It has no row", rivals)
 
-    def _absent(self, situation: Situation, reference: str, seen: str, rivals: list[Rival]) -> Match:
+    def _absent(self, situation: Situation, references: list[str], seen: str, rivals: list[Rival]) -> Match:
         system = situation.failed.step.system
         is_one_of_several = len(situation.transaction.amounts) > 1 or any(
-            each.transaction == situation.transaction.pk and ((system and each.system) or each.ids & self.ids)
+            each.transaction == situation.transaction.pk
+            and ((system and each.system and not each.names_another_system(system)) or each.ids & self.ids)
             for each in rivals
         )
         strays = self._strays.that_could_be(situation, is_one_of_several=is_one_of_several)
-        saved_as = [
-            payment
-            for form in self.index.saved_forms(reference)
-            for payment in self.by_reference.get(form, [])
-            if payment.may_have_charged
-        ]
+        forms = sorted(form for each in references for form in self.index.saved_forms(each))
+        saved_as = [payment for payment in self._rows(forms) if payment.may_have_charged]
         if strays:
             why = f"{seen}, but a payment that matches no known transaction could be it: see {lines(strays)}."
             return replace(unknown(situation, why), strays=strays)
-        if doubt := self.index.doubt_about(reference):
+        if doubt := self.index.doubt_about(references):
             return unknown(situation, doubt)
         step = situation.failed.step
         if self.reading.layout in (STRIPE, SHOPIFY) and "captur" in f"{step.id} {step.name}".casefold():
@@ -163,9 +188,15 @@ class _Matcher:
             return unknown(
                 situation, f"{seen}, but a spreadsheet may have saved its reference as on {lines(saved_as)}."
             )
+        if (start := covered_from(situation)) is None:
+            return unknown(
+                situation,
+                f"{seen}, but the agent did not say when it tried, so it may be older than the export. "
+                "Search for it at the provider, and record a check on the escalation.",
+            )
         if self.reading.complete_from is None:
             return unknown(situation, f"{seen}, but the export is not stated to be complete.")
-        if self.reading.complete_from > covered_from(situation):
+        if self.reading.complete_from > start:
             return unknown(
                 situation, f"{seen}, but the export's period starts too late to cover every attempt."
             )
@@ -174,6 +205,10 @@ class _Matcher:
         return Match(situation, CheckResult.ABSENT, f"{seen}, and the export is stated to be complete.")
 
     def _could_own(self, rival: Rival, payment: Payment, situation: Situation) -> bool:
+        if rival.names_another_system(situation.failed.step.system) and not rival.ids & self.ids:
+            # The id of a shop's own order is often the reference, and shows nothing about who paid.
+            ids = {each for each in rival.ids if comparable(each) != comparable(payment.reference)}
+            return not ids.isdisjoint(payment.row.cells)
         if not rival.ids.isdisjoint(payment.row.cells):
             return True
         if (rival.seen_at and rival.ids & self.ids) or not rival.could_have_made(payment):
@@ -182,14 +217,17 @@ class _Matcher:
             return True
         # A finished step that names no system, such as reserving stock, did not pay the whole amount.
         amount = amount_of(payment, situation.transaction.amount_currency)
-        is_whole = amount is not None and abs(amount.value) == situation.transaction.amount_value
+        is_whole = amount is not None and abs(amount.value) == amount_due(situation)
         names_no_system = not (rival.system and situation.failed.step.system)
         return not (names_no_system and is_whole and (payment.ids or not rival.ids))
 
     def _cannot_be_ours(self, payment: Payment, owner: Rival, situation: Situation) -> bool:
         """A check may have found our charge by mistake, and a list of orders has one row for all steps."""
+        if owner.names_another_system(situation.failed.step.system):
+            # Two systems can give out the same id.
+            return False
         is_a_charge = self.reading.layout is not None or self.reading.type is not None
-        first_attempt = min((each.at for each in situation.failed.step.writes), default=None)
+        first_attempt = first_write(situation)
         was_there_first = first_attempt is not None and min(owner.seen_at) < first_attempt
         return is_a_charge and (was_there_first or is_too_early(payment, situation))
 
@@ -206,8 +244,7 @@ class _Matcher:
         pairs = [
             (payment, each)
             for each in (*self.situations, *self.known)
-            if (reference := self.reference_of(each))
-            for payment in self.by_reference.get(comparable(reference), [])
+            for payment in self._rows(self.references_of(each))
             if payment.may_have_charged
         ]
         return Strays(
@@ -223,12 +260,16 @@ class _Matcher:
         """An export that lacks one that did happen is not complete, whatever was stated."""
         start, end = self.reading.complete_from, self.reading.exported_at
         for each in self.known:
-            reference, settled_at = self.reference_of(each), each.failed.settled_at()
-            if not (reference and settled_at and start and each.failed.state.done):
+            references, settled_at = self.references_of(each), each.failed.settled_at()
+            if not (references and settled_at and start and each.failed.state.done):
                 continue
-            if start <= covered_from(each) and settled_at <= end and not self.index.rows_of(reference):
+            if (
+                start <= expected_from(each)
+                and settled_at <= end
+                and not any(map(self.index.rows_of, references))
+            ):
                 return (
-                    f"The export is not complete: it lacks “{reference[:60]}”, "
+                    f"The export is not complete: it lacks “{references[0][:60]}”, "
                     "which is known to have happened."
                 )
         return ""
@@ -239,12 +280,13 @@ def _has_other_amount(payment: Payment, situation: Situation) -> bool:
     amount = amount_of(payment, currency)
     if amount is None or expected is None:
         return False
-    return abs(amount.value) != abs(expected) or not could_be(amount.unit, currency)
+    due = amount_due(situation) or expected
+    return abs(amount.value) not in (abs(expected), abs(due)) or not could_be(amount.unit, currency)
 
 
 def _is_near(payment: Payment, situation: Situation) -> bool:
     when = payment.when
-    return when is None or (covered_from(situation) <= when.latest and when.earliest <= landed_by(situation))
+    return when is None or (expected_from(situation) <= when.latest and when.earliest <= landed_by(situation))
 
 
 def _named(rival: Rival, situation: Situation) -> str:

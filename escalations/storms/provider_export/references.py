@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context
 
 from escalations.situation import Situation
 from escalations.storms.provider_export.table import Row, Table
 from reviewers.refusals import Invalid
 
+BY_KEY = "Idempotency key"
 _TOKEN = re.compile(r"[^\W_]+")
 _DIGITS = re.compile(r"\d+")
 _NUMBER_OR_TIME = re.compile(r"[-+\d\s.,:/TZ]+(?:[AP]M|UTC)?")
@@ -21,16 +22,21 @@ _NUMBER = re.compile(r"\d{1,40}(?:\.\d{1,40})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(?:\1\d{3})*")
 
 
-def references_of(situation: Situation) -> dict[str, str]:
-    """Everything that a provider might know its failed step by, under the name that people choose it by."""
+def references_of(situation: Situation) -> dict[str, list[str]]:
+    """Everything that a provider might know its failed step by, under the name that people choose it by.
+
+    A step has several idempotency keys once a retry has needed a new one. The one in force comes first.
+    """
     transaction, escalation = situation.transaction, situation.escalation
-    found = {f"Reference “{name}”": str(value) for name, value in transaction.references.items()}
+    step = situation.evidence.steps[escalation.failed_step]
+    keys = {*step.known_keys(), *(attempt.idempotency_key for attempt in step.attempts)}
+    found = {f"Reference “{name}”": [str(value)] for name, value in transaction.references.items()}
     found |= {
-        "Transaction id": transaction.external_id,
-        "Idempotency key": situation.evidence.steps[escalation.failed_step].key,
-        "Escalation key": escalation.key,
+        "Transaction id": [transaction.external_id],
+        BY_KEY: [step.key, *sorted(keys - {step.key})],
+        "Escalation key": [escalation.key],
     }
-    return {name: value for name, value in found.items() if value.strip()}
+    return {name: given for name, values in found.items() if (given := [v for v in values if comparable(v)])}
 
 
 def comparable(reference: str) -> str:
@@ -87,22 +93,28 @@ class Index:
         """For each of their `saved_forms`, one of the references that it could stand for."""
         return {form: reference for reference in references for form in self.saved_forms(reference)}
 
-    def doubt_about(self, reference: str) -> str:
-        """Why the lack of a done row for this reference shows nothing, if there is a reason."""
-        reference = comparable(reference)
-        own, numbers = {row.line for row in self.rows_of(reference)}, _DIGITS.findall(reference)
+    def doubt_about(self, references: Sequence[str]) -> str:
+        """Why the lack of a done row for one step's references shows nothing, if there is a reason."""
+        own = {row.line for reference in references for row in self.rows_of(reference)}
+        for reference in map(comparable, references):
+            if others := self._lines_like(reference, own):
+                return (
+                    f"No done row has exactly this reference, but line {min(others)} has something like it."
+                )
+        if self._shapes.isdisjoint(_shape(comparable(each)) for each in references):
+            return "Nothing in the reference column looks like this reference, so it may be the wrong column."
+        return ""
+
+    def _lines_like(self, reference: str, own: set[int]) -> set[int]:
+        numbers = _DIGITS.findall(reference)
         forms = [[_bare(reference)], _TOKEN.findall(reference)]
         if len(numbers) == 1 and len(numbers[0]) > 2:
             forms.append(numbers)
         for traces in filter(None, forms):
             lines = sorted((self._lines_with.get(comparable(each), set()) for each in traces), key=len)
             if others := set.intersection(*lines) - own:
-                return (
-                    f"No done row has exactly this reference, but line {min(others)} has something like it."
-                )
-        if _shape(reference) not in self._shapes:
-            return "Nothing in the reference column looks like this reference, so it may be the wrong column."
-        return ""
+                return others
+        return set()
 
 
 def _traces(row: Row, column: int, amount_column: int | None) -> Iterator[str]:

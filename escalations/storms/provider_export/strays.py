@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from itertools import chain, islice
-from typing import Any
 
 from escalations.situation import Situation
-from escalations.storms.provider_export.amounts import Amount, could_be, read_amount
+from escalations.storms.provider_export.amount_due import amount_due, amounts_in_inputs, could_be_any_amount
+from escalations.storms.provider_export.amounts import Amount, could_be
 from escalations.storms.provider_export.dates import UNREADABLE
 from escalations.storms.provider_export.payments import Payment
 from escalations.storms.provider_export.timing import covered_from, landed_by
@@ -41,16 +41,15 @@ class Strays:
 
     def that_could_be(self, situation: Situation, *, is_one_of_several: bool) -> list[Payment]:
         """The first few. One of a transaction's several charges can be for any part of its amount."""
-        expected, currency = situation.transaction.amount_value, situation.transaction.amount_currency
-        if expected is None or is_one_of_several or not self._by_amount:
+        currency = situation.transaction.amount_currency
+        if could_be_any_amount(situation) or is_one_of_several or not self._by_amount:
             currency, amounts = "", set()
         else:
-            in_any_unit = [
-                *_amounts_in(situation.failed.step.input),
-                *([] if self._is_unit_proven else [expected]),
-            ]
+            expected = {situation.transaction.amount_value, amount_due(situation)}
+            whole = [each for each in expected if each is not None]
+            in_any_unit = [*amounts_in_inputs(situation), *([] if self._is_unit_proven else whole)]
             scaled = (each.scaleb(places) for each in in_any_unit for places in (-3, -2, 0, 2, 3))
-            amounts = set(map(abs, (expected, *scaled)))
+            amounts = set(map(abs, (*whole, *scaled)))
         found = chain.from_iterable(self._in_time(situation, currency, each) for each in (None, *amounts))
         return sorted(islice(found, MOST_STRAYS), key=lambda each: each.row.line)
 
@@ -61,7 +60,8 @@ class Strays:
         if (currency, amount) not in self._sorted:
             self._sorted[currency, amount] = sorted(found, key=lambda each: (each.when or UNREADABLE).latest)
         found = self._sorted[currency, amount]
-        start = bisect_left(found, covered_from(situation), key=lambda each: (each.when or UNREADABLE).latest)
+        since = covered_from(situation) or UNREADABLE.earliest
+        start = bisect_left(found, since, key=lambda each: (each.when or UNREADABLE).latest)
         end = landed_by(situation) + _LATE_LANDING if dates.are_of_creation else UNREADABLE.latest
         return (each for each in islice(found, start, None) if (each.when or UNREADABLE).earliest <= end)
 
@@ -87,13 +87,3 @@ def amount_of(payment: Payment, currency: str) -> Amount | None:
     with suppress(Invalid):
         return None if payment.reading.amount is None else payment.amount(currency)
     return None
-
-
-def _amounts_in(value: Any, name: str = "") -> Iterator[Decimal]:
-    """What a step's input says that it pays, which may be less than its transaction's amount."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _amounts_in(inner, key.casefold())
-    elif any(part in name for part in ("amount", "cents", "total", "price", "value")):
-        with suppress(ValueError):
-            yield read_amount(str(value), ".").value

@@ -1,5 +1,6 @@
 """Whether a row's date fits a step's attempts."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
@@ -7,17 +8,74 @@ from django.utils import timezone
 from escalations.situation import Situation
 from escalations.storms.provider_export.dates import instants
 from escalations.storms.provider_export.payments import Payment
+from escalations.vocabulary import Origin
+from loose_ends_client.rules import AttemptOutcome
+from loose_ends_client.rules.records import CLOCK_TOLERANCE, PROCESS_ENDED
+from transactions.evidence import StepEvidence
+from transactions.models import Attempt
 
 # An attempt is dated when it ended, and a provider dates its row when the request arrived.
 BEFORE_THE_ATTEMPT = timedelta(minutes=5)
 
 
-def covered_from(situation: Situation) -> datetime:
-    """From when an export must be complete to show that this step never happened."""
-    first = min(
-        (attempt.at for attempt in situation.failed.step.writes), default=situation.escalation.created_at
+def first_write(situation: Situation) -> datetime | None:
+    """The earliest that its step can have written, or None if nothing shows when it began."""
+    step = situation.evidence.steps[situation.escalation.failed_step]
+    writes = (each for each in step.attempts if AttemptOutcome(each.outcome).may_have_written)
+    times = [_made_from(attempt, step, situation) for attempt in writes]
+    return min(filter(None, times)) if times and all(times) else None
+
+
+def is_dated_late(gained: bool, error: str) -> bool:
+    """Whether an attempt is dated when it was noticed, which may be long after the write."""
+    return gained or error == PROCESS_ENDED
+
+
+def _made_from(attempt: Attempt, step: StepEvidence, situation: Situation) -> datetime | None:
+    if not is_dated_late(attempt.gained, attempt.error):
+        return attempt.at
+    if start := next((each for each in step.starts if each.pk == attempt.start_id), None):
+        if not (step.row.restored_at and attempt.at == start.at):
+            return start.at
+        # A restore's stand-in for any start since the backup. What the backup holds is older than those.
+        opened_at = situation.escalation.created_at
+        return opened_at if opened_at < start.at else situation.transaction.created_at
+    if not attempt.gained:
+        # The guard makes one attempt at a time, so this one began after the last that it finished.
+        attempts = (each for other in situation.evidence.steps.values() for each in other.attempts)
+        finished = [each.at for each in attempts if not is_dated_late(each.gained, each.error)]
+        if earlier := [at for at in finished if at < attempt.at]:
+            return max(earlier)
+    return _recorded_from(situation)
+
+
+def _recorded_from(situation: Situation) -> datetime | None:
+    """When the transaction began, if the agent recorded it while it still had time to run."""
+    transaction, escalation = situation.transaction, situation.escalation
+    if escalation.origin != Origin.SILENCE or transaction.due_at is None:
+        return None
+    if min(transaction.due_at, escalation.created_at) <= transaction.created_at + CLOCK_TOLERANCE:
+        return None
+    return min(
+        [transaction.created_at, *(each.at for step in situation.case.steps for each in step.attempts)]
     )
-    return first - BEFORE_THE_ATTEMPT
+
+
+def covered_from(situation: Situation) -> datetime | None:
+    """From when an export must be complete to show that this step never happened, if that is known."""
+    first = first_write(situation)
+    return first and first - BEFORE_THE_ATTEMPT
+
+
+def all_covered_from(situations: Iterable[Situation]) -> datetime | None:
+    """Of those whose beginning is known."""
+    return min(filter(None, map(covered_from, situations)), default=None)
+
+
+def expected_from(situation: Situation) -> datetime:
+    """From when a row is taken to be this step's. Only `covered_from` can rule an older one out."""
+    heard_of = min([situation.escalation.created_at, *(each.at for each in situation.failed.step.writes)])
+    return covered_from(situation) or heard_of - BEFORE_THE_ATTEMPT
 
 
 def landed_by(situation: Situation) -> datetime:
@@ -26,13 +84,21 @@ def landed_by(situation: Situation) -> datetime:
 
 def is_too_early(payment: Payment, situation: Situation) -> bool:
     """However its date is read."""
-    return payment.when is not None and payment.when.latest < covered_from(situation)
+    start = covered_from(situation)
+    return payment.when is not None and start is not None and payment.when.latest < start
 
 
 def doubt_about_date(payment: Payment, situation: Situation) -> str:
     """Why it may be an earlier payment under the same reference, if it may."""
-    when, start = payment.when, covered_from(situation)
-    if when is None or not when.unclear or when.earliest >= start or payment.reading.none_earlier:
+    when, start = payment.when, expected_from(situation)
+    if when is None or when.earliest >= start or payment.reading.none_earlier:
+        return ""
+    if when.latest < start:
+        return (
+            f"Line {payment.row.line} could be an earlier payment: the agent did not say when it tried. "
+            "If none of these references was paid before, state that above."
+        )
+    if not when.unclear:
         return ""
     if when.local:
         # Exports with no zone are in UTC or in the reader's. One must fit, and neither may be too early.
