@@ -5,7 +5,7 @@ from itertools import islice
 
 from escalations.situation import Situation
 from escalations.vocabulary import State
-from loose_ends_client.rules import Assessment, Outcome, Step, StepState
+from loose_ends_client.rules import Assessment, Outcome, Step, StepState, wrong_writes
 from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.phrases import listed, named
 
@@ -16,7 +16,7 @@ OUTCOMES = {
     Outcome.COMPENSATED: "Everything was undone, and each undo was checked.",
     Outcome.PARTLY_COMPENSATED: "Everything that can be undone was, but some steps stay done.",
     Outcome.COMPENSATION_REPORTED: "The agent reports the undoing as done, but not every undo was checked.",
-    Outcome.REJECTED: "The paused actions were dropped.",
+    Outcome.REJECTED: "The paused actions that had not run were dropped.",
     Outcome.ABORTED: "The agent stopped and left things as they were.",
     Outcome.SUPERSEDED: "A newer escalation of this transaction took over.",
     Outcome.WITHDRAWN: "The agent no longer needed a person.",
@@ -57,6 +57,8 @@ def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
     """What the outcome means here. It names no step, so erasing the evidence leaves it true."""
     if outcome in _WITHOUT_SOME_STEPS and _not_run(situation):
         return _WITHOUT_SOME_STEPS[outcome]
+    if outcome == Outcome.SKIPPED and situation.failed.state.applied:
+        return "The transaction finished, and the failed step was left as it stood."
     return OUTCOMES[outcome]
 
 
@@ -75,7 +77,7 @@ def _not_run(situation: Situation) -> list[Step]:
     return [
         each.step
         for each in situation.assessments.values()
-        if not (each.step.undoes or situation.case.is_live(each.step) or each.state.done)
+        if not (each.step.undoes or situation.case.is_live(each.step) or each.state.applied)
     ]
 
 
@@ -103,6 +105,8 @@ def account(situation: Situation) -> str:
     }
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]
     sentences += islice(duplicates(situation.assessments, standing=True), 3)
+    if wrong_writes(situation.assessments):
+        sentences.append("Something was written that was not intended or not approved.")
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
         sentences.insert(0, "Nothing has been changed.")
     return " ".join([*sentences, _whose(situation)])

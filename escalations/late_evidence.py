@@ -39,11 +39,25 @@ def surprises(closed: Situation, arrival: int, *, is_result: bool) -> list[Surpr
     found += _no_longer_met(case, closed)
     known = rules.find_patterns(case, before, finished=False).get(Pattern.DUPLICATE_COMMITMENT, [])
     changed = [step.id for step, old in zip(closed.case.steps, case.steps, strict=True) if step != old]
-    return found + [
+    found += [
         Surprise(changed[0], fact)
         for fact in closed.found_patterns.get(Pattern.DUPLICATE_COMMITMENT, [])
         if fact not in known
     ]
+    return found or list(_no_longer_settled(closed))
+
+
+def _no_longer_settled(closed: Situation) -> Iterator[Surprise]:
+    """A weak sighting or a longer settle time can bring back doubt that the closing had ruled out."""
+    outcome = closed.escalation.outcome
+    if outcome in (Outcome.UNKNOWN, Outcome.ATTESTED):
+        return
+    for step_id, each in closed.assessments.items():
+        if each.state.in_doubt:
+            yield Surprise(step_id, f"Whether {named(each.step)} happened is in doubt again.")
+    if outcome in (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED):
+        for gap in rules.excess_writes(closed.assessments, closed.readings):
+            yield Surprise(closed.escalation.failed_step, gap)
 
 
 def _before(case: rules.Case, arrival: int) -> rules.Case:
@@ -66,6 +80,8 @@ def _new_write(was: rules.Assessment, now: rules.Assessment, arrival: int, is_re
     new = [attempt for attempt in now.step.writes if attempt.arrival == arrival and not attempt.gained]
     if not new:
         return None
+    if any(attempt.unapproved == rules.Unapproved.INPUT for attempt in new):
+        return f"{named(now.step)} ran with other input than was approved."
     if not _were_allowed_for(new, was, is_result):
         return f"{named(now.step)} was written to after the closing, or without the closing's knowledge."
     succeeded = any(attempt.outcome == AttemptOutcome.SUCCEEDED for attempt in new)

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from loose_ends_client import rules
+from loose_ends_client.rules.wire import reference_of
 from reviewers.compiled import compiled
 from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
 from transactions.wire.reading import digest
@@ -76,6 +77,7 @@ class StepEvidence:
             checks=tuple(check_record(check) for check in self.checks if check.pk not in withdrawn),
             paused=row.paused,
             set_aside=rules.SetAside(row.set_aside) if row.set_aside else None,
+            left_undone=row.left_undone,
             unedited_input=row.input if self.starts and self.starts[-1].edits else None,
         )
 
@@ -93,6 +95,7 @@ class StepEvidence:
                 gained=attempt.gained,
                 start=starts.get(attempt.start_id),
                 stated_at=attempt.stated_at,
+                reference=reference_of(attempt.response),
                 unapproved=rules.Unapproved(attempt.unapproved) if attempt.unapproved else None,
             )
             for attempt in self.attempts

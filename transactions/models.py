@@ -162,8 +162,10 @@ class Step(Row):
     erased = models.BooleanField(default=False, db_default=False)
     # Only a check made since can say what became of it after the backup.
     restored_at = models.DateTimeField(null=True)
-    # When a remediation started without it, if none has listed it since. A later write was not approved.
+    # From when a write is not approved: it waits for approval, or a remediation started without it.
     left_out_at = models.DateTimeField(null=True)
+    # It was set aside when it was not known to have happened.
+    left_undone = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         constraints = [

@@ -20,7 +20,10 @@ def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before
     Step.objects.bulk_create([_add_undo(evidence, planned.step) for planned in plan.run if planned.added])
     for step_id, how in plan.set_aside.items():
         evidence.steps[step_id].row.set_aside = how
-    Step.objects.bulk_update([evidence.steps[step_id].row for step_id in plan.set_aside], ["set_aside"])
+        evidence.steps[step_id].row.left_undone |= step_id in plan.left_undone
+    Step.objects.bulk_update(
+        [evidence.steps[step_id].row for step_id in plan.set_aside], ["set_aside", "left_undone"]
+    )
 
     starts = []
     for planned in plan.run:

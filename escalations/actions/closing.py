@@ -4,11 +4,12 @@ from uuid import UUID
 
 from escalations.actions.judging import note_stop
 from escalations.actions.ownership import require_free, take
+from escalations.actions.reopening import reopen_for_doubt
 from escalations.actions.transitions import close
 from escalations.actions.work import Work, require_open, require_revision, working_on
 from escalations.models import Escalation
 from escalations.wire import ClosingByHand, Remark
-from loose_ends_client.rules import Outcome
+from loose_ends_client.rules import Outcome, wrong_writes
 from reviewers.models import Reviewer
 from reviewers.refusals import Conflict
 from transactions.models import Agent
@@ -30,6 +31,9 @@ def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
         require_open(escalation)
         _require_not_running(work, escalation)
         close(work, escalation, Outcome.WITHDRAWN, actor=actor, tell_agent=False, text=remark.reason)
+        # The agent may be finished with it, but only a person can accept a duplicate or an unapproved write.
+        if wrong := wrong_writes(work.situation(escalation).assessments):
+            reopen_for_doubt(work, escalation.failed_step, wrong[0])
 
 
 def _require_not_running(work: Work, escalation: Escalation) -> None:

@@ -108,6 +108,8 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     merging.merge_paused(arrival, [action.as_step() for action in actions], approvals_needed(actions))
     if failed_step not in steps:
         raise Invalid("failed_step", f"There is no step “{failed_step}”.")
+    if handoff.reason == Reason.APPROVAL_REQUIRED and not steps[failed_step].row.paused:
+        merging.merge_approvals(arrival, {failed_step: True})
     if handoff.reason not in (Reason.REJECTED, Reason.APPROVAL_REQUIRED) and not steps[failed_step].attempts:
         merging.gain_attempt(arrival, steps[failed_step], AttemptOutcome.UNKNOWN)
     merging.merge_expectations(arrival, posted.expectations)
@@ -201,13 +203,13 @@ def _keep_reuse(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflic
         escalation_id=str(first.pk),
     )
     # The attempts belong to the transaction that the refused handoff names, which may be another one.
-    if any(
-        attempt.outcome.may_have_written for step in handoff.transaction.steps for attempt in step.attempts
-    ):
+    signs = map(merging.signs_of_writes, handoff.transaction.steps)
+    is_its_own = first.transaction.external_id == handoff.transaction_id
+    if is_its_own or any(step.attempts or step.checks for step in signs):
         with working_on_transaction(handoff.transaction_id, actor=actor) as work:
             salvage(work, handoff.transaction.steps, actor=actor)
     with working_on(first.pk, actor=actor) as (work, escalation):
-        if work.transaction.external_id == handoff.transaction_id:
+        if is_its_own:
             salvage_amount(work, handoff.transaction.amount, actor=actor)
         keep_refused(work, [escalation], _public(handoff), refusal, actor=actor)
     return refusal

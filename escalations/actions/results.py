@@ -43,6 +43,8 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
             return remediation
 
         arrival = Arrival(work.evidence, work.now)
+        if result.outcome == ResultOutcome.SUCCEEDED and remediation.kind != Kind.VERIFY:
+            arrival.run_started_at, arrival.is_abort = remediation.started_at, remediation.kind == Kind.ABORT
         merge_steps(arrival, result.steps)
         if is_first:
             _gain_attempts(work, arrival, remediation, result.outcome)

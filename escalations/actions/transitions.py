@@ -101,6 +101,9 @@ def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -
     kind = Kind(escalation.retest)
     reckoning = rules.closing_test(kind, situation.case, situation.assessments)
     outcome = reckoning.outcome
+    if escalation.erased_at and rules.Pattern.DUPLICATE_COMMITMENT in escalation.patterns:
+        # Erasing removes the references that told the two records apart.
+        outcome = None
     if not outcome and kind.goes_on and work.open_escalations[-1] is not escalation:
         outcome = Outcome.SUPERSEDED
     if outcome:

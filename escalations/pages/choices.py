@@ -8,8 +8,7 @@ from escalations.approvals import missing_grant
 from escalations.models import Remediation
 from escalations.pages.labels import ACTIONS
 from escalations.situation import Situation
-from loose_ends_client.rules import Kind, StepState
-from loose_ends_client.rules.duplicates import duplicates
+from loose_ends_client.rules import Kind, StepState, wrong_writes
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 
@@ -85,9 +84,7 @@ def _most_fitting(situation: Situation) -> list[str]:
     states = {each.state for each in situation.assessments.values()}
     # The agent's check settles neither a disagreement between sources nor a write too many.
     needs_a_person = any(each.finding.doubted_for for each in situation.assessments.values())
-    needs_a_person |= any(duplicates(situation.assessments, standing=True)) or any(
-        attempt.unapproved for step in situation.case.steps for attempt in step.writes
-    )
+    needs_a_person |= bool(wrong_writes(situation.assessments))
     look = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
     if situation.case.undo_attempted:
         return [Kind.COMPENSATE, *look]

@@ -8,7 +8,13 @@ from transactions.merging.arrival import Arrival
 from transactions.merging.details import merge_amount, merge_details
 from transactions.merging.expectations import merge_expectations
 from transactions.merging.records import EvidenceConflict, gain_attempt, withdraw_check
-from transactions.merging.steps import merge_approvals, merge_paused, merge_steps, salvage_writes
+from transactions.merging.steps import (
+    merge_approvals,
+    merge_paused,
+    merge_steps,
+    salvage_writes,
+    signs_of_writes,
+)
 
 __all__ = [
     "Arrival",
@@ -21,5 +27,6 @@ __all__ = [
     "merge_paused",
     "merge_steps",
     "salvage_writes",
+    "signs_of_writes",
     "withdraw_check",
 ]

@@ -58,6 +58,9 @@ class Arrival:
         self.prefix = prefix
         self.number = evidence.transaction.arrivals + 1
         self.warnings: list[str] = []
+        # Set for a result that reports success: when its remediation started, and whether it was an abort.
+        self.run_started_at: datetime | None = None
+        self.is_abort = False
         self.is_new_evidence = False
         self.created: dict[type[models.Model], list[Any]] = defaultdict(list)
         self._changed: dict[type[models.Model], dict[int, Any]] = defaultdict(dict)
@@ -96,6 +99,13 @@ class Arrival:
                 "A reviewer adds only manual checks and observed values. The rest is the agent's to report."
             )
             raise Forbidden(f"{path}: {detail}", errors=[{"path": path, "detail": detail}])
+
+    def take_corrections(self, row: models.Model, posted: Mapping[str, Any], path: str) -> None:
+        """Like `fill`, but only for the values that are more cautious than those stored."""
+        for name in _MORE_CAUTIOUS.keys() & posted.keys():
+            stored, value = getattr(row, name), posted[name]
+            if None not in (stored, value) and _MORE_CAUTIOUS[name](stored, value) != stored:
+                self.fill(row, {name: value}, path)
 
     def fill(
         self, row: models.Model, posted: Mapping[str, Any], path: str, known: Collection[str] = ()

@@ -76,7 +76,7 @@ def merge_attempts(
     stored = _Stored()
     for row in step.attempts:
         stored.add(row.external_id, row.digest, row.idempotency_key, row.input_digest)
-    in_force = _InForce(step, posted)
+    in_force, is_inferred = _InForce(step, posted), any(row.gained for row in step.attempts)
     unstored_input = posted.input if in_force.input_is_new and not step.row.erased else None
 
     for index, attempt in enumerate(as_first_sent(posted.attempts, step.attempts, ("error", "response"))):
@@ -98,14 +98,20 @@ def merge_attempts(
             None,
         )
         input_digest = own_input or in_force.input_digest(start)
-        has_other_input = in_force.approved_other_than(input_digest, start)
+        # A slow clock can date an attempt before its run. If the run's own result is the first to report
+        # it, and no inferred attempt stands for it, then nobody allowed for it.
+        started_at = None if is_inferred else arrival.run_started_at
+        judged_at = max(dates["at"], started_at or dates["at"])
+        judged_start = next((s for s in step.starts if s.at == started_at), start)
+        has_other_input = in_force.approved_other_than(input_digest, judged_start if own_input else start)
+        left_out_at = step.row.left_out_at or (started_at if arrival.is_abort else None)
         row = Attempt(
             step=step.row,
             external_id=record_id,
             arrival=arrival.number,
             **dates,
             outcome=attempt.outcome,
-            unapproved=unapproved(dates["at"], step.row.left_out_at, has_other_input=has_other_input) or "",
+            unapproved=unapproved(judged_at, left_out_at, has_other_input=has_other_input) or "",
             start=start,
             idempotency_key=attempt.idempotency_key or in_force.key(start),
             input_digest=input_digest,
@@ -142,7 +148,9 @@ def gain_attempt(
     arrival.add(row)
 
 
-def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path: str) -> None:
+def merge_checks(
+    arrival: Arrival, step: StepEvidence, posted: PostedStep, path: str, *, salvaging: bool = False
+) -> None:
     stored = _Stored()
     for row in step.checks if posted.checks else ():
         stored.add(row.external_id, row.digest)
@@ -162,15 +170,16 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
                 *(["duplicate"] if check.duplicate else []),
             ]
         )
-        if stored.holds(check.id, content) and not stored.conflicts(check.id, content):
+        record_id = "" if salvaging and stored.conflicts(check.id, content) else check.id
+        if stored.holds(record_id, content) and not stored.conflicts(record_id, content):
             continue
         _check_maker(arrival, check, where)
-        if stored.conflicts(check.id, content):
-            raise EvidenceConflict(where, check.id)
+        if stored.conflicts(record_id, content):
+            raise EvidenceConflict(where, record_id)
         arrival.warn_if_ahead(f"{where}.at", check.at)
         row = Check(
             step=step.row,
-            external_id=check.id,
+            external_id=record_id,
             arrival=arrival.number,
             **dated(check.at, arrival.now),
             method=check.method,
@@ -183,7 +192,7 @@ def merge_checks(arrival: Arrival, step: StepEvidence, posted: PostedStep, path:
             made_by=arrival.reviewer,
             digest=content,
         )
-        stored.add(check.id, content)
+        stored.add(record_id, content)
         step.checks.append(row)
         arrival.add(row, counts=check.result != CheckResult.INCONCLUSIVE)
 

@@ -1,7 +1,9 @@
 """Merging steps, and keeping them in the order in which they would run."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from loose_ends_client.rules import DEFAULT_SETTLE_SECONDS, CheckMethod
 from reviewers.refusals import Invalid
 from transactions.evidence import StepEvidence
 from transactions.merging.arrival import Arrival
@@ -48,16 +50,29 @@ def merge_approvals(arrival: Arrival, needs_approval: Mapping[str, bool]) -> Non
         step = arrival.evidence.steps.get(step_id)
         if step and is_needed and not step.row.awaits_approval:
             arrival.change(step.row, "needs_approval", True)
+        if step and is_needed and not (step.starts or step.row.left_out_at):
+            arrival.change(step.row, "left_out_at", arrival.now)
 
 
 def salvage_writes(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
-    """From a refused request, store each attempt that may have written: it happened all the same."""
+    """From a refused request, store each sign of a write and each correction towards caution."""
     for index, each in enumerate(posted):
-        writes = [attempt for attempt in each.attempts if attempt.outcome.may_have_written]
-        if writes:
-            path = f"{arrival.prefix}steps[{index}]"
-            step = arrival.evidence.steps.get(each.id) or _declare(arrival, each, path)
-            merge_attempts(arrival, step, each.model_copy(update={"attempts": writes}), path, salvaging=True)
+        path, signs = f"{arrival.prefix}steps[{index}]", signs_of_writes(each)
+        step = arrival.evidence.steps.get(each.id)
+        if step:
+            _keep_default_settle_time(arrival, step, each)
+            arrival.take_corrections(step.row, _declared(step, each), path)
+        if signs.attempts or signs.checks:
+            step = step or _declare(arrival, each, path)
+            merge_attempts(arrival, step, signs, path, salvaging=True)
+            merge_checks(arrival, step, signs, path, salvaging=True)
+
+
+def signs_of_writes(posted: PostedStep) -> PostedStep:
+    """With only the attempts that may have written, and the agent's checks that found a record."""
+    attempts = [attempt for attempt in posted.attempts if attempt.outcome.may_have_written]
+    checks = [c for c in posted.checks if c.result.found_a_record and c.method != CheckMethod.MANUAL]
+    return posted.model_copy(update={"attempts": attempts, "checks": checks})
 
 
 def _waiting_tail(steps: dict[str, StepEvidence]) -> list[str]:
@@ -85,6 +100,19 @@ def _declare(arrival: Arrival, posted: PostedStep, path: str) -> StepEvidence:
         issued.add("idempotency_key")
     if step.starts and digest(posted.input) in step.known_inputs():
         issued.add("input")
+    _keep_default_settle_time(arrival, step, posted)
+    arrival.fill(step.row, _declared(step, posted), path, issued)
+    return step
+
+
+def _keep_default_settle_time(arrival: Arrival, step: StepEvidence, posted: PostedStep) -> None:
+    """Once a write has been judged by the default, a value that comes later is a correction of it."""
+    is_first_given = step.row.settle_seconds is None and posted.settle_seconds is not None
+    if is_first_given and not arrival.reviewer and step.record().writes:
+        step.row.settle_seconds = DEFAULT_SETTLE_SECONDS
+
+
+def _declared(step: StepEvidence, posted: PostedStep) -> dict[str, Any]:
     declared = {
         "name": posted.name,
         "system": posted.system,
@@ -104,5 +132,4 @@ def _declare(arrival: Arrival, posted: PostedStep, path: str) -> StepEvidence:
         declared["key_expires_at"] = None
     if step.row.erased:
         declared |= dict.fromkeys(("name", "input", "editable", "compensation"))
-    arrival.fill(step.row, declared, path, issued)
-    return step
+    return declared

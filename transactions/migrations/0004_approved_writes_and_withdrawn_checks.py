@@ -54,6 +54,11 @@ class Migration(migrations.Migration):
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
+            model_name="step",
+            name="left_undone",
+            field=models.BooleanField(db_default=False, default=False),
+        ),
+        migrations.AddField(
             model_name="transaction",
             name="authority_renewed_from",
             field=models.DateTimeField(null=True),

@@ -13,6 +13,7 @@ from loose_ends_client.rules.closing import (
     compensation,
     excess_writes,
     reconcile,
+    wrong_writes,
 )
 from loose_ends_client.rules.edits import EditError, Edits, raises_a_number
 from loose_ends_client.rules.expectations import Reading, read_expectations
@@ -105,4 +106,5 @@ __all__ = [
     "read_step",
     "reconcile",
     "unapproved",
+    "wrong_writes",
 ]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Literal
 
 from loose_ends_client.rules.duplicates import duplicates, is_vouched_for, not_refuted, unsettled_rivals
+from loose_ends_client.rules.edits import json_type
 from loose_ends_client.rules.expectations import Reading as Reading
 from loose_ends_client.rules.expectations import read_expectations as read_expectations
 from loose_ends_client.rules.expectations import values_match as values_match
@@ -43,7 +44,8 @@ def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
     if kind == Kind.COMPENSATE:
         return compensation(assessments)
     if not kind.goes_on:
-        gaps = tuple(_unapproved(assessments))
+        ran_anyway = _set_aside_but_done(assessments) if kind == Kind.REJECT else []
+        gaps = tuple(dict.fromkeys([*ran_anyway, *_unapproved(assessments)]))
         return Reckoning(None, gaps) if gaps else Reckoning(_STOPPED_AS[kind])
     reckoning = reconcile(case, assessments)
     return Reckoning(Outcome.SKIPPED) if reckoning.outcome and kind == Kind.SKIP else reckoning
@@ -51,23 +53,23 @@ def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
 
 def reconcile(case: Case, assessments: Assessments) -> Reckoning:
     gaps = ["An undo was attempted."] if case.undo_attempted else []
-    for each in assessments.values():
-        if case.is_live(each.step) and not each.state.done:
-            gaps.append(f"{named(each.step)} {_NOT_DONE[each.state]}.")
-        elif each.step.set_aside == SetAside.DROPPED and each.state.applied:
-            gaps.append(_ran_anyway(each.step))
+    gaps += [
+        f"{named(each.step)} {_NOT_DONE[each.state]}."
+        for each in assessments.values()
+        if case.is_live(each.step) and not each.state.done
+    ]
     readings = read_expectations(case)
+    gaps += [*_set_aside_but_done(assessments), *_dropped_but_observed(readings, assessments)]
     gaps += [_unmet(reading) for reading in readings if reading.applies and not reading.met]
-    proof = [reading for reading in readings if reading.applies and not reading.outdated]
-    gaps += excess_writes(assessments, proof)
+    gaps += excess_writes(assessments, readings)
     if gaps:
         return Reckoning(None, tuple(dict.fromkeys(gaps)))
-    return Reckoning(Outcome.VERIFIED if _verifies(case, readings, proof) else Outcome.REPORTED)
+    return Reckoning(Outcome.VERIFIED if _verifies(case, readings) else Outcome.REPORTED)
 
 
-def _verifies(case: Case, readings: Sequence[Reading], proof: Sequence[Reading]) -> bool:
+def _verifies(case: Case, readings: Sequence[Reading]) -> bool:
     """Where an edit outdated an expectation, another must show that the edited step ran as edited."""
-    steps = {step.id: step for step in case.steps}
+    steps, proof = {step.id: step for step in case.steps}, _proof(readings)
 
     def edited_steps(some: Iterable[Reading]) -> set[str]:
         about = {each.expectation.step if each.expectation.step in steps else None for each in some}
@@ -77,13 +79,40 @@ def _verifies(case: Case, readings: Sequence[Reading], proof: Sequence[Reading])
     return bool(proof) and edited_steps(each for each in readings if each.outdated) <= edited_steps(proof)
 
 
-def excess_writes(assessments: Assessments, proof: Sequence[Reading] = ()) -> list[str]:
+def _proof(readings: Sequence[Reading]) -> list[Reading]:
+    return [reading for reading in readings if reading.applies and not reading.outdated]
+
+
+def excess_writes(assessments: Assessments, readings: Sequence[Reading] = ()) -> list[str]:
     """What shows that more was written than was intended, or still may be. Any of it stops a closing."""
+    proof = _proof(readings)
+    possible = (gap for each in assessments.values() for gap in _possible_duplicate(each, proof))
+    return [*wrong_writes(assessments), *possible]
+
+
+def wrong_writes(assessments: Assessments) -> list[str]:
+    """The duplicates and unapproved writes that still stand. Each ends with what a person should do."""
+    standing = (f"{fact} {_PUT_IT_RIGHT}" for fact in duplicates(assessments, standing=True))
+    return [*standing, *_unapproved(assessments)]
+
+
+def _set_aside_but_done(assessments: Assessments) -> list[str]:
     return [
-        *(f"{fact} {_PUT_IT_RIGHT}" for fact in duplicates(assessments, standing=True)),
-        *_unapproved(assessments),
-        *(gap for each in assessments.values() for gap in _possible_duplicate(each, proof)),
+        _ran_anyway(each.step)
+        for each in assessments.values()
+        if each.state.applied and (each.step.left_undone or each.step.set_aside == SetAside.DROPPED)
     ]
+
+
+def _dropped_but_observed(readings: Sequence[Reading], assessments: Assessments) -> Iterator[str]:
+    """A count or an amount that only the dropped action would make true is a sign that it ran."""
+    for reading in readings:
+        expected, about = reading.expectation.expected, assessments.get(reading.expectation.step or "")
+        is_dropped = about and about.step.set_aside == SetAside.DROPPED and about.state == StepState.PREPARED
+        is_quantity = json_type(expected) == "a number" and expected != 0
+        if about and is_dropped and is_quantity and reading.matches:
+            name = quoted(reading.expectation.description or reading.expectation.id)
+            yield f"{named(about.step)} was dropped, yet {name} is as if it had run. Record a check."
 
 
 def _unapproved(assessments: Assessments) -> Iterator[str]:

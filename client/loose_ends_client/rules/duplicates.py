@@ -22,16 +22,17 @@ def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[
                 yield f"A check found that {named(step)} happened more than once."
             yield from _undone_twice(step, undos[step.id])
             continue
-        if len(step.attempts) < 2 and len(_found(step, CheckResult.PRESENT)) < 2 and not undos[step.id]:
+        # A search can match another order's record, so it shows no duplicate. It does stop a closing.
+        found = _sightings(step) if standing else _found(step, CheckResult.PRESENT)
+        if len(step.attempts) < 2 and len(found) < 2 and not undos[step.id]:
             continue
         undone = undone_at(step, undos[step.id])
         # Writing again what has been undone leaves one effect, so before and after are counted apart.
         for is_after in (False, True) if undone else (False,):
             writes = [a for a in step.writes if bool(undone and a.at > undone) == is_after]
-            sightings = [
-                c for c in _found(step, CheckResult.PRESENT) if bool(undone and c.at > undone) == is_after
-            ]
-            if fact := _two_records(step, sightings) or _two_writes(step, writes, sightings):
+            sightings = [check for check in found if bool(undone and check.at > undone) == is_after]
+            sure = [check for check in sightings if check.is_authoritative]
+            if fact := _two_records(step, sightings) or _two_writes(step, writes, sure):
                 if not (standing and is_vouched_for(step)):
                     yield fact
                 break
@@ -66,7 +67,7 @@ def is_vouched_for(step: Step) -> bool:
     earlier: list[Attempt | Check] = [*step.writes, *(check for check in step.checks if check.duplicate)]
     if look is None or look.result == CheckResult.DIFFERS or not all(follows(look, e) for e in earlier):
         return False
-    sightings = [check for check in _found(step, CheckResult.PRESENT) if check.reference]
+    sightings = [check for check in _sightings(step) if check.reference]
     known = {_reference(check) for check in sightings if follows(look, check)}
     found = {_reference(check) for check in sightings}
     return found == known or len(found) == 1
@@ -108,6 +109,10 @@ def _found(step: Step, result: CheckResult) -> list[Check]:
     return [check for check in step.checks if check.is_authoritative and check.result == result]
 
 
+def _sightings(step: Step) -> list[Check]:
+    return [c for c in step.checks if c.result == CheckResult.PRESENT and c.method != CheckMethod.SELF_REPORT]
+
+
 def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
     # Two ways of looking can name one effect differently: a payment by its intent, and by its charge.
     references: dict[CheckMethod, dict[str, str]] = defaultdict(dict)
@@ -121,7 +126,7 @@ def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
 
 
 def _since_last_absence(step: Step, sightings: Sequence[Check]) -> list[Check]:
-    gone_at = max((check.at for check in _found(step, CheckResult.ABSENT)), default=None)
+    gone_at = max((c.at for c in _found(step, CheckResult.ABSENT) if c.is_by_a_person), default=None)
     return [check for check in sightings if gone_at is None or check.at > gone_at]
 
 
@@ -136,6 +141,8 @@ def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check
     ]
     if len({attempt.idempotency_key or index for index, attempt in enumerate(successes)}) > 1:
         return f"{named(step)} succeeded {len(successes)} times with no shared idempotency key."
+    if len(records := sorted({quoted(a.reference) for a in successes if a.reference})) > 1:
+        return f"{named(step)} was answered with {len(records)} different records: {listed(records)}."
     if not successes:
         return None
     last = max(successes, key=lambda attempt: attempt.at)

@@ -1,6 +1,6 @@
 """What a remediation would run, or what stands in its way. Used at the preview, decision and start."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -51,6 +51,8 @@ class Plan:
     set_aside: Mapping[str, SetAside] = field(default_factory=dict)
     stays_done: tuple[Step, ...] = ()
     until: datetime | None = None
+    # Those of `set_aside` that are not known to have happened.
+    left_undone: frozenset[str] = frozenset()
 
     @property
     def allowed(self) -> bool:
@@ -74,7 +76,14 @@ def plan(
         return _compensating(conditions, assessments)
     rejected = [step.id for step in case.steps if kind == Kind.REJECT and step.id in case.paused_actions]
     applied = tuple(each.step for each in assessments.values() if each.state.applied and kind != Kind.VERIFY)
-    return Plan(kind, set_aside=dict.fromkeys(rejected, SetAside.REJECTED), stays_done=applied)
+    set_aside = dict.fromkeys(rejected, SetAside.REJECTED)
+    return Plan(
+        kind, set_aside=set_aside, stays_done=applied, left_undone=_not_applied(set_aside, assessments)
+    )
+
+
+def _not_applied(step_ids: Iterable[str], assessments: Assessments) -> frozenset[str]:
+    return frozenset(step_id for step_id in step_ids if not assessments[step_id].state.applied)
 
 
 def _going_on(kind: Kind, case: Case, conditions: Conditions, edits: Edits, assessments: Assessments) -> Plan:
@@ -98,7 +107,9 @@ def _going_on(kind: Kind, case: Case, conditions: Conditions, edits: Edits, asse
     until = min(
         filter(None, [conditions.authority_expires_at, *(p.verdict.until for p in run)]), default=None
     )
-    return Plan(kind, run=run, set_aside=set_aside, until=until)
+    return Plan(
+        kind, run=run, set_aside=set_aside, until=until, left_undone=_not_applied(set_aside, assessments)
+    )
 
 
 def _transaction_obstacles(case: Case, conditions: Conditions) -> Iterator[str]:

@@ -53,6 +53,8 @@ class Attempt:
     start: Start | None = None
     stated_at: datetime | None = None
     unapproved: Unapproved | None = None
+    # The id of the record that a success answered with.
+    reference: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,7 @@ class Check:
 
     @property
     def found_a_record(self) -> bool:
-        return self.result in (CheckResult.PRESENT, CheckResult.DIFFERS, CheckResult.UNDONE)
+        return self.result.found_a_record
 
     @property
     def whole_reference(self) -> str | None:
@@ -119,6 +121,8 @@ class Step:
     paused: bool = False
     set_aside: SetAside | None = None
     unedited_input: Any = None
+    # It was set aside when it was not known to have happened.
+    left_undone: bool = False
 
     @property
     def writes(self) -> list[Attempt]:

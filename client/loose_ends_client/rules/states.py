@@ -85,7 +85,7 @@ def _own_finding(step: Step) -> Finding:
     deciding = _newest(decisive)
     if deciding and deciding.result == CheckResult.ABSENT:
         return _finding_nothing(step, writes, usable, decisive, deciding)
-    if withdrawal and not deciding:
+    if withdrawal and not deciding and not _was_checked_and_run_again(usable, writes):
         return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=withdrawal)
 
     state = _STATE_FOUND[deciding.result] if deciding else _undecided_state(step, writes)
@@ -131,6 +131,11 @@ def _finding_nothing(
     if sign := max(successes, key=lambda attempt: attempt.at, default=None) or _newest(sightings):
         return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=sign)
     return Finding(step, StepState.ABSENT, writes, absence)
+
+
+def _was_checked_and_run_again(checks: list[Check], writes: Writes) -> bool:
+    absences = (c for c in checks if c.is_authoritative and c.result == CheckResult.ABSENT)
+    return any(not writes.precede(check.at, check.arrival) for check in absences)
 
 
 def _undecided_state(step: Step, writes: Writes) -> StepState:

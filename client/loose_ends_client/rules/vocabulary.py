@@ -45,6 +45,10 @@ class CheckResult(StrEnum):
     UNDONE = auto()
     INCONCLUSIVE = auto()
 
+    @property
+    def found_a_record(self) -> bool:
+        return self not in (CheckResult.ABSENT, CheckResult.INCONCLUSIVE)
+
 
 class StepState(StrEnum):
     COMPENSATED = auto()

@@ -41,6 +41,7 @@ def read_step(step: Mapping[str, Any]) -> Step:
                 outcome=AttemptOutcome(attempt["outcome"]),
                 idempotency_key=attempt.get("idempotency_key") or key.get("key"),
                 input=step.get("input") if attempt.get("input") is None else attempt["input"],
+                reference=reference_of(attempt.get("response")),
             )
             for attempt in step.get("attempts") or ()
         ),
@@ -69,6 +70,11 @@ def read_expectation(expectation: Mapping[str, Any], now: datetime) -> Expectati
         step=expectation.get("step"),
         observations=() if observed is None else (Observation(at, observed),),
     )
+
+
+def reference_of(response: Any) -> str | None:
+    identifier = response.get("id") if isinstance(response, Mapping) else None
+    return str(identifier) if isinstance(identifier, str | int) else None
 
 
 def _time(value: str | datetime) -> datetime:

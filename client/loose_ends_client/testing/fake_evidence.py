@@ -59,7 +59,8 @@ class FakeEvidence:
         """Add the plan's new undos, issue keys, put edits in force and set steps aside."""
         self.is_aborted |= plan.kind == Kind.ABORT
         for step_id, why in plan.set_aside.items():
-            self.change(step_id, set_aside=why)
+            left_undone = self.steps[step_id].left_undone or step_id in plan.left_undone
+            self.change(step_id, set_aside=why, left_undone=left_undone)
         for planned in plan.run:
             step = planned.as_started
             if step.idempotency and planned.needs_new_key:
