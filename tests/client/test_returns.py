@@ -266,6 +266,18 @@ def found_by(step_after, answer):
     return step_after(lambda _: 1 / 0, check=lambda _: answer)["checks"][-1]
 
 
+@pytest.mark.parametrize("status", ["failed", "DECLINED"])
+def test_a_record_of_a_failed_charge_confirms_nothing(step_after, status):
+    failed = {"id": "ch_1", "status": status}
+    step = step_after(lambda _: failed, check=lambda _: failed)
+    assert (step["attempts"][0]["outcome"], step["checks"][-1]["result"]) == ("error", "inconclusive")
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [(False, "unknown"), (({"id": 1}, False), "succeeded")])
+def test_an_action_that_returns_false_may_not_have_written(step_after, answer, outcome):
+    assert step_after(lambda _: answer)["attempts"][0]["outcome"] == outcome
+
+
 @pytest.mark.parametrize("answer", RECORDS, ids=named)
 def test_a_record_is_present(step_after, answer):
     assert found_by(step_after, answer)["result"] == "present"

@@ -18,6 +18,8 @@ _ERROR_DETAILS = ("errorcode", "errcode", "errormessage", "errormessages", "errm
 _ERROR_WORDS = re.compile(
     r"error|fail|invalid|cannot|denied|declined|forbidden|unauthori[sz]ed|not.?found|no.?such|too.?many", re.I
 )
+# Not "cancelled", which is what a step that cancels something wants to find.
+_FAILED = frozenset({"failed", "failure", "declined", "denied", "refused", "error"})
 _PAGING = frozenset(
     {
         *("hasmore", "hasnextpage", "nextpage", "nextpageurl", "nextpagetoken", "nextcursor", "nexttoken"),
@@ -67,13 +69,13 @@ def names_an_error(value: Any) -> bool:
 
 
 def is_error(fields: Fields) -> bool:
-    """Whether these fields report a failure. A record's own `status` or `code` does not."""
+    """Whether these fields report a failure. A record's own `status` does only if it says so plainly."""
     if fields.get("iserror") is True or any(fields.get(n) is False for n in ("ok", "success", "issuccess")):
         return True
     if any(fields.get(name) for name in ("error", "errors", "fault")):
         return True
     if has_id(fields):
-        return False
+        return any(str(fields.get(name)).lower() in _FAILED for name in ("status", "state"))
     return (
         error_status(fields) is not None
         or any(fields.get(name) and fields[name] not in ("0", "ok") for name in _ERROR_DETAILS)

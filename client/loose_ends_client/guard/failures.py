@@ -83,11 +83,13 @@ def from_response(response: Any, now: datetime) -> Failure | None:
     """The failure in what a step returned, if there is one: a status from 300, or an error as data."""
     if status_of(response):
         return _from_http(response, now)
+    if response is False:
+        return Failure("unknown", "The action returned False.")
     if isinstance(response, Exception):
         return _in_doubt(from_exception(response, now))
     if isinstance(response, list | tuple) and not hasattr(response, "_asdict"):
         # The answers to several requests, of which the others may have written.
-        answers = (each for each in response if not isinstance(each, list | tuple))
+        answers = (each for each in response if not isinstance(each, list | tuple | bool))
         failure = next(filter(None, (from_response(each, now) for each in answers)), None)
         return failure and _in_doubt(failure)
     return from_body(response)
