@@ -164,7 +164,7 @@ class Step(Row):
     restored_at = models.DateTimeField(null=True)
     # From when a write is not approved: it waits for approval, or a remediation started without it.
     left_out_at = models.DateTimeField(null=True)
-    # It was set aside when it was not known to have happened.
+    # It was set aside when it was known not to have happened.
     left_undone = models.BooleanField(default=False, db_default=False)
 
     class Meta:

@@ -219,8 +219,8 @@ def test_a_success_that_only_the_agents_check_denies_is_not_repeated_under_its_k
     case.hand_over(charge={"key_seconds": 86400, "check": lambda _: None})
     case.world.wait(200)
     case.decide("verify")
-    assert (case.decide("retry")["state"], shop.effects) == ("open", ["reserve", "charge"])
-    assert "only if a person looks now" in case.last_result()["text"]
+    assert "The check may be wrong" in case.world.reviewer.decide(case.escalation, "retry", 409)["detail"]
+    assert shop.effects == ["reserve", "charge"]
 
 
 def test_with_the_real_backup_and_restore(shop, tmp_path):

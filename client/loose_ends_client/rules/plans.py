@@ -51,7 +51,7 @@ class Plan:
     set_aside: Mapping[str, SetAside] = field(default_factory=dict)
     stays_done: tuple[Step, ...] = ()
     until: datetime | None = None
-    # Those of `set_aside` that are not known to have happened.
+    # Those of `set_aside` that are known not to have happened.
     left_undone: frozenset[str] = frozenset()
 
     @property
@@ -83,7 +83,8 @@ def plan(
 
 
 def _not_applied(step_ids: Iterable[str], assessments: Assessments) -> frozenset[str]:
-    return frozenset(step_id for step_id in step_ids if not assessments[step_id].state.applied)
+    states = {step_id: assessments[step_id].state for step_id in step_ids}
+    return frozenset(step_id for step_id, state in states.items() if not (state.applied or state.in_doubt))
 
 
 def _going_on(kind: Kind, case: Case, conditions: Conditions, edits: Edits, assessments: Assessments) -> Plan:

@@ -121,7 +121,7 @@ class Step:
     paused: bool = False
     set_aside: SetAside | None = None
     unedited_input: Any = None
-    # It was set aside when it was not known to have happened.
+    # It was set aside when it was known not to have happened.
     left_undone: bool = False
 
     @property
