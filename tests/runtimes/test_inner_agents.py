@@ -86,6 +86,8 @@ def test_writes_before_the_pause_are_not_repeated_and_each_approval_covers_one(a
     agents.run()
     assert (agents.decide("approve").outcome, ledger()) == ("reported", ["charge 7 500", "refund 7 40"])
     assert agents.decide("approve").outcome == "reported"
+    assert ("may be the same write" in agents.fake.handoffs[-1]["summary"], len(ledger())) == (True, 3)
+    assert agents.decide("approve").outcome == "reported"
     assert ledger() == ["charge 7 500", "refund 7 40", "refund 8 40", "charge 7 500"]
 
 
@@ -264,17 +266,20 @@ def test_only_the_inner_agent_has_the_middleware(desk_for, outer):
     assert (agents.decide("approve").outcome, ledger()) == ("reported", ["refund 7 40"])
 
 
-def test_langgraph_refuses_a_tool_that_it_knows_only_by_name(desk_for):
-    agents = Agents("middleware", desk_for)
+@pytest.mark.parametrize("setup", ["middleware", "tool_node"])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_langgraph_refuses_a_tool_that_it_knows_only_by_name(desk_for, setup, is_streamed):
+    agents = Agents(setup, desk_for)
 
     def refund(order: str, cents: int):
         return agents.shop.refund(order, cents)
 
     agents.runs.guard("refund", needs_approval=True)
-    agents.attach(delegate_to(agents, agents.tool(refund)))
+    graph = agents.attach(delegate_to(agents, agents.tool(refund)))
     agents.plan("pay", [refund_of("7", 40)])
+    stream = graph.stream({"messages": [("user", "go")]}, {"configurable": {"thread_id": "7"}})
     with pytest.raises(UsageError, match="without its guard"):
-        agents.run()
+        list(stream) if is_streamed else agents.run()
     assert ledger() == []
 
 

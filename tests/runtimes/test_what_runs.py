@@ -102,6 +102,7 @@ def test_the_policy_and_the_amount_judge_what_would_run(desk_for, setup):
     policy = {
         "needs_approval": lambda given: given["cents"] > 500,
         "amount": lambda given: (given["cents"], "JPY"),
+        "validated": True,
     }
     agents.attach(agents.guarded(refund, **policy))
     agents.plan("go", [refund_of("7", 40)])

@@ -13,7 +13,10 @@ from .delegation import OuterCall
 
 
 class ToolOptions(TypedDict, total=False):
-    """As for `tx.step`. The two functions of `needs_approval` and `amount` take the call's arguments."""
+    """As for `tx.step`. The two functions of `needs_approval` and `amount` take the call's arguments.
+
+    With `validated`, they, the check and the undo get the arguments as the tool's validation leaves them.
+    """
 
     check: StepFunction | Check
     undo: StepFunction | Undo
@@ -29,6 +32,7 @@ class ToolOptions(TypedDict, total=False):
     consequence: str
     amount: Callable[[Mapping[str, Any]], tuple[str | int | Decimal, str]]
     budget: Budget
+    validated: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class ToolCall:
     `arguments` are those that would run. `asked` are the model's own, before validation: give them only if
     the action runs the tool with exactly the arguments that it is handed. `is_reused` marks a call with the
     id of an earlier one in its turn, and `outer` is the tool call inside which this one is made.
+    `question` is what the tool itself gave when it asked for approval, such as a price.
     """
 
     id: str
@@ -53,6 +58,7 @@ class ToolCall:
     asked: Mapping[str, Any] | None = None
     is_reused: bool = False
     outer: OuterCall | None = None
+    question: Any = None
 
     @property
     def as_asked(self) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ model is then asked anew and uses new ids, so its calls are recognised by their 
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -67,6 +67,7 @@ class InnerCallPaused(Exception):
 
 
 _outer: ContextVar[OuterCall | None] = ContextVar("outer_call", default=None)
+_at_work: set[object] = set()
 
 
 def outer_call() -> OuterCall | None:
@@ -74,5 +75,16 @@ def outer_call() -> OuterCall | None:
     return _outer.get()
 
 
-def within(outer: OuterCall | None) -> AbstractContextManager[None]:
-    return holding(_outer, outer)
+@contextmanager
+def within(outer: OuterCall | None) -> Iterator[None]:
+    _at_work.add(this := object())
+    try:
+        with holding(_outer, outer):
+            yield
+    finally:
+        _at_work.remove(this)
+
+
+def is_any_run_at_work() -> bool:
+    """In this process. If so, a call that seems to be outside any run may come from a tool's own thread."""
+    return bool(_at_work)

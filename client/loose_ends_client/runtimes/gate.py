@@ -18,11 +18,19 @@ from ..guard.opening import open_guarding
 from ..guard.progress import Progress
 from ..redaction import REDACTED, redact, redact_text
 from ..values import plain
+from . import conversions
 from .arguments import changes
 from .calls import Answer, Limits, Postponed, Ruling, ToolCall, digest
 from .context import holding
 from .delegation import OuterCall, within
-from .repeats import Rejections, approved_in_runtime, match_inner_call, note_rejection, same_write
+from .repeats import (
+    Rejections,
+    approved_in_runtime,
+    match_inner_call,
+    note_rejection,
+    repeats_inner_write,
+    same_write,
+)
 from .store import UNDECLARED, Store, StoredCall, declare, only_the_runtime_runs_it
 
 Action = Callable[[Mapping[str, Any]], Any]
@@ -65,8 +73,36 @@ class Gate:
         return match_inner_call(self._store, outer, self._handle(outer.run_id, call), call, earlier_turns)
 
     def needs_approval(self, call: ToolCall) -> bool:
-        asks = self._store.tools.get(call.tool, UNDECLARED).get("needs_approval", False)
-        return bool(asks(plain(call.arguments)) if callable(asks) else asks)
+        return conversions.needs_approval(self._store.tools.get(call.tool, UNDECLARED), call)
+
+    def question_of(self, run_id: str, call: ToolCall) -> Any:
+        stored = self._find(run_id, call)
+        return stored.question if stored else None
+
+    def ask_anew(self, handle: str, call: ToolCall) -> bool:
+        """Put a pause for the call's new question in the place of the old one, and keep any edits.
+
+        Returns False after an attempt that may have written, whose idempotency key a new call would lose.
+        """
+        store, new_handle = self._store, digest(handle)
+        with store.changing_call(handle) as (old, _):
+            if old.may_have_written:
+                return False
+            new = self._open(old.run, new_handle, call, needs_approval=True)
+            new.inputs, new.originals = list(old.inputs), old.originals
+            if edited := old.guarding.edited_fields.get(old.step):
+                new.facts["input"], new.guarding.facts["amount"] = old.facts["input"], None
+                new.guarding.edited, new.guarding.edited_fields = [new.step], {new.step: edited}
+            if not new.standing:
+                forward.run(store.idle_progress(new_handle, new))
+            store.save_call(new_handle, new)
+            store.note_same(handle, new_handle)
+        return True
+
+    def note_inner(self, run_id: str, call: ToolCall) -> None:
+        """For a call inside another tool that the runtime itself can pause, which needs no `match`."""
+        with self._store.changing_run(run_id) as run:
+            run.inner_calls[self._handle(run_id, call)] = call.position
 
     def rule(
         self,
@@ -112,6 +148,8 @@ class Gate:
             if self._is_another(handle, stored, call):
                 return Ruling("refused", handle, note=_REUSED)
             stored.unseen = None
+            if not stored.is_validated:
+                stored.originals = stored.originals or conversions.converted(call)
             progress = store.progress(handle, stored, attempt, limits)
             try:
                 if stored.guarding.status == "escalated":
@@ -206,6 +244,12 @@ class Gate:
         options = store.tools.get(call.tool, UNDECLARED)
         rejections = Rejections(store, run_id, call)
         refusal = rejections.for_the_model()
+        if call.outer is None:
+            warning = warning or repeats_inner_write(store, run_id, call)
+        consequence = [options.get("consequence") or self._without_secrets(call)]
+        if call.question is not None:
+            question = redact(comparable(call.question), extra_fields=store.backend.secret_fields)
+            consequence.append(f"The tool asks about {exact_json.dumps(question)}.")
         # Nothing could apply an edit to a call that is known to go round the gate.
         editable = () if call.unseen == "succeeded" else options.get("editable", call.editable)
         step, transaction = f"{call.tool[:100]}-{digest(handle, arguments)[:12]}", Transaction(run_id)
@@ -219,15 +263,17 @@ class Gate:
             editable=[name for name in editable if name in arguments],
             needs_approval=bool(needs_approval or warning or rejections.of_this_call)
             or self.needs_approval(call),
-            consequence=options.get("consequence") or self._without_secrets(call),
+            consequence=" ".join(filter(None, consequence)),
         )
-        transaction.amount = options["amount"](arguments) if "amount" in options else None
+        if "amount" in options:
+            transaction.amount = options["amount"](conversions.as_expected(options, call))
         validate(transaction)
         guarding = open_guarding(store.name, {}, transaction, store.backend)
         stored = StoredCall(
             run_id, call.tool, step, call.pauses_at, guarding, sorted(call.digests), call.unseen
         )
-        stored.is_validated = call.asked is not None
+        stored.is_validated, stored.originals = call.asked is not None, conversions.converted(call)
+        stored.question = plain(call.question)
         stored.warnings = [*filter(None, [warning]), *rejections.for_the_reviewer()]
         if refusal:
             guarding.status, stored.standing, stored.why = "escalated", "dropped", refusal

@@ -9,9 +9,10 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from functools import partial, update_wrapper
+from functools import partial, update_wrapper, wraps
 from types import CodeType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .context import holding
 
@@ -27,6 +28,7 @@ def enclosing():
     return guarded
 """
 
+_originals: WeakKeyDictionary[object, dict[Interceptor, Callable[..., Any]]] = WeakKeyDictionary()
 _is_undoing: ContextVar[bool] = ContextVar("is_undoing", default=False)
 
 
@@ -39,27 +41,63 @@ def is_undoing() -> bool:
     return _is_undoing.get()
 
 
-def function_of(tool: object) -> FunctionType | None:
-    """The Python function behind a function or a method."""
-    function = getattr(tool, "__func__", tool)
-    return function if isinstance(function, FunctionType) else None
+def intercept(tool: object, interceptor: Interceptor) -> Callable[..., Any] | None:
+    """Returns what the interceptor will be given as the function, or None if the tool has no Python code.
+
+    A second call with the same interceptor changes nothing. Another adapter's is put around the first.
+    """
+    target = tool if isinstance(tool, partial) else _function_of(tool)
+    if target is None:
+        return None
+    originals = _originals.setdefault(target, {})
+    if interceptor not in originals:
+        redirect = _redirect_partial if isinstance(target, partial) else _redirect_function
+        originals[interceptor] = redirect(target, interceptor)
+    return originals[interceptor]
 
 
-def intercept(function: FunctionType, interceptor: Interceptor) -> None:
-    """A second call for the same function changes nothing."""
-    if "_loose_ends" in (function.__kwdefaults__ or {}):
-        return
-    original = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
+def owner_of(tool: object) -> object:
+    """The object that a method is bound to, or a callable object itself."""
+    return tool if _function_of(tool) is type(tool).__call__ else getattr(tool, "__self__", None)
+
+
+def _function_of(tool: object) -> FunctionType | None:
+    """The Python function behind a function, a method, a decorator's object or another callable object."""
+    found = (tool, getattr(tool, "__func__", None), getattr(tool, "__wrapped__", None), type(tool).__call__)
+    return next((each for each in found if isinstance(each, FunctionType)), None)
+
+
+def _redirect_partial(tool: Any, interceptor: Interceptor) -> Callable[..., Any]:
+    """Its function may serve other tools, so only this partial is changed, as unpickling would do it."""
+    function, bound = tool.func, len(tool.args)
+    original = partial(function, *tool.args, **tool.keywords)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return interceptor(original, args[bound:], kwargs)
+
+    @wraps(function)
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    guarded = call_async if inspect.iscoroutinefunction(function) else call
+    tool.__setstate__((guarded, tool.args, tool.keywords, vars(tool)))
+    return original
+
+
+def _redirect_function(function: Any, interceptor: Interceptor) -> Callable[..., Any]:
+    code = function.__code__
+    original = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     original.__kwdefaults__ = function.__kwdefaults__
-    update_wrapper(original, function)
-    del original.__wrapped__  # type: ignore[attr-defined]
+    # It is a copy and no wrapper, so it keeps a `__wrapped__` only if the function has one.
+    del vars(update_wrapper(original, function))["__wrapped__"]
     vars(original).update(vars(function))
-    body = _body(len(function.__code__.co_freevars), is_async=inspect.iscoroutinefunction(function))
-    vars(function)["__wrapped__"] = original
+    # `inspect.signature` reads the parameters from here.
+    function.__wrapped__ = original
     function.__kwdefaults__ = {"_loose_ends": partial(interceptor, original)}
-    function.__code__, function.__defaults__ = body, None
+    function.__code__ = _body(len(code.co_freevars), is_async=bool(code.co_flags & inspect.CO_COROUTINE))
+    function.__defaults__ = None
+    return original
 
 
 def _body(free_variables: int, *, is_async: bool) -> CodeType:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, Unpack
 from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool, ToolException
@@ -69,10 +70,11 @@ class LangGraphRuns(Runs):
         self._options, self._is_async = options, is_async
         self._graph: Any = None
         self._has_gate = False
+        self._watch = Watch(self)
         self._tools: dict[str, BaseTool] = {}
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
-        """Declare that this tool writes. From now on it runs only in this adapter's runs, and in undos."""
+        """Declare that this tool writes. An agent can now run it only in this adapter's runs."""
         super().guard(tool, **options)
         if isinstance(tool, BaseTool):
             self._tools[tool.name] = put_behind(come_to_gate, tool)
@@ -163,7 +165,7 @@ class LangGraphRuns(Runs):
 
     def _invoke(self, thread_id: str, input: Any, answered: frozenset[str] = frozenset()) -> Any:
         graph = self._attached()
-        config = merge_configs(self._config(thread_id), {"callbacks": [Watch(self)]})
+        config = merge_configs(self._config(thread_id), {"callbacks": [self._watch]})
         # A turn must be saved before its tools run, or a crash would lose the call that they answer.
         options = {"durability": "sync", **self._options(thread_id), "config": config}
         with holding(current_invoking, Invoking(self, thread_id)), holding(current_request, None):
@@ -218,6 +220,10 @@ class LangGraphRuns(Runs):
             with holding(current_request, passed_on):
                 return awaited(handler, request)
         outer = self._outer_call(thread_id, call)
+        callbacks = request.runtime.config.get("callbacks")
+        if current_invoking.get() is None and isinstance(callbacks, BaseCallbackManager):
+            # The developer has invoked the graph, so nothing watches this tool's inner agents yet.
+            callbacks.add_handler(self._watch)
         if "|" in configurable.get("checkpoint_ns", ""):
             outer.position = task_of(configurable)
         try:

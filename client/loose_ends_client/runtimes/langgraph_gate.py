@@ -12,7 +12,7 @@ from langgraph.types import interrupt
 
 from ..errors import UsageError
 from .calls import ToolCall, digest
-from .delegation import OuterCall, outer_call
+from .delegation import OuterCall, is_any_run_at_work, outer_call
 from .langgraph_pauses import AT_THE_GATE
 from .langgraph_tools import Invocation, is_being_tried
 
@@ -46,10 +46,14 @@ current_request: ContextVar[Request | None] = ContextVar("request", default=None
 
 def come_to_gate(invocation: Invocation) -> Any:
     name, request, invoking = invocation.tool.name, current_request.get(), current_invoking.get()
-    configurable = ensure_config(invocation.config).get("configurable", {})
+    config = ensure_config(invocation.config)
+    configurable = config.get("configurable", {})
     is_requested = request is not None and (request.call.id, request.call.tool) == (invocation.call_id, name)
     is_nested, outer = "|" in configurable.get("checkpoint_ns", ""), outer_call()
     if (source := invoking or request) is None:
+        is_in_runnable = getattr(config.get("callbacks"), "parent_run_id", None) is not None
+        if invocation.call_id is None and not (is_in_runnable or is_any_run_at_work()):
+            return invocation.run_directly()
         raise UsageError(
             f"{name} is guarded, so it runs only in a graph that its adapter runs. It was not run."
         )

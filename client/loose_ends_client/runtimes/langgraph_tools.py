@@ -84,6 +84,11 @@ class Invocation:
         self._returned = attempt.returned if attempt.has_begun else result
         return result
 
+    def run_directly(self) -> Any:
+        """As if the tool were not guarded."""
+        with holding(_try, _Try(self.tool, {})):
+            return awaited(self._invoke, self._input)
+
     def evidence(self, result: Any) -> Any:
         """What the function returned. In `result`, a provider's 402 would already be text."""
         returned = self._returned

@@ -66,6 +66,7 @@ class OpenAIAgentsRuns(Runs):
         # By each gated tool's name, that tool as it was given.
         self._originals: dict[str, OriginalTool] = {}
         self._saves_every_turn = False
+        self._agents_as_tools: list[Agent[Any]] = []
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this function tool writes. Give the agent the copy that is returned."""
@@ -91,6 +92,8 @@ class OpenAIAgentsRuns(Runs):
         }
         # A guarded tool that none of them has belongs to an agent that one of their tools runs.
         self._saves_every_turn = not found.issuperset(self._store.tools)
+        as_tools = (getattr(tool, "_agent_instance", None) for each in agents for tool in each.tools)
+        self._agents_as_tools = [each for inner in as_tools if inner for each in _iter_agent_graph(inner)]
         for each in agents:
             each.tools = [
                 self._prepared(tool) if isinstance(tool, FunctionTool) else tool for tool in each.tools

@@ -21,7 +21,7 @@ from ..calling import call as awaited
 from ..errors import NotCalled, RunStopped, UsageError
 from ..evidence import comparable
 from .calls import Ruling, ToolCall
-from .delegation import InnerCallPaused, OuterCall, outer_call, within
+from .delegation import InnerCallPaused, OuterCall, is_any_run_at_work, outer_call, within
 from .interception import is_undoing
 from .openai_agents_tools import OriginalTool
 
@@ -125,6 +125,8 @@ class Gated(_Invoker):
             asks = awaited(needs_person, original.tool, context, text, call.id)
             return runs._rule_inner(outer, call, action, is_by_model=True, needs_approval=asks)
 
+        if outer is None and any(context.agent is each for each in runs._agents_as_tools):
+            await runs._off_loop(lambda: runs._gate.note_inner(turn.run_id, call))
         with suppress(RunStopped):
             ruling = await runs._off_loop(
                 lambda: rule_inner(outer) if outer else runs._rule(turn.run_id, call, action)
@@ -145,6 +147,9 @@ class Unattached(_Invoker):
         return not outer_call() and await needs_person(self.original.tool, context, text, call_id)
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
+        if getattr(context, "agent", None) is None and not is_any_run_at_work():
+            # No agent has called it, but a script or a test.
+            return await super().invoke(context, text)
         if (turn := working_on.get()) is None or outer_call():
             return await Gated(self.original).invoke(context, text)
         call = ToolCall(context.tool_call_id, self.name, {}, turn.position)

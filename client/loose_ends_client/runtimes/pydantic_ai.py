@@ -24,15 +24,14 @@ from ..errors import UsageError
 from .arguments import to_validate
 from .calls import MovedOn, Resumption, ToolCall, ToolOptions
 from .context import holding
-from .interception import function_of, intercept
 from .pydantic_ai_gate import (
     AT_THE_GATE,
     FOR_INNER_CALL,
     GateCapability,
     asked_for,
-    come_to_gate,
     executing_call,
     position_of,
+    put_behind_gate,
 )
 from .runs import Run, Runs
 
@@ -57,11 +56,12 @@ class PydanticAIRuns(Runs):
         super().__init__(loose_ends, name, on_resumed=on_resumed)
         self._options = options
         self._agent: Agent[Any, Any] | None = None
-        # The names under which each guarded function is declared. A method can have several.
-        self._names: dict[Callable[..., Any], set[str]] = {}
+        # The names of the tools whose functions are guarded, and so are in every agent.
+        self._names: set[str] = set()
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this tool writes. An agent can now run its function only in this adapter's runs."""
+        options.setdefault("validated", True)
         super().guard(tool, **options)
         self._intercept(tool.function if isinstance(tool, Tool) else tool, self._name_of(tool))
         return tool
@@ -97,9 +97,8 @@ class PydanticAIRuns(Runs):
         )
 
     def _intercept(self, tool: object, name: str) -> None:
-        if function := function_of(tool):
-            intercept(function, come_to_gate)
-            self._names.setdefault(vars(function)["__wrapped__"], set()).add(name)
+        if put_behind_gate(tool, name):
+            self._names.add(name)
 
     def _find_named(self, toolset: AbstractToolset[Any]) -> None:
         """A tool that was guarded by its name may be one that inner agents have too."""
@@ -113,7 +112,7 @@ class PydanticAIRuns(Runs):
         toolsets = [*self._agent.toolsets, *more_toolsets]
         if not all(isinstance(each, FunctionToolset) for each in toolsets):
             return
-        if missing := self._store.tools.keys() - set(offered).union(*self._names.values()):
+        if missing := self._store.tools.keys() - {*offered, *self._names}:
             raise UsageError(
                 f"{min(missing)} is guarded by its name, but the agent has no such tool. If an inner agent "
                 "has it, give runs.guard its function. Nothing was run."
@@ -167,7 +166,10 @@ class PydanticAIRuns(Runs):
             # The validated arguments are what would run, so they are what the reviewer sees.
             arguments = requests.validated_args[part.tool_call_id]
             asked = asked_for(messages, part.tool_call_id, arguments)
-            return ToolCall(part.tool_call_id, part.tool_name, arguments, position, asked=asked)
+            question = gate.questions.get((position, part.tool_call_id))
+            return ToolCall(
+                part.tool_call_id, part.tool_name, arguments, position, asked=asked, question=question
+            )
 
         def waits_for(part: ToolCallPart) -> Any:
             return requests.metadata.get(part.tool_call_id, {}).get(AT_THE_GATE)

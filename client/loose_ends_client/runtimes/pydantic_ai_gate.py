@@ -28,12 +28,14 @@ from pydantic_ai._run_context import get_current_run_context
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_core import to_jsonable_python
 
+from ..calling import call as awaited
 from ..errors import NotCalled, UsageError
 from .arguments import as_decided, changes, with_defaults
 from .calls import Ruling, ToolCall
 from .context import holding
 from .delegation import InnerCallPaused, outer_call, within
-from .interception import is_undoing
+from .gate import current_call
+from .interception import intercept, is_undoing, owner_of
 
 if TYPE_CHECKING:
     from .pydantic_ai import PydanticAIRuns
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 # The key in a deferred call's metadata, and its value if the call waits for one made inside it.
 AT_THE_GATE, FOR_INNER_CALL = "loose_ends", "inner"
 _NOT_AS_DECIDED = "The call came with other arguments than the reviewer saw, or without the reviewer's edit."
+_OTHER_QUESTION = "The tool now asks about other values than the reviewer saw, so it was not approved."
 
 
 @dataclass
@@ -57,6 +60,8 @@ class GateCapability(AbstractCapability[Any]):
     outer_ids: set[str] = field(default_factory=set)
     more_toolsets: Sequence[Any] = ()
     saved_at: str = ""
+    # By turn and id, the metadata with which a tool has asked for approval.
+    questions: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -87,12 +92,17 @@ class GateCapability(AbstractCapability[Any]):
 
 @dataclass
 class _Executing:
-    """A call of the attached agent's. `tool` is its name if it has passed the gate."""
+    """The call that is running. `tool` is its name if it has passed the gate.
+
+    `begun` are its guarded functions that have been entered. A decorated tool can have several.
+    """
 
     gate: GateCapability
     ctx: RunContext[Any]
+    # Those of the attached agent, also while an inner agent's call runs.
+    messages: Sequence[ModelMessage]
     tool: str | None = None
-    has_begun: bool = False
+    begun: set[Callable[..., Any]] = field(default_factory=set)
 
 
 executing_call: ContextVar[_Executing | None] = ContextVar("executing", default=None)
@@ -110,6 +120,15 @@ class _GatedTools(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        try:
+            return await self._call(name, tool_args, ctx, tool)
+        except ApprovalRequired as wish:
+            self.gate.questions[position_of(ctx.messages), str(ctx.tool_call_id)] = _question(wish)
+            raise
+
+    async def _call(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
         gate, runs, id, arguments = self.gate, self.gate.runs, str(ctx.tool_call_id), _as_data(tool_args)
         call = ToolCall(
             id, name, arguments, position_of(ctx.messages), asked=asked_for(ctx.messages, id, arguments)
@@ -122,22 +141,41 @@ class _GatedTools(WrapperToolset[Any]):
                 call, ctx, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool)
             )
         await runs._off_loop(lambda: gate.save_turn(ctx.messages))
+        question = await runs._off_loop(lambda: runs._gate.question_of(gate.run_id, call))
+        # Pydantic AI may ask for approval before such a tool begins, and the tool may rely on that.
+        is_asked_about_first = tool.tool_def.kind == "unapproved" or tool.args_validator_func is not None
+
+        async def run_tool(given: dict[str, Any], ctx: RunContext[Any]) -> Any:
+            with holding(executing_call, _Executing(gate, ctx, ctx.messages, name)):
+                return await self.wrapped.call_tool(name, given, ctx, tool)
 
         async def action(decided: Mapping[str, Any]) -> Any:
             # Edits arrive through override_args, so that they are validated as the model's arguments are.
             if changes(arguments, decided) and not (is_resumed and id in gate.edited_ids):
                 raise NotCalled(_NOT_AS_DECIDED)
             given = as_decided(tool_args, decided, _as_data)
+            if ctx.tool_call_approved and (question or not is_asked_about_first):
+                # The tool starts again and may read another price, so it is first left to ask again.
+                try:
+                    return await run_tool(given, replace(ctx, tool_call_approved=False))
+                except ApprovalRequired as wish:
+                    if not _is_same_question(question, _question(wish), decided):
+                        wishes.append(wish)
+                        raise NotCalled(_OTHER_QUESTION) from None
             try:
-                with holding(executing_call, _Executing(gate, ctx, name)):
-                    return await self.wrapped.call_tool(name, given, ctx, tool)
+                return await run_tool(given, ctx)
             except ApprovalRequired as wish:
                 wishes.append(wish)
                 raise NotCalled("The tool asked for approval.") from None
 
         ruling = await runs._off_loop(lambda: runs._rule(gate.run_id, call, action, as_evidence=_returned))
         if ruling.kind == "paused":
-            raise CallDeferred(metadata={AT_THE_GATE: True})
+            is_asked_anew = False
+            if wishes and ctx.tool_call_approved:
+                anew = replace(call, question=_question(wishes[0]))
+                is_asked_anew = await runs._off_loop(lambda: runs._gate.ask_anew(ruling.handle, anew))
+            if not is_asked_anew:
+                raise CallDeferred(metadata={AT_THE_GATE: True})
         if wishes:
             raise wishes[0]
         return _result(ruling)
@@ -148,7 +186,7 @@ class _GatedTools(WrapperToolset[Any]):
         runs = self.gate.runs
         outer = runs._outer_call(self.gate.run_id, call)
         try:
-            with within(outer), holding(executing_call, _Executing(self.gate, ctx)):
+            with within(outer), holding(executing_call, _Executing(self.gate, ctx, ctx.messages)):
                 return await run()
         finally:
             # Whatever the tool made of an inner call's pause, it pauses too.
@@ -156,52 +194,87 @@ class _GatedTools(WrapperToolset[Any]):
                 raise CallDeferred(metadata={AT_THE_GATE: FOR_INNER_CALL})
 
 
-def come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+# By each guarded function as it was written: its tools' names, each with the object that it is a method of.
+_guarded: dict[Callable[..., Any], dict[tuple[str, int], tuple[str, object]]] = {}
+
+
+def put_behind_gate(tool: object, name: str) -> bool:
+    """Returns whether the tool has Python code that could be guarded."""
+    if original := intercept(tool, _come_to_gate):
+        owner = owner_of(tool)
+        _guarded.setdefault(original, {})[name, id(owner)] = name, owner
+    return original is not None
+
+
+def _come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """Every call of a guarded function comes here, from any agent and from ordinary code."""
     executing, ctx = executing_call.get(), get_current_run_context()
     if is_undoing() or (executing is None and ctx is None):
         return function(*positional, **named)
+    if not (guarded := _names_of(function, positional, ctx)):
+        return function(*positional, **named)
     if executing is None or ctx is None:
-        raise UsageError(
-            f"{function.__name__} is guarded, so its agent must be run with runs.run(id, prompt)."
-        )
+        raise UsageError(f"{min(guarded)} is guarded, so its agent must be run with runs.run(id, prompt).")
     runs = executing.gate.runs
-    names = runs._names.get(function, {function.__name__})
+    names = guarded & runs._names or guarded
     name = ctx.tool_name if ctx.tool_name and ctx.tool_name in names else min(names)
     is_by_model = (ctx.run_id, ctx.tool_call_id) != (executing.ctx.run_id, executing.ctx.tool_call_id)
     if name == executing.tool and not is_by_model:
-        if executing.has_begun:
+        if function in executing.begun:
             raise RuntimeError(
                 f"A wrapper of {name} tried to run it a second time. Only the guard may retry it."
             )
-        executing.has_begun = True
+        executing.begun.add(function)
         return function(*positional, **named)
 
     def rule() -> Any:
         runs._require_declared(name)
-        executing.gate.save_turn(executing.ctx.messages)
+        executing.gate.save_turn(executing.messages)
         return _inner_call(
-            runs, name, function, inspect.signature(function).bind(*positional, **named), ctx, is_by_model
+            executing,
+            name,
+            function,
+            inspect.signature(function).bind(*positional, **named),
+            ctx,
+            is_by_model,
         )
 
     return runs._off_loop(rule) if inspect.iscoroutinefunction(function) else rule()
 
 
+def _names_of(
+    function: Callable[..., Any], positional: tuple[Any, ...], ctx: RunContext[Any] | None
+) -> set[str]:
+    """The guarded tools that this may be a call of. One method, such as `post`, can serve unrelated tools."""
+    known_as = (getattr(function, "__name__", None), ctx and ctx.tool_name)
+    return {
+        name
+        for name, owner in _guarded[function].values()
+        if owner is None or name in known_as or any(each is owner for each in positional[:1])
+    }
+
+
 def _inner_call(
-    runs: "PydanticAIRuns",
+    executing: _Executing,
     name: str,
     function: Callable[..., Any],
     bound: inspect.BoundArguments,
     ctx: RunContext[Any],
     is_by_model: bool,
 ) -> Any:
+    runs = executing.gate.runs
     if (outer := outer_call()) is None:
         raise UsageError(f"{name} is guarded, so its agent must be run with runs.run(id, prompt).")
     bound.apply_defaults()
+    # A function with `**kwargs` is asked for with those arguments by name.
+    parameters = bound.signature.parameters.values()
+    more: dict[str, Any] = next(
+        (bound.arguments[each.name] for each in parameters if each.kind == each.VAR_KEYWORD), {}
+    )
     values = {
         parameter: value
-        for parameter, value in bound.arguments.items()
-        if parameter not in ("self", "cls") and not isinstance(value, RunContext)
+        for parameter, value in {**bound.arguments, **more}.items()
+        if parameter not in ("self", "cls") and value is not more and not isinstance(value, RunContext)
     }
     arguments, id = _as_data(values), str(ctx.tool_call_id)
     if is_by_model:
@@ -214,8 +287,10 @@ def _inner_call(
     def action(decided: Mapping[str, Any]) -> Any:
         for parameter, value in changes(arguments, decided).items():
             _validate_edit(function, parameter, value)
-        bound.arguments.update(as_decided(values, decided, _as_data))
-        return function(*bound.args, **bound.kwargs)
+        for parameter, value in as_decided(values, decided, _as_data).items():
+            (more if parameter in more else bound.arguments)[parameter] = value
+        with holding(executing_call, replace(executing, ctx=ctx, tool=name, begun={function})):
+            return awaited(lambda: function(*bound.args, **bound.kwargs), timeout=current_call().timeout)
 
     ruling = runs._rule_inner(outer, call, action, is_by_model=is_by_model, as_evidence=_returned)
     if ruling.kind == "paused":
@@ -226,11 +301,22 @@ def _inner_call(
 
 
 def _validate_edit(function: Callable[..., Any], parameter: str, value: Any) -> None:
-    annotation = get_type_hints(function, include_extras=True).get(parameter, Any)
+    annotation = get_type_hints(getattr(function, "func", function), include_extras=True).get(parameter, Any)
     try:
         TypeAdapter(annotation).validate_python(value)
     except ValidationError as error:
         raise NotCalled(f"The edit of {parameter} is invalid. {error.errors()[0]['msg']}") from None
+
+
+def _question(wish: ApprovalRequired) -> Any:
+    return _as_data(wish.metadata or None)
+
+
+def _is_same_question(seen: Any, asked: Any, decided: Mapping[str, Any]) -> bool:
+    """A question may quote an argument, which then follows the reviewer's edit."""
+    if not (seen and asked) or seen.keys() != asked.keys():
+        return not (seen or asked)
+    return not changes(decided, changes(seen, asked))
 
 
 def _returned(value: Any) -> Any:

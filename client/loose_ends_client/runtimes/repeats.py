@@ -55,9 +55,13 @@ def match_inner_call(
             if not like:
                 store.save_inner_calls(outer.key, {**turns, handle: call.position})
                 outer.reached.add(handle)
+                repeats = repeats_inner_write(store, outer.run_id, call, earlier_turns)
+                with store.changing_run(outer.run_id) as run:
+                    run.inner_calls[handle] = call.position
                 if any(each.tool == call.tool and each.guarding.edited for each in approved.values()):
                     return f"This may be an edited call of “{call.tool}” that its validation has changed."
-                return _written_before(outer, call, [left[each] for each in left.keys() - outer.paused])
+                earlier = [left[each] for each in left.keys() - outer.paused]
+                return repeats or _written_before(outer, call, earlier)
             store.note_same(handle, known := like[0])
             if known in turns:
                 outer.reached.add(known)
@@ -66,6 +70,23 @@ def match_inner_call(
             # The runtime has brought its paused call back, so the inner agent has not started again.
             outer.reached |= {known, *turns}
         return ""
+
+
+def repeats_inner_write(
+    store: Store, run_id: str, call: ToolCall, earlier_turns: Collection[str] = ()
+) -> str:
+    """A warning if this very write has been made inside a tool, where the caller may not have seen it.
+
+    That tool can fail after the write, and be tried again by a model, a retry policy or its own code.
+    """
+    for handle, turn in store.read_run(run_id).inner_calls.items():
+        stored = None if turn == call.position or turn in earlier_turns else store.find_call(handle)
+        if stored and stored.is_for(call) and stored.may_have_written:
+            return (
+                f"Earlier in this run, “{call.tool}” was called with these same arguments inside another "
+                "tool. This call may be the same write."
+            )
+    return ""
 
 
 def approved_in_runtime(store: Store, run_id: str) -> dict[str, StoredCall]:

@@ -138,7 +138,7 @@ class Runs(ABC):
         with self._store.changing_run(run_id) as run:
             run.waiting, run.state, run.output, run.has_calls = [], None, None, False
             run.requests_taken, run.request_id = run.requests_taken + 1, request_id
-            run.is_cut_short = request_id is not None
+            run.is_cut_short, run.inner_calls = request_id is not None, {}
         return self._standing(run_id, self._work(run_id, work))
 
     def _take_request(self, run_id: str, work: Callable[[], Any], request_id: str, input: Any) -> Run:

@@ -12,9 +12,10 @@ from ..guard.progress import Progress
 from ..record import Guarding, Json, Record
 from ..runner import Runner
 from .calls import Limits, ToolCall, ToolOptions, digest
+from .conversions import Conversion
 
 LOCK_WAIT = 600
-_NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable")
+_NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable", "validated")
 # A tool that only needs approval gets no deadline but the remediation's, and nobody waits for its proof.
 UNDECLARED: ToolOptions = {"timeout": 86400, "budget": Budget(tries=1, seconds=0)}
 
@@ -43,6 +44,8 @@ class StoredRun:
     has_calls: bool = False
     is_cut_short: bool = False
     output: Any = None
+    # Since that input too: the handles of the calls made inside other tools, each with its own model's turn.
+    inner_calls: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -68,6 +71,10 @@ class StoredCall:
     is_validated: bool = False
     # What the reviewer should know of earlier calls.
     warnings: list[str] = field(default_factory=list)
+    # The model's values that validation has changed.
+    originals: Json = field(default_factory=dict)
+    # What the tool asked about when it paused the call.
+    question: Any = None
 
     def is_for(self, call: ToolCall) -> bool:
         return self.tool == call.tool and not call.digests.isdisjoint(self.inputs)
@@ -159,7 +166,9 @@ class Store:
     def progress(
         self, handle: str, stored: StoredCall, action: StepFunction, limits: Limits | None = None
     ) -> Progress:
-        transaction, options = Transaction(stored.run), self.tools.get(stored.tool, UNDECLARED).copy()
+        transaction = Transaction(stored.run)
+        conversion = Conversion(stored.originals, lambda: stored.guarding.edited_fields.get(stored.step, ()))
+        options = conversion.applied_to(self.tools.get(stored.tool, UNDECLARED))
         if limits and limits.timeout:
             options["timeout"] = min(limits.timeout, options.get("timeout", limits.timeout))
         if limits and limits.tries:

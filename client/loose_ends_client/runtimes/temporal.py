@@ -1,10 +1,13 @@
 """Temporal. A run is one execution of a workflow, and a tool is an activity."""
 
+import asyncio
 import dataclasses
 import inspect
 import json
 import multiprocessing
+import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, Unpack
 
 from temporalio import activity
@@ -37,7 +40,7 @@ from .arguments import as_decided
 from .calls import MovedOn, Postponed, Resumption, Ruling, ToolCall, ToolOptions, digest
 from .delegation import outer_call
 from .handing_over import hand_over
-from .interception import function_of, intercept
+from .interception import intercept
 from .runs import Run, Runs
 from .temporal_execution import Execution, Heartbeats
 from .temporal_workflow import Declined, execute_activity
@@ -48,6 +51,8 @@ T = TypeVar("T")
 
 # Calls of a workflow have no turns: one that repeats another's arguments is meant.
 _POSITION = ""
+# The task token in Temporal's ActivityEnvironment, which runs an activity in a test without a worker.
+_TEST_TOKEN = b"test"
 
 
 class TemporalRuns(Runs):
@@ -73,9 +78,8 @@ class TemporalRuns(Runs):
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this activity writes. A worker can now run it only through the plugin."""
         super().guard(tool, **options)
-        if function := function_of(tool):
-            intercept(function, _require_gate)
-            _guarded_by.setdefault(vars(function)["__wrapped__"], []).append(self)
+        if original := intercept(tool, _require_gate):
+            _guarded_by.setdefault(original, []).append((self, self._name_of(tool)))
         return tool
 
     def plugin(self) -> SimplePlugin:
@@ -207,26 +211,33 @@ class _Gate(ActivityInboundInterceptor):
         raise ApplicationError(message, ruling.handle, type=kind, non_retryable=True)
 
 
-_guarded_by: dict[Callable[..., Any], list[TemporalRuns]] = {}
+_guarded_by: dict[Callable[..., Any], list[tuple[TemporalRuns, str]]] = {}
 
 
 def _require_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """Every call of a guarded function comes here: from a worker, another activity or elsewhere."""
-    name, outer = function.__name__, outer_call()
-    # A worker's process pool cannot see the gate that its activity has passed.
-    is_in_pool = multiprocessing.parent_process() is not None and not inspect.iscoroutinefunction(function)
-    if not activity.in_activity() or (outer is None and is_in_pool) or (outer and outer.tool == name):
+    guards, outer = _guarded_by[function], outer_call()
+    is_in_worker = activity.in_activity() and activity.info().task_token != _TEST_TOKEN
+    if not is_in_worker or _is_in_process_pool() or any(outer and outer.tool == name for _, name in guards):
         return function(*positional, **named)
     message = (
-        f"{name} is guarded, and was not run. It can run only as an activity of its own, which the workflow "
-        "starts with the adapter's execute_activity, on a worker that has runs.plugin()."
+        f"{guards[0][1]} is guarded, and was not run. It can run only as an activity of its own, which "
+        "the workflow starts with the adapter's execute_activity, on a worker that has runs.plugin()."
     )
     if outer is None:
         raise ApplicationError(message, type=inside.UNGUARDED, non_retryable=True)
-    if any(runs._store.tools[name].get("needs_approval") for runs in _guarded_by[function]):
+    if any(runs._store.tools[name].get("needs_approval") for runs, name in guards):
         raise outer.refuse(message)
     # It is a part of the outer activity's write, which has passed the gate.
     return function(*positional, **named)
+
+
+def _is_in_process_pool() -> bool:
+    """There an activity cannot see the gate that it has passed. A worker that is a child process can."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        return False
+    return bool(multiprocessing.parent_process()) and threading.current_thread() is threading.main_thread()
 
 
 def _run_id(info: activity.Info) -> str:
