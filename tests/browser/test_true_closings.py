@@ -101,7 +101,7 @@ def test_the_preview_shows_how_expectations_follow_an_edit(operator, agent):
     expected = operator.dialog.locator("#edited-expectations li")
     expect(expected).to_have_text(
         [
-            "Cents refunded: was 9000 → now 3100",
+            "Cents refunded: 3100 after the edit, in place of 9000.",
             'Left to pay: "10.00" cannot follow the edit, so it will prove nothing.',
         ]
     )

@@ -37,6 +37,7 @@ def held(row):
 @pytest.mark.parametrize("model", [each for each in apps.get_models() if issubclass(each, Row)])
 def test_a_new_row_starts_as_django_would_make_it(model, world):
     given = {"id": 7} | ({"queue": world.queue} if hasattr(model, "queue_id") else {})
+    given |= {"public_id": "not-random"} if hasattr(model, "public_id") else {}
     ours, theirs = model(**given), model.__new__(model)
     models.Model.__init__(theirs, **given)
     assert held(ours) | {"_state": None} == held(theirs) | {"_state": None}
