@@ -6,12 +6,13 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all bench drill lint release environment postgresql chromium curl temporal redis nginx wrk
+.PHONY: help demo test test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
 	@echo "make test       Run the tests"
 	@echo "make test-all   Run all of them, at full size"
+	@echo "make simulate   Search new histories for a double payment (OPTIONS=--help)"
 	@echo "make bench      Measure speed and memory"
 	@echo "make drill      Break a running installation, and check that nothing is lost"
 	@echo "make lint       Check style, types and imports"
@@ -25,6 +26,9 @@ test: postgresql chromium curl temporal redis nginx
 
 test-all: postgresql chromium curl temporal redis nginx
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
+
+simulate: postgresql
+	@exec $(BIN)/python -m tests.simulation $(OPTIONS)
 
 bench: postgresql wrk
 	$(BIN)/python -m bench

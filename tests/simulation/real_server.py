@@ -1,0 +1,66 @@
+"""The real server, in this process, on PostgreSQL. A history is one database transaction, rolled back."""
+
+import json
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import time_machine
+from django.db import transaction
+from django.test import Client
+
+from escalations.actions.restoring import put_in_doubt
+from escalations.actions.sweep import sweep
+from escalations.actions.tokens import issue_token
+
+
+class RealServer:
+    name = "server"
+
+    def __init__(self, world):
+        self._agent, self._http = world.agent.record, Client()
+        self._administrator = world.person("administrator", admin=True).record
+        self.tokens = {
+            "checkout": world.agent.token,
+            "neighbour": world.add_agent("neighbour").token,
+            "reviewer": world.reviewer.token,
+        }
+        self._rotated = issue_token(self._agent, actor=self._administrator)
+
+    @contextmanager
+    def empty(self, history):
+        self._history = history
+        with time_machine.travel(history.time(), tick=False) as self._traveller, transaction.atomic():
+            yield
+            transaction.set_rollback(True)
+
+    def request(self, token, method, path, data):
+        self._keep_time()
+        headers = {"Authorization": f"Bearer {token}"}
+        answer = self._http.generic(method, path, data or b"", "application/json", headers=headers)
+        return SimpleNamespace(
+            status_code=answer.status_code, content=answer.content, headers=dict(answer.headers)
+        )
+
+    def escalations(self):
+        listed = self.request(self.tokens["reviewer"], "GET", "/api/v1/escalations", None)
+        return json.loads(listed.content)["items"][::-1]
+
+    def new_token(self):
+        return self._rotated
+
+    def sweep(self):
+        self._keep_time()
+        sweep()
+        return True
+
+    def back_up(self):
+        self._backup = transaction.savepoint(), self._history.time()
+
+    def restore(self):
+        savepoint, taken_at = self._backup
+        transaction.savepoint_rollback(savepoint)
+        self._keep_time()
+        put_in_doubt(taken_at, self._history.time())
+
+    def _keep_time(self):
+        self._traveller.move_to(self._history.time())
