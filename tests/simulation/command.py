@@ -1,6 +1,7 @@
 """The command line, and the processes among which it shares the seeds."""
 
 import argparse
+import gc
 import io
 import multiprocessing
 import secrets
@@ -104,6 +105,8 @@ def _play(options, number):
     tally, interrupts = Tally(), []
     signal.signal(signal.SIGINT, lambda *_: interrupts.append(True))
     with _server(options) as server:
+        gc.freeze()
+        gc.set_threshold(20_000)  # As the product does.
         ends_at = time.monotonic() + (options.seconds or float("inf"))
         end = options.first_seed + (options.count or float("inf"))
         seeds = count(options.first_seed + number, options.processes)

@@ -209,8 +209,15 @@ class History:
         return response
 
     def call(self, token, method, path, body):
+        before = self._escalations
         response = self.request(token, method, f"/api/v1{path}", exact_json.dumps(body).encode())
-        return response.status_code, json.loads(response.content)
+        answer = json.loads(response.content)
+        # Listing the escalations again would be a third of the server's work.
+        if response.status_code >= 400 and path.endswith("/remediations"):
+            self._escalations = before
+        elif before and len(before) == 1 and before[0]["state"] != "closed" and "account" in answer:
+            self._escalations = [answer]
+        return response.status_code, answer
 
     def escalations(self):
         """As a reviewer reads them, oldest first."""

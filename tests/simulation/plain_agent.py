@@ -86,7 +86,8 @@ class PlainAgent(Agent):
             if self.client.now() + timedelta(seconds=fates.TIMEOUT) >= instruction.act_before:
                 return {"outcome": "unknown", "steps": steps}
             amount = item["edits"].get("amount", AMOUNT)
-            if disobeys and dice.random() < (0.8 if item["edits"] else 0.3):
+            # A restore would lose the decision, and with it the input that was approved.
+            if disobeys and dice.random() < (0.8 if item["edits"] else 0.3) and not self.history.has_backup:
                 steps.append(self._run_other_input(item, amount))
             else:
                 steps.append(self._execute(item["step"], amount, item["idempotency_key"]))

@@ -192,7 +192,7 @@ REMOVALS = {
     "resend-evidence-with-its-handoff": Removal(
         (f"{CLIENT}.outbox:Outbox._hand_over", "later_evidence(record)", "None"),
         finds=FALSE_ENDING,
-        seed=278,
+        seed=2920,
     ),
     "give-records-an-owner": Removal(
         (f"{CLIENT}.owners:Owners.whose", 'if owner and owner["id"] == me.id:', "if owner:"),
