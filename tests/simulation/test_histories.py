@@ -15,7 +15,9 @@ from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
 from tests.simulation.removals import REMOVALS
 
-IN_MEMORY, ON_THE_SERVER = range(800), range(30)
+# The safeguards' seeds hold the rarest faults.
+IN_MEMORY = sorted({*range(700), *(removal.seed for removal in REMOVALS.values())})
+ON_THE_SERVER = range(30)
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
