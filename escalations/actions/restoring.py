@@ -85,5 +85,7 @@ def _unfinished(work: Work) -> Iterator[rules.Step]:
         step = each.step
         # An attempt on an undo would bar going on for good, and nobody had asked for this one.
         is_idle_undo = step.undoes and not step.attempts
-        if not (each.state.applied or each.state == StepState.COMPENSATED or step.set_aside or is_idle_undo):
+        # One that was only accepted, or that differed, may have been proven absent and retried since.
+        is_final = each.state in (StepState.CONFIRMED, StepState.COMPENSATED)
+        if not (is_final or step.set_aside or is_idle_undo):
             yield step

@@ -56,6 +56,17 @@ def test_a_retry_needs_a_check_made_after_any_lost_runner_has_ended(world, why, 
     world.reviewer.decide(escalation, "retry")
 
 
+@pytest.mark.parametrize("backed_up", [lambda: [attempt("succeeded")], lambda: [attempt(), check("differs")]])
+def test_a_step_that_was_not_confirmed_may_have_been_retried_since(world, backed_up):
+    escalation = world.agent.hand_over(handoff(step("charge", *backed_up())))
+    restore(world)
+    world.reviewer.add_evidence(escalation, step("charge", by_hand("absent")))
+    assert world.reviewer.decide(escalation, "retry", 409)["code"] == "unsafe"
+    world.wait(SETTLED)
+    world.reviewer.add_evidence(escalation, step("charge", by_hand("absent")))
+    world.reviewer.decide(escalation, "retry")
+
+
 def test_what_did_happen_is_confirmed_and_closes_without_running(world):
     escalation = world.agent.hand_over(handoff(SAFE_IN_THE_BACKUP["proven_absent"]()))
     world.reviewer.decide(escalation, "retry")

@@ -109,6 +109,19 @@ def test_an_automatic_absence_does_not_erase_what_was_seen(world, seen, state, a
     assert states(looked) == {"charge": after_a_person}
 
 
+@pytest.mark.parametrize(("seen", "state"), [("differs", "differs"), ("undone", "compensated")])
+def test_the_agent_finding_a_record_does_not_overrule_a_person(world, seen, state):
+    escalation = world.agent.hand_over(handoff(step("charge", attempt())))
+    world.reviewer.add_evidence(escalation, step("charge", by_hand(seen, 60)))
+    assert states(world.agent.add_evidence(escalation, step("charge", check("present", 5)))) == {
+        "charge": state
+    }
+    assert (
+        standing(world.reviewer.add_evidence(escalation, step("charge", by_hand("present"))))[0]
+        == "confirmed"
+    )
+
+
 KEY = {"key": "k1", "expires_at": "2026-03-03T12:00:00Z", "replays_errors": False}
 
 

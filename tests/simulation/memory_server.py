@@ -278,7 +278,7 @@ class _Escalation(FakeEscalation):
         unfinished = [
             each.step
             for each in self._assess().values()
-            if not (each.state.applied or each.state == StepState.COMPENSATED or each.step.set_aside)
+            if not (each.state in (StepState.CONFIRMED, StepState.COMPENSATED) or each.step.set_aside)
             and (each.step.attempts or not each.step.undoes)
         ]
         evidence.steps |= {step.id: step for step in undos}

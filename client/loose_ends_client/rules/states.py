@@ -85,6 +85,11 @@ def _own_finding(step: Step) -> Finding:
     deciding = _newest(decisive)
     if deciding and deciding.result == CheckResult.ABSENT:
         return _finding_nothing(step, writes, usable, decisive, deciding)
+    by_a_person = _newest(check for check in decisive if check.is_by_a_person)
+    is_objection = by_a_person and by_a_person.result in (CheckResult.DIFFERS, CheckResult.UNDONE)
+    if deciding and deciding.result == CheckResult.PRESENT and is_objection:
+        # The agent's check may test only that a record exists, as a wrong or refunded one does.
+        deciding = by_a_person
     if withdrawal and not deciding and not _was_checked_and_run_again(usable, writes):
         return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=withdrawal)
 
