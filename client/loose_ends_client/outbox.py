@@ -161,6 +161,11 @@ class Outbox:
     def _correct_times(self, record: Record, message: Json) -> None:
         """Once, and in the journal before it is sent, so that every try sends the same."""
         backend = self._backend
+        # A process that had not heard the server's time could not date its result. It has ended by now.
+        for result in (each for each in record.outbox if "run" in each and "ended_at" not in each):
+            backend.follow_clock()
+            result["ended_at"] = backend.clock.now()
+            backend.save(record)
         if "stamp" in message:
             if message["stamp"]:
                 backend.follow_clock()

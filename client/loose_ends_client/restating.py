@@ -18,7 +18,7 @@ _STEP = (
     *("settle_seconds", "idempotency"),
 )
 _ATTEMPT = ("id", "at", "outcome", "idempotency_key", "input", "status_code", "error", "response")
-_CHECK = ("id", "at", "method", "result", "authoritative", "lag_seconds", "reference", "detail")
+_CHECK = ("id", "at", "method", "result", "duplicate", "authoritative", "lag_seconds", "reference", "detail")
 _EXPECTATION = ("id", "description", "system", "step", "expected", "observed", "observed_at")
 _PAUSED = ("id", "name", "destination", "input", "consequence", "irreversible", "editable", "needs_approval")
 _SENT_AGAIN = "Loose Ends lost this escalation, as a restore does, so the agent has sent it again."
@@ -215,7 +215,7 @@ def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> li
     for step in reading.get("transaction", {}).get("steps", ()):
         checks = [
             {
-                **_some(check, ("at", "result", "reference")),
+                **_some(check, ("at", "result", "duplicate", "reference")),
                 "method": "self_report",
                 "detail": f"{check['by']} recorded this before Loose Ends lost it. {check['detail']}",
             }

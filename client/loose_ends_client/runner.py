@@ -165,7 +165,9 @@ class Runner:
         self.outbox.add(record, "result", result, record.instruction["id"])
         if not (record.guarding or record.adapter):
             # If Loose Ends loses the decision, this is all that says which steps it ran.
-            record.outbox[-1] |= {"run": record.instruction["run"], "ended_at": self.backend.clock.now()}
+            record.outbox[-1]["run"] = record.instruction["run"]
+            if self.backend.clock.has_followed:
+                record.outbox[-1]["ended_at"] = self.backend.clock.now()
         record.instruction = None
         self.backend.save(record)
 

@@ -153,6 +153,19 @@ def test_a_handler_is_not_asked_for_an_undo_whose_result_a_restore_took_away(wor
     assert (kinds, only(world)["remediation"]["state"]) == (["compensate"], "cancelled")
 
 
+def test_a_run_that_a_crash_cut_short_is_not_dated_by_a_slow_clock(world, machine):
+    client = machine.start()
+    client.on_remediation(lambda instruction: die())
+    with lost_in_a_restore():
+        client.escalate(KEY, "Timed out", transaction={"steps": [step("charge", attempt(), check("absent"))]})
+        world.reviewer.decide(only(world), "retry")
+        with pytest.raises(Killed):
+            client.poll()
+    machine.wall_error = -240
+    machine.start().recover()
+    assert states(only(world)) == {"charge": "submitted"}
+
+
 def test_a_result_that_the_server_has_is_not_told_again(world, machine):
     client = machine.start()
     client.on_remediation(lambda instruction: "succeeded")
