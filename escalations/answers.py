@@ -47,10 +47,17 @@ class Answers:
 def answers(situation: Situation) -> Answers:
     every, case = list(situation.assessments.values()), situation.case
     return Answers(
-        known=[(each, _KNOWN[each.state]) for each in every if each.state in _KNOWN],
+        known=[
+            (each, _KNOWN[each.state]) for each in every if each.state in _KNOWN and not _is_idle_undo(each)
+        ],
         unknown=[each for each in every if each.state.in_doubt],
         waiting=[each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)],
     )
+
+
+def _is_idle_undo(each: Assessment) -> bool:
+    """An undo that was never sent. A restore cannot put it in doubt, so its absence may be out of date."""
+    return bool(each.step.undoes) and not each.step.attempts and each.state == StepState.ABSENT
 
 
 def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
@@ -86,7 +93,12 @@ def account(situation: Situation) -> str:
 
     def names(*states: StepState) -> str:
         return listed(
-            [named(each.step) for each in situation.assessments.values() if each.state in states], 8
+            [
+                named(each.step)
+                for each in situation.assessments.values()
+                if each.state in states and not _is_idle_undo(each)
+            ],
+            8,
         )
 
     found = answers(situation)

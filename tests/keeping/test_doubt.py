@@ -67,6 +67,14 @@ def test_a_step_that_was_not_confirmed_may_have_been_retried_since(world, backed
     world.reviewer.decide(escalation, "retry")
 
 
+def test_an_undo_that_may_have_run_since_is_not_said_not_to_have_happened(world):
+    steps = step("charge", attempt(), check("present")), step("refund", check("absent"), undoes="charge")
+    escalation = world.agent.hand_over(handoff(*steps))
+    restore(world)
+    assert "Did not happen" not in world.agent.read(escalation)["account"]
+    assert world.reviewer.decide(escalation, "compensate", 409)["code"] == "unsafe"
+
+
 def test_what_did_happen_is_confirmed_and_closes_without_running(world):
     escalation = world.agent.hand_over(handoff(SAFE_IN_THE_BACKUP["proven_absent"]()))
     world.reviewer.decide(escalation, "retry")
