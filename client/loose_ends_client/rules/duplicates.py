@@ -55,7 +55,12 @@ def undone_at(step: Step, undos: Sequence[Assessment]) -> datetime | None:
 
 def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
     """Without those that a later check proved to have left nothing."""
-    absences = sorted(_found(step, CheckResult.ABSENT), key=lambda check: (check.at, check.arrival))
+    # Once a record has been seen, an agent's check that finds nothing may only be blind to it.
+    seen_at = min((check.at for check in _found(step, CheckResult.PRESENT)), default=None)
+    absences = sorted(
+        (c for c in _found(step, CheckResult.ABSENT) if c.is_by_a_person or not seen_at or c.at < seen_at),
+        key=lambda check: (check.at, check.arrival),
+    )
     newest = [*absences[-1:], *[check for check in absences if check.is_by_a_person][-1:]]
     return [a for a in writes if not any(disproves(check, a, step.settle_seconds) for check in newest)]
 

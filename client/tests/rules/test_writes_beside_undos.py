@@ -49,3 +49,10 @@ def test_finding_a_step_that_was_left_out_does_not_excuse_running_it(kind, how):
         f"“payout” was {how}, yet it happened. Undo it, or close this by hand.",
     )
     assert judged("undone").outcome == how.value
+
+
+def test_a_check_that_misses_a_known_record_excuses_no_later_write():
+    anyway = attempt("timeout", -300, unapproved=Unapproved.STEP)
+    records = attempt("succeeded"), check("present", -400), anyway, check("absent")
+    charge = step("charge", *records, set_aside=SetAside.SKIPPED)
+    assert rules.closing_test(Kind.SKIP, case(charge), assess(charge)).outcome is None
