@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from escalations.project.cli import main
+from loose_ends.ops.cli import main
 
 if __name__ == "__main__":
     main()

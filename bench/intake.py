@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 from bench.samples import Team, handoff
 from bench.site import Site, server
 from drill.processes import free_port
-from escalations.project.database.cluster import ROLE
+from loose_ends.core.db.embedded.cluster import ROLE
 
 _ORDER = "ORDER_NUMBER"
 _ALERTA = ("alerta-server[postgres]==9.1.*", "gunicorn")

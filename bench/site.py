@@ -15,7 +15,7 @@ import psycopg
 import requests
 
 from drill.processes import ROOT, family, free_port, weight_of
-from escalations.project.database.cluster import DATABASE, PORT, ROLE, Cluster
+from loose_ends.core.db.embedded.cluster import DATABASE, PORT, ROLE, Cluster
 
 _PATIENCE = 600
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from drill.processes import DrillError
 from drill.running import Drill, Options
-from escalations.project.errors import SetupError
+from loose_ends.core.errors import SetupError
 
 
 def read_options() -> Options:

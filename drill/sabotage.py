@@ -4,7 +4,7 @@ import os
 
 import django
 
-from escalations.project.cli import main
+from loose_ends.ops.cli import main
 
 
 def let_start_succeed_twice() -> None:
@@ -17,7 +17,7 @@ def let_start_succeed_twice() -> None:
 
 
 if __name__ == "__main__":
-    os.environ["DJANGO_SETTINGS_MODULE"] = "escalations.project.settings"
+    os.environ["DJANGO_SETTINGS_MODULE"] = "loose_ends.config.settings"
     django.setup()
     let_start_succeed_twice()
     main()

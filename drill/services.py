@@ -10,8 +10,8 @@ import psutil
 import redis
 
 from drill.processes import DrillError, Process, family, free_port, wait_until
-from escalations.project import environment
-from escalations.project.database.cluster import DATABASE, ROLE, Cluster
+from loose_ends.core import environment
+from loose_ends.core.db.embedded.cluster import DATABASE, ROLE, Cluster
 from scripts.prepare_programs import find_redis
 
 

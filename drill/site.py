@@ -40,7 +40,7 @@ class Site:
         self.urls = [f"http://127.0.0.1:{port}" for port in web_ports]
         self._environment = {
             **{name: text for name, text in os.environ.items() if not name.startswith("LOOSE_ENDS_")},
-            "DJANGO_SETTINGS_MODULE": "escalations.project.settings",
+            "DJANGO_SETTINGS_MODULE": "loose_ends.config.settings",
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
             "LOOSE_ENDS_DATA_DIR": str(folder / "data"),

@@ -5,10 +5,10 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from escalations.models import Escalation, Remediation
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import NotFound
 from transactions.models import Agent
 
 Actor = Reviewer | Agent

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Q, QuerySet, Sum
 
 from escalations.models import BacklogEntry
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 
 _ADD_UP = """
     WITH gone AS (

@@ -10,7 +10,7 @@ from uuid import UUID
 from standardwebhooks import Webhook
 
 from escalations.models import Delivery
-from escalations.outbound.addresses import Blocked, normalised
+from loose_ends.core.outbound.addresses import Blocked, normalised
 from loose_ends_client.exact_json import dumps
 from transactions.agents import signing_secrets
 from transactions.models import Agent

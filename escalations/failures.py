@@ -10,8 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from escalations.api.responses import is_api, problem
-from escalations.project.logs import request_id
-from reviewers.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
+from loose_ends.core.logs import request_id
+from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
 
 logger = logging.getLogger(__name__)
 

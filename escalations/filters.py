@@ -17,11 +17,11 @@ from escalations.reports.periods import end_of, start_of
 from escalations.search import containing, looked_up
 from escalations.storms.vocabulary import Part
 from escalations.vocabulary import IN_FLIGHT, RemediationState, Severity, State
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
-from reviewers.compiled import compiled
 from reviewers.models import Queue
-from reviewers.refusals import Invalid
 from transactions.wire.values import plain_word, read_amount
 
 NOBODY = "nobody"

@@ -12,10 +12,10 @@ from typing import Any
 from escalations.access import Actor, get_escalation, get_remediation
 from escalations.recurring import get_failure
 from escalations.storms.access import get_batch, require_group
+from loose_ends.core.refusals import Forbidden, NotFound
 from reviewers.grants import Role, require_administrator, roles_of
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
-from reviewers.refusals import Forbidden, NotFound
 
 logger = logging.getLogger(__name__)
 

@@ -13,10 +13,10 @@ from django.utils import timezone
 from escalations.models import OPEN, Escalation, RecurringFailure
 from escalations.reports.periods import DAY, Period, part_of
 from escalations.vocabulary import Reason, RecurringStatus
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import NotFound
 from transactions.erasing import ERASED
 
 TREND_DAYS = 28

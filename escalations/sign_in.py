@@ -19,11 +19,11 @@ from django.urls import reverse
 
 from escalations.actions.orphans import release_orphans
 from escalations.notifications.mail import queue_email
+from loose_ends.core.refusals import Forbidden
 from reviewers.accounts import may_use_password, password_link
 from reviewers.audit import record_change
 from reviewers.identities import Claims, admit
 from reviewers.models import Reviewer
-from reviewers.refusals import Forbidden
 
 logger = logging.getLogger(__name__)
 

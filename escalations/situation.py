@@ -14,9 +14,9 @@ from escalations.blind_spots import blind_spots
 from escalations.models import Escalation, PausedAction, Remediation
 from escalations.patterns import labels_of
 from escalations.vocabulary import IN_FLIGHT, Origin, Reason
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.shortened import is_whole
-from reviewers.compiled import compiled
 from transactions.evidence import Evidence, StepEvidence, load_all_evidence
 from transactions.models import Status, Transaction
 

@@ -11,8 +11,8 @@ from escalations.actions import agents, deliveries, pacing
 from escalations.actions.sweep import sweep as run_sweep
 from escalations.monitoring.heartbeat import timed_sweep
 from escalations.notifications.sending import notify
-from escalations.project.celery import app
-from escalations.project.database.young_tables import analyse_outgrown_tables
+from loose_ends.core.celery import app
+from loose_ends.core.db.analyze import analyse_outgrown_tables
 
 logger = logging.getLogger(__name__)
 

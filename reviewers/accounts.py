@@ -13,12 +13,12 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
 from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
 from reviewers.queues import change_queue
-from reviewers.refusals import Conflict, Invalid
 
 
 def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Reviewer:

@@ -9,12 +9,12 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from guardian.shortcuts import assign_perm
 
+from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Kind
 from reviewers.audit import record_change
 from reviewers.grants import PERMISSIONS, ROLES, Role, changing_access, grant, require_role
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
-from reviewers.refusals import Conflict, Invalid
 
 Holder = Reviewer | Group
 

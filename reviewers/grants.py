@@ -9,9 +9,9 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from guardian.shortcuts import assign_perm
 
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import Forbidden, NotFound
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
-from reviewers.refusals import Forbidden, NotFound
 
 
 class Role(IntEnum):

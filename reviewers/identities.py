@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from loose_ends.core.refusals import Forbidden, Invalid
 from reviewers.accounts import may_use_password
 from reviewers.audit import record_change
 from reviewers.grants import changing_access
 from reviewers.models import Identity, Reviewer, TeamSource
 from reviewers.people import clean_email
-from reviewers.refusals import Forbidden, Invalid
 from reviewers.teams import move_member
 
 

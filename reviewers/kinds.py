@@ -2,10 +2,10 @@
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from loose_ends.core.refusals import Forbidden
 from loose_ends_client.rules import Kind
 from reviewers.grants import PERMISSIONS, Role, grants_of
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
-from reviewers.refusals import Forbidden
 
 EVERY_KIND = frozenset(Kind)
 _REVIEWING = Q(permission__codename=PERMISSIONS[Role.REVIEWER])

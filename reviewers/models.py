@@ -10,7 +10,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from reviewers.row import Row
+from loose_ends.core.db.fast.row import Row
 
 TRIAGE = "triage"
 

@@ -1,6 +1,6 @@
 """Names that people give to teams and tokens."""
 
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 
 def clean_name(name: str, path: str, longest: int = 80) -> str:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers import tokens
 from reviewers.audit import record_change
 from reviewers.granting import widen_grant
 from reviewers.grants import Role, changing_access
 from reviewers.models import Queue, Reviewer, ReviewerToken
-from reviewers.refusals import Conflict, Invalid
 
 _LONGEST_EMAIL = 254
 

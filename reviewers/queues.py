@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.audit import record_change
 from reviewers.grants import Role, changing_access, grant, people_with, require_administrator, require_role
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email, find_reviewer
-from reviewers.refusals import Conflict, Invalid, NotFound
 
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
 

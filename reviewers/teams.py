@@ -2,12 +2,12 @@
 
 from django.contrib.auth.models import Group
 
+from loose_ends.core.refusals import Conflict
 from reviewers.audit import record_change
 from reviewers.granting import grants_to, set_grant
 from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Reviewer, TeamSource
 from reviewers.names import clean_name
-from reviewers.refusals import Conflict
 
 
 def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -> Group:

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from reviewers import prepared
+from loose_ends.core.db.fast import prepared
+from loose_ends.core.refusals import TooManyRequests
 from reviewers.models import Token
-from reviewers.refusals import TooManyRequests
 
 _WINDOW = timedelta(minutes=1)
 _COUNT = """

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from escalations.project import environment
-from escalations.project.database import programs
-from escalations.project.database.provision import find_programs
-from escalations.project.errors import SetupError
+from loose_ends.core import environment
+from loose_ends.core.db.embedded import programs
+from loose_ends.core.db.embedded.provision import find_programs
+from loose_ends.core.errors import SetupError
 from scripts import packages
 
 BROWSERS = (

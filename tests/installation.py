@@ -22,7 +22,7 @@ import pytest
 import requests
 from playwright.sync_api import sync_playwright
 
-from escalations.project.database.cluster import DATABASE, PORT, ROLE, Cluster
+from loose_ends.core.db.embedded.cluster import DATABASE, PORT, ROLE, Cluster
 from scripts.prepare_programs import find_chromium
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -12,8 +12,8 @@ for name in [name for name in os.environ if name.startswith("LOOSE_ENDS_")]:
 os.environ["LOOSE_ENDS_DATA_DIR"] = tempfile.mkdtemp(prefix="loose-ends-test-")
 atexit.register(shutil.rmtree, os.environ["LOOSE_ENDS_DATA_DIR"], ignore_errors=True)
 
-from escalations.project.settings import *  # noqa: E402, F403
-from escalations.project.settings import ALLOWED_HOSTS, DATABASES  # noqa: E402
+from loose_ends.config.settings import *  # noqa: E402, F403
+from loose_ends.config.settings import ALLOWED_HOSTS, DATABASES  # noqa: E402
 
 ALLOWED_HOSTS.append("testserver")
 DATABASES["default"]["TEST"] = {"NAME": f"test_loose_ends_{secrets.token_hex(4)}"}

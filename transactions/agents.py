@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers import tokens
 from reviewers.audit import origin_of, record_change
 from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict, Invalid
 from transactions.models import Agent, AgentToken
 
 _NAME = re.compile(r"\w[\w .:/@-]{0,99}")

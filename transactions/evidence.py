@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.rules.wire import reference_of
-from reviewers.compiled import compiled
 from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
 from transactions.wire.reading import digest
 

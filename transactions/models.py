@@ -12,11 +12,11 @@ from enum import StrEnum, auto
 from django.db import models
 from django.utils import timezone
 
+from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.row import Row
 from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
 from reviewers.models import Queue, Reviewer, Token
-from reviewers.row import Row
-from transactions.constraints import one_of
 from transactions.fields import ExactDecimalField, ExactJSONField
 
 

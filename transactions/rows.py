@@ -17,9 +17,9 @@ from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Model
 from pydantic_core import to_json
 
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.db.fast.prepared import run
 from loose_ends_client.exact_json import dumps
-from reviewers.compiled import compiled
-from reviewers.prepared import run
 from transactions.fields import ExactJSONField
 
 

@@ -6,16 +6,16 @@ from uuid import UUID
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations import outbound
 from escalations.callbacks import signed_headers
 from escalations.models import CallbackTest, Delivery
-from escalations.project.celery import wake
 from escalations.vocabulary import IN_FLIGHT, DeliveryState
+from loose_ends.core import outbound
+from loose_ends.core.celery import wake
+from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from reviewers.audit import origin_of, record_change
 from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict, Invalid
 from transactions.models import Agent
 from transactions.wire.values import clean_text
 

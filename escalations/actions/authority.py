@@ -5,9 +5,9 @@ from uuid import UUID
 from escalations.actions.work import require_open, working_on
 from escalations.vocabulary import EventKind
 from escalations.wire import Renewal
+from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from reviewers.refusals import Invalid
 
 
 def renew_authority(escalation_id: UUID, renewal: Renewal, *, actor: Reviewer) -> None:

@@ -14,16 +14,16 @@ from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on_remediation
 from escalations.models import Batch, BatchEvent, BatchItem
 from escalations.notifications.audience import tell
-from escalations.project.celery import wake
 from escalations.storms.access import get_batch
 from escalations.storms.screening import screen
 from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
 from escalations.storms.wire import BatchDecision
 from escalations.vocabulary import NOT_STARTED
+from loose_ends.core.celery import wake
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from reviewers.grants import Role, people_with
 from reviewers.kinds import decidable_kinds, kinds_by_queue, people_deciding
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict, Forbidden, Invalid
 
 _DECIDING_LOCK = int.from_bytes(b"LEbatch")
 

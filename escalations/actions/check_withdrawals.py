@@ -7,11 +7,11 @@ from escalations.actions.reopening import reopen_for_doubt
 from escalations.actions.work import working_on
 from escalations.vocabulary import EventKind
 from escalations.wire import CheckWithdrawal
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckResult
 from loose_ends_client.rules.phrases import named
 from reviewers.grants import Role, roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions import merging
 from transactions.evidence import Evidence, StepEvidence
 from transactions.models import Check

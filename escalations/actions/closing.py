@@ -9,9 +9,9 @@ from escalations.actions.transitions import close
 from escalations.actions.work import Work, require_open, require_revision, working_on
 from escalations.models import Escalation
 from escalations.wire import ClosingByHand, Remark
+from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Outcome, wrong_writes
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict
 from transactions.models import Agent
 
 

@@ -13,10 +13,10 @@ from escalations.models import Batch, Escalation, Remediation
 from escalations.situation import Situation
 from escalations.vocabulary import Callback, EventKind, RemediationState
 from escalations.wire import Decision, Remark
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client import rules
 from reviewers.kinds import decidable_kinds, require_kind
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict, Forbidden, Invalid
 
 
 def decide(

@@ -4,10 +4,10 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from escalations.models import OPEN, Escalation
+from loose_ends.core.refusals import Conflict
 from reviewers.audit import record_change
 from reviewers.grants import Role, changing_access, grant, has_role, require_administrator
 from reviewers.models import TRIAGE, Queue, Reviewer
-from reviewers.refusals import Conflict
 
 
 def delete_queue(queue: Queue, *, actor: Reviewer) -> None:

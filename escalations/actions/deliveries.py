@@ -14,19 +14,19 @@ from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations import outbound
 from escalations.actions.decisions import no_longer_granted
 from escalations.actions.results import PUSHED, fail_unsent, report_result
 from escalations.actions.starting import begin, instruction
 from escalations.actions.work import Work, working_on
 from escalations.callbacks import Message, sign
 from escalations.models import Delivery, Remediation
-from escalations.outbound.lanes import Lanes
-from escalations.project.celery import wake
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from escalations.wire import Result
+from loose_ends.core import outbound
+from loose_ends.core.celery import wake
+from loose_ends.core.outbound.thread_limits import Lanes
+from loose_ends.core.refusals import Refusal
 from loose_ends_client import exact_json
-from reviewers.refusals import Refusal
 from transactions.wire.reading import read
 from transactions.wire.values import clean_text
 

@@ -15,9 +15,9 @@ from escalations.erasing import erase_escalations, lock_batches
 from escalations.models import Event
 from escalations.vocabulary import EventKind
 from escalations.wire import Erasure
+from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict
 from transactions.erasing import erase_evidence
 from transactions.models import Transaction
 

@@ -14,11 +14,11 @@ from escalations.actions.work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
 from escalations.vocabulary import EventKind
 from escalations.wire import NewEvidence, Result
+from loose_ends.core.refusals import Refusal
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.phrases import listed, look, quoted, sentence
 from loose_ends_client.rules.vocabulary import CheckMethod
 from reviewers.models import Reviewer
-from reviewers.refusals import Refusal
 from transactions.merging import Arrival, EvidenceConflict, merge_expectations, merge_steps, salvage_writes
 from transactions.models import Agent, Attempt, Check, Observation, Step
 from transactions.wire.evidence import PostedStep

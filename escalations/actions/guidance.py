@@ -8,11 +8,11 @@ from django.db.transaction import atomic
 
 from escalations.models import LinkTemplate, Runbook, SavedView
 from escalations.models.guidance import PLACEHOLDER
+from loose_ends.core.refusals import Invalid
 from reviewers.audit import record_change
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
-from reviewers.refusals import Invalid
 from transactions.wire.values import clean_text
 
 MOST_SAVED_VIEWS = 20

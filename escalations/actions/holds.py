@@ -8,8 +8,8 @@ from escalations.actions.work import Work, working_on
 from escalations.models import Escalation
 from escalations.vocabulary import EventKind, State
 from escalations.wire import Hold
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict, Invalid
 
 LONGEST_HOLD = timedelta(days=30)
 

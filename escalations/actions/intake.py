@@ -17,10 +17,10 @@ from escalations.routing.matching import explain, first_route, shared_route
 from escalations.situation import Situation, load_situations
 from escalations.vocabulary import EventKind, Reason
 from escalations.wire import Handoff, PostedPausedAction, approvals_needed
+from loose_ends.core.db.fast import prepared
+from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
-from reviewers import prepared
-from reviewers.refusals import Conflict, Invalid
 from transactions import merging, rows
 from transactions.evidence import StepEvidence
 from transactions.models import Agent, Expectation, Step, Transaction

@@ -6,9 +6,9 @@ from escalations.actions.work import Work, working_on
 from escalations.models import Escalation
 from escalations.vocabulary import EventKind, Stopped
 from escalations.wire_findings import Correction, StopJudgement
+from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict
 
 
 def correct_pattern(escalation_id: UUID, correction: Correction, *, actor: Reviewer) -> None:

@@ -9,9 +9,9 @@ from escalations.actions.work import Work, require_open
 from escalations.models import Escalation, Remediation
 from escalations.timing.looks import look_due_at
 from escalations.wire import Decision
+from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict
 
 _MINUTE = timedelta(minutes=1)
 

@@ -16,8 +16,8 @@ from escalations.actions.work import working_on
 from escalations.backlog import open_by
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.vocabulary import NOT_STARTED, EventKind
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
-from reviewers.compiled import compiled
 from reviewers.grants import Role, has_role
 from reviewers.kinds import lacks_grant
 from reviewers.models import Reviewer

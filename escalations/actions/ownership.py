@@ -7,10 +7,10 @@ from escalations.models import Escalation
 from escalations.notifications.mentions import mentioned
 from escalations.vocabulary import EventKind
 from escalations.wire import Note
+from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules.phrases import listed
 from reviewers.grants import Role, has_role
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict
 
 
 def claim(escalation_id: UUID, *, actor: Reviewer) -> None:

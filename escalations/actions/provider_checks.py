@@ -6,9 +6,9 @@ from datetime import datetime
 from escalations.actions.evidence import add_evidence
 from escalations.storms.provider_export.findings import Match
 from escalations.wire import NewEvidence
+from loose_ends.core.refusals import Conflict, Forbidden, NotFound
 from loose_ends_client.rules import CheckMethod
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict, Forbidden, NotFound
 from transactions.wire.reading import read
 
 _LONGEST_ID = 200

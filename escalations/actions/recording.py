@@ -11,8 +11,8 @@ from escalations.actions.work import Work, working_on_transaction
 from escalations.vocabulary import EventKind, Origin
 from escalations.wire import approvals_needed
 from escalations.wire_findings import Recording
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import dumps
-from reviewers.refusals import Invalid
 from transactions import merging
 from transactions.evidence import Evidence
 from transactions.models import Agent, Status

@@ -17,11 +17,11 @@ from escalations.recurring import FAILURES, escalations_of, get_failure
 from escalations.vocabulary import RecurringStatus
 from escalations.wire import Note
 from escalations.wire_findings import RecurringChanges
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import Forbidden, Invalid
 from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.kinds import lacks_grant
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Forbidden, Invalid
 from transactions.erasing import ERASED
 
 _AT_A_TIME = 1000

@@ -9,9 +9,9 @@ from escalations.actions.work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
 from escalations.vocabulary import EventKind, RemediationState
 from escalations.wire import Result
+from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, ResultOutcome
-from reviewers.refusals import Conflict
 from transactions.evidence import start_record
 from transactions.merging import Arrival, gain_attempt, merge_expectations, merge_steps
 from transactions.models import Agent

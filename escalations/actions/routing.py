@@ -8,10 +8,10 @@ from typing_extensions import TypedDict
 
 from escalations.models import RoutingRule
 from escalations.routing.wire import Routing
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
 from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict, Invalid
 from transactions.wire.reading import digest
 
 

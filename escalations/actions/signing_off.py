@@ -5,9 +5,9 @@ from uuid import UUID
 from escalations.actions.work import require_revision, working_on
 from escalations.vocabulary import EventKind
 from escalations.wire import SigningOff
+from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from reviewers.refusals import Conflict
 
 
 def sign_off(escalation_id: UUID, signing: SigningOff, *, actor: Reviewer) -> None:

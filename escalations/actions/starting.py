@@ -13,9 +13,9 @@ from escalations.actions.work import Work, working_on_remediation
 from escalations.models import Remediation
 from escalations.vocabulary import EventKind, RemediationState
 from escalations.wire import Starting
+from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind, StepState
 from loose_ends_client.rules.holdings import holdings
-from reviewers.refusals import Conflict
 from reviewers.tokens import digest_of
 from transactions.evidence import StepEvidence
 from transactions.models import Agent

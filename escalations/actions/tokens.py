@@ -6,12 +6,12 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from loose_ends.core.refusals import Conflict
 from reviewers import tokens
 from reviewers.audit import record_change
 from reviewers.grants import require_administrator
 from reviewers.models import RequestCount, Reviewer, ReviewerToken
 from reviewers.names import clean_name
-from reviewers.refusals import Conflict
 from transactions.models import Agent, AgentToken
 
 Holder = Reviewer | Agent

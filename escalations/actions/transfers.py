@@ -13,11 +13,11 @@ from escalations.models import Escalation
 from escalations.timing.clocks import end_claim, start_in_new_queue
 from escalations.vocabulary import EventKind, RoutedBy
 from escalations.wire import Transfer
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.kinds import decidable_kinds
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
-from reviewers.refusals import Conflict, Invalid
 
 
 def destinations(person: Reviewer) -> QuerySet[Queue]:

@@ -4,8 +4,8 @@ from escalations.access import Actor
 from escalations.actions.work import Work
 from escalations.answers import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
-from escalations.project.celery import wake
 from escalations.vocabulary import Callback, EventKind, Reason, RemediationState, State
+from loose_ends.core.celery import wake
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome
 

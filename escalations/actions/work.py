@@ -24,12 +24,12 @@ from escalations.timing.clocks import keep_time, note_activity
 from escalations.timing.lapses import not_yet_warned_of
 from escalations.timing.looks import worth_a_look_from
 from escalations.vocabulary import EventKind
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.db.fast.prepared import writing_once
+from loose_ends.core.refusals import Conflict, NotFound
 from loose_ends_client.rules import Retry
-from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from reviewers.prepared import writing_once
-from reviewers.refusals import Conflict, NotFound
 from transactions import rows
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction

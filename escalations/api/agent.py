@@ -8,8 +8,8 @@ from escalations.api.routing import route
 from escalations.models import Escalation
 from escalations.permissions import AGENT
 from escalations.vocabulary import State
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.identity import fingerprint
-from reviewers.refusals import Invalid
 from transactions.models import Agent
 
 _MOST_IDS = 100

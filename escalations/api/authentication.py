@@ -6,8 +6,8 @@ from ninja.security import HttpBearer
 
 from escalations.access import Actor
 from escalations.permissions import Permission
+from loose_ends.core.db.fast.compiled import compiled
 from reviewers import tokens
-from reviewers.compiled import compiled
 from reviewers.models import ReviewerToken
 from transactions.models import AgentToken
 

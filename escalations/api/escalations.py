@@ -36,9 +36,9 @@ from escalations.filters import Filters
 from escalations.models import Escalation, Event
 from escalations.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
 from escalations.situation import load_situations
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import NotFound
 from transactions.models import Agent
 
 

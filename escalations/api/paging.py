@@ -8,7 +8,7 @@ from django.db.models import Model, QuerySet, Value
 from django.db.models.expressions import Combinable
 from ninja import P, Query
 
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 Row = TypeVar("Row", bound=Model)
 Item = TypeVar("Item")

@@ -6,8 +6,8 @@ from typing import Any, NotRequired
 from django.http import HttpRequest, HttpResponse
 from typing_extensions import TypedDict
 
+from loose_ends.core.refusals import Refusal
 from loose_ends_client.exact_json import dumps
-from reviewers.refusals import Refusal
 
 PROBLEM = "application/problem+json"
 

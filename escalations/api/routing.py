@@ -23,8 +23,8 @@ from pydantic import TypeAdapter
 from escalations.api.authentication import Bearer
 from escalations.api.responses import PROBLEM, Problem, answer, problem
 from escalations.permissions import Permission
+from loose_ends.core.refusals import Invalid, Refusal, TooLarge, Unauthorized
 from loose_ends_client import exact_json
-from reviewers.refusals import Invalid, Refusal, TooLarge, Unauthorized
 from transactions.wire.reading import Request, read
 from transactions.wire.values import clean_text
 

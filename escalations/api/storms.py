@@ -18,10 +18,10 @@ from escalations.storms.groups import Group, causes_among, load_groups
 from escalations.storms.progress import load_progress, readable_items
 from escalations.storms.vocabulary import BatchState, ItemState
 from escalations.storms.wire import BatchDecision
+from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import Invalid, NotFound
 
 _CURSOR_TIME = "%Y%m%d%H%M%S%f"
 

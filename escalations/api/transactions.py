@@ -12,9 +12,9 @@ from escalations.permissions import AGENT
 from escalations.situation import Situation
 from escalations.vocabulary import Origin, State
 from escalations.wire_findings import Recording
+from loose_ends.core.refusals import NotFound
 from loose_ends_client.exact_json import storable
 from reviewers.models import Queue
-from reviewers.refusals import NotFound
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction
 from transactions.wire.reading import Request, read

@@ -8,9 +8,9 @@ from escalations.models.escalation import Escalation
 from escalations.models.ids import new_id
 from escalations.models.remediation import Remediation
 from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
+from loose_ends.core.db.constraints import one_of
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
-from transactions.constraints import one_of
 
 
 class Batch(models.Model):

@@ -21,10 +21,10 @@ from escalations.vocabulary import (
     State,
     Stopped,
 )
+from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Outcome
 from reviewers.models import Queue, Reviewer
-from reviewers.row import Row
-from transactions.constraints import one_of
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Step, Transaction
 

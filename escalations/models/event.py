@@ -5,8 +5,8 @@ from django.db.models import Q
 
 from escalations.models.escalation import Escalation
 from escalations.models.remediation import Remediation
+from loose_ends.core.db.fast.row import Row
 from reviewers.models import Reviewer
-from reviewers.row import Row
 from transactions.fields import ExactJSONField
 from transactions.models import Agent
 

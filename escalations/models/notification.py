@@ -7,9 +7,9 @@ from django.db.models import Q
 from escalations.models.event import Event
 from escalations.models.ids import new_id
 from escalations.vocabulary import DeliveryState, Severity
+from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue, Reviewer
-from reviewers.row import Row
-from transactions.constraints import one_of
 
 
 class Notice(Row):

@@ -5,8 +5,8 @@ from django.db import models
 
 from escalations.models.ids import new_id
 from escalations.vocabulary import RecurringStatus
+from loose_ends.core.db.constraints import one_of
 from reviewers.models import Queue, Reviewer
-from transactions.constraints import one_of
 
 
 class RecurringFailure(models.Model):

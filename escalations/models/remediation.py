@@ -13,10 +13,10 @@ from escalations.vocabulary import (
     DeliveryState,
     RemediationState,
 )
+from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
-from reviewers.row import Row
-from transactions.constraints import one_of
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Transaction
 

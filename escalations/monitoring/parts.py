@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from escalations.models import Heartbeat
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 
 QUIET_AFTER = timedelta(seconds=30)
 

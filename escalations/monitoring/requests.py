@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse
 
 from escalations.monitoring import tallies
 from escalations.pages.middleware import Respond
-from escalations.project.logs import request_id
 from escalations.sign_in import client_address
+from loose_ends.core.logs import request_id
 
 logger = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from escalations.models import Address
 from escalations.notifications import chat
-from escalations.notifications.sealing import seal, unseal
 from escalations.vocabulary import Topic
+from loose_ends.core.encryption import seal, unseal
+from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.audit import record_change
 from reviewers.grants import Role
 from reviewers.models import Queue, Reviewer
 from reviewers.queues import get_queue
-from reviewers.refusals import Invalid, NotFound
 
 MOST_ADDRESSES = 10
 LONGEST_URL = 2000

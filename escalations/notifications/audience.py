@@ -13,7 +13,7 @@ from escalations.models import Address, Event, Notice, Notification, Preference
 from escalations.notifications.coalescing import Outgoing, gather
 from escalations.notifications.waking import wake_worker
 from escalations.vocabulary import Severity, Topic
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 from reviewers.grants import Role, has_role, people_with
 from reviewers.kinds import people_deciding
 from reviewers.models import Queue, Reviewer

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from escalations.models import Message
 from escalations.notifications.failure import Failure
-from escalations.notifications.sealing import seal
 from escalations.notifications.waking import wake_worker
+from loose_ends.core.encryption import seal
 
 
 def queue_email(*, to: str, subject: str, body: str) -> None:

@@ -15,10 +15,10 @@ from escalations.notifications.audience import PERSONAL, address_notices, events
 from escalations.notifications.failure import Failure
 from escalations.notifications.mail import send_email
 from escalations.notifications.reporting import report
-from escalations.notifications.sealing import unseal
 from escalations.notifications.waking import wake_worker
 from escalations.notifications.wording import Words, write
 from escalations.vocabulary import DeliveryState, RemediationState, Topic
+from loose_ends.core.encryption import unseal
 from reviewers.grants import roles_of
 
 logger = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ from django.conf import settings
 from django.utils import timezone
 
 from escalations.models import Address, Message
-from escalations.notifications.sealing import seal
 from escalations.notifications.waking import wake_worker
 from escalations.vocabulary import DeliveryState
+from loose_ends.core.encryption import seal
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
-from reviewers.refusals import NotFound
 
 
 def try_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:

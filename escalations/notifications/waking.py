@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from escalations.project.celery import wake
+from loose_ends.core.celery import wake
 
 # One wake-up takes every waiting notice, so a storm of handoffs need not pay for one each.
 _MOST, _WITHIN_SECONDS = 4, 10

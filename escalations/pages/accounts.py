@@ -21,8 +21,8 @@ from requests import RequestException
 
 from escalations.pages.declaring import View, Visit, page
 from escalations.permissions import PUBLIC, VIEWER
-from escalations.project.oidc import PROVIDER_ID
 from escalations.sign_in import not_signed_in
+from loose_ends.core.oidc import PROVIDER_ID
 from reviewers.audit import record_change
 from reviewers.models import Reviewer
 

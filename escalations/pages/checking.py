@@ -15,8 +15,8 @@ from escalations.pages.escalation import situation_of
 from escalations.pages.typed_values import TypedValue, control_name
 from escalations.permissions import REVIEWER
 from escalations.situation import Situation, in_flight_on
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckMethod, CheckResult
-from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.wire.reading import read
 
 _MOST_EXPECTATIONS = 20

@@ -18,9 +18,9 @@ from escalations.pages.previews import editables, preview, typed_edits
 from escalations.permissions import REVIEWER
 from escalations.situation import Situation
 from escalations.vocabulary import RemediationState
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client import rules
 from reviewers.kinds import people_deciding, require_kind
-from reviewers.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from transactions.wire.reading import digest, read
 
 

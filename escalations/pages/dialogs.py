@@ -16,7 +16,7 @@ from escalations.pages.declaring import Visit
 from escalations.pages.escalation import number, situation_of
 from escalations.pages.timeline import events_to_show
 from escalations.situation import Situation
-from reviewers.refusals import Invalid, Refusal
+from loose_ends.core.refusals import Invalid, Refusal
 
 _MOST_CHANGES = 8
 

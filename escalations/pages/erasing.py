@@ -11,7 +11,7 @@ from escalations.pages.dialogs import done, show_dialog, typed_text
 from escalations.pages.escalation import situation_of
 from escalations.permissions import MANAGER
 from escalations.wire import Erasure
-from reviewers.refusals import Conflict, Invalid
+from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 

@@ -29,14 +29,14 @@ from escalations.pages.timeline import timeline
 from escalations.permissions import VIEWER
 from escalations.situation import Situation, in_flight_on, load_situations
 from escalations.timing.lapses import lapses
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import NotFound
 from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.shortened import is_whole
-from reviewers.compiled import compiled
 from reviewers.grants import Role
 from reviewers.kinds import not_granted
-from reviewers.refusals import NotFound
 
 _MOST_EXPECTATIONS = 50
 _LONGEST_IN_A_CELL = 300

@@ -10,7 +10,7 @@ from escalations.models import Escalation, RecurringFailure
 from escalations.pages.declaring import Visit, roles
 from escalations.patterns import labels_of
 from escalations.vocabulary import Reason, Stopped
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 
 _MOST_OTHERS = 10
 

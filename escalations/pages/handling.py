@@ -24,7 +24,7 @@ from escalations.pages.dialogs import (
 from escalations.pages.escalation import situation_of
 from escalations.permissions import MANAGER, REVIEWER
 from escalations.vocabulary import Stopped
-from reviewers.refusals import Conflict, Invalid
+from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 _SUGGESTED_RENEWAL = timedelta(hours=1)

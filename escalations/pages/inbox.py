@@ -19,8 +19,8 @@ from escalations.pages.sorting import SORTS
 from escalations.permissions import VIEWER
 from escalations.reports.scope import managed
 from escalations.vocabulary import Severity, State
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Retry
-from reviewers.refusals import Invalid
 from transactions.wire.reading import digest
 
 _SUGGESTED_FROM = 1000

@@ -10,8 +10,8 @@ from escalations.pages.dialogs import done, show_dialog, show_refusal, typed_tex
 from escalations.pages.escalation import situation_of
 from escalations.permissions import MANAGER, REVIEWER
 from escalations.wire_findings import Correction, StopJudgement
+from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Pattern
-from reviewers.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 _MEANINGS = {

@@ -21,10 +21,10 @@ from escalations.storms.access import awaiting_approval
 from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import BatchState
 from escalations.vocabulary import RemediationState
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import Invalid
 from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue
-from reviewers.refusals import Invalid
 
 PAGE_SIZE = 50
 _MOST_COUNTED = 10_000

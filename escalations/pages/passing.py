@@ -17,8 +17,8 @@ from escalations.pages.escalation import situation_of
 from escalations.permissions import REVIEWER
 from escalations.timing.lapses import lapses
 from escalations.vocabulary import IN_FLIGHT
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, people_with
-from reviewers.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 _SUGGESTED_HOLD = timedelta(hours=1)

@@ -23,8 +23,8 @@ from escalations.permissions import REVIEWER, VIEWER
 from escalations.vocabulary import RecurringStatus
 from escalations.wire import Note
 from escalations.wire_findings import RecurringChanges
+from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
-from reviewers.refusals import Invalid
 from transactions.wire.reading import read
 
 _STATUSES = {

@@ -19,7 +19,7 @@ from escalations.pages.listing import for_rows, visible
 from escalations.permissions import VIEWER
 from escalations.search import containing, looked_up
 from escalations.situation import Situation
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 
 _MOST_SHOWN = 10
 _MOST_COMPARED = 200

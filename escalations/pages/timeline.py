@@ -8,7 +8,7 @@ from django.db.models.functions import Left
 from django.urls import reverse
 
 from escalations.models import Event
-from reviewers.compiled import compiled
+from loose_ends.core.db.fast.compiled import compiled
 
 _PAGE_SIZE = 30
 LONGEST_TEXT = 2000

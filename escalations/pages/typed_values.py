@@ -5,9 +5,9 @@ from typing import Any
 
 from django.http import QueryDict
 
+from loose_ends.core.refusals import Invalid
 from loose_ends_client import exact_json
 from loose_ends_client.rules.edits import json_type
-from reviewers.refusals import Invalid
 from transactions.wire.reading import digest
 from transactions.wire.values import read_amount
 

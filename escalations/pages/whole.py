@@ -12,8 +12,8 @@ from escalations.models import Escalation, Event, PausedAction
 from escalations.pages.declaring import Visit, page
 from escalations.pages.revealing import reveal_plainly
 from escalations.permissions import VIEWER
+from loose_ends.core.refusals import NotFound
 from loose_ends_client.exact_json import dumps
-from reviewers.refusals import NotFound
 from transactions.evidence import load_evidence
 from transactions.models import Attempt, Check
 

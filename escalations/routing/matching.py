@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from escalations.vocabulary import RoutedBy
-from reviewers import prepared
+from loose_ends.core.db.fast import prepared
 from reviewers.models import TRIAGE, Queue
 from transactions import rows
 from transactions.models import Agent, Transaction

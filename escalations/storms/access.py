@@ -8,10 +8,10 @@ from django.db.models import Q, QuerySet
 from escalations.access import Actor
 from escalations.models import Batch, Escalation
 from escalations.storms.vocabulary import BatchState
+from loose_ends.core.refusals import Forbidden, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import Role, roles_of
 from reviewers.models import Reviewer
-from reviewers.refusals import Forbidden, NotFound
 
 
 def visible_batches(actor: Reviewer, queue_ids: Iterable[int]) -> QuerySet[Batch]:

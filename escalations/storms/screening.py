@@ -23,10 +23,10 @@ from escalations.storms.vocabulary import ItemState
 from escalations.storms.wire import PostedItem
 from escalations.vocabulary import IN_FLIGHT
 from escalations.wire import Decision
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client.rules import Kind, Plan
 from reviewers.kinds import kinds_by_queue, not_granted
 from reviewers.models import Queue, Reviewer
-from reviewers.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from transactions.money import format_money
 
 MOST_BYTES = 64 * 2**20

@@ -17,8 +17,8 @@ from escalations.pages.storms.scope import Scope
 from escalations.storms.access import awaiting_approval, visible_batches
 from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import ItemState
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
-from reviewers.compiled import compiled
 from transactions.money import format_money
 
 register = template.Library()

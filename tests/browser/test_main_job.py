@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from escalations.demo.shop.orders import Fault
+from loose_ends.demo.shop.orders import Fault
 from tests.browser.person import Operator
 from tests.crawling import crawl
 from tests.demo.harness import Demo

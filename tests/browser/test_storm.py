@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from escalations.demo.shop.ledger import Ledger
-from escalations.demo.shop.orders import Fault
-from escalations.demo.shop.outage import outage_orders
-from escalations.demo.shop.systems import SETTLE_SECONDS
+from loose_ends.demo.shop.ledger import Ledger
+from loose_ends.demo.shop.orders import Fault
+from loose_ends.demo.shop.outage import outage_orders
+from loose_ends.demo.shop.systems import SETTLE_SECONDS
 from tests.browser.person import Operator
 from tests.demo.harness import Demo
 from tests.installation import PATIENCE, wait_until

@@ -12,8 +12,8 @@ from functools import cache
 
 import requests
 
-from escalations.demo.shop.ledger import Ledger
-from escalations.demo.shop.orders import SAMPLES, Fault
+from loose_ends.demo.shop.ledger import Ledger
+from loose_ends.demo.shop.orders import SAMPLES, Fault
 from tests.installation import Installation, wait_until
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 import requests
 
-from escalations.demo.shop.orders import Fault
+from loose_ends.demo.shop.orders import Fault
 from tests.demo.harness import Demo
 from tests.installation import wait_until
 

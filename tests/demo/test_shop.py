@@ -4,10 +4,10 @@ from decimal import Decimal
 import pytest
 import requests
 
-from escalations.demo.shop import systems
-from escalations.demo.shop.ledger import Ledger
-from escalations.demo.shop.orders import SAMPLES, Fault
-from escalations.demo.shop.service import Service
+from loose_ends.demo.shop import systems
+from loose_ends.demo.shop.ledger import Ledger
+from loose_ends.demo.shop.orders import SAMPLES, Fault
+from loose_ends.demo.shop.service import Service
 from tests.installation import wait_until
 
 DESK = SAMPLES[Fault.LOST_ANSWER]

@@ -14,11 +14,11 @@ from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
 
-from escalations.backups import archive, restoring
-from escalations.backups.making import back_up
-from escalations.project.database.service import RESTORING, connect, is_frozen, require_in_service
-from escalations.project.errors import SetupError
-from escalations.project.serving import disconnect
+from loose_ends.core.db.serving_guard import RESTORING, connect, is_frozen, require_in_service
+from loose_ends.core.errors import SetupError
+from loose_ends.ops.backups import archive, restore
+from loose_ends.ops.backups.create import back_up
+from loose_ends.ops.serve import disconnect
 from tests.installation import Installation
 from tests.upgrade.filling import fill
 from tests.world import NOON, World, example
@@ -140,10 +140,10 @@ def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(
     path, site = tmp_path / "nightly.zip", target.site
     call_command("backup", path)
     # It dies when the rows are loaded, and the decisions among them are still in force.
-    dying = "import os; from escalations.project import cli; import django; "
-    dying += "os.environ['DJANGO_SETTINGS_MODULE'] = 'escalations.project.settings'; django.setup(); "
-    dying += "from escalations.backups import restoring; "
-    dying += "restoring.put_in_doubt = lambda *_: os._exit(9); cli.main()"
+    dying = "import os; from loose_ends.ops import cli; import django; "
+    dying += "os.environ['DJANGO_SETTINGS_MODULE'] = 'loose_ends.config.settings'; django.setup(); "
+    dying += "from loose_ends.ops.backups import restore; "
+    dying += "restore.put_in_doubt = lambda *_: os._exit(9); cli.main()"
     killed = Installation(
         site.folder, executable=(site.executable[0], "-c", dying), environment=site.environment
     )
@@ -170,7 +170,7 @@ def test_refusals_change_nothing(pending, tmp_path):
 
     keyless = tmp_path / "keyless.zip"
     back_up(keyless, with_key=False)
-    yesterday = (timezone.now() - restoring._MOVE_WITHIN).isoformat()
+    yesterday = (timezone.now() - restore._MOVE_WITHIN).isoformat()
     for cause, *arguments in [
         ("is not empty", path),
         ("Cannot read", tmp_path / "missing.zip"),

@@ -6,8 +6,8 @@ from django.test.utils import CaptureQueriesContext
 
 from escalations.actions import erasing
 from escalations.models import Escalation
-from escalations.project import environment
-from escalations.project.errors import SetupError
+from loose_ends.core import environment
+from loose_ends.core.errors import SetupError
 from tests.world import ago, attempt, example, handoff, step
 
 DAY = 86_400

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from escalations import tasks
-from escalations.project.logs import Handler, RedactingFormatter
+from loose_ends.core.logs import Handler, RedactingFormatter
 from tests.world import attempt, handoff, step
 
 

@@ -8,6 +8,7 @@ import pytest
 from django.db import connection
 
 from escalations.models import Escalation
+from loose_ends.core.refusals import Conflict, Refusal
 from loose_ends_client.rules import Kind
 from reviewers import accounts
 from reviewers.granting import set_grant
@@ -15,7 +16,6 @@ from reviewers.grants import Role
 from reviewers.kinds import EVERY_KIND, decidable_kinds, lacks_grant, people_deciding
 from reviewers.models import Reviewer, ReviewerGrant
 from reviewers.people import add_reviewer
-from reviewers.refusals import Conflict, Refusal
 from reviewers.teams import set_member
 from tests.pages.reading import Page, page_of
 from tests.people.visiting import act, give, is_signed_in, of, refusal, safe_to_retry

@@ -7,11 +7,11 @@ from django.test import Client
 from oidc_provider_mock import run_server_in_thread
 
 from escalations.models import Message
-from escalations.project import oidc
-from escalations.project.errors import SetupError
+from loose_ends.core import oidc
+from loose_ends.core.errors import SetupError
+from loose_ends.core.refusals import Forbidden
 from reviewers.identities import Claims
 from reviewers.models import Identity, Reviewer
-from reviewers.refusals import Forbidden
 from tests.installation import free_port
 from tests.pages.reading import Page
 from tests.people.visiting import act, audit, give, is_signed_in, is_spent, of, safe_to_retry, sign_in

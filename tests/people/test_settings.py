@@ -5,11 +5,11 @@ from django.db import IntegrityError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from escalations.models import RoutingRule
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role
 from reviewers.models import Change, Queue
 from reviewers.people import add_reviewer
 from reviewers.queues import change_queue
-from reviewers.refusals import NotFound
 from reviewers.teams import set_member
 from tests.pages.reading import Page, page_of
 from tests.people.visiting import act, audit, give, of, refusal, safe_to_retry

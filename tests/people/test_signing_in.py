@@ -11,7 +11,7 @@ from django.db import connection
 from django.test import Client
 
 from escalations.models import Message
-from escalations.notifications.sealing import unseal
+from loose_ends.core.encryption import unseal
 from reviewers.models import Reviewer
 from tests.pages.reading import Page
 from tests.people.visiting import (

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from celery import shared_task
 
-from escalations.project.cli import main
+from loose_ends.ops.cli import main
 
 
 @shared_task(name="probe.touch")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from escalations.project.database.cluster import Cluster
+from loose_ends.core.db.embedded.cluster import Cluster
 from tests.installation import Installation, alive, free_port, wait_until
 
 
@@ -81,7 +81,7 @@ def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_admini
 
 
 EXTRA_PART = """
-from escalations.project.serving import Part, serve
+from loose_ends.ops.serve import Part, serve
 code = "import os, time; print(os.environ['GREETING'], flush=True); time.sleep(600)"
 serve(port={port}, extra_parts=[Part("shell", ["-v0", "-c", code])], environment={{"GREETING": "Hello"}})
 """

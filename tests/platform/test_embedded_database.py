@@ -8,10 +8,10 @@ import psutil
 import psycopg
 import pytest
 
-from escalations.project.database import launch, programs
-from escalations.project.database.cluster import Cluster
-from escalations.project.database.provision import find_programs
-from escalations.project.errors import SetupError
+from loose_ends.core.db.embedded import launch, programs
+from loose_ends.core.db.embedded.cluster import Cluster
+from loose_ends.core.db.embedded.provision import find_programs
+from loose_ends.core.errors import SetupError
 from tests.installation import Installation, wait_until
 
 

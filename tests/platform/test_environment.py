@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from escalations.project import environment
-from escalations.project.errors import SetupError
-from escalations.project.logs import RedactingFormatter
+from loose_ends.core import environment
+from loose_ends.core.errors import SetupError
+from loose_ends.core.logs import RedactingFormatter
 
 READERS = {
     "BASE_URL": environment.base_url,

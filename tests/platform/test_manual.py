@@ -3,9 +3,10 @@
 import re
 
 import pytest
-from django.core.management import BaseCommand, load_command_class
+from django.core.management import BaseCommand, ManagementUtility
 
-from escalations.project import cli, environment
+from loose_ends.core import environment
+from loose_ends.ops import cli
 from tests.installation import ROOT
 
 MANUAL = "\n".join(path.read_text() for path in sorted((ROOT / "docs").glob("*.md")))
@@ -19,7 +20,7 @@ def options(command):
 @pytest.mark.parametrize("name", sorted(set(re.findall(r"^  ([a-z-]+)  ", cli.HELP, re.M)) - {"migrate"}))
 def test_every_command_is_shown_with_all_its_options(name):
     shown = " ".join(re.findall(rf"(?:`|loose-ends ){name}\b[^`\n]*", MANUAL))
-    ours = options(load_command_class("escalations", name.replace("-", "_"))) - options(BaseCommand())
+    ours = options(ManagementUtility().fetch_command(name.replace("-", "_"))) - options(BaseCommand())
     assert shown and [option for option in ours if option not in shown] == []
 
 

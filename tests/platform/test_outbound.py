@@ -11,7 +11,8 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
-from escalations.outbound import Answer, exchange, post, refusal
+from loose_ends.core.outbound import Answer, http_post, refusal
+from loose_ends.core.outbound import http_post as post
 from tests.installation import free_port
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
@@ -163,7 +164,7 @@ def test_an_endless_body_is_cut_at_the_cap(server):
 
 @pytest.mark.parametrize("start", [b"", b"HTTP/1.1 200 OK\r\nSlow: ", b"HTTP/1.1 200 OK\r\n\r\n"])
 def test_a_dripping_server_is_stopped_at_the_deadline(server, monkeypatch, start):
-    monkeypatch.setattr(exchange, "DEADLINE_SECONDS", 1)
+    monkeypatch.setattr(http_post, "DEADLINE_SECONDS", 1)
     answer = post(server(start, drip=b"x").url, b"{}", {})
     assert answer == Answer(error="No whole answer came within 1 seconds.", never_left=False)
 
@@ -177,7 +178,7 @@ def test_a_broken_answer_does_not_mean_that_the_request_never_left(server, reply
 
 def test_failures_before_sending_never_left(server, names, monkeypatch):
     agent = server()
-    monkeypatch.setattr(exchange, "DEADLINE_SECONDS", 1)
+    monkeypatch.setattr(http_post, "DEADLINE_SECONDS", 1)
     causes = {
         "refused": post(f"http://127.0.0.1:{free_port()}/", b"{}", {}),
         "looked up": post("http://nowhere.test/", b"{}", {}),
@@ -198,7 +199,7 @@ def test_a_certificate_must_be_trusted_and_name_the_host(server, names, monkeypa
         return post(f"https://{host}:{server(tls=tls).port}/", b"{}", {})
 
     untrusted = ask("agent.test")
-    monkeypatch.setattr(exchange, "_tls", exchange._tls.__wrapped__)
+    monkeypatch.setattr(http_post, "_tls", http_post._tls.__wrapped__)
     with authority.cert_pem.tempfile() as path:
         monkeypatch.setenv("SSL_CERT_FILE", path)
         assert ask("agent.test") == Answer(200, b"hi")

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.full
 
 LAUNCHER = """
 import escalations, loose_ends_client, pathlib
-from escalations.project.cli import main
+from loose_ends.ops.cli import main
 
 for package in (escalations, loose_ends_client):
     assert pathlib.Path(package.__file__).parent.parent.samefile(pathlib.Path(__file__).parent)
@@ -44,9 +44,9 @@ def test_the_wheel_built_from_the_sdist_serves_its_pages_and_styles_outside_the_
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(installed)
     packages = {path.name for path in installed.iterdir() if path.suffix != ".dist-info"}
-    assert packages == {"escalations", "transactions", "reviewers", "loose_ends_client"}
+    assert packages == {"escalations", "loose_ends", "transactions", "reviewers", "loose_ends_client"}
     for assets in ("static", "templates"):
-        assert files_in(installed / "escalations" / assets) == files_in(ROOT / assets)
+        assert files_in(installed / "loose_ends" / assets) == files_in(ROOT / assets)
 
     (installed / "launcher.py").write_text(LAUNCHER)
     with Installation(

@@ -8,7 +8,7 @@ import requests
 from hypothesis import given
 from hypothesis import strategies as st
 
-from escalations.project.supervisor import Backoff
+from loose_ends.ops.supervisor import Backoff
 from tests.installation import Installation, alive, free_port, wait_until
 
 pytestmark = pytest.mark.full
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.full
 PROBE = (sys.executable, Path(__file__).with_name("probe.py"))
 WAKE = """
 import os, time
-from escalations.project.celery import wake
+from loose_ends.core.celery import wake
 wake("probe.touch", {path!r})
 while not os.path.exists({path!r}):
     time.sleep(0.05)

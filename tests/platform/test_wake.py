@@ -2,7 +2,7 @@ import threading
 
 from django.db import transaction
 
-from escalations.project import celery
+from loose_ends.core import celery
 from tests.installation import wait_until
 
 

@@ -11,7 +11,7 @@ import psycopg
 import requests
 import trustme
 
-from escalations.project.database.cluster import PORT, Cluster
+from loose_ends.core.db.embedded.cluster import PORT, Cluster
 from scripts.prepare_programs import find_nginx, find_redis
 from tests.installation import MANAGE, PATIENCE, ROOT, Installation, free_port, wait_until
 

@@ -11,8 +11,8 @@ from escalations.actions import authority, decisions, evidence, intake, results,
 from escalations.actions.sweep import sweep
 from escalations.models import Escalation
 from escalations.situation import load_situations
+from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import CheckResult, Kind
-from reviewers.refusals import Conflict
 from tests.proof.provider import FATES, Provider, Terms
 from tests.proof.runner import Runner
 

@@ -5,9 +5,9 @@ from collections import Counter
 import pytest
 from django.utils import timezone
 
-from escalations.demo import accounts
-from escalations.demo.history.writing import write_history
 from escalations.models import Delivery, Escalation, Event, Notice, RecurringFailure
+from loose_ends.demo import accounts
+from loose_ends.demo.history.generate import write_history
 from loose_ends_client.rules import Pattern
 from reviewers.models import Reviewer
 from tests.pages.reading import Page

@@ -9,10 +9,10 @@ from django.db import OperationalError
 from django.utils import timezone
 from standardwebhooks import WebhookVerificationError
 
-from escalations import outbound
 from escalations.actions import deliveries
 from escalations.actions.deliveries import LEASE, deliver
 from escalations.models import Delivery
+from loose_ends.core import outbound
 from tests.server.listening import Listener, with_json
 from tests.world import NOON, attempt, check, handoff, states, step
 

@@ -9,10 +9,10 @@ from uuid import UUID
 import pytest
 from django.db import connection
 
-from escalations import outbound
 from escalations.actions import deliveries
 from escalations.models import Delivery
-from escalations.outbound.lanes import MOST_FOR_ONE, Lanes
+from loose_ends.core import outbound
+from loose_ends.core.outbound.thread_limits import MOST_FOR_ONE, Lanes
 from tests.installation import PATIENCE
 from tests.world import World, handoff
 
@@ -42,7 +42,7 @@ def enter(lanes, stack, agent_id, times):
 def test_a_callback_goes_out_while_every_call_to_a_dead_agent_still_hangs(
     transactional_db, woken, monkeypatch
 ):
-    monkeypatch.setattr("escalations.project.celery._hand_to_sender", lambda *wake_up: None)
+    monkeypatch.setattr("loose_ends.core.celery._hand_to_sender", lambda *wake_up: None)
     world, threads, over = World(), MOST_FOR_ONE + 1, threading.Event()
     backlog = owe_callbacks(world, "dead", DEAD, 2 * threads)
     [other] = owe_callbacks(world, "alive", ALIVE, 1)

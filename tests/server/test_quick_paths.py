@@ -15,15 +15,15 @@ from django.utils import timezone
 
 from escalations.actions import intake
 from escalations.models import Batch, Escalation, Event, RecurringFailure
-from escalations.project.database.young_tables import analyse_outgrown_tables
 from escalations.reports.snapshot import side_by_side
 from escalations.routing.matching import Route
 from escalations.vocabulary import RoutedBy
 from escalations.wire import Handoff
-from reviewers import prepared
-from reviewers.compiled import compiled
+from loose_ends.core.db.analyze import analyse_outgrown_tables
+from loose_ends.core.db.fast import prepared
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue
-from reviewers.row import Row
 from tests.world import World, attempt, example, handoff, step
 from transactions.models import Step, Transaction
 from transactions.wire.reading import read

@@ -5,9 +5,9 @@ import pytest
 from escalations.actions.orphans import orphans
 from escalations.models import Remediation
 from escalations.permissions import AGENT, MANAGER, REVIEWER, VIEWER
+from loose_ends.core.refusals import Forbidden
 from reviewers.grants import Role, grant
 from reviewers.models import ReviewerGrant
-from reviewers.refusals import Forbidden
 from tests.pages.reading import Page, page_of
 from tests.people.visiting import give
 from tests.server.test_second_approval import FROM_500, approve, require

@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 from escalations.storms.provider_export.table import decode
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 from tests.storms.exporting import (
     DID_NOT,
     DIFFERS,

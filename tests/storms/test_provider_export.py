@@ -18,7 +18,7 @@ from escalations.storms.provider_export.matching import match
 from escalations.storms.provider_export.meanings import RowType, Status
 from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.table import decode, read_table
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 from tests.storms.storm import charge, charges
 from tests.world import NOON, check
 

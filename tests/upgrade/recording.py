@@ -8,8 +8,8 @@ import time_machine
 from django.core.management import call_command
 from django.utils import timezone
 
-from escalations.backups.making import back_up
-from escalations.project.database.programs import OLDEST_MAJOR
+from loose_ends.core.db.embedded.programs import OLDEST_MAJOR
+from loose_ends.ops.backups.create import back_up
 from tests.upgrade import releases
 from tests.upgrade.filling import ADDRESS, fill, questions
 from tests.world import NOON, World

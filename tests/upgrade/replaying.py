@@ -7,9 +7,9 @@ import time_machine
 from django.test import Client
 
 from escalations.actions.sweep import sweep
-from escalations.backups.restoring import examine, restore
 from escalations.models import Address, Escalation
-from escalations.notifications.sealing import unseal
+from loose_ends.core.encryption import unseal
+from loose_ends.ops.backups.restore import examine, restore
 from tests.upgrade import releases
 from tests.world import Agent, Caller, example
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from django.db import models
 
+from loose_ends.core.refusals import Forbidden, Invalid
 from loose_ends_client.rules import CLOCK_TOLERANCE
 from loose_ends_client.shortened import digest, is_shortened
 from reviewers.models import Reviewer
-from reviewers.refusals import Forbidden, Invalid
 from transactions import rows
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Expectation, Observation, Step

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import dated
 from loose_ends_client.shortened import digest
-from reviewers.refusals import Invalid
 from transactions.evidence import ExpectationEvidence
 from transactions.merging.arrival import Arrival
 from transactions.models import Attempt, Expectation, Observation, Start

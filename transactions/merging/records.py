@@ -3,8 +3,8 @@
 from collections import defaultdict
 from itertools import product
 
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, dated, is_new_to, unapproved
-from reviewers.refusals import Conflict, Forbidden, Invalid
 from transactions.evidence import StepEvidence, start_record
 from transactions.merging.arrival import Arrival
 from transactions.merging.repeats import as_first_sent

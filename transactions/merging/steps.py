@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import DEFAULT_SETTLE_SECONDS, CheckMethod
-from reviewers.refusals import Invalid
 from transactions.evidence import StepEvidence
 from transactions.merging.arrival import Arrival
 from transactions.merging.records import merge_attempts, merge_checks

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.shortened import digest as digest
-from reviewers.refusals import Invalid
 from transactions.wire.values import clean_text
 
 _MOST_NAMED = 20

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import requests
 from django.conf import settings
 
-from escalations import outbound
 from escalations.notifications.courier.guarding import confine, exchange
 from escalations.notifications.courier.services import Unusable, load, post
+from loose_ends.core import outbound
 
 
 class _AboutToSend(BaseException):

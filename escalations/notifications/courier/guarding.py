@@ -7,7 +7,7 @@ from typing import Any
 
 import requests
 
-from escalations import outbound
+from loose_ends.core import outbound
 
 _WAYS_OUT = ("socket.connect", "socket.sendto", "socket.sendmsg", "subprocess.Popen", "os.system", "os.exec")
 

@@ -21,8 +21,8 @@ from escalations.reports.periods import DAY, Period, read_day
 from escalations.reports.results import results
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Outcome
-from reviewers.refusals import Invalid
 
 _USUAL_DAYS = 30
 _OFFERED_DAYS = (7, _USUAL_DAYS, 90)

@@ -27,7 +27,7 @@ from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
 from escalations.reports.unresolved import at_stake, unresolved
 from escalations.vocabulary import EventKind, RecurringStatus
-from reviewers.refusals import Conflict, Invalid
+from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 
 _MOST_TO_SIGN = 10

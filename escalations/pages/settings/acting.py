@@ -11,8 +11,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from escalations.pages.declaring import Visit
+from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from loose_ends_client.exact_json import storable
-from reviewers.refusals import Conflict, Invalid, NotFound
 
 M = TypeVar("M", bound=Model)
 

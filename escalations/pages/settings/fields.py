@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 _UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"

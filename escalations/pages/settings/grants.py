@@ -11,12 +11,12 @@ from escalations.pages.declaring import Visit, page
 from escalations.pages.labels import ACTIONS
 from escalations.pages.settings.acting import Done, picked, respond, typed, typed_id
 from escalations.permissions import MANAGER
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Kind
 from reviewers.granting import Holder, grants_in, set_grant
 from reviewers.grants import Role, has_role
 from reviewers.models import Queue, Reviewer
 from reviewers.queues import change_queue, get_queue
-from reviewers.refusals import Invalid
 
 _ROLES = {
     Role.VIEWER: "Reads.",

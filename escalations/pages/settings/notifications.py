@@ -15,10 +15,10 @@ from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.dialogs import typed_text
 from escalations.permissions import MANAGER, VIEWER
 from escalations.vocabulary import Severity, Topic
+from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.grants import Role
 from reviewers.models import Queue
 from reviewers.queues import get_queue
-from reviewers.refusals import Invalid, NotFound
 from transactions.wire.values import clean_text
 
 _LONGEST_NAME = 60

@@ -12,9 +12,9 @@ from escalations.pages.settings.queue_sections import SECTIONS
 from escalations.permissions import MANAGER
 from escalations.timing.wire import time_zones
 from escalations.wire import QueueChanges
+from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
 from reviewers.queues import change_queue, get_queue
-from reviewers.refusals import Invalid
 from transactions.wire.reading import read
 
 

@@ -18,8 +18,8 @@ from escalations.routing.matching import CONDITIONS, values_of
 from escalations.routing.preview import preview
 from escalations.routing.wire import Routing
 from escalations.vocabulary import Reason, Severity
+from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.models import Queue
-from reviewers.refusals import Conflict, Invalid, NotFound
 from transactions.wire.reading import digest, read
 
 

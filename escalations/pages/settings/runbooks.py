@@ -8,9 +8,9 @@ from escalations.actions import guidance
 from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import typed_text
 from escalations.permissions import MANAGER
+from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.queues import get_queue
-from reviewers.refusals import Invalid
 
 
 @page("GET POST", MANAGER)

@@ -6,7 +6,7 @@ from typing import Any
 from escalations.actions import tokens
 from escalations.pages.declaring import Visit
 from escalations.pages.settings.acting import Action, Done, ShownOnce, typed, typed_id
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 OVERLAPS = {"24": "in 24 hours", "1": "in 1 hour", "168": "in 7 days", "0": "at once"}
 

@@ -27,8 +27,8 @@ from escalations.storms.progress import Progress, load_progress, readable_items
 from escalations.storms.screening import screen
 from escalations.storms.vocabulary import BatchState, ItemState
 from escalations.storms.wire import PostedItem
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import Kind
-from reviewers.refusals import Conflict, Forbidden, Invalid
 
 VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
 _STEERING = {

@@ -23,9 +23,9 @@ from escalations.storms.groups import waits_for_a_decisions_turn
 from escalations.storms.screening import screen
 from escalations.storms.wire import DEFAULT_PER_SECOND, BatchDecision, PostedItem
 from escalations.vocabulary import State
+from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.kinds import people_deciding
-from reviewers.refusals import Invalid, NotFound
 from transactions.wire.reading import read
 
 # Approving, skipping and the rest turn on what each one says, which a summary does not show.

@@ -28,7 +28,7 @@ from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import comparable, references_of
 from escalations.storms.provider_export.table import Row, Table
 from escalations.storms.provider_export.timing import all_covered_from, landed_by
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 from transactions.money import OWN_MINOR_UNITS
 
 _MOST_VALUES = 40

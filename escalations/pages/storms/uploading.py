@@ -35,8 +35,8 @@ from escalations.storms.provider_export.table import MOST_BYTES, MOST_ROWS, Tabl
 from escalations.storms.provider_export.timing import all_covered_from, covered_from
 from escalations.storms.twins import twinned
 from escalations.storms.vocabulary import Part
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import CheckResult
-from reviewers.refusals import Invalid
 from transactions.wire.reading import digest
 from transactions.wire.values import clean_text
 

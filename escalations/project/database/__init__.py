@@ -1,1 +1,0 @@
-"""The database backend, and the embedded PostgreSQL that it starts on demand."""

@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum, auto
 
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 # These match a value's letters alone, so "on-hold", "On Hold" and "wc-on-hold" are alike.
 _NOT_FINAL = re.compile(

@@ -14,7 +14,7 @@ from escalations.storms.provider_export.layouts import ADYEN, PAYPAL, SHOPIFY, S
 from escalations.storms.provider_export.meanings import RowType, Status, letters, sounds_other_than_done, word
 from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.table import Row, Table
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 from transactions.money import minor_unit_places
 
 _ADYEN_OPENING_STAGES = {"received", "authorised", "authorisedpending"}

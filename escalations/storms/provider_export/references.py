@@ -8,7 +8,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context
 
 from escalations.situation import Situation
 from escalations.storms.provider_export.table import Row, Table
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 BY_KEY = "Idempotency key"
 _TOKEN = re.compile(r"[^\W_]+")

@@ -14,7 +14,7 @@ from escalations.storms.provider_export.amounts import Amount, could_be
 from escalations.storms.provider_export.dates import UNREADABLE
 from escalations.storms.provider_export.payments import Payment
 from escalations.storms.provider_export.timing import covered_from, landed_by
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 MOST_STRAYS = 50
 # A step's settle time is the agent's estimate, so a row somewhat later still counts against absence.

@@ -12,7 +12,7 @@ from itertools import islice
 import charset_normalizer
 
 from escalations.storms.provider_export.workbook import workbook_text
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 MOST_BYTES = 2 * 2**20
 MOST_ROWS = 50_000

@@ -6,7 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from reviewers.refusals import Invalid
+from loose_ends.core.refusals import Invalid
 
 MOST_UNPACKED = 32 * 2**20
 _SECONDS = 20

@@ -1,0 +1,1 @@
+"""The Django project: settings, running an installation, the demo, and plumbing that the apps share."""

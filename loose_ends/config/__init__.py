@@ -1,0 +1,1 @@
+"""Django's settings, root URLs and WSGI application."""

@@ -1,0 +1,20 @@
+"""Keeping plans right while a new installation's tables first grow.
+
+For a table of a page or two, PostgreSQL plans to read all of it, and keeps that plan for prepared statements
+and foreign keys until the table is analysed. Autovacuum looks once a minute, which is too late for a storm.
+"""
+
+from django.db import connection
+
+from loose_ends.core.db.fast import prepared
+
+_OUTGROWN = """
+    SELECT oid::regclass::text FROM pg_class
+    WHERE relnamespace = quote_ident(current_schema())::regnamespace AND relkind = 'r' AND relpages < 100
+        AND pg_relation_size(oid) / current_setting('block_size')::int > 2 * relpages + 4"""
+
+
+def analyse_outgrown_tables() -> None:
+    for (table,) in prepared.run(_OUTGROWN):
+        with connection.cursor() as cursor:
+            cursor.execute(f"ANALYZE (SKIP_LOCKED) {table}")

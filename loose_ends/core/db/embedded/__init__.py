@@ -1,0 +1,1 @@
+"""The private PostgreSQL that is started when no database URL is set."""

@@ -1,0 +1,194 @@
+"""Reads the LOOSE_ENDS_ variables. A bad value is a SetupError that names the variable.
+
+Messages never repeat a URL, which may hold a password.
+"""
+
+import ipaddress
+import os
+import re
+import secrets
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import platformdirs
+import psycopg
+from environ import Env
+from psycopg.conninfo import conninfo_to_dict
+
+from loose_ends.core.errors import SetupError
+
+HOST_NAME = re.compile(r"[\w-]+(\.[\w-]+)*\.?")
+
+
+# Every variable that has been asked for, so that the doctor can spot a misspelt one.
+asked_for: set[str] = set()
+
+
+def text(name: str) -> str:
+    """Blank counts as unset, because compose files and unit files pass blanks for what is not set."""
+    asked_for.add(name)
+    return os.environ.get(name, "").strip()
+
+
+def items(name: str) -> list[str]:
+    return [item.strip() for item in text(name).split(",") if item.strip()]
+
+
+def number(name: str, default: int) -> int:
+    value = text(name) or str(default)
+    with suppress(ValueError):
+        if 1 <= int(value) <= 1_000_000_000:
+            return int(value)
+    raise SetupError(f"{name} must be a whole number from 1 to 1000000000, not {value!r}.")
+
+
+def choice(name: str, *allowed: str) -> str:
+    """One of `allowed`, or blank if it is unset."""
+    value = text(name).lower()
+    if value and value not in allowed:
+        raise SetupError(f"{name} must be {', '.join(allowed[:-1])} or {allowed[-1]}, not {text(name)!r}.")
+    return value
+
+
+def metrics_token() -> str:
+    value = text("LOOSE_ENDS_METRICS_TOKEN")
+    if value and not re.fullmatch(r"[!-~]{16,}", value):
+        raise SetupError(
+            "LOOSE_ENDS_METRICS_TOKEN must be at least 16 random ASCII characters, with no spaces."
+        )
+    return value
+
+
+def proxy_count(default: int) -> int:
+    value = text("LOOSE_ENDS_PROXY_COUNT") or str(default)
+    if not re.fullmatch("[0-9]", value):
+        raise SetupError(f"LOOSE_ENDS_PROXY_COUNT must be a whole number from 0 to 9, not {value!r}.")
+    return int(value)
+
+
+def retention_days() -> int:
+    """0 keeps evidence for ever."""
+    value = text("LOOSE_ENDS_RETENTION_DAYS") or "0"
+    if not re.fullmatch("[0-9]{1,5}", value) or int(value) > 36_500:
+        raise SetupError(f"LOOSE_ENDS_RETENTION_DAYS must be a whole number from 0 to 36500, not {value!r}.")
+    return int(value)
+
+
+def folder(name: str) -> Path | None:
+    return Path(text(name)).expanduser().resolve() if text(name) else None
+
+
+def data_dir() -> Path:
+    return folder("LOOSE_ENDS_DATA_DIR") or platformdirs.user_data_path("loose-ends").resolve()
+
+
+def secret_key(directory: Path) -> str:
+    if given := text("LOOSE_ENDS_SECRET_KEY"):
+        if len(given) < 32:
+            raise SetupError("LOOSE_ENDS_SECRET_KEY must be at least 32 random characters.")
+        return given
+    path = directory / "secret-key"
+    try:
+        if not path.exists():
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile("w", dir=directory) as draft:
+                draft.write(secrets.token_urlsafe(50))
+                draft.flush()
+                os.fsync(draft.fileno())
+                # A link appears whole and never replaces, so racing processes end up with one key.
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        key = path.read_text().strip()
+    except OSError as error:
+        raise unusable_data_dir(directory, error) from error
+    if not key:
+        raise SetupError(f"{path} is empty. Restore it, or delete it to get a new key.")
+    return key
+
+
+def unusable_data_dir(directory: Path, error: OSError) -> SetupError:
+    return SetupError(
+        f"Cannot use {directory} as the data directory: {error.strerror}. "
+        "Set LOOSE_ENDS_DATA_DIR to a folder that you can write to."
+    )
+
+
+def base_url() -> str:
+    """The origin as a browser sends it: in lower case, and without the scheme's default port."""
+    value = text("LOOSE_ENDS_BASE_URL") or "http://127.0.0.1:8000"
+    with suppress(ValueError):
+        url = urlsplit(value)
+        extras = url.path.strip("/") or url.query or url.fragment or "@" in url.netloc
+        if url.scheme in ("http", "https") and url.hostname and not extras:
+            host = url.hostname.encode("idna").decode()
+            if ":" in host or HOST_NAME.fullmatch(host):
+                default_port = url.port in (None, 443 if url.scheme == "https" else 80)
+                return f"{url.scheme}://{bracketed(host)}" + ("" if default_port else f":{url.port}")
+    raise SetupError(
+        "LOOSE_ENDS_BASE_URL must be an address with no path, such as https://loose-ends.example.com."
+    )
+
+
+def bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def allowed_hosts(address: str) -> list[str]:
+    """Loopback names are always allowed: health checks on the machine itself use them."""
+    return [bracketed(urlsplit(address).hostname or ""), "127.0.0.1", "localhost", "[::1]"]
+
+
+def callback_allow() -> list[str]:
+    entries = [entry.lower().strip("[]") for entry in items("LOOSE_ENDS_CALLBACK_ALLOW")]
+    for entry in entries:
+        try:
+            ipaddress.ip_network(entry, strict=False)
+        except ValueError:
+            if not HOST_NAME.fullmatch(entry):
+                raise SetupError(
+                    "LOOSE_ENDS_CALLBACK_ALLOW takes hosts and networks with no scheme or port, "
+                    "separated by commas, such as agent.internal,10.0.0.0/8."
+                ) from None
+    return entries
+
+
+def database() -> dict[str, Any] | None:
+    """Django's connection settings for an external PostgreSQL, read by libpq so that psql would agree."""
+    url = text("LOOSE_ENDS_DATABASE_URL")
+    if not url:
+        return None
+    options: dict[str, Any] = {}
+    if url.startswith(("postgres://", "postgresql://")):
+        with suppress(psycopg.Error):
+            options = conninfo_to_dict(url)
+    if not options.get("dbname") or not re.fullmatch(r"[\d,]*", options.get("port", "")):
+        raise SetupError(
+            "LOOSE_ENDS_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            "with punctuation in the password percent-encoded."
+        )
+    names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}
+    return {setting: options.pop(key, "") for setting, key in names.items()} | {"OPTIONS": options}
+
+
+def broker_url() -> str:
+    value = text("LOOSE_ENDS_BROKER_URL")
+    with suppress(ValueError):
+        url = urlsplit(value)
+        if not value or (url.scheme in ("redis", "rediss", "amqp", "amqps") and url.port != 0):
+            return value
+    raise SetupError("LOOSE_ENDS_BROKER_URL must look like redis://HOST:PORT/0 or amqp://USER:PASSWORD@HOST.")
+
+
+def email() -> dict[str, Any]:
+    """Django's EMAIL_ settings, or nothing when no mail is to be sent."""
+    url = text("LOOSE_ENDS_EMAIL_URL")
+    if not url:
+        return {}
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        if urlsplit(url).scheme in Env.EMAIL_SCHEMES:
+            return dict(Env.email_url_config(url))
+    raise SetupError("LOOSE_ENDS_EMAIL_URL must look like smtp+tls://USER:PASSWORD@HOST:587.")

@@ -1,0 +1,176 @@
+"""The shop's own records, in a file of their own. Loose Ends learns of them only through the agent."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from loose_ends.demo.shop.orders import Fault, Order
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS orders (number INTEGER PRIMARY KEY, details TEXT NOT NULL, fault TEXT);
+CREATE TABLE IF NOT EXISTS jobs (
+    kind TEXT NOT NULL, number INTEGER NOT NULL, taken_at REAL, status TEXT, PRIMARY KEY (kind, number)
+);
+CREATE TABLE IF NOT EXISTS entries (
+    id TEXT PRIMARY KEY, number INTEGER NOT NULL, kind TEXT NOT NULL, amount TEXT NOT NULL,
+    detail TEXT NOT NULL, at REAL NOT NULL
+);
+CREATE INDEX IF NOT EXISTS entries_of_order ON entries (number);
+CREATE TABLE IF NOT EXISTS mishaps (number INTEGER, place TEXT, PRIMARY KEY (number, place));
+"""
+_FIRST_NUMBER = 1041
+_PREFIXES = {"reservation": "rsv", "release": "rel", "charge": "ch", "refund": "re", "email": "msg"}
+_ORDER = TypeAdapter(Order)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One effect: `amount` is money for a charge or refund, and otherwise a count. It lands `at`."""
+
+    id: str
+    number: int
+    kind: str
+    amount: Decimal
+    detail: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Account:
+    """An order with all that has been done for it, oldest first."""
+
+    number: int
+    order: Order
+    fault: Fault | None
+    entries: list[Entry]
+
+    def of(self, kind: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.kind == kind]
+
+    def total(self, kind: str) -> Decimal:
+        return sum((entry.amount for entry in self.of(kind)), Decimal(0))
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work for the agent: an order's `checkout`, or the `refund` that its customer asks for."""
+
+    kind: str
+    number: int
+    taken_at: float | None
+
+
+class Ledger:
+    def __init__(self, data_dir: Path) -> None:
+        self._path = data_dir / "shop.db"
+
+    def open(self, first_orders: Iterable[tuple[Order, Fault | None]] = ()) -> None:
+        """Make the ledger, with these orders. One that exists stays as it is."""
+        with self._connect() as database:
+            database.executescript(_SCHEMA)
+            if not database.execute("SELECT 1 FROM orders").fetchone():
+                for order, fault in first_orders:
+                    _place(database, order, fault)
+
+    def place(self, order: Order, fault: Fault | None = None) -> int:
+        with self._connect() as database:
+            return _place(database, order, fault)
+
+    def place_all(self, orders: Iterable[tuple[Order, Fault]]) -> None:
+        with self._connect() as database:
+            for order, fault in orders:
+                _place(database, order, fault)
+
+    def charges_per_order(self, faults: Sequence[Fault]) -> list[int]:
+        """How often each order with one of these faults was charged."""
+        query = (
+            "SELECT (SELECT count(*) FROM entries WHERE number = orders.number AND kind = 'charge') "
+            f"FROM orders WHERE fault IN ({', '.join('?' * len(faults))})"
+        )
+        with self._connect() as database:
+            return [count for (count,) in database.execute(query, faults)]
+
+    def is_with_agent(self, number: int) -> bool:
+        with self._connect() as database:
+            query = "SELECT 1 FROM jobs WHERE kind = 'checkout' AND number = ? AND status IS NULL"
+            return bool(database.execute(query, [number]).fetchone())
+
+    def account(self, number: int) -> Account | None:
+        with self._connect() as database:
+            row = database.execute("SELECT * FROM orders WHERE number = ?", [number]).fetchone()
+            return _account(database, *row) if row else None
+
+    def newest(self, count: int) -> list[Account]:
+        with self._connect() as database:
+            rows = database.execute("SELECT * FROM orders ORDER BY number DESC LIMIT ?", [count]).fetchall()
+            return [_account(database, *row) for row in rows]
+
+    def write(self, number: int, kind: str, amount: Decimal, detail: str, *, lands_in: float = 0) -> Entry:
+        entry_id = f"{_PREFIXES[kind]}_{secrets.token_hex(5)}"
+        entry = Entry(entry_id, number, kind, amount, detail, time.time() + lands_in)
+        with self._connect() as database:
+            values = [entry.id, number, kind, str(amount), detail, entry.at]
+            database.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", values)
+        return entry
+
+    def first_time(self, number: int, place: str) -> bool:
+        """True once for each order and place, so that a fault does not strike again after a restart."""
+        with self._connect() as database:
+            return bool(
+                database.execute("INSERT OR IGNORE INTO mishaps VALUES (?, ?)", [number, place]).rowcount
+            )
+
+    def open_jobs(self) -> list[Job]:
+        with self._connect() as database:
+            rows = database.execute("SELECT kind, number, taken_at FROM jobs WHERE status IS NULL")
+            return [Job(*row) for row in rows]
+
+    def take_jobs(self) -> list[Job]:
+        """A job is handed out until it is finished, so one that a killed agent held comes round again."""
+        with self._connect() as database:
+            database.execute("UPDATE jobs SET taken_at = ? WHERE taken_at IS NULL", [time.time()])
+        return [job for job in self.open_jobs() if job.taken_at]
+
+    def taken_at(self, number: int) -> float:
+        with self._connect() as database:
+            query = "SELECT taken_at FROM jobs WHERE kind = 'checkout' AND number = ?"
+            return float(database.execute(query, [number]).fetchone()[0] or 0)
+
+    def finish_job(self, account: Account, kind: str, status: str) -> None:
+        with self._connect() as database:
+            query = "UPDATE jobs SET status = ? WHERE kind = ? AND number = ?"
+            database.execute(query, [status, kind, account.number])
+            if account.order.complaint and status == "completed":
+                database.execute(
+                    "INSERT OR IGNORE INTO jobs (kind, number) VALUES ('refund', ?)", [account.number]
+                )
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
+            yield database
+
+
+def _place(database: sqlite3.Connection, order: Order, fault: Fault | None) -> int:
+    query = "INSERT INTO orders SELECT coalesce(max(number) + 1, ?), ?, ? FROM orders"
+    number = database.execute(query, [_FIRST_NUMBER, _ORDER.dump_json(order).decode(), fault]).lastrowid
+    assert number is not None
+    database.execute("INSERT INTO jobs (kind, number) VALUES ('checkout', ?)", [number])
+    return number
+
+
+def _account(database: sqlite3.Connection, number: int, details: str, fault: str | None) -> Account:
+    query = "SELECT id, kind, amount, detail, at FROM entries WHERE number = ? ORDER BY at"
+    entries = [
+        Entry(entry_id, number, kind, Decimal(amount), detail, at)
+        for entry_id, kind, amount, detail, at in database.execute(query, [number])
+    ]
+    return Account(number, _ORDER.validate_json(details), Fault(fault) if fault else None, entries)

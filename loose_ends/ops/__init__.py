@@ -1,0 +1,1 @@
+"""Running an installation: the command line, the supervisor, backups and `doctor`."""

@@ -1,0 +1,110 @@
+"""A backup's file: a zip of `manifest.json`, pg_dump's `database.dump` and perhaps `secret-key`."""
+
+import json
+import os
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+from django.utils.crypto import salted_hmac
+from pydantic import AwareDatetime, BaseModel
+
+from loose_ends.core.errors import SetupError
+
+FORMAT = 1
+MANIFEST, DUMP, KEY = "manifest.json", "database.dump", "secret-key"
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    id: UUID
+    version: str
+    taken_at: AwareDatetime
+    # Its source could no longer change.
+    final: bool
+    # The major version of the pg_dump that wrote it, which is no older than the server's.
+    postgresql: int
+    db_schema: str
+    migrations: list[tuple[str, str]]
+    rows: dict[str, int]
+    key_fingerprint: str
+
+
+@dataclass(frozen=True)
+class Backup:
+    path: Path
+    manifest: Manifest
+    secret_key: str | None
+
+
+def fingerprint(secret_key: str) -> str:
+    return salted_hmac("backup", "fingerprint", secret_key, algorithm="sha256").hexdigest()[:16]
+
+
+def member(name: str) -> ZipInfo:
+    """One that stays private when it is unzipped."""
+    info = ZipInfo(name)
+    info.external_attr = 0o100600 << 16
+    return info
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[ZipFile]:
+    """The file gets its name only once it is whole and on disk. Only its owner can read it."""
+    _refuse_to_replace(path)
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".partial")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                with ZipFile(file, "w") as archive:
+                    yield archive
+                file.flush()
+                os.fsync(file.fileno())
+            _refuse_to_replace(path)
+            Path(name).rename(path)
+        finally:
+            Path(name).unlink(missing_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _refuse_to_replace(path: Path) -> None:
+    if os.path.lexists(path):
+        raise SetupError(f"{path} exists already. Give the name of a new file.")
+
+
+def read(path: Path) -> Backup:
+    """Reads every byte, so that damage is found before anything is loaded."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        with file, ZipFile(file) as archive:
+            if archive.testzip() is not None or DUMP not in archive.namelist():
+                raise BadZipFile
+            described = json.loads(archive.read(MANIFEST))
+            if described["format"] > FORMAT:
+                raise SetupError(f"{path} was made by a newer Loose Ends. Upgrade this one first.")
+            key = archive.read(KEY).decode() if KEY in archive.namelist() else None
+            return Backup(path, Manifest.model_validate(described), key)
+    # Damage to a zip's headers can pass for an unknown compression, a password or a place outside the file.
+    except (
+        BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        KeyError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
+        raise SetupError(f"{path} is damaged, or is not a backup of Loose Ends.") from error

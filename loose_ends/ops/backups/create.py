@@ -1,0 +1,75 @@
+"""Taking a backup. It is one snapshot, so the installation can keep working meanwhile."""
+
+import shutil
+import subprocess
+from contextlib import nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from uuid import uuid4
+from zipfile import ZipFile
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+from psycopg import sql
+
+from escalations.models import Escalation
+from loose_ends.core.db.serving_guard import connect, is_being_restored
+from loose_ends.core.errors import SetupError
+from loose_ends.ops.backups import archive, postgresql
+from loose_ends.ops.backups.archive import Manifest
+from loose_ends.ops.backups.freeze import frozen
+
+
+def back_up(path: Path, *, with_key: bool, final: bool = False) -> Manifest:
+    """It never migrates, so it can be the first thing that a new version does to an old database."""
+    _require_installation()
+    with frozen() if final else nullcontext(), archive.writing(path) as file:
+        manifest = _dump(file, final)
+        file.writestr(archive.member(archive.MANIFEST), manifest.model_dump_json(indent=2))
+        if with_key:
+            file.writestr(archive.member(archive.KEY), settings.SECRET_KEY)
+    return manifest
+
+
+def _require_installation() -> None:
+    """A nightly job with the wrong variables must fail, and not back up an empty database."""
+    cluster = settings.EMBEDDED_DATABASE
+    if (cluster and not cluster.directory.exists()) or (
+        Escalation._meta.db_table not in connection.introspection.table_names()
+    ):
+        raise SetupError(
+            f"There is no installation in {cluster.data_dir if cluster else 'that database'}. "
+            "Set LOOSE_ENDS_DATA_DIR or LOOSE_ENDS_DATABASE_URL as the server has them."
+        )
+    if is_being_restored():
+        raise SetupError("A restore into this database has not finished, so it cannot be backed up.")
+
+
+def _dump(file: ZipFile, final: bool) -> Manifest:
+    with connect() as database:
+        program = postgresql.find("pg_dump", postgresql.major_of(database))
+        database.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
+        database.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        (snapshot,) = next(database.execute("SELECT pg_export_snapshot()"))
+        manifest = Manifest(
+            id=uuid4(),
+            version=version("loose-ends"),
+            taken_at=timezone.now(),
+            final=final,
+            postgresql=program.major,
+            db_schema=postgresql.schema_of(database),
+            migrations=database.execute("SELECT app, name FROM django_migrations ORDER BY id").fetchall(),
+            rows=postgresql.count_rows(database),
+            key_fingerprint=archive.fingerprint(settings.SECRET_KEY),
+        )
+        # The broker's schema is left out. It holds only wake-ups, and the sweep finds their work again.
+        schema = sql.Identifier(manifest.db_schema).as_string(database)
+        options = ("--format=custom", f"--snapshot={snapshot}", f"--schema={schema}")
+        with (
+            postgresql.running(program, *options, stdout=subprocess.PIPE) as dump,
+            file.open(archive.member(archive.DUMP), "w", force_zip64=True) as stored,
+        ):
+            assert dump.stdout
+            shutil.copyfileobj(dump.stdout, stored)
+    return manifest

@@ -1,0 +1,94 @@
+"""The processes, and the work that waits for them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from django.utils import timezone
+
+from escalations.models import Heartbeat
+from escalations.monitoring import backlog
+from escalations.monitoring.heartbeat import variable_digests
+from escalations.monitoring.parts import Part, Parts, Quiet
+from loose_ends.core import environment
+from loose_ends.ops.doctor.findings import Advice, Problem
+
+_CLOCK_SECONDS = 2
+_LATE_SECONDS = 60
+_WITHOUT = {
+    Part.WEB: "No web server is running, so agents cannot hand over.",
+    Part.WORKER: "No worker is running, so callbacks, notifications and deadlines are waiting.",
+    Part.SCHEDULER: "No scheduler is running, so deadlines, timeouts and retries are waiting.",
+}
+
+
+def processes() -> Iterator[Problem]:
+    parts = Parts()
+    running = parts.running()
+    if not running:
+        yield Problem("Nothing is running.", "Run `loose-ends serve`, or `web`, `worker` and `scheduler`.")
+        return
+    for part in Part:
+        if not parts.running(part):
+            yield Problem(_WITHOUT[part], f"Run `loose-ends {part}`. If it is running, read its log.")
+    if stalled := parts.stalled_sweep():
+        if stalled.quiet == Quiet.BROKER:
+            yield Problem(
+                "No sweep is reaching a worker.",
+                "See that the broker is up, and that the worker and the scheduler can both reach it.",
+            )
+        else:
+            yield Problem("Sweeps begin and do not finish.", "Read the errors in the worker's log.")
+    for host, ahead in {row.host: row.clock_ahead.total_seconds() for row in running}.items():
+        if abs(ahead) > _CLOCK_SECONDS:
+            yield Problem(
+                f"The clock of {host} is {abs(ahead):.0f} seconds from the database's. Verdicts use it.",
+                "Run NTP on both machines.",
+            )
+    if len(versions := {row.version for row in running}) > 1:
+        yield Advice(f"Versions {' and '.join(sorted(versions))} are running.", "Finish the upgrade.")
+    yield from _differences(running)
+
+
+def _differences(running: list[Heartbeat]) -> Iterator[Problem]:
+    for name, mine in variable_digests().items():
+        groups = defaultdict(list)
+        for row in running:
+            groups[row.variables.get(name)].append(str(row))
+        if len(groups) > 1:
+            sides = "; another in ".join(", ".join(group) for group in groups.values())
+            yield Problem(f"{name} has one value in {sides}.", "Give them all the same, and restart them.")
+        # Unless it is given, `serve` takes the base URL from its port.
+        elif mine not in groups and (name != "LOOSE_ENDS_BASE_URL" or environment.text(name)):
+            yield Advice(
+                f"{name} is not the same here as in the running processes.",
+                "Restart them if you changed it. Otherwise run the doctor with their variables.",
+            )
+        else:
+            continue
+        if name == "LOOSE_ENDS_SECRET_KEY":
+            return  # The other digests are keyed by it, so they say nothing.
+
+
+def waiting() -> Iterator[Problem]:
+    now = timezone.now()
+    lags = {
+        "callback": backlog.callbacks(now).lag,
+        "notification": backlog.notifications(now).lag,
+        "deadline": backlog.deadline_lag(now),
+    }
+    for kind, lag in lags.items():
+        if lag > _LATE_SECONDS:
+            yield Problem(
+                f"A {kind} has waited {lag / 60:,.0f} min for a worker.",
+                "If the processes and the broker are well, add a worker.",
+            )
+    for agent, count, error in backlog.failing_callbacks():
+        yield Advice(
+            f"Callbacks to {agent} are failing ({count:,} waiting): {error}",
+            "Start the agent, or correct its address under Settings › Agents.",
+        )
+    if message := backlog.failing_messages().order_by("due_at").last():
+        yield Advice(
+            f"Notifications are failing: {message.last_error}",
+            "Send a test to the address under Settings." if message.address_id else "Check the mail server.",
+        )

@@ -1,0 +1,22 @@
+from typing import Any
+
+from celery import beat
+from django.core.management import BaseCommand
+
+from escalations.monitoring.heartbeat import Heart
+from escalations.monitoring.parts import Part
+from loose_ends.core.celery import app
+from loose_ends.ops import serve
+
+
+class Command(BaseCommand):
+    help = "Run the scheduler alone. It asks a worker to sweep every two seconds."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        serve.migrate_unless_supervised()
+        serve.disconnect()
+        # This scheduler keeps no file, so there is nothing for a kill to corrupt or for two to fight over.
+        service = beat.Service(app, scheduler_cls=beat.Scheduler)
+        with Heart(Part.SCHEDULER):
+            service.start()
