@@ -11,7 +11,7 @@ from uuid import UUID
 from django.db.models import Exists, F, OuterRef, TextField, Value
 from django.db.models.functions import Concat
 
-from escalations.causes import erased_cause
+from escalations.domain.causes import erased_cause
 from escalations.models import (
     Batch,
     BatchItem,
@@ -23,8 +23,8 @@ from escalations.models import (
     RecurringFailure,
     Remediation,
 )
-from escalations.recurring import escalations_of
-from escalations.search import terms_of_keys
+from escalations.selectors.recurring import escalations_of
+from escalations.selectors.search import terms_of_keys
 from escalations.vocabulary import EventKind
 from transactions.erasing import ERASED, erased_json, erased_text
 from transactions.models import Step

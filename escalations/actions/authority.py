@@ -3,8 +3,8 @@
 from uuid import UUID
 
 from escalations.actions.work import require_open, working_on
+from escalations.schemas.escalations import Renewal
 from escalations.vocabulary import EventKind
-from escalations.wire import Renewal
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.models import Reviewer

@@ -14,10 +14,10 @@ from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on_remediation
 from escalations.models import Batch, BatchEvent, BatchItem
 from escalations.notifications.audience import tell
+from escalations.schemas.batches import BatchDecision
 from escalations.storms.access import get_batch
 from escalations.storms.screening import screen
 from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
-from escalations.storms.wire import BatchDecision
 from escalations.vocabulary import NOT_STARTED
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid

@@ -5,9 +5,9 @@ from uuid import UUID
 from escalations.actions.holds import wake_up
 from escalations.actions.looks import look_if_due
 from escalations.actions.work import Work, working_on
+from escalations.domain.timing.due_dates import chase_at, claim_lapses_at, keep_time
+from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import Escalation
-from escalations.timing.clocks import chase_at, claim_lapses_at, keep_time
-from escalations.timing.lapses import not_yet_warned_of
 from escalations.vocabulary import EventKind
 from loose_ends_client.rules.phrases import clock, listed, named
 from reviewers.grants import Role, people_with

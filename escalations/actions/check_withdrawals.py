@@ -5,8 +5,8 @@ from uuid import UUID
 from escalations.actions.evidence import outdate, with_open
 from escalations.actions.reopening import reopen_for_doubt
 from escalations.actions.work import working_on
+from escalations.schemas.escalations import CheckWithdrawal
 from escalations.vocabulary import EventKind
-from escalations.wire import CheckWithdrawal
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckResult
 from loose_ends_client.rules.phrases import named

@@ -8,7 +8,7 @@ from escalations.actions.reopening import reopen_for_doubt
 from escalations.actions.transitions import close
 from escalations.actions.work import Work, require_open, require_revision, working_on
 from escalations.models import Escalation
-from escalations.wire import ClosingByHand, Remark
+from escalations.schemas.escalations import ClosingByHand, Remark
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Outcome, wrong_writes
 from reviewers.models import Reviewer

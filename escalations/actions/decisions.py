@@ -8,11 +8,11 @@ from escalations.actions.holds import wake_up
 from escalations.actions.ownership import require_free, take
 from escalations.actions.transitions import call_back, call_off, expire_if_due, move
 from escalations.actions.work import Work, require_revision, working_on, working_on_remediation
-from escalations.approvals import counts_as, missing_grant, second_approval_reason
+from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
+from escalations.domain.situation import Situation
 from escalations.models import Batch, Escalation, Remediation
-from escalations.situation import Situation
+from escalations.schemas.escalations import Decision, Remark
 from escalations.vocabulary import Callback, EventKind, RemediationState
-from escalations.wire import Decision, Remark
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client import rules
 from reviewers.kinds import decidable_kinds, require_kind

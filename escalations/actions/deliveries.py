@@ -20,8 +20,8 @@ from escalations.actions.starting import begin, instruction
 from escalations.actions.work import Work, working_on
 from escalations.callbacks import Message, sign
 from escalations.models import Delivery, Remediation
+from escalations.schemas.escalations import Result
 from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
-from escalations.wire import Result
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
 from loose_ends.core.outbound.thread_limits import Lanes

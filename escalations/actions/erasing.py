@@ -13,8 +13,8 @@ from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on
 from escalations.erasing import erase_escalations, lock_batches
 from escalations.models import Event
+from escalations.schemas.escalations import Erasure
 from escalations.vocabulary import EventKind
-from escalations.wire import Erasure
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Queue, Reviewer

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
-from escalations.access import Actor
 from escalations.actions.holds import wake_up
 from escalations.actions.reopening import reopen_if_contradicted, reopen_if_surprised
 from escalations.actions.transitions import call_off, close_on_evidence
 from escalations.actions.work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
+from escalations.schemas.escalations import NewEvidence, Result
+from escalations.selectors.access import Actor
 from escalations.vocabulary import EventKind
-from escalations.wire import NewEvidence, Result
 from loose_ends.core.refusals import Refusal
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.phrases import listed, look, quoted, sentence

@@ -6,8 +6,8 @@ from uuid import UUID
 from escalations.actions.ownership import require_free, take
 from escalations.actions.work import Work, working_on
 from escalations.models import Escalation
+from escalations.schemas.escalations import Hold
 from escalations.vocabulary import EventKind, State
-from escalations.wire import Hold
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.models import Reviewer
 

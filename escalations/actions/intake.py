@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from django.db import IntegrityError
 from django.db.models import Model
 
-from escalations.access import RELATED
 from escalations.actions.amounts import salvage_amount
 from escalations.actions.evidence import announce, keep_refused, merge_evidence, retest, salvage
 from escalations.actions.opening import follow_routing, routing_facts
 from escalations.actions.work import Work, working_on, working_on_new_transaction, working_on_transaction
 from escalations.callbacks import same_origin
-from escalations.checklist import checklist_of
+from escalations.domain.checklist import checklist_of
+from escalations.domain.routing import explain, first_route, shared_route
+from escalations.domain.situation import Situation, load_situations
 from escalations.models import Escalation, Event, PausedAction
-from escalations.routing.matching import explain, first_route, shared_route
-from escalations.situation import Situation, load_situations
+from escalations.schemas.escalations import Handoff, PostedPausedAction, approvals_needed
+from escalations.selectors.access import RELATED
 from escalations.vocabulary import EventKind, Reason
-from escalations.wire import Handoff, PostedPausedAction, approvals_needed
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps

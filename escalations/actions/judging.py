@@ -4,8 +4,8 @@ from uuid import UUID
 
 from escalations.actions.work import Work, working_on
 from escalations.models import Escalation
+from escalations.schemas.findings import Correction, StopJudgement
 from escalations.vocabulary import EventKind, Stopped
-from escalations.wire_findings import Correction, StopJudgement
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer

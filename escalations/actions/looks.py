@@ -6,9 +6,9 @@ from random import uniform
 
 from escalations.actions.decisions import require_plan, submit
 from escalations.actions.work import Work, require_open
+from escalations.domain.timing.auto_checks import look_due_at
 from escalations.models import Escalation, Remediation
-from escalations.timing.looks import look_due_at
-from escalations.wire import Decision
+from escalations.schemas.escalations import Decision
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from escalations.actions.work import Work
-from escalations.approvals import carry_routed_approvals
+from escalations.domain.approvals import carry_routed_approvals
+from escalations.domain.routing import Facts, explain, first_route, shared_route
 from escalations.models import Escalation, PausedAction
-from escalations.routing.matching import Facts, explain, first_route, shared_route
 from escalations.vocabulary import EventKind
 
 _KEY_PREFIX = 200

@@ -13,8 +13,8 @@ from escalations.actions.decisions import no_longer_granted
 from escalations.actions.recurring import orphaned_failures, pass_on_failure
 from escalations.actions.transitions import call_off
 from escalations.actions.work import working_on
-from escalations.backlog import open_by
 from escalations.models import OPEN, Escalation, Remediation
+from escalations.selectors.open_counts import open_by
 from escalations.vocabulary import NOT_STARTED, EventKind
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind

@@ -5,8 +5,8 @@ from uuid import UUID
 from escalations.actions.work import Work, require_open, working_on
 from escalations.models import Escalation
 from escalations.notifications.mentions import mentioned
+from escalations.schemas.escalations import Note
 from escalations.vocabulary import EventKind
-from escalations.wire import Note
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules.phrases import listed
 from reviewers.grants import Role, has_role

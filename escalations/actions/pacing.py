@@ -14,11 +14,11 @@ from django.utils import timezone
 from escalations.actions.batches import expire_if_due, move
 from escalations.actions.decisions import decide
 from escalations.actions.work import working_on
+from escalations.domain.situation import Situation, load_situations
 from escalations.models import Batch, BatchItem, Escalation, Remediation
-from escalations.situation import Situation, load_situations
+from escalations.schemas.escalations import Decision
 from escalations.storms.vocabulary import BatchState, ItemState
 from escalations.vocabulary import IN_FLIGHT, RemediationState
-from escalations.wire import Decision
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Refusal
 from loose_ends_client.rules import CheckResult, Kind

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from escalations.actions.evidence import add_evidence
+from escalations.schemas.escalations import NewEvidence
 from escalations.storms.provider_export.findings import Match
-from escalations.wire import NewEvidence
 from loose_ends.core.refusals import Conflict, Forbidden, NotFound
 from loose_ends_client.rules import CheckMethod
 from reviewers.models import Reviewer

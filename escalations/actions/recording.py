@@ -8,9 +8,9 @@ from escalations.actions.opening import follow_routing
 from escalations.actions.reopening import last_closed
 from escalations.actions.silence import watch
 from escalations.actions.work import Work, working_on_transaction
+from escalations.schemas.escalations import approvals_needed
+from escalations.schemas.findings import Recording
 from escalations.vocabulary import EventKind, Origin
-from escalations.wire import approvals_needed
-from escalations.wire_findings import Recording
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import dumps
 from transactions import merging

@@ -13,10 +13,10 @@ from django.utils import timezone
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
 from escalations.models.escalation import UNCOUNTED
 from escalations.notifications.audience import tell
-from escalations.recurring import FAILURES, escalations_of, get_failure
+from escalations.schemas.escalations import Note
+from escalations.schemas.findings import RecurringChanges
+from escalations.selectors.recurring import FAILURES, escalations_of, get_failure
 from escalations.vocabulary import RecurringStatus
-from escalations.wire import Note
-from escalations.wire_findings import RecurringChanges
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Forbidden, Invalid
 from reviewers.grants import Role, has_role, people_with, roles_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from escalations.actions.opening import open_unasked
 from escalations.actions.work import Work
-from escalations.late_evidence import Surprise, surprises
+from escalations.domain.late_evidence import Surprise, surprises
 from escalations.models import Escalation, PausedAction
 from escalations.vocabulary import EventKind, Origin, Reason
 from transactions.merging import Arrival

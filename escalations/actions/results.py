@@ -2,13 +2,13 @@
 
 from uuid import UUID
 
-from escalations.access import get_remediation
 from escalations.actions.evidence import keeping_conflicts, retest, store
 from escalations.actions.transitions import close_on_evidence, move, send_back
 from escalations.actions.work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
+from escalations.schemas.escalations import Result
+from escalations.selectors.access import get_remediation
 from escalations.vocabulary import EventKind, RemediationState
-from escalations.wire import Result
 from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, ResultOutcome

@@ -7,7 +7,7 @@ from django.db.transaction import atomic
 from typing_extensions import TypedDict
 
 from escalations.models import RoutingRule
-from escalations.routing.wire import Routing
+from escalations.schemas.routing import Routing
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
 from reviewers.grants import require_administrator

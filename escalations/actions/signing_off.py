@@ -3,8 +3,8 @@
 from uuid import UUID
 
 from escalations.actions.work import require_revision, working_on
+from escalations.schemas.escalations import SigningOff
 from escalations.vocabulary import EventKind
-from escalations.wire import SigningOff
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer

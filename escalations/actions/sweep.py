@@ -28,9 +28,9 @@ from escalations.actions.results import time_out
 from escalations.actions.silence import notice_silence
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.work import working_on, working_on_remediation
-from escalations.backlog import add_up_backlog
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.notifications.sending import sweep_notifications
+from escalations.selectors.open_counts import add_up_backlog
 from escalations.vocabulary import NOT_STARTED, RemediationState
 from reviewers.models import Queue
 from transactions.models import Transaction

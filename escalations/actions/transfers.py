@@ -8,11 +8,11 @@ from escalations.actions.holds import wake_up
 from escalations.actions.ownership import require_free
 from escalations.actions.transitions import call_off
 from escalations.actions.work import Work, require_open, working_on
-from escalations.approvals import carry_approvals
+from escalations.domain.approvals import carry_approvals
+from escalations.domain.timing.due_dates import end_claim, start_in_new_queue
 from escalations.models import Escalation
-from escalations.timing.clocks import end_claim, start_in_new_queue
+from escalations.schemas.escalations import Transfer
 from escalations.vocabulary import EventKind, RoutedBy
-from escalations.wire import Transfer
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.kinds import decidable_kinds

@@ -1,9 +1,9 @@
 """The moves between states that several actions share. Each runs inside an action's Work."""
 
-from escalations.access import Actor
 from escalations.actions.work import Work
-from escalations.answers import left_out, outcome_in_general
+from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
+from escalations.selectors.access import Actor
 from escalations.vocabulary import Callback, EventKind, Reason, RemediationState, State
 from loose_ends.core.celery import wake
 from loose_ends_client import rules

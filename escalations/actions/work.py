@@ -10,19 +10,19 @@ from django.db.models import Model, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations.access import Actor, authorise
-from escalations.causes import cause_of
+from escalations.domain.causes import cause_of
+from escalations.domain.patterns import relabel
+from escalations.domain.report_columns import DECISIONS, copy_for_reports, what_was_seen
+from escalations.domain.situation import Situation, in_flight_on, load_paused
+from escalations.domain.timing.auto_checks import worth_a_look_from
+from escalations.domain.timing.due_dates import keep_time, note_activity
+from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
 from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
-from escalations.patterns import relabel
-from escalations.recurring import is_known_to_recur
-from escalations.reports.keeping import DECISIONS, copy_for_reports, what_was_seen
-from escalations.search import terms_of
-from escalations.situation import Situation, in_flight_on, load_paused
-from escalations.timing.clocks import keep_time, note_activity
-from escalations.timing.lapses import not_yet_warned_of
-from escalations.timing.looks import worth_a_look_from
+from escalations.selectors.access import Actor, authorise
+from escalations.selectors.recurring import is_known_to_recur
+from escalations.selectors.search import terms_of
 from escalations.vocabulary import EventKind
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.db.fast.prepared import writing_once

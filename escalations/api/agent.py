@@ -5,8 +5,8 @@ from uuid import UUID
 from typing_extensions import TypedDict
 
 from escalations.api.routing import route
+from escalations.http.permissions import AGENT
 from escalations.models import Escalation
-from escalations.permissions import AGENT
 from escalations.vocabulary import State
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.identity import fingerprint

@@ -4,8 +4,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from escalations.access import Actor
-from escalations.permissions import Permission
+from escalations.http.permissions import Permission
+from escalations.selectors.access import Actor
 from loose_ends.core.db.fast.compiled import compiled
 from reviewers import tokens
 from reviewers.models import ReviewerToken

@@ -8,8 +8,6 @@ from django.db.models.functions import Coalesce, Length
 from ninja import Query
 from typing_extensions import TypedDict
 
-from escalations import wire
-from escalations.access import RELATED, Actor, get_escalation, visible_escalations
 from escalations.actions import (
     authority,
     check_withdrawals,
@@ -22,7 +20,11 @@ from escalations.actions import (
     ownership,
     transfers,
 )
-from escalations.api.forms import (
+from escalations.api.routing import route
+from escalations.domain.situation import load_situations
+from escalations.http.paging import Limit, page
+from escalations.http.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
+from escalations.http.serializers import (
     EscalationForm,
     EventForm,
     RemediationForm,
@@ -30,12 +32,10 @@ from escalations.api.forms import (
     show_event,
     show_remediation,
 )
-from escalations.api.paging import Limit, page
-from escalations.api.routing import route
-from escalations.filters import Filters
 from escalations.models import Escalation, Event
-from escalations.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER
-from escalations.situation import load_situations
+from escalations.schemas import escalations as wire
+from escalations.selectors.access import RELATED, Actor, get_escalation, visible_escalations
+from escalations.selectors.filters import Filters
 from loose_ends.core.refusals import NotFound
 from reviewers.grants import roles_of
 from reviewers.models import Reviewer

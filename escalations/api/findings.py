@@ -8,18 +8,20 @@ from uuid import UUID
 from django.db.models.functions import Length
 from typing_extensions import TypedDict
 
-from escalations import checklist, recurring, wire
-from escalations.access import Actor, visible_escalations
 from escalations.actions import judging
 from escalations.actions.recurring import add_failure_note, change_failure
 from escalations.api.escalations import read_escalation
-from escalations.api.forms import EscalationForm
-from escalations.api.paging import Limit, page
 from escalations.api.routing import route
+from escalations.domain import checklist
+from escalations.http.paging import Limit, page
+from escalations.http.permissions import AGENT_OR_VIEWER, MANAGER, REVIEWER, VIEWER
+from escalations.http.serializers import EscalationForm
 from escalations.models import RecurringEntry, RecurringFailure
-from escalations.permissions import AGENT_OR_VIEWER, MANAGER, REVIEWER, VIEWER
+from escalations.schemas import escalations
+from escalations.schemas.findings import Correction, RecurringChanges, StopJudgement
+from escalations.selectors import recurring
+from escalations.selectors.access import Actor, visible_escalations
 from escalations.vocabulary import RecurringStatus
-from escalations.wire_findings import Correction, RecurringChanges, StopJudgement
 from reviewers.models import Reviewer
 from reviewers.queues import find_queue
 
@@ -158,7 +160,7 @@ def change_recurring(actor: Reviewer, body: RecurringChanges, failure_id: UUID) 
 
 
 @route("POST", "/recurring/{failure_id}/notes", REVIEWER)
-def add_recurring_note(actor: Reviewer, body: wire.Note, failure_id: UUID) -> RecurringForm:
+def add_recurring_note(actor: Reviewer, body: escalations.Note, failure_id: UUID) -> RecurringForm:
     """Add a note to its history"""
     add_failure_note(failure_id, body, actor=actor)
     return read_recurring(actor, failure_id)

@@ -6,9 +6,9 @@ from django.core.handlers.base import BaseHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponse
 
-from escalations.api.responses import is_api
-from escalations.failures import FailureMiddleware
-from escalations.pages.middleware import Respond
+from escalations.http.errors import FailureMiddleware
+from escalations.http.middleware import Respond
+from escalations.http.responses import is_api
 
 
 class _Views(BaseHandler):

@@ -4,11 +4,11 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from escalations import wire
 from escalations.api.routing import route
+from escalations.domain.timing.deadlines import Deadlines
+from escalations.http.permissions import MANAGER
 from escalations.notifications.addresses import check_urls, replace_addresses
-from escalations.permissions import MANAGER
-from escalations.timing.deadlines import Deadlines
+from escalations.schemas import escalations
 from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers import queues
@@ -58,7 +58,7 @@ def read_queue(actor: Reviewer, slug: str) -> QueueForm:
 
 
 @route("PATCH", "/queues/{slug}", MANAGER)
-def change_queue(actor: Reviewer, body: wire.QueueChanges, slug: str) -> QueueForm:
+def change_queue(actor: Reviewer, body: escalations.QueueChanges, slug: str) -> QueueForm:
     """Change a queue's settings
 
     Fields that are left out stay as they are. A new owner becomes a manager of the queue.

@@ -5,13 +5,13 @@ from uuid import UUID
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from escalations import wire
-from escalations.access import Actor, get_remediation, remediations_to_show
 from escalations.actions import decisions, results, starting
-from escalations.api.forms import RemediationForm, show_remediation
-from escalations.api.paging import Limit, page
 from escalations.api.routing import route
-from escalations.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER
+from escalations.http.paging import Limit, page
+from escalations.http.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER
+from escalations.http.serializers import RemediationForm, show_remediation
+from escalations.schemas import escalations
+from escalations.selectors.access import Actor, get_remediation, remediations_to_show
 from escalations.vocabulary import RemediationState
 from reviewers.models import Reviewer
 from transactions.agents import note_poll
@@ -49,13 +49,13 @@ def approve(actor: Reviewer, remediation_id: UUID) -> RemediationForm:
 
 
 @route("POST", "/remediations/{remediation_id}/cancel", REVIEWER)
-def cancel(actor: Reviewer, body: wire.Remark, remediation_id: UUID) -> RemediationForm:
+def cancel(actor: Reviewer, body: escalations.Remark, remediation_id: UUID) -> RemediationForm:
     """Call it off before it starts"""
     return show_remediation(decisions.cancel(remediation_id, body, actor=actor))
 
 
 @route("POST", "/remediations/{remediation_id}/start", AGENT)
-def start(actor: Agent, body: wire.Starting, remediation_id: UUID) -> starting.Instruction:
+def start(actor: Agent, body: escalations.Starting, remediation_id: UUID) -> starting.Instruction:
     """Take the right to act
 
     It succeeds for one runner, which may repeat the call. On any 409 (`already_started`, `not_pending`,
@@ -65,7 +65,7 @@ def start(actor: Agent, body: wire.Starting, remediation_id: UUID) -> starting.I
 
 
 @route("POST", "/remediations/{remediation_id}/result", AGENT)
-def report_result(actor: Agent, body: wire.Result, remediation_id: UUID) -> RemediationForm:
+def report_result(actor: Agent, body: escalations.Result, remediation_id: UUID) -> RemediationForm:
     """Report the result
 
     The first one fixes the outcome; a later one only adds its evidence. Before a start it is 409

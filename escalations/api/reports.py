@@ -7,19 +7,19 @@ from ninja import Query
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from escalations import wire
 from escalations.actions import signing_off
 from escalations.api.escalations import read_escalation
-from escalations.api.exporting import MEDIA_TYPES, export
-from escalations.api.forms import EscalationForm
 from escalations.api.routing import route
-from escalations.filters import Filters
-from escalations.permissions import ANY_MANAGER, MANAGER
+from escalations.http.export import MEDIA_TYPES, export
+from escalations.http.permissions import ANY_MANAGER, MANAGER
+from escalations.http.serializers import EscalationForm
 from escalations.reports.measures import Wait, totals
 from escalations.reports.results import results
 from escalations.reports.scope import Figure, Scope, managed
 from escalations.reports.snapshot import one_moment
 from escalations.reports.unresolved import at_stake
+from escalations.schemas import escalations
+from escalations.selectors.filters import Filters
 from reviewers.grants import Role, roles_of
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
@@ -105,7 +105,7 @@ def export_json_lines(actor: Reviewer, filters: Query[Filters]) -> StreamingHttp
 
 
 @route("POST", "/escalations/{escalation_id}/sign-off", MANAGER)
-def sign_off(actor: Reviewer, body: wire.SigningOff, escalation_id: UUID) -> EscalationForm:
+def sign_off(actor: Reviewer, body: escalations.SigningOff, escalation_id: UUID) -> EscalationForm:
     """Sign off a closing as `unknown` or `attested`
 
     Refusals are 409: `signed_off`, `nothing_to_sign_off`, `stale_revision`.

@@ -21,8 +21,8 @@ from ninja.parser import Parser
 from pydantic import TypeAdapter
 
 from escalations.api.authentication import Bearer
-from escalations.api.responses import PROBLEM, Problem, answer, problem
-from escalations.permissions import Permission
+from escalations.http.permissions import Permission
+from escalations.http.responses import PROBLEM, Problem, answer, problem
 from loose_ends.core.refusals import Invalid, Refusal, TooLarge, Unauthorized
 from loose_ends_client import exact_json
 from transactions.wire.reading import Request, read

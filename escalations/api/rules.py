@@ -4,8 +4,8 @@ from typing_extensions import TypedDict
 
 from escalations.actions import routing
 from escalations.api.routing import route
-from escalations.permissions import ADMINISTRATOR
-from escalations.routing.wire import Routing
+from escalations.http.permissions import ADMINISTRATOR
+from escalations.schemas.routing import Routing
 from reviewers.models import Reviewer
 
 

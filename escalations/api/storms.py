@@ -7,17 +7,17 @@ from uuid import UUID
 from django.db.models import Q
 from typing_extensions import TypedDict
 
-from escalations.access import visible_escalations
 from escalations.actions import batches
-from escalations.api.paging import Limit
 from escalations.api.routing import route
-from escalations.filters import Filters
-from escalations.permissions import REVIEWER, VIEWER
+from escalations.http.paging import Limit
+from escalations.http.permissions import REVIEWER, VIEWER
+from escalations.schemas.batches import BatchDecision
+from escalations.selectors.access import visible_escalations
+from escalations.selectors.filters import Filters
 from escalations.storms.access import get_batch
 from escalations.storms.groups import Group, causes_among, load_groups
 from escalations.storms.progress import load_progress, readable_items
 from escalations.storms.vocabulary import BatchState, ItemState
-from escalations.storms.wire import BatchDecision
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import roles_of

@@ -6,12 +6,12 @@ from typing_extensions import TypedDict
 
 from escalations.actions import recording
 from escalations.api.routing import route
-from escalations.api.transaction_form import TransactionForm, show_transaction
+from escalations.domain.situation import Situation
+from escalations.http.permissions import AGENT
+from escalations.http.transaction_serializers import TransactionForm, show_transaction
 from escalations.models import Escalation
-from escalations.permissions import AGENT
-from escalations.situation import Situation
+from escalations.schemas.findings import Recording
 from escalations.vocabulary import Origin, State
-from escalations.wire_findings import Recording
 from loose_ends.core.refusals import NotFound
 from loose_ends_client.exact_json import storable
 from reviewers.models import Queue

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 
 from django.conf import settings
 
+from escalations.domain.labels import headline
 from escalations.models import Event, Notification
 from escalations.notifications import inert
-from escalations.pages.labels import headline
 from escalations.vocabulary import EventKind, RemediationState, Severity, Topic
 from loose_ends_client.rules import Kind
 

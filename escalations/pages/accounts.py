@@ -19,9 +19,9 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from requests import RequestException
 
-from escalations.pages.declaring import View, Visit, page
-from escalations.permissions import PUBLIC, VIEWER
-from escalations.sign_in import not_signed_in
+from escalations.http.allauth_adapters import not_signed_in
+from escalations.http.page_decorator import View, Visit, page
+from escalations.http.permissions import PUBLIC, VIEWER
 from loose_ends.core.oidc import PROVIDER_ID
 from reviewers.audit import record_change
 from reviewers.models import Reviewer

@@ -6,15 +6,15 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.utils import timezone
 
-from escalations import wire
 from escalations.actions import check_withdrawals
 from escalations.actions.evidence import add_evidence
-from escalations.pages.declaring import Visit, page
+from escalations.domain.situation import Situation, in_flight_on
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import REVIEWER
 from escalations.pages.dialogs import done, local_time, show_dialog, show_refusal, typed_text, typed_time
 from escalations.pages.escalation import situation_of
 from escalations.pages.typed_values import TypedValue, control_name
-from escalations.permissions import REVIEWER
-from escalations.situation import Situation, in_flight_on
+from escalations.schemas import escalations
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckMethod, CheckResult
 from transactions.wire.reading import read
@@ -39,7 +39,7 @@ def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
             # What someone saw before a retry ran must not be taken for what is there after it.
             typed = typed_text(request, "revision")
             revision = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
-            posted = read(wire.NewEvidence, _evidence(request, situation))
+            posted = read(escalations.NewEvidence, _evidence(request, situation))
             add_evidence(escalation_id, posted, actor=request.user, revision=revision)
             return done(request, escalation_id)
         except (Conflict, Invalid) as error:
@@ -78,7 +78,7 @@ def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: in
     if request.method == "POST":
         try:
             reason = typed_text(request, "reason")
-            posted = read(wire.CheckWithdrawal, {"step": name, "check": number, "reason": reason})
+            posted = read(escalations.CheckWithdrawal, {"step": name, "check": number, "reason": reason})
             check_withdrawals.withdraw_check(escalation_id, posted, actor=request.user)
             return done(request, escalation_id)
         except (Conflict, Forbidden, Invalid) as error:

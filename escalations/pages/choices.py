@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from django.urls import reverse
 
-from escalations.approvals import missing_grant
+from escalations.domain.approvals import missing_grant
+from escalations.domain.labels import ACTIONS
+from escalations.domain.situation import Situation
 from escalations.models import Remediation
-from escalations.pages.labels import ACTIONS
-from escalations.situation import Situation
 from loose_ends_client.rules import Kind, StepState, wrong_writes
 from reviewers.grants import Role
 from reviewers.models import Reviewer

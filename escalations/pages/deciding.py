@@ -6,17 +6,17 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations import wire
-from escalations.access import get_remediation
 from escalations.actions import decisions
-from escalations.approvals import counts_as, missing_grant
-from escalations.pages.declaring import Visit, kinds, page
+from escalations.domain.approvals import counts_as, missing_grant
+from escalations.domain.labels import ACTIONS
+from escalations.domain.situation import Situation
+from escalations.http.page_decorator import Visit, kinds, page
+from escalations.http.permissions import REVIEWER
 from escalations.pages.dialogs import decided, done, show_dialog, show_refusal, typed_text
 from escalations.pages.escalation import situation_of
-from escalations.pages.labels import ACTIONS
 from escalations.pages.previews import editables, preview, typed_edits
-from escalations.permissions import REVIEWER
-from escalations.situation import Situation
+from escalations.schemas import escalations
+from escalations.selectors.access import get_remediation
 from escalations.vocabulary import RemediationState
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client import rules
@@ -45,7 +45,7 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
 def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
     edits = typed_edits(editables(situation, kind, request.POST))
     posted = {"kind": kind, "revision": request.POST.get("revision"), "reason": typed_text(request, "reason")}
-    decision = read(wire.Decision, posted | {"edits": edits})
+    decision = read(escalations.Decision, posted | {"edits": edits})
     is_current = decision.revision == situation.escalation.revision
     if is_current and digest(decision.edits) != request.POST.get("shown", digest({})):
         raise Conflict("edits_unseen", "Your changes are now shown below. Read them, then send.")
@@ -58,7 +58,7 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
     edits: dict[str, Any] = {}
     edit_problem = ""
     try:
-        decision = read(wire.Decision, {"kind": kind, "revision": 0, "edits": typed_edits(controls)})
+        decision = read(escalations.Decision, {"kind": kind, "revision": 0, "edits": typed_edits(controls)})
         plan, edits = situation.plan(kind, decision.edits), decision.edits
     except (Invalid, rules.EditError) as error:
         plan, edit_problem = (
@@ -126,7 +126,9 @@ def cancel(request: Visit, remediation_id: UUID) -> HttpResponse:
     escalation_id = get_remediation(remediation_id, actor=request.user).escalation_id
     try:
         decisions.cancel(
-            remediation_id, read(wire.Remark, {"reason": typed_text(request, "reason")}), actor=request.user
+            remediation_id,
+            read(escalations.Remark, {"reason": typed_text(request, "reason")}),
+            actor=request.user,
         )
     except Conflict as refusal:
         return show_refusal(request, escalation_id, refusal)

@@ -12,10 +12,10 @@ from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 from django_htmx.http import trigger_client_event
 
-from escalations.pages.declaring import Visit
+from escalations.domain.situation import Situation
+from escalations.http.page_decorator import Visit
 from escalations.pages.escalation import number, situation_of
 from escalations.pages.timeline import events_to_show
-from escalations.situation import Situation
 from loose_ends.core.refusals import Invalid, Refusal
 
 _MOST_CHANGES = 8

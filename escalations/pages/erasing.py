@@ -5,12 +5,12 @@ from uuid import UUID
 from django.http import HttpResponse
 
 from escalations.actions.erasing import erase_now
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER
 from escalations.models import OPEN
-from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import done, show_dialog, typed_text
 from escalations.pages.escalation import situation_of
-from escalations.permissions import MANAGER
-from escalations.wire import Erasure
+from escalations.schemas.escalations import Erasure
 from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
 

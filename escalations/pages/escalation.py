@@ -12,12 +12,14 @@ from django.shortcuts import render
 from django.utils import timezone
 from django_htmx.http import trigger_client_event
 
-from escalations.access import get_escalation
-from escalations.answers import answers, explain_outcome
+from escalations.domain import labels
+from escalations.domain.situation import Situation, in_flight_on, load_situations
+from escalations.domain.summary import answers, explain_outcome
+from escalations.domain.timing.expiry import lapses
+from escalations.http.page_decorator import Visit, kinds, page, roles
+from escalations.http.permissions import VIEWER
 from escalations.models import Event
-from escalations.pages import labels
 from escalations.pages.choices import barrier, choices
-from escalations.pages.declaring import Visit, kinds, page, roles
 from escalations.pages.expectations import ShownExpectation
 from escalations.pages.findings import findings_context
 from escalations.pages.inbox import list_context
@@ -26,9 +28,7 @@ from escalations.pages.progress import stages
 from escalations.pages.related import provider_links, runbook_of
 from escalations.pages.steps import ShownStep, shown_steps
 from escalations.pages.timeline import timeline
-from escalations.permissions import VIEWER
-from escalations.situation import Situation, in_flight_on, load_situations
-from escalations.timing.lapses import lapses
+from escalations.selectors.access import get_escalation
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import NotFound
 from loose_ends_client import rules

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from escalations.pages.labels import READINGS, Label
-from escalations.reports.keeping import standing_of
-from escalations.situation import Situation
+from escalations.domain.labels import READINGS, Label
+from escalations.domain.report_columns import standing_of
+from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical
 from transactions.models import Expectation

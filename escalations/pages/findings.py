@@ -5,10 +5,10 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from escalations.checklist import ADVICE, Item
+from escalations.domain.checklist import ADVICE, Item
+from escalations.domain.patterns import labels_of
+from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, RecurringFailure
-from escalations.pages.declaring import Visit, roles
-from escalations.patterns import labels_of
 from escalations.vocabulary import Reason, Stopped
 from loose_ends.core.db.fast.compiled import compiled
 

@@ -8,10 +8,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django_htmx.http import trigger_client_event
 
-from escalations import wire
 from escalations.actions import authority, closing, holds, ownership
-from escalations.answers import answers
-from escalations.pages.declaring import Visit, page
+from escalations.domain.summary import answers
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER, REVIEWER
 from escalations.pages.dialogs import (
     decided,
     done,
@@ -22,7 +22,7 @@ from escalations.pages.dialogs import (
     typed_time,
 )
 from escalations.pages.escalation import situation_of
-from escalations.permissions import MANAGER, REVIEWER
+from escalations.schemas import escalations
 from escalations.vocabulary import Stopped
 from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
@@ -56,7 +56,7 @@ def _at_once(request: Visit, escalation_id: UUID, action: Callable[..., None]) -
 @page("POST", REVIEWER)
 def add_note(request: Visit, escalation_id: UUID) -> HttpResponse:
     if text := typed_text(request, "text"):
-        ownership.add_note(escalation_id, read(wire.Note, {"text": text}), actor=request.user)
+        ownership.add_note(escalation_id, read(escalations.Note, {"text": text}), actor=request.user)
     if not request.htmx:
         return done(request, escalation_id)
     return trigger_client_event(
@@ -72,7 +72,7 @@ def close_by_hand(request: Visit, escalation_id: UUID) -> HttpResponse:
             posted = {
                 name: typed_text(request, name) for name in ("outcome", "revision", "reason", "stopped")
             }
-            closing.close_by_hand(escalation_id, read(wire.ClosingByHand, posted), actor=request.user)
+            closing.close_by_hand(escalation_id, read(escalations.ClosingByHand, posted), actor=request.user)
             return decided(request, escalation_id)
         except (Conflict, Invalid) as error:
             refusal = error
@@ -91,7 +91,7 @@ def renew_authority(request: Visit, escalation_id: UUID) -> HttpResponse:
                 "expires_at": typed_time(request, "expires_at"),
                 "reason": typed_text(request, "reason"),
             }
-            authority.renew_authority(escalation_id, read(wire.Renewal, posted), actor=request.user)
+            authority.renew_authority(escalation_id, read(escalations.Renewal, posted), actor=request.user)
             return done(request, escalation_id)
         except (Conflict, Invalid) as error:
             refusal = error

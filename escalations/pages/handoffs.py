@@ -5,12 +5,12 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations import checklist
-from escalations.checklist import ADVICE, Item
-from escalations.pages.declaring import Visit, page
+from escalations.domain import checklist
+from escalations.domain.checklist import ADVICE, Item
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from escalations.pages.listing import visible
 from escalations.pages.recurring import older_page
-from escalations.permissions import VIEWER
 from escalations.vocabulary import Stopped
 from loose_ends_client.exact_json import storable
 

@@ -12,11 +12,11 @@ from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 
 from escalations.actions import guidance
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import VIEWER
 from escalations.models import Escalation
-from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.listing import PAGE_SIZE, Listing, for_rows, links, saved_views_of, slugs_of, visible
 from escalations.pages.sorting import SORTS
-from escalations.permissions import VIEWER
 from escalations.reports.scope import managed
 from escalations.vocabulary import Severity, State
 from loose_ends.core.refusals import Invalid

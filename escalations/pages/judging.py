@@ -5,11 +5,11 @@ from uuid import UUID
 from django.http import HttpResponse
 
 from escalations.actions import judging
-from escalations.pages.declaring import Visit, page
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER, REVIEWER
 from escalations.pages.dialogs import done, show_dialog, show_refusal, typed_text
 from escalations.pages.escalation import situation_of
-from escalations.permissions import MANAGER, REVIEWER
-from escalations.wire_findings import Correction, StopJudgement
+from escalations.schemas.findings import Correction, StopJudgement
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Pattern
 from transactions.wire.reading import read

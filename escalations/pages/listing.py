@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Left
 from django.urls import reverse
 
-from escalations.backlog import large_causes_in, open_by
-from escalations.filters import Filters
+from escalations.http.page_decorator import Visit, kinds, roles
 from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
-from escalations.pages.declaring import Visit, kinds, roles
 from escalations.pages.sorting import SORTS, Sort
 from escalations.reports.scope import MANAGED, managed
+from escalations.selectors.filters import Filters
+from escalations.selectors.open_counts import large_causes_in, open_by
 from escalations.storms.access import awaiting_approval
 from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import BatchState

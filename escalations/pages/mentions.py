@@ -5,10 +5,10 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations.access import get_escalation
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import REVIEWER
 from escalations.notifications.mentions import mentionable
-from escalations.pages.declaring import Visit, page
-from escalations.permissions import REVIEWER
+from escalations.selectors.access import get_escalation
 
 _MOST = 8
 

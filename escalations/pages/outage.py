@@ -5,9 +5,9 @@ from http import HTTPStatus
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from escalations.monitoring.parts import Parts
-from escalations.pages.declaring import Visit, page
-from escalations.permissions import VIEWER
 
 
 @page("GET", VIEWER)

@@ -9,13 +9,13 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
-from escalations import wire
 from escalations.actions import holds, transfers
-from escalations.pages.declaring import Visit, page, roles
+from escalations.domain.timing.expiry import lapses
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import REVIEWER
 from escalations.pages.dialogs import done, local_time, show_dialog, typed_text, typed_time
 from escalations.pages.escalation import situation_of
-from escalations.permissions import REVIEWER
-from escalations.timing.lapses import lapses
+from escalations.schemas import escalations
 from escalations.vocabulary import IN_FLIGHT
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, people_with
@@ -27,7 +27,7 @@ _SUGGESTED_HOLD = timedelta(hours=1)
 def _pass_on(request: Visit, escalation_id: UUID, to: str) -> HttpResponse:
     if not typed_text(request, to):
         raise Invalid(to, "Choose where it should go.")
-    posted = read(wire.Transfer, {name: typed_text(request, name) for name in (to, "reason")})
+    posted = read(escalations.Transfer, {name: typed_text(request, name) for name in (to, "reason")})
     queue = transfers.transfer(escalation_id, posted, actor=request.user)
     if queue.pk in roles(request):
         return done(request, escalation_id)
@@ -82,7 +82,7 @@ def hold(request: Visit, escalation_id: UUID) -> HttpResponse:
     if request.method == "POST":
         try:
             posted = {"until": typed_time(request, "until"), "reason": typed_text(request, "reason")}
-            holds.hold(escalation_id, read(wire.Hold, posted), actor=request.user)
+            holds.hold(escalation_id, read(escalations.Hold, posted), actor=request.user)
             return done(request, escalation_id)
         except (Conflict, Invalid) as error:
             refusal = error

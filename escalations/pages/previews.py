@@ -5,14 +5,14 @@ from typing import Any
 
 from django.http import QueryDict
 
-from escalations.approvals import second_approval_reason
+from escalations.domain.approvals import second_approval_reason
+from escalations.domain.situation import Situation
 from escalations.models import PausedAction
 from escalations.pages.escalation import unmet_preconditions
 from escalations.pages.expectations import affected_by_edits
 from escalations.pages.revealing import hides_something
 from escalations.pages.steps import ShownStep
 from escalations.pages.typed_values import LONGEST_TYPED, TypedValue, as_typed, control_name
-from escalations.situation import Situation
 from escalations.vocabulary import RemediationState
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical, dumps

@@ -12,17 +12,17 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from escalations import recurring
 from escalations.actions.recurring import add_failure_note, change_failure, may_change
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Escalation, RecurringFailure
-from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.dialogs import typed_text
 from escalations.pages.listing import PAGE_SIZE, for_rows
 from escalations.pages.trend import bars, figures
-from escalations.permissions import REVIEWER, VIEWER
+from escalations.schemas.escalations import Note
+from escalations.schemas.findings import RecurringChanges
+from escalations.selectors import recurring
 from escalations.vocabulary import RecurringStatus
-from escalations.wire import Note
-from escalations.wire_findings import RecurringChanges
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
 from transactions.wire.reading import read

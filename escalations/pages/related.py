@@ -11,14 +11,14 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from escalations.access import get_escalation
-from escalations.filters import Filters
+from escalations.domain.situation import Situation
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from escalations.models import OPEN, Escalation, LinkTemplate, Runbook
-from escalations.pages.declaring import Visit, page
 from escalations.pages.listing import for_rows, visible
-from escalations.permissions import VIEWER
-from escalations.search import containing, looked_up
-from escalations.situation import Situation
+from escalations.selectors.access import get_escalation
+from escalations.selectors.filters import Filters
+from escalations.selectors.search import containing, looked_up
 from loose_ends.core.db.fast.compiled import compiled
 
 _MOST_SHOWN = 10

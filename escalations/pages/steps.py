@@ -6,9 +6,9 @@ from functools import cached_property
 from django.urls import reverse
 
 from escalations.actions.check_withdrawals import can_be_withdrawn
+from escalations.domain.labels import ATTEMPTS, CHECKS, STEP_STATES, Label
+from escalations.domain.situation import Situation
 from escalations.models import PausedAction
-from escalations.pages.labels import ATTEMPTS, CHECKS, STEP_STATES, Label
-from escalations.situation import Situation
 from loose_ends_client import rules
 from transactions.evidence import StepEvidence, check_record
 from transactions.models import Attempt, Check

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 
+from escalations.domain.periods import Period
 from escalations.models import RecurringFailure
 from escalations.pages.listing import EVERYTHING
-from escalations.recurring import Trend
-from escalations.reports.periods import Period
 from escalations.reports.scope import Figure
+from escalations.selectors.recurring import Trend
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations.access import get_escalation
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from escalations.models import Escalation, Event, PausedAction
-from escalations.pages.declaring import Visit, page
 from escalations.pages.revealing import reveal_plainly
-from escalations.permissions import VIEWER
+from escalations.selectors.access import get_escalation
 from loose_ends.core.refusals import NotFound
 from loose_ends_client.exact_json import dumps
 from transactions.evidence import load_evidence

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import F
 
-from escalations.reports.periods import Period, bounds_of
+from escalations.domain.periods import Period, bounds_of
 from escalations.reports.scope import Figure, Scope
 from escalations.reports.snapshot import select_from
 

@@ -9,7 +9,7 @@ from django.db.models import F, FloatField, Func
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Lower
 
-from escalations.reports.periods import Period, part_of
+from escalations.domain.periods import Period, part_of
 from escalations.reports.scope import Figure, Scope, Where, counters
 from escalations.reports.snapshot import select_from
 from reviewers.models import Queue

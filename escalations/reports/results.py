@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from django.db.models import Count
 
-from escalations.filters import ENDINGS
 from escalations.reports.scope import Figure, Scope
+from escalations.selectors.filters import ENDINGS
 from loose_ends_client.rules import Kind, Outcome, Pattern
 
 

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 from django.db.models import Count, QuerySet
 
-from escalations.filters import Filters
 from escalations.models import Escalation
+from escalations.selectors.filters import Filters
 from reviewers.grants import Role
 
 MANAGED = "managed"

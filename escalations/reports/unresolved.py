@@ -8,10 +8,10 @@ from typing import Any
 
 from django.db.models import Count, F, QuerySet
 
-from escalations.filters import NOBODY
 from escalations.models.review import NONE
 from escalations.reports.scope import Figure, Scope, Where, counters
 from escalations.reports.snapshot import select_from
+from escalations.selectors.filters import NOBODY
 from reviewers.models import Queue, Reviewer
 
 STILL_OPEN = {"closed": "no"}

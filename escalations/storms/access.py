@@ -5,8 +5,8 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from escalations.access import Actor
 from escalations.models import Batch, Escalation
+from escalations.selectors.access import Actor
 from escalations.storms.vocabulary import BatchState
 from loose_ends.core.refusals import Forbidden, NotFound
 from loose_ends_client.rules import Kind

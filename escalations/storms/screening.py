@@ -14,15 +14,15 @@ from uuid import UUID
 from django.db.models import Q, Sum
 from django.utils import timezone
 
-from escalations.access import RELATED, visible_escalations
 from escalations.actions.decisions import require_decidable, require_granted
-from escalations.approvals import counts_as, second_approval_reason, second_approval_thresholds
+from escalations.domain.approvals import counts_as, second_approval_reason, second_approval_thresholds
+from escalations.domain.situation import Situation, load_situations
 from escalations.models import Batch, BatchItem, Escalation, Remediation
-from escalations.situation import Situation, load_situations
+from escalations.schemas.batches import PostedItem
+from escalations.schemas.escalations import Decision
+from escalations.selectors.access import RELATED, visible_escalations
 from escalations.storms.vocabulary import ItemState
-from escalations.storms.wire import PostedItem
 from escalations.vocabulary import IN_FLIGHT
-from escalations.wire import Decision
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client.rules import Kind, Plan
 from reviewers.kinds import kinds_by_queue, not_granted

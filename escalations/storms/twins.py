@@ -10,8 +10,8 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from escalations.domain.situation import Situation
 from escalations.models import OPEN, Escalation
-from escalations.situation import Situation
 
 _CLOSED_WITHIN = timedelta(hours=24)
 

@@ -4,8 +4,8 @@ from django import template
 from django.conf import settings
 from django.utils import timezone
 
+from escalations.http.page_decorator import roles
 from escalations.monitoring.parts import Parts
-from escalations.pages.declaring import roles
 from escalations.pages.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
 from escalations.reports.scope import managed

@@ -7,10 +7,10 @@ from django import template
 from django.utils import timezone
 from django.utils.safestring import SafeString
 
-from escalations.asides import summary_for
+from escalations.domain.routing import explain
+from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
-from escalations.pages.declaring import Visit, roles
-from escalations.routing.matching import explain
+from escalations.selectors.queue_notes import summary_for
 from escalations.vocabulary import RoutedBy
 
 register = template.Library()

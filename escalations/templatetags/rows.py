@@ -5,8 +5,8 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
+from escalations.domain.labels import standing
 from escalations.models import Escalation
-from escalations.pages.labels import standing
 from escalations.templatetags.ownership import time_left
 from escalations.templatetags.showing import age, badge, money, text
 from escalations.vocabulary import State

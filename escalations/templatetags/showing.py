@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from escalations.pages import labels
+from escalations.domain import labels
 from escalations.pages.revealing import reveal, reveal_plainly
 from loose_ends_client.exact_json import dumps, storable
 from loose_ends_client.rules.phrases import span

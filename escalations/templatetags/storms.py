@@ -8,12 +8,12 @@ from uuid import UUID
 from django import template
 from django.db.models import QuerySet
 
-from escalations.backlog import large_causes_in
+from escalations.http.page_decorator import kinds, roles
 from escalations.models import BatchItem, Escalation
-from escalations.pages.declaring import kinds, roles
 from escalations.pages.listing import slugs_of
 from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
+from escalations.selectors.open_counts import large_causes_in
 from escalations.storms.access import awaiting_approval, visible_batches
 from escalations.storms.groups import SMALLEST_STORM
 from escalations.storms.vocabulary import ItemState

@@ -48,13 +48,13 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "escalations.monitoring.requests.observe",
+    "escalations.http.request_logging.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "escalations.pages.middleware.content_security_policy",
+    "escalations.http.middleware.content_security_policy",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "escalations.api.middleware.straight_to_the_api",
-    "escalations.pages.middleware.readers_time_zone",
+    "escalations.http.middleware.readers_time_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -62,7 +62,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "escalations.failures.FailureMiddleware",
+    "escalations.http.errors.FailureMiddleware",
 ]
 
 ROOT_URLCONF = "loose_ends.config.urls"
@@ -87,7 +87,7 @@ ANONYMOUS_USER_NAME = None
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
-ACCOUNT_ADAPTER = "escalations.sign_in.AccountAdapter"
+ACCOUNT_ADAPTER = "escalations.http.allauth_adapters.AccountAdapter"
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
@@ -105,7 +105,7 @@ MFA_TOTP_TOLERANCE = 1
 MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_ALLOW_UNVERIFIED_EMAIL = True  # Nobody chooses their own address here.
 OIDC = oidc.provider()
-SOCIALACCOUNT_ADAPTER = "escalations.sign_in.ProviderAdapter"
+SOCIALACCOUNT_ADAPTER = "escalations.http.allauth_adapters.ProviderAdapter"
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [OIDC.for_allauth()] if OIDC else []}}
 # allauth counts tries at signing in here, so every web process must share it. Once the cache is full it drops
 # live entries, which at the default size of 300 would let a flood of tries wipe the counts.
@@ -116,7 +116,7 @@ CACHES = {
         "OPTIONS": {"MAX_ENTRIES": 50_000},
     }
 }
-CSRF_FAILURE_VIEW = "escalations.failures.forbidden"
+CSRF_FAILURE_VIEW = "escalations.http.errors.forbidden"
 
 # The address served
 

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
-from escalations import failures, health
 from escalations.api import api
+from escalations.http import errors, health
 
 urlpatterns = [
     path("healthz", health.healthz),
@@ -15,7 +15,7 @@ urlpatterns = [
     path("", include("escalations.pages.urls")),
 ]
 
-handler400 = failures.bad_request
-handler403 = failures.forbidden
-handler404 = failures.not_found
-handler500 = failures.server_error
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

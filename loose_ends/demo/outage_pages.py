@@ -10,8 +10,8 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
-from escalations.pages.declaring import Visit, page
-from escalations.permissions import VIEWER
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from loose_ends.core.refusals import Invalid
 from loose_ends.demo.accounts import PAYMENTS
 from loose_ends.demo.shop.ledger import Ledger

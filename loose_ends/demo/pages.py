@@ -10,9 +10,9 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from escalations.access import visible_escalations
-from escalations.pages.declaring import Visit, page
-from escalations.permissions import VIEWER
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
+from escalations.selectors.access import visible_escalations
 from loose_ends.core.refusals import Invalid
 from loose_ends.demo.accounts import AGENTS, PAYMENTS
 from loose_ends.demo.outage_pages import outage_tally

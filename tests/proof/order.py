@@ -5,12 +5,12 @@ from datetime import timedelta
 from django.utils import timezone
 from hypothesis import note
 
-from escalations import wire
-from escalations.access import RELATED
 from escalations.actions import authority, decisions, evidence, intake, results, starting
 from escalations.actions.sweep import sweep
+from escalations.domain.situation import load_situations
 from escalations.models import Escalation
-from escalations.situation import load_situations
+from escalations.schemas import escalations
+from escalations.selectors.access import RELATED
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import CheckResult, Kind
 from tests.proof.provider import FATES, Provider, Terms
@@ -164,7 +164,7 @@ class Order:
         body = {"key": f"{self.name}-{self.stops}", "title": "Stopped", "remediations": list(Kind), **stop}
         body["paused_actions"] = [{"id": step} for step in self.steps[2:]]
         self.tell(f"hands over {body['key']}: {stop}")
-        handoff = wire.Handoff.model_validate(body | {"transaction": {"id": self.name, **details}})
+        handoff = escalations.Handoff.model_validate(body | {"transaction": {"id": self.name, **details}})
         assert self.act(intake.hand_over, handoff, actor=self.agent).created
 
     def post(self, message, person=None):
@@ -172,10 +172,10 @@ class Order:
         body = {name: value for name, value in message.items() if name != "remediation"}
         self.tell(f"posts {message}")
         if "remediation" in message:
-            action, target, posted = results.report_result, message["remediation"], wire.Result
+            action, target, posted = results.report_result, message["remediation"], escalations.Result
         else:
             situation = self.dice.choice(self.still_open() or self.situations())
-            action, target, posted = evidence.add_evidence, situation.escalation.pk, wire.NewEvidence
+            action, target, posted = evidence.add_evidence, situation.escalation.pk, escalations.NewEvidence
         answer = self.act(action, target, posted.model_validate(body), actor=person or self.agent)
         assert not isinstance(answer, Conflict), answer.detail
         if person is None:
@@ -186,7 +186,7 @@ class Order:
         evidence_seen = self.evidence_count() if evidence_seen is None else evidence_seen
         body = {"kind": kind, "revision": situation.escalation.revision, "reason": "Why not"}
         self.tell(f"{person} decides to {kind} {situation.escalation.key} {edits or ''}")
-        decision = wire.Decision.model_validate(body | {"edits": edits or {}})
+        decision = escalations.Decision.model_validate(body | {"edits": edits or {}})
         remediation = self.act(decisions.decide, situation.escalation.pk, decision, actor=person)
         if isinstance(remediation, Conflict):
             return None
@@ -198,7 +198,7 @@ class Order:
             self.act(decisions.approve, remediation.pk, actor=self.world.manager.record)
             self.seen["second approval"] += 1
         evidence_now = self.evidence_count()
-        name = wire.Starting(runner=f"runner-{self.dice.random()}")
+        name = escalations.Starting(runner=f"runner-{self.dice.random()}")
         instruction = self.act(starting.start, remediation.pk, name, actor=self.agent)
         if isinstance(instruction, Conflict):
             return None
@@ -213,6 +213,8 @@ class Order:
 
     def renew(self, situation, seconds):
         expires_at = (timezone.now() + timedelta(seconds=seconds)).isoformat()
-        renewal = wire.Renewal.model_validate({"expires_at": expires_at, "reason": "The customer agreed"})
+        renewal = escalations.Renewal.model_validate(
+            {"expires_at": expires_at, "reason": "The customer agreed"}
+        )
         self.tell(f"renews for {seconds} s")
         self.act(authority.renew_authority, situation.escalation.pk, renewal, actor=self.world.manager.record)

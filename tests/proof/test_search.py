@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from escalations import wire
 from escalations.actions import closing, decisions, ownership
+from escalations.schemas import escalations
 from loose_ends_client.rules import Kind, VerdictReason
 from tests.proof import promises
 from tests.proof.order import Order, weighted
@@ -134,9 +134,9 @@ class Shop(RuleBasedStateMachine):
                 order.act(ownership.release, situation.escalation.pk, actor=self.world.manager.record)
         running = order.in_flight()
         if running and self.chance(0.2):
-            order.act(decisions.cancel, running.pk, wire.Remark(), actor=self.people[1])
+            order.act(decisions.cancel, running.pk, escalations.Remark(), actor=self.people[1])
         elif self.chance(0.05):
-            order.act(closing.withdraw, situation.escalation.pk, wire.Remark(), actor=order.agent)
+            order.act(closing.withdraw, situation.escalation.pk, escalations.Remark(), actor=order.agent)
         self.carry_on()
 
     def carry_on(self):

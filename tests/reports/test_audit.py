@@ -9,8 +9,8 @@ import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
-from escalations.api import exporting
-from escalations.api.paging import page as read_page
+from escalations.http import export
+from escalations.http.paging import page as read_page
 from escalations.reports.cells import number_cell, text_cell
 from reviewers.models import Change
 from tests.pages.reading import Page, page_of
@@ -92,7 +92,7 @@ def test_an_export_is_the_filtered_list_and_is_audited_in_each_queue(world, pape
 
 
 def test_an_export_reads_a_page_at_a_time_and_holds_no_way_back_to_the_agent(world, monkeypatch):
-    monkeypatch.setattr(exporting, "_AT_A_TIME", 2)
+    monkeypatch.setattr(export, "_AT_A_TIME", 2)
     agent = world.add_agent("hooked", callback_url="https://agent.example/hook-path")
     private = {"resume": {"thread": "resume-text"}, "callback_url": "https://agent.example/own-path"}
     keys = [agent.hand_over(handoff(**private))["key"] for _ in range(5)]
@@ -112,8 +112,8 @@ def test_an_export_that_fails_midway_says_so_in_its_last_line(world, monkeypatch
             raise OperationalError("The database went away")
         return read_page(rows, cursor, *rest, **more)
 
-    monkeypatch.setattr(exporting, "_AT_A_TIME", 1)
-    monkeypatch.setattr(exporting, "page", once_only)
+    monkeypatch.setattr(export, "_AT_A_TIME", 1)
+    monkeypatch.setattr(export, "page", once_only)
     _, newest = (world.agent.hand_over(handoff()) for _ in range(2))
     warning = "This export failed here, so it is incomplete. Export it again."
     rows = table(world.manager.request("GET", "/exports/escalations.csv"))

@@ -8,9 +8,9 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+from escalations.domain.periods import DAY, Period
 from escalations.pages.reports import asking
 from escalations.reports.definitions import DEFINITIONS
-from escalations.reports.periods import DAY, Period
 from tests.pages.reading import Page
 from tests.reports.conftest import close, timed_out
 from tests.world import handoff

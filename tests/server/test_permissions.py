@@ -8,8 +8,8 @@ from django.db import transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
+from escalations.http.permissions import Permission
 from escalations.models import Event, RecurringFailure
-from escalations.permissions import Permission
 from reviewers.models import Reviewer
 from tests.storms.storm import send
 from tests.world import NOON, example

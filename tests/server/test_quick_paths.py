@@ -14,11 +14,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from escalations.actions import intake
+from escalations.domain.routing import Route
 from escalations.models import Batch, Escalation, Event, RecurringFailure
 from escalations.reports.snapshot import side_by_side
-from escalations.routing.matching import Route
+from escalations.schemas.escalations import Handoff
 from escalations.vocabulary import RoutedBy
-from escalations.wire import Handoff
 from loose_ends.core.db.analyze import analyse_outgrown_tables
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.db.fast.compiled import compiled

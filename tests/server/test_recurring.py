@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from escalations.models import Escalation, Notification, RecurringFailure
-from escalations.recurring import trends
+from escalations.selectors.recurring import trends
 from reviewers.models import ReviewerGrant
 from tests.pages.reading import Page
 from tests.world import NOON, World, attempt, handoff, step

@@ -6,10 +6,10 @@ from decimal import Decimal
 import pytest
 from django.db.models import Q
 
-from escalations import search
-from escalations.backlog import open_by
 from escalations.models import OPEN, BacklogEntry, Escalation
 from escalations.pages import listing
+from escalations.selectors import search
+from escalations.selectors.open_counts import open_by
 from tests.pages.reading import Page
 from tests.world import attempt, handoff, step
 from transactions import rows

@@ -3,8 +3,8 @@
 import pytest
 
 from escalations.actions.orphans import orphans
+from escalations.http.permissions import AGENT, MANAGER, REVIEWER, VIEWER
 from escalations.models import Remediation
-from escalations.permissions import AGENT, MANAGER, REVIEWER, VIEWER
 from loose_ends.core.refusals import Forbidden
 from reviewers.grants import Role, grant
 from reviewers.models import ReviewerGrant

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from escalations.timing.hours import WorkingHours
+from escalations.domain.timing.working_hours import WorkingHours
 
 BERLIN = ZoneInfo("Europe/Berlin")
 OFFICE = WorkingHours(BERLIN, frozenset(range(5)), time(9), time(17), frozenset({date(2026, 4, 3)}))

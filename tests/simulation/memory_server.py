@@ -11,9 +11,9 @@ from types import SimpleNamespace
 
 from django.conf import settings
 
-from escalations.answers import account
-from escalations.late_evidence import surprises
-from escalations.situation import Situation
+from escalations.domain.late_evidence import surprises
+from escalations.domain.situation import Situation
+from escalations.domain.summary import account
 from escalations.vocabulary import Origin
 from loose_ends_client import Refused, exact_json, rules
 from loose_ends_client.identity import token_prefix

@@ -166,7 +166,7 @@ REMOVALS = {
         seed=1251,
     ),
     "say-what-was-left-out": Removal(
-        ("escalations.answers:outcome_in_general", "and _not_run(situation)", "and False"),
+        ("escalations.domain.summary:outcome_in_general", "and _not_run(situation)", "and False"),
         finds="Every step happened",
         seed=231,
     ),
@@ -215,7 +215,7 @@ REMOVALS = {
         seed=449,
     ),
     "approve-nothing-shortened": Removal(
-        ("escalations.blind_spots:blind_spots", "if each.step.id in shortened", "if False"),
+        ("escalations.domain.missing_evidence:blind_spots", "if each.step.id in shortened", "if False"),
         (f"{CLIENT}.testing.fake_escalation:FakeEscalation._plan", "and not is_whole(action)", "and False"),
         finds=UNAPPROVED,
         seed=6989,

@@ -1,6 +1,6 @@
 import pytest
 
-from escalations.causes import generalised
+from escalations.domain.causes import generalised
 from escalations.models import Escalation
 from tests.world import attempt, check, handoff, step
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from escalations.domain.situation import load_situations
 from escalations.models import Escalation
-from escalations.situation import load_situations
 from escalations.storms.provider_export.amounts import read_amount
 from escalations.storms.provider_export.matching import match
 from escalations.storms.provider_export.meanings import RowType, Status

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlencode
 
-from escalations.filters import Filters
-from escalations.pages.declaring import Visit, roles
+from escalations.http.page_decorator import Visit, roles
 from escalations.reports.scope import Scope, managed
+from escalations.selectors.filters import Filters
 from reviewers.models import Queue
 
 _USUAL_ROWS, _MOST_ROWS = 25, 1000

@@ -8,16 +8,16 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from escalations.access import RELATED
-from escalations.api.paging import page as page_of
-from escalations.pages.declaring import Visit, page
-from escalations.pages.labels import READINGS, Label
+from escalations.domain.labels import READINGS, Label
+from escalations.domain.report_columns import standing_of
+from escalations.domain.situation import Situation, load_situations
+from escalations.http.page_decorator import Visit, page
+from escalations.http.paging import page as page_of
+from escalations.http.permissions import ANY_MANAGER
 from escalations.pages.reports.asking import frame, scope_of, url_with
 from escalations.pages.steps import ShownStep
-from escalations.permissions import ANY_MANAGER
-from escalations.reports.keeping import standing_of
 from escalations.reports.snapshot import one_moment
-from escalations.situation import Situation, load_situations
+from escalations.selectors.access import RELATED
 from loose_ends_client.rules import Pattern, Reading
 
 _PAGE_SIZE = 20

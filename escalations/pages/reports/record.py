@@ -7,16 +7,16 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations.answers import explain_outcome
+from escalations.domain.labels import ATTEMPTS, CHECKS, READINGS, STEP_STATES, Label
+from escalations.domain.report_columns import standing_of
+from escalations.domain.situation import Situation
+from escalations.domain.summary import explain_outcome
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import VIEWER
 from escalations.models import Escalation, Event
-from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.escalation import situation_of
-from escalations.pages.labels import ATTEMPTS, CHECKS, READINGS, STEP_STATES, Label
 from escalations.pages.steps import ShownStep
-from escalations.permissions import VIEWER
-from escalations.reports.keeping import standing_of
 from escalations.reports.snapshot import one_moment
-from escalations.situation import Situation
 from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Observation

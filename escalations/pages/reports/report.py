@@ -8,19 +8,19 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from escalations.answers import OUTCOMES
-from escalations.filters import ENDINGS
-from escalations.pages.declaring import Visit, page
+from escalations.domain.periods import DAY, Period, read_day
+from escalations.domain.summary import OUTCOMES
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ANY_MANAGER, VIEWER
 from escalations.pages.reports.asking import frame, rows_wanted, scope_of, url_with
 from escalations.pages.reports.charts import backlog_chart, flow_chart
-from escalations.permissions import ANY_MANAGER, VIEWER
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.flow import flow
 from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown
-from escalations.reports.periods import DAY, Period, read_day
 from escalations.reports.results import results
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
+from escalations.selectors.filters import ENDINGS
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Outcome
 

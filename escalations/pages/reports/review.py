@@ -10,22 +10,22 @@ from django.db.models.lookups import Exact
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from escalations import wire
 from escalations.actions import signing_off
-from escalations.answers import answers
-from escalations.api.exporting import export
+from escalations.domain.summary import answers
+from escalations.http.export import export
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ANY_MANAGER, MANAGER
 from escalations.models import Event, RecurringFailure
-from escalations.pages.declaring import Visit, page
 from escalations.pages.dialogs import done, show_dialog, typed_text
 from escalations.pages.escalation import situation_of
 from escalations.pages.listing import Listing, for_rows
 from escalations.pages.recurring import TO_FIX, failure_rows
 from escalations.pages.reports.asking import frame, scope_of
 from escalations.pages.timeline import events_to_show
-from escalations.permissions import ANY_MANAGER, MANAGER
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
 from escalations.reports.unresolved import at_stake, unresolved
+from escalations.schemas import escalations
 from escalations.vocabulary import EventKind, RecurringStatus
 from loose_ends.core.refusals import Conflict, Invalid
 from transactions.wire.reading import read
@@ -92,7 +92,7 @@ def sign_off(request: Visit, escalation_id: UUID) -> HttpResponse:
     if request.method == "POST":
         try:
             posted = {name: typed_text(request, name) for name in ("revision", "reason")}
-            signing_off.sign_off(escalation_id, read(wire.SigningOff, posted), actor=request.user)
+            signing_off.sign_off(escalation_id, read(escalations.SigningOff, posted), actor=request.user)
         except (Conflict, Invalid) as error:
             refusal = error
         else:

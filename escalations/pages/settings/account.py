@@ -6,10 +6,10 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.http import HttpResponse
 
-from escalations.pages.declaring import Visit, page
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import VIEWER
 from escalations.pages.settings.acting import respond
 from escalations.pages.settings.tokens import token_actions, token_context
-from escalations.permissions import VIEWER
 from reviewers.granting import grants_to
 
 

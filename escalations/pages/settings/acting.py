@@ -10,7 +10,7 @@ from django.db.models import Model, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from escalations.pages.declaring import Visit
+from escalations.http.page_decorator import Visit
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from loose_ends_client.exact_json import storable
 

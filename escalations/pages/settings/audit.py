@@ -7,9 +7,9 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from escalations.pages.declaring import Visit, page, roles
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import ANY_MANAGER
 from escalations.pages.settings.acting import typed_id
-from escalations.permissions import ANY_MANAGER
 from loose_ends_client.exact_json import dumps, storable
 from reviewers.grants import Role
 from reviewers.models import Change

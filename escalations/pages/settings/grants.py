@@ -7,10 +7,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from escalations.actions.orphans import release_orphans
-from escalations.pages.declaring import Visit, page
-from escalations.pages.labels import ACTIONS
+from escalations.domain.labels import ACTIONS
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER
 from escalations.pages.settings.acting import Done, picked, respond, typed, typed_id
-from escalations.permissions import MANAGER
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Kind
 from reviewers.granting import Holder, grants_in, set_grant

@@ -10,11 +10,11 @@ from django.http import HttpResponse
 
 from escalations.actions.intake import hand_over
 from escalations.actions.tokens import issue_token
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import Escalation, new_id
-from escalations.pages.declaring import Visit, page
 from escalations.pages.settings.acting import Done, ShownOnce, picked, respond, typed
-from escalations.permissions import ADMINISTRATOR
-from escalations.wire import Handoff
+from escalations.schemas.escalations import Handoff
 from reviewers.audit import record_change
 from reviewers.installation import FIRST_ADMINISTRATOR
 from transactions.agents import add_agent

@@ -9,11 +9,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import MANAGER, VIEWER
 from escalations.models import Message
 from escalations.notifications import addresses, preferences, trying
-from escalations.pages.declaring import Visit, page, roles
 from escalations.pages.dialogs import typed_text
-from escalations.permissions import MANAGER, VIEWER
 from escalations.vocabulary import Severity, Topic
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.grants import Role

@@ -12,13 +12,13 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from escalations.actions.orphans import release_orphans
+from escalations.http.allauth_adapters import mail_password_link
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import OPEN, Escalation
-from escalations.pages.declaring import Visit, page
 from escalations.pages.settings.acting import Action, Done, ShownOnce, found, respond, typed
 from escalations.pages.settings.grants import remove_grant
 from escalations.pages.settings.tokens import token_actions, token_context
-from escalations.permissions import ADMINISTRATOR
-from escalations.sign_in import mail_password_link
 from reviewers import accounts
 from reviewers.granting import grants_to
 from reviewers.models import Identity, Queue, Reviewer

@@ -6,12 +6,12 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from escalations.pages.declaring import Visit, page
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER
 from escalations.pages.settings.fields import add_refusal
 from escalations.pages.settings.queue_sections import SECTIONS
-from escalations.permissions import MANAGER
-from escalations.timing.wire import time_zones
-from escalations.wire import QueueChanges
+from escalations.schemas.escalations import QueueChanges
+from escalations.schemas.queue_timing import time_zones
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
 from reviewers.queues import change_queue, get_queue

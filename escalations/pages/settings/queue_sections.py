@@ -6,10 +6,10 @@ from django import forms
 from django.conf import settings
 from django.utils import timezone
 
+from escalations.domain.timing.deadlines import Deadlines
+from escalations.domain.timing.working_hours import DAYS
 from escalations.pages.settings.fields import AmountsField, DurationField, ListField
-from escalations.timing.deadlines import Deadlines
-from escalations.timing.hours import DAYS
-from escalations.timing.wire import PostedHours
+from escalations.schemas.queue_timing import PostedHours
 from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers.models import Queue

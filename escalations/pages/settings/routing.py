@@ -9,14 +9,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from escalations.actions.routing import RuleForm, read_rules, replace_rules, require_unchanged
-from escalations.pages.declaring import Visit, page
+from escalations.domain.routing import CONDITIONS, values_of
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ADMINISTRATOR
 from escalations.pages.escalation import number
 from escalations.pages.settings.fields import AmountsField, LinesField, add_refusal
 from escalations.pages.settings.queue_sections import ticks
-from escalations.permissions import ADMINISTRATOR
-from escalations.routing.matching import CONDITIONS, values_of
-from escalations.routing.preview import preview
-from escalations.routing.wire import Routing
+from escalations.schemas.routing import Routing
+from escalations.selectors.routing_preview import preview
 from escalations.vocabulary import Reason, Severity
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.models import Queue

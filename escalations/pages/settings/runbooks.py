@@ -5,9 +5,9 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from escalations.actions import guidance
-from escalations.pages.declaring import Visit, page
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import MANAGER
 from escalations.pages.dialogs import typed_text
-from escalations.permissions import MANAGER
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.queues import get_queue

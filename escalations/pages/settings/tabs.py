@@ -7,8 +7,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from escalations.pages.declaring import Visit, page, roles
-from escalations.permissions import VIEWER
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import VIEWER
 from reviewers.grants import Role
 
 

@@ -9,10 +9,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from escalations.actions.orphans import release_orphans
-from escalations.pages.declaring import Visit, page
+from escalations.http.page_decorator import Visit, page
+from escalations.http.permissions import ADMINISTRATOR
 from escalations.pages.settings.acting import Action, Done, found, picked, respond, typed
 from escalations.pages.settings.grants import remove_grant
-from escalations.permissions import ADMINISTRATOR
 from reviewers.granting import grants_to
 from reviewers.models import Reviewer
 from reviewers.teams import delete_team, save_team, set_member

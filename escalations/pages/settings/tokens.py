@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from escalations.actions import tokens
-from escalations.pages.declaring import Visit
+from escalations.http.page_decorator import Visit
 from escalations.pages.settings.acting import Action, Done, ShownOnce, typed, typed_id
 from loose_ends.core.refusals import Invalid
 

@@ -12,21 +12,21 @@ from django.utils import timezone
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from escalations.actions import batches
+from escalations.domain.labels import Label
+from escalations.http.page_decorator import Visit, kinds, page, roles
+from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Batch
-from escalations.pages.declaring import Visit, kinds, page, roles
-from escalations.pages.labels import Label
 from escalations.pages.listing import visible
 from escalations.pages.storms.drawing import Slice, slices
 from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, standings
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
 from escalations.pages.storms.summaries import summarise
-from escalations.permissions import REVIEWER, VIEWER
+from escalations.schemas.batches import PostedItem
 from escalations.storms.access import get_batch
 from escalations.storms.progress import Progress, load_progress, readable_items
 from escalations.storms.screening import screen
 from escalations.storms.vocabulary import BatchState, ItemState
-from escalations.storms.wire import PostedItem
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import Kind
 

@@ -10,18 +10,18 @@ from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from escalations.actions import batches
+from escalations.domain.labels import ACTIONS
+from escalations.http.page_decorator import Visit, kinds, page
+from escalations.http.permissions import REVIEWER
 from escalations.models import BatchItem
-from escalations.pages.declaring import Visit, kinds, page
 from escalations.pages.dialogs import typed_text
-from escalations.pages.labels import ACTIONS
 from escalations.pages.listing import visible
 from escalations.pages.storms.batches import VERBS
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.pages.storms.summaries import summarise
-from escalations.permissions import REVIEWER
+from escalations.schemas.batches import DEFAULT_PER_SECOND, BatchDecision, PostedItem
 from escalations.storms.groups import waits_for_a_decisions_turn
 from escalations.storms.screening import screen
-from escalations.storms.wire import DEFAULT_PER_SECOND, BatchDecision, PostedItem
 from escalations.vocabulary import State
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind

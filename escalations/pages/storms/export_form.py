@@ -9,10 +9,10 @@ from zoneinfo import available_timezones
 
 from django.utils import timezone
 
-from escalations.pages.declaring import Visit
+from escalations.domain.situation import Situation
+from escalations.http.page_decorator import Visit
 from escalations.pages.dialogs import typed_time
 from escalations.pages.typed_values import control_name
-from escalations.situation import Situation
 from escalations.storms.provider_export.dates import Dates, Dating, When
 from escalations.storms.provider_export.layouts import (
     PURPOSES,

@@ -8,12 +8,12 @@ from django.db.models import Case, Count, When
 from django.http import HttpResponse
 from django.utils import timezone
 
-from escalations.pages.declaring import Visit, kinds, page, roles
+from escalations.http.page_decorator import Visit, kinds, page, roles
+from escalations.http.permissions import VIEWER
 from escalations.pages.storms.batches import ShownBatch, show_batches
 from escalations.pages.storms.drawing import Arrivals, Slice, arrivals, slices
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
-from escalations.permissions import VIEWER
 from escalations.storms.access import visible_batches
 from escalations.storms.groups import SMALLEST_STORM, Group, Tally, causes_among, load_groups
 from escalations.storms.vocabulary import Part

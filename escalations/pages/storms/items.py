@@ -8,9 +8,9 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Left
 from django.utils import timezone
 
+from escalations.domain.labels import Label
+from escalations.http.page_decorator import Visit, roles
 from escalations.models import Batch, BatchItem
-from escalations.pages.declaring import Visit, roles
-from escalations.pages.labels import Label
 from escalations.pages.storms.summaries import LEFT_OUT
 from escalations.storms.progress import counted_as
 from escalations.storms.vocabulary import ItemState

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from escalations.pages.declaring import Visit
+from escalations.http.page_decorator import Visit
 from escalations.pages.listing import links
 from transactions.wire.reading import digest
 

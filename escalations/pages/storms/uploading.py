@@ -15,16 +15,16 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from escalations.access import RELATED
 from escalations.actions.provider_checks import record_matches
+from escalations.domain.labels import Label
+from escalations.domain.situation import Situation, load_situations
+from escalations.http.page_decorator import Visit, kinds, page
+from escalations.http.permissions import REVIEWER
 from escalations.models import Escalation
-from escalations.pages.declaring import Visit, kinds, page
-from escalations.pages.labels import Label
 from escalations.pages.storms.drawing import slices
 from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
-from escalations.permissions import REVIEWER
-from escalations.situation import Situation, load_situations
+from escalations.selectors.access import RELATED
 from escalations.storms.provider_export.findings import Match
 from escalations.storms.provider_export.layouts import SHOPIFY
 from escalations.storms.provider_export.matching import match

@@ -5,7 +5,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amounts import read_amount
 from transactions.money import minor_unit_places
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amount_due import amount_due
 from escalations.storms.provider_export.amounts import could_be
 from escalations.storms.provider_export.meanings import RowType, Status

@@ -11,8 +11,8 @@ from django.db.models import JSONField, Q
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Cast
 
+from escalations.domain.situation import Situation
 from escalations.models import OPEN, Escalation
-from escalations.situation import Situation
 from escalations.storms.provider_export.references import BY_KEY, comparable, is_too_long_for_a_spreadsheet
 from escalations.storms.provider_export.timing import expected_from
 from transactions.models import Attempt, Start, Step, Transaction

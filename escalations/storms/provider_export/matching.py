@@ -8,7 +8,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amount_due import amount_due, could_be_any_amount
 from escalations.storms.provider_export.amounts import could_be
 from escalations.storms.provider_export.findings import Match, from_payments, lines, unknown

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.table import Row, Table
 from loose_ends.core.refusals import Invalid
 

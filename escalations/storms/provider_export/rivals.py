@@ -9,7 +9,7 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.payments import Payment
 from escalations.storms.provider_export.timing import BEFORE_THE_ATTEMPT, is_dated_late
 from loose_ends_client.rules import AttemptOutcome, CheckResult

@@ -8,7 +8,7 @@ from datetime import timedelta
 from decimal import Decimal
 from itertools import chain, islice
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amount_due import amount_due, amounts_in_inputs, could_be_any_amount
 from escalations.storms.provider_export.amounts import Amount, could_be
 from escalations.storms.provider_export.dates import UNREADABLE

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.storms.provider_export.dates import instants
 from escalations.storms.provider_export.payments import Payment
 from escalations.vocabulary import Origin

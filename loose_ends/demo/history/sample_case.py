@@ -8,7 +8,6 @@ from typing import Any
 from django.utils import timezone
 from time_machine import Traveller
 
-from escalations import wire
 from escalations.actions import (
     closing,
     decisions,
@@ -24,8 +23,9 @@ from escalations.actions.chasing import attend
 from escalations.actions.recording import record_transaction
 from escalations.actions.silence import notice_silence
 from escalations.models import Escalation, Remediation
+from escalations.schemas import escalations
+from escalations.schemas.findings import Recording, StopJudgement
 from escalations.vocabulary import RemediationState
-from escalations.wire_findings import Recording, StopJudgement
 from reviewers.models import Reviewer
 from transactions.models import Agent
 from transactions.wire.reading import read
@@ -88,7 +88,7 @@ class Stage:
         transaction = self._transaction(write, message, more.pop("total", None), more.pop("expects", True))
         posted = {"key": self.key, "title": self._title(what), "transaction": transaction, **more}
         usual = {"severity": self.severity, "failed_step": "write"}
-        intake.hand_over(read(wire.Handoff, usual | posted), actor=self.agent)
+        intake.hand_over(read(escalations.Handoff, usual | posted), actor=self.agent)
 
     def go_quiet(self, what: str, write: Posted) -> None:
         """The agent records its progress, and is never heard from again."""
@@ -147,28 +147,30 @@ class Stage:
 
     def remediate(self, kind: str, reason: str = "") -> "Running":
         escalation = self.escalation
-        decision = read(wire.Decision, {"kind": kind, "revision": escalation.revision, "reason": reason})
+        decision = read(
+            escalations.Decision, {"kind": kind, "revision": escalation.revision, "reason": reason}
+        )
         remediation = decisions.decide(escalation.pk, decision, actor=self.reviewer)
         if remediation.state == RemediationState.PROPOSED:
             self.wait(9)
             decisions.approve(remediation.pk, actor=self.colleague)
         self.clock.shift(2)
-        starting.start(remediation.pk, read(wire.Starting, {"runner": self.key}), actor=self.agent)
+        starting.start(remediation.pk, read(escalations.Starting, {"runner": self.key}), actor=self.agent)
         self.clock.shift(3)
         return Running(self, remediation)
 
     def check_by_hand(self, result: str, detail: str) -> None:
         posted = {"steps": [{"id": "write", "checks": [check(result, detail, method="manual")]}]}
-        evidence.add_evidence(self.escalation.pk, read(wire.NewEvidence, posted), actor=self.reviewer)
+        evidence.add_evidence(self.escalation.pk, read(escalations.NewEvidence, posted), actor=self.reviewer)
         self.clock.shift(40)
 
     def close_by_hand(self, outcome: str, reason: str) -> None:
         escalation = self.escalation
         posted = {"outcome": outcome, "revision": escalation.revision, "reason": reason}
-        closing.close_by_hand(escalation.pk, read(wire.ClosingByHand, posted), actor=self.reviewer)
+        closing.close_by_hand(escalation.pk, read(escalations.ClosingByHand, posted), actor=self.reviewer)
 
     def withdraw(self, reason: str) -> None:
-        closing.withdraw(self.escalation.pk, read(wire.Remark, {"reason": reason}), actor=self.agent)
+        closing.withdraw(self.escalation.pk, read(escalations.Remark, {"reason": reason}), actor=self.agent)
 
     def judge(self, stopped: str) -> None:
         judging.judge_stop(self.escalation.pk, read(StopJudgement, {"stopped": stopped}), actor=self.reviewer)
@@ -176,7 +178,7 @@ class Stage:
     def sign_off(self, manager: Reviewer) -> None:
         escalation = self.escalation
         posted = {"revision": escalation.revision, "reason": "Checked against the weekly statement."}
-        signing_off.sign_off(escalation.pk, read(wire.SigningOff, posted), actor=manager)
+        signing_off.sign_off(escalation.pk, read(escalations.SigningOff, posted), actor=manager)
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,8 @@ class Running:
 
     def ends(self, outcome: str, *steps: Posted, total: object = None) -> None:
         observed = [] if total is None else [{"id": "total", "observed": str(total)}]
-        result = read(wire.Result, {"outcome": outcome, "steps": list(steps), "expectations": observed})
+        result = read(
+            escalations.Result, {"outcome": outcome, "steps": list(steps), "expectations": observed}
+        )
         results.report_result(self.remediation.pk, result, actor=self.stage.agent)
         self.stage.clock.shift(45)

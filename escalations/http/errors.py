@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from escalations.api.responses import is_api, problem
+from escalations.http.responses import is_api, problem
 from loose_ends.core.logs import request_id
 from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
 

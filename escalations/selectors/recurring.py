@@ -10,8 +10,8 @@ from uuid import UUID
 from django.db.models import Count, Max, Q, QuerySet
 from django.utils import timezone
 
+from escalations.domain.periods import DAY, Period, part_of
 from escalations.models import OPEN, Escalation, RecurringFailure
-from escalations.reports.periods import DAY, Period, part_of
 from escalations.vocabulary import Reason, RecurringStatus
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import NotFound

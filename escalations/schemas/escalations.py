@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from escalations.timing.wire import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
+from escalations.schemas.queue_timing import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
 from escalations.vocabulary import Reason, Severity, Stopped
 from loose_ends_client.exact_json import storable
 from loose_ends_client.redaction import has_redaction

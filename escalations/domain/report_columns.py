@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from escalations.domain.situation import Situation
 from escalations.models.review import folded
-from escalations.situation import Situation
 from escalations.vocabulary import EventKind
 from loose_ends_client.rules import AttemptOutcome, Reading, StepState
 

@@ -20,10 +20,10 @@ from prometheus_client.metrics_core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from escalations.http.request_logging import BUCKETS
 from escalations.models import OPEN, Escalation, Remediation, Tally
 from escalations.monitoring import backlog
 from escalations.monitoring.parts import Part, Parts
-from escalations.monitoring.requests import BUCKETS
 from escalations.vocabulary import IN_FLIGHT, EventKind, RemediationState, Severity, State
 from reviewers.models import Queue
 

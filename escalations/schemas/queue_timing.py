@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 
 from pydantic import ConfigDict, Field, PlainValidator, WithJsonSchema, model_validator
 
-from escalations.timing.hours import DAYS
+from escalations.domain.timing.working_hours import DAYS
 from escalations.vocabulary import Severity
 from transactions.wire.reading import FieldError, Wire
 from transactions.wire.values import AnyCase, FirstErrorOnly, NotAFlag

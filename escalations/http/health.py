@@ -8,10 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from escalations.http.metrics import Installation
+from escalations.http.page_decorator import page
+from escalations.http.permissions import PUBLIC
 from escalations.monitoring import schema
-from escalations.monitoring.metrics import Installation
-from escalations.pages.declaring import page
-from escalations.permissions import PUBLIC
 
 
 def _plain(text: str, status: int = HTTPStatus.OK) -> HttpResponse:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from escalations.timing.hours import WorkingHours
+from escalations.domain.timing.working_hours import WorkingHours
 from escalations.vocabulary import Severity
 from reviewers.models import Queue
 

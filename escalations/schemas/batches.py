@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
-from escalations.wire import AnyKind, Revision
+from escalations.schemas.escalations import AnyKind, Revision
 from transactions.wire.reading import FieldError, Request, Wire
 from transactions.wire.values import FirstErrorOnly, Id, NotAFlag, Text
 

@@ -10,9 +10,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from escalations.blind_spots import blind_spots
+from escalations.domain.missing_evidence import blind_spots
+from escalations.domain.patterns import labels_of
 from escalations.models import Escalation, PausedAction, Remediation
-from escalations.patterns import labels_of
 from escalations.vocabulary import IN_FLIGHT, Origin, Reason
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules

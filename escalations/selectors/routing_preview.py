@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from django.db.models import Exists, OuterRef, Subquery
 from django.db.models.functions import Left
 
+from escalations.domain.routing import Facts, matches
 from escalations.models import Escalation, Event
-from escalations.routing.matching import Facts, matches
-from escalations.routing.wire import PostedRule
+from escalations.schemas.routing import PostedRule
 from escalations.vocabulary import EventKind
 from transactions.models import Step
 

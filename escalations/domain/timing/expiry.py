@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from escalations.situation import Situation
-from escalations.timing.deadlines import Deadlines
+from escalations.domain.situation import Situation
+from escalations.domain.timing.deadlines import Deadlines
 from loose_ends_client.rules import Step, VerdictReason
 from loose_ends_client.rules.idempotency import protects_until
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
+from escalations.domain.timing.auto_checks import look_due_at
+from escalations.domain.timing.deadlines import Deadlines
 from escalations.models import Escalation
-from escalations.timing.deadlines import Deadlines
-from escalations.timing.looks import look_due_at
 from escalations.vocabulary import State
 
 _OWNER_TOLD_BEFORE_SLOWING = 3

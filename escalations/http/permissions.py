@@ -9,8 +9,8 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
-from escalations.access import Actor, get_escalation, get_remediation
-from escalations.recurring import get_failure
+from escalations.selectors.access import Actor, get_escalation, get_remediation
+from escalations.selectors.recurring import get_failure
 from escalations.storms.access import get_batch, require_group
 from loose_ends.core.refusals import Forbidden, NotFound
 from reviewers.grants import Role, require_administrator, roles_of

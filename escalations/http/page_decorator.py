@@ -11,7 +11,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from escalations.permissions import Permission
+from escalations.http.permissions import Permission
 from loose_ends_client.rules import Kind
 from reviewers.grants import Role, roles_of
 from reviewers.kinds import kinds_by_queue

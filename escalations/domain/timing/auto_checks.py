@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from escalations.domain.situation import Situation
 from escalations.models import Escalation
-from escalations.situation import Situation
 from escalations.vocabulary import State
 from loose_ends_client.rules import CLOCK_TOLERANCE, Kind, StepState
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from transactions.evidence import ExpectationEvidence, StepEvidence

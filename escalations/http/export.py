@@ -14,13 +14,13 @@ from django.db.transaction import atomic
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
-from escalations.access import RELATED
-from escalations.api.forms import show_escalation
-from escalations.api.paging import page
+from escalations.domain.situation import load_situations
+from escalations.http.paging import page
+from escalations.http.serializers import show_escalation
 from escalations.models import Escalation
 from escalations.reports.cells import number_cell, text_cell
 from escalations.reports.scope import managed
-from escalations.situation import load_situations
+from escalations.selectors.access import RELATED
 from loose_ends_client.exact_json import dumps
 from reviewers.audit import record_change
 from reviewers.grants import roles_of

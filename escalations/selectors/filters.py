@@ -9,12 +9,12 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
+from escalations.domain.periods import end_of, start_of
 from escalations.models import OPEN, Escalation
 from escalations.models.escalation import UNRECONCILED
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
-from escalations.recurring import FAILURES
-from escalations.reports.periods import end_of, start_of
-from escalations.search import containing, looked_up
+from escalations.selectors.recurring import FAILURES
+from escalations.selectors.search import containing, looked_up
 from escalations.storms.vocabulary import Part
 from escalations.vocabulary import IN_FLIGHT, RemediationState, Severity, State
 from loose_ends.core.db.fast.compiled import compiled

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
+from escalations.http.allauth_adapters import client_address
+from escalations.http.middleware import Respond
 from escalations.monitoring import tallies
-from escalations.pages.middleware import Respond
-from escalations.sign_in import client_address
 from loose_ends.core.logs import request_id
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import CLOCK_TOLERANCE, AttemptOutcome, Outcome, Pattern, StepState
 from loose_ends_client.rules.phrases import named, quoted

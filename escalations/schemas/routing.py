@@ -4,10 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from escalations.routing.matching import CONDITIONS
-from escalations.timing.wire import AnySeverity, Setting
+from escalations.domain.routing import CONDITIONS
+from escalations.schemas.escalations import Thresholds
+from escalations.schemas.queue_timing import AnySeverity, Setting
 from escalations.vocabulary import Reason
-from escalations.wire import Thresholds
 from transactions.wire.reading import FieldError, Request
 from transactions.wire.values import AnyCase, FirstErrorOnly, Id, RequiredText
 

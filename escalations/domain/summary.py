@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from escalations.vocabulary import State
 from loose_ends_client.rules import Assessment, Outcome, Step, StepState, wrong_writes
 from loose_ends_client.rules.duplicates import duplicates

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from escalations.schemas.escalations import AnyKind, PostedPausedAction
 from escalations.vocabulary import RecurringStatus, Severity, Stopped
-from escalations.wire import AnyKind, PostedPausedAction
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Pattern
 from transactions.wire.evidence import MOST_STEPS, PostedTransaction, distinct_ids

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
 from typing import Any
 
-from escalations.situation import Situation
+from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind
 from reviewers.kinds import not_granted
