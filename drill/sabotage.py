@@ -8,10 +8,10 @@ from loose_ends.ops.cli import main
 
 
 def let_start_succeed_twice() -> None:
-    from escalations.actions import starting  # noqa: PLC0415  Django has to be set up first.
+    from escalations.actions.remediation import start  # noqa: PLC0415  Django has to be set up first.
 
-    begin = starting.begin
-    starting.begin = lambda work, remediation, runner: (
+    begin = start.begin
+    start.begin = lambda work, remediation, runner: (
         None if remediation.started_at else begin(work, remediation, runner)
     )
 

@@ -7,7 +7,9 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
 
-from escalations.actions import agents, deliveries, pacing
+from escalations.actions.batches import pacing
+from escalations.actions.remediation import deliveries
+from escalations.actions.settings import agents
 from escalations.actions.sweep import sweep as run_sweep
 from escalations.monitoring.heartbeat import timed_sweep
 from escalations.notifications.sending import notify

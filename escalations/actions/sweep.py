@@ -9,25 +9,25 @@ from django.db import OperationalError
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
-from escalations.actions.agents import wake_unsent_tests
-from escalations.actions.batches import orphaned_batches, stop_orphaned_batch
-from escalations.actions.chasing import attend
-from escalations.actions.deleting_queues import restore_queues_with_work
-from escalations.actions.deliveries import wake_due_deliveries
-from escalations.actions.erasing import erase_what_is_due
-from escalations.actions.orphans import orphans, release_orphan
-from escalations.actions.pacing import wake_batches
-from escalations.actions.recurring import (
+from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
+from escalations.actions.batches.pacing import wake_batches
+from escalations.actions.intake.overdue_agents import notice_silence
+from escalations.actions.ownership.deadlines import attend
+from escalations.actions.ownership.lost_grants import orphans, release_orphan
+from escalations.actions.remediation.deliveries import wake_due_deliveries
+from escalations.actions.remediation.results import time_out
+from escalations.actions.retention.erase import erase_what_is_due
+from escalations.actions.review.recurring import (
     count_causes,
     just_fixed,
     orphaned_failures,
     pass_on_failure,
     reopen_if_back,
 )
-from escalations.actions.results import time_out
-from escalations.actions.silence import notice_silence
+from escalations.actions.settings.agents import wake_unsent_tests
+from escalations.actions.settings.queues import restore_queues_with_work
 from escalations.actions.transitions import expire_if_due
-from escalations.actions.work import working_on, working_on_remediation
+from escalations.actions.unit_of_work import working_on, working_on_remediation
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.notifications.sending import sweep_notifications
 from escalations.selectors.open_counts import add_up_backlog

@@ -1,6 +1,6 @@
 """The moves between states that several actions share. Each runs inside an action's Work."""
 
-from escalations.actions.work import Work
+from escalations.actions.unit_of_work import Work
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
 from escalations.selectors.access import Actor

@@ -8,18 +8,11 @@ from django.db.models.functions import Coalesce, Length
 from ninja import Query
 from typing_extensions import TypedDict
 
-from escalations.actions import (
-    authority,
-    check_withdrawals,
-    closing,
-    decisions,
-    erasing,
-    evidence,
-    holds,
-    intake,
-    ownership,
-    transfers,
-)
+from escalations.actions.intake import check_withdrawals, evidence
+from escalations.actions.intake import hand_over as intake
+from escalations.actions.ownership import claims, holds, transfers
+from escalations.actions.remediation import authority, closing, decisions
+from escalations.actions.retention import erase as erasing
 from escalations.api.routing import route
 from escalations.domain.situation import load_situations
 from escalations.http.paging import Limit, page
@@ -132,7 +125,7 @@ def claim(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
 
     There is one holder. Anyone else gets 409 `claimed`.
     """
-    ownership.claim(escalation_id, actor=actor)
+    claims.claim(escalation_id, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
@@ -142,7 +135,7 @@ def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
 
     A manager may release anyone's claim.
     """
-    ownership.release(escalation_id, actor=actor)
+    claims.release(escalation_id, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
@@ -200,7 +193,7 @@ def close_by_hand(actor: Reviewer, body: wire.ClosingByHand, escalation_id: UUID
 @route("POST", "/escalations/{escalation_id}/notes", REVIEWER)
 def add_note(actor: Reviewer, body: wire.Note, escalation_id: UUID) -> EscalationForm:
     """Add a note to its timeline"""
-    ownership.add_note(escalation_id, body, actor=actor)
+    claims.add_note(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

@@ -8,8 +8,8 @@ from uuid import UUID
 from django.db.models.functions import Length
 from typing_extensions import TypedDict
 
-from escalations.actions import judging
-from escalations.actions.recurring import add_failure_note, change_failure
+from escalations.actions.review import feedback
+from escalations.actions.review.recurring import add_failure_note, change_failure
 from escalations.api.escalations import read_escalation
 from escalations.api.routing import route
 from escalations.domain import checklist
@@ -94,7 +94,7 @@ def correct_pattern(actor: Reviewer, body: Correction, escalation_id: UUID) -> E
 
     The correction is on the timeline, and later evidence does not undo it.
     """
-    judging.correct_pattern(escalation_id, body, actor=actor)
+    feedback.correct_pattern(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
@@ -104,7 +104,7 @@ def judge_stop(actor: Reviewer, body: StopJudgement, escalation_id: UUID) -> Esc
 
     Before it has closed, this is 409 `not_closed`.
     """
-    judging.judge_stop(escalation_id, body, actor=actor)
+    feedback.judge_stop(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

@@ -5,7 +5,8 @@ from uuid import UUID
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from escalations.actions import decisions, results, starting
+from escalations.actions.remediation import decisions, results
+from escalations.actions.remediation import start as starting
 from escalations.api.routing import route
 from escalations.http.paging import Limit, page
 from escalations.http.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER

@@ -7,7 +7,7 @@ from ninja import Query
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from escalations.actions import signing_off
+from escalations.actions.review import sign_off as signing_off
 from escalations.api.escalations import read_escalation
 from escalations.api.routing import route
 from escalations.http.export import MEDIA_TYPES, export

@@ -2,7 +2,7 @@
 
 from typing_extensions import TypedDict
 
-from escalations.actions import routing
+from escalations.actions.settings import routing
 from escalations.api.routing import route
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.schemas.routing import Routing

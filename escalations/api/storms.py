@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import Q
 from typing_extensions import TypedDict
 
-from escalations.actions import batches
+from escalations.actions.batches import lifecycle
 from escalations.api.routing import route
 from escalations.http.paging import Limit
 from escalations.http.permissions import REVIEWER, VIEWER
@@ -97,7 +97,7 @@ def decide_batch(actor: Reviewer, body: BatchDecision) -> BatchForm:
     Each item goes through the checks of a single decision, now and again at its turn. One that is refused is
     in `left_out` with that refusal's code. A `verify` claims nothing.
     """
-    return read_batch(actor, batches.decide_batch(body, actor=actor).pk)
+    return read_batch(actor, lifecycle.decide_batch(body, actor=actor).pk)
 
 
 @route("GET", "/batches/{batch_id}", VIEWER)
@@ -134,7 +134,7 @@ def read_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
 @route("POST", "/batches/{batch_id}/approve", REVIEWER)
 def approve_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
     """Approve another person's batch, for all of its items"""
-    return read_batch(actor, batches.approve(batch_id, actor=actor).pk)
+    return read_batch(actor, lifecycle.approve(batch_id, actor=actor).pk)
 
 
 @route("POST", "/batches/{batch_id}/pause", REVIEWER)
@@ -143,19 +143,19 @@ def pause_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
 
     No more are sent. Those that the agent already has, a second's worth at most, may still start.
     """
-    return read_batch(actor, batches.pause(batch_id, actor=actor).pk)
+    return read_batch(actor, lifecycle.pause(batch_id, actor=actor).pk)
 
 
 @route("POST", "/batches/{batch_id}/resume", REVIEWER)
 def resume_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
     """Resume it"""
-    return read_batch(actor, batches.resume(batch_id, actor=actor).pk)
+    return read_batch(actor, lifecycle.resume(batch_id, actor=actor).pk)
 
 
 @route("POST", "/batches/{batch_id}/stop", REVIEWER)
 def stop_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
     """Stop it for good, and cancel those that have not started"""
-    return read_batch(actor, batches.stop(batch_id, actor=actor).pk)
+    return read_batch(actor, lifecycle.stop(batch_id, actor=actor).pk)
 
 
 def _after(cursor: str) -> Q:

@@ -4,7 +4,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from escalations.actions import recording
+from escalations.actions.intake import record_progress
 from escalations.api.routing import route
 from escalations.domain.situation import Situation
 from escalations.http.permissions import AGENT
@@ -48,7 +48,7 @@ def record_transaction(actor: Agent, body: Recording, transaction_id: str) -> tu
     Merges like evidence: 201, then 200. Loose Ends escalates it by itself if it is still `running` past its
     `due_at`, or is `completed` with a step not done or an expectation unmet. The id may hold slashes.
     """
-    recorded = recording.record_transaction(_stored_id(transaction_id), body, actor=actor)
+    recorded = record_progress.record_transaction(_stored_id(transaction_id), body, actor=actor)
     return 201 if recorded.created else 200, _show(recorded.evidence, recorded.warnings)
 
 

@@ -17,7 +17,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.urls import reverse
 
-from escalations.actions.orphans import release_orphans
+from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.notifications.mail import queue_email
 from loose_ends.core.refusals import Forbidden
 from reviewers.accounts import may_use_password, password_link

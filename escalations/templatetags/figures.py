@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.html import conditional_escape, format_html
 from django.utils.safestring import SafeString
 
-from escalations.pages.revealing import reveal
+from escalations.pages.safe_text import reveal
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure

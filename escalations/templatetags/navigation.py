@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from escalations.http.page_decorator import roles
 from escalations.monitoring.parts import Parts
-from escalations.pages.listing import links, saved_links
+from escalations.pages.inbox.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
 from escalations.reports.scope import managed
 

@@ -11,7 +11,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from escalations.domain import labels
-from escalations.pages.revealing import reveal, reveal_plainly
+from escalations.pages.safe_text import reveal, reveal_plainly
 from loose_ends_client.exact_json import dumps, storable
 from loose_ends_client.rules.phrases import span
 from transactions.models import Transaction

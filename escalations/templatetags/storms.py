@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from escalations.http.page_decorator import kinds, roles
 from escalations.models import BatchItem, Escalation
-from escalations.pages.listing import slugs_of
+from escalations.pages.inbox.listing import slugs_of
 from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
 from escalations.selectors.open_counts import large_causes_in

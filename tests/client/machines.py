@@ -7,7 +7,7 @@ from email.utils import format_datetime
 from django.db import transaction
 from django.utils import timezone
 
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.retention.after_restore import put_in_doubt
 from loose_ends_client import LooseEnds, Refused, Unreachable, exact_json
 from loose_ends_client.clock import Clock
 from loose_ends_client.testing.memory import MemoryJournal

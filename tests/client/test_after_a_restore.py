@@ -9,7 +9,7 @@ from django.test import Client
 from django.utils import timezone
 from django.utils.http import http_date
 
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.retention.after_restore import put_in_doubt
 from loose_ends_client import Budget, LooseEnds, Rejected, transport
 from loose_ends_client.clock import Clock
 from tests.client.conftest import Reviewer

@@ -10,7 +10,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 import pytest
 
-from escalations.actions.tokens import rotate_token
+from escalations.actions.settings.tokens import rotate_token
 from loose_ends_client import SQLiteJournal, UncertainOwner, UsageError
 from loose_ends_client.identity import fingerprint
 from reviewers.tokens import digest_of

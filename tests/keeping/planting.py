@@ -2,7 +2,7 @@
 
 from django.db import connection
 
-from escalations.actions.deliveries import deliver
+from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery
 from escalations.notifications.sending import notify
 from tests.storms.storm import send, steer

@@ -3,9 +3,9 @@
 import pytest
 from django.utils import timezone
 
-from escalations.actions.deliveries import deliver
-from escalations.actions.pacing import advance
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.batches.pacing import advance
+from escalations.actions.remediation.deliveries import deliver
+from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.models import Delivery, Event
 from tests.server.listening import Listener
 from tests.storms.storm import charges, reread, send

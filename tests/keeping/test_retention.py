@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from escalations.actions import erasing
+from escalations.actions.retention import erase
 from escalations.models import Escalation
 from loose_ends.core import environment
 from loose_ends.core.errors import SetupError
@@ -87,7 +87,7 @@ def test_a_transaction_that_never_went_wrong_is_erased_too_unless_it_is_still_du
 
 
 def test_a_sweep_erases_one_batch_in_a_fixed_number_of_queries(world, settings, monkeypatch):
-    monkeypatch.setattr(erasing, "AT_A_TIME", 6)
+    monkeypatch.setattr(erase, "AT_A_TIME", 6)
     for number in range(7):
         body = example("charge-timed-out") | {"key": f"stop-{number}"}
         body["transaction"]["id"] = f"order-{number}"
@@ -97,7 +97,7 @@ def test_a_sweep_erases_one_batch_in_a_fixed_number_of_queries(world, settings, 
     sweeps = []
     for _ in range(3):
         with CaptureQueriesContext(connection) as queries:
-            erasing.erase_what_is_due()
+            erase.erase_what_is_due()
         sweeps.append((Escalation.objects.filter(erased_at=None).count(), len(queries)))
     assert sweeps == [(1, sweeps[0][1]), (0, sweeps[0][1]), (0, 1)]
 

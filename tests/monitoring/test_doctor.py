@@ -6,7 +6,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from escalations.actions.deliveries import deliver
+from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery, Heartbeat
 from escalations.monitoring.heartbeat import variable_digests
 from tests.installation import Installation, free_port

@@ -6,7 +6,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
-from escalations.actions.deliveries import deliver
+from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery
 from escalations.monitoring import tallies
 from tests.monitoring.beats import beat

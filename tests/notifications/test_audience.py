@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 from django.db import connection, transaction
 
-from escalations.actions.work import working_on
+from escalations.actions.unit_of_work import working_on
 from escalations.models import Message, Notice
 from escalations.notifications import waking
 from escalations.notifications.audience import address_notices, tell

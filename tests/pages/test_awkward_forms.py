@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from escalations.pages import checking
+from escalations.pages.dialogs import manual_check
 from tests.pages.reading import page_of
 from tests.world import ago, attempt, handoff, states, step
 
@@ -38,13 +38,13 @@ def test_a_renewal_ends_when_the_clock_next_shows_that_time(world, now, until):
 
 def test_a_check_by_hand_is_refused_if_a_write_is_reported_while_it_is_being_sent(world, monkeypatch):
     escalation = world.agent.hand_over(handoff(step("charge", attempt())))
-    form, add_evidence = page_of(world.reviewer, escalation, "/check"), checking.add_evidence
+    form, add_evidence = page_of(world.reviewer, escalation, "/check"), manual_check.add_evidence
 
     def overtaken(*arguments, **options):
         world.agent.add_evidence(escalation, step("charge", attempt(seconds_ago=300)))
         add_evidence(*arguments, **options)
 
-    monkeypatch.setattr(checking, "add_evidence", overtaken)
+    monkeypatch.setattr(manual_check, "add_evidence", overtaken)
     refused = form.submit(status=409, result="absent", detail="The dashboard")
     assert "Added 1 attempt" in refused.text("[role=alert]")
     assert states(world.agent.read(escalation)) == {"charge": "submitted"}

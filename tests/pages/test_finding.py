@@ -1,6 +1,6 @@
 import pytest
 
-from escalations.pages import listing
+from escalations.pages.inbox import listing
 from reviewers.models import Change
 from tests.pages.reading import Page, page_of
 from tests.world import attempt, check, handoff, step

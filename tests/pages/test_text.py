@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from escalations.pages.revealing import reveal
+from escalations.pages.safe_text import reveal
 from tests.pages.reading import Page, page_of
 from tests.world import attempt, check, example, handoff, step
 

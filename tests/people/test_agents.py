@@ -3,8 +3,8 @@
 import pytest
 from standardwebhooks import WebhookVerificationError
 
-from escalations.actions.agents import send_test
-from escalations.actions.deliveries import deliver
+from escalations.actions.remediation.deliveries import deliver
+from escalations.actions.settings.agents import send_test
 from escalations.models import CallbackTest, Delivery
 from loose_ends_client.receiver import Receiver
 from reviewers.models import Change

@@ -5,7 +5,10 @@ from datetime import timedelta
 from django.utils import timezone
 from hypothesis import note
 
-from escalations.actions import authority, decisions, evidence, intake, results, starting
+from escalations.actions.intake import evidence
+from escalations.actions.intake import hand_over as intake
+from escalations.actions.remediation import authority, decisions, results
+from escalations.actions.remediation import start as starting
 from escalations.actions.sweep import sweep
 from escalations.domain.situation import load_situations
 from escalations.models import Escalation

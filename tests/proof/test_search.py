@@ -14,7 +14,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from escalations.actions import closing, decisions, ownership
+from escalations.actions.ownership import claims
+from escalations.actions.remediation import closing, decisions
 from escalations.schemas import escalations
 from loose_ends_client.rules import Kind, VerdictReason
 from tests.proof import promises
@@ -131,7 +132,7 @@ class Shop(RuleBasedStateMachine):
         for person, situation in self.dice.sample(read, 2):
             order.decide(situation, self.choose_kind(situation), person, evidence_seen=evidence_seen)
             if self.chance(0.4) and order.still_open():
-                order.act(ownership.release, situation.escalation.pk, actor=self.world.manager.record)
+                order.act(claims.release, situation.escalation.pk, actor=self.world.manager.record)
         running = order.in_flight()
         if running and self.chance(0.2):
             order.act(decisions.cancel, running.pk, escalations.Remark(), actor=self.people[1])

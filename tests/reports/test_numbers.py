@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from escalations.domain.periods import DAY, Period
-from escalations.pages.reports import asking
+from escalations.pages.reports import query as asking
 from escalations.reports.definitions import DEFINITIONS
 from tests.pages.reading import Page
 from tests.reports.conftest import close, timed_out

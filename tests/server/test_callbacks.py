@@ -9,8 +9,8 @@ from django.db import OperationalError
 from django.utils import timezone
 from standardwebhooks import WebhookVerificationError
 
-from escalations.actions import deliveries
-from escalations.actions.deliveries import LEASE, deliver
+from escalations.actions.remediation import deliveries
+from escalations.actions.remediation.deliveries import LEASE, deliver
 from escalations.models import Delivery
 from loose_ends.core import outbound
 from tests.server.listening import Listener, with_json

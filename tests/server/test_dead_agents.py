@@ -9,7 +9,7 @@ from uuid import UUID
 import pytest
 from django.db import connection
 
-from escalations.actions import deliveries
+from escalations.actions.remediation import deliveries
 from escalations.models import Delivery
 from loose_ends.core import outbound
 from loose_ends.core.outbound.thread_limits import MOST_FOR_ONE, Lanes

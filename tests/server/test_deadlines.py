@@ -8,9 +8,9 @@ import pytest
 import time_machine
 from django.db import connection
 
-from escalations.actions.looks import look_again
+from escalations.actions.remediation.auto_checks import look_again
 from escalations.actions.sweep import sweep
-from escalations.actions.work import working_on
+from escalations.actions.unit_of_work import working_on
 from escalations.models import Escalation, Remediation
 from reviewers.models import Reviewer
 from tests.world import NOON, World, ago, attempt, check, handoff, step

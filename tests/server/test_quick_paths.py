@@ -13,7 +13,7 @@ from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
 
-from escalations.actions import intake
+from escalations.actions.intake import hand_over
 from escalations.domain.routing import Route
 from escalations.models import Batch, Escalation, Event, RecurringFailure
 from escalations.reports.snapshot import side_by_side
@@ -118,12 +118,12 @@ def test_a_handoff_is_stored_alike_in_one_statement_and_under_the_lock(world, mo
         return answer | {"id": 0, "url": 0}, row | {"id": 0, "transaction_id": 0}
 
     at_once = stored()
-    monkeypatch.setattr(intake, "_look_first", lambda *_: (False, {}))
+    monkeypatch.setattr(hand_over, "_look_first", lambda *_: (False, {}))
     assert stored() == at_once
 
 
 def test_a_handoff_that_loses_the_race_for_a_new_transaction_joins_it(world, monkeypatch):
-    look_first, order = intake._look_first, {"id": "order-1"}
+    look_first, order = hand_over._look_first, {"id": "order-1"}
 
     def overtaken(*arguments):
         seen = look_first(*arguments)
@@ -131,7 +131,7 @@ def test_a_handoff_that_loses_the_race_for_a_new_transaction_joins_it(world, mon
         world.agent.hand_over(handoff(step("reserve", attempt()), transaction=order))
         return seen
 
-    monkeypatch.setattr(intake, "_look_first", overtaken)
+    monkeypatch.setattr(hand_over, "_look_first", overtaken)
     later = world.agent.hand_over(handoff(step("charge", attempt()), transaction=order))
     assert [each["id"] for each in later["transaction"]["steps"]] == ["reserve", "charge"]
     assert (Transaction.objects.count(), Step.objects.count(), Escalation.objects.count()) == (1, 2, 2)
@@ -191,8 +191,8 @@ def test_a_call_with_a_token_still_meets_the_host_check_and_gets_its_headers(wor
 def test_a_handoff_that_the_database_refuses_at_its_end_leaves_nothing(transactional_db, monkeypatch):
     world = World()
     monkeypatch.setattr(
-        intake, "first_route", lambda *_: Route(Queue(pk=0, owner=world.queue.owner), RoutedBy.AGENT)
+        hand_over, "first_route", lambda *_: Route(Queue(pk=0, owner=world.queue.owner), RoutedBy.AGENT)
     )
     with pytest.raises(IntegrityError, match="queue"):
-        intake.hand_over(read(Handoff, example("charge-timed-out")), actor=world.agent.record)
+        hand_over.hand_over(read(Handoff, example("charge-timed-out")), actor=world.agent.record)
     assert (Transaction.objects.count(), Step.objects.count(), Escalation.objects.count()) == (0, 0, 0)

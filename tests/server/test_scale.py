@@ -7,7 +7,7 @@ import pytest
 from django.db.models import Q
 
 from escalations.models import OPEN, BacklogEntry, Escalation
-from escalations.pages import listing
+from escalations.pages.inbox import listing
 from escalations.selectors import search
 from escalations.selectors.open_counts import open_by
 from tests.pages.reading import Page

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from escalations.actions.silence import notice_silence
+from escalations.actions.intake.overdue_agents import notice_silence
 from escalations.models import Notice
 from tests.world import ago, attempt, check, handoff, states, step
 from transactions.models import Transaction

@@ -2,7 +2,7 @@
 
 import pytest
 
-from escalations.actions.orphans import orphans
+from escalations.actions.ownership.lost_grants import orphans
 from escalations.http.permissions import AGENT, MANAGER, REVIEWER, VIEWER
 from escalations.models import Remediation
 from loose_ends.core.refusals import Forbidden

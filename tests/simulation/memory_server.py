@@ -265,7 +265,7 @@ class _Escalation(FakeEscalation):
         return new
 
     def put_in_doubt(self):
-        """What `escalations.actions.restoring` does to an open escalation."""
+        """What `escalations.actions.retention.after_restore` does to an open escalation."""
         evidence, now, undos = self.evidence, self._clock.now(), []
         if self._is_in("started") and self.remediation["kind"] != Kind.VERIFY:
             self.report({"outcome": "unknown"})

@@ -8,9 +8,9 @@ import time_machine
 from django.db import transaction
 from django.test import Client
 
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.retention.after_restore import put_in_doubt
+from escalations.actions.settings.tokens import issue_token
 from escalations.actions.sweep import sweep
-from escalations.actions.tokens import issue_token
 
 
 class RealServer:

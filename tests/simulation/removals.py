@@ -122,7 +122,7 @@ REMOVALS = {
         seed=2876,
     ),
     "withdraw-a-check": Removal(
-        ("escalations.actions.check_withdrawals:withdraw_check", "arrival.save()", "return"),
+        ("escalations.actions.intake.check_withdrawals:withdraw_check", "arrival.save()", "return"),
         (f"{FAKE}:FakeEvidence.withdraw", "self.arrival += 1", "return"),
         finds=FALSE_ENDING,
         seed=29,

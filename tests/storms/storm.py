@@ -1,6 +1,6 @@
 """Many timed-out charges, and a worker that takes its turns when the test says so."""
 
-from escalations.actions.pacing import advance
+from escalations.actions.batches.pacing import advance
 from tests.world import attempt, check, handoff, step
 
 

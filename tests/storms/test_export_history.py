@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.storms.provider_export import known_transactions
 from loose_ends_client.rules.records import PROCESS_ENDED
 from tests.storms.exporting import DID_NOT, DIFFERS, HAPPENED, UNKNOWN, press, preview, results

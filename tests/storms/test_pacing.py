@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from escalations.actions import pacing
-from escalations.actions.pacing import advance
+from escalations.actions.batches import pacing
+from escalations.actions.batches.pacing import advance
 from escalations.models import Remediation
 from tests.storms.storm import charge, charges, counts, pending, reporting, reread, run, send, steer
 from tests.world import check

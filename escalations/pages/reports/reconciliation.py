@@ -14,8 +14,8 @@ from escalations.domain.situation import Situation, load_situations
 from escalations.http.page_decorator import Visit, page
 from escalations.http.paging import page as page_of
 from escalations.http.permissions import ANY_MANAGER
-from escalations.pages.reports.asking import frame, scope_of, url_with
-from escalations.pages.steps import ShownStep
+from escalations.pages.detail.steps import ShownStep
+from escalations.pages.reports.query import frame, scope_of, url_with
 from escalations.reports.snapshot import one_moment
 from escalations.selectors.access import RELATED
 from loose_ends_client.rules import Pattern, Reading

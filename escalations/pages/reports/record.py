@@ -14,8 +14,8 @@ from escalations.domain.summary import explain_outcome
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Escalation, Event
-from escalations.pages.escalation import situation_of
-from escalations.pages.steps import ShownStep
+from escalations.pages.detail.steps import ShownStep
+from escalations.pages.detail.views import situation_of
 from escalations.reports.snapshot import one_moment
 from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence

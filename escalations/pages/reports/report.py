@@ -12,8 +12,8 @@ from escalations.domain.periods import DAY, Period, read_day
 from escalations.domain.summary import OUTCOMES
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER, VIEWER
-from escalations.pages.reports.asking import frame, rows_wanted, scope_of, url_with
 from escalations.pages.reports.charts import backlog_chart, flow_chart
+from escalations.pages.reports.query import frame, rows_wanted, scope_of, url_with
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.flow import flow
 from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown

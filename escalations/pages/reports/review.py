@@ -10,18 +10,18 @@ from django.db.models.lookups import Exact
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from escalations.actions import signing_off
+from escalations.actions.review import sign_off as signing_off
 from escalations.domain.summary import answers
 from escalations.http.export import export
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER, MANAGER
 from escalations.models import Event, RecurringFailure
-from escalations.pages.dialogs import done, show_dialog, typed_text
-from escalations.pages.escalation import situation_of
-from escalations.pages.listing import Listing, for_rows
-from escalations.pages.recurring import TO_FIX, failure_rows
-from escalations.pages.reports.asking import frame, scope_of
-from escalations.pages.timeline import events_to_show
+from escalations.pages.detail.timeline import events_to_show
+from escalations.pages.detail.views import situation_of
+from escalations.pages.dialogs.base import done, show_dialog, typed_text
+from escalations.pages.inbox.listing import Listing, for_rows
+from escalations.pages.recurring.views import TO_FIX, failure_rows
+from escalations.pages.reports.query import frame, scope_of
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
 from escalations.reports.unresolved import at_stake, unresolved

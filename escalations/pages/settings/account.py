@@ -8,7 +8,7 @@ from django.http import HttpResponse
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
-from escalations.pages.settings.acting import respond
+from escalations.pages.settings.form_actions import respond
 from escalations.pages.settings.tokens import token_actions, token_context
 from reviewers.granting import grants_to
 

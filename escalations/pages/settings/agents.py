@@ -10,12 +10,12 @@ from django.db.models.functions import Greatest
 from django.http import HttpResponse
 from django.utils import timezone
 
-from escalations.actions import agents as actions
+from escalations.actions.settings import agents as actions
 from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import CallbackTest, Delivery, Escalation
-from escalations.pages.settings.acting import Action, Done, ShownOnce, found, picked, respond, typed
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, found, picked, respond, typed
 from escalations.pages.settings.tokens import OVERLAPS, token_actions, token_context, typed_overlap
 from escalations.vocabulary import DeliveryState
 from reviewers.models import TRIAGE, Queue, RequestCount

@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import ANY_MANAGER
-from escalations.pages.settings.acting import typed_id
+from escalations.pages.settings.form_actions import typed_id
 from loose_ends_client.exact_json import dumps, storable
 from reviewers.grants import Role
 from reviewers.models import Change

@@ -6,11 +6,11 @@ from django.contrib.auth.models import Group
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.orphans import release_orphans
+from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.domain.labels import ACTIONS
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
-from escalations.pages.settings.acting import Done, picked, respond, typed, typed_id
+from escalations.pages.settings.form_actions import Done, picked, respond, typed, typed_id
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Kind
 from reviewers.granting import Holder, grants_in, set_grant

@@ -8,12 +8,12 @@ from django.conf import settings
 from django.db.transaction import atomic
 from django.http import HttpResponse
 
-from escalations.actions.intake import hand_over
-from escalations.actions.tokens import issue_token
+from escalations.actions.intake.hand_over import hand_over
+from escalations.actions.settings.tokens import issue_token
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import Escalation, new_id
-from escalations.pages.settings.acting import Done, ShownOnce, picked, respond, typed
+from escalations.pages.settings.form_actions import Done, ShownOnce, picked, respond, typed
 from escalations.schemas.escalations import Handoff
 from reviewers.audit import record_change
 from reviewers.installation import FIRST_ADMINISTRATOR

@@ -13,7 +13,7 @@ from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import MANAGER, VIEWER
 from escalations.models import Message
 from escalations.notifications import addresses, preferences, trying
-from escalations.pages.dialogs import typed_text
+from escalations.pages.dialogs.base import typed_text
 from escalations.vocabulary import Severity, Topic
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.grants import Role

@@ -11,12 +11,12 @@ from django.db.transaction import atomic
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.orphans import release_orphans
+from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.http.allauth_adapters import mail_password_link
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import OPEN, Escalation
-from escalations.pages.settings.acting import Action, Done, ShownOnce, found, respond, typed
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, found, respond, typed
 from escalations.pages.settings.grants import remove_grant
 from escalations.pages.settings.tokens import token_actions, token_context
 from reviewers import accounts

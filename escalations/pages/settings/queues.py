@@ -6,11 +6,11 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.deleting_queues import delete_queue, restore_queue
+from escalations.actions.settings.queues import delete_queue, restore_queue
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import ANY_MANAGER
 from escalations.models import OPEN, Escalation
-from escalations.pages.settings.acting import Done, picked, respond, typed
+from escalations.pages.settings.form_actions import Done, picked, respond, typed
 from reviewers.grants import Role, require_administrator
 from reviewers.models import TRIAGE, Queue, Reviewer
 from reviewers.queues import add_queue

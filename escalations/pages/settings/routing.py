@@ -8,11 +8,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from escalations.actions.routing import RuleForm, read_rules, replace_rules, require_unchanged
+from escalations.actions.settings.routing import RuleForm, read_rules, replace_rules, require_unchanged
 from escalations.domain.routing import CONDITIONS, values_of
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
-from escalations.pages.escalation import number
+from escalations.pages.detail.views import number
 from escalations.pages.settings.fields import AmountsField, LinesField, add_refusal
 from escalations.pages.settings.queue_sections import ticks
 from escalations.schemas.routing import Routing

@@ -4,10 +4,10 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from escalations.actions import guidance
+from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
-from escalations.pages.dialogs import typed_text
+from escalations.pages.dialogs.base import typed_text
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.queues import get_queue
@@ -40,10 +40,10 @@ def _change(request: Visit, slug: str) -> None:
 
     [form, removed] = typed("form", "remove")
     if form == "link":
-        guidance.add_link_template(slug, *typed("source", "label", "url"), actor=request.user)
+        runbooks.add_link_template(slug, *typed("source", "label", "url"), actor=request.user)
     elif form == "links" and removed.isdecimal() and len(removed) < 18:
-        guidance.remove_link_template(slug, int(removed), actor=request.user)
+        runbooks.remove_link_template(slug, int(removed), actor=request.user)
     elif removed:
-        guidance.write_runbook(slug, typed_text(request, "workflow"), "", "", actor=request.user)
+        runbooks.write_runbook(slug, typed_text(request, "workflow"), "", "", actor=request.user)
     else:
-        guidance.write_runbook(slug, *typed("workflow", "text", "url"), actor=request.user)
+        runbooks.write_runbook(slug, *typed("workflow", "text", "url"), actor=request.user)

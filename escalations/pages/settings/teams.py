@@ -8,10 +8,10 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.orphans import release_orphans
+from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
-from escalations.pages.settings.acting import Action, Done, found, picked, respond, typed
+from escalations.pages.settings.form_actions import Action, Done, found, picked, respond, typed
 from escalations.pages.settings.grants import remove_grant
 from reviewers.granting import grants_to
 from reviewers.models import Reviewer

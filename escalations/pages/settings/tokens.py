@@ -3,9 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from escalations.actions import tokens
+from escalations.actions.settings import tokens
 from escalations.http.page_decorator import Visit
-from escalations.pages.settings.acting import Action, Done, ShownOnce, typed, typed_id
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, typed, typed_id
 from loose_ends.core.refusals import Invalid
 
 OVERLAPS = {"24": "in 24 hours", "1": "in 1 hour", "168": "in 7 days", "0": "at once"}

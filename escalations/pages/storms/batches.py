@@ -11,13 +11,14 @@ from django.shortcuts import redirect
 from django.utils import timezone
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
-from escalations.actions import batches
+from escalations.actions.batches import lifecycle
+from escalations.actions.batches.screening import screen
 from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Batch
-from escalations.pages.listing import visible
-from escalations.pages.storms.drawing import Slice, slices
+from escalations.pages.inbox.listing import visible
+from escalations.pages.storms.charts import Slice, slices
 from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, standings
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
@@ -25,17 +26,16 @@ from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import PostedItem
 from escalations.storms.access import get_batch
 from escalations.storms.progress import Progress, load_progress, readable_items
-from escalations.storms.screening import screen
 from escalations.storms.vocabulary import BatchState, ItemState
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import Kind
 
 VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
 _STEERING = {
-    "approve": batches.approve,
-    "pause": batches.pause,
-    "resume": batches.resume,
-    "stop": batches.stop,
+    "approve": lifecycle.approve,
+    "pause": lifecycle.pause,
+    "resume": lifecycle.resume,
+    "stop": lifecycle.stop,
 }
 _STATES = {
     BatchState.PROPOSED: Label("Needs a second person", "info"),

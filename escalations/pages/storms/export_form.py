@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit
-from escalations.pages.dialogs import typed_time
-from escalations.pages.typed_values import control_name
+from escalations.pages.dialogs.base import typed_time
+from escalations.pages.dialogs.json_widget import control_name
 from escalations.storms.provider_export.dates import Dates, Dating, When
 from escalations.storms.provider_export.layouts import (
     PURPOSES,

@@ -11,7 +11,7 @@ from django.utils import timezone
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.pages.storms.batches import ShownBatch, show_batches
-from escalations.pages.storms.drawing import Arrivals, Slice, arrivals, slices
+from escalations.pages.storms.charts import Arrivals, Slice, arrivals, slices
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import visible_batches

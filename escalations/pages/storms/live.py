@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from escalations.http.page_decorator import Visit
-from escalations.pages.listing import links
+from escalations.pages.inbox.listing import links
 from transactions.wire.reading import digest
 
 _ADDED_UP_PER_SECOND = 5000

@@ -8,12 +8,12 @@ from uuid import UUID
 from django.db.models import OrderBy, QuerySet
 from django.urls import reverse
 
+from escalations.actions.batches.screening import MOST_BYTES
 from escalations.http.page_decorator import Visit
 from escalations.models import Escalation
-from escalations.pages.listing import visible
+from escalations.pages.inbox.listing import visible
 from escalations.schemas.batches import MOST_ITEMS
 from escalations.selectors.filters import Filters
-from escalations.storms.screening import MOST_BYTES
 
 
 @dataclass(frozen=True)

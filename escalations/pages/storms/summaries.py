@@ -8,11 +8,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from escalations.actions.batches.screening import Screening, Taken
 from escalations.models import Escalation, Remediation
-from escalations.pages.escalation import unmet_preconditions
-from escalations.pages.previews import UNDECLARED_STEPS
-from escalations.pages.revealing import hides_something
-from escalations.storms.screening import Screening, Taken
+from escalations.pages.detail.views import unmet_preconditions
+from escalations.pages.dialogs.previews import UNDECLARED_STEPS
+from escalations.pages.safe_text import hides_something
 from escalations.storms.twins import twinned
 from escalations.vocabulary import RemediationState
 from loose_ends_client.exact_json import dumps

@@ -8,20 +8,15 @@ from typing import Any
 from django.utils import timezone
 from time_machine import Traveller
 
-from escalations.actions import (
-    closing,
-    decisions,
-    evidence,
-    intake,
-    judging,
-    ownership,
-    results,
-    signing_off,
-    starting,
-)
-from escalations.actions.chasing import attend
-from escalations.actions.recording import record_transaction
-from escalations.actions.silence import notice_silence
+from escalations.actions.intake import evidence
+from escalations.actions.intake import hand_over as intake
+from escalations.actions.intake.overdue_agents import notice_silence
+from escalations.actions.intake.record_progress import record_transaction
+from escalations.actions.ownership import claims
+from escalations.actions.ownership.deadlines import attend
+from escalations.actions.remediation import closing, decisions, results, start
+from escalations.actions.review import feedback
+from escalations.actions.review import sign_off as signing_off
 from escalations.models import Escalation, Remediation
 from escalations.schemas import escalations
 from escalations.schemas.findings import Recording, StopJudgement
@@ -142,7 +137,7 @@ class Stage:
 
     def claim(self) -> None:
         self.wait(self.claim_after)
-        ownership.claim(self.escalation.pk, actor=self.reviewer)
+        claims.claim(self.escalation.pk, actor=self.reviewer)
         self.wait(self.work_for)
 
     def remediate(self, kind: str, reason: str = "") -> "Running":
@@ -155,7 +150,7 @@ class Stage:
             self.wait(9)
             decisions.approve(remediation.pk, actor=self.colleague)
         self.clock.shift(2)
-        starting.start(remediation.pk, read(escalations.Starting, {"runner": self.key}), actor=self.agent)
+        start.start(remediation.pk, read(escalations.Starting, {"runner": self.key}), actor=self.agent)
         self.clock.shift(3)
         return Running(self, remediation)
 
@@ -173,7 +168,9 @@ class Stage:
         closing.withdraw(self.escalation.pk, read(escalations.Remark, {"reason": reason}), actor=self.agent)
 
     def judge(self, stopped: str) -> None:
-        judging.judge_stop(self.escalation.pk, read(StopJudgement, {"stopped": stopped}), actor=self.reviewer)
+        feedback.judge_stop(
+            self.escalation.pk, read(StopJudgement, {"stopped": stopped}), actor=self.reviewer
+        )
 
     def sign_off(self, manager: Reviewer) -> None:
         escalation = self.escalation

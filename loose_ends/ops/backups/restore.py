@@ -16,7 +16,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations.actions.restoring import put_in_doubt
+from escalations.actions.retention.after_restore import put_in_doubt
 from loose_ends.core.db.serving_guard import RESTORING, connect, is_being_restored, one_at_a_time
 from loose_ends.core.encryption import seal, unseal
 from loose_ends.core.errors import SetupError

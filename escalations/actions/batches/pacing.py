@@ -1,0 +1,196 @@
+"""Giving a batch's items their turns. A turn is one database transaction, so a crash splits none."""
+
+import logging
+import math
+import time
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db import OperationalError
+from django.db.models import Count, Max, Min, Q
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.actions.batches.lifecycle import expire_if_due, move
+from escalations.actions.remediation.decisions import decide
+from escalations.actions.unit_of_work import working_on
+from escalations.domain.situation import Situation, load_situations
+from escalations.models import Batch, BatchItem, Escalation, Remediation
+from escalations.schemas.escalations import Decision
+from escalations.storms.vocabulary import BatchState, ItemState
+from escalations.vocabulary import IN_FLIGHT, RemediationState
+from loose_ends.core.celery import wake
+from loose_ends.core.refusals import Refusal
+from loose_ends_client.rules import CheckResult, Kind
+from loose_ends_client.rules.records import CLOCK_TOLERANCE
+
+logger = logging.getLogger(__name__)
+
+_PAUSE_AT_FAILURES, _OF_THE_LAST = 5, 10
+# A provider that has stopped answering returns no failures to pause on, so the unanswered are limited too.
+_UNANSWERED_SECONDS, _FEWEST_UNANSWERED = 10, 20
+# The second is for an agent whose clock, a little behind, dated the first repeat too early as well.
+_MOST_REPEATS = 2
+_SHIFT_SECONDS = 1.5
+_LEASE = timedelta(seconds=5)
+_GLANCE_SECONDS = 0.1
+
+
+def wake_batches() -> None:
+    """For the sweep: finds batches whose worker died, or that were waiting for something."""
+    now = timezone.now()
+    has_news = BatchItem.objects.filter(state=ItemState.SENT, batch__state=BatchState.PAUSED).exclude(
+        remediation__state__in=IN_FLIGHT
+    )
+    due = Batch.objects.filter(
+        Q(state=BatchState.RUNNING)
+        | Q(state=BatchState.PAUSED, pk__in=has_news.values("batch"))
+        | Q(state=BatchState.PROPOSED, approve_by__lte=now)
+    )
+    for batch_id in due.exclude(leased_until__gt=now).values_list("pk", flat=True):
+        wake("escalations.pace", str(batch_id))
+
+
+def pace(batch_id: UUID) -> None:
+    """Give turns for a short while, then hand the thread back, so that callbacks get their share of it."""
+    row, now = Batch.objects.filter(pk=batch_id), timezone.now()
+    if not row.exclude(leased_until__gt=now).update(leased_until=now + _LEASE):
+        return
+    ends = time.monotonic() + _SHIFT_SECONDS
+    while (seconds := advance(batch_id)) is not None and seconds <= _SHIFT_SECONDS:
+        if time.monotonic() > ends:
+            break
+        time.sleep(seconds)
+    row.update(leased_until=None)
+    if seconds is not None and seconds <= _SHIFT_SECONDS:
+        wake("escalations.pace", str(batch_id))
+
+
+def advance(batch_id: UUID) -> float | None:
+    """Take in results, and give at most one turn. Returns the seconds until it is worth calling again."""
+    with atomic():
+        batch = Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
+        expire_if_due(batch)
+        if batch.state not in (BatchState.RUNNING, BatchState.PAUSED):
+            return None
+        _take_in_results(batch)
+        waiting = batch.items.filter(state=ItemState.WAITING)
+        if not waiting.exists():
+            if not batch.items.filter(state=ItemState.SENT).exists():
+                move(batch, BatchState.DONE, "Every item has had its turn.", actor=None)
+            return None
+        if batch.state == BatchState.RUNNING and sum(batch.failures) >= _PAUSE_AT_FAILURES:
+            summary = (
+                f"Paused itself: {sum(batch.failures)} of the last {len(batch.failures)} results failed."
+            )
+            move(batch, BatchState.PAUSED, summary, actor=None)
+        if batch.state == BatchState.PAUSED:
+            return None
+
+        now = timezone.now()
+        item = waiting.exclude(repeat_at__gt=now).order_by("pk").first()
+        turn_at = _next_turn(batch, now) if item else None
+        if item and turn_at and turn_at <= now:
+            if _give_turn(batch, item):
+                # From now, and not from when the turn was due: time that was lost is never made up.
+                batch.next_at = now + timedelta(seconds=1 / batch.per_second)
+                batch.save(update_fields=["next_at"])
+            turn_at = batch.next_at
+    return max(0.0, (turn_at - timezone.now()).total_seconds()) if turn_at else None
+
+
+def _next_turn(batch: Batch, now: datetime) -> datetime | None:
+    """None leaves it to the sweep.
+
+    What is sent to an agent that is down, or that polls, would all start together when it comes back. So one
+    that is sent holds its place until it has started, and for a second after.
+    """
+    if batch.next_at > now:
+        return batch.next_at
+    places = math.ceil(batch.per_second)
+    held_for = timedelta(seconds=places / batch.per_second)
+    just_started = Q(started_at__gt=now - held_for)
+    sent = Remediation.objects.filter(batch_item__batch=batch).aggregate(
+        unstarted=Count("pk", filter=Q(state=RemediationState.PENDING)),
+        unanswered=Count("pk", filter=Q(state__in=IN_FLIGHT)),
+        just_started=Count("pk", filter=just_started),
+        first_start=Min("started_at", filter=just_started),
+        last_sent=Max("created_at"),
+    )
+    if sent["unanswered"] < max(_FEWEST_UNANSWERED, _UNANSWERED_SECONDS * batch.per_second):
+        if sent["unstarted"] + sent["just_started"] < places:
+            return now
+        if first_start := sent["first_start"]:
+            return first_start + held_for  # type: ignore[no-any-return]
+    return now + timedelta(seconds=_GLANCE_SECONDS) if sent["last_sent"] > now - _LEASE else None
+
+
+def _give_turn(batch: Batch, item: BatchItem) -> bool:
+    """Whether anything was sent."""
+    assert item.escalation_id
+    try:
+        revision = _revision_to_repeat(item.escalation_id) if item.repeats else item.revision
+        if revision is not None:
+            decision = Decision.model_construct(kind=Kind(batch.kind), revision=revision, reason=batch.reason)
+            item.remediation = decide(item.escalation_id, decision, actor=batch.decided_by, batch=batch)
+        item.state = ItemState.ENDED if revision is None else ItemState.SENT
+    except OperationalError:
+        raise
+    except Refusal as refusal:
+        item.state = ItemState.ENDED if item.repeats else ItemState.LEFT_OUT
+        item.code, item.detail = refusal.code, refusal.detail
+    except Exception:
+        # One item that cannot be handled must not hold up all the others.
+        logger.exception("Batch %s could not decide on %s", batch.pk, item.escalation_id)
+        item.state, item.code = ItemState.LEFT_OUT, "error"
+        item.detail = "Loose Ends failed on this one, and sent nothing. Its log says why."
+    item.save()
+    return item.state == ItemState.SENT
+
+
+def _revision_to_repeat(escalation_id: UUID) -> int | None:
+    """A look writes nothing, so it needs no one to have seen the newest revision. None if it is settled."""
+    with working_on(escalation_id, actor=None) as (work, escalation):
+        return escalation.revision if _proof_from(work.situation(escalation)) else None
+
+
+def _take_in_results(batch: Batch) -> None:
+    ended = batch.items.filter(state=ItemState.SENT).exclude(remediation__state__in=IN_FLIGHT)
+    items = list(ended.select_related("remediation").order_by("remediation__ended_at", "pk"))
+    if not items:
+        return
+    escalations = Escalation.objects.filter(
+        pk__in=[item.escalation_id for item in items if item.escalation_id]
+    )
+    loaded = escalations.select_related("queue", "transaction").defer("state_snapshot", "resume", "terms")
+    situations = {each.escalation.pk: each for each in load_situations(list(loaded))}
+    for item in items:
+        assert item.remediation and item.escalation_id
+        remediation, situation = item.remediation, situations[item.escalation_id]
+        succeeded, is_look = remediation.state == RemediationState.SUCCEEDED, batch.kind == Kind.VERIFY
+        item.state = ItemState.ENDED
+        if remediation.state != RemediationState.CANCELLED:
+            # A success that does not close its escalation has not put anything right.
+            batch.failures.append(not (succeeded and (is_look or situation.escalation.is_closed)))
+        proof_from = _proof_from(situation) if succeeded and is_look else None
+        if (
+            proof_from
+            and proof_from > remediation.created_at - CLOCK_TOLERANCE
+            and item.repeats < _MOST_REPEATS
+        ):
+            item.repeats += 1
+            item.state = ItemState.WAITING
+            item.repeat_at = max(proof_from, situation.now) + timedelta(seconds=item.repeats**3)
+    BatchItem.objects.bulk_update(items, ["state", "repeats", "repeat_at"])
+    batch.failures = batch.failures[-_OF_THE_LAST:]
+    batch.save(update_fields=["failures"])
+
+
+def _proof_from(situation: Situation) -> datetime | None:
+    """If the newest check of a step in doubt found nothing, but too early: from when that would be proof."""
+    times = []
+    for each in situation.assessments.values():
+        check = max(each.step.checks, key=lambda check: (check.at, check.arrival), default=None)
+        if each.state.in_doubt and check and check.is_authoritative and check.result == CheckResult.ABSENT:
+            times.append(each.settled_at(check.lag_seconds))
+    return max(filter(None, times), default=None)

@@ -1,0 +1,173 @@
+"""Which items a batch would take on, and whether it needs a second person. Its preview shows the same.
+
+This only spares people a surprise. Each item is tested again, under its lock, when its turn comes.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import Q, Sum
+from django.utils import timezone
+
+from escalations.actions.remediation.decisions import require_decidable, require_granted
+from escalations.domain.approvals import counts_as, second_approval_reason, second_approval_thresholds
+from escalations.domain.situation import Situation, load_situations
+from escalations.models import Batch, BatchItem, Escalation, Remediation
+from escalations.schemas.batches import PostedItem
+from escalations.schemas.escalations import Decision
+from escalations.selectors.access import RELATED, visible_escalations
+from escalations.storms.vocabulary import ItemState
+from escalations.vocabulary import IN_FLIGHT
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
+from loose_ends_client.rules import Kind, Plan
+from reviewers.kinds import kinds_by_queue, not_granted
+from reviewers.models import Queue, Reviewer
+from transactions.money import format_money
+
+MOST_BYTES = 64 * 2**20
+_COUNTED_TOGETHER = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Taken:
+    item: PostedItem
+    situation: Situation
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    item: PostedItem
+    escalation: Escalation | None
+    refusal: Refusal
+
+
+@dataclass(frozen=True)
+class Screening:
+    kind: Kind
+    actor: Reviewer
+    taken: list[Taken]
+    left_out: list[LeftOut]
+
+    def within(self, queue_ids: Container[int]) -> "Screening":
+        """For another reader than its actor."""
+        taken = [each for each in self.taken if each.situation.escalation.queue_id in queue_ids]
+        left_out = [
+            each for each in self.left_out if each.escalation and each.escalation.queue_id in queue_ids
+        ]
+        return Screening(self.kind, self.actor, taken, left_out)
+
+    @cached_property
+    def queues(self) -> list[Queue]:
+        return list(dict.fromkeys(each.situation.escalation.queue for each in self.taken))
+
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """Its own kind, and then each that any of its items counts as."""
+        counted = (kind for each in self.taken for kind in counts_as(each.situation, each.plan))
+        return list(dict.fromkeys([self.kind, *counted]))
+
+    @cached_property
+    def amounts(self) -> dict[str, Decimal]:
+        """Of those that would write. A refund adds to a charge, and does not cancel it out."""
+        totals: dict[str, Decimal] = defaultdict(Decimal)
+        for each in self.taken:
+            for currency, amount in each.situation.transaction.amounts.items() if each.plan.run else ():
+                totals[currency] += amount.copy_abs()
+        return dict(sorted(totals.items()))
+
+    @cached_property
+    def second_person(self) -> str | None:
+        """Why it needs one: for any of its items alone, or for its total."""
+        alone = (second_approval_reason(each.situation, each.plan) for each in self.taken)
+        return next(filter(None, alone), None) or next(self._totals_reached(), None)
+
+    def _totals_reached(self) -> Iterator[str]:
+        earlier = self._unapproved_lately()
+        thresholds = {
+            (currency, Decimal(amount))
+            for each in self.taken
+            for amounts in second_approval_thresholds(
+                each.situation.escalation.queue, each.situation.transaction
+            )
+            for currency, amount in amounts.items()
+        }
+        for currency, threshold in sorted(thresholds):
+            if currency in self.amounts and self.amounts[currency] + earlier[currency] >= threshold:
+                total, limit = (format_money(each, currency) for each in (self.amounts[currency], threshold))
+                reason = f"It totals {total}, and a second person is needed from {limit}."
+                if self.amounts[currency] < threshold:
+                    reason += " The same person's other recent batches count towards that."
+                yield reason
+
+    def _unapproved_lately(self) -> dict[str, Decimal]:
+        """Otherwise one batch that needs a second person could be sent as several that do not."""
+        recent = Batch.objects.filter(
+            Q(ended_at=None) | Q(ended_at__gt=timezone.now() - _COUNTED_TOGETHER),
+            decided_by=self.actor,
+            approve_by=None,
+        )
+        # A transfer must not split a total either, so what came from another queue counts with every queue.
+        if not any(each.situation.transaction.carried_approvals for each in self.taken):
+            recent = recent.filter(queues__overlap=[queue.pk for queue in self.queues])
+        totals: dict[str, Decimal] = defaultdict(Decimal)
+        for amounts in recent.values_list("amounts", flat=True):
+            for currency, amount in amounts.items():
+                totals[currency] += Decimal(amount)
+        return totals
+
+
+def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: bool = False) -> Screening:
+    """A fixed number of queries. `again` is for items that a batch has already taken on."""
+    rows = visible_escalations(actor).filter(pk__in=filter(None, (item.escalation_id for item in items)))
+    if (rows.aggregate(size=Sum("transaction__size"))["size"] or 0) > MOST_BYTES:
+        detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
+        raise Invalid("items", detail)
+    escalations = list(rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"))
+    situations = {
+        each.escalation.pk: each for each in load_situations(escalations, timezone.get_current_timezone())
+    }
+    transactions = [each.transaction_id for each in escalations]
+    in_flight = {
+        each.transaction_id: each
+        for each in Remediation.objects.filter(transaction__in=transactions, state__in=IN_FLIGHT)
+    }
+    spoken_for = set() if again else _waiting_in_batches(kind, transactions)
+    kinds = kinds_by_queue(actor)
+
+    screening = Screening(kind, actor, [], [])
+    for item in items:
+        situation = situations.get(item.escalation_id or UUID(int=0))
+        if situation is None:
+            screening.left_out.append(LeftOut(item, None, NotFound()))
+            continue
+        escalation = situation.escalation
+        # The reason is asked for once, for the whole batch.
+        decision = Decision.model_construct(kind=kind, revision=item.revision, reason="given")
+        try:
+            if escalation.queue_id not in kinds:
+                raise Forbidden(f"This needs the reviewer role in {escalation.queue}.")
+            if kind not in kinds[escalation.queue_id]:
+                raise Forbidden(not_granted(escalation.queue, kind), "kind_not_granted")
+            plan = require_decidable(situation, in_flight.get(escalation.transaction_id), decision, actor)
+            require_granted(situation, plan, kinds[escalation.queue_id])
+            if escalation.transaction_id in spoken_for:
+                raise Conflict("in_flight", "This transaction is already waiting for its turn in a batch.")
+        except Refusal as refusal:
+            screening.left_out.append(LeftOut(item, escalation, refusal))
+        else:
+            spoken_for.add(escalation.transaction_id)
+            screening.taken.append(Taken(item, situation, plan))
+    return screening
+
+
+def _waiting_in_batches(kind: Kind, transactions: list[int]) -> set[int]:
+    waiting = BatchItem.objects.filter(state=ItemState.WAITING, escalation__transaction__in=transactions)
+    if kind != Kind.VERIFY:
+        waiting = waiting.exclude(batch__kind=Kind.VERIFY)
+    return set(waiting.values_list("escalation__transaction", flat=True))

@@ -1,0 +1,117 @@
+"""Escalating a recorded transaction whose agent went quiet, or called it complete when it was not."""
+
+from typing import Any
+
+from escalations.actions.intake.open_by_server import open_unasked
+from escalations.actions.unit_of_work import Work, working_on_recorded
+from escalations.models import Escalation, PausedAction
+from escalations.vocabulary import Origin, Reason, Severity
+from loose_ends_client import rules
+from loose_ends_client.rules import AttemptOutcome, Kind, StepState
+from loose_ends_client.rules.phrases import listed, named
+from transactions import merging
+from transactions.models import Status
+from transactions.wire.evidence import PostedStep
+
+_USUAL_KINDS = (Kind.VERIFY, Kind.RETRY, Kind.CONFIRM, Kind.APPROVE, Kind.REJECT, Kind.COMPENSATE, Kind.ABORT)
+_MOST_GAPS = 5
+
+
+def notice_silence(transaction_id: int) -> None:
+    """For the sweep. Under the lock, only the first of several schedulers still finds it watched."""
+    with working_on_recorded(transaction_id) as work:
+        silent_at = work.transaction.silent_at
+        if silent_at is None or silent_at > work.now:
+            return
+        _watch_until_due(work, False)
+        if not work.transaction.escalations.exists():
+            _escalate(work, "It was still running at its due time, and the agent has said nothing since.")
+
+
+def watch(work: Work) -> None:
+    """After the agent has recorded something about a transaction that has never had an escalation."""
+    status = work.transaction.status
+    _watch_until_due(work, status == Status.RUNNING)
+    if status == Status.COMPLETED and (gaps := rules.reconcile(*_judged(work)).gaps):
+        _escalate(work, " ".join(["The agent reported it complete.", *gaps[:_MOST_GAPS]]))
+
+
+def _watch_until_due(work: Work, is_watched: bool) -> None:
+    silent_at = work.transaction.due_at if is_watched else None
+    if silent_at != work.transaction.silent_at:
+        work.transaction.silent_at = silent_at
+        work.transaction.save(update_fields=["silent_at"])
+
+
+def _judged(work: Work) -> tuple[rules.Case, dict[str, rules.Assessment]]:
+    steps = work.evidence.step_records()
+    paused = frozenset(step.id for step in steps if step.paused)
+    case = rules.Case(steps, "", paused, work.evidence.expectation_records())
+    return case, rules.assess(steps, rules.Conditions(work.now))
+
+
+def _escalate(work: Work, what_happened: str) -> None:
+    transaction, steps = work.transaction, work.evidence.steps
+    arrival = merging.Arrival(work.evidence, work.now)
+    if not steps:
+        merging.merge_steps(arrival, [PostedStep(id="main")])
+    case, assessments = _judged(work)
+    failed = _failed_step(case, assessments)
+    # The agent may have done more than it recorded. Only a paused action is safe from that: nobody was asked.
+    doubted = [
+        each.step
+        for each in assessments.values()
+        if not (each.state.applied or each.state == StepState.COMPENSATED or _awaits_approval(each.step))
+    ]
+    for step in doubted:
+        merging.gain_attempt(arrival, steps[step.id], AttemptOutcome.UNKNOWN)
+    arrival.save()
+
+    asked: dict[str, Any] = transaction.if_silent
+    is_complete = transaction.status == Status.COMPLETED
+    headline = "Reported complete, but it is not" if is_complete else "The agent went quiet"
+    doubt = (
+        f" It may have run {listed([named(step) for step in doubted])} without saying so." if doubted else ""
+    )
+    escalation = Escalation(
+        origin=Origin.SILENCE,
+        title=f"{headline}: {asked.get('title') or transaction.intent[:200] or transaction.external_id}",
+        summary=what_happened + doubt,
+        reason=_reason(failed, is_complete),
+        severity=asked.get("severity", Severity.NORMAL),
+        failed_step=failed.id,
+        offered=_offered(asked.get("remediations", _USUAL_KINDS), failed),
+    )
+    paused = [
+        PausedAction(step=step.row, **asked.get("paused_actions", {}).get(step_id, {}))
+        for step_id, step in steps.items()
+        if step.row.paused
+    ]
+    why = "the transaction was reported complete and is not" if is_complete else "the agent went quiet"
+    open_unasked(work, escalation, paused, why)
+
+
+def _awaits_approval(step: rules.Step) -> bool:
+    return step.paused and not step.attempts
+
+
+def _failed_step(case: rules.Case, assessments: dict[str, rules.Assessment]) -> rules.Step:
+    """Where the agent would have to go on from: the first thing that is missing."""
+    missing = [e.step for e in assessments.values() if not e.state.done and e.state != StepState.COMPENSATED]
+    if case.undo_attempted:
+        missing = [step for step in missing if step.undoes] or missing
+    unmet = [each.expectation.step for each in rules.read_expectations(case) if not each.met]
+    missing += [assessments[step_id].step for step_id in unmet if step_id in assessments]
+    return missing[0] if missing else case.steps[-1]
+
+
+def _reason(failed: rules.Step, is_complete: bool) -> Reason:
+    if is_complete:
+        return Reason.RECONCILIATION_FAILED
+    return Reason.APPROVAL_REQUIRED if _awaits_approval(failed) else Reason.UNKNOWN_OUTCOME
+
+
+def _offered(kinds: list[str], failed: rules.Step) -> list[str]:
+    """A retry must not stand in for an approval: a queue may ask for a second person on approvals alone."""
+    unfit = (Kind.RETRY, Kind.CONFIRM, Kind.SKIP) if _awaits_approval(failed) else (Kind.APPROVE, Kind.REJECT)
+    return [kind for kind in kinds if kind not in unfit]

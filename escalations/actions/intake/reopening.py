@@ -1,0 +1,74 @@
+"""A closed escalation stays closed. Evidence against its closing opens a new one, linked to it."""
+
+from collections.abc import Sequence
+
+from escalations.actions.intake.open_by_server import open_unasked
+from escalations.actions.unit_of_work import Work
+from escalations.domain.late_evidence import Surprise, surprises
+from escalations.models import Escalation, PausedAction
+from escalations.vocabulary import EventKind, Origin, Reason
+from transactions.merging import Arrival
+
+_MOST_FACTS = 5
+_PREFIX = "After closing: "
+
+
+def last_closed(work: Work) -> Escalation | None:
+    """The escalation whose closing was the last word on the transaction. None while one is open."""
+    if work.open_escalations:
+        return None
+    newest = work.transaction.escalations.order_by("-closed_at", "-pk").values_list("pk", flat=True).first()
+    return work.escalation(newest) if newest else None
+
+
+def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False) -> None:
+    """An open escalation hears of all new evidence itself, so however much arrives, one is opened."""
+    closed = last_closed(work) if arrival.is_new_evidence else None
+    if closed and (found := surprises(work.situation(closed), arrival.number, is_result=is_result)):
+        _reopen(work, closed, found)
+
+
+def reopen_if_contradicted(work: Work) -> None:
+    """The agent has given another account of a record that a closing may rest on."""
+    if closed := last_closed(work):
+        fact = "The agent contradicted a stored record. The closed escalation's timeline has what it sent."
+        _reopen(work, closed, [Surprise(closed.failed_step, fact)])
+
+
+def reopen_for_doubt(work: Work, step_id: str, fact: str) -> None:
+    if closed := last_closed(work):
+        _reopen(work, closed, [Surprise(step_id, fact)])
+
+
+def _reopen(work: Work, closed: Escalation, found: Sequence[Surprise]) -> None:
+    escalation = Escalation(
+        origin=Origin.LATE_EVIDENCE,
+        follows=closed,
+        title=_PREFIX + closed.title.removeprefix(_PREFIX),
+        summary=" ".join(each.fact for each in found[:_MOST_FACTS]),
+        reason=Reason.RECONCILIATION_FAILED,
+        severity=closed.severity,
+        failed_step=found[0].step,
+        offered=closed.offered,
+        state_snapshot=closed.state_snapshot,
+        resume=closed.resume,
+        callback_url=closed.callback_url,
+    )
+    paused = [
+        PausedAction(
+            step=step.row,
+            destination=action.destination,
+            consequence=action.consequence,
+            disputed_input=action.disputed_input,
+        )
+        for step, action in work.situation(closed).paused
+    ]
+    open_unasked(work, escalation, paused, "evidence that came after a closing calls it into question")
+    work.record(
+        closed,
+        EventKind.FOLLOWED_UP,
+        "Opened a new escalation, because later evidence calls this closing into question.",
+        actor=None,
+        text=escalation.summary,
+        data={"escalation_id": str(escalation.pk)},
+    )

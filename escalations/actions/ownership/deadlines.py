@@ -1,0 +1,94 @@
+"""What time does to an open escalation. It brings in people and asks for looks, and never picks a write."""
+
+from uuid import UUID
+
+from escalations.actions.ownership.holds import wake_up
+from escalations.actions.remediation.auto_checks import look_if_due
+from escalations.actions.unit_of_work import Work, working_on
+from escalations.domain.timing.due_dates import chase_at, claim_lapses_at, keep_time
+from escalations.domain.timing.expiry import not_yet_warned_of
+from escalations.models import Escalation
+from escalations.vocabulary import EventKind
+from loose_ends_client.rules.phrases import clock, listed, named
+from reviewers.grants import Role, people_with
+
+
+def attend(escalation_id: UUID) -> None:
+    """Everything is tested again under the lock, so a second scheduler finds nothing left to do."""
+    with working_on(escalation_id, actor=None) as (work, escalation):
+        if escalation.is_closed:
+            return
+        work.touch(escalation)
+        if escalation.held_until and escalation.held_until <= work.now:
+            wake_up(work, escalation, "Woke it: the hold has ended.")
+        _lapse_claim(work, escalation)
+        work.copy_for_lists(escalation)
+        keep_time(escalation, work.now)
+        _climb(work, escalation)
+        _warn(work, escalation)
+        look_if_due(work, escalation)
+
+
+def _lapse_claim(work: Work, escalation: Escalation) -> None:
+    holder, lapses_at = escalation.assignee, claim_lapses_at(escalation)
+    if holder and lapses_at and lapses_at <= work.now:
+        escalation.assignee = None
+        summary = f"Released it from {holder}, who had done nothing on it for too long."
+        work.record(escalation, EventKind.CLAIM_LAPSED, summary, actor=None, data={"assignee": holder.email})
+
+
+def _climb(work: Work, escalation: Escalation) -> None:
+    due_at = chase_at(escalation)
+    if due_at is None or due_at > work.now:
+        return
+    unclaimed, unclosed = (
+        bool(at and at <= work.now) for at in (escalation.claim_due_at, escalation.close_due_at)
+    )
+    escalation.claim_missed |= unclaimed
+    escalation.close_missed |= unclosed
+    escalation.close_chased, escalation.chased_at = unclosed, work.now
+    escalation.chain_step += 1
+
+    deadline, reached = "close" if unclosed else "claim", _reached(escalation)
+    work.record(
+        escalation,
+        EventKind.DEADLINE_MISSED,
+        f"The time to {deadline} it has run out.",
+        actor=None,
+        data={"deadline": deadline, "step": escalation.chain_step, "to": reached},
+        asides=[[escalation.queue_id, f"Step {escalation.chain_step} of the chain: {listed(reached, 6)}."]],
+    )
+
+
+def _reached(escalation: Escalation) -> list[str]:
+    """This step's person, and whoever has the escalation. Those who have lost their grant are passed over."""
+    queue, holder = escalation.queue, [escalation.assignee.email] if escalation.assignee else []
+    people = people_with(queue, Role.VIEWER).values_list("email", flat=True)
+    granted = set(people.filter(email__in=[*queue.chain, queue.owner.email, *holder]))
+    climb = [email for email in [*queue.chain, queue.owner.email] if email in granted]
+    if queue.owner.email not in granted and escalation.chain_step > len(climb):
+        step = list(people.filter(is_superuser=True).order_by("email"))
+    else:
+        step = climb[: escalation.chain_step][-1:]
+    return list(dict.fromkeys([*step, *(email for email in holder if email in granted)]))
+
+
+def _warn(work: Work, escalation: Escalation) -> None:
+    situation = work.situation(escalation)
+    due = [lapse for lapse in not_yet_warned_of(situation) if lapse.warn_at <= work.now]
+    escalation.warned += [lapse.name for lapse in due]
+    if authority := next((lapse for lapse in due if lapse.step is None), None):
+        summary = (
+            f"The agent's authority expires at {clock(authority.at, situation.conditions)}. "
+            "After that it cannot go on until a manager renews it."
+        )
+        data = {"lapses": "authority", "at": authority.at}
+        work.record(escalation, EventKind.LAPSE_WARNING, summary, actor=None, data=data)
+    if keys := [(lapse.at, lapse.step) for lapse in due if lapse.step]:
+        summary = (
+            f"An idempotency key stops protecting a retry at {clock(keys[0][0], situation.conditions)}. "
+            "After that only a check can make one safe."
+        )
+        text = f"This concerns {listed([named(step) for _, step in keys])}."
+        data = {"lapses": "key", "at": keys[0][0]}
+        work.record(escalation, EventKind.LAPSE_WARNING, summary, actor=None, text=text, data=data)

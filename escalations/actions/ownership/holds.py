@@ -1,0 +1,47 @@
+"""Putting an escalation aside until a time, and waking it."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from escalations.actions.ownership.claims import require_free, take
+from escalations.actions.unit_of_work import Work, working_on
+from escalations.models import Escalation
+from escalations.schemas.escalations import Hold
+from escalations.vocabulary import EventKind, State
+from loose_ends.core.refusals import Conflict, Invalid
+from reviewers.models import Reviewer
+
+LONGEST_HOLD = timedelta(days=30)
+
+
+def hold(escalation_id: UUID, posted: Hold, *, actor: Reviewer) -> None:
+    """Claims it, so that somebody is there when it wakes."""
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_free(escalation, actor)
+        if (running := work.in_flight) and running.escalation is escalation and running.holds_things_up:
+            detail = f"A {running.kind} is under way. Wait for it, or cancel it."
+            raise Conflict("in_flight", detail, remediation_id=str(running.pk))
+        if not work.now < posted.until <= work.now + LONGEST_HOLD:
+            raise Invalid("until", f"Give a time in the future, at most {LONGEST_HOLD.days} days ahead.")
+        take(work, escalation, actor)
+        escalation.state, escalation.held_until = State.ON_HOLD, posted.until
+        summary = f"Put it on hold until {posted.until:%Y-%m-%d %H:%M} UTC."
+        data = {"until": posted.until}
+        work.record(escalation, EventKind.HELD, summary, actor=actor, text=posted.reason, data=data)
+
+
+def end_hold(escalation_id: UUID, *, actor: Reviewer) -> None:
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_free(escalation, actor)
+        wake_up(work, escalation, "Took it off hold.", actor=actor)
+
+
+def wake_up(
+    work: Work, escalation: Escalation, summary: str | None, *, actor: Reviewer | None = None
+) -> None:
+    """Does nothing unless it is on hold. Give no `summary` where another event already says why."""
+    if escalation.held_until and not escalation.is_closed:
+        looking = work.in_flight and work.in_flight.escalation is escalation and work.in_flight.decided_by_id
+        escalation.state, escalation.held_until = State.REMEDIATING if looking else State.OPEN, None
+        if summary:
+            work.record(escalation, EventKind.WOKEN, summary, actor=actor)

@@ -1,0 +1,74 @@
+"""Work does not stay with someone who can no longer do it.
+
+Whatever takes access away calls `release_orphans` afterwards. The sweep looks too, for a claim or decision
+that was being committed at that very moment.
+"""
+
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
+from escalations.actions.remediation.decisions import no_longer_granted
+from escalations.actions.review.recurring import orphaned_failures, pass_on_failure
+from escalations.actions.transitions import call_off
+from escalations.actions.unit_of_work import working_on
+from escalations.models import OPEN, Escalation, Remediation
+from escalations.selectors.open_counts import open_by
+from escalations.vocabulary import NOT_STARTED, EventKind
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends_client.rules import Kind
+from reviewers.grants import Role, has_role
+from reviewers.kinds import lacks_grant
+from reviewers.models import Reviewer
+
+_AT_A_TIME = 200
+
+
+def release_orphans() -> None:
+    for escalation_id in orphans():
+        release_orphan(escalation_id)
+    for batch_id in orphaned_batches():
+        stop_orphaned_batch(batch_id)
+    for failure_id in orphaned_failures():
+        pass_on_failure(failure_id)
+
+
+def orphans() -> set[UUID]:
+    """Escalations that are held, or have a decision waiting, in the name of someone who lost the grant."""
+    found: set[UUID] = set()
+    for assignee, queue, _ in _held_without_grant():
+        held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
+        found.update(held.values_list("pk", flat=True)[:_AT_A_TIME])
+    return found.union(_decided_without_grant(), _approved_without_grant())
+
+
+def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
+    lacking = lacks_grant(person, "escalation__queue", "kind")
+    for kind in (Kind.APPROVE, Kind.RETRY):
+        lacking |= Q(also_counts_as__contains=[kind]) & lacks_grant(person, "escalation__queue", kind)
+    void = Remediation.objects.filter(lacking, state__in=NOT_STARTED)
+    return void.values_list("escalation", flat=True)[:_AT_A_TIME]
+
+
+_held_without_grant = compiled(lambda: open_by("assignee", "queue", where=lacks_grant("assignee", "queue")))
+_decided_without_grant = compiled(lambda: _waiting_without_grant("decided_by"))
+_approved_without_grant = compiled(lambda: _waiting_without_grant("approved_by"))
+
+
+def release_orphan(escalation_id: UUID) -> None:
+    """A remediation that has started is left to end: the agent may already have written."""
+    with working_on(escalation_id, actor=None) as (work, escalation):
+        waiting = work.in_flight
+        is_waiting = waiting and waiting.escalation is escalation and waiting.state in NOT_STARTED
+        if waiting and is_waiting and (people := no_longer_granted(waiting)):
+            call_off(work, waiting, f"{people[0]} {_loss(people[0])}. Nothing ran.", actor=None)
+        holder = escalation.assignee
+        if holder and not escalation.is_closed and not has_role(holder, escalation.queue, Role.REVIEWER):
+            escalation.assignee = None
+            summary = f"Released it from {holder}, who {_loss(holder)}."
+            work.record(escalation, EventKind.RELEASED, summary, actor=None)
+
+
+def _loss(person: Reviewer) -> str:
+    return "lost the grant" if person.is_active else "was deactivated"

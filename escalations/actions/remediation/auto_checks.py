@@ -1,0 +1,51 @@
+"""Asking the agent to look again without claiming anything."""
+
+from contextlib import suppress
+from datetime import timedelta
+from random import uniform
+
+from escalations.actions.remediation.decisions import require_plan, submit
+from escalations.actions.unit_of_work import Work, require_open
+from escalations.domain.timing.auto_checks import look_due_at
+from escalations.models import Escalation, Remediation
+from escalations.schemas.escalations import Decision
+from loose_ends.core.refusals import Conflict
+from loose_ends_client.rules import Kind
+from reviewers.models import Reviewer
+
+_MINUTE = timedelta(minutes=1)
+
+
+def look_again(
+    work: Work, escalation: Escalation, *, actor: Reviewer | None, reason: str = ""
+) -> Remediation:
+    """A `verify` that leaves a claim or a hold as it is, and displaces nothing.
+
+    The caller has authorised `actor`, through `working_on`. With none, Loose Ends itself asks. It refuses
+    before it changes anything: `closed`, `in_flight`, `not_offered`, or `second_person` to Loose Ends.
+    """
+    require_open(escalation)
+    if earlier := work.in_flight:
+        detail = f"A {earlier.kind} is already under way on this transaction."
+        raise Conflict("in_flight", detail, remediation_id=str(earlier.pk))
+    decision = Decision(kind=Kind.VERIFY, revision=escalation.revision, reason=reason)
+    return submit(work, escalation, decision, require_plan(work.situation(escalation), decision), actor=actor)
+
+
+def look_if_due(work: Work, escalation: Escalation) -> None:
+    due_at, queue = look_due_at(escalation), escalation.queue
+    if due_at is None or due_at > work.now:
+        return
+    lately = Remediation.objects.filter(
+        decided_by=None, created_at__gt=work.now - _MINUTE, escalation__queue=queue
+    )
+    if lately.count() >= queue.looks_per_minute:
+        # An outage hands over hundreds at once, and the system they would all ask is the one that is unwell.
+        escalation.next_look_at = work.now + _MINUTE * uniform(1, 2)
+        return
+    escalation.next_look_at = work.now + timedelta(seconds=queue.looks_every_seconds)
+    # Evidence is shared, so a look would also disturb whoever holds another escalation of the transaction.
+    if not any(each.claimed_at for each in work.open_escalations):
+        with suppress(Conflict):
+            look_again(work, escalation, actor=None)
+            escalation.looks += 1

@@ -1,0 +1,43 @@
+"""Closing without a remediation: by a reviewer's hand, or because the agent withdraws."""
+
+from uuid import UUID
+
+from escalations.actions.intake.reopening import reopen_for_doubt
+from escalations.actions.ownership.claims import require_free, take
+from escalations.actions.review.feedback import note_stop
+from escalations.actions.transitions import close
+from escalations.actions.unit_of_work import Work, require_open, require_revision, working_on
+from escalations.models import Escalation
+from escalations.schemas.escalations import ClosingByHand, Remark
+from loose_ends.core.refusals import Conflict
+from loose_ends_client.rules import Outcome, wrong_writes
+from reviewers.models import Reviewer
+from transactions.models import Agent
+
+
+def close_by_hand(escalation_id: UUID, closing: ClosingByHand, *, actor: Reviewer) -> None:
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_free(escalation, actor)
+        _require_not_running(work, escalation)
+        require_revision(escalation, closing.revision)
+        take(work, escalation, actor)
+        close(work, escalation, Outcome(closing.outcome), actor=actor, tell_agent=True, text=closing.reason)
+        if closing.stopped:
+            note_stop(work, escalation, closing.stopped, actor)
+
+
+def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        require_open(escalation)
+        _require_not_running(work, escalation)
+        close(work, escalation, Outcome.WITHDRAWN, actor=actor, tell_agent=False, text=remark.reason)
+        # The agent may be finished with it, but only a person can accept a duplicate or an unapproved write.
+        if wrong := wrong_writes(work.situation(escalation).assessments):
+            reopen_for_doubt(work, escalation.failed_step, wrong[0])
+
+
+def _require_not_running(work: Work, escalation: Escalation) -> None:
+    running = work.in_flight
+    if running and running.escalation is escalation and running.holds_things_up and running.started_at:
+        detail = f"The agent has started a {running.kind}. Wait for its result, or for it to time out."
+        raise Conflict("in_flight", detail, remediation_id=str(running.pk))

@@ -1,0 +1,217 @@
+"""A person decides, a second one may have to approve, and either can call it off before it starts."""
+
+from collections.abc import Set
+from datetime import timedelta
+from uuid import UUID
+
+from escalations.actions.ownership.claims import require_free, take
+from escalations.actions.ownership.holds import wake_up
+from escalations.actions.transitions import call_back, call_off, expire_if_due, move
+from escalations.actions.unit_of_work import Work, require_revision, working_on, working_on_remediation
+from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
+from escalations.domain.situation import Situation
+from escalations.models import Batch, Escalation, Remediation
+from escalations.schemas.escalations import Decision, Remark
+from escalations.vocabulary import Callback, EventKind, RemediationState
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid
+from loose_ends_client import rules
+from reviewers.kinds import decidable_kinds, require_kind
+from reviewers.models import Reviewer
+
+
+def decide(
+    escalation_id: UUID, decision: Decision, *, actor: Reviewer, batch: Batch | None = None
+) -> Remediation:
+    """`batch` is the running batch that this is a turn of. Its second approval stands for this one's."""
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        granted = require_kind(actor, escalation.queue, decision.kind)
+        earlier, situation = work.in_flight, work.situation(escalation)
+        plan = require_decidable(situation, earlier, decision, actor)
+        require_granted(situation, plan, granted)
+        if batch:
+            _require_covered(situation, plan, batch)
+
+        # Checking a whole group must not make one person the holder of all of it, nor end anybody's hold.
+        only_looks = batch is not None and decision.kind == rules.Kind.VERIFY
+        if not only_looks:
+            take(work, escalation, actor)
+        if earlier:
+            call_off(work, earlier, "another decision replaced it.", actor=actor)
+        if not only_looks:
+            wake_up(work, escalation, None)
+        return submit(work, escalation, decision, plan, actor=actor, batch=batch)
+
+
+def require_decidable(
+    situation: Situation, in_flight: Remediation | None, decision: Decision, actor: Reviewer
+) -> rules.Plan:
+    """Every test of a decision but the actor's grant. It reads nothing more, and changes nothing."""
+    require_free(situation.escalation, actor)
+    if in_flight and in_flight.holds_things_up:
+        detail = f"A {in_flight.kind} is already under way on this transaction. Wait for it, or cancel it."
+        raise Conflict("in_flight", detail, remediation_id=str(in_flight.pk))
+    require_revision(situation.escalation, decision.revision)
+    return require_plan(situation, decision)
+
+
+def require_granted(situation: Situation, plan: rules.Plan, granted: Set[rules.Kind]) -> None:
+    if why := missing_grant(situation, plan, granted):
+        raise Forbidden(why, "kind_not_granted")
+
+
+def _require_covered(situation: Situation, plan: rules.Plan, batch: Batch) -> None:
+    """A batch's approval, or its needing none, must still hold for this item where it is now."""
+    escalation = situation.escalation
+    if escalation.queue_id not in batch.queues:
+        raise Conflict("stale_revision", "This has moved to another queue since the batch was decided.")
+    if batch.approved_by is None:
+        if why := second_approval_reason(situation, plan):
+            raise Conflict("needs_approval", why)
+    elif missing_grant(situation, plan, decidable_kinds(batch.approved_by, escalation.queue)):
+        raise Conflict("needs_approval", f"{batch.approved_by} may no longer approve this.")
+
+
+def submit(
+    work: Work,
+    escalation: Escalation,
+    decision: Decision,
+    plan: rules.Plan,
+    *,
+    actor: Reviewer | None,
+    batch: Batch | None = None,
+) -> Remediation:
+    """Send an allowed decision to the agent, or propose it if it needs a second person."""
+    approved_by, situation = batch.approved_by if batch else None, work.situation(escalation)
+    why = None if approved_by else second_approval_reason(situation, plan)
+    if actor is None and (why or decision.kind != rules.Kind.VERIFY):
+        raise Conflict("second_person", "Only people can decide this.")
+    expires_at = work.now + timedelta(seconds=escalation.queue.start_within_seconds)
+    remediation = Remediation(
+        escalation=escalation,
+        transaction=work.transaction,
+        agent_id=escalation.agent_id,
+        kind=decision.kind,
+        also_counts_as=counts_as(situation, plan)[1:],
+        reason=decision.reason,
+        edits=decision.edits,
+        revision=decision.revision,
+        run=[planned.step.id for planned in plan.run],
+        decided_by=actor,
+        approved_by=approved_by,
+        created_at=work.now,
+        expires_at=min(expires_at, plan.until or expires_at),
+    )
+    if why:
+        move(work, remediation, RemediationState.PROPOSED)
+        kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}."
+    else:
+        _send(work, remediation)
+        kind = EventKind.DECIDED
+        summary = f"Decided to {decision.kind}." if actor else "Asked the agent to look again, on schedule."
+        if batch:
+            summary += f" It is one of a batch{f' that {approved_by} approved' if approved_by else ''}."
+    work.record(
+        escalation,
+        kind,
+        summary,
+        actor=actor,
+        remediation=remediation,
+        text=decision.reason,
+        data={"verdict": escalation.verdict_reason, "run": remediation.run},
+        asides=[[escalation.queue_id, why]] if why else [],
+    )
+    return remediation
+
+
+def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
+    offered = situation.escalation.offered
+    if decision.kind not in offered:
+        detail = (
+            f"This agent cannot carry out a {decision.kind}. It offers: {', '.join(offered) or 'nothing'}."
+        )
+        raise Conflict("not_offered", detail)
+    if decision.kind.needs_reason and not decision.reason.strip():
+        raise Invalid("reason", f"Say why. A {decision.kind} needs a reason.")
+    try:
+        plan = situation.plan(decision.kind, decision.edits)
+    except rules.EditError as error:
+        raise Invalid(error.path, error.detail) from None
+    if not plan.allowed:
+        raise Conflict("unsafe", " ".join(plan.obstacles))
+    return plan
+
+
+def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
+    with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
+        granted = require_kind(actor, remediation.escalation.queue, remediation.kind)
+        expire_if_due(work, remediation)
+        if remediation.state != RemediationState.PROPOSED:
+            refusal = Conflict(
+                "not_proposed", f"This {remediation.kind} is {remediation.state}, not proposed."
+            )
+        elif remediation.decided_by == actor:
+            raise Forbidden(
+                "You proposed this, so a second, different person must approve it.", "own_proposal"
+            )
+        elif isinstance(plan := plan_again(work, remediation), Conflict):
+            refusal = plan
+        else:
+            require_granted(work.situation(remediation.escalation), plan, granted)
+            remediation.approved_by = actor
+            _send(work, remediation)
+            summary = f"Approved the {remediation.kind} that {remediation.decided_by} proposed."
+            work.record(
+                remediation.escalation, EventKind.APPROVED, summary, actor=actor, remediation=remediation
+            )
+            return remediation
+    raise refusal
+
+
+def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediation:
+    """Any of the queue's reviewers may, since stopping is the safe direction."""
+    with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
+        if remediation.state == RemediationState.STARTED:
+            raise Conflict("already_started", f"The agent has already started this {remediation.kind}.")
+        if not remediation.in_flight:
+            raise Conflict("not_pending", f"This {remediation.kind} has ended: it is {remediation.state}.")
+        call_off(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
+    return remediation
+
+
+def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
+    """The plan, if it is still the one that was decided. Otherwise the remediation is cancelled.
+
+    The refusal is returned, for the caller to raise once the cancellation has been committed.
+    """
+    situation = work.situation(remediation.escalation)
+    try:
+        plan = situation.plan(remediation.kind, remediation.edits)
+    except rules.EditError as error:
+        obstacles = [error.detail]
+    else:
+        remediation.also_counts_as = list(counts_as(situation, plan)[1:])
+        obstacles = [f"{who} may no longer decide here." for who in no_longer_granted(remediation)]
+        obstacles += plan.obstacles
+        is_one_persons = remediation.state == RemediationState.PENDING and not remediation.approved_by_id
+        if is_one_persons and (why := second_approval_reason(situation, plan)):
+            obstacles.append(f"One person decided this, and it now needs two. {why}")
+        if not obstacles and [planned.step.id for planned in plan.run] == remediation.run:
+            return plan
+    detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
+    call_off(work, remediation, "it is no longer safe.", actor=None, text=detail)
+    return Conflict("unsafe", detail)
+
+
+def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
+    """Those who decided or approved it, and could not do so now."""
+    people = filter(None, (remediation.decided_by, remediation.approved_by))
+    queue = remediation.escalation.queue
+    return [who for who in people if not decidable_kinds(who, queue).issuperset(remediation.kinds)]
+
+
+def _send(work: Work, remediation: Remediation) -> None:
+    move(work, remediation, RemediationState.PENDING)
+    escalation = remediation.escalation
+    call_back(
+        work, escalation, Callback.STARTED if escalation.agent.push else Callback.REQUESTED, remediation
+    )

@@ -1,0 +1,230 @@
+"""Sending a callback: lease the row, make the call outside any transaction, record the try."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from http import HTTPStatus
+from random import shuffle
+from typing import Any
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import Q, QuerySet
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.actions.remediation.callback_signing import Message, sign
+from escalations.actions.remediation.decisions import no_longer_granted
+from escalations.actions.remediation.results import PUSHED, fail_unsent, report_result
+from escalations.actions.remediation.start import begin, instruction
+from escalations.actions.unit_of_work import Work, working_on
+from escalations.models import Delivery, Remediation
+from escalations.schemas.escalations import Result
+from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
+from loose_ends.core import outbound
+from loose_ends.core.celery import wake
+from loose_ends.core.outbound.thread_limits import Lanes
+from loose_ends.core.refusals import Refusal
+from loose_ends_client import exact_json
+from transactions.wire.reading import read
+from transactions.wire.values import clean_text
+
+# Longer than a request can take, so that a lease lapses only when its worker has died.
+LEASE = timedelta(seconds=15)
+_BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
+_LONGEST_WAIT = timedelta(hours=1)
+_TELL_CLOSING_FOR = timedelta(days=3)
+_NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
+_WAKE_AGAIN_AFTER = timedelta(seconds=4)
+_KEEP_ANSWER_SECONDS = 15
+
+_lanes = Lanes()
+
+
+def deliver(delivery_id: UUID) -> None:
+    """One that finds its agent's lane full waits as a row, until a call ends or the sweep comes."""
+    row = Delivery.objects.filter(pk=delivery_id)
+    agent_id = row.values_list("agent", flat=True).get()
+    with _lanes.entering(agent_id) as has_room:
+        if not has_room:
+            row.update(woken_at=None)
+            return
+        answer = _try(delivery_id)
+        if answer:
+            _lanes.note(agent_id, answered=answer.status is not None)
+    # The sweep alone calls on silent agents, so that they take turns at the few places that they share.
+    if answer is None or answer.status is not None:
+        _wake_next(agent_id, 1)
+
+
+def wake_due_deliveries() -> None:
+    """For the sweep: a few for each agent, so that nobody waits behind another's backlog."""
+    agent_ids = list(_due().values_list("agent", flat=True).distinct())
+    shuffle(agent_ids)
+    for agent_id in agent_ids:
+        _wake_next(agent_id, _lanes.width(agent_id))
+
+
+def _due() -> QuerySet[Delivery]:
+    now = timezone.now()
+    not_just_woken = Q(woken_at=None) | Q(woken_at__lte=now - _WAKE_AGAIN_AFTER)
+    return Delivery.objects.filter(not_just_woken, state=DeliveryState.PENDING, due_at__lte=now)
+
+
+@atomic
+def _wake_next(agent_id: int, count: int) -> None:
+    oldest = _due().filter(agent=agent_id).order_by("due_at").select_for_update(skip_locked=True)
+    if delivery_ids := list(oldest.values_list("pk", flat=True)[:count]):
+        Delivery.objects.filter(pk__in=delivery_ids).update(woken_at=timezone.now())
+    for delivery_id in delivery_ids:
+        wake("escalations.deliver", str(delivery_id))
+
+
+def _try(delivery_id: UUID) -> outbound.Answer | None:
+    with _working_on_delivery(delivery_id) as (work, delivery):
+        message = _lease(work, delivery)
+    if message is None:
+        return None
+    answer = outbound.post(message.url, message.body, message.headers)
+    # The answer is nowhere else, and may hold a pushed agent's result. So it waits out a short outage.
+    give_up_at = time.monotonic() + _KEEP_ANSWER_SECONDS
+    while True:
+        try:
+            _record_answer(delivery, answer)
+        except (OperationalError, InterfaceError):
+            if time.monotonic() >= give_up_at:
+                raise
+            connection.close()
+            time.sleep(0.5)
+        else:
+            return answer
+
+
+def _record_answer(delivery: Delivery, answer: outbound.Answer) -> None:
+    with _working_on_delivery(delivery.pk) as (work, current):
+        if current.tries == delivery.tries and current.state != DeliveryState.DELIVERED:
+            _record_try(work, current, answer)
+    if delivery.type == Callback.STARTED and delivery.remediation and answer.body:
+        _take_result(delivery.remediation, answer.body)
+
+
+@contextmanager
+def _working_on_delivery(delivery_id: UUID) -> Iterator[tuple[Work, Delivery]]:
+    rows = Delivery.objects.filter(pk=delivery_id)
+    with working_on(rows.values_list("escalation", flat=True).get(), actor=None) as (work, escalation):
+        delivery = rows.get()
+        delivery.escalation = escalation
+        delivery.remediation = work.remediation(delivery.remediation_id) if delivery.remediation_id else None
+        yield work, delivery
+
+
+def _lease(work: Work, delivery: Delivery) -> Message | None:
+    if delivery.state != DeliveryState.PENDING or delivery.due_at > work.now:
+        return None
+    data = _data(work, delivery)
+    if data is None:
+        delivery.state = DeliveryState.ABANDONED
+        if delivery.type == Callback.STARTED and delivery.may_have_left:
+            _record(
+                work, delivery, EventKind.CALLBACK_FAILED, _NEVER_AGAIN, "The worker stopped while sending."
+            )
+    else:
+        delivery.tries += 1
+        delivery.may_have_left, delivery.due_at, delivery.woken_at = True, work.now + LEASE, None
+    delivery.save()
+    return None if data is None else sign(delivery, data, work.now)
+
+
+def _data(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
+    """What to send, or None if there is no longer anything to say."""
+    escalation, remediation = delivery.escalation, delivery.remediation
+    about = {"escalation_id": str(escalation.pk), "key": escalation.key}
+    if remediation is None:
+        in_time = work.now < delivery.created_at + _TELL_CLOSING_FOR
+        return {**about, "outcome": escalation.outcome} if in_time else None
+    if delivery.type == Callback.STARTED:
+        return instruction(work, remediation) if _may_push(work, delivery, remediation) else None
+    waiting = remediation.state == RemediationState.PENDING and work.now < remediation.expires_at
+    return {"id": str(remediation.pk), **about, "expires_at": remediation.expires_at} if waiting else None
+
+
+def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
+    """A pushed instruction is the right to act itself, so it goes again only if it certainly never left."""
+    if remediation.state == RemediationState.PENDING:
+        return begin(work, remediation, PUSHED) is None
+    if (
+        remediation.state != RemediationState.STARTED
+        or remediation.runner != PUSHED
+        or delivery.may_have_left
+    ):
+        return False
+    if remediation.act_before and remediation.act_before <= work.now:
+        fail_unsent(work, remediation, "the agent could not be reached in time")
+    elif remediation.holds_things_up and remediation.escalation.revision != remediation.start_revision:
+        fail_unsent(work, remediation, "new evidence arrived before the agent could be reached")
+    elif no_longer_granted(remediation):
+        fail_unsent(work, remediation, "its reviewer lost the grant before the agent could be reached")
+    return remediation.in_flight
+
+
+def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None:
+    problem = clean_text(answer.error) or f"The agent answered {answer.status}."
+    said_before = delivery.last_error == problem
+    delivered = answer.status is not None and 200 <= answer.status < 300
+    delivery.last_status, delivery.last_error = answer.status, "" if delivered else problem
+    delivery.may_have_left = not answer.never_left
+
+    if delivered:
+        delivery.state, summary = DeliveryState.DELIVERED, f"The agent received the {delivery.type} callback."
+    elif delivery.type == Callback.STARTED and delivery.may_have_left:
+        delivery.state = DeliveryState.ABANDONED
+        summary = _NEVER_AGAIN
+    elif answer.status == HTTPStatus.GONE:
+        delivery.state, summary = (
+            DeliveryState.ABANDONED,
+            "The agent's address is gone, so it will not be tried again.",
+        )
+    else:
+        delivery.due_at = work.now + _wait(delivery, answer)
+        if delivery.remediation and delivery.remediation.act_before:
+            delivery.due_at = min(delivery.due_at, delivery.remediation.act_before)
+        summary = "" if said_before else f"The {delivery.type} callback failed, and will be tried again."
+    delivery.save()
+    if summary:
+        kind = EventKind.CALLBACK_DELIVERED if delivered else EventKind.CALLBACK_FAILED
+        _record(work, delivery, kind, summary, delivery.last_error)
+
+
+def _record(work: Work, delivery: Delivery, kind: EventKind, summary: str, text: str) -> None:
+    work.record(delivery.escalation, kind, summary, actor=None, remediation=delivery.remediation, text=text)
+
+
+def _wait(delivery: Delivery, answer: outbound.Answer) -> timedelta:
+    seconds: float = _BACKOFF_SECONDS[min(delivery.tries, len(_BACKOFF_SECONDS)) - 1]
+    if delivery.type == Callback.CLOSED and delivery.tries > 2 * len(_BACKOFF_SECONDS):
+        return _LONGEST_WAIT
+    return timedelta(seconds=min(max(seconds, answer.retry_after or 0), _LONGEST_WAIT.total_seconds()))
+
+
+def _take_result(remediation: Remediation, body: bytes) -> None:
+    """A push agent may answer with its result. Anything else in the body is only an acknowledgement."""
+    try:
+        data = exact_json.loads(body)
+    except exact_json.InvalidJSON:
+        return
+    if not isinstance(data, dict) or "outcome" not in data:
+        return
+    try:
+        report_result(remediation.pk, read(Result, data), actor=remediation.escalation.agent)
+    except Refusal as refusal:
+        with working_on(remediation.escalation_id, actor=None) as (work, escalation):
+            summary = "The agent answered with a result that could not be accepted."
+            work.record(
+                escalation,
+                EventKind.CALLBACK_FAILED,
+                summary,
+                actor=None,
+                remediation=remediation,
+                text=refusal.detail,
+            )

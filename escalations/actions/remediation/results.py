@@ -1,0 +1,127 @@
+"""A started remediation ends: by the agent's result, or by the lack of one."""
+
+from uuid import UUID
+
+from escalations.actions.intake.evidence import keeping_conflicts, retest, store
+from escalations.actions.transitions import close_on_evidence, move, send_back
+from escalations.actions.unit_of_work import Work, working_on_remediation
+from escalations.models import Delivery, Event, Remediation
+from escalations.schemas.escalations import Result
+from escalations.selectors.access import get_remediation
+from escalations.vocabulary import EventKind, RemediationState
+from loose_ends.core.refusals import Conflict
+from loose_ends_client import rules
+from loose_ends_client.rules import Kind, ResultOutcome
+from transactions.evidence import start_record
+from transactions.merging import Arrival, gain_attempt, merge_expectations, merge_steps
+from transactions.models import Agent
+from transactions.wire.reading import digest
+
+# The runner of a remediation that Loose Ends started itself. No digest of an agent's runner can equal it.
+PUSHED = "push"
+_REPORTED = {
+    ResultOutcome.SUCCEEDED: "succeeded",
+    ResultOutcome.FAILED: "failed",
+    ResultOutcome.UNKNOWN: "has an unknown outcome",
+}
+
+
+def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Remediation:
+    """The first result fixes the outcome. A later one only adds its evidence."""
+    escalation_id = get_remediation(remediation_id, actor=actor).escalation_id
+    with (
+        keeping_conflicts(escalation_id, result, actor),
+        working_on_remediation(remediation_id, actor=actor) as (work, remediation),
+    ):
+        if remediation.started_at is None:
+            raise Conflict(
+                "not_started", f"This is {remediation.state} and was never started. Call start first."
+            )
+        escalation, is_first = remediation.escalation, remediation.state == RemediationState.STARTED
+        fingerprint = digest([str(remediation.pk), result.content()])
+        if not is_first and Event.objects.filter(escalation=escalation, digest=fingerprint).exists():
+            return remediation
+
+        arrival = Arrival(work.evidence, work.now)
+        if result.outcome == ResultOutcome.SUCCEEDED and remediation.kind != Kind.VERIFY:
+            arrival.run_started_at, arrival.is_abort = remediation.started_at, remediation.kind == Kind.ABORT
+        merge_steps(arrival, result.steps)
+        if is_first:
+            _gain_attempts(work, arrival, remediation, result.outcome)
+        merge_expectations(arrival, result.expectations)
+        store(work, arrival, escalation, result, actor=actor)
+
+        summary = f"Reported that the {remediation.kind} {_REPORTED[result.outcome]}."
+        work.record(
+            escalation,
+            EventKind.RESULT if is_first else EventKind.LATE_RESULT,
+            summary if is_first else f"{summary} It had already ended, so only the evidence counts.",
+            actor=actor,
+            remediation=remediation,
+            text=result.detail,
+            data={"outcome": result.outcome},
+            digest=fingerprint,
+        )
+        if is_first:
+            _end(work, remediation, RemediationState(result.outcome))
+        if arrival.is_new_evidence or is_first:
+            retest(
+                work,
+                aware=escalation,
+                but=escalation if is_first and remediation.kind != Kind.VERIFY else None,
+            )
+    return remediation
+
+
+def time_out(remediation_id: UUID) -> None:
+    with working_on_remediation(remediation_id, actor=None) as (work, remediation):
+        due_at = remediation.result_due_at
+        if remediation.state != RemediationState.STARTED or due_at is None or due_at > work.now:
+            return
+        never_left = Delivery.objects.filter(remediation=remediation, may_have_left=False)
+        if remediation.runner == PUSHED and never_left.exists():
+            fail_unsent(work, remediation, "the agent could not be reached")
+            return
+        give_up(work, remediation, "No result came in time.")
+        retest(work, aware=None, but=remediation.escalation)
+
+
+def give_up(work: Work, remediation: Remediation, why: str) -> None:
+    """End a started remediation without its result."""
+    escalation = remediation.escalation
+    summary = f"{why} The {remediation.kind} is unknown, and is never sent again."
+    work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
+    arrival = Arrival(work.evidence, work.now)
+    _gain_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
+    store(work, arrival, escalation, None, actor=None)
+    _end(work, remediation, RemediationState.UNKNOWN)
+
+
+def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:
+    """A pushed instruction that certainly never left: nothing ran, so no step gains an attempt."""
+    move(work, remediation, RemediationState.FAILED)
+    summary = f"The {remediation.kind} failed and nothing ran: {why}."
+    work.record(remediation.escalation, EventKind.RESULT, summary, actor=None, remediation=remediation)
+
+
+def _gain_attempts(work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome) -> None:
+    run = {step_id: work.evidence.steps[step_id] for step_id in remediation.run}
+    if run:
+        start = start_record(run[remediation.run[0]].starts[-1])
+        records = [step.record() for step in run.values()]
+        for step_id, gained in rules.gained_attempts(outcome, records, start, arrival.number).items():
+            gain_attempt(arrival, run[step_id], gained, run[step_id].starts[-1])
+
+
+def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:
+    move(work, remediation, state)
+    escalation, kind = remediation.escalation, Kind(remediation.kind)
+    succeeded = state == RemediationState.SUCCEEDED
+    if kind == Kind.COMPENSATE or (succeeded and kind != Kind.VERIFY):
+        escalation.retest = kind
+        if succeeded:
+            gaps = close_on_evidence(work, escalation, tell_agent=False)
+        else:
+            gaps = rules.compensation(work.situation(escalation).assessments).gaps
+        if not escalation.is_closed:
+            send_back(work, remediation, gaps)

@@ -1,0 +1,91 @@
+"""After a restore: whatever the backup shows as still to do may have been done since.
+
+That goes for more than pending decisions. An approval that nobody had decided may have been decided, carried
+out and closed, all of it lost. So every unfinished step is treated as if a runner had taken it and vanished.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.conf import settings
+
+from escalations.actions.batches.lifecycle import stop_unfinished
+from escalations.actions.intake.evidence import outdate
+from escalations.actions.remediation.results import give_up
+from escalations.actions.transitions import call_off
+from escalations.actions.unit_of_work import Work, working_on_recorded
+from escalations.models import OPEN, Escalation
+from escalations.vocabulary import EventKind
+from loose_ends_client import rules
+from loose_ends_client.rules import AttemptOutcome, Kind, StepState
+from transactions.merging import Arrival, gain_attempt
+from transactions.models import Attempt, Step, Transaction
+from transactions.starts import record_lost_start
+
+
+def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
+    """One commit for each transaction. Called again with the same times, it does only what is left."""
+    watched = Transaction.objects.filter(silent_at__isnull=False)
+    Step.objects.filter(transaction__in=watched).exclude(
+        transaction__in=Escalation.objects.filter(OPEN).values("transaction")
+    ).update(restored_at=restored_at)
+
+    left = Escalation.objects.filter(OPEN).exclude(transaction__steps__restored_at=restored_at)
+    for transaction_id in sorted(set(left.values_list("transaction", flat=True))):
+        with working_on_recorded(transaction_id) as work:
+            _doubt(work, taken_at)
+            for step in work.evidence.steps.values():
+                step.row.restored_at = restored_at
+            work.transaction.steps.update(restored_at=restored_at)
+    stop_unfinished("Stopped: it was restored from a backup, and its items may have had their turns since.")
+
+
+def _doubt(work: Work, taken_at: datetime) -> None:
+    undos = _end_decision(work)
+    steps = {step.id: step for step in (*_unfinished(work), *undos)}
+    # The old installation may have started a runner at its last moment, which can be no later than now.
+    act_before = work.now + timedelta(seconds=settings.RESULT_TIMEOUT)
+    started = record_lost_start(work.evidence, list(steps.values()), work.now, act_before)
+    arrival = Arrival(work.evidence, work.now)
+    for step in started:
+        gain_attempt(arrival, step, AttemptOutcome.UNKNOWN, step.starts[-1])
+    for attempt in arrival.created[Attempt]:
+        # A lost start may have issued a new key, so the stored one protects nothing.
+        attempt.idempotency_key = ""
+    arrival.save()
+
+    summary = (
+        f"Restored it from the backup of {taken_at:%Y-%m-%d %H:%M} UTC. Whatever was decided or run after "
+        "that is missing here, so no step runs or is undone until a new check shows how it stands."
+    )
+    for escalation in work.open_escalations:
+        work.record(escalation, EventKind.RESTORED, summary, actor=None)
+    outdate(work, work.open_escalations)
+
+
+def _end_decision(work: Work) -> list[rules.Step]:
+    """Returns the undos that it would have run. Most are not among the steps until it starts."""
+    if (decision := work.in_flight) is None:
+        return []
+    if decision.started_at and decision.holds_things_up:
+        give_up(work, decision, "The backup holds no result.")
+        return []
+    undos = []
+    if decision.kind == Kind.COMPENSATE:
+        situation = work.situation(decision.escalation)
+        undos = [each.step for each in rules.plan(Kind.COMPENSATE, situation.case, situation.conditions).run]
+    call_off(
+        work, decision, "it was restored from a backup, and may have been carried out since.", actor=None
+    )
+    return undos
+
+
+def _unfinished(work: Work) -> Iterator[rules.Step]:
+    for each in work.situation(work.open_escalations[0]).assessments.values():
+        step = each.step
+        # An attempt on an undo would bar going on for good, and nobody had asked for this one.
+        is_idle_undo = step.undoes and not step.attempts
+        # One that was only accepted, or that differed, may have been proven absent and retried since.
+        is_final = each.state in (StepState.CONFIRMED, StepState.COMPENSATED)
+        if not (is_final or step.set_aside or is_idle_undo):
+            yield step

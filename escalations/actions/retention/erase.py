@@ -1,0 +1,99 @@
+"""Erasing a transaction's evidence: when its time is up, or at once on a manager's word."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import OuterRef, Subquery
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.actions.retention.erase_columns import erase_escalations, lock_batches
+from escalations.actions.transitions import call_off
+from escalations.actions.unit_of_work import working_on
+from escalations.models import Event
+from escalations.schemas.escalations import Erasure
+from escalations.vocabulary import EventKind
+from loose_ends.core.refusals import Conflict
+from reviewers.grants import Role
+from reviewers.models import Queue, Reviewer
+from transactions.erasing import erase_evidence
+from transactions.models import Transaction
+
+AT_A_TIME = 200
+_NO_QUEUE = 0
+
+
+def erase_now(escalation_id: UUID, erasure: Erasure, *, actor: Reviewer) -> None:
+    with atomic():
+        lock_batches([*Transaction.objects.filter(escalations=escalation_id).values_list("pk", flat=True)])
+        with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, _):
+            if work.open_escalations and not erasure.even_if_open:
+                detail = (
+                    "This transaction has an open escalation. Once it is erased, the agent can no longer be "
+                    "told to go on or to undo. Close it first, or say that it must be erased even so."
+                )
+                raise Conflict("not_closed", detail)
+            if (running := work.in_flight) and running.holds_things_up:
+                if running.started_at:
+                    detail = (
+                        f"The agent has started a {running.kind}. Wait for its result, which may hold more."
+                    )
+                    raise Conflict("in_flight", detail, remediation_id=str(running.pk))
+                call_off(work, running, "the evidence was erased.", actor=actor)
+            for each in work.open_escalations:
+                each.revision += 1
+                work.touch(each)
+        _erase([work.transaction.pk], work.now, "Erased the evidence.", actor=actor, reason=erasure.reason)
+        with working_on(escalation_id, actor=None) as (work, _):
+            for each in work.open_escalations:
+                work.copy_for_lists(each)
+                work.touch(each)
+
+
+def erase_what_is_due() -> None:
+    """For the sweep: one batch, the oldest of each queue first. What an action holds is left for the next."""
+    now, room = timezone.now(), AT_A_TIME
+    for queue_id, days in _retentions(now):
+        due = Transaction.objects.filter(kept_in=queue_id, kept_since__lte=now - timedelta(days=days))
+        with atomic():
+            oldest = list(due.order_by("kept_since").values_list("pk", flat=True)[:room])
+            lock_batches(oldest)
+            free = due.filter(pk__in=oldest).select_for_update(no_key=True, skip_locked=True)
+            if ids := list(free.values_list("pk", flat=True)):
+                _erase(ids, now, f"Erased the evidence, after {days:,} day{'s' * (days != 1)}.", actor=None)
+        if not (room := room - len(ids)):
+            return
+
+
+def _retentions(now: datetime) -> Iterator[tuple[int, int]]:
+    """Each queue that has something due, with its days. It takes one index seek for each queue."""
+    kept = Transaction.objects.filter(kept_in=OuterRef("pk"), kept_since__isnull=False).order_by("kept_since")
+    queues = Queue.with_deleted.annotate(oldest=Subquery(kept.values("kept_since")[:1]))
+    if not settings.RETENTION_DAYS:
+        queues = queues.exclude(retention_days=0)
+    for queue_id, own_days, oldest in queues.values_list("pk", "retention_days", "oldest"):
+        days = own_days or settings.RETENTION_DAYS
+        if oldest and oldest <= now - timedelta(days=days):
+            yield queue_id, days
+    if settings.RETENTION_DAYS:
+        yield _NO_QUEUE, settings.RETENTION_DAYS
+
+
+def _erase(
+    ids: Sequence[int], now: datetime, summary: str, *, actor: Reviewer | None, reason: str = ""
+) -> None:
+    erase_evidence(ids, now)
+    Event.objects.bulk_create(
+        Event(
+            escalation=each,
+            kind=EventKind.ERASED,
+            at=now,
+            revision=each.revision,
+            reviewer=actor,
+            summary=summary,
+            text=reason,
+        )
+        for each in erase_escalations(ids, now)
+    )

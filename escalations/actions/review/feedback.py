@@ -1,0 +1,42 @@
+"""What people say of an escalation, for others to learn from. None of it changes what may run."""
+
+from uuid import UUID
+
+from escalations.actions.unit_of_work import Work, working_on
+from escalations.models import Escalation
+from escalations.schemas.findings import Correction, StopJudgement
+from escalations.vocabulary import EventKind, Stopped
+from loose_ends.core.refusals import Conflict
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+
+
+def correct_pattern(escalation_id: UUID, correction: Correction, *, actor: Reviewer) -> None:
+    """The correction outlasts later evidence. Only another correction replaces it."""
+    with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, escalation):
+        pattern, applies = correction.pattern, correction.applies
+        if (pattern in escalation.patterns) == applies:
+            return
+        escalation.pattern_corrections[pattern.value] = {"applies": applies, "by": actor.email}
+        work.copy_for_lists(escalation)
+        summary = f"{'Added' if applies else 'Removed'} the label {pattern.replace('_', ' ')}."
+        data = {"pattern": pattern, "applies": applies}
+        work.record(
+            escalation, EventKind.PATTERN_CORRECTED, summary, actor=actor, text=correction.reason, data=data
+        )
+
+
+def judge_stop(escalation_id: UUID, judgement: StopJudgement, *, actor: Reviewer) -> None:
+    with working_on(escalation_id, actor=actor) as (work, escalation):
+        if not escalation.is_closed:
+            raise Conflict("not_closed", "Say this once it has closed, when you know how it turned out.")
+        note_stop(work, escalation, judgement.stopped, actor, judgement.reason)
+
+
+def note_stop(work: Work, escalation: Escalation, stopped: Stopped, actor: Reviewer, why: str = "") -> None:
+    if stopped != escalation.stopped or why:
+        escalation.stopped = stopped
+        summary = f"Said that the agent stopped {stopped.replace('_', ' ')}."
+        work.record(
+            escalation, EventKind.STOP_JUDGED, summary, actor=actor, text=why, data={"stopped": stopped}
+        )

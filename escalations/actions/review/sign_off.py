@@ -1,0 +1,24 @@
+"""A manager accepts a closing that evidence did not settle."""
+
+from uuid import UUID
+
+from escalations.actions.unit_of_work import require_revision, working_on
+from escalations.schemas.escalations import SigningOff
+from escalations.vocabulary import EventKind
+from loose_ends.core.refusals import Conflict
+from reviewers.grants import Role
+from reviewers.models import Reviewer
+
+
+def sign_off(escalation_id: UUID, signing: SigningOff, *, actor: Reviewer) -> None:
+    """The outcome stays what it is. A queue may have one manager, so their own closing is only marked so."""
+    with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, escalation):
+        if escalation.signed_off_by:
+            raise Conflict("signed_off", f"{escalation.signed_off_by} has already signed this off.")
+        if not escalation.needs_sign_off:
+            raise Conflict("nothing_to_sign_off", "Only a closing as unknown or attested is signed off.")
+        require_revision(escalation, signing.revision)
+        escalation.signed_off_at, escalation.signed_off_by = work.now, actor
+        is_own = escalation.events.filter(kind=EventKind.CLOSED, reviewer=actor).exists()
+        summary = f"Signed off {'their own' if is_own else 'the'} closing as {escalation.outcome}."
+        work.record(escalation, EventKind.SIGNED_OFF, summary, actor=actor, text=signing.reason)

@@ -1,0 +1,86 @@
+"""Changing how an agent is reached, and testing that it can be."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.transaction import atomic
+from django.utils import timezone
+
+from escalations.actions.remediation.callback_signing import signed_headers
+from escalations.models import CallbackTest, Delivery
+from escalations.vocabulary import IN_FLIGHT, DeliveryState
+from loose_ends.core import outbound
+from loose_ends.core.celery import wake
+from loose_ends.core.refusals import Conflict, Invalid
+from loose_ends_client.exact_json import dumps
+from reviewers.audit import origin_of, record_change
+from reviewers.grants import require_administrator
+from reviewers.models import Queue, Reviewer
+from transactions.models import Agent
+from transactions.wire.values import clean_text
+
+TEST_TYPE = "callback.test"
+# A test that no worker has finished by then is not worth an answer.
+TEST_LASTS = timedelta(minutes=2)
+_LONGEST_URL = 2000
+
+
+def guarded_url(url: str) -> str:
+    """Not inside a transaction: looking the host up can take seconds."""
+    url = url.strip()
+    if len(url) > _LONGEST_URL or not url.isprintable():
+        raise Invalid("callback_url", f"A callback URL has at most {_LONGEST_URL:,} visible characters.")
+    if url and (refusal := outbound.refusal(url)):
+        raise Invalid("callback_url", refusal)
+    return url
+
+
+def change_agent(
+    agent_id: int, *, queue: Queue | None, callback_url: str, push: bool, actor: Reviewer
+) -> None:
+    """Escalations that it has handed over stay where they are. Waiting callbacks go to the new address."""
+    require_administrator(actor)
+    url = guarded_url(callback_url)
+    if push and not url:
+        raise Invalid("callback_url", "A push agent needs a callback URL to send its instructions to.")
+    with atomic():
+        agent = Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
+        if push != agent.push and agent.remediations.filter(state__in=IN_FLIGHT).exists():
+            detail = "A remediation is under way for this agent. Change push mode once it has ended."
+            raise Conflict("in_flight", detail)
+        before = {"queue": agent.queue, "callback_url": origin_of(agent.callback_url), "push": agent.push}
+        after = {"queue": queue, "callback_url": origin_of(url), "push": push}
+        if url != agent.callback_url and before["callback_url"] == after["callback_url"]:
+            after["callback_url"] = f"{origin_of(url)} (the rest changed)"
+        agent.queue, agent.callback_url, agent.push = queue, url, push
+        agent.save(update_fields=["queue", "callback_url", "push"])
+        if not url:
+            waiting = Delivery.objects.filter(agent=agent, state=DeliveryState.PENDING)
+            waiting.update(state=DeliveryState.ABANDONED)
+        record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
+
+
+@atomic
+def ask_for_test(agent: Agent, *, actor: Reviewer) -> None:
+    require_administrator(actor)
+    if not agent.callback_url:
+        raise Conflict("no_callback_url", "This agent has no callback URL to test.")
+    test = CallbackTest.objects.create(agent=agent, created_at=timezone.now())
+    wake("escalations.send_callback_test", str(test.pk))
+
+
+def wake_unsent_tests() -> None:
+    unsent = CallbackTest.objects.filter(sent_at=None, created_at__gt=timezone.now() - TEST_LASTS)
+    for test_id in unsent.values_list("pk", flat=True):
+        wake("escalations.send_callback_test", str(test_id))
+
+
+def send_test(test_id: UUID) -> None:
+    now, row = timezone.now(), CallbackTest.objects.filter(pk=test_id)
+    if not row.filter(sent_at=None, created_at__gt=now - TEST_LASTS).update(sent_at=now):
+        return
+    test = row.select_related("agent").get()
+    body = dumps({"type": TEST_TYPE, "timestamp": test.created_at, "data": {"agent": test.agent.name}})
+    headers = signed_headers(test.agent, test.pk, body, now)
+    answer = outbound.post(test.agent.callback_url, body.encode(), headers)
+    row.update(status=answer.status, error=clean_text(answer.error))

@@ -1,0 +1,154 @@
+"""A step as its page shows it: its state, and one page of its attempts and checks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.urls import reverse
+
+from escalations.actions.intake.check_withdrawals import can_be_withdrawn
+from escalations.domain.labels import ATTEMPTS, CHECKS, STEP_STATES, Label
+from escalations.domain.situation import Situation
+from escalations.models import PausedAction
+from loose_ends_client import rules
+from transactions.evidence import StepEvidence, check_record
+from transactions.models import Attempt, Check
+
+_FIRST_RECORDS = 8
+_MORE_RECORDS = 100
+_MOST_UNFOLDED = 8
+_UNAPPROVED = {
+    rules.Unapproved.STEP: "not approved",
+    rules.Unapproved.INPUT: "with input that was not approved",
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    row: Attempt | Check
+    label: Label | None
+    whole_url: str
+    remark: str = ""
+    withdraw_url: str = ""
+
+    @property
+    def is_check(self) -> bool:
+        return isinstance(self.row, Check)
+
+
+@dataclass
+class ShownStep:
+    """`skip` is how many of the newest records have been shown already."""
+
+    situation: Situation
+    evidence: StepEvidence
+    unfolded: bool = False
+    skip: int = 0
+
+    @cached_property
+    def assessment(self) -> rules.Assessment:
+        return self.situation.assessments[self.evidence.row.external_id]
+
+    @cached_property
+    def step(self) -> rules.Step:
+        return self.assessment.step
+
+    @cached_property
+    def label(self) -> Label:
+        if self.assessment.state == rules.StepState.PREPARED and (self.step.set_aside or self.step.paused):
+            return Label((self.step.set_aside or "paused").capitalize(), "plain")
+        return STEP_STATES[self.assessment.state]
+
+    @property
+    def is_failed(self) -> bool:
+        return self.step.id == self.situation.escalation.failed_step
+
+    @property
+    def undoes(self) -> StepEvidence | None:
+        return self.situation.evidence.steps.get(self.step.undoes or "")
+
+    @cached_property
+    def paused_action(self) -> PausedAction | None:
+        return next((action for step, action in self.situation.paused if step is self.evidence), None)
+
+    @property
+    def deciding_check(self) -> Check | None:
+        deciding = self.assessment.finding.deciding_check
+        return next((row for row in self.evidence.checks if check_record(row) == deciding), None)
+
+    @property
+    def url(self) -> str:
+        return reverse("step", args=[self.situation.escalation.pk, self.evidence.row.pk])
+
+    @property
+    def whole_url(self) -> str:
+        return self._whole_url("step", self.evidence.row.pk)
+
+    @property
+    def earlier(self) -> int:
+        """How many records are older than this page's."""
+        return max(0, len(self.evidence.attempts) + len(self.evidence.checks) - self.shown)
+
+    @property
+    def shown(self) -> int:
+        return self.skip + (_MORE_RECORDS if self.skip else _FIRST_RECORDS)
+
+    @cached_property
+    def records(self) -> list[Record]:
+        """Oldest first."""
+        rows: list[Attempt | Check] = [*self.evidence.attempts, *self.evidence.checks]
+        rows.sort(key=lambda row: (row.at, row.arrival, isinstance(row, Check), row.pk), reverse=True)
+        return [self._record(row) for row in reversed(rows[self.skip : self.shown])]
+
+    def _record(self, row: Attempt | Check) -> Record:
+        if isinstance(row, Attempt):
+            remark = "inferred: the agent reported none" if row.gained else ""
+            if row.idempotency_key != self.evidence.key:
+                remark = "with another key" if row.idempotency_key else "with no key"
+            if row.unapproved:
+                remark = _UNAPPROVED[rules.Unapproved(row.unapproved)]
+            return Record(
+                row,
+                ATTEMPTS[rules.AttemptOutcome(row.outcome)],
+                self._whole_url("attempt", row.pk),
+                remark,
+            )
+        whole_url, label = self._whole_url("check", row.pk), CHECKS[rules.CheckResult(row.result)]
+        if row.duplicate:
+            label = label._replace(text="More than once")
+        if row.withdraws_id:
+            return Record(row, None, whole_url)
+        if row.pk in self.evidence.withdrawn:
+            return Record(row, label._replace(tone="plain"), whole_url, "withdrawn")
+        withdraw_url = ""
+        if can_be_withdrawn(row):
+            place = [self.situation.escalation.pk, self.evidence.row.pk, self.evidence.checks.index(row) + 1]
+            withdraw_url = reverse("withdraw_check", args=place)
+        return Record(row, label, whole_url, self._remark_on(check_record(row)), withdraw_url)
+
+    def _remark_on(self, check: rules.Check) -> str:
+        finding = self.assessment.finding
+        if check == finding.deciding_check:
+            return "the deciding check"
+        if check.result == rules.CheckResult.INCONCLUSIVE:
+            return ""
+        if finding.writes.could_be_decided_by(check, self.step.settle_seconds):
+            return "settles nothing" if finding.doubted_for else ""
+        if not check.is_authoritative:
+            return "not authoritative"
+        is_after = finding.writes.precede(check.at, check.arrival, check.stated_at)
+        return "too early to count" if is_after else "before the last write"
+
+    def _whole_url(self, kind: str, pk: int) -> str:
+        return f"{self.situation.escalation.get_absolute_url()}/whole/{kind}/{pk}"
+
+
+def shown_steps(situation: Situation) -> list[ShownStep]:
+    """The steps that need attention are unfolded. The others load when asked for, if there are many."""
+    steps = [ShownStep(situation, evidence) for evidence in situation.evidence.steps.values()]
+    troubled = [each for each in steps if each.label.tone in ("doubt", "bad") or each.step.undoes]
+    for each in [
+        *(each for each in steps if each.is_failed and not each.paused_action),
+        *troubled[:_MOST_UNFOLDED],
+    ]:
+        each.unfolded = True
+    return steps

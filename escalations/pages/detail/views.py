@@ -1,0 +1,202 @@
+"""Reading one escalation: its page, its live updates, and the parts that load on demand."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django_htmx.http import trigger_client_event
+
+from escalations.domain import labels
+from escalations.domain.situation import Situation, in_flight_on, load_situations
+from escalations.domain.summary import answers, explain_outcome
+from escalations.domain.timing.expiry import lapses
+from escalations.http.page_decorator import Visit, kinds, page, roles
+from escalations.http.permissions import VIEWER
+from escalations.models import Event
+from escalations.pages.detail.choices import barrier, choices
+from escalations.pages.detail.expectations import ShownExpectation
+from escalations.pages.detail.findings import findings_context
+from escalations.pages.detail.progress import stages
+from escalations.pages.detail.related import provider_links, runbook_of
+from escalations.pages.detail.steps import ShownStep, shown_steps
+from escalations.pages.detail.timeline import timeline
+from escalations.pages.inbox.listing import Listing
+from escalations.pages.inbox.views import list_context
+from escalations.selectors.access import get_escalation
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import NotFound
+from loose_ends_client import rules
+from loose_ends_client.exact_json import dumps
+from loose_ends_client.redaction import has_redaction
+from loose_ends_client.shortened import is_whole
+from reviewers.grants import Role
+from reviewers.kinds import not_granted
+
+_MOST_EXPECTATIONS = 50
+_LONGEST_IN_A_CELL = 300
+_MOST_STEPS_LOADED = 12
+
+
+def situation_of(request: Visit, escalation_id: UUID) -> Situation:
+    escalation = get_escalation(escalation_id, actor=request.user)
+    return load_situations([escalation], timezone.get_current_timezone())[0]
+
+
+@page("GET", VIEWER)
+def escalation_page(request: Visit, escalation_id: UUID) -> HttpResponse:
+    context = _context(request, escalation_id)
+    if request.htmx.target == "detail":
+        return render(request, "escalation/opened.html", context | {"listing": Listing.of(request)})
+    return render(request, "inbox/page.html", context | list_context(request))
+
+
+@page("GET", VIEWER)
+def escalation_changes(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """Nothing, unless the timeline has grown or a time that the page depends on has come."""
+    fresh_until = number(request, "fresh_until")
+    lapsed = 0 < fresh_until <= timezone.now().timestamp()
+    if number(request, "seen") == _last_event(escalation_id) and not lapsed:
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    response = render(request, "escalation/changes.html", _context(request, escalation_id))
+    return trigger_client_event(response, "changed")
+
+
+@page("GET", VIEWER)
+def step_fragment(request: Visit, escalation_id: UUID, step_id: int) -> HttpResponse:
+    situation = situation_of(request, escalation_id)
+    evidence = next((step for step in situation.evidence.steps.values() if step.row.pk == step_id), None)
+    if evidence is None:
+        raise NotFound
+    shown = ShownStep(situation, evidence, skip=number(request, "skip"))
+    template = "escalation/records.html" if shown.skip else "escalation/step_body.html"
+    context = {"shown": shown, "escalation": situation.escalation}
+    return render(request, template, context | _rights(_role(request, situation)))
+
+
+@page("GET", VIEWER)
+def timeline_fragment(request: Visit, escalation_id: UUID) -> HttpResponse:
+    return render(
+        request, "escalation/events.html", {"timeline": timeline(escalation_id, number(request, "before"))}
+    )
+
+
+def number(request: Visit, name: str) -> int:
+    """A count or an id from the query string, or 0."""
+    text = request.GET.get(name, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else 0
+
+
+@compiled
+def _newest_event(escalation_id: UUID) -> QuerySet[Event, int]:
+    return Event.objects.filter(escalation=escalation_id).order_by("-pk").values_list("pk", flat=True)[:1]
+
+
+def _last_event(escalation_id: UUID) -> int:
+    return _newest_event(escalation_id)[0]
+
+
+def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
+    # Read first, so that whatever happens while the rest loads makes the next poll load it again.
+    seen = _last_event(escalation_id)
+    situation = situation_of(request, escalation_id)
+    escalation, transaction, latest = situation.escalation, situation.transaction, situation.remediation
+    role = _role(request, situation)
+    steps = shown_steps(situation)
+    readings = situation.readings
+    if len(readings) > _MOST_EXPECTATIONS:
+        readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
+    changes_at = min((at for at in _turning_points(situation) if at and at > situation.now), default=None)
+    posted = list(_posted(situation))
+    context = {
+        "situation": situation,
+        "escalation": escalation,
+        "transaction": transaction,
+        "seen": seen,
+        "fresh_until": int(changes_at.timestamp()) + 1 if changes_at else 0,
+        **_rights(role),
+        "answers": answers(situation),
+        "steps": steps,
+        "many_steps": len(steps) > _MOST_STEPS_LOADED,
+        "paused": [each for each in steps if each.paused_action],
+        "expectations": [ShownExpectation(situation, reading) for reading in readings],
+        "expectations_cut": len(readings) < len(situation.readings) or any(map(_is_long, readings)),
+        "references": list(transaction.references.items())[:20],
+        "unmet": unmet_preconditions(situation),
+        **findings_context(request, escalation),
+        "had_secrets": has_redaction(posted),
+        "was_shortened": not is_whole(posted),
+        "runbook": runbook_of(situation),
+        "provider_links": provider_links(situation),
+        "remediation": latest,
+        "stages": stages(latest, situation.now) if latest else [],
+        "timeline": timeline(escalation.pk),
+    }
+    if escalation.is_closed:
+        return context | {
+            "headline": labels.standing(escalation),
+            "outcome": explain_outcome(situation),
+        }
+    granted = kinds(request).get(escalation.queue_id, frozenset())
+    actions = choices(situation, role, granted)
+    in_flight = in_flight_on.first(transaction.pk)
+    lacking = [kind for kind in latest.kinds if kind not in granted] if latest else []
+    return context | {
+        "headline": labels.caution(situation.failed) or labels.headline(escalation, situation.verdict.reason),
+        "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
+        "gaps": _gaps(situation),
+        "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],
+        "barrier": barrier(situation, request.user, role, in_flight),
+        "choices": actions,
+        "cannot_approve": not_granted(escalation.queue, lacking[0]) if lacking else "",
+        "blocked": [action for action in actions if action.obstacle],
+    }
+
+
+def _role(request: Visit, situation: Situation) -> Role:
+    return roles(request).get(situation.escalation.queue_id, Role.VIEWER)
+
+
+def _rights(role: Role) -> dict[str, bool]:
+    return {"can_review": role >= Role.REVIEWER, "can_manage": role >= Role.MANAGER}
+
+
+def unmet_preconditions(situation: Situation) -> list[str]:
+    return [each["description"] for each in situation.transaction.preconditions if each["met"] is False]
+
+
+def _is_long(reading: rules.Reading) -> bool:
+    seen = reading.observation.value if reading.observation else None
+    return len(dumps([reading.expectation.expected, seen])) > _LONGEST_IN_A_CELL
+
+
+def _gaps(situation: Situation) -> tuple[str, ...]:
+    if not situation.escalation.retest:
+        return ()
+    kind = rules.Kind(situation.escalation.retest)
+    return rules.closing_test(kind, situation.case, situation.assessments).gaps
+
+
+def _turning_points(situation: Situation) -> Iterator[datetime | None]:
+    yield situation.transaction.authority_expires_at
+    yield from (situation.escalation.claim_due_at, situation.escalation.close_due_at)
+    for each in situation.assessments.values():
+        yield each.verdict.until
+        yield each.settled_at() if each.state.in_doubt else None
+
+
+def _posted(situation: Situation) -> Iterator[Any]:
+    escalation, evidence = situation.escalation, situation.evidence
+    yield from (escalation.title, escalation.summary, escalation.state_snapshot, situation.transaction.intent)
+    yield from ([action.destination, action.consequence] for action in situation.paused_rows)
+    for step in evidence.steps.values():
+        yield step.row.input
+        yield from ([attempt.input, attempt.error, attempt.response] for attempt in step.attempts)
+        yield from (check.detail for check in step.checks)
+    for expectation in evidence.expectations.values():
+        yield [expectation.row.expected, *(seen.value for seen in expectation.observations)]

@@ -1,0 +1,228 @@
+"""Which escalations the inbox lists, in what order, and the counts beside it."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+from django.urls import reverse
+
+from escalations.http.page_decorator import Visit, kinds, roles
+from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
+from escalations.pages.inbox.sorting import SORTS, Sort
+from escalations.reports.scope import MANAGED, managed
+from escalations.selectors.filters import Filters
+from escalations.selectors.open_counts import large_causes_in, open_by
+from escalations.storms.access import awaiting_approval
+from escalations.storms.groups import SMALLEST_STORM
+from escalations.storms.vocabulary import BatchState
+from escalations.vocabulary import RemediationState
+from loose_ends.core.db.fast.compiled import compiled
+from loose_ends.core.refusals import Invalid
+from reviewers.kinds import EVERY_KIND
+from reviewers.models import Queue
+
+PAGE_SIZE = 50
+_MOST_COUNTED = 10_000
+VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
+EVERYTHING = "all"
+_TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
+_IN_A_ROW = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
+_DUE = ("claim_due_at", "close_due_at", "closed_at")
+
+
+@dataclass(frozen=True)
+class Link:
+    id: str
+    label: str
+    url: str
+    count: int
+    current: bool
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All of it lives in the URL. `after` is the id of the last row of the page before."""
+
+    request: Visit
+    view: str = ""
+    filters: Filters = field(default_factory=Filters)
+    sort: str = ""
+    after: str = ""
+
+    @classmethod
+    def of(cls, request: Visit) -> "Listing":
+        view, sort, after = (request.GET.get(name, "") for name in ("view", "sort", "after"))
+        view, sort = view if view in (*VIEWS, EVERYTHING, MANAGED) else "", sort if sort in SORTS else ""
+        return cls(request, view, Filters.of(request.GET), sort, after)
+
+    @cached_property
+    def query(self) -> str:
+        given = {"view": self.view, **self.filters.given, "sort": self.sort, "after": self.after}
+        return urlencode({name: value for name, value in given.items() if value})
+
+    @property
+    def suffix(self) -> str:
+        return f"?{self.query}" if self.query else ""
+
+    @property
+    def url(self) -> str:
+        return reverse("inbox") + self.suffix
+
+    @cached_property
+    def first_page(self) -> "Listing":
+        return replace(self, after="")
+
+    @property
+    def title(self) -> str:
+        given = self.filters.given
+        if "q" in given:
+            return "Search"
+        return given.get("queue", "").lower() or _TITLES[self._view]
+
+    @property
+    def order(self) -> Sort:
+        return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING, MANAGED) else "severity")]
+
+    @property
+    def chips(self) -> list[tuple[str, str, str]]:
+        """Each filter that the title does not show, with the URL of this list without it."""
+        hidden = {"q"} if "q" in self.filters.given else {"queue"}
+        return [
+            (name, text, replace(self.first_page, filters=Filters.of(self.filters.given | {name: ""})).url)
+            for name, text in self.filters.given.items()
+            if name not in hidden
+        ]
+
+    @cached_property
+    def matching(self) -> QuerySet[Escalation]:
+        """Every page of it. Raises Invalid for a filter that cannot be read."""
+        return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
+
+    @cached_property
+    def problem(self) -> Invalid | None:
+        try:
+            self.matching.all()
+        except Invalid as refusal:
+            return refusal
+        return None
+
+    @cached_property
+    def found(self) -> str:
+        count = 0 if self.problem else self.matching.values("pk")[: _MOST_COUNTED + 1].count()
+        return f"Over {_MOST_COUNTED:,} found" if count > _MOST_COUNTED else f"{count:,} found"
+
+    @property
+    def rows(self) -> list[Escalation]:
+        return self._fetched[:PAGE_SIZE]
+
+    @property
+    def next_url(self) -> str | None:
+        return replace(self, after=str(self.rows[-1].pk)).url if len(self._fetched) > PAGE_SIZE else None
+
+    @cached_property
+    def _view(self) -> str:
+        # Someone who pastes an order number wants it found, closed or not.
+        beyond_open = self.filters.given.keys() & {"q", "state", "outcome", "closed", "needs_sign_off"}
+        return self.view or (EVERYTHING if beyond_open else "")
+
+    @cached_property
+    def _fetched(self) -> list[Escalation]:
+        if self.problem:
+            return []
+        rows = self.matching
+        with suppress(ValueError):
+            rows = self.order.after(rows, visible(self.request), UUID(self.after))
+        return list(for_rows(self.order.order(rows))[: PAGE_SIZE + 1])
+
+
+def visible(request: Visit) -> QuerySet[Escalation]:
+    return Escalation.objects.filter(queue__in=list(roles(request)))
+
+
+def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
+    amounts = ("transaction__amount_value", "transaction__amount_currency", "transaction__other_amounts")
+    related = ("queue__slug", "assignee__email", *amounts)
+    light = rows.select_related("queue", "assignee", "transaction").only(*_IN_A_ROW, *_DUE, *related)
+    return light.annotate(short_title=Left("title", 201))
+
+
+@compiled
+def slugs_of(queue_ids: list[int]) -> QuerySet[Queue, tuple[int, str]]:
+    return Queue.objects.filter(pk__in=queue_ids).order_by("slug").values_list("pk", "slug")
+
+
+@compiled
+def saved_views_of(reviewer_id: int) -> QuerySet[SavedView]:
+    return SavedView.objects.filter(reviewer=reviewer_id).order_by("name")
+
+
+_PROPOSALS = Remediation.objects.filter(state=RemediationState.PROPOSED)
+_open_counts = compiled(lambda queue_ids: open_by("queue", "assignee", where=Q(queue__in=queue_ids)))
+_a_proposal = compiled(lambda: _PROPOSALS.order_by("expires_at").values_list("pk")[:1])
+_a_proposed_batch = compiled(lambda: Batch.objects.filter(state=BatchState.PROPOSED).values_list("pk")[:1])
+
+
+def _to_approve(request: Visit) -> int:
+    single = visible(request).filter(_condition(request, "approval")).count() if _a_proposal() else 0
+    return single + (awaiting_approval(request.user, kinds(request)).count() if _a_proposed_batch() else 0)
+
+
+def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Link]]:
+    """The views and the queues, each with its count of open escalations."""
+    per_queue: Counter[int] = Counter()
+    per_assignee: Counter[int] = Counter()
+    for queue, assignee, size in _open_counts(list(roles(request))):
+        per_queue[queue] += size
+        per_assignee[assignee] += size
+    counts = {
+        "": per_queue.total(),
+        "mine": per_assignee[request.user.pk],
+        "approval": _to_approve(request),
+    }
+
+    here, inbox = listing.first_page.query if listing else None, reverse("inbox")
+
+    def link(id: str, label: str, count: int, query: str) -> Link:
+        return Link(id, label, f"{inbox}?{query}" if query else inbox, count, query == here)
+
+    views = [
+        link(view or "open", label, counts.get(view, 0), urlencode({"view": view}) if view else "")
+        for view, label in VIEWS.items()
+    ]
+    storms = len(large_causes_in(list(roles(request)), SMALLEST_STORM))
+    in_storms = request.path.startswith(("/groups", "/batches"))
+    views.insert(-1, Link("storms", "Storms", reverse("groups"), storms, in_storms))
+    return (
+        views,
+        [
+            link(f"queue-{slug}", slug, per_queue.get(pk, 0), urlencode({"queue": slug}))
+            for pk, slug in slugs_of(list(roles(request)))
+        ],
+    )
+
+
+def saved_links(request: Visit, listing: Listing | None) -> list[Link]:
+    current = listing.first_page.query if listing else None
+    return [
+        Link(f"saved-{view.pk}", view.name, f"{reverse('inbox')}?{view.query}", 0, view.query == current)
+        for view in saved_views_of(request.user.pk)
+    ]
+
+
+def _condition(request: Visit, view: str) -> Q:
+    if view == MANAGED:
+        return Q(queue__in=managed(roles(request)))
+    if view == "approval":
+        limited = {queue: granted for queue, granted in kinds(request).items() if granted != EVERY_KIND}
+        proposals = _PROPOSALS.exclude(decided_by=request.user)
+        for queue, granted in limited.items():
+            lacking = list(EVERY_KIND - granted)
+            beyond_grant = Q(kind__in=lacking) | Q(also_counts_as__overlap=lacking)
+            proposals = proposals.exclude(beyond_grant, escalation__queue=queue)
+        return Q(queue__in=list(kinds(request)), pk__in=proposals.values("escalation"))
+    return {"mine": OPEN & Q(assignee=request.user), "closed": ~OPEN, EVERYTHING: Q()}.get(view, OPEN)

@@ -1,0 +1,128 @@
+"""The inbox, and keeping it current without moving its rows."""
+
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.db.models.functions import Left
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
+
+from escalations.actions.settings import runbooks
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import VIEWER
+from escalations.models import Escalation
+from escalations.pages.inbox.listing import (
+    PAGE_SIZE,
+    Listing,
+    for_rows,
+    links,
+    saved_views_of,
+    slugs_of,
+    visible,
+)
+from escalations.pages.inbox.sorting import SORTS
+from escalations.reports.scope import managed
+from escalations.vocabulary import Severity, State
+from loose_ends.core.refusals import Invalid
+from loose_ends_client.rules import Retry
+from transactions.wire.reading import digest
+
+_SUGGESTED_FROM = 1000
+_TYPED = {
+    "q",
+    "workflow",
+    "agent",
+    "assignee",
+    "currency",
+    "min_amount",
+    "max_amount",
+    "older_than",
+    "newer_than",
+}
+
+
+def list_context(request: Visit) -> dict[str, Any]:
+    listing = Listing.of(request)
+    given = listing.filters.given
+    choices: dict[str, list[str]] = {
+        "queue": [slug for _, slug in slugs_of(list(roles(request)))],
+        "state": list(State),
+        "verdict": list(Retry),
+        "severity": list(Severity),
+    }
+    return {
+        "listing": listing,
+        "shown": ",".join(row.pk.hex for row in listing.rows),
+        "has_queues": bool(roles(request)),
+        "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
+        # Filters that came with a link and have no control of their own.
+        "kept": [(name, text) for name, text in given.items() if name not in {*_TYPED, *choices}],
+        "manages": bool(managed(roles(request))),
+        "manages_all": len(managed(roles(request))) == len(roles(request)),
+        "sorts": SORTS,
+        "saved_as": next(
+            (v for v in saved_views_of(request.user.pk) if v.query == listing.first_page.query), None
+        ),
+        "needs_guide": request.user.is_superuser and not listing.rows and not Escalation.objects.exists(),
+    }
+
+
+@page("GET", VIEWER)
+def inbox(request: Visit) -> HttpResponse:
+    return render(request, "inbox/page.html", list_context(request))
+
+
+@page("GET", VIEWER)
+def inbox_changes(request: Visit) -> HttpResponse:
+    """Refreshes the rows that are shown where they are. New ones are only counted, until the reader asks."""
+    listing, shown = Listing.of(request), []
+    for text in request.GET.get("shown", "").split(",")[:PAGE_SIZE]:
+        with suppress(ValueError):
+            shown.append(UUID(text))
+    views, queues = links(request, listing)
+    context = {
+        "listing": listing,
+        "rows": for_rows(visible(request).filter(pk__in=shown)).order_by("pk"),
+        "links": [*views, *queues],
+        "new": sum(row.pk not in shown for row in listing.rows),
+    }
+    changes = render_to_string("inbox/changes.html", context, request)
+    if digest(changes) == request.GET.get("seen"):
+        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+    poll = {"listing": listing, "shown": ",".join(pk.hex for pk in shown), "seen": digest(changes)}
+    return HttpResponse(render_to_string("inbox/poll.html", poll) + changes)
+
+
+@page("GET", VIEWER)
+def suggestions(request: Visit) -> HttpResponse:
+    """Names to offer in the filters, from the newest escalations that the visitor can read."""
+    columns = (Left("transaction__workflow", 100), "agent__name", "assignee__email")
+    newest = list(visible(request).order_by("-pk").values_list(*columns)[:_SUGGESTED_FROM])
+    names = [sorted({row[column] for row in newest if row[column]}) for column in range(len(columns))]
+    lists = zip(("workflows", "agents", "assignees"), names, strict=True)
+    return render(request, "inbox/suggestions.html", {"lists": lists})
+
+
+@page("POST", VIEWER)
+def save_view(request: Visit) -> HttpResponse:
+    """Saves the list that the URL's query describes or, asked to, forgets it."""
+    listing = Listing.of(request).first_page
+    try:
+        if "forget" in request.POST:
+            runbooks.forget_view(listing.query, actor=request.user)
+        else:
+            runbooks.save_view(request.POST.get("name", ""), listing.query, actor=request.user)
+    except Invalid as refusal:
+        messages.error(request, f"The view was not saved. {refusal.problem}")
+    return redirect(listing.url)
+
+
+@page("GET", VIEWER)
+def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """One line on an escalation that the visitor has decided and left, which keeps itself current."""
+    row = for_rows(visible(request).filter(pk=escalation_id)).get()
+    return render(request, "inbox/followed.html", {"row": row})

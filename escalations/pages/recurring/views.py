@@ -1,0 +1,142 @@
+"""The list of recurring failures, and one of them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+from uuid import UUID
+
+from django.core.paginator import Paginator
+from django.db.models import Count, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+
+from escalations.actions.review.recurring import add_failure_note, change_failure, may_change
+from escalations.http.page_decorator import Visit, page, roles
+from escalations.http.permissions import REVIEWER, VIEWER
+from escalations.models import Escalation, RecurringFailure
+from escalations.pages.dialogs.base import typed_text
+from escalations.pages.inbox.listing import PAGE_SIZE, for_rows
+from escalations.pages.recurring.trend import bars, figures
+from escalations.schemas.escalations import Note
+from escalations.schemas.findings import RecurringChanges
+from escalations.selectors import recurring
+from escalations.vocabulary import RecurringStatus
+from loose_ends.core.refusals import Invalid
+from reviewers.grants import Role, people_with
+from transactions.wire.reading import read
+
+_STATUSES = {
+    RecurringStatus.OPEN: ("warn", "Nobody has started on it."),
+    RecurringStatus.FIXING: ("info", "Its owner is working on it."),
+    RecurringStatus.FIXED: ("good", "It reopens, and its owner is told, if it comes back."),
+    RecurringStatus.TOLERATED: ("plain", "It will not be fixed. It is still counted."),
+}
+TO_FIX = [RecurringStatus.OPEN, RecurringStatus.FIXING]
+_VIEWS = {
+    "": ("To fix", TO_FIX),
+    "fixed": ("Fixed", [RecurringStatus.FIXED]),
+    "tolerated": ("Tolerated", [RecurringStatus.TOLERATED]),
+}
+_MOST_ENTRIES = 200
+
+
+@page("GET", VIEWER)
+def failures_page(request: Visit) -> HttpResponse:
+    visible = recurring.visible_failures(request.user)
+    view = request.GET["view"] if request.GET.get("view") in _VIEWS else ""
+    counts = dict(visible.values_list("status").annotate(Count("pk")))
+    rows = visible.filter(status__in=_VIEWS[view][1]).order_by("-times_reopened", "-pk")
+    shown = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {
+        "view": view,
+        "views": [
+            (name, label, sum(counts.get(status, 0) for status in statuses))
+            for name, (label, statuses) in _VIEWS.items()
+        ],
+        "shown": shown,
+        "rows": failure_rows(list(shown)),
+    }
+    return render(request, "recurring/list.html", context)
+
+
+@page("GET", VIEWER)
+def failure_page(request: Visit, failure_id: UUID) -> HttpResponse:
+    return _show(request, failure_id)
+
+
+@page("POST", REVIEWER)
+def change(request: Visit, failure_id: UUID) -> HttpResponse:
+    # Only what this person changed: a page left open must not mark it fixed again after it has come back.
+    typed = {name: typed_text(request, name) for name in ("owner", "status", "fix_url")}
+    changed = {name: text for name, text in typed.items() if text != typed_text(request, f"was_{name}")}
+    try:
+        if changed:
+            change_failure(failure_id, read(RecurringChanges, changed), actor=request.user)
+    except Invalid as refusal:
+        return _show(request, failure_id, refusal, typed)
+    return redirect("recurring_failure", failure_id)
+
+
+@page("POST", REVIEWER)
+def add_note(request: Visit, failure_id: UUID) -> HttpResponse:
+    if text := typed_text(request, "text"):
+        add_failure_note(failure_id, read(Note, {"text": text}), actor=request.user)
+    return redirect("recurring_failure", failure_id)
+
+
+def failure_rows(failures: Sequence[RecurringFailure]) -> list[dict[str, Any]]:
+    """For recurring/table.html."""
+    trends = recurring.trends(failures)
+    return [
+        {
+            "failure": each,
+            "tone": _tone(each),
+            "trend": trends[each.pk],
+            "bars": bars(trends[each.pk]),
+            "figures": figures(each, trends[each.pk]),
+        }
+        for each in failures
+    ]
+
+
+def older_page(request: Visit, escalations: QuerySet[Escalation]) -> dict[str, Any]:
+    """One page of rows, newest first, and the id to go on from."""
+    with suppress(ValueError):
+        escalations = escalations.filter(pk__lt=UUID(request.GET.get("before", "")))
+    rows = list(for_rows(escalations.order_by("-pk"))[: PAGE_SIZE + 1])
+    return {"rows": rows[:PAGE_SIZE], "before": rows[-2].pk if len(rows) > PAGE_SIZE else None}
+
+
+def _show(
+    request: Visit, failure_id: UUID, refusal: Invalid | None = None, typed: dict[str, str] | None = None
+) -> HttpResponse:
+    failure = recurring.get_failure(failure_id, actor=request.user)
+    role, trend = roles(request)[failure.queue_id], recurring.trends([failure])[failure.pk]
+    entries = list(failure.entries.select_related("reviewer").order_by("-pk")[:_MOST_ENTRIES])
+    fixed_on = {timezone.localdate(each.at) for each in entries if each.status == RecurringStatus.FIXED}
+    people = list(people_with(failure.queue, Role.REVIEWER).order_by("email").values_list("email", flat=True))
+    stored = {"owner": failure.owner.email, "status": failure.status, "fix_url": failure.fix_url}
+    context = {
+        "failure": failure,
+        "tone": _tone(failure),
+        "trend": trend,
+        "bars": bars(trend, fixed_on),
+        "figures": figures(failure, trend),
+        "most": max(count for _, count in trend.days),
+        "entries": entries,
+        "people": people,
+        "statuses": [(status, meaning) for status, (_, meaning) in _STATUSES.items()],
+        "can_review": role >= Role.REVIEWER,
+        "can_change": may_change(failure, request.user, role),
+        "stored": {name: typed_text(request, f"was_{name}") for name in stored} if refusal else stored,
+        "typed": typed or stored,
+        "refusal": refusal,
+        **older_page(request, recurring.escalations_of(failure.queue_id, failure.cause)),
+    }
+    return render(request, "recurring/one.html", context, status=refusal.status if refusal else HTTPStatus.OK)
+
+
+def _tone(failure: RecurringFailure) -> str:
+    return _STATUSES[RecurringStatus(failure.status)][0]

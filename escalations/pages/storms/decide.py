@@ -1,0 +1,101 @@
+"""Previewing a batch for a group or one of its parts, and starting it on exactly what was shown."""
+
+from http import HTTPStatus
+from typing import Any
+
+from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, Subquery
+from django.db.models.expressions import OrderBy
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
+
+from escalations.actions.batches import lifecycle
+from escalations.actions.batches.screening import screen
+from escalations.domain.labels import ACTIONS
+from escalations.http.page_decorator import Visit, kinds, page
+from escalations.http.permissions import REVIEWER
+from escalations.models import BatchItem
+from escalations.pages.dialogs.base import typed_text
+from escalations.pages.inbox.listing import visible
+from escalations.pages.storms.batches import VERBS
+from escalations.pages.storms.scope import Scope, as_many_as_fit
+from escalations.pages.storms.summaries import summarise
+from escalations.schemas.batches import DEFAULT_PER_SECOND, BatchDecision, PostedItem
+from escalations.storms.groups import waits_for_a_decisions_turn
+from escalations.vocabulary import State
+from loose_ends.core.refusals import Invalid, NotFound
+from loose_ends_client.rules import Kind
+from reviewers.kinds import people_deciding
+from transactions.wire.reading import read
+
+# Approving, skipping and the rest turn on what each one says, which a summary does not show.
+_KINDS = (Kind.VERIFY, Kind.CONFIRM, Kind.RETRY, Kind.COMPENSATE)
+
+
+@page("GET POST", REVIEWER)
+def decide_batch(request: Visit, cause: str, kind: str) -> HttpResponse:
+    if kind not in _KINDS:
+        raise NotFound
+    scope, refusal, items = Scope(request, cause), None, None
+    if request.method == "POST":
+        posted = {"kind": kind, "items": _shown_items(request)}
+        try:
+            items = read(BatchDecision, posted).distinct_items
+            pace = typed_text(request, "per_second").replace(",", ".") or None
+            decision = read(
+                BatchDecision, posted | {"reason": typed_text(request, "reason"), "per_second": pace}
+            )
+            batch = lifecycle.decide_batch(decision, actor=request.user)
+        except Invalid as error:
+            refusal = error
+        else:
+            if not request.htmx:
+                return redirect(scope.url if batch.size else batch)
+            if not batch.size:
+                return HttpResponseClientRedirect(batch.get_absolute_url())
+            return trigger_client_event(HttpResponse(), "acted")
+    context = _preview(request, scope, Kind(kind), items) | {"refusal": refusal}
+    return render(request, "storms/decide.html", context, status=refusal.status if refusal else HTTPStatus.OK)
+
+
+def _shown_items(request: Visit) -> list[dict[str, str]]:
+    pairs = (each.partition(".") for each in request.POST.get("items", "").split())
+    return [{"id": escalation_id, "revision": revision} for escalation_id, _, revision in pairs]
+
+
+def _likeliest_first(request: Visit, kind: Kind) -> list[OrderBy]:
+    """In a group too large for one batch, the next batch must get past those that the last one left."""
+    granted = [queue for queue, allowed in kinds(request).items() if kind in allowed]
+    is_free = Q(assignee=None) | Q(assignee__isnull=False, assignee=request.user)
+    can_take = Q(is_free, queue__in=granted or [0], offered__contains=[kind])
+    earlier = BatchItem.objects.filter(escalation=OuterRef("pk"), batch__kind=kind)
+    last_taken = Subquery(earlier.order_by("-pk").values("pk")[:1])
+    return [ExpressionWrapper(can_take, BooleanField()).desc(), last_taken.asc(nulls_first=True)]
+
+
+def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] | None) -> dict[str, Any]:
+    """A form that was refused keeps its list, so that correcting it sweeps in no later arrival."""
+    part, has_more = request.GET.get("part", ""), False
+    if items is None:
+        ready = scope.members(part).filter(~waits_for_a_decisions_turn(), state=State.OPEN)
+        revisions, has_more = as_many_as_fit(ready, *_likeliest_first(request, kind))
+        items = [PostedItem.model_construct(id=str(pk), revision=seen) for pk, seen in revisions.items()]
+    screening = screen(kind, items, actor=request.user)
+    alone_in = [
+        queue
+        for queue in (screening.queues if screening.second_person else ())
+        if not people_deciding(queue, *screening.kinds).exclude(pk=request.user.pk).exists()
+    ]
+    return summarise(screening, visible(request)) | {
+        "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
+        "scope": scope,
+        "kind": kind,
+        "verb": VERBS[kind],
+        "action": ACTIONS[kind],
+        # Not those shown as left out: one of them could become possible before the button is pressed.
+        "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
+        "has_more": has_more,
+        "alone_in": alone_in,
+        "typed": request.POST,
+        "per_second": request.POST.get("per_second", str(DEFAULT_PER_SECOND)),
+    }
