@@ -10,7 +10,7 @@ from django.core.validators import validate_email
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers import tokens
 from reviewers.audit import record_change
-from reviewers.granting import widen_grant
+from reviewers.grant_changes import widen_grant
 from reviewers.grants import Role, changing_access
 from reviewers.models import Queue, Reviewer, ReviewerToken
 

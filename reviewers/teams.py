@@ -4,7 +4,7 @@ from django.contrib.auth.models import Group
 
 from loose_ends.core.refusals import Conflict
 from reviewers.audit import record_change
-from reviewers.granting import grants_to, set_grant
+from reviewers.grant_changes import grants_to, set_grant
 from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Reviewer, TeamSource
 from reviewers.names import clean_name

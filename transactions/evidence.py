@@ -10,7 +10,7 @@ from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.rules.wire import reference_of
 from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
-from transactions.wire.reading import digest
+from transactions.schemas.parsing import digest
 
 
 @dataclass

@@ -7,7 +7,7 @@ from datetime import datetime
 from loose_ends_client import rules
 from transactions.evidence import Evidence, StepEvidence
 from transactions.models import Start, Step
-from transactions.wire.values import LONGEST_ID
+from transactions.schemas.values import LONGEST_ID
 
 
 def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before: datetime) -> None:

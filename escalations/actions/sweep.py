@@ -29,9 +29,9 @@ from escalations.actions.settings.queues import restore_queues_with_work
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.unit_of_work import working_on, working_on_remediation
 from escalations.models import OPEN, Escalation, Remediation
+from escalations.models.choices import NOT_STARTED, RemediationState
 from escalations.notifications.sending import sweep_notifications
 from escalations.selectors.open_counts import add_up_backlog
-from escalations.vocabulary import NOT_STARTED, RemediationState
 from reviewers.models import Queue
 from transactions.models import Transaction
 

@@ -3,8 +3,8 @@
 from escalations.actions.unit_of_work import Work
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
+from escalations.models.choices import Callback, EventKind, Reason, RemediationState, State
 from escalations.selectors.access import Actor
-from escalations.vocabulary import Callback, EventKind, Reason, RemediationState, State
 from loose_ends.core.celery import wake
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome

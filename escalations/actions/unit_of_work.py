@@ -18,19 +18,19 @@ from escalations.domain.timing.auto_checks import worth_a_look_from
 from escalations.domain.timing.due_dates import keep_time, note_activity
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.models.choices import EventKind
 from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
 from escalations.selectors.access import Actor, authorise
 from escalations.selectors.recurring import is_known_to_recur
 from escalations.selectors.search import terms_of
-from escalations.vocabulary import EventKind
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.db.fast.prepared import writing_once
 from loose_ends.core.refusals import Conflict, NotFound
 from loose_ends_client.rules import Retry
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from transactions import rows
+from transactions import bulk_write
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction
 
@@ -100,7 +100,7 @@ class Work:
             escalation.counted_in = escalation.queue_id
         situation = self.copy_for_lists(escalation)
         keep_time(escalation, self.now)
-        rows.insert([escalation], paused)
+        bulk_write.insert([escalation], paused)
         return situation
 
     def touch(self, escalation: Escalation) -> None:
@@ -129,7 +129,7 @@ class Work:
             escalation.save()
         for event in self._events:
             event.revision = event.escalation.revision
-        rows.insert(self._events)
+        bulk_write.insert(self._events)
         write_notices(self._events)
         observe_events(self._events)
         self._count_retention()
@@ -198,7 +198,7 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
     """Creates the agent's transaction if it is new."""
     with atomic():
         transaction = Transaction(agent=actor, external_id=external_id)
-        if not (created := rows.insert_unless_taken(transaction)):
+        if not (created := bulk_write.insert_unless_taken(transaction)):
             locked = Transaction.objects.select_for_update(no_key=True)
             transaction = locked.get(agent=actor, external_id=external_id)
         work = Work(transaction, is_new=created)
@@ -211,7 +211,7 @@ def working_on_new_transaction(
     external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
 ) -> Iterator[Work]:
     """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
-    with atomic(), writing_once(), rows.together(ids):
+    with atomic(), writing_once(), bulk_write.together(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()

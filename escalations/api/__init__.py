@@ -7,11 +7,11 @@ from escalations.api import (
     queues,
     remediations,
     reports,
-    rules,
+    routing_rules,
     storms,
     transactions,
 )
-from escalations.api.routing import api
+from escalations.api.decorators import api
 
 __all__ = [
     "agent",

@@ -4,10 +4,10 @@ from uuid import UUID
 
 from typing_extensions import TypedDict
 
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.http.permissions import AGENT
 from escalations.models import Escalation
-from escalations.vocabulary import State
+from escalations.models.choices import State
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.identity import fingerprint
 from transactions.models import Agent

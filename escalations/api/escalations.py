@@ -13,7 +13,7 @@ from escalations.actions.intake import hand_over as intake
 from escalations.actions.ownership import claims, holds, transfers
 from escalations.actions.remediation import authority, closing, decisions
 from escalations.actions.retention import erase as erasing
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.domain.situation import load_situations
 from escalations.http.paging import Limit, page
 from escalations.http.permissions import AGENT, AGENT_OR_REVIEWER, AGENT_OR_VIEWER, MANAGER, REVIEWER

@@ -10,18 +10,18 @@ from typing_extensions import TypedDict
 
 from escalations.actions.review import feedback
 from escalations.actions.review.recurring import add_failure_note, change_failure
+from escalations.api.decorators import route
 from escalations.api.escalations import read_escalation
-from escalations.api.routing import route
 from escalations.domain import checklist
 from escalations.http.paging import Limit, page
 from escalations.http.permissions import AGENT_OR_VIEWER, MANAGER, REVIEWER, VIEWER
 from escalations.http.serializers import EscalationForm
 from escalations.models import RecurringEntry, RecurringFailure
+from escalations.models.choices import RecurringStatus
 from escalations.schemas import escalations
 from escalations.schemas.findings import Correction, RecurringChanges, StopJudgement
 from escalations.selectors import recurring
 from escalations.selectors.access import Actor, visible_escalations
-from escalations.vocabulary import RecurringStatus
 from reviewers.models import Reviewer
 from reviewers.queues import find_queue
 

@@ -4,12 +4,12 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.http.permissions import MANAGER
+from escalations.models.choices import Severity
 from escalations.notifications.addresses import check_urls, replace_addresses
 from escalations.schemas import escalations
-from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers import queues
 from reviewers.grants import Role, changing_access

@@ -7,13 +7,13 @@ from typing_extensions import TypedDict
 
 from escalations.actions.remediation import decisions, results
 from escalations.actions.remediation import start as starting
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.http.paging import Limit, page
 from escalations.http.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER
 from escalations.http.serializers import RemediationForm, show_remediation
+from escalations.models.choices import RemediationState
 from escalations.schemas import escalations
 from escalations.selectors.access import Actor, get_remediation, remediations_to_show
-from escalations.vocabulary import RemediationState
 from reviewers.models import Reviewer
 from transactions.agents import note_poll
 from transactions.models import Agent

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from escalations.actions.review import sign_off as signing_off
+from escalations.api.decorators import route
 from escalations.api.escalations import read_escalation
-from escalations.api.routing import route
 from escalations.http.export import MEDIA_TYPES, export
 from escalations.http.permissions import ANY_MANAGER, MANAGER
 from escalations.http.serializers import EscalationForm

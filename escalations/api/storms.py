@@ -8,16 +8,16 @@ from django.db.models import Q
 from typing_extensions import TypedDict
 
 from escalations.actions.batches import lifecycle
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.http.paging import Limit
 from escalations.http.permissions import REVIEWER, VIEWER
+from escalations.models.batch_choices import BatchState, ItemState
 from escalations.schemas.batches import BatchDecision
 from escalations.selectors.access import visible_escalations
 from escalations.selectors.filters import Filters
 from escalations.storms.access import get_batch
 from escalations.storms.groups import Group, causes_among, load_groups
 from escalations.storms.progress import load_progress, readable_items
-from escalations.storms.vocabulary import BatchState, ItemState
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import roles_of

@@ -5,20 +5,20 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from escalations.actions.intake import record_progress
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.domain.situation import Situation
 from escalations.http.permissions import AGENT
 from escalations.http.transaction_serializers import TransactionForm, show_transaction
 from escalations.models import Escalation
+from escalations.models.choices import Origin, State
 from escalations.schemas.findings import Recording
-from escalations.vocabulary import Origin, State
 from loose_ends.core.refusals import NotFound
 from loose_ends_client.exact_json import storable
 from reviewers.models import Queue
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction
-from transactions.wire.reading import Request, read
-from transactions.wire.values import Id
+from transactions.schemas.parsing import Request, read
+from transactions.schemas.values import Id
 
 _NEWEST = 20
 

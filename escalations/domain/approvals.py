@@ -7,7 +7,7 @@ from typing import Any
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind
-from reviewers.kinds import not_granted
+from reviewers.decision_rights import not_granted
 from reviewers.models import Queue
 from transactions.evidence import StepEvidence
 from transactions.models import Transaction

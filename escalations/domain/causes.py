@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 
 from loose_ends_client.rules import AttemptOutcome, CheckResult
-from transactions.erasing import ERASED
 from transactions.evidence import Evidence, StepEvidence
+from transactions.retention import ERASED
 
 GAP = "…"
 _READ = 1000

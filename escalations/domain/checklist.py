@@ -9,7 +9,7 @@ from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from escalations.models import Escalation
-from escalations.vocabulary import Origin, Reason, Stopped
+from escalations.models.choices import Origin, Reason, Stopped
 from loose_ends_client.rules import AttemptOutcome
 from transactions.evidence import Evidence
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from escalations.models import Escalation
-from escalations.vocabulary import Reason, State
+from escalations.models.choices import Reason, State
 from loose_ends_client.rules import (
     Assessment,
     AttemptOutcome,

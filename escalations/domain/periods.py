@@ -10,7 +10,7 @@ from django.db.models import DateTimeField, Func, IntegerField, Value
 from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
-from transactions.wire.values import Time
+from transactions.schemas.values import Time
 
 DAY = timedelta(days=1)
 _DATE = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)", re.ASCII)

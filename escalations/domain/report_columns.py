@@ -3,8 +3,8 @@
 from typing import Any
 
 from escalations.domain.situation import Situation
+from escalations.models.choices import EventKind
 from escalations.models.review import folded
-from escalations.vocabulary import EventKind
 from loose_ends_client.rules import AttemptOutcome, Reading, StepState
 
 DECISIONS = (

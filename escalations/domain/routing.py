@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from escalations.vocabulary import RoutedBy
+from escalations.models.choices import RoutedBy
 from loose_ends.core.db.fast import prepared
 from reviewers.models import TRIAGE, Queue
-from transactions import rows
+from transactions import bulk_write
 from transactions.models import Agent, Transaction
 
 CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
@@ -71,7 +71,7 @@ def first_route(facts: Facts, agent: Agent) -> Route:
 
 
 def _queue(column: str, value: int | str) -> Queue:
-    queue: Queue = rows.find(Queue, column, value, along_with="owner")
+    queue: Queue = bulk_write.find(Queue, column, value, along_with="owner")
     return queue
 
 

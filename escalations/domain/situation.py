@@ -13,7 +13,7 @@ from django.utils import timezone
 from escalations.domain.missing_evidence import blind_spots
 from escalations.domain.patterns import labels_of
 from escalations.models import Escalation, PausedAction, Remediation
-from escalations.vocabulary import IN_FLIGHT, Origin, Reason
+from escalations.models.choices import IN_FLIGHT, Origin, Reason
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.shortened import is_whole

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from escalations.domain.situation import Situation
-from escalations.vocabulary import State
+from escalations.models.choices import State
 from loose_ends_client.rules import Assessment, Outcome, Step, StepState, wrong_writes
 from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.phrases import listed, named

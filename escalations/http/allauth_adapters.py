@@ -22,8 +22,8 @@ from escalations.notifications.mail import queue_email
 from loose_ends.core.refusals import Forbidden
 from reviewers.accounts import may_use_password, password_link
 from reviewers.audit import record_change
-from reviewers.identities import Claims, admit
 from reviewers.models import Reviewer
+from reviewers.oidc import Claims, admit
 
 logger = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from loose_ends_client.exact_json import dumps
 from reviewers.audit import record_change
 from reviewers.grants import roles_of
 from reviewers.models import Queue, Reviewer
-from transactions.wire.values import clean_text
+from transactions.schemas.values import clean_text
 
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 _AT_A_TIME = 500

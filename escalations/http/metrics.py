@@ -22,9 +22,9 @@ from prometheus_client.utils import floatToGoString
 
 from escalations.http.request_logging import BUCKETS
 from escalations.models import OPEN, Escalation, Remediation, Tally
+from escalations.models.choices import IN_FLIGHT, EventKind, RemediationState, Severity, State
 from escalations.monitoring import backlog
-from escalations.monitoring.parts import Part, Parts
-from escalations.vocabulary import IN_FLIGHT, EventKind, RemediationState, Severity, State
+from escalations.monitoring.processes import Part, Parts
 from reviewers.models import Queue
 
 _NEVER = float("inf")

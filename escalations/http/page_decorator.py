@@ -13,8 +13,8 @@ from django_htmx.middleware import HtmxDetails
 
 from escalations.http.permissions import Permission
 from loose_ends_client.rules import Kind
+from reviewers.decision_rights import kinds_by_queue
 from reviewers.grants import Role, roles_of
-from reviewers.kinds import kinds_by_queue
 from reviewers.models import Reviewer
 
 View = Callable[..., HttpResponseBase]

@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 
 from escalations.http.allauth_adapters import client_address
 from escalations.http.middleware import Respond
-from escalations.monitoring import tallies
+from escalations.monitoring import counters
 from loose_ends.core.logs import request_id
 
 logger = logging.getLogger(__name__)
@@ -49,9 +49,9 @@ def _given_id(request: HttpRequest) -> str | None:
 
 
 def _note(request: HttpRequest, area: str, status: int, seconds: float) -> None:
-    tallies.add("requests", f"{area} {status}")
-    tallies.add("request_buckets", f"{area} {bisect_left(BUCKETS, seconds)}")
-    tallies.add("request_seconds", area, seconds)
+    counters.add("requests", f"{area} {status}")
+    counters.add("request_buckets", f"{area} {bisect_left(BUCKETS, seconds)}")
+    counters.add("request_seconds", area, seconds)
     level = logging.ERROR if status >= 500 else logging.WARNING if seconds >= SLOW_SECONDS else logging.DEBUG
     if logger.isEnabledFor(level):
         # Without the query, which holds what people search for and the codes of sign-in providers.

@@ -10,8 +10,8 @@ from escalations.domain.situation import Situation
 from escalations.domain.summary import account
 from escalations.http.transaction_serializers import TransactionForm, Verdict, show_transaction, show_verdict
 from escalations.models import Escalation, Event, Remediation
+from escalations.models.choices import Origin, Reason, RemediationState, RoutedBy, Severity, State, Stopped
 from escalations.selectors.queue_notes import may_read_data, summary_for
-from escalations.vocabulary import Origin, Reason, RemediationState, RoutedBy, Severity, State, Stopped
 from loose_ends_client import rules
 
 

@@ -4,10 +4,10 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
+from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.escalation import Escalation
 from escalations.models.ids import new_id
 from escalations.models.remediation import Remediation
-from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
 from loose_ends.core.db.constraints import one_of
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer

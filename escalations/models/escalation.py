@@ -9,18 +9,11 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Least
 
-from escalations.models.clocks import Clocks
+from escalations.models.choices import Origin, Reason, RoutedBy, Severity, State, Stopped
+from escalations.models.due_dates import Clocks
 from escalations.models.findings import Findings
 from escalations.models.ids import new_id
 from escalations.models.review import NEEDS_SIGN_OFF, ON_SOMEONES_WORD, REPORTED, Review
-from escalations.vocabulary import (
-    Origin,
-    Reason,
-    RoutedBy,
-    Severity,
-    State,
-    Stopped,
-)
 from loose_ends.core.db.constraints import one_of
 from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Outcome

@@ -3,7 +3,7 @@
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
-from escalations.vocabulary import Origin
+from escalations.models.choices import Origin
 
 
 class Findings(models.Model):

@@ -4,9 +4,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
+from escalations.models.choices import DeliveryState, Severity
 from escalations.models.event import Event
 from escalations.models.ids import new_id
-from escalations.vocabulary import DeliveryState, Severity
 from loose_ends.core.db.constraints import one_of
 from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue, Reviewer

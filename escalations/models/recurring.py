@@ -3,8 +3,8 @@
 from django.conf import settings
 from django.db import models
 
+from escalations.models.choices import RecurringStatus
 from escalations.models.ids import new_id
-from escalations.vocabulary import RecurringStatus
 from loose_ends.core.db.constraints import one_of
 from reviewers.models import Queue, Reviewer
 

@@ -4,15 +4,9 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
+from escalations.models.choices import IN_FLIGHT, NOT_STARTED, Callback, DeliveryState, RemediationState
 from escalations.models.escalation import Escalation
 from escalations.models.ids import new_id
-from escalations.vocabulary import (
-    IN_FLIGHT,
-    NOT_STARTED,
-    Callback,
-    DeliveryState,
-    RemediationState,
-)
 from loose_ends.core.db.constraints import one_of
 from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Kind

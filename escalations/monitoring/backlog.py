@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Count, Max, Min, QuerySet
 
 from escalations.models import OPEN, Delivery, Escalation, Message, Notice
-from escalations.vocabulary import DeliveryState
+from escalations.models.choices import DeliveryState
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from escalations.models import Event
-from escalations.monitoring import tallies
-from escalations.vocabulary import EventKind
+from escalations.models.choices import EventKind
+from escalations.monitoring import counters
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def observe_events(events: Sequence[Event]) -> None:
 
 def _note(events: Sequence[Event]) -> None:
     for event in events:
-        tallies.add("events", event.kind)
+        counters.add("events", event.kind)
         level = logging.WARNING if event.kind in _TROUBLE else logging.DEBUG
         if logger.isEnabledFor(level):
             # What agents and people wrote stays in the database, where it can be erased.

@@ -19,8 +19,8 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from escalations.models import Heartbeat
-from escalations.monitoring import tallies
-from escalations.monitoring.parts import Part
+from escalations.monitoring import counters
+from escalations.monitoring.processes import Part
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Heart:
             # Pages read the whole table, so a part that keeps restarting must not fill it.
             Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()
         row.save()
-        tallies.save()
+        counters.save()
 
     def _run(self) -> None:
         self._try(stopped=False)

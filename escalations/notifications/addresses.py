@@ -9,8 +9,8 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.models import Address
+from escalations.models.choices import Topic
 from escalations.notifications import chat
-from escalations.vocabulary import Topic
 from loose_ends.core.encryption import seal, unseal
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.audit import record_change

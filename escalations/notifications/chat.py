@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
+from escalations.notifications.content import Words
 from escalations.notifications.failure import Failure
-from escalations.notifications.wording import Words
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def _run(job: dict[str, Any]) -> Any:
     job |= {"allow": settings.CALLBACK_ALLOW, "site": settings.BASE_URL, "seconds": _SECONDS}
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "escalations.notifications.courier"],
+            [sys.executable, "-P", "-m", "escalations.notifications.apprise_runner"],
             input=json.dumps(job),
             capture_output=True,
             text=True,

@@ -12,7 +12,7 @@ from django.db.models import Count, Max
 from django.utils import timezone
 
 from escalations.models import Address, Message, Notification
-from escalations.vocabulary import DeliveryState, Topic
+from escalations.models.choices import DeliveryState, Topic
 from reviewers.models import Reviewer
 
 # From a lane's last message to its next, by how many it has had lately.

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from escalations.models import Message
 from escalations.notifications.failure import Failure
-from escalations.notifications.waking import wake_worker
+from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import seal
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from escalations.models import BatchItem, Event, Notice, Remediation
-from escalations.notifications.waking import wake_worker_sparingly
-from escalations.vocabulary import EventKind, State, Topic
+from escalations.models.choices import EventKind, State, Topic
+from escalations.notifications.wake_worker import wake_worker_sparingly
 from loose_ends_client.rules import Kind
-from transactions import rows
+from transactions import bulk_write
 
 _TOPICS = {
     EventKind.HANDED_OVER: Topic.ARRIVAL,
@@ -28,7 +28,7 @@ def write_notices(events: Sequence[Event]) -> None:
         for event in events
         if (topic := _topic(event, events))
     ]
-    rows.insert(notices)
+    bulk_write.insert(notices)
     # The sweep wakes the worker when it ends, so the deadlines that it finds together share a message.
     if any(notice.topic != Topic.DEADLINE for notice in notices):
         wake_worker_sparingly()

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from django.db.transaction import atomic
 
 from escalations.models import Preference
-from escalations.vocabulary import Severity, Topic
+from escalations.models.choices import Severity, Topic
 from reviewers.audit import record_change
 from reviewers.models import Queue, Reviewer
 

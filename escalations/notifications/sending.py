@@ -10,14 +10,14 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.models import Message, Notice, Notification
+from escalations.models.choices import DeliveryState, RemediationState, Topic
 from escalations.notifications import chat
-from escalations.notifications.audience import PERSONAL, address_notices, events_to_tell
+from escalations.notifications.content import Words, write
 from escalations.notifications.failure import Failure
+from escalations.notifications.failure_events import report
 from escalations.notifications.mail import send_email
-from escalations.notifications.reporting import report
-from escalations.notifications.waking import wake_worker
-from escalations.notifications.wording import Words, write
-from escalations.vocabulary import DeliveryState, RemediationState, Topic
+from escalations.notifications.recipients import PERSONAL, address_notices, events_to_tell
+from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import unseal
 from reviewers.grants import roles_of
 

@@ -7,7 +7,7 @@ from django.shortcuts import render
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
-from escalations.monitoring.parts import Parts
+from escalations.monitoring.processes import Parts
 
 
 @page("GET", VIEWER)

@@ -6,8 +6,8 @@ from uuid import UUID
 from pydantic import AfterValidator, Field
 
 from escalations.schemas.escalations import AnyKind, Revision
-from transactions.wire.reading import FieldError, Request, Wire
-from transactions.wire.values import FirstErrorOnly, Id, NotAFlag, Text
+from transactions.schemas.parsing import FieldError, Request, Wire
+from transactions.schemas.values import FirstErrorOnly, Id, NotAFlag, Text
 
 MOST_ITEMS = 2000
 DEFAULT_PER_SECOND = 5

@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
+from escalations.models.choices import Reason, Severity, Stopped
 from escalations.schemas.queue_timing import Allowance, AnySeverity, PostedDeadlines, PostedHours, PostedLooks
-from escalations.vocabulary import Reason, Severity, Stopped
 from loose_ends_client.exact_json import storable
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Kind, ResultOutcome
 from loose_ends_client.shortened import is_shortened
 from transactions.models import Status
-from transactions.wire.evidence import (
+from transactions.schemas.evidence import (
     MOST_STEPS,
     FieldNames,
     PostedEvidence,
@@ -20,8 +20,8 @@ from transactions.wire.evidence import (
     PostedTransaction,
     distinct_ids,
 )
-from transactions.wire.reading import FieldError, Request, Wire, digest
-from transactions.wire.values import (
+from transactions.schemas.parsing import FieldError, Request, Wire, digest
+from transactions.schemas.values import (
     AmountValue,
     AnyCase,
     Currency,

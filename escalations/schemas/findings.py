@@ -5,13 +5,13 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from escalations.models.choices import RecurringStatus, Severity, Stopped
 from escalations.schemas.escalations import AnyKind, PostedPausedAction
-from escalations.vocabulary import RecurringStatus, Severity, Stopped
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Pattern
-from transactions.wire.evidence import MOST_STEPS, PostedTransaction, distinct_ids
-from transactions.wire.reading import Request
-from transactions.wire.values import (
+from transactions.schemas.evidence import MOST_STEPS, PostedTransaction, distinct_ids
+from transactions.schemas.parsing import Request
+from transactions.schemas.values import (
     AnyCase,
     FirstErrorOnly,
     OptionalId,

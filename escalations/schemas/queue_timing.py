@@ -9,9 +9,9 @@ from zoneinfo import available_timezones
 from pydantic import ConfigDict, Field, PlainValidator, WithJsonSchema, model_validator
 
 from escalations.domain.timing.working_hours import DAYS
-from escalations.vocabulary import Severity
-from transactions.wire.reading import FieldError, Wire
-from transactions.wire.values import AnyCase, FirstErrorOnly, NotAFlag
+from escalations.models.choices import Severity
+from transactions.schemas.parsing import FieldError, Wire
+from transactions.schemas.values import AnyCase, FirstErrorOnly, NotAFlag
 
 LONGEST_DAYS = 90
 _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from escalations.domain.routing import CONDITIONS
+from escalations.models.choices import Reason
 from escalations.schemas.escalations import Thresholds
 from escalations.schemas.queue_timing import AnySeverity, Setting
-from escalations.vocabulary import Reason
-from transactions.wire.reading import FieldError, Request
-from transactions.wire.values import AnyCase, FirstErrorOnly, Id, RequiredText
+from transactions.schemas.parsing import FieldError, Request
+from transactions.schemas.values import AnyCase, FirstErrorOnly, Id, RequiredText
 
 MOST_RULES = 200
 _LONGEST_NAME = 100

@@ -11,18 +11,18 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from escalations.domain.periods import end_of, start_of
 from escalations.models import OPEN, Escalation
+from escalations.models.batch_choices import Part
+from escalations.models.choices import IN_FLIGHT, RemediationState, Severity, State
 from escalations.models.escalation import UNRECONCILED
 from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
 from escalations.selectors.recurring import FAILURES
 from escalations.selectors.search import containing, looked_up
-from escalations.storms.vocabulary import Part
-from escalations.vocabulary import IN_FLIGHT, RemediationState, Severity, State
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
 from reviewers.models import Queue
-from transactions.wire.values import plain_word, read_amount
+from transactions.schemas.values import plain_word, read_amount
 
 NOBODY = "nobody"
 ENDINGS = [state.value for state in RemediationState if state not in IN_FLIGHT]

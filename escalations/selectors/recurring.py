@@ -12,12 +12,12 @@ from django.utils import timezone
 
 from escalations.domain.periods import DAY, Period, part_of
 from escalations.models import OPEN, Escalation, RecurringFailure
-from escalations.vocabulary import Reason, RecurringStatus
+from escalations.models.choices import Reason, RecurringStatus
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Reviewer
-from transactions.erasing import ERASED
+from transactions.retention import ERASED
 
 TREND_DAYS = 28
 # Asking for approval is an agent working as designed, however often it does so.

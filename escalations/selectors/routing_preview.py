@@ -8,8 +8,8 @@ from django.db.models.functions import Left
 
 from escalations.domain.routing import Facts, matches
 from escalations.models import Escalation, Event
+from escalations.models.choices import EventKind
 from escalations.schemas.routing import PostedRule
-from escalations.vocabulary import EventKind
 from transactions.models import Step
 
 RECENT = 500

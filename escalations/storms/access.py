@@ -6,8 +6,8 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from escalations.models import Batch, Escalation
+from escalations.models.batch_choices import BatchState
 from escalations.selectors.access import Actor
-from escalations.storms.vocabulary import BatchState
 from loose_ends.core.refusals import Forbidden, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import Role, roles_of

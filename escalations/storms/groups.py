@@ -12,8 +12,8 @@ from django.db.models import Count, Exists, Max, Min, OuterRef, QuerySet, Sum
 from django.db.models.functions import Abs
 
 from escalations.models import OPEN, BatchItem, Escalation
-from escalations.storms.vocabulary import ItemState, Part
-from escalations.vocabulary import State
+from escalations.models.batch_choices import ItemState, Part
+from escalations.models.choices import State
 
 SMALLEST_STORM = 3
 

@@ -9,8 +9,8 @@ from typing import Any
 from django.db.models import Count, Min, Q, QuerySet
 
 from escalations.models import Batch, BatchEvent, BatchItem
-from escalations.storms.vocabulary import ItemState
-from escalations.vocabulary import RemediationState
+from escalations.models.batch_choices import ItemState
+from escalations.models.choices import RemediationState
 from reviewers.models import Reviewer
 
 # Each item is counted under exactly one of these.

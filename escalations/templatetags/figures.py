@@ -16,7 +16,7 @@ from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure
 from escalations.reports.unresolved import Stake
-from escalations.templatetags.showing import exact
+from escalations.templatetags.formatting import exact
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.phrases import span
 from transactions.money import format_money

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from escalations.http.page_decorator import roles
-from escalations.monitoring.parts import Parts
+from escalations.monitoring.processes import Parts
 from escalations.pages.inbox.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
 from escalations.reports.scope import managed

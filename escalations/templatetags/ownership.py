@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString
 from escalations.domain.routing import explain
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
+from escalations.models.choices import RoutedBy
 from escalations.selectors.queue_notes import summary_for
-from escalations.vocabulary import RoutedBy
 
 register = template.Library()
 

@@ -7,9 +7,9 @@ from django.utils.safestring import SafeString
 
 from escalations.domain.labels import standing
 from escalations.models import Escalation
+from escalations.models.choices import State
+from escalations.templatetags.formatting import age, badge, money, text
 from escalations.templatetags.ownership import time_left
-from escalations.templatetags.showing import age, badge, money, text
-from escalations.vocabulary import State
 
 register = template.Library()
 

@@ -10,13 +10,13 @@ from django.db.models import QuerySet
 
 from escalations.http.page_decorator import kinds, roles
 from escalations.models import BatchItem, Escalation
+from escalations.models.batch_choices import ItemState
 from escalations.pages.inbox.listing import slugs_of
 from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
 from escalations.selectors.open_counts import large_causes_in
 from escalations.storms.access import awaiting_approval, visible_batches
 from escalations.storms.groups import SMALLEST_STORM
-from escalations.storms.vocabulary import ItemState
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
 from transactions.money import format_money

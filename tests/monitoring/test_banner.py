@@ -4,7 +4,7 @@ from django.db import connection
 
 from escalations.models import Heartbeat
 from escalations.monitoring.heartbeat import Heart, timed_sweep
-from escalations.monitoring.parts import Part, Parts
+from escalations.monitoring.processes import Part, Parts
 from tests.monitoring.beats import all_well, beat
 from tests.world import handoff
 

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery
-from escalations.monitoring import tallies
+from escalations.monitoring import counters
 from tests.monitoring.beats import beat
 from tests.server.listening import Listener
 from tests.world import attempt, check, handoff, step
@@ -95,13 +95,13 @@ def test_requests_and_committed_events_are_counted_even_across_an_outage(
     def unreachable(*statement):
         raise OperationalError
 
-    tallies.save()
+    counters.save()
     before = scrape()
     with django_capture_on_commit_callbacks(execute=True):
         world.reviewer.do(world.agent.hand_over(handoff()), "claim")
     with connection.execute_wrapper(unreachable), pytest.raises(OperationalError):
-        tallies.save()
-    tallies.save()
+        counters.save()
+    counters.save()
     grown = {name: value - before.get(name, 0) for name, value in scrape().items()}
     assert grown["requests_total api 201"] == grown["events_total claimed"] == 1
     assert grown["request_seconds_count api"] == grown["request_seconds_bucket api +Inf"] == 2

@@ -98,7 +98,7 @@ def test_the_guard_is_applied_again_at_sending_and_no_redirect_or_proxy_is_used(
 
 def test_the_courier_has_no_other_way_out(webhook):
     program = (
-        "import socket; from escalations.notifications.courier.guarding import confine, exchange;"
+        "import socket; from escalations.notifications.apprise_runner.address_guard import confine, exchange;"
         f"confine(exchange); socket.create_connection(('127.0.0.1', {webhook.server_port}))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)

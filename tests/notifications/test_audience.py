@@ -9,9 +9,9 @@ from django.db import connection, transaction
 
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Message, Notice
-from escalations.notifications import waking
-from escalations.notifications.audience import address_notices, tell
-from escalations.vocabulary import EventKind
+from escalations.models.choices import EventKind
+from escalations.notifications import wake_worker
+from escalations.notifications.recipients import address_notices, tell
 from reviewers.models import Reviewer, ReviewerGrant
 from tests.pages.reading import Page, page_of
 from tests.world import attempt, check, example, handoff, step
@@ -67,9 +67,9 @@ def test_intake_pays_one_insert(world):
 
 def test_the_first_handoffs_wake_the_worker_and_the_rest_of_a_storm_does_not(world, monkeypatch):
     woken = []
-    monkeypatch.setattr(waking, "wake", woken.append)
-    monkeypatch.setattr(waking, "_latest", deque(maxlen=4))
-    monkeypatch.setattr(waking, "_WITHIN_SECONDS", 3600)
+    monkeypatch.setattr(wake_worker, "wake", woken.append)
+    monkeypatch.setattr(wake_worker, "_latest", deque(maxlen=4))
+    monkeypatch.setattr(wake_worker, "_WITHIN_SECONDS", 3600)
     for _ in range(6):
         safe_to_retry(world)
     assert woken == ["escalations.notify"] * 4

@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from escalations.notifications.inert import for_chat, for_mail
+from escalations.notifications.escaping import for_chat, for_mail
 from escalations.notifications.sending import notify
 from tests.world import handoff
 

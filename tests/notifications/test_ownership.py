@@ -1,7 +1,7 @@
 """What transfers, holds, claims and the passing of time tell people."""
 
 from escalations.models import Address
-from escalations.notifications.audience import address_notices
+from escalations.notifications.recipients import address_notices
 from escalations.notifications.sending import notify
 from reviewers.grants import Role, grant
 from tests.notifications.listening import Webhook

@@ -11,8 +11,8 @@ from django.test.utils import CaptureQueriesContext
 
 from escalations.models import Message, Notification
 from escalations.notifications import sending
-from escalations.notifications.audience import address_notices
 from escalations.notifications.mail import queue_email
+from escalations.notifications.recipients import address_notices
 from escalations.notifications.sending import notify
 from tests.notifications.test_audience import REVIEWERS, miss_deadline
 from tests.world import World, handoff

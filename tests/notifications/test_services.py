@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus
 import pytest
 import requests
 
-from escalations.notifications.courier.services import SERVICES, Unusable, load, post
+from escalations.notifications.apprise_runner.services import SERVICES, Unusable, load, post
 
 TOKEN = "abcdefghijklmnopqrstuvwxyz123456"
 ID = "11111111-2222-3333-4444-555555555555"

@@ -11,9 +11,9 @@ from escalations.models import Escalation
 from loose_ends.core.refusals import Conflict, Refusal
 from loose_ends_client.rules import Kind
 from reviewers import accounts
-from reviewers.granting import set_grant
+from reviewers.decision_rights import EVERY_KIND, decidable_kinds, lacks_grant, people_deciding
+from reviewers.grant_changes import set_grant
 from reviewers.grants import Role
-from reviewers.kinds import EVERY_KIND, decidable_kinds, lacks_grant, people_deciding
 from reviewers.models import Reviewer, ReviewerGrant
 from reviewers.people import add_reviewer
 from reviewers.teams import set_member

@@ -10,8 +10,8 @@ from escalations.models import Message
 from loose_ends.core import oidc
 from loose_ends.core.errors import SetupError
 from loose_ends.core.refusals import Forbidden
-from reviewers.identities import Claims
 from reviewers.models import Identity, Reviewer
+from reviewers.oidc import Claims
 from tests.installation import free_port
 from tests.pages.reading import Page
 from tests.people.visiting import act, audit, give, is_signed_in, is_spent, of, safe_to_retry, sign_in

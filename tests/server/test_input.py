@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from escalations.api.routing import api
+from escalations.api.decorators import api
 from escalations.models import Event
 from loose_ends_client import exact_json
 from tests.server.bodies import (

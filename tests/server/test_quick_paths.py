@@ -16,9 +16,9 @@ from django.utils import timezone
 from escalations.actions.intake import hand_over
 from escalations.domain.routing import Route
 from escalations.models import Batch, Escalation, Event, RecurringFailure
+from escalations.models.choices import RoutedBy
 from escalations.reports.snapshot import side_by_side
 from escalations.schemas.escalations import Handoff
-from escalations.vocabulary import RoutedBy
 from loose_ends.core.db.analyze import analyse_outgrown_tables
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.db.fast.compiled import compiled
@@ -26,7 +26,7 @@ from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue
 from tests.world import World, attempt, example, handoff, step
 from transactions.models import Step, Transaction
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 
 def held(row):

@@ -12,7 +12,7 @@ from escalations.selectors import search
 from escalations.selectors.open_counts import open_by
 from tests.pages.reading import Page
 from tests.world import attempt, handoff, step
-from transactions import rows
+from transactions import bulk_write
 from transactions.models import Transaction
 
 COLUMNS = ("queue", "assignee", "cause")
@@ -69,8 +69,8 @@ def test_rows_are_stored_as_django_would_store_them(world):
         "due_at": world.agent.record.created_at.replace(microsecond=123456),
     }
     quick, plain = Transaction(external_id="quick", **fields), Transaction(external_id="plain", **fields)
-    assert rows.insert_unless_taken(quick)
-    assert not rows.insert_unless_taken(Transaction(external_id="quick", **fields))
+    assert bulk_write.insert_unless_taken(quick)
+    assert not bulk_write.insert_unless_taken(Transaction(external_id="quick", **fields))
     plain.save()
     stored = [Transaction.objects.filter(pk=each.pk).values().get() for each in (quick, plain)]
     assert repr(stored[0] | {"id": plain.pk, "external_id": "plain"}) == repr(stored[1])

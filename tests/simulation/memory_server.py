@@ -14,7 +14,7 @@ from django.conf import settings
 from escalations.domain.late_evidence import surprises
 from escalations.domain.situation import Situation
 from escalations.domain.summary import account
-from escalations.vocabulary import Origin
+from escalations.models.choices import Origin
 from loose_ends_client import Refused, exact_json, rules
 from loose_ends_client.identity import token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckResult, Kind, Outcome, StepState

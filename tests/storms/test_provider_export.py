@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from escalations.domain.situation import load_situations
 from escalations.models import Escalation
 from escalations.storms.provider_export.amounts import read_amount
+from escalations.storms.provider_export.column_mapping import Reading
 from escalations.storms.provider_export.matching import match
-from escalations.storms.provider_export.meanings import RowType, Status
-from escalations.storms.provider_export.reading import Reading
+from escalations.storms.provider_export.statuses import RowType, Status
 from escalations.storms.provider_export.table import decode, read_table
 from loose_ends.core.refusals import Invalid
 from tests.storms.storm import charge, charges

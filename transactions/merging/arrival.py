@@ -11,10 +11,10 @@ from loose_ends.core.refusals import Forbidden, Invalid
 from loose_ends_client.rules import CLOCK_TOLERANCE
 from loose_ends_client.shortened import digest, is_shortened
 from reviewers.models import Reviewer
-from transactions import rows
+from transactions import bulk_write
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Expectation, Observation, Step
-from transactions.wire.evidence import MOST_STEPS
+from transactions.schemas.evidence import MOST_STEPS
 
 MOST_STORED_RECORDS = 20_000
 _MOST_WARNINGS = 50
@@ -139,11 +139,11 @@ class Arrival:
         transaction.arrivals = self.number
         transaction.size += size
         if transaction.pk:
-            rows.update(transaction)
+            bulk_write.update(transaction)
         else:
-            rows.insert([transaction])
-        rows.insert(self.created[Step], self.created[Expectation])
-        rows.insert(self.created[Attempt], self.created[Check], self.created[Observation])
+            bulk_write.insert([transaction])
+        bulk_write.insert(self.created[Step], self.created[Expectation])
+        bulk_write.insert(self.created[Attempt], self.created[Check], self.created[Observation])
         for changeable in (Step, Expectation):
             # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
             changeable._default_manager.bulk_create(

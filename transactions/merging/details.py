@@ -3,7 +3,7 @@
 from loose_ends_client.rules.phrases import quoted
 from transactions.merging.arrival import Arrival
 from transactions.money import format_money
-from transactions.wire.evidence import PostedAmount, PostedTransaction
+from transactions.schemas.evidence import PostedAmount, PostedTransaction
 
 
 def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:

@@ -9,7 +9,7 @@ from loose_ends_client.shortened import digest
 from transactions.evidence import ExpectationEvidence
 from transactions.merging.arrival import Arrival
 from transactions.models import Attempt, Expectation, Observation, Start
-from transactions.wire.evidence import PostedExpectation
+from transactions.schemas.evidence import PostedExpectation
 
 
 def merge_expectations(arrival: Arrival, posted: Sequence[PostedExpectation]) -> None:

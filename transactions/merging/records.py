@@ -9,8 +9,8 @@ from transactions.evidence import StepEvidence, start_record
 from transactions.merging.arrival import Arrival
 from transactions.merging.repeats import as_first_sent
 from transactions.models import Attempt, Check, Start
-from transactions.wire.evidence import PostedAttempt, PostedCheck, PostedStep
-from transactions.wire.reading import digest
+from transactions.schemas.evidence import PostedAttempt, PostedCheck, PostedStep
+from transactions.schemas.parsing import digest
 
 
 class EvidenceConflict(Conflict):

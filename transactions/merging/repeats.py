@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.shortened import digest, is_shortened
 from transactions.models import Attempt, Check
-from transactions.wire.evidence import PostedAttempt, PostedCheck
+from transactions.schemas.evidence import PostedAttempt, PostedCheck
 
 Posted = TypeVar("Posted", PostedAttempt, PostedCheck)
 

@@ -9,8 +9,8 @@ from transactions.evidence import StepEvidence
 from transactions.merging.arrival import Arrival
 from transactions.merging.records import merge_attempts, merge_checks
 from transactions.models import Step
-from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import digest
+from transactions.schemas.evidence import PostedStep
+from transactions.schemas.parsing import digest
 
 
 def merge_steps(arrival: Arrival, posted: Sequence[PostedStep]) -> None:

@@ -14,15 +14,15 @@ from escalations.actions.batches.screening import screen
 from escalations.actions.transitions import call_off
 from escalations.actions.unit_of_work import working_on_remediation
 from escalations.models import Batch, BatchEvent, BatchItem
-from escalations.notifications.audience import tell
+from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
+from escalations.models.choices import NOT_STARTED
+from escalations.notifications.recipients import tell
 from escalations.schemas.batches import BatchDecision
 from escalations.storms.access import get_batch
-from escalations.storms.vocabulary import UNFINISHED, BatchState, ItemState
-from escalations.vocabulary import NOT_STARTED
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
+from reviewers.decision_rights import decidable_kinds, kinds_by_queue, people_deciding
 from reviewers.grants import Role, people_with
-from reviewers.kinds import decidable_kinds, kinds_by_queue, people_deciding
 from reviewers.models import Queue, Reviewer
 
 _DECIDING_LOCK = int.from_bytes(b"LEbatch")

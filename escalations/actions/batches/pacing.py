@@ -16,9 +16,9 @@ from escalations.actions.remediation.decisions import decide
 from escalations.actions.unit_of_work import working_on
 from escalations.domain.situation import Situation, load_situations
 from escalations.models import Batch, BatchItem, Escalation, Remediation
+from escalations.models.batch_choices import BatchState, ItemState
+from escalations.models.choices import IN_FLIGHT, RemediationState
 from escalations.schemas.escalations import Decision
-from escalations.storms.vocabulary import BatchState, ItemState
-from escalations.vocabulary import IN_FLIGHT, RemediationState
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Refusal
 from loose_ends_client.rules import CheckResult, Kind

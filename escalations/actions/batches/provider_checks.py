@@ -9,7 +9,7 @@ from escalations.storms.provider_export.findings import Match
 from loose_ends.core.refusals import Conflict, Forbidden, NotFound
 from loose_ends_client.rules import CheckMethod
 from reviewers.models import Reviewer
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _LONGEST_ID = 200
 

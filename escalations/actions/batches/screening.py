@@ -18,14 +18,14 @@ from escalations.actions.remediation.decisions import require_decidable, require
 from escalations.domain.approvals import counts_as, second_approval_reason, second_approval_thresholds
 from escalations.domain.situation import Situation, load_situations
 from escalations.models import Batch, BatchItem, Escalation, Remediation
+from escalations.models.batch_choices import ItemState
+from escalations.models.choices import IN_FLIGHT
 from escalations.schemas.batches import PostedItem
 from escalations.schemas.escalations import Decision
 from escalations.selectors.access import RELATED, visible_escalations
-from escalations.storms.vocabulary import ItemState
-from escalations.vocabulary import IN_FLIGHT
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client.rules import Kind, Plan
-from reviewers.kinds import kinds_by_queue, not_granted
+from reviewers.decision_rights import kinds_by_queue, not_granted
 from reviewers.models import Queue, Reviewer
 from transactions.money import format_money
 

@@ -5,8 +5,8 @@ from uuid import UUID
 from escalations.actions.intake.evidence import outdate, with_open
 from escalations.actions.intake.reopening import reopen_for_doubt
 from escalations.actions.unit_of_work import working_on
+from escalations.models.choices import EventKind
 from escalations.schemas.escalations import CheckWithdrawal
-from escalations.vocabulary import EventKind
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckResult
 from loose_ends_client.rules.phrases import named

@@ -11,9 +11,9 @@ from escalations.actions.ownership.holds import wake_up
 from escalations.actions.transitions import call_off, close_on_evidence
 from escalations.actions.unit_of_work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
+from escalations.models.choices import EventKind
 from escalations.schemas.escalations import NewEvidence, Result
 from escalations.selectors.access import Actor
-from escalations.vocabulary import EventKind
 from loose_ends.core.refusals import Refusal
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.phrases import listed, look, quoted, sentence
@@ -21,8 +21,8 @@ from loose_ends_client.rules.vocabulary import CheckMethod
 from reviewers.models import Reviewer
 from transactions.merging import Arrival, EvidenceConflict, merge_expectations, merge_steps, salvage_writes
 from transactions.models import Agent, Attempt, Check, Observation, Step
-from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import Request, digest
+from transactions.schemas.evidence import PostedStep
+from transactions.schemas.parsing import Request, digest
 
 _MOST_WARNINGS = 100
 _MOST_LINES = 6

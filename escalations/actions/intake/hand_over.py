@@ -19,18 +19,18 @@ from escalations.domain.checklist import checklist_of
 from escalations.domain.routing import explain, first_route, shared_route
 from escalations.domain.situation import Situation, load_situations
 from escalations.models import Escalation, Event, PausedAction
+from escalations.models.choices import EventKind, Reason
 from escalations.schemas.escalations import Handoff, PostedPausedAction, approvals_needed
 from escalations.selectors.access import RELATED
-from escalations.vocabulary import EventKind, Reason
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
-from transactions import merging, rows
+from transactions import bulk_write, merging
 from transactions.evidence import StepEvidence
 from transactions.models import Agent, Expectation, Step, Transaction
-from transactions.wire.evidence import PostedStep
-from transactions.wire.reading import digest
+from transactions.schemas.evidence import PostedStep
+from transactions.schemas.parsing import digest
 
 _MAIN_STEP = "main"
 _KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
@@ -38,7 +38,7 @@ _REFERRED_TO = (Transaction, Step, Expectation, Event)
 _SEEN = f"""
     SELECT EXISTS({_KEY_IN_USE}),
         EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s),
-        {", ".join(map(rows.drawing_ids, _REFERRED_TO))}"""
+        {", ".join(map(bulk_write.drawing_ids, _REFERRED_TO))}"""
 # These may hold what was never redacted, so they stay off the timeline.
 _PRIVATE = ("resume", "callback_url")
 

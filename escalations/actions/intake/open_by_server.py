@@ -6,7 +6,7 @@ from escalations.actions.unit_of_work import Work
 from escalations.domain.approvals import carry_routed_approvals
 from escalations.domain.routing import Facts, explain, first_route, shared_route
 from escalations.models import Escalation, PausedAction
-from escalations.vocabulary import EventKind
+from escalations.models.choices import EventKind
 
 _KEY_PREFIX = 200
 

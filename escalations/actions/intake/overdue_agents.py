@@ -5,13 +5,13 @@ from typing import Any
 from escalations.actions.intake.open_by_server import open_unasked
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import Escalation, PausedAction
-from escalations.vocabulary import Origin, Reason, Severity
+from escalations.models.choices import Origin, Reason, Severity
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind, StepState
 from loose_ends_client.rules.phrases import listed, named
 from transactions import merging
 from transactions.models import Status
-from transactions.wire.evidence import PostedStep
+from transactions.schemas.evidence import PostedStep
 
 _USUAL_KINDS = (Kind.VERIFY, Kind.RETRY, Kind.CONFIRM, Kind.APPROVE, Kind.REJECT, Kind.COMPENSATE, Kind.ABORT)
 _MOST_GAPS = 5

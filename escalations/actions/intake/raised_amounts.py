@@ -5,7 +5,7 @@ from escalations.actions.intake.open_by_server import follow_routing
 from escalations.actions.unit_of_work import Work
 from transactions import merging
 from transactions.models import Agent
-from transactions.wire.evidence import PostedAmount
+from transactions.schemas.evidence import PostedAmount
 
 
 def salvage_amount(work: Work, amount: PostedAmount | None, *, actor: Agent) -> None:

@@ -8,9 +8,9 @@ from escalations.actions.intake.overdue_agents import watch
 from escalations.actions.intake.raised_amounts import salvage_amount
 from escalations.actions.intake.reopening import last_closed
 from escalations.actions.unit_of_work import Work, working_on_transaction
+from escalations.models.choices import EventKind, Origin
 from escalations.schemas.escalations import approvals_needed
 from escalations.schemas.findings import Recording
-from escalations.vocabulary import EventKind, Origin
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import dumps
 from transactions import merging

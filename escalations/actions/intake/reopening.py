@@ -6,7 +6,7 @@ from escalations.actions.intake.open_by_server import open_unasked
 from escalations.actions.unit_of_work import Work
 from escalations.domain.late_evidence import Surprise, surprises
 from escalations.models import Escalation, PausedAction
-from escalations.vocabulary import EventKind, Origin, Reason
+from escalations.models.choices import EventKind, Origin, Reason
 from transactions.merging import Arrival
 
 _MOST_FACTS = 5

@@ -4,9 +4,9 @@ from uuid import UUID
 
 from escalations.actions.unit_of_work import Work, require_open, working_on
 from escalations.models import Escalation
+from escalations.models.choices import EventKind
 from escalations.notifications.mentions import mentioned
 from escalations.schemas.escalations import Note
-from escalations.vocabulary import EventKind
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules.phrases import listed
 from reviewers.grants import Role, has_role

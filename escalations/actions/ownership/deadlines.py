@@ -8,7 +8,7 @@ from escalations.actions.unit_of_work import Work, working_on
 from escalations.domain.timing.due_dates import chase_at, claim_lapses_at, keep_time
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import Escalation
-from escalations.vocabulary import EventKind
+from escalations.models.choices import EventKind
 from loose_ends_client.rules.phrases import clock, listed, named
 from reviewers.grants import Role, people_with
 

@@ -6,8 +6,8 @@ from uuid import UUID
 from escalations.actions.ownership.claims import require_free, take
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.models import Escalation
+from escalations.models.choices import EventKind, State
 from escalations.schemas.escalations import Hold
-from escalations.vocabulary import EventKind, State
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.models import Reviewer
 

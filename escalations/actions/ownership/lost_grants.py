@@ -14,12 +14,12 @@ from escalations.actions.review.recurring import orphaned_failures, pass_on_fail
 from escalations.actions.transitions import call_off
 from escalations.actions.unit_of_work import working_on
 from escalations.models import OPEN, Escalation, Remediation
+from escalations.models.choices import NOT_STARTED, EventKind
 from escalations.selectors.open_counts import open_by
-from escalations.vocabulary import NOT_STARTED, EventKind
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
+from reviewers.decision_rights import lacks_grant
 from reviewers.grants import Role, has_role
-from reviewers.kinds import lacks_grant
 from reviewers.models import Reviewer
 
 _AT_A_TIME = 200

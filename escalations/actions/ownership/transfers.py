@@ -11,11 +11,11 @@ from escalations.actions.unit_of_work import Work, require_open, working_on
 from escalations.domain.approvals import carry_approvals
 from escalations.domain.timing.due_dates import end_claim, start_in_new_queue
 from escalations.models import Escalation
+from escalations.models.choices import EventKind, RoutedBy
 from escalations.schemas.escalations import Transfer
-from escalations.vocabulary import EventKind, RoutedBy
 from loose_ends.core.refusals import Conflict, Invalid
+from reviewers.decision_rights import decidable_kinds
 from reviewers.grants import Role, has_role, people_with, roles_of
-from reviewers.kinds import decidable_kinds
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
 

@@ -11,11 +11,11 @@ from escalations.actions.unit_of_work import Work, require_revision, working_on,
 from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
 from escalations.domain.situation import Situation
 from escalations.models import Batch, Escalation, Remediation
+from escalations.models.choices import Callback, EventKind, RemediationState
 from escalations.schemas.escalations import Decision, Remark
-from escalations.vocabulary import Callback, EventKind, RemediationState
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client import rules
-from reviewers.kinds import decidable_kinds, require_kind
+from reviewers.decision_rights import decidable_kinds, require_kind
 from reviewers.models import Reviewer
 
 

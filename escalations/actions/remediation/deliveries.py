@@ -20,15 +20,15 @@ from escalations.actions.remediation.results import PUSHED, fail_unsent, report_
 from escalations.actions.remediation.start import begin, instruction
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.models import Delivery, Remediation
+from escalations.models.choices import Callback, DeliveryState, EventKind, RemediationState
 from escalations.schemas.escalations import Result
-from escalations.vocabulary import Callback, DeliveryState, EventKind, RemediationState
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
 from loose_ends.core.outbound.thread_limits import Lanes
 from loose_ends.core.refusals import Refusal
 from loose_ends_client import exact_json
-from transactions.wire.reading import read
-from transactions.wire.values import clean_text
+from transactions.schemas.parsing import read
+from transactions.schemas.values import clean_text
 
 # Longer than a request can take, so that a lease lapses only when its worker has died.
 LEASE = timedelta(seconds=15)

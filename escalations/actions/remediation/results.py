@@ -6,16 +6,16 @@ from escalations.actions.intake.evidence import keeping_conflicts, retest, store
 from escalations.actions.transitions import close_on_evidence, move, send_back
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
+from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Result
 from escalations.selectors.access import get_remediation
-from escalations.vocabulary import EventKind, RemediationState
 from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, ResultOutcome
 from transactions.evidence import start_record
 from transactions.merging import Arrival, gain_attempt, merge_expectations, merge_steps
 from transactions.models import Agent
-from transactions.wire.reading import digest
+from transactions.schemas.parsing import digest
 
 # The runner of a remediation that Loose Ends started itself. No digest of an agent's runner can equal it.
 PUSHED = "push"

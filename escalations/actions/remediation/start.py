@@ -11,8 +11,8 @@ from escalations.actions.remediation.decisions import plan_again
 from escalations.actions.transitions import expire_if_due, move
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.models import Remediation
+from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Starting
-from escalations.vocabulary import EventKind, RemediationState
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind, StepState
 from loose_ends_client.rules.holdings import holdings

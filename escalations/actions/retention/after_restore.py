@@ -15,7 +15,7 @@ from escalations.actions.remediation.results import give_up
 from escalations.actions.transitions import call_off
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import OPEN, Escalation
-from escalations.vocabulary import EventKind
+from escalations.models.choices import EventKind
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind, StepState
 from transactions.merging import Arrival, gain_attempt

@@ -13,13 +13,13 @@ from escalations.actions.retention.erase_columns import erase_escalations, lock_
 from escalations.actions.transitions import call_off
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Event
+from escalations.models.choices import EventKind
 from escalations.schemas.escalations import Erasure
-from escalations.vocabulary import EventKind
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Queue, Reviewer
-from transactions.erasing import erase_evidence
 from transactions.models import Transaction
+from transactions.retention import erase_evidence
 
 AT_A_TIME = 200
 _NO_QUEUE = 0

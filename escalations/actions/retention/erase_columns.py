@@ -23,11 +23,11 @@ from escalations.models import (
     RecurringFailure,
     Remediation,
 )
+from escalations.models.choices import EventKind
 from escalations.selectors.recurring import escalations_of
 from escalations.selectors.search import terms_of_keys
-from escalations.vocabulary import EventKind
-from transactions.erasing import ERASED, erased_json, erased_text
 from transactions.models import Step
+from transactions.retention import ERASED, erased_json, erased_text
 
 
 def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Escalation]:

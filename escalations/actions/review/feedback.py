@@ -4,8 +4,8 @@ from uuid import UUID
 
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.models import Escalation
+from escalations.models.choices import EventKind, Stopped
 from escalations.schemas.findings import Correction, StopJudgement
-from escalations.vocabulary import EventKind, Stopped
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer

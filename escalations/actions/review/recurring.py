@@ -11,18 +11,18 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
+from escalations.models.choices import RecurringStatus
 from escalations.models.escalation import UNCOUNTED
-from escalations.notifications.audience import tell
+from escalations.notifications.recipients import tell
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
 from escalations.selectors.recurring import FAILURES, escalations_of, get_failure
-from escalations.vocabulary import RecurringStatus
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Forbidden, Invalid
+from reviewers.decision_rights import lacks_grant
 from reviewers.grants import Role, has_role, people_with, roles_of
-from reviewers.kinds import lacks_grant
 from reviewers.models import Queue, Reviewer
-from transactions.erasing import ERASED
+from transactions.retention import ERASED
 
 _AT_A_TIME = 1000
 _JUST_NOW = timedelta(minutes=10)

@@ -3,8 +3,8 @@
 from uuid import UUID
 
 from escalations.actions.unit_of_work import require_revision, working_on
+from escalations.models.choices import EventKind
 from escalations.schemas.escalations import SigningOff
-from escalations.vocabulary import EventKind
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
 from reviewers.models import Reviewer

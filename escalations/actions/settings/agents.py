@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from escalations.actions.remediation.callback_signing import signed_headers
 from escalations.models import CallbackTest, Delivery
-from escalations.vocabulary import IN_FLIGHT, DeliveryState
+from escalations.models.choices import IN_FLIGHT, DeliveryState
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Invalid
@@ -17,7 +17,7 @@ from reviewers.audit import origin_of, record_change
 from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
 from transactions.models import Agent
-from transactions.wire.values import clean_text
+from transactions.schemas.values import clean_text
 
 TEST_TYPE = "callback.test"
 # A test that no worker has finished by then is not worth an answer.

@@ -12,7 +12,7 @@ from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
 from reviewers.grants import require_administrator
 from reviewers.models import Queue, Reviewer
-from transactions.wire.reading import digest
+from transactions.schemas.parsing import digest
 
 
 class RuleForm(TypedDict):

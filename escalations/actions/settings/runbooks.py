@@ -13,7 +13,7 @@ from reviewers.audit import record_change
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from reviewers.queues import get_queue
-from transactions.wire.values import clean_text
+from transactions.schemas.values import clean_text
 
 MOST_SAVED_VIEWS = 20
 MOST_LINK_TEMPLATES = 30

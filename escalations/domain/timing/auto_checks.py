@@ -4,7 +4,7 @@ from datetime import datetime
 
 from escalations.domain.situation import Situation
 from escalations.models import Escalation
-from escalations.vocabulary import State
+from escalations.models.choices import State
 from loose_ends_client.rules import CLOCK_TOLERANCE, Kind, StepState
 
 

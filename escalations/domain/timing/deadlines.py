@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from escalations.domain.timing.working_hours import WorkingHours
-from escalations.vocabulary import Severity
+from escalations.models.choices import Severity
 from reviewers.models import Queue
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400

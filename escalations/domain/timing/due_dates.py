@@ -5,7 +5,7 @@ from datetime import datetime
 from escalations.domain.timing.auto_checks import look_due_at
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.models import Escalation
-from escalations.vocabulary import State
+from escalations.models.choices import State
 
 _OWNER_TOLD_BEFORE_SLOWING = 3
 

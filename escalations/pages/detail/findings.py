@@ -9,7 +9,7 @@ from escalations.domain.checklist import ADVICE, Item
 from escalations.domain.patterns import labels_of
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, RecurringFailure
-from escalations.vocabulary import Reason, Stopped
+from escalations.models.choices import Reason, Stopped
 from loose_ends.core.db.fast.compiled import compiled
 
 _MOST_OTHERS = 10

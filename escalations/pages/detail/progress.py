@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from escalations.models import Delivery, Remediation
-from escalations.vocabulary import DeliveryState, RemediationState
+from escalations.models.choices import DeliveryState, RemediationState
 from transactions.agents import is_polling
 
 _RESULTS = {

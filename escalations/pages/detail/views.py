@@ -35,8 +35,8 @@ from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.shortened import is_whole
+from reviewers.decision_rights import not_granted
 from reviewers.grants import Role
-from reviewers.kinds import not_granted
 
 _MOST_EXPECTATIONS = 50
 _LONGEST_IN_A_CELL = 300

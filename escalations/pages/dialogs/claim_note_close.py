@@ -13,6 +13,7 @@ from escalations.actions.remediation import authority, closing
 from escalations.domain.summary import answers
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER, REVIEWER
+from escalations.models.choices import Stopped
 from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import (
     decided,
@@ -24,9 +25,8 @@ from escalations.pages.dialogs.base import (
     typed_time,
 )
 from escalations.schemas import escalations
-from escalations.vocabulary import Stopped
 from loose_ends.core.refusals import Conflict, Invalid
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _SUGGESTED_RENEWAL = timedelta(hours=1)
 

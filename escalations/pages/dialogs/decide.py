@@ -12,16 +12,16 @@ from escalations.domain.labels import ACTIONS
 from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
+from escalations.models.choices import RemediationState
 from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import decided, done, show_dialog, show_refusal, typed_text
 from escalations.pages.dialogs.previews import editables, preview, typed_edits
 from escalations.schemas import escalations
 from escalations.selectors.access import get_remediation
-from escalations.vocabulary import RemediationState
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client import rules
-from reviewers.kinds import people_deciding, require_kind
-from transactions.wire.reading import digest, read
+from reviewers.decision_rights import people_deciding, require_kind
+from transactions.schemas.parsing import digest, read
 
 
 @page("GET POST", REVIEWER)

@@ -12,7 +12,7 @@ from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import done, show_dialog, typed_text
 from escalations.schemas.escalations import Erasure
 from loose_ends.core.refusals import Conflict, Invalid
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 
 @page("GET POST", MANAGER)

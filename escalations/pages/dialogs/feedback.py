@@ -12,7 +12,7 @@ from escalations.pages.dialogs.base import done, show_dialog, show_refusal, type
 from escalations.schemas.findings import Correction, StopJudgement
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Pattern
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _MEANINGS = {
     Pattern.PREMATURE_COMMITMENT: "Something irreversible was done before what it depends on was confirmed.",

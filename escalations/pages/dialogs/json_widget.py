@@ -8,8 +8,8 @@ from django.http import QueryDict
 from loose_ends.core.refusals import Invalid
 from loose_ends_client import exact_json
 from loose_ends_client.rules.edits import json_type
-from transactions.wire.reading import digest
-from transactions.wire.values import read_amount
+from transactions.schemas.parsing import digest
+from transactions.schemas.values import read_amount
 
 LONGEST_TYPED = 20_000
 _CONTROLS = {"a number": "number", "true or false": "flag", "text": "text"}

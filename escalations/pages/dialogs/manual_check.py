@@ -17,7 +17,7 @@ from escalations.pages.dialogs.json_widget import TypedValue, control_name
 from escalations.schemas import escalations
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckMethod, CheckResult
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _MOST_EXPECTATIONS = 20
 _DUPLICATE = "duplicate"

@@ -8,12 +8,12 @@ from django.http import QueryDict
 from escalations.domain.approvals import second_approval_reason
 from escalations.domain.situation import Situation
 from escalations.models import PausedAction
+from escalations.models.choices import RemediationState
 from escalations.pages.detail.expectations import affected_by_edits
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.detail.views import unmet_preconditions
 from escalations.pages.dialogs.json_widget import LONGEST_TYPED, TypedValue, as_typed, control_name
 from escalations.pages.safe_text import hides_something
-from escalations.vocabulary import RemediationState
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical, dumps
 from loose_ends_client.rules.duplicates import duplicates

@@ -13,13 +13,13 @@ from escalations.actions.ownership import holds, transfers
 from escalations.domain.timing.expiry import lapses
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import REVIEWER
+from escalations.models.choices import IN_FLIGHT
 from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import done, local_time, show_dialog, typed_text, typed_time
 from escalations.schemas import escalations
-from escalations.vocabulary import IN_FLIGHT
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, people_with
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _SUGGESTED_HOLD = timedelta(hours=1)
 

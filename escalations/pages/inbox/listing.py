@@ -13,17 +13,17 @@ from django.urls import reverse
 
 from escalations.http.page_decorator import Visit, kinds, roles
 from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
+from escalations.models.batch_choices import BatchState
+from escalations.models.choices import RemediationState
 from escalations.pages.inbox.sorting import SORTS, Sort
 from escalations.reports.scope import MANAGED, managed
 from escalations.selectors.filters import Filters
 from escalations.selectors.open_counts import large_causes_in, open_by
 from escalations.storms.access import awaiting_approval
 from escalations.storms.groups import SMALLEST_STORM
-from escalations.storms.vocabulary import BatchState
-from escalations.vocabulary import RemediationState
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Invalid
-from reviewers.kinds import EVERY_KIND
+from reviewers.decision_rights import EVERY_KIND
 from reviewers.models import Queue
 
 PAGE_SIZE = 50

@@ -15,6 +15,7 @@ from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Escalation
+from escalations.models.choices import Severity, State
 from escalations.pages.inbox.listing import (
     PAGE_SIZE,
     Listing,
@@ -26,10 +27,9 @@ from escalations.pages.inbox.listing import (
 )
 from escalations.pages.inbox.sorting import SORTS
 from escalations.reports.scope import managed
-from escalations.vocabulary import Severity, State
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Retry
-from transactions.wire.reading import digest
+from transactions.schemas.parsing import digest
 
 _SUGGESTED_FROM = 1000
 _TYPED = {

@@ -9,9 +9,9 @@ from escalations.domain import checklist
 from escalations.domain.checklist import ADVICE, Item
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
+from escalations.models.choices import Stopped
 from escalations.pages.inbox.listing import visible
 from escalations.pages.recurring.views import older_page
-from escalations.vocabulary import Stopped
 from loose_ends_client.exact_json import storable
 
 

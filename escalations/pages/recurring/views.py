@@ -16,16 +16,16 @@ from escalations.actions.review.recurring import add_failure_note, change_failur
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Escalation, RecurringFailure
+from escalations.models.choices import RecurringStatus
 from escalations.pages.dialogs.base import typed_text
 from escalations.pages.inbox.listing import PAGE_SIZE, for_rows
 from escalations.pages.recurring.trend import bars, figures
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
 from escalations.selectors import recurring
-from escalations.vocabulary import RecurringStatus
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _STATUSES = {
     RecurringStatus.OPEN: ("warn", "Nobody has started on it."),

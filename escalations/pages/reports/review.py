@@ -16,6 +16,7 @@ from escalations.http.export import export
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER, MANAGER
 from escalations.models import Event, RecurringFailure
+from escalations.models.choices import EventKind, RecurringStatus
 from escalations.pages.detail.timeline import events_to_show
 from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import done, show_dialog, typed_text
@@ -26,9 +27,8 @@ from escalations.reports.scope import Scope
 from escalations.reports.snapshot import side_by_side
 from escalations.reports.unresolved import at_stake, unresolved
 from escalations.schemas import escalations
-from escalations.vocabulary import EventKind, RecurringStatus
 from loose_ends.core.refusals import Conflict, Invalid
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 _MOST_TO_SIGN = 10
 _MOST_RECURRING = 5

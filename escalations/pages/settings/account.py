@@ -10,7 +10,7 @@ from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
 from escalations.pages.settings.form_actions import respond
 from escalations.pages.settings.tokens import token_actions, token_context
-from reviewers.granting import grants_to
+from reviewers.grant_changes import grants_to
 
 
 @page("GET POST", VIEWER)

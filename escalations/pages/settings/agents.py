@@ -15,9 +15,9 @@ from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import CallbackTest, Delivery, Escalation
+from escalations.models.choices import DeliveryState
 from escalations.pages.settings.form_actions import Action, Done, ShownOnce, found, picked, respond, typed
 from escalations.pages.settings.tokens import OVERLAPS, token_actions, token_context, typed_overlap
-from escalations.vocabulary import DeliveryState
 from reviewers.models import TRIAGE, Queue, RequestCount
 from transactions.agents import add_agent, revoke_old_secret, rotate_secret, secret_version, signing_secrets
 from transactions.models import Agent, AgentToken

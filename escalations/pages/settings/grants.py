@@ -13,7 +13,7 @@ from escalations.http.permissions import MANAGER
 from escalations.pages.settings.form_actions import Done, picked, respond, typed, typed_id
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Kind
-from reviewers.granting import Holder, grants_in, set_grant
+from reviewers.grant_changes import Holder, grants_in, set_grant
 from reviewers.grants import Role, has_role
 from reviewers.models import Queue, Reviewer
 from reviewers.queues import change_queue, get_queue

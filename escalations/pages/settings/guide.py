@@ -19,7 +19,7 @@ from reviewers.audit import record_change
 from reviewers.installation import FIRST_ADMINISTRATOR
 from transactions.agents import add_agent
 from transactions.models import Agent
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 
 @page("GET POST", ADMINISTRATOR)

@@ -12,14 +12,14 @@ from django.shortcuts import redirect, render
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import MANAGER, VIEWER
 from escalations.models import Message
-from escalations.notifications import addresses, preferences, trying
+from escalations.models.choices import Severity, Topic
+from escalations.notifications import addresses, preferences, test_messages
 from escalations.pages.dialogs.base import typed_text
-from escalations.vocabulary import Severity, Topic
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.grants import Role
 from reviewers.models import Queue
 from reviewers.queues import get_queue
-from transactions.wire.values import clean_text
+from transactions.schemas.values import clean_text
 
 _LONGEST_NAME = 60
 # Each topic's label, and when it reaches a person.
@@ -49,7 +49,7 @@ def my_notifications(request: Visit) -> HttpResponse:
     queues = Queue.objects.filter(pk__in=reviewed).order_by("slug")
     if request.method == "POST":
         if request.POST.get("do") == "test":
-            trying.try_email(actor=request.user)
+            test_messages.try_email(actor=request.user)
         elif (severity := request.POST.get("least_severity")) in list(Severity):
             # Only those that the form showed: a queue granted since then must not be muted unseen.
             unticked = set(request.POST.getlist("shown")) - set(request.POST.getlist("queues"))
@@ -99,7 +99,7 @@ def _act(request: Visit, slug: str) -> None:
     topics = request.POST.getlist("topics")
     match request.POST.get("do"):
         case "test":
-            trying.try_address(slug, _address_id(request), actor=request.user)
+            test_messages.try_address(slug, _address_id(request), actor=request.user)
         case "save":
             addresses.change_address(slug, _address_id(request), topics=topics, actor=request.user)
             messages.success(request, "Saved.")

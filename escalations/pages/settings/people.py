@@ -20,7 +20,7 @@ from escalations.pages.settings.form_actions import Action, Done, ShownOnce, fou
 from escalations.pages.settings.grants import remove_grant
 from escalations.pages.settings.tokens import token_actions, token_context
 from reviewers import accounts
-from reviewers.granting import grants_to
+from reviewers.grant_changes import grants_to
 from reviewers.models import Identity, Queue, Reviewer
 
 

@@ -15,7 +15,7 @@ from escalations.schemas.queue_timing import time_zones
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
 from reviewers.queues import change_queue, get_queue
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 
 @page("GET POST", MANAGER)

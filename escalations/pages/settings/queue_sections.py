@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.domain.timing.working_hours import DAYS
+from escalations.models.choices import Severity
 from escalations.pages.settings.fields import AmountsField, DurationField, ListField
 from escalations.schemas.queue_timing import PostedHours
-from escalations.vocabulary import Severity
 from loose_ends_client.rules import Kind
 from reviewers.models import Queue
 

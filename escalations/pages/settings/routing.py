@@ -12,15 +12,15 @@ from escalations.actions.settings.routing import RuleForm, read_rules, replace_r
 from escalations.domain.routing import CONDITIONS, values_of
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
+from escalations.models.choices import Reason, Severity
 from escalations.pages.detail.views import number
 from escalations.pages.settings.fields import AmountsField, LinesField, add_refusal
 from escalations.pages.settings.queue_sections import ticks
 from escalations.schemas.routing import Routing
 from escalations.selectors.routing_preview import preview
-from escalations.vocabulary import Reason, Severity
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.models import Queue
-from transactions.wire.reading import digest, read
+from transactions.schemas.parsing import digest, read
 
 
 class RuleFields(forms.Form):

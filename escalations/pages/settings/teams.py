@@ -13,7 +13,7 @@ from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.pages.settings.form_actions import Action, Done, found, picked, respond, typed
 from escalations.pages.settings.grants import remove_grant
-from reviewers.granting import grants_to
+from reviewers.grant_changes import grants_to
 from reviewers.models import Reviewer
 from reviewers.teams import delete_team, save_team, set_member
 

@@ -17,6 +17,7 @@ from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Batch
+from escalations.models.batch_choices import BatchState, ItemState
 from escalations.pages.inbox.listing import visible
 from escalations.pages.storms.charts import Slice, slices
 from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, standings
@@ -26,7 +27,6 @@ from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import PostedItem
 from escalations.storms.access import get_batch
 from escalations.storms.progress import Progress, load_progress, readable_items
-from escalations.storms.vocabulary import BatchState, ItemState
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import Kind
 

@@ -15,6 +15,7 @@ from escalations.domain.labels import ACTIONS
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import BatchItem
+from escalations.models.choices import State
 from escalations.pages.dialogs.base import typed_text
 from escalations.pages.inbox.listing import visible
 from escalations.pages.storms.batches import VERBS
@@ -22,11 +23,10 @@ from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import DEFAULT_PER_SECOND, BatchDecision, PostedItem
 from escalations.storms.groups import waits_for_a_decisions_turn
-from escalations.vocabulary import State
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
-from reviewers.kinds import people_deciding
-from transactions.wire.reading import read
+from reviewers.decision_rights import people_deciding
+from transactions.schemas.parsing import read
 
 # Approving, skipping and the rest turn on what each one says, which a summary does not show.
 _KINDS = (Kind.VERIFY, Kind.CONFIRM, Kind.RETRY, Kind.COMPENSATE)

@@ -13,6 +13,7 @@ from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit
 from escalations.pages.dialogs.base import typed_time
 from escalations.pages.dialogs.json_widget import control_name
+from escalations.storms.provider_export.column_mapping import Reading
 from escalations.storms.provider_export.dates import Dates, Dating, When
 from escalations.storms.provider_export.layouts import (
     PURPOSES,
@@ -22,10 +23,9 @@ from escalations.storms.provider_export.layouts import (
     recognise,
 )
 from escalations.storms.provider_export.matching import pays_out
-from escalations.storms.provider_export.meanings import RowType, Status, word
 from escalations.storms.provider_export.payments import rows_that_count
-from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import comparable, references_of
+from escalations.storms.provider_export.statuses import RowType, Status, word
 from escalations.storms.provider_export.table import Row, Table
 from escalations.storms.provider_export.timing import all_covered_from, landed_by
 from loose_ends.core.refusals import Invalid

@@ -21,24 +21,24 @@ from escalations.domain.situation import Situation, load_situations
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import Escalation
+from escalations.models.batch_choices import Part
 from escalations.pages.storms.charts import slices
 from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.selectors.access import RELATED
+from escalations.storms.duplicates import twinned
+from escalations.storms.provider_export.column_mapping import Reading
 from escalations.storms.provider_export.findings import Match
 from escalations.storms.provider_export.layouts import SHOPIFY
 from escalations.storms.provider_export.matching import match
-from escalations.storms.provider_export.meanings import RowType, Status, sounds_failed
 from escalations.storms.provider_export.payments import Payment
-from escalations.storms.provider_export.reading import Reading
+from escalations.storms.provider_export.statuses import RowType, Status, sounds_failed
 from escalations.storms.provider_export.table import MOST_BYTES, MOST_ROWS, Table, decode, read_table
 from escalations.storms.provider_export.timing import all_covered_from, covered_from
-from escalations.storms.twins import twinned
-from escalations.storms.vocabulary import Part
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import CheckResult
-from transactions.wire.reading import digest
-from transactions.wire.values import clean_text
+from transactions.schemas.parsing import digest
+from transactions.schemas.values import clean_text
 
 # The form must carry it back, with the list of matches, inside the limit on a request.
 _LARGEST_CARRIED = 1_800_000

@@ -10,14 +10,14 @@ from django.utils import timezone
 
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
+from escalations.models.batch_choices import Part
+from escalations.models.choices import State
 from escalations.pages.storms.batches import ShownBatch, show_batches
 from escalations.pages.storms.charts import Arrivals, Slice, arrivals, slices
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import visible_batches
 from escalations.storms.groups import SMALLEST_STORM, Group, Tally, causes_among, load_groups
-from escalations.storms.vocabulary import Part
-from escalations.vocabulary import State
 from loose_ends_client.rules import Kind
 
 _MOST_GROUPS = 30

@@ -11,10 +11,10 @@ from django.utils import timezone
 from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Batch, BatchItem
+from escalations.models.batch_choices import ItemState
+from escalations.models.choices import RemediationState, State
 from escalations.pages.storms.summaries import LEFT_OUT
 from escalations.storms.progress import counted_as
-from escalations.storms.vocabulary import ItemState
-from escalations.vocabulary import RemediationState, State
 from loose_ends_client.rules import Kind
 from transactions.money import format_money
 

@@ -10,7 +10,7 @@ from django.template.loader import render_to_string
 
 from escalations.http.page_decorator import Visit
 from escalations.pages.inbox.listing import links
-from transactions.wire.reading import digest
+from transactions.schemas.parsing import digest
 
 _ADDED_UP_PER_SECOND = 5000
 # It is masked anew for each answer, and would make every one look like a change.

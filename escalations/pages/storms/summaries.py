@@ -10,11 +10,11 @@ from django.db.models import QuerySet
 
 from escalations.actions.batches.screening import Screening, Taken
 from escalations.models import Escalation, Remediation
+from escalations.models.choices import RemediationState
 from escalations.pages.detail.views import unmet_preconditions
 from escalations.pages.dialogs.previews import UNDECLARED_STEPS
 from escalations.pages.safe_text import hides_something
-from escalations.storms.twins import twinned
-from escalations.vocabulary import RemediationState
+from escalations.storms.duplicates import twinned
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import Kind, PlannedStep, VerdictReason, cautions
 from transactions.agents import is_polling

@@ -7,8 +7,8 @@ from decimal import Decimal
 from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amount_due import amount_due
 from escalations.storms.provider_export.amounts import could_be
-from escalations.storms.provider_export.meanings import RowType, Status
 from escalations.storms.provider_export.payments import Payment
+from escalations.storms.provider_export.statuses import RowType, Status
 from loose_ends_client.rules import CheckResult
 from loose_ends_client.rules.phrases import listed
 from transactions.money import OWN_MINOR_UNITS, format_money, minor_unit_places

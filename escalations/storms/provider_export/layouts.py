@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from escalations.storms.provider_export.meanings import RowType, Status, letters, word
+from escalations.storms.provider_export.statuses import RowType, Status, letters, word
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,15 +11,14 @@ from django.utils import timezone
 from escalations.domain.situation import Situation
 from escalations.storms.provider_export.amount_due import amount_due, could_be_any_amount
 from escalations.storms.provider_export.amounts import could_be
+from escalations.storms.provider_export.column_mapping import Reading
+from escalations.storms.provider_export.competing_steps import MOST_SHARING, Rival, Rivals
 from escalations.storms.provider_export.findings import Match, from_payments, lines, unknown
 from escalations.storms.provider_export.known_transactions import KnownTransactions
 from escalations.storms.provider_export.layouts import SHOPIFY, STRIPE
-from escalations.storms.provider_export.meanings import RowType, Status, require_possible
 from escalations.storms.provider_export.payments import Payment, read_payments
-from escalations.storms.provider_export.reading import Reading
 from escalations.storms.provider_export.references import Index, comparable, references_of
-from escalations.storms.provider_export.rivals import MOST_SHARING, Rival, Rivals
-from escalations.storms.provider_export.strays import Strays, amount_of
+from escalations.storms.provider_export.statuses import RowType, Status, require_possible
 from escalations.storms.provider_export.table import Table
 from escalations.storms.provider_export.timing import (
     covered_from,
@@ -29,6 +28,7 @@ from escalations.storms.provider_export.timing import (
     is_too_early,
     landed_by,
 )
+from escalations.storms.provider_export.unmatched_rows import Strays, amount_of
 from loose_ends_client.rules import CheckMethod, CheckResult
 from loose_ends_client.rules.phrases import quoted
 

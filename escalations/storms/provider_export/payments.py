@@ -9,10 +9,10 @@ from functools import cached_property
 from django.utils import timezone
 
 from escalations.storms.provider_export.amounts import Amount, could_be, read_amount, read_currency
+from escalations.storms.provider_export.column_mapping import Reading
 from escalations.storms.provider_export.dates import Dates, When
 from escalations.storms.provider_export.layouts import ADYEN, PAYPAL, SHOPIFY, STRIPE, Layout, column_named
-from escalations.storms.provider_export.meanings import RowType, Status, letters, sounds_other_than_done, word
-from escalations.storms.provider_export.reading import Reading
+from escalations.storms.provider_export.statuses import RowType, Status, letters, sounds_other_than_done, word
 from escalations.storms.provider_export.table import Row, Table
 from loose_ends.core.refusals import Invalid
 from transactions.money import minor_unit_places

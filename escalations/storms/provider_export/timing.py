@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from django.utils import timezone
 
 from escalations.domain.situation import Situation
+from escalations.models.choices import Origin
 from escalations.storms.provider_export.dates import instants
 from escalations.storms.provider_export.payments import Payment
-from escalations.vocabulary import Origin
 from loose_ends_client.rules import AttemptOutcome
 from loose_ends_client.rules.records import CLOCK_TOLERANCE, PROCESS_ENDED
 from transactions.evidence import StepEvidence

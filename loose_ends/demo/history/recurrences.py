@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
-from escalations.vocabulary import RecurringStatus
+from escalations.models.choices import RecurringStatus
 from reviewers.models import Reviewer
 
 _SOON = timedelta(hours=2)

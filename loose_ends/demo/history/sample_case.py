@@ -18,12 +18,12 @@ from escalations.actions.remediation import closing, decisions, results, start
 from escalations.actions.review import feedback
 from escalations.actions.review import sign_off as signing_off
 from escalations.models import Escalation, Remediation
+from escalations.models.choices import RemediationState
 from escalations.schemas import escalations
 from escalations.schemas.findings import Recording, StopJudgement
-from escalations.vocabulary import RemediationState
 from reviewers.models import Reviewer
 from transactions.models import Agent
-from transactions.wire.reading import read
+from transactions.schemas.parsing import read
 
 Posted = dict[str, Any]
 

@@ -8,7 +8,7 @@ from django.utils import timezone
 from escalations.models import Heartbeat
 from escalations.monitoring import backlog
 from escalations.monitoring.heartbeat import variable_digests
-from escalations.monitoring.parts import Part, Parts, Quiet
+from escalations.monitoring.processes import Part, Parts, Quiet
 from loose_ends.core import environment
 from loose_ends.ops.doctor.findings import Advice, Problem
 

@@ -10,7 +10,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from escalations.monitoring.heartbeat import Heart
-from escalations.monitoring.parts import Part
+from escalations.monitoring.processes import Part
 from loose_ends.ops import listen_address, parent_watch, serve
 from loose_ends.ops.unread_body import closing_when_unread
 

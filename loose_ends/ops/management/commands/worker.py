@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.management import BaseCommand
 
 from escalations.monitoring.heartbeat import Heart
-from escalations.monitoring.parts import Part
+from escalations.monitoring.processes import Part
 from loose_ends.core.celery import app
 from loose_ends.ops import serve
 

@@ -12,8 +12,8 @@ from guardian.shortcuts import assign_perm
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Kind
 from reviewers.audit import record_change
+from reviewers.decision_rights import EVERY_KIND
 from reviewers.grants import PERMISSIONS, ROLES, Role, changing_access, grant, require_role
-from reviewers.kinds import EVERY_KIND
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
 
 Holder = Reviewer | Group

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from loose_ends_client import rules
 from transactions.models import Status
-from transactions.wire.reading import FieldError, Wire
-from transactions.wire.values import (
+from transactions.schemas.parsing import FieldError, Wire
+from transactions.schemas.values import (
     AmountValue,
     AnyCase,
     Currency,

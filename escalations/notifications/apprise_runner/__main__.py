@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import requests
 from django.conf import settings
 
-from escalations.notifications.courier.guarding import confine, exchange
-from escalations.notifications.courier.services import Unusable, load, post
+from escalations.notifications.apprise_runner.address_guard import confine, exchange
+from escalations.notifications.apprise_runner.services import Unusable, load, post
 from loose_ends.core import outbound
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from escalations.models import Escalation, Event, Message
-from escalations.vocabulary import DeliveryState, EventKind
-from transactions.wire.reading import digest
+from escalations.models.choices import DeliveryState, EventKind
+from transactions.schemas.parsing import digest
 
 _OUTCOMES = {
     DeliveryState.PENDING: (EventKind.NOTIFICATION_FAILED, "failed, and will be tried again"),

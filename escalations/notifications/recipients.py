@@ -10,12 +10,12 @@ from django.db.models import QuerySet
 from django.db.transaction import atomic
 
 from escalations.models import Address, Event, Notice, Notification, Preference
+from escalations.models.choices import Severity, Topic
 from escalations.notifications.coalescing import Outgoing, gather
-from escalations.notifications.waking import wake_worker
-from escalations.vocabulary import Severity, Topic
+from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.db.fast.compiled import compiled
+from reviewers.decision_rights import people_deciding
 from reviewers.grants import Role, has_role, people_with
-from reviewers.kinds import people_deciding
 from reviewers.models import Queue, Reviewer
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.shortened import digest as digest
-from transactions.wire.values import clean_text
+from transactions.schemas.values import clean_text
 
 _MOST_NAMED = 20
 _LONGEST_NAME = 80

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.utils import timezone
 
 from escalations.models import Address, Message
-from escalations.notifications.waking import wake_worker
-from escalations.vocabulary import DeliveryState
+from escalations.models.choices import DeliveryState
+from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import seal
 from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role

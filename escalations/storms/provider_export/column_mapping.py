@@ -6,7 +6,7 @@ from datetime import datetime
 
 from escalations.storms.provider_export.dates import Dating
 from escalations.storms.provider_export.layouts import Layout
-from escalations.storms.provider_export.meanings import RowType, Status
+from escalations.storms.provider_export.statuses import RowType, Status
 
 
 @dataclass(frozen=True, kw_only=True)

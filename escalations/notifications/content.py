@@ -12,8 +12,8 @@ from django.conf import settings
 
 from escalations.domain.labels import headline
 from escalations.models import Event, Notification
-from escalations.notifications import inert
-from escalations.vocabulary import EventKind, RemediationState, Severity, Topic
+from escalations.models.choices import EventKind, RemediationState, Severity, Topic
+from escalations.notifications import escaping
 from loose_ends_client.rules import Kind
 
 
@@ -52,7 +52,7 @@ _SEVERITIES = list(Severity)
 
 def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
     """The notifications are of one topic, and each is about something different."""
-    tame = inert.for_chat if for_chat else inert.for_mail
+    tame = escaping.for_chat if for_chat else escaping.for_mail
     ordered = sorted(notifications, key=_rank)
     first, topic = ordered[0], Topic(ordered[0].topic)
     queues = {each.queue.slug for each in ordered}

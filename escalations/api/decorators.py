@@ -25,8 +25,8 @@ from escalations.http.permissions import Permission
 from escalations.http.responses import PROBLEM, Problem, answer, problem
 from loose_ends.core.refusals import Invalid, Refusal, TooLarge, Unauthorized
 from loose_ends_client import exact_json
-from transactions.wire.reading import Request, read
-from transactions.wire.values import clean_text
+from transactions.schemas.parsing import Request, read
+from transactions.schemas.values import clean_text
 
 View = TypeVar("View", bound=Callable[..., Any])
 

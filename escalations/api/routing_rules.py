@@ -3,7 +3,7 @@
 from typing_extensions import TypedDict
 
 from escalations.actions.settings import routing
-from escalations.api.routing import route
+from escalations.api.decorators import route
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.schemas.routing import Routing
 from reviewers.models import Reviewer
