@@ -8,7 +8,7 @@ settings.register_profile(
 )
 settings.load_profile("repeatable")
 
-pytest_plugins = ["tests.installation", "tests.world"]
+pytest_plugins = ["tests.support.installation", "tests.support.world"]
 gc.set_threshold(20_000)  # As the product does.
 
 

@@ -21,7 +21,7 @@ __all__ = [
     "queues",
     "remediations",
     "reports",
-    "rules",
+    "routing_rules",
     "storms",
     "transactions",
 ]

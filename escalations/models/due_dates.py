@@ -5,7 +5,7 @@ from django.db import models
 
 
 class Clocks(models.Model):
-    """Escalation's columns about time. `escalations.domain.timing.due_dates` keeps them true whenever it is saved."""
+    """Escalation's due dates. `domain.timing.due_dates` works them out whenever it is saved."""
 
     # Exactly one of these two is set. Being assigned is not a claim until that person acts.
     unclaimed_since = models.DateTimeField(null=True)

@@ -8,7 +8,7 @@ import requests
 from loose_ends_client import LooseEnds, Refused
 from loose_ends_client.testing import fake_loose_ends
 from tests.client.shop import Shop
-from tests.installation import wait_until
+from tests.support.installation import wait_until
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
 
-from tests.installation import wait_until
+from tests.support.installation import wait_until
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from loose_ends_client import Budget, LooseEnds, Rejected, transport
 from loose_ends_client.clock import Clock
 from tests.client.conftest import Reviewer
 from tests.client.shop import STEPS
-from tests.installation import Installation
-from tests.world import ago, check, states, step
+from tests.support.installation import Installation
+from tests.support.world import ago, check, states, step
 
 SETTLED = 900 + 120 + 10
 COMPENSATED = ["reserve", "charge", "refund", "release"]

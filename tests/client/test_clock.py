@@ -8,7 +8,7 @@ from django.utils import timezone
 from loose_ends_client import Budget
 from tests.client.machines import Killed, Machine, die
 from tests.client.shop import STEPS
-from tests.world import NOON, check, states, step
+from tests.support.world import NOON, check, states, step
 
 WRONG = [-240, 600]
 SETTLED = 125

@@ -8,7 +8,7 @@ import time_machine
 from loose_ends_client import Budget, LooseEnds, Refused, UsageError
 from tests.client.servers import forward, serving
 from tests.client.shop import STEPS
-from tests.installation import free_port, wait_until
+from tests.support.installation import free_port, wait_until
 
 
 def test_every_first_answer_is_lost_and_nothing_happens_twice(

@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from tests.client.servers import forward, running, serving
-from tests.installation import ROOT, free_port, wait_until
+from tests.support.installation import ROOT, free_port, wait_until
 
 STRIPE_EXAMPLE = ROOT / "examples" / "stripe_checkout.py"
 STRIPE_KEY = "sk_" + "test_12345"

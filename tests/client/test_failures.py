@@ -10,7 +10,7 @@ import stripe
 
 from loose_ends_client import Budget
 from tests.client.servers import serving
-from tests.installation import free_port
+from tests.support.installation import free_port
 
 
 @pytest.fixture(scope="module")

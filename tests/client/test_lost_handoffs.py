@@ -7,7 +7,7 @@ import pytest
 from loose_ends_client import Budget, Refused, UsageError
 from tests.client.machines import Killed, Machine, die, lost_in_a_restore
 from tests.client.shop import STEPS
-from tests.world import attempt, check, states, step
+from tests.support.world import attempt, check, states, step
 
 KEY = "order-1"
 

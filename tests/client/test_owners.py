@@ -16,7 +16,7 @@ from loose_ends_client.identity import fingerprint
 from reviewers.tokens import digest_of
 from tests.client.machines import Killed, Machine, lost_in_a_restore
 from tests.client.shop import STEPS, Shop
-from tests.world import Agent, states
+from tests.support.world import Agent, states
 from transactions.models import AgentToken
 
 RELEASED = json.loads(Path(__file__).with_name("released_journal.json").read_text())

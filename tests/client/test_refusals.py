@@ -10,7 +10,7 @@ from urllib3 import Retry
 from loose_ends_client import Budget, Check, NotSent, Refused, Rejected, Undo
 from loose_ends_client.testing import interrupt_everywhere
 from tests.client.provider import BAD_COUPON, providing
-from tests.installation import free_port
+from tests.support.installation import free_port
 
 DAY = 86400
 

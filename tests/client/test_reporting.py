@@ -9,7 +9,7 @@ from loose_ends_client.errors import Refused
 from loose_ends_client.testing import interrupt_everywhere
 from loose_ends_client.testing.memory import MemoryJournal
 from tests.client.shop import STEPS
-from tests.world import check, states, step
+from tests.support.world import check, states, step
 
 LEASE = 60 + 30
 

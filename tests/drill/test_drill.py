@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.installation import ROOT
+from tests.support.installation import ROOT
 
 
 def drill(folder, *options):

@@ -20,7 +20,7 @@ from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
 from tests.simulation.removals import REMOVALS
-from tests.world import World
+from tests.support.world import World
 
 _MOST_SEEDS_SHOWN = 20
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from tests.proof.order import weighted
-from tests.proof.provider import is_undo, undone_by
+from tests.properties.order import weighted
+from tests.properties.provider import is_undo, undone_by
 from tests.simulation.provider import NEVER, Write
 
 TIMEOUT = 10

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from loose_ends_client import exact_json
-from tests.proof.order import weighted
+from tests.properties.order import weighted
 from tests.simulation.guarded_agent import GuardedAgent
 from tests.simulation.judge import BROKEN, Judge, Violation
 from tests.simulation.machine import Machine
@@ -18,7 +18,7 @@ from tests.simulation.order import draw_order
 from tests.simulation.plain_agent import PlainAgent
 from tests.simulation.provider import Provider
 from tests.simulation.reviewer import Reviewer
-from tests.world import NOON
+from tests.support.world import NOON
 
 MOST_MOVES = 12
 _WAITS = {2: 2, 20: 3, 45: 3, 140: 4, 400: 1, 1100: 3, 3700: 0.5}

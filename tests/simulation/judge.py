@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from loose_ends_client import LooseEndsError
 from loose_ends_client.rules import Kind
-from tests.proof.provider import is_undo
+from tests.properties.provider import is_undo
 from tests.simulation.agent import SECRETS
 from tests.simulation.order import AMOUNT, LARGE_NOTE
 from tests.simulation.provider import NEVER

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.proof.order import weighted
+from tests.properties.order import weighted
 
 ID = "order-7"
 AMOUNT = 9000

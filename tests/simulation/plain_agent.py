@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from loose_ends_client.rules import Kind
-from tests.proof.provider import is_undo
+from tests.properties.provider import is_undo
 from tests.simulation import fates
 from tests.simulation.agent import Agent
 from tests.simulation.order import AMOUNT, ID

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tests.proof.provider import is_undo, undone_by
+from tests.properties.provider import is_undo, undone_by
 
 NEVER = float("inf")
 

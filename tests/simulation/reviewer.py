@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from loose_ends_client.rules import Kind
-from tests.proof.order import weighted
+from tests.properties.order import weighted
 from tests.simulation.provider import NEVER
 
 KINDS = {

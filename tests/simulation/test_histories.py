@@ -8,12 +8,12 @@ from collections import Counter
 import pytest
 
 from loose_ends_client.rules import Kind
-from tests.installation import ROOT
 from tests.simulation import fates
 from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
 from tests.simulation.removals import REMOVALS
+from tests.support.installation import ROOT
 
 # The safeguards' seeds hold the rarest faults.
 IN_MEMORY = sorted({*range(700), *(removal.seed for removal in REMOVALS.values())})

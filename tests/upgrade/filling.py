@@ -2,9 +2,9 @@
 
 from django.test import override_settings
 
-from tests.installation import free_port
-from tests.storms.storm import charges, reporting, run, send
-from tests.world import ago, attempt, check, example, handoff, step
+from tests.escalations.storms.storm import charges, reporting, run, send
+from tests.support.installation import free_port
+from tests.support.world import ago, attempt, check, example, handoff, step
 
 # Allowed only while it is saved, so nothing ever connects to it.
 ADDRESS = f"json://127.0.0.1:{free_port()}/hook"

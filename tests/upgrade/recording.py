@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from loose_ends.core.db.embedded.programs import OLDEST_MAJOR
 from loose_ends.ops.backups.create import back_up
+from tests.support.world import NOON, World
 from tests.upgrade import releases
 from tests.upgrade.filling import ADDRESS, fill, questions
-from tests.world import NOON, World
 
 
 def record(folder):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import tomllib
 
-from tests.installation import ROOT
+from tests.support.installation import ROOT
 
 FOLDER = ROOT / "tests" / "upgrade" / "released"
 VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]

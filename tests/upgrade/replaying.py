@@ -10,8 +10,8 @@ from escalations.actions.sweep import sweep
 from escalations.models import Address, Escalation
 from loose_ends.core.encryption import unseal
 from loose_ends.ops.backups.restore import examine, restore
+from tests.support.world import Agent, Caller, example
 from tests.upgrade import releases
-from tests.world import Agent, Caller, example
 
 
 def replay(folder):

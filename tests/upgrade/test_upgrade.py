@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.installation import ROOT
+from tests.support.installation import ROOT
 from tests.upgrade import releases
 
 

@@ -1,7 +1,7 @@
 """Erasing what was written on escalations, and every copy of it. Callers hold the transactions' locks.
 
-A column that holds an agent's or a person's words belongs here. tests/keeping/test_erasing.py fails on a
-text column that it has not been told of.
+A column that holds an agent's or a person's words belongs here. `test_erasing.py` fails on a text
+column that it has not been told of.
 """
 
 from collections.abc import Sequence

@@ -1,0 +1,217 @@
+"""The main job in Chromium, against the demo's real processes and its shop's ledger."""
+
+import os
+import re
+import subprocess
+import sys
+from decimal import Decimal
+from pprint import pformat
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from loose_ends.demo.shop.orders import Fault
+from tests.e2e.browser.person import Operator
+from tests.loose_ends.demo.harness import Demo
+from tests.support.crawling import crawl
+from tests.support.installation import MANAGE, ROOT
+
+# Installing downloads every dependency, so only the full run does it.
+FULL = bool(os.environ.get("LOOSE_ENDS_TEST_ALL"))
+SOURCES = ["checkout", "wheel", "git"] if FULL else ["checkout"]
+
+
+def install(source, folder):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    pip = [folder / "bin" / "python", "-m", "pip", "--quiet"]
+    wanted = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
+        [wanted] = folder.glob("*.whl")
+    subprocess.run([*pip, "install", wanted], check=True)
+    return folder / "bin" / "loose-ends"
+
+
+@pytest.fixture(scope="module", params=SOURCES)
+def demo(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    executable = MANAGE if request.param == "checkout" else install(request.param, folder / "environment")
+    with Demo(folder, history=FULL, executable=executable).start() as running:
+        yield running
+
+
+@pytest.fixture
+def operator(browser, demo):
+    person = Operator(browser, demo.url, demo.email, demo.password)
+    person.stay_after_deciding()
+    yield person
+    assert person.errors == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "amount", "found", "action", "button"),
+    [
+        (Fault.LOST_ANSWER, "EUR 1,240.00", "it happened", "Confirm", "Confirm and go on"),
+        (Fault.LOST_REQUEST, "USD 858.00", "it did not happen", "Retry", "Retry now"),
+    ],
+)
+def test_a_timed_out_charge_closes_verified_with_one_charge(
+    demo, operator, fault, amount, found, action, button
+):
+    operator.open(amount)
+    expect(operator.action("Retry")).to_be_disabled()
+    expect(operator.action("Retry")).to_have_accessible_description(
+        re.compile("no idempotency key to stop a duplicate")
+    )
+    expect(operator.verdict).to_have_css("display", "grid")
+
+    operator.act("Look again", "Ask the agent to look")
+    expect(operator.verdict).to_contain_text(found)
+    operator.act(action, button)
+    expect(operator.verdict).to_contain_text("Closed: verified")
+    expect(operator.page.locator(".track .good")).to_have_count(4)
+    expect(operator.page.locator(".row[aria-current=true]")).to_contain_text("Closed: verified")
+    assert operator.never_reloaded()
+    assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
+
+
+@pytest.mark.full
+def test_one_is_resolved_on_a_phone(browser, demo):
+    number = demo.place(Fault.LOST_ANSWER)
+    demo.escalation(f"order-{number}")
+    person = Operator(browser, demo.url, demo.email, demo.password, viewport={"width": 375, "height": 667})
+    person.stay_after_deciding()
+    person.open(f"order-{number}")
+    person.act("Look again", "Ask the agent to look")
+    expect(person.verdict).to_contain_text("it happened")
+    expect(person.action("Confirm")).to_be_in_viewport(ratio=1)
+    person.act("Confirm", "Confirm and go on")
+    expect(person.verdict).to_contain_text("Closed: verified")
+    assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
+
+
+@pytest.mark.full
+def test_a_record_that_differs_is_compensated_last_step_first(demo, operator):
+    operator.open("JPY 48,600")
+    operator.action("Compensate").click()
+    expect(operator.dialog.locator(".plan h3")).to_have_text(["Refund the charge", "Release the stock"])
+    operator.send("Undo these steps")
+    expect(operator.verdict).to_contain_text("Closed: compensated")
+    assert demo.effects(demo.sample(Fault.DIFFERING_RECORD)) == ["reservation", "charge", "refund", "release"]
+
+
+def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
+    number = demo.sample(Fault.DAMAGED_GOODS)
+    operator.open("above the agent's limit")
+    operator.action("Approve").click()
+    operator.dialog.get_by_label("amount").fill("310.00")
+    operator.dialog.get_by_label("amount").press("Enter")
+    expect(operator.dialog.locator("ins")).to_contain_text("310.00")
+    operator.dialog.get_by_role("group", name="Send an apology").get_by_label("Drop this action").check()
+    expect(operator.dialog).to_contain_text("Send an apology: dropped")
+    operator.send("Propose it")
+    expect(operator.page.locator("#actions")).to_contain_text("A second, different person must approve it")
+    assert demo.ledger(number).of("refund") == []
+
+    second = Operator(browser, demo.url, demo.reviewer, demo.password, viewport={"width": 375, "height": 700})
+    second.page.get_by_role("button", name="Menu").click()
+    second.page.get_by_role("link", name="Needs your approval").click()
+    second.open("above the agent's limit")
+    second.page.get_by_role("link", name="Review the proposal").click()
+    expect(second.dialog.locator("del")).to_contain_text("620")
+    second.send("Approve and send")
+    expect(operator.verdict).to_contain_text("Closed: verified")
+    assert demo.ledger(number).total("refund") == Decimal("310.00")
+    assert demo.effects(number) == ["reservation", "charge", "email", "refund"]
+
+
+def test_a_stale_preview_and_a_live_update_both_keep_what_was_typed(demo, operator):
+    operator.open("CHF 465.00")
+    operator.page.get_by_label("Note", exact=True).fill("Half a thought")
+    operator.action("Abort").click()
+    operator.dialog.get_by_label("Reason").fill("The customer is away")
+
+    escalation = demo.escalation(f"order-{demo.sample(Fault.EXPIRED_AUTHORITY)}")
+    renewal = {"expires_at": "2999-01-01T00:00:00Z", "reason": "She agreed by phone"}
+    assert demo.api("POST", f"/escalations/{escalation['id']}/renew", renewal).status_code == 200
+    expect(operator.page.locator("#timeline")).to_contain_text("She agreed by phone")
+    operator.dialog.get_by_role("button", name="Abort the transaction").click()
+    expect(operator.dialog.get_by_role("alert")).to_contain_text("She agreed by phone")
+    expect(operator.dialog.get_by_label("Reason")).to_have_value("The customer is away")
+
+    operator.page.keyboard.press("Escape")
+    operator.page.get_by_role("button", name="Add note").click()
+    expect(operator.page.locator("#timeline")).to_contain_text("Half a thought")
+    expect(operator.page.get_by_label("Note", exact=True)).to_be_empty()
+
+
+@pytest.mark.full
+def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
+    number = demo.place(Fault.LOST_ANSWER)
+    demo.escalation(f"order-{number}")
+    waiting = demo.place(Fault.DIFFERING_RECORD)
+    demo.escalation(f"order-{waiting}")
+    person = Operator(browser, demo.url, demo.email, demo.password)
+    page, keys = person.page, person.page.keyboard
+
+    keys.press("/")
+    keys.type(str(number))
+    keys.press("Enter")
+    expect(page.locator(".row")).to_have_count(1)
+    page.go_back()
+    page.wait_for_load_state()
+    keys.press("Escape")
+    rows = page.locator(".row").all_inner_texts()
+    for key in ["j"] * (1 + next(n for n, row in enumerate(rows) if f"order-{number}" in row)) + ["j", "k"]:
+        keys.press(key)
+    expect(page.locator("#title")).to_contain_text(f"order-{number}")
+    expect(page.locator(".row.htmx-request")).to_have_count(0)
+    keys.press("c")
+    expect(page.locator("#standing")).to_contain_text("Claimed by you")
+    keys.press("n")
+    keys.type("jack is on it")
+    keys.press("Control+Enter")
+    expect(page.locator("#timeline")).to_contain_text("jack is on it")
+    keys.press("Escape")
+
+    for fitting in ("Look again", "Confirm"):
+        expect(page.locator("#actions .primary")).to_have_text(fitting)
+        keys.press("a")
+        expect(person.dialog.get_by_role("heading", name=fitting, exact=True)).to_be_focused()
+        keys.press("Control+Enter")
+    expect(page.locator("#followed")).to_contain_text("Closed: verified")
+    expect(page.locator("#title")).not_to_contain_text(f"order-{number}")
+    assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
+
+
+@pytest.mark.full
+def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
+    administrator = demo.add("reviewer", "administrator@example.com", "--admin")
+    person = Operator(browser, demo.url, administrator["email"], administrator["password"])
+    page, findings = person.page, {}
+    storm = [demo.place(Fault.OUTAGE_STUCK) for _ in range(3)]
+    first = demo.escalation(f"order-{storm[0]}")
+    demo.api(
+        "POST", "/batches", {"kind": "verify", "items": [{"id": first["id"], "revision": first["revision"]}]}
+    )
+
+    def inspect(path):
+        if "html" not in page.request.get(path).headers["content-type"]:
+            return None
+        page.goto(path)
+        findings.update(person.flaws())
+        return page.content()
+
+    samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
+    demo.wait_for_history()
+    kinds = dict(crawl(inspect, "/", *samples))
+    page.context.clear_cookies()
+    for path in ("/accounts/login/", "/nothing-here"):
+        inspect(path)
+    assert "escalations/<uuid:escalation_id>/check" in kinds
+    assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(kinds)
+    assert {"reports", "escalations/<uuid:escalation_id>/sign-off", "recurring/<uuid:failure_id>"} <= set(
+        kinds
+    )
+    assert findings == {}, pformat(findings)

@@ -1,0 +1,157 @@
+"""An outage in the demo's shop, cleared in Chromium; and a batch that is stopped or killed halfway."""
+
+import os
+import re
+import time
+from collections import Counter
+
+import pytest
+from playwright.sync_api import expect
+
+from loose_ends.demo.shop.ledger import Ledger
+from loose_ends.demo.shop.orders import Fault
+from loose_ends.demo.shop.outage import outage_orders
+from loose_ends.demo.shop.systems import SETTLE_SECONDS
+from tests.e2e.browser.person import Operator
+from tests.loose_ends.demo.harness import Demo
+from tests.support.installation import PATIENCE, wait_until
+
+SIZE = 400 if os.environ.get("LOOSE_ENDS_TEST_ALL") else 40
+CHARGED, LOST, STUCK = SIZE * 30 // 40, SIZE * 9 // 40, SIZE // 40
+SECONDS = PATIENCE * SIZE // 20
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Demo(tmp_path_factory.mktemp("storm")).start() as running:
+        yield running
+
+
+def outage(demo, size):
+    """The newest orders, once the agent has handed them all over."""
+    ledger = Ledger(demo.data_dir)
+    wait_until(lambda: time.sleep(0.3) or not ledger.open_jobs(), "the outage's handoffs", SECONDS)
+    return ledger.newest(size)
+
+
+def escalations_of(demo, accounts):
+    found, cursor = {}, ""
+    while cursor is not None:
+        page = demo.api("GET", f"/escalations?queue=payments&limit=200&cursor={cursor}").json()
+        found |= {each["key"]: each for each in page["items"]}
+        cursor = page["next"]
+    return [found[f"order-{account.number}"] for account in accounts]
+
+
+def preview_the_export(operator):
+    """From the group's page and back to it, recording nothing."""
+    page, group = operator.page, operator.page.url
+    time.sleep(SETTLE_SECONDS + 1)
+    export = {
+        "name": "payments.csv",
+        "mimeType": "text/csv",
+        "buffer": page.request.get("/demo/payments.csv").body(),
+    }
+    page.get_by_role("link", name="Upload an export").click()
+    page.get_by_label("The export, as CSV or .xlsx").set_input_files(export)
+    page.get_by_role("button", name="Read it").click()
+    for label, meaning in (
+        ("“succeeded”", "done"),
+        ("“pending”", "pending"),
+        ("“charge”", "write"),
+        ("Amounts are in", "whole"),
+    ):
+        page.get_by_label(label).select_option(meaning)
+    # `fill` refuses a time on the full minute, whose seconds the browser drops.
+    page.get_by_label("Exported at").evaluate("(input, now) => input.value = now", time.strftime("%FT%T"))
+    page.get_by_role("button", name="Preview the matches").click()
+    expect(page.locator(".result summary b")).to_have_text([str(CHARGED), str(LOST + STUCK)])
+    assert operator.flaws() == {}
+    page.goto(group)
+
+
+def test_an_outage_is_cleared_in_three_decisions(browser, demo):
+    operator = Operator(browser, demo.url, demo.reviewer, demo.password)
+    page, slowly = operator.page, {"timeout": SECONDS * 1000}
+    page.goto("/demo/")
+    began = time.monotonic()
+    page.get_by_role("button", name=f"Outage of {SIZE} orders").click()
+    accounts = outage(demo, SIZE)
+    arriving = time.monotonic() - began
+    assert Counter(len(each.of("charge")) for each in accounts) == {1: CHARGED + STUCK, 0: LOST}
+
+    page.get_by_role("link", name=re.compile("Payments did not answer")).click()
+    expect(page.locator("#all-open")).to_have_text(f"{SIZE} open")
+    preview_the_export(operator)
+
+    decisions = []
+    page.on("request", lambda request: request.method == "POST" and decisions.append(request.url))
+    page.evaluate("window.sameWindow = true")
+    arrived = time.monotonic()
+    page.get_by_role("link", name="Check all").click()
+    operator.send(f"Check these {SIZE}")
+    expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Done", **slowly)
+    assert operator.flaws() == {}
+    for verb, count in (("Confirm", CHARGED), ("Retry", LOST)):
+        page.locator(".parts").get_by_role("link", name=f"{verb} {count}").click()
+        expect(operator.dialog).to_contain_text(f"{count} of these writes cannot be undone")
+        assert verb == "Retry" or operator.flaws() == {}
+        operator.send(f"{verb} these {count}")
+    expect(page.locator("#all-open")).to_have_text(f"{STUCK} open", **slowly)
+
+    clearing = time.monotonic() - arrived
+    print(f"{len(decisions)} decisions; {arriving:.0f} s to arrive, {clearing:.0f} s to clear")
+    assert len(decisions) == 3
+    assert operator.never_reloaded()
+    expect(page.locator("#closed")).to_contain_text(f"{CHARGED + LOST} verified")
+    for account, escalation in zip(accounts, escalations_of(demo, accounts), strict=True):
+        if account.fault == Fault.OUTAGE_STUCK:
+            assert (escalation["state"], escalation["assignee"]) == ("open", None)
+            assert demo.effects(account.number) == ["reservation", "charge"]
+        else:
+            assert escalation["outcome"] == "verified"
+            assert demo.effects(account.number) == ["reservation", "charge", "email"]
+    page.goto("/demo/")
+    expect(page.locator("#outage-tally")).to_contain_text(
+        f"{SIZE} charged once 0 not charged 0 charged twice"
+    )
+    assert page.request.get("/demo/payments.csv").text().count(",pending") == STUCK
+    assert operator.errors == []
+
+
+@pytest.mark.full
+def test_stopping_a_batch_or_killing_its_worker_repeats_nothing_and_loses_nothing(demo):
+    orders = [(order, Fault.OUTAGE_LOST) for order, _ in outage_orders(SIZE)[: SIZE // 4]]
+    Ledger(demo.data_dir).place_all(orders)
+    accounts = outage(demo, len(orders))
+
+    def send(kind, per_second):
+        items = [{"id": each["id"], "revision": each["revision"]} for each in escalations_of(demo, accounts)]
+        answer = demo.api("POST", "/batches", {"kind": kind, "items": items, "per_second": per_second})
+        return f"/batches/{answer.json()['id']}"
+
+    def once(path, condition):
+        def reached():
+            time.sleep(0.2)
+            batch = demo.api("GET", path).json()
+            return condition(batch["state"], batch["counts"]) and batch["counts"]
+
+        return wait_until(reached, path, SECONDS)
+
+    once(send("verify", 20), lambda state, _: state == "done")
+    stopped = send("retry", 0.5)
+    once(stopped, lambda _, counts: counts["started"] + counts["succeeded"])
+    demo.api("POST", f"{stopped}/stop")
+    before = once(stopped, lambda _, counts: not counts["started"])
+    assert before["cancelled"] > 0
+    assert sum(len(demo.ledger(each.number).of("charge")) for each in accounts) == before["succeeded"]
+
+    rest = send("retry", 2)
+    halfway = once(rest, lambda _, counts: counts["waiting"] < before["cancelled"] - 1)
+    demo.part("worker").kill()
+    assert halfway["waiting"] > 0
+    after = once(rest, lambda state, _: state == "done")
+
+    assert (after["succeeded"], after["left_out"]) == (before["cancelled"], before["succeeded"])
+    assert {each["outcome"] for each in escalations_of(demo, accounts)} == {"verified"}
+    assert {tuple(demo.effects(each.number)) for each in accounts} == {("reservation", "charge", "email")}

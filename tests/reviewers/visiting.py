@@ -1,0 +1,60 @@
+"""Using the settings pages as their forms do."""
+
+from urllib.parse import urlencode
+
+from django.test import Client
+
+from tests.escalations.pages.reading import Page
+from tests.support.world import attempt, check, handoff, step
+
+NEW_PASSWORD = "a long enough phrase"
+
+
+def send(browser, path, status=302, headers=None, **fields):
+    response = browser.post(
+        path, urlencode(fields, doseq=True), "application/x-www-form-urlencoded", headers=headers
+    )
+    return Page(browser, response, status)
+
+
+def act(person, path, do, status=302, /, **fields):
+    return send(person.browser(), f"/settings/{path}", status, do=do, **fields)
+
+
+def refusal(person, path, do, status=409, **fields):
+    return act(person, path, do, status, **fields).text("[role=alert]")
+
+
+def of(person):
+    return f"people/{person.record.pk}"
+
+
+def give(world, holder, role="reviewer", kinds=("verify", "retry"), status=302):
+    key = f"person-{holder.record.pk}" if hasattr(holder, "record") else f"team-{holder.pk}"
+    return act(world.manager, "queues/payments/grants", "save", status, holder=key, role=role, kinds=kinds)
+
+
+def safe_to_retry(world):
+    return world.agent.hand_over(handoff(step("charge", attempt(), check("absent"))))
+
+
+def audit(person, query=""):
+    return Page.open(person, f"/settings/audit{query}").texts(".records > li")
+
+
+def sign_in(email, password, status=302, headers=None, **client):
+    return send(Client(**client), "/accounts/login/", status, headers, login=email, password=password)
+
+
+def is_signed_in(browser):
+    return browser.get("/settings/account").status_code == 200
+
+
+def choose_password(link, password=NEW_PASSWORD, status=302):
+    browser = Client()
+    form = browser.get(link)["Location"]
+    return send(browser, form, status, password1=password, password2=password)
+
+
+def is_spent(link):
+    return b"no longer works" in Client().get(link, follow=True).content
