@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx wrk
+.PHONY: help demo test test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx pgbouncer wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -21,10 +21,10 @@ help:
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
-test: postgresql chromium curl temporal redis nginx
+test: postgresql chromium curl temporal redis nginx pgbouncer
 	$(PYTEST)
 
-test-all: postgresql chromium curl temporal redis nginx
+test-all: postgresql chromium curl temporal redis nginx pgbouncer
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -49,7 +49,7 @@ lint: environment
 environment:
 	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py
 
-postgresql chromium curl temporal redis nginx wrk: environment
+postgresql chromium curl temporal redis nginx pgbouncer wrk: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

@@ -95,6 +95,18 @@ def find_nginx() -> str | None:
     return next(filter(None, map(shutil.which, places)), None)
 
 
+def find_pgbouncer() -> str | None:
+    places = ("pgbouncer", "/usr/sbin/pgbouncer", str(_servers_prefix() / "usr/sbin/pgbouncer"))
+    return next(filter(None, map(shutil.which, places)), None)
+
+
+def prepare_pgbouncer() -> None:
+    if not find_pgbouncer():
+        packages.install(
+            "PgBouncer", _server_command("pgbouncer", "pgbouncer", needs="libevent-dev libc-ares2")
+        )
+
+
 def prepare_redis() -> None:
     if not find_redis():
         # redis-tools has the program itself, and no service. redis-server has only a link to it.
@@ -121,6 +133,7 @@ if __name__ == "__main__":
             "chromium": prepare_chromium,
             "curl": prepare_curl,
             "nginx": prepare_nginx,
+            "pgbouncer": prepare_pgbouncer,
             "postgresql": prepare_postgresql,
             "redis": prepare_redis,
             "temporal": prepare_temporal,
