@@ -12,8 +12,8 @@ from types import MappingProxyType
 from .clock import Clock
 from .errors import Busy, UncertainOwner, Unreachable, UsageError
 from .journal import Journal, locking
-from .notes import note_open
-from .owners import Owners, Whose
+from .journal_metadata import note_open
+from .ownership import Owners, Whose
 from .record import Guarding, Json, Record
 from .transport import Transport
 from .values import pack, unpack

@@ -15,11 +15,11 @@ from .escalation import Escalation, escalation_of
 from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
 from .journal import Journal, SQLiteJournal
+from .lost_escalations import Watch
 from .receiver import Receiver
 from .record import Record
 from .runner import Handler, Runner
 from .transport import HttpTransport
-from .watch import Watch
 
 logger = logging.getLogger("loose_ends_client")
 

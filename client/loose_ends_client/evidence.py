@@ -5,11 +5,11 @@ from typing import Any
 from uuid import UUID
 
 from . import exact_json
-from .dating import objects, transaction_in
+from .clock_correction import objects, transaction_in
 from .errors import UsageError
-from .fitting import LARGEST_BODY, LARGEST_WHOLE, fitted
 from .redaction import redact
 from .shortened import is_whole, shorten, size_of
+from .size_limit import LARGEST_BODY, LARGEST_WHOLE, fitted
 from .values import DEEPEST, plain
 
 # All else is structure: ids, keys, references and `resume` must arrive as they are.

@@ -10,13 +10,13 @@ from urllib.parse import quote
 
 from .backend import Backend
 from .clock import backoff
-from .dating import correct, stamp, transaction_in
+from .clock_correction import correct, stamp, transaction_in
 from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
-from .fitting import fitted
 from .guard.handoff import handoff
 from .record import Json, Record
-from .restating import evidence_of, forgotten, later_evidence, remember, restated, steps_of_calls, with_steps
+from .resending import evidence_of, forgotten, later_evidence, remember, restated, steps_of_calls, with_steps
+from .size_limit import fitted
 
 logger = logging.getLogger("loose_ends_client")
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .clock import Clock
-from .dating import TOLERATED_STEP, Timebase, evidence_times, late_attempt, time_by, timebase_of
+from .clock_correction import TOLERATED_STEP, Timebase, evidence_times, late_attempt, time_by, timebase_of
 
 Json = dict[str, Any]
 

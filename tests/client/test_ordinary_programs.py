@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from loose_ends_client import Budget, Rejected, Undo, Unreachable, notes
-from loose_ends_client.owners import Owners
+from loose_ends_client import Budget, Rejected, Undo, Unreachable, journal_metadata
+from loose_ends_client.ownership import Owners
 from loose_ends_client.testing import fake_loose_ends
 from loose_ends_client.testing.memory import MemoryJournal
 from tests.client.provider import providing
@@ -173,7 +173,7 @@ def test_a_journal_may_have_one_lock_for_all_its_keys(client, monkeypatch):
         def lock(self, key):
             return super().lock("all")
 
-    monkeypatch.setattr(notes, "_LOCK_WAIT", 0)
+    monkeypatch.setattr(journal_metadata, "_LOCK_WAIT", 0)
     with fake_loose_ends(client, journal=OneLock()) as fake:
         assert charge(client, time_out).escalation.state == "open"
         fake.check("charge", "present")

@@ -52,12 +52,12 @@ REMOVALS = {
         seed=1229,
     ),
     "wait-for-a-lagging-check": Removal(
-        (f"{GUARD}.attempting:_look_until_answered", "seconds=check.lag_seconds", "seconds=0"),
+        (f"{GUARD}.attempt_checks:_look_until_answered", "seconds=check.lag_seconds", "seconds=0"),
         finds=FALSE_ENDING,
         seed=113,
     ),
     "doubt-a-refusal-that-no-check-tests": Removal(
-        (f"{GUARD}.attempting:follow_up", "if not is_answered:", "if False:"),
+        (f"{GUARD}.attempt_checks:follow_up", "if not is_answered:", "if False:"),
         finds=FALSE_ENDING,
         seed=397,
     ),
@@ -117,7 +117,11 @@ REMOVALS = {
     "correct-a-slow-clock": Removal(_NO_FOLLOWING, finds=FALSE_ENDING, seed=225),
     "correct-a-fast-clock": Removal(_NO_FOLLOWING, finds=LOST, seed=24),
     "wait-on-a-steady-clock": Removal(
-        (f"{CLIENT}.dating:time_by", 'if timebase and timebase["boot"] == clock.boot():', "if False:"),
+        (
+            f"{CLIENT}.clock_correction:time_by",
+            'if timebase and timebase["boot"] == clock.boot():',
+            "if False:",
+        ),
         finds=TWICE,
         seed=2876,
     ),
@@ -172,7 +176,7 @@ REMOVALS = {
     ),
     # Restores, journals and large handoffs
     "repeat-nothing-in-the-journal": Removal(
-        (f"{GUARD}.comparing:objections", "if instruction.held is None:", "if True:"),
+        (f"{GUARD}.after_restore:objections", "if instruction.held is None:", "if True:"),
         finds=TWICE,
         seed=4817,
     ),
@@ -182,7 +186,7 @@ REMOVALS = {
         seed=1236,
     ),
     "forget-a-lost-edit": Removal(
-        (f"{GUARD}.comparing:lost_edits", "if step_id in guarding.edited else", "if False else"),
+        (f"{GUARD}.after_restore:lost_edits", "if step_id in guarding.edited else", "if False else"),
         finds=UNAPPROVED,
         seed=6392,
     ),
@@ -195,7 +199,7 @@ REMOVALS = {
         seed=2920,
     ),
     "give-records-an-owner": Removal(
-        (f"{CLIENT}.owners:Owners.whose", 'if owner and owner["id"] == me.id:', "if owner:"),
+        (f"{CLIENT}.ownership:Owners.whose", 'if owner and owner["id"] == me.id:', "if owner:"),
         finds=FALSE_ENDING,
         seed=4,
     ),
@@ -210,7 +214,7 @@ REMOVALS = {
         seed=49,
     ),
     "shorten-a-large-handoff": Removal(
-        (f"{CLIENT}.fitting:fitted", "if is_within_limits(body) and", "if True or"),
+        (f"{CLIENT}.size_limit:fitted", "if is_within_limits(body) and", "if True or"),
         finds=LOST,
         seed=449,
     ),

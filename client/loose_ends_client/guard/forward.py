@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from .. import rules
 from ..rules import StepState, VerdictReason
-from .attempting import describe_record_left, follow_up, left_a_record
+from .attempt_checks import describe_record_left, follow_up, left_a_record
 from .declaration import commits
 from .patience import Patience
 from .progress import Progress

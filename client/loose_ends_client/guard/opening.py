@@ -4,7 +4,7 @@ from datetime import timedelta
 from uuid import NAMESPACE_URL, uuid5
 
 from ..backend import Backend
-from ..dating import timebase_of
+from ..clock_correction import timebase_of
 from ..record import Guarding, Json
 from ..values import plain
 from .declaration import Transaction, declared

@@ -11,9 +11,9 @@ from .. import rules
 from ..instruction import Instruction
 from ..record import Json
 from ..rules import StepState
-from .attempting import describe_record_left, follow_up, left_a_record
+from .after_restore import correct_reported, lost_edits, objections
+from .attempt_checks import describe_record_left, follow_up, left_a_record
 from .checking import SIGHTINGS
-from .comparing import correct_reported, lost_edits, objections
 from .declaration import commits
 from .editing import edited
 from .handoff import new_evidence

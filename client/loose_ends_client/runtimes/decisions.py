@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from ..guard import remediation
-from ..guard.comparing import correct_reported
+from ..guard.after_restore import correct_reported
 from ..guard.failures import describe
 from ..guard.handoff import new_evidence
 from ..guard.progress import Progress

@@ -11,7 +11,7 @@ from .. import rules
 from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, CheckResult, Kind
-from ..rules.holdings import holdings
+from ..rules.stored_evidence import holdings
 
 _Dated = TypeVar("_Dated", rules.Attempt, rules.Check, rules.Observation)
 _FILLED_LATER = ("name", "system", "input", "editable", "compensation", "undoes", "idempotency")

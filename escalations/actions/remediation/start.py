@@ -15,7 +15,7 @@ from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Starting
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind, StepState
-from loose_ends_client.rules.holdings import holdings
+from loose_ends_client.rules.stored_evidence import holdings
 from reviewers.tokens import digest_of
 from transactions.evidence import StepEvidence
 from transactions.models import Agent

@@ -6,7 +6,7 @@ from itertools import islice
 
 from .backend import Backend
 from .errors import Busy, Refused
-from .notes import note_open, open_escalations
+from .journal_metadata import note_open, open_escalations
 from .outbox import Outbox
 
 logger = logging.getLogger("loose_ends_client")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from copy import deepcopy
 from datetime import UTC, datetime
 
-from .dating import Json, objects, read_time, transaction_in
+from .clock_correction import Json, objects, read_time, transaction_in
 from .shortened import beginning, digest, shorten
 
 # The server's limits for one request.

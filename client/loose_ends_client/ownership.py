@@ -14,7 +14,7 @@ from typing import Any
 from .errors import Refused, Unreachable
 from .identity import TOKEN_PREFIX, Identity, fingerprint_of, identity_in, name_digest
 from .journal import Journal, SQLiteJournal
-from .notes import changing_note, note_open, read_note
+from .journal_metadata import changing_note, note_open, read_note
 from .values import unpack
 
 Json = dict[str, Any]

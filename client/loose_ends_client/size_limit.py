@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import exact_json
-from .dating import Json, objects
+from .clock_correction import Json, objects
+from .item_limits import is_within_limits, thinned
 from .shortened import beginning, digest, shorten, size_of
-from .thinning import is_within_limits, thinned
 
 # The server takes 2 MiB.
 LARGEST_BODY = 2_000_000

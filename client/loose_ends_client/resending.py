@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from datetime import datetime
 
 from .backend import Backend
-from .dating import objects, read_time, transaction_in
+from .clock_correction import objects, read_time, transaction_in
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Guarding, Json, Record
