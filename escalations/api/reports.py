@@ -16,7 +16,7 @@ from escalations.http.serializers import EscalationForm
 from escalations.reports.measures import Wait, totals
 from escalations.reports.results import results
 from escalations.reports.scope import Figure, Scope, managed
-from escalations.reports.snapshot import one_moment
+from escalations.reports.snapshot import read_snapshot
 from escalations.reports.unresolved import at_stake
 from escalations.schemas import escalations
 from escalations.selectors.filters import Filters
@@ -66,7 +66,7 @@ def summarise(actor: Reviewer, filters: Query[ReportFilters]) -> Summary:
     It is about the escalations that arrived between `from` and `to`, as they stand now. With neither, all.
     """
     scope = _scope(actor, Filters.of(filters.model_dump(by_alias=True)))
-    with one_moment():
+    with read_snapshot():
         measures, ended, stakes = totals(scope), results(scope), at_stake(scope)
         unsigned = scope.within({"needs_sign_off": "yes"}).rows.count()
     counts = _counts(dict(measures.figures))

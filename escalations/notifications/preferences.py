@@ -15,7 +15,7 @@ def preference_of(person: Reviewer) -> Preference:
 
 
 @atomic
-def choose(
+def save_preferences(
     *, topics: Collection[str], least_severity: Severity, muted_queues: Collection[int], actor: Reviewer
 ) -> None:
     """What is left out is stored, so that a new topic or a new queue reaches them by default."""

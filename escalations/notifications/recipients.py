@@ -29,7 +29,7 @@ _EVERYTHING = Preference()
 _any_address = compiled(lambda: Address.objects.values_list("pk")[:1])
 
 
-def tell(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
+def notify_person(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
     """Email one person about something in a queue, once the current transaction commits.
 
     `link` is a path on this site, or a whole URL. Nothing is sent if they have muted such mail, or have no
@@ -43,7 +43,7 @@ def tell(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
         wake_worker()
 
 
-def address_notices() -> None:
+def dispatch_notices() -> None:
     """Turn every waiting notice into notifications. One worker does so at a time, and the others leave it."""
     while True:
         with atomic(), connection.cursor() as cursor:
@@ -57,7 +57,7 @@ def address_notices() -> None:
             wake_worker()  # Another sends what is ready, while this one works through the backlog.
 
 
-def events_to_tell() -> QuerySet[Event]:
+def events_for_messages() -> QuerySet[Event]:
     """With what a message may say of each, and none of the evidence."""
     shown = ("title", "severity", "state", "reason", "verdict_reason", "queue__slug", "assignee__email")
     return Event.objects.select_related(
@@ -72,7 +72,7 @@ def events_to_tell() -> QuerySet[Event]:
 def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
     if not settings.EMAIL_ENABLED and not _any_address():
         return
-    events = events_to_tell().in_bulk([notice.event_id for notice in notices])
+    events = events_for_messages().in_bulk([notice.event_id for notice in notices])
     audiences: dict[int, _Audience] = {}
     for notice in notices:
         try:

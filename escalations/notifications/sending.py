@@ -16,7 +16,7 @@ from escalations.notifications.content import Words, write
 from escalations.notifications.failure import Failure
 from escalations.notifications.failure_events import report
 from escalations.notifications.mail import send_email
-from escalations.notifications.recipients import PERSONAL, address_notices, events_to_tell
+from escalations.notifications.recipients import PERSONAL, dispatch_notices, events_for_messages
 from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import unseal
 from reviewers.grants import roles_of
@@ -37,7 +37,7 @@ _OTHER_KEY = "It was stored under another secret key. Give every part the same L
 
 def notify() -> None:
     """Do everything that is due. Any number of workers may run this at once."""
-    address_notices()
+    dispatch_notices()
     if not _due().exists():
         return
     for to_addresses, senders in _SENDERS.items():
@@ -95,7 +95,7 @@ def _still_to_tell(message: Message) -> list[Notification]:
     stored = message.notifications.select_related("queue").order_by("pk")
     roles = roles_of(message.person) if message.person else {}
     newest: dict[object, Notification] = {}
-    for each in stored.prefetch_related(Prefetch("event", events_to_tell())):
+    for each in stored.prefetch_related(Prefetch("event", events_for_messages())):
         if each.event and message.person and each.topic in PERSONAL:
             each.queue = each.event.escalation.queue
         if (message.address or each.queue_id in roles) and _still_holds(each, message):

@@ -15,7 +15,7 @@ from reviewers.models import Reviewer
 from reviewers.queues import get_queue
 
 
-def try_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:
+def send_test_to_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:
     address = get_queue(slug, actor=actor, role=Role.MANAGER).addresses.filter(pk=address_id).first()
     if address is None:
         raise NotFound
@@ -23,7 +23,7 @@ def try_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:
     _queue(f"[{address.queue}] A test from Loose Ends", body, address=address)
 
 
-def try_email(*, actor: Reviewer) -> None:
+def send_test_email(*, actor: Reviewer) -> None:
     _queue("A test from Loose Ends", f"Mail from {settings.BASE_URL} reaches you.", person=actor)
 
 

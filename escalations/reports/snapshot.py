@@ -18,7 +18,7 @@ _second_connection = threading.Lock()
 
 
 @contextmanager
-def one_moment(shared: str = "") -> Iterator[None]:
+def read_snapshot(shared: str = "") -> Iterator[None]:
     """So that a report adds up while handoffs arrive. Inside a transaction, that one's rules hold."""
     is_outermost = not connection.in_atomic_block
     with atomic(), connection.cursor() as cursor:
@@ -33,23 +33,23 @@ def one_moment(shared: str = "") -> Iterator[None]:
         yield
 
 
-def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+def read_in_parallel(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
     """Two readings of one moment, each on a core of its own. PostgreSQL cannot share out a percentile."""
     # Inside a transaction, no other connection could see what this one has written.
     if connection.in_atomic_block or not _second_connection.acquire(blocking=False):
-        with one_moment():
+        with read_snapshot():
             return first(), second()
     zone = timezone.get_current_timezone()
 
     def read_second(snapshot: str) -> Second:
         try:
-            with timezone.override(zone), one_moment(snapshot):
+            with timezone.override(zone), read_snapshot(snapshot):
                 return second()
         finally:
             connection.close()
 
     try:
-        with one_moment(), connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
+        with read_snapshot(), connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
             cursor.execute("SELECT pg_export_snapshot()")
             other = thread.submit(read_second, cursor.fetchone()[0])
             return first(), other.result()

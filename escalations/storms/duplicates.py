@@ -16,7 +16,7 @@ from escalations.models import OPEN, Escalation
 _CLOSED_WITHIN = timedelta(hours=24)
 
 
-def twinned(situations: Sequence[Situation], rows: QuerySet[Escalation]) -> set[int]:
+def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation]) -> set[int]:
     """Their transactions whose references and amount another has too, among `rows` with the same cause."""
     ours = [each.transaction for each in situations if each.transaction.references]
     alike = rows.filter(

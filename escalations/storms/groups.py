@@ -49,7 +49,7 @@ def causes_among(
     return counted.order_by("-last_at" if newest_first else "-size", "-cause")
 
 
-def waits_for_a_decisions_turn() -> Exists:
+def is_queued_in_a_batch() -> Exists:
     """A look that is waiting holds nothing up, so those do not count."""
     waiting = BatchItem.objects.filter(escalation=OuterRef("pk"), state=ItemState.WAITING)
     return Exists(waiting.exclude(batch__kind="verify"))
@@ -62,7 +62,7 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
     )
     alike = (
         rows.filter(OPEN, cause__in=causes)
-        .annotate(in_a_batch=waits_for_a_decisions_turn())
+        .annotate(in_a_batch=is_queued_in_a_batch())
         .values(
             *("cause", "queue__slug", "verdict_reason", "state", "offered", "in_a_batch"),
             "transaction__amount_currency",

@@ -16,7 +16,7 @@ from escalations.actions.unit_of_work import working_on_remediation
 from escalations.models import Batch, BatchEvent, BatchItem
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.choices import NOT_STARTED
-from escalations.notifications.recipients import tell
+from escalations.notifications.recipients import notify_person
 from escalations.schemas.batches import BatchDecision
 from escalations.storms.access import get_batch
 from loose_ends.core.celery import wake
@@ -188,7 +188,7 @@ def _tell_people(batch: Batch, actor: Reviewer | None) -> None:
     for person in people:
         if person != actor:
             title = f"A batch to {batch.kind} {batch.size:,} {news}"
-            tell(person, first, title=title, link=batch.get_absolute_url())
+            notify_person(person, first, title=title, link=batch.get_absolute_url())
 
 
 def _stop(batch: Batch, summary: str, actor: Reviewer | None) -> None:

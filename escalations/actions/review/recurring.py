@@ -13,7 +13,7 @@ from django.utils import timezone
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
 from escalations.models.choices import RecurringStatus
 from escalations.models.escalation import UNCOUNTED
-from escalations.notifications.recipients import tell
+from escalations.notifications.recipients import notify_person
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
 from escalations.selectors.recurring import FAILURES, escalations_of, get_failure
@@ -184,4 +184,6 @@ def _enter(
 
 
 def _tell_owner(failure: RecurringFailure, news: str) -> None:
-    tell(failure.owner, failure.queue, title=f"{news}: {failure.cause_text}", link=failure.get_absolute_url())
+    notify_person(
+        failure.owner, failure.queue, title=f"{news}: {failure.cause_text}", link=failure.get_absolute_url()
+    )

@@ -16,7 +16,7 @@ from escalations.http.paging import page as page_of
 from escalations.http.permissions import ANY_MANAGER
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.reports.query import frame, scope_of, url_with
-from escalations.reports.snapshot import one_moment
+from escalations.reports.snapshot import read_snapshot
 from escalations.selectors.access import RELATED
 from loose_ends_client.rules import Pattern, Reading
 
@@ -46,7 +46,7 @@ class Comparison:
 def reconciliation(request: Visit) -> HttpResponse:
     scope = scope_of(request, ["queue", "workflow", "system", "agent", "pattern", "closed"])
     failures, zone = scope.within({"unreconciled": "yes"}), timezone.get_current_timezone()
-    with one_moment():
+    with read_snapshot():
         found = failures.figure(failures.rows.count())
         comparisons, after = page_of(
             failures.rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"),

@@ -16,7 +16,7 @@ from escalations.http.permissions import VIEWER
 from escalations.models import Escalation, Event
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.detail.views import situation_of
-from escalations.reports.snapshot import one_moment
+from escalations.reports.snapshot import read_snapshot
 from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Observation
@@ -55,7 +55,7 @@ class Decision:
 
 @page("GET", VIEWER)
 def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
-    with one_moment():
+    with read_snapshot():
         situation = situation_of(request, escalation_id)
         related = Escalation.objects.filter(transaction=situation.transaction, queue__in=list(roles(request)))
         keys = dict(related.order_by("pk").values_list("pk", "key"))

@@ -19,7 +19,7 @@ from escalations.reports.flow import flow
 from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown
 from escalations.reports.results import results
 from escalations.reports.scope import Scope
-from escalations.reports.snapshot import side_by_side
+from escalations.reports.snapshot import read_in_parallel
 from escalations.selectors.filters import ENDINGS
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Outcome
@@ -79,7 +79,7 @@ def _day(request: Visit, name: str) -> date | None:
 
 
 def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str, Any]:
-    (totals, groups), (ended, flows) = side_by_side(
+    (totals, groups), (ended, flows) = read_in_parallel(
         lambda: breakdown(scope, period, by, rows_wanted(request)),
         lambda: (results(scope.within(period.filters)), flow(scope, period)),
     )

@@ -24,7 +24,7 @@ from escalations.pages.inbox.listing import Listing, for_rows
 from escalations.pages.recurring.views import TO_FIX, failure_rows
 from escalations.pages.reports.query import frame, scope_of
 from escalations.reports.scope import Scope
-from escalations.reports.snapshot import side_by_side
+from escalations.reports.snapshot import read_in_parallel
 from escalations.reports.unresolved import at_stake, unresolved
 from escalations.schemas import escalations
 from loose_ends.core.refusals import Conflict, Invalid
@@ -70,7 +70,7 @@ def review(request: Visit) -> HttpResponse:
             **_what_recurs(scope),
         }
 
-    standing, to_do = side_by_side(what_is_open, what_is_left_to_do)
+    standing, to_do = read_in_parallel(what_is_open, what_is_left_to_do)
     return render(request, "reports/review.html", standing | to_do | frame(request, scope))
 
 

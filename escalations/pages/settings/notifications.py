@@ -49,11 +49,11 @@ def my_notifications(request: Visit) -> HttpResponse:
     queues = Queue.objects.filter(pk__in=reviewed).order_by("slug")
     if request.method == "POST":
         if request.POST.get("do") == "test":
-            test_messages.try_email(actor=request.user)
+            test_messages.send_test_email(actor=request.user)
         elif (severity := request.POST.get("least_severity")) in list(Severity):
             # Only those that the form showed: a queue granted since then must not be muted unseen.
             unticked = set(request.POST.getlist("shown")) - set(request.POST.getlist("queues"))
-            preferences.choose(
+            preferences.save_preferences(
                 topics=request.POST.getlist("topics"),
                 least_severity=Severity(severity or ""),
                 muted_queues=[queue.pk for queue in queues if queue.slug in unticked],
@@ -99,7 +99,7 @@ def _act(request: Visit, slug: str) -> None:
     topics = request.POST.getlist("topics")
     match request.POST.get("do"):
         case "test":
-            test_messages.try_address(slug, _address_id(request), actor=request.user)
+            test_messages.send_test_to_address(slug, _address_id(request), actor=request.user)
         case "save":
             addresses.change_address(slug, _address_id(request), topics=topics, actor=request.user)
             messages.success(request, "Saved.")

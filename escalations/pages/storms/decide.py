@@ -22,7 +22,7 @@ from escalations.pages.storms.batches import VERBS
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import DEFAULT_PER_SECOND, BatchDecision, PostedItem
-from escalations.storms.groups import waits_for_a_decisions_turn
+from escalations.storms.groups import is_queued_in_a_batch
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.decision_rights import people_deciding
@@ -77,7 +77,7 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
     """A form that was refused keeps its list, so that correcting it sweeps in no later arrival."""
     part, has_more = request.GET.get("part", ""), False
     if items is None:
-        ready = scope.members(part).filter(~waits_for_a_decisions_turn(), state=State.OPEN)
+        ready = scope.members(part).filter(~is_queued_in_a_batch(), state=State.OPEN)
         revisions, has_more = as_many_as_fit(ready, *_likeliest_first(request, kind))
         items = [PostedItem.model_construct(id=str(pk), revision=seen) for pk, seen in revisions.items()]
     screening = screen(kind, items, actor=request.user)

@@ -26,7 +26,7 @@ from escalations.pages.storms.charts import slices
 from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.selectors.access import RELATED
-from escalations.storms.duplicates import twinned
+from escalations.storms.duplicates import find_duplicates
 from escalations.storms.provider_export.column_mapping import Reading
 from escalations.storms.provider_export.findings import Match
 from escalations.storms.provider_export.layouts import SHOPIFY
@@ -97,7 +97,7 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
             context |= {"name": name, "carried": carried, "form": form, **_choices(form)}
             if "export" in request.POST:
                 reading = form.reading()
-                twins = twinned(situations, scope.rows)
+                twins = find_duplicates(situations, scope.rows)
                 matches = match(table, reading, situations, known=_known(scope, reading), twins=twins)
                 if "record" in request.POST and _record(request, name, reading, matches):
                     return redirect(scope.url)

@@ -14,7 +14,7 @@ from escalations.models.choices import RemediationState
 from escalations.pages.detail.views import unmet_preconditions
 from escalations.pages.dialogs.previews import UNDECLARED_STEPS
 from escalations.pages.safe_text import hides_something
-from escalations.storms.duplicates import twinned
+from escalations.storms.duplicates import find_duplicates
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import Kind, PlannedStep, VerdictReason, cautions
 from transactions.agents import is_polling
@@ -64,7 +64,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
     at_stake: dict[str, Decimal] = defaultdict(Decimal)
     stays_done: Counter[str] = Counter()
     after_unknown = _had_unknown_results(screening)
-    twins = twinned([each.situation for each in screening.taken if each.plan.run], visible)
+    twins = find_duplicates([each.situation for each in screening.taken if each.plan.run], visible)
     for each in screening.taken:
         escalation, transaction = each.situation.escalation, each.situation.transaction
         for planned in each.plan.run:

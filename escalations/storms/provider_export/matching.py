@@ -43,7 +43,7 @@ def match(
     known: Sequence[Situation] = (),
     twins: Container[int] = (),
 ) -> list[Match]:
-    """`known` are others that did happen, to test the export by. `twins` is from `twinned`."""
+    """`known` are others that did happen, to test the export by. `twins` is from `find_duplicates`."""
     for status, meaning in reading.statuses.items():
         require_possible(status, meaning)
     matcher = _Matcher(table, reading, situations, known, twins)

@@ -1,7 +1,7 @@
 """What transfers, holds, claims and the passing of time tell people."""
 
 from escalations.models import Address
-from escalations.notifications.recipients import address_notices
+from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
 from reviewers.grants import Role, grant
 from tests.escalations.notifications.listening import Webhook
@@ -70,7 +70,7 @@ def test_after_a_transfer_neither_queue_hears_anything_of_the_other(world, mail,
     # Each of these is waiting to go when the transfer comes: a retry, a mention, a return and a bare notice.
     world.manager.do(escalation, "notes", text="@viewer look")
     world.colleague.post(f"/remediations/{world.reviewer.decide(escalation, 'retry')['id']}/cancel", {})
-    address_notices()
+    dispatch_notices()
     world.reviewer.decide(escalation, "retry")
     world.manager.do(escalation, "notes", text="@colleague look")
 

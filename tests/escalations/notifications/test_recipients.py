@@ -11,7 +11,7 @@ from escalations.actions.unit_of_work import working_on
 from escalations.models import Message, Notice
 from escalations.models.choices import EventKind
 from escalations.notifications import wake_worker
-from escalations.notifications.recipients import address_notices, tell
+from escalations.notifications.recipients import dispatch_notices, notify_person
 from reviewers.models import Reviewer, ReviewerGrant
 from tests.escalations.pages.reading import Page, page_of
 from tests.support.world import attempt, check, example, handoff, step
@@ -78,7 +78,7 @@ def test_the_first_handoffs_wake_the_worker_and_the_rest_of_a_storm_does_not(wor
 def test_what_is_rolled_back_tells_nobody(world, mail):
     with transaction.atomic():
         safe_to_retry(world)
-        tell(world.viewer.record, world.queue, title="A fix is due", link="/fixes/1")
+        notify_person(world.viewer.record, world.queue, title="A fix is due", link="/fixes/1")
         transaction.set_rollback(True)
     assert mail.sent() == []
 
@@ -92,7 +92,7 @@ def test_a_notice_that_cannot_be_handled_holds_up_no_other(world, mail, caplog):
 
 def test_with_no_mail_and_no_address_nothing_piles_up(world):
     safe_to_retry(world)
-    address_notices()
+    dispatch_notices()
     assert not Notice.objects.exists() and not Message.objects.exists()
 
 
@@ -172,8 +172,8 @@ def test_a_proposal_passes_over_those_who_may_not_decide_its_kind(world, mail):
 def test_the_grant_is_tested_again_at_sending(world, mail, lose):
     escalation = safe_to_retry(world)
     world.colleague.do(escalation, "notes", text="@reviewer look")
-    tell(world.reviewer.record, world.queue, title="A fix is due", link="/fixes/1")
-    address_notices()
+    notify_person(world.reviewer.record, world.queue, title="A fix is due", link="/fixes/1")
+    dispatch_notices()
     lose(world.reviewer)
     assert mail.reached() == ["colleague", "manager"]
 
@@ -206,7 +206,7 @@ def test_people_choose_what_reaches_them_but_an_owner_hears_of_deadlines(world, 
 
 def test_one_person_can_be_told_of_something_else_in_a_queue(world, mail, settings):
     for person in (world.viewer, world.outsider):
-        tell(person.record, world.queue, title="A fix is\noverdue", link="/fixes/1")
+        notify_person(person.record, world.queue, title="A fix is\noverdue", link="/fixes/1")
     [message] = mail.sent()
     assert (message.to, message.subject) == ([world.viewer.email], "[payments] A fix is overdue")
     assert f"{settings.BASE_URL}/fixes/1" in message.body

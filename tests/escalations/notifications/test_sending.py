@@ -12,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from escalations.models import Message, Notification
 from escalations.notifications import sending
 from escalations.notifications.mail import queue_email
-from escalations.notifications.recipients import address_notices
+from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
 from tests.escalations.notifications.test_recipients import REVIEWERS, miss_deadline
 from tests.support.world import World, handoff
@@ -61,7 +61,7 @@ def test_a_storm_delays_neither_a_deadline_nor_the_first_critical_one(world, mai
 def test_a_digest_leads_with_the_most_severe_and_leaves_out_what_has_closed(world, mail):
     escalations = [world.agent.hand_over(handoff(title=f"Order {number}")) for number in range(23)]
     world.agent.hand_over(handoff(title="Worst", severity="high"))
-    address_notices()
+    dispatch_notices()
     world.agent.do(escalations[0], "withdraw")
     message = mail.sent()[0]
     assert message.subject == "[payments] 23 escalations arrived"

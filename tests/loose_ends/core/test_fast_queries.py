@@ -17,7 +17,7 @@ from escalations.actions.intake import hand_over
 from escalations.domain.routing import Route
 from escalations.models import Batch, Escalation, Event, RecurringFailure
 from escalations.models.choices import RoutedBy
-from escalations.reports.snapshot import side_by_side
+from escalations.reports.snapshot import read_in_parallel
 from escalations.schemas.escalations import Handoff
 from loose_ends.core.db.analyze import analyse_outgrown_tables
 from loose_ends.core.db.fast import prepared
@@ -154,7 +154,7 @@ def test_both_halves_of_a_report_read_one_moment_in_one_zone(transactional_db):
 
     world.agent.hand_over(handoff())
     with timezone.override(ZoneInfo("Asia/Tokyo")):
-        assert side_by_side(count, count_after_an_arrival) == ((1, "Asia/Tokyo"),) * 2
+        assert read_in_parallel(count, count_after_an_arrival) == ((1, "Asia/Tokyo"),) * 2
     assert Escalation.objects.count() == 2
 
 
