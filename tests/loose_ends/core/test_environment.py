@@ -1,12 +1,13 @@
 import logging
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from loose_ends.core import environment
 from loose_ends.core.errors import SetupError
-from loose_ends.core.logs import RedactingFormatter
+from loose_ends.core.logs import RedactingHandler, TextFormatter
 
 READERS = {
     "BASE_URL": environment.base_url,
@@ -86,6 +87,6 @@ def test_a_log_line_loses_its_secrets_and_so_does_its_traceback():
     error = ValueError('{"shoe_size": "hunter2"}')
     record = logging.LogRecord("x", logging.ERROR, "", 0, "At %s", ("redis://me:hunter2@broker",), None)
     record.exc_info = (ValueError, error, None)
-    line = RedactingFormatter(["shoe_size"]).format(record)
+    line = RedactingHandler(sys.stderr, TextFormatter(), ["shoe_size"]).format(record)
     assert "hunter2" not in line
     assert "@broker" in line and "ValueError" in line

@@ -10,15 +10,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from escalations import tasks
-from loose_ends.core.logs import Handler, RedactingFormatter
+from loose_ends.core.logs import RedactingHandler, TextFormatter, json_formatter
 from tests.support.world import attempt, handoff, step
 
 
 @pytest.fixture
 def log(caplog):
     caplog.set_level(logging.DEBUG, "escalations")
-    caplog.handler.setFormatter(RedactingFormatter([], as_json=True, part="web"))
-    return lambda: [json.loads(line) for line in caplog.text.splitlines()]
+    handler = RedactingHandler(stream := io.StringIO(), json_formatter("web"))
+    logging.getLogger().addHandler(handler)
+    yield lambda: [json.loads(line) for line in stream.getvalue().splitlines()]
+    logging.getLogger().removeHandler(handler)
+
+
+def formatted(entry, as_json):
+    return RedactingHandler(io.StringIO(), json_formatter("web") if as_json else TextFormatter()).format(
+        entry
+    )
 
 
 def record(text):
@@ -27,9 +35,9 @@ def record(text):
 
 @given(st.text())
 def test_no_text_can_start_a_line_of_its_own(text):
-    (line,) = RedactingFormatter([], as_json=True).format(record(text)).splitlines()
+    (line,) = formatted(record(text), as_json=True).splitlines()
     assert json.loads(line)["level"] == "error"
-    _, *rest = RedactingFormatter([]).format(record(text)).split("\n")
+    _, *rest = formatted(record(text), as_json=False).split("\n")
     assert all(line.startswith("  ") for line in rest)
 
 
@@ -46,11 +54,27 @@ def test_no_text_can_start_a_line_of_its_own(text):
 def test_secrets_leave_the_message_the_fields_and_the_exception(text, as_json):
     entry = record(text)
     entry.fields = {"path": text}
-    assert "hunter2" not in RedactingFormatter([], as_json=as_json).format(entry)
+    entry.added_by_a_library = text
+    assert "hunter2" not in formatted(entry, as_json)
+
+
+def test_a_json_line_has_the_documented_fields():
+    entry = record("no")
+    entry.created, entry.process, entry.fields = 1.5, 7, {"status": 500}
+    assert json.loads(formatted(entry, as_json=True)) == {
+        "time": "1970-01-01T00:00:01.500Z",
+        "level": "error",
+        "part": "web",
+        "pid": 7,
+        "logger": "x",
+        "message": "no",
+        "status": 500,
+        "exception": "ValueError: no",
+    }
 
 
 def test_a_line_that_cannot_be_formatted_does_not_print_its_arguments(capsys):
-    handler = Handler(stream := io.StringIO())
+    handler = RedactingHandler(stream := io.StringIO(), TextFormatter())
     handler.handle(logging.LogRecord("x", logging.ERROR, "here.py", 3, "%d", ("hunter2",), None))
     assert (stream.getvalue(), capsys.readouterr().err) == (
         "Could not format the log line at here.py:3\n",
