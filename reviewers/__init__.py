@@ -1,0 +1,1 @@
+"""People and their access: accounts, teams, queues, grants, tokens and the audit log."""

@@ -1,4 +1,4 @@
-"""What an administrator does to a person's account."""
+"""An administrator's actions on a person's account: invite, reset, promote and deactivate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ from reviewers.queues import change_queue
 
 
 def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Reviewer:
-    """They can be given grants at once, and get in by a `password_link` or through the provider."""
+    """Create an account with no password. The person signs in by a `password_link` or through OIDC."""
     with changing_access(actor):
         require_administrator(actor)
         person = Reviewer(email=clean_email(email), is_superuser=administrator)
@@ -36,14 +36,14 @@ def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Revie
 
 
 def password_link(person: Reviewer) -> str:
-    """It stops working once their password changes or they sign in."""
+    """Return a link for choosing a password. It expires once the password changes or the person signs in."""
     arguments = {"uidb36": user_pk_to_url_str(person), "key": default_token_generator.make_token(person)}
     return f"{settings.BASE_URL}{reverse('account_reset_password_from_key', kwargs=arguments)}"
 
 
 def reset_password(person: Reviewer, *, actor: Reviewer) -> str:
-    """Ends their password, their sessions and every earlier link. Returns a new link."""
-    with _changing(person, actor, password="reset"):
+    """Invalidate the person's password, sessions and earlier links, and return a new password link."""
+    with _audited_change(person, actor, password="reset"):
         if person == actor:
             raise Conflict("own_password", "Change your own password under Your account.")
         if not person.is_active:
@@ -55,20 +55,24 @@ def reset_password(person: Reviewer, *, actor: Reviewer) -> str:
 
 
 def may_use_password(person: Reviewer) -> bool:
-    """A password would outlast their removal at the provider. Administrators need one for when it is down."""
+    """Return whether the person may sign in with a password.
+
+    Someone linked to the OIDC provider may not, as the password would still work after their removal there.
+    Administrators may, because they must get in when the provider is down.
+    """
     return person.is_superuser or not settings.OIDC or not person.identities.exists()
 
 
 def remove_two_factor(person: Reviewer, *, actor: Reviewer) -> None:
-    with _changing(person, actor, two_factor="removed"):
+    with _audited_change(person, actor, two_factor="removed"):
         if person == actor:
             raise Conflict("own_two_factor", "Turn your own off under Your account.")
         Authenticator.objects.filter(user=person).delete()
 
 
 def unlink(person: Reviewer, *, actor: Reviewer) -> None:
-    """Also signs them out: the account at the provider may have been somebody else's."""
-    with _changing(person, actor, provider="unlinked"):
+    """Unlink the person from the OIDC provider, and sign them out in case the link was to someone else."""
+    with _audited_change(person, actor, provider="unlinked"):
         person.identities.all().delete()
         # Changing the password would do it too, but an administrator may need theirs to get back in.
         for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
@@ -77,39 +81,39 @@ def unlink(person: Reviewer, *, actor: Reviewer) -> None:
 
 
 def set_administrator(person: Reviewer, is_administrator: bool, *, actor: Reviewer) -> None:
-    """An owner stays a manager of their queues, by a grant of their own."""
-    with _changing(person, actor):
+    """Give or remove the administrator role. A queue's owner stays its manager through their own grant."""
+    with _audited_change(person, actor):
         if not is_administrator:
-            _keep_an_administrator(person)
+            _require_another_administrator(person)
         person.is_superuser = is_administrator
         if not may_use_password(person):
-            # Even if they have none, since this also ends any link with which they could choose one.
+            # Do this even if they have no password, because it also invalidates their password links.
             person.set_unusable_password()
 
 
 def deactivate(person: Reviewer, *, successor: str = "", actor: Reviewer) -> None:
-    """`successor` is the email address of whoever takes over the queues that they own."""
-    with _changing(person, actor):
-        _keep_an_administrator(person)
+    """Deactivate the person. `successor` is the email address of whoever takes over their queues."""
+    with _audited_change(person, actor):
+        _require_another_administrator(person)
         owned = list(Queue.objects.filter(owner=person).order_by("slug").values_list("slug", flat=True))
         if owned and successor.strip().lower() in ("", person.email):
             raise Invalid("successor", f"{person} owns {', '.join(owned)}. Choose who takes over.")
         for slug in owned:
             change_queue(slug, {"owner": successor}, actor=actor)
         person.is_active = False
-        # So that reactivating them brings no old session, link or token back to life.
+        # Old sessions, links and tokens must stay invalid if the person is reactivated.
         person.set_unusable_password()
         now = timezone.now()
         person.tokens.filter(Q(expires_at=None) | Q(expires_at__gt=now)).update(expires_at=now)
 
 
 def reactivate(person: Reviewer, *, actor: Reviewer) -> None:
-    with _changing(person, actor):
+    with _audited_change(person, actor):
         person.is_active = True
 
 
 @contextmanager
-def _changing(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
+def _audited_change(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
     with changing_access(actor):
         require_administrator(actor)
         person.refresh_from_db(from_queryset=Reviewer.objects.select_for_update(no_key=True))
@@ -120,9 +124,9 @@ def _changing(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
         record_change(actor=actor, subject=f"person {person}", before=before, after=after)
 
 
-def _keep_an_administrator(leaving: Reviewer) -> None:
+def _require_another_administrator(leaving: Reviewer) -> None:
     others = Reviewer.objects.filter(is_superuser=True, is_active=True).exclude(pk=leaving.pk)
-    # An invitation that nobody has accepted may never be.
+    # An administrator who has not accepted their invitation does not count.
     can_sign_in = (
         other.has_usable_password() or (settings.OIDC and other.identities.exists()) for other in others
     )

@@ -16,11 +16,13 @@ def record_change(
     after: Mapping[str, Any],
     queue: Queue | None = None,
 ) -> None:
-    """Call it in the transaction that makes the change. With no `actor`, the command line made it.
+    """Add an entry to the audit log, in the database transaction that makes the change.
 
-    `subject` reads like "queue payments". Only fields that differ are kept, and with none nothing is. Values
-    that JSON lacks are kept as their text. The managers of `queue` can read the entry, so it must name no
-    other queue. It can never be erased: say that a secret changed, and never pass the secret.
+    `actor` is None for the command line. `subject` reads like "queue payments". Only the fields that differ
+    are stored, and no entry is made if none does. Values that JSON cannot hold are stored as text.
+
+    The managers of `queue` can read the entry, so it must name no other queue. Entries can never be erased:
+    record that a secret changed, and never pass the secret.
     """
     old, new = (json.loads(json.dumps(dict(values), default=str)) for values in (before, after))
     changed = [name for name in old | new if old.get(name) != new.get(name)]
@@ -35,7 +37,7 @@ def record_change(
 
 
 def origin_of(url: str) -> str:
-    """A URL as the audit may keep it. A webhook's path, query and user name often are its password."""
+    """Return a URL's scheme and host, for the audit log. The rest of a webhook's URL is often a secret."""
     parts = urlsplit(url)
     rest = "/…" if parts.path.strip("/") or parts.query else ""
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{rest}" if url else ""

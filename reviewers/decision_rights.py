@@ -12,12 +12,12 @@ _REVIEWING = Q(permission__codename=PERMISSIONS[Role.REVIEWER])
 
 
 def decidable_kinds(reviewer: Reviewer, queue: Queue) -> frozenset[Kind]:
-    """What this person may decide, or approve as the second person. Empty unless they may review."""
+    """Return the kinds that the person may decide or approve in the queue. A viewer has none."""
     return kinds_by_queue(reviewer, queue.pk).get(queue.pk, frozenset())
 
 
 def kinds_by_queue(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, frozenset[Kind]]:
-    """For each queue in which they may review, in one query."""
+    """Return the kinds that the person may decide, by queue id, in one query."""
     if not reviewer.is_active:
         return {}
     if reviewer.is_superuser:
@@ -36,7 +36,7 @@ def not_granted(queue: Queue, kind: str) -> str:
 
 
 def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> frozenset[Kind]:
-    """Returns every kind that they may decide there."""
+    """Refuse unless the person may decide `kind` in the queue. Return all the kinds that they may."""
     granted = decidable_kinds(reviewer, queue)
     if kind not in granted:
         raise Forbidden(not_granted(queue, kind), "kind_not_granted")
@@ -44,7 +44,7 @@ def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> frozenset[Kind]
 
 
 def people_deciding(queue: Queue, *kinds: str) -> QuerySet[Reviewer]:
-    """Those who may decide all of these kinds."""
+    """Return the active people who may decide all of these kinds in the queue."""
     people = Reviewer.objects.filter(is_active=True)
     for kind in kinds:
         granted = _REVIEWING & _covering(kind) & Q(content_object=queue)
@@ -57,9 +57,9 @@ def people_deciding(queue: Queue, *kinds: str) -> QuerySet[Reviewer]:
 
 
 def lacks_grant(person: str, queue: str, kind: str | None = None) -> Q:
-    """Rows that name a person who may not review in their queue, or decide their kind.
+    """Return a filter for rows whose person may not review in the row's queue, or decide the row's kind.
 
-    It takes field names, but `kind` can also be one Kind for every row.
+    The arguments are field names. `kind` may instead be a Kind, which then applies to every row.
     """
     covering = Q() if kind is None else _covering(kind if isinstance(kind, Kind) else OuterRef(kind))
     granted = _REVIEWING & Q(content_object=OuterRef(queue)) & covering

@@ -21,7 +21,7 @@ Holder = Reviewer | Group
 
 @dataclass(frozen=True)
 class Grant:
-    """`kinds` is None unless a reviewer is limited to some kinds of remediation."""
+    """A person's or team's role in a queue. `kinds` limits a reviewer to some kinds of remediation."""
 
     holder: Holder
     queue: Queue
@@ -35,20 +35,26 @@ class Grant:
 
 def grants_in(queue: Queue) -> list[Grant]:
     people, teams = (model.objects.filter(content_object=queue) for model in (ReviewerGrant, TeamGrant))
-    return [*_gather(teams, "group"), *_gather(people, "user")]
+    return [*_grants_from(teams, "group"), *_grants_from(people, "user")]
 
 
 def grants_to(holder: Holder) -> list[Grant]:
-    """A person's include those of their teams."""
+    """Return a team's grants, or a person's own grants and those of their teams."""
     if isinstance(holder, Group):
-        return _gather(_rows(holder), "group")
-    return [*_gather(_rows(holder), "user"), *_gather(TeamGrant.objects.filter(group__user=holder), "group")]
+        return _grants_from(_rows(holder), "group")
+    return [
+        *_grants_from(_rows(holder), "user"),
+        *_grants_from(TeamGrant.objects.filter(group__user=holder), "group"),
+    ]
 
 
 def set_grant(
     holder: Holder, queue: Queue, role: Role | None, kinds: Collection[Kind] = EVERY_KIND, *, actor: Reviewer
 ) -> None:
-    """Replaces what the holder had in this queue. No role takes it away. Only a reviewer can be limited."""
+    """Replace the holder's grant in this queue, or remove it if `role` is None.
+
+    `kinds` applies only to the reviewer role.
+    """
     if role == Role.REVIEWER and not kinds:
         raise Invalid("kinds", "Tick at least one kind of remediation, or choose the viewer role.")
     is_limited = role == Role.REVIEWER and set(kinds) != EVERY_KIND
@@ -68,23 +74,25 @@ def set_grant(
 
 
 def widen_grant(person: Reviewer, queue: Queue, role: Role) -> None:
-    """For the command line, which only ever adds."""
+    """Give the person at least this role. The command line uses it, and never takes a role away."""
     with changing_access(None), _auditing(person, queue, None):
         grant(person, queue, role)
 
 
 @contextmanager
 def _auditing(holder: Holder, queue: Queue, actor: Reviewer | None) -> Iterator[None]:
-    """The holder's own grant, which outlasts any team or administrator's role that now gives as much."""
-    before = _audited(holder, queue)
+    """Audit any change to the holder's own grant, even if a team or the administrator role covers it."""
+    before = _audit_fields(holder, queue)
     yield
     subject = f"grant to {'team ' if isinstance(holder, Group) else ''}{holder} in {queue}"
-    record_change(actor=actor, subject=subject, before=before, after=_audited(holder, queue), queue=queue)
+    record_change(
+        actor=actor, subject=subject, before=before, after=_audit_fields(holder, queue), queue=queue
+    )
 
 
-def _audited(holder: Holder, queue: Queue) -> dict[str, Any]:
+def _audit_fields(holder: Holder, queue: Queue) -> dict[str, Any]:
     rows = _rows(holder).filter(content_object=queue)
-    found = _gather(rows, "group" if isinstance(holder, Group) else "user")
+    found = _grants_from(rows, "group" if isinstance(holder, Group) else "user")
     if not found:
         return {}
     [held] = found
@@ -97,8 +105,8 @@ def _rows(holder: Holder) -> QuerySet[Any]:
     return ReviewerGrant.objects.filter(user=holder)
 
 
-def _gather(rows: QuerySet[Any], holder_field: str) -> list[Grant]:
-    """A grant is stored as one row for its role, and one for each role that it includes."""
+def _grants_from(rows: QuerySet[Any], holder_field: str) -> list[Grant]:
+    """Turn permission rows into grants. Each grant has a row for its role and for each lesser role."""
     grants: dict[tuple[str, str], Grant] = {}
     for row in rows.select_related(holder_field, "content_object", "permission"):
         each = Grant(

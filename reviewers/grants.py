@@ -32,9 +32,10 @@ _ACCESS_LOCK = int.from_bytes(b"LEaccess")
 
 @contextmanager
 def changing_access(actor: Reviewer | None) -> Iterator[None]:
-    """One such change at a time, by an actor as they are now.
+    """Open a database transaction that holds the lock on access changes, and reload the actor's rights.
 
-    Otherwise two administrators could remove each other, or someone become an owner while being deactivated.
+    Without the lock, two administrators could remove each other, or a person could become a queue's owner
+    while being deactivated.
     """
     with transaction.atomic():
         with connection.cursor() as cursor:
@@ -45,7 +46,7 @@ def changing_access(actor: Reviewer | None) -> Iterator[None]:
 
 
 def grant(reviewer: Reviewer, queue: Queue, role: Role) -> None:
-    """Only ever adds. A reviewer made this way may decide every kind of remediation."""
+    """Give the person at least this role, with every kind of remediation. Nothing is taken away."""
     for included, codename in PERMISSIONS.items():
         if included <= role:
             assign_perm(codename, reviewer, queue)
@@ -71,7 +72,7 @@ def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]
 
 
 def grants_of(reviewer: Reviewer, queue_id: int | None) -> list[tuple[int, str, list[str] | None]]:
-    """The queue, permission and kinds of their own grants and their teams', in one queue or in all."""
+    """Return (queue id, permission, kinds) for the person's and their teams' grants, in one queue or all."""
     return _grants_in_all(reviewer.pk) if queue_id is None else _grants_in_one(reviewer.pk, queue_id)
 
 
@@ -90,7 +91,7 @@ def has_role(reviewer: Reviewer, queue: Queue, role: Role) -> bool:
 
 
 def require_role(reviewer: Reviewer, queue: Queue, role: Role) -> Role:
-    """Returns the role actually held. Without any grant, the queue does not exist for this person."""
+    """Return the person's role if it is at least `role`. With no grant at all, raise NotFound."""
     held = roles_of(reviewer, queue.pk).get(queue.pk)
     if held is None:
         raise NotFound
@@ -107,7 +108,10 @@ def require_administrator(reviewer: Reviewer) -> None:
 
 
 def people_with(queue: Queue, role: Role, *, administrators: bool = True) -> QuerySet[Reviewer]:
-    """Without `administrators`, one of those counts only through a grant or by owning the queue."""
+    """Return the active people who have at least this role in the queue.
+
+    With `administrators=False`, an administrator counts only if they have a grant or own the queue.
+    """
     granted = {"content_object": queue, "permission__codename": PERMISSIONS[role]}
     return Reviewer.objects.filter(
         (Q(is_superuser=True) if administrators else Q(is_superuser=True, pk=queue.owner_id))

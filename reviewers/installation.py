@@ -1,4 +1,4 @@
-"""What every installation starts with: an administrator, and the queue that catches everything else."""
+"""What a new installation starts with: an administrator, and the default queue, `triage`."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ def ensure_installed() -> None:
 
 
 def first_sign_in() -> SignIn | None:
-    """How to get in, until someone has, or the first password has been changed."""
+    """Return the first administrator's credentials, until anyone signs in or that password is changed."""
     if Reviewer.objects.filter(last_login__isnull=False).exists():
         return None
     administrator = Reviewer.objects.filter(email=FIRST_ADMINISTRATOR, is_active=True).first()
@@ -38,7 +38,7 @@ def first_sign_in() -> SignIn | None:
 
 
 def renew_first_password(old_secret_key: str) -> None:
-    """Under a new secret key, so that it can still be printed if it has never been changed."""
+    """Derive an unchanged first password again from the new secret key, so that it can still be printed."""
     administrator = Reviewer.objects.filter(email=FIRST_ADMINISTRATOR, last_login=None).first()
     if administrator and administrator.check_password(_first_password(administrator, old_secret_key)):
         administrator.set_password(_first_password(administrator))

@@ -55,10 +55,10 @@ class Queue(Row):
     owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
     absent_lasts_seconds = models.PositiveIntegerField(default=3600)
     start_within_seconds = models.PositiveIntegerField(default=3600)
-    # A cause recurs once this many transactions have met it within so many days.
+    # A cause is a recurring failure once it has hit `recurring_threshold` transactions in `recurring_days`.
     recurring_threshold = models.PositiveIntegerField(default=3)
     recurring_days = models.PositiveIntegerField(default=7)
-    # 0 leaves it to LOOSE_ENDS_RETENTION_DAYS.
+    # 0 means that LOOSE_ENDS_RETENTION_DAYS applies.
     retention_days = models.PositiveIntegerField(default=0, db_default=0)
     second_approval_kinds = ArrayField(models.TextField(), default=list)
     # Currency to amount, the amount as text so that it stays exact.
@@ -66,17 +66,19 @@ class Queue(Row):
     # Severity to `claim_seconds` and `close_seconds`, where they are not the defaults.
     deadlines = models.JSONField(default=dict)
     working_hours = models.JSONField(default=dict)
+    # The escalation chain: email addresses to notify, in turn, while a deadline stays missed.
     chain = ArrayField(models.TextField(), default=list)
     claim_lapses_seconds = models.PositiveIntegerField(default=4 * 3600)
+    # Limits on automatic checks, which the API calls `looks`.
     looks_per_escalation = models.PositiveIntegerField(default=0)
     looks_every_seconds = models.PositiveIntegerField(default=600)
     looks_per_minute = models.PositiveIntegerField(default=30)
     # Whether people with no grant on it may learn its name and transfer to it.
     open_to_transfers = models.BooleanField(default=False)
-    # Rises with each change of its settings, so that the sweep can find escalations timed by older ones.
+    # Incremented on each change of settings, so that the sweep can recalculate due dates.
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(default=timezone.now)
-    # The row and its grants outlive deletion, so that its closed escalations can still be read.
+    # A deleted queue keeps its row and grants, so that its closed escalations can still be read.
     deleted_at = models.DateTimeField(null=True)
 
     objects: ClassVar[QueueManager] = QueueManager()
@@ -92,7 +94,7 @@ class Queue(Row):
 
 class ReviewerGrant(UserObjectPermissionBase):
     content_object = models.ForeignKey(Queue, models.CASCADE)
-    # On the row that lets its holder review: the only kinds of remediation they may decide. Null is all.
+    # Set on the `review_queue` row: the kinds of remediation that the holder may decide. Null means all.
     kinds = ArrayField(models.TextField(), null=True)
 
 
@@ -129,13 +131,13 @@ class Identity(models.Model):
 
 
 class Token(Row):
-    """Only a digest is stored. Tokens are long and random, so a slow hash would add nothing."""
+    """A bearer token. Only its digest is stored; tokens are long and random, so a fast hash is enough."""
 
     PREFIX: ClassVar[str]
 
     digest = models.CharField(max_length=64, unique=True)
     name = models.TextField(default="")
-    # Its last characters, by which its holder can tell it from the others.
+    # The token's last characters, shown so that people can tell their tokens apart.
     ending = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
     # Set by rotating or revoking it.
@@ -146,7 +148,7 @@ class Token(Row):
 
     @property
     def prefix(self) -> str:
-        """What its text has before the secret part."""
+        """The start of the token's text, before the secret part."""
         return self.PREFIX
 
     @property
@@ -168,7 +170,7 @@ class ReviewerToken(Token):
 
 
 class RequestCount(models.Model):
-    """Requests made with one token in its current minute. The table is unlogged: losing it costs nothing."""
+    """Requests made with one token this minute, for rate limiting. The table is unlogged, for speed."""
 
     digest = models.CharField(max_length=64, primary_key=True)
     since = models.DateTimeField()
@@ -185,7 +187,7 @@ class Change(models.Model):
     # Null for the command line.
     actor = models.ForeignKey(Reviewer, models.PROTECT, null=True, related_name="+")
     subject = models.TextField()
-    # The queue whose managers may read it. Null keeps it to administrators.
+    # The queue whose managers may read it. If null, only administrators may.
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="+")
     before = models.JSONField()
     after = models.JSONField()

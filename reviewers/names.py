@@ -1,4 +1,4 @@
-"""Names that people give to teams and tokens."""
+"""Validation of the names that people give to teams and tokens."""
 
 from loose_ends.core.refusals import Invalid
 

@@ -1,4 +1,4 @@
-"""Who gets in on the word of the OpenID Connect provider, and into which teams."""
+"""Signing in through OpenID Connect: who is let in, and which teams they join."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Claims:
         subject = id_token.get("sub")
         if not subject or userinfo.get("sub", subject) != subject:
             raise Forbidden("The provider did not say clearly who you are.")
-        # Whether an address is verified counts only when it is said beside that address.
+        # Take `email` and `email_verified` from the same source.
         source = userinfo if userinfo.get("email") else id_token
         verified = str(source.get("email_verified", trusts_email)).lower() == "true"
         groups = userinfo.get(groups_claim, id_token.get(groups_claim))
@@ -39,7 +39,11 @@ class Claims:
 
 
 def admit(claims: Claims) -> Reviewer:
-    """After the first time, a person is known by their subject, whatever becomes of their address."""
+    """Return the person for these claims, and update their teams from the provider's groups.
+
+    The first sign-in is matched by email address. Later ones are matched by subject, so the address may
+    change.
+    """
     with changing_access(None):
         sources = list(TeamSource.objects.select_related("team"))
         known = Reviewer.objects.filter(identities__issuer=claims.issuer, identities__subject=claims.subject)

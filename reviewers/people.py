@@ -28,7 +28,7 @@ def clean_email(email: str, path: str = "email") -> str:
     email = email.strip().lower()
     try:
         validate_email(email)
-        # Django lets a lone surrogate, which is what a stray byte in an argument becomes, into a domain.
+        # An invalid byte in a command-line argument becomes a lone surrogate, which Django accepts.
         email.encode()
     except (ValidationError, UnicodeEncodeError):
         raise Invalid(path, "This is not an email address.") from None
@@ -48,12 +48,12 @@ def find_reviewer(email: str, path: str) -> Reviewer:
 def add_reviewer(
     email: str, *, admin: bool = False, grants: Sequence[tuple[Queue, Role]] = ()
 ) -> Credentials:
-    """Someone who already exists keeps their password, and gains the grants and one more token."""
+    """Add a person and issue a token. An existing person keeps their password, and gains the grants."""
     reviewer, created = Reviewer.objects.select_for_update(no_key=True).get_or_create(
         email=clean_email(email)
     )
     if not reviewer.is_active:
-        # The token would be refused now, and come to life if they were ever reactivated.
+        # The token would be refused now, but would start working if they were reactivated.
         raise Conflict("deactivated", f"{reviewer} is deactivated. Reactivate them under Settings, People.")
     password = secrets.token_urlsafe(15) if created else None
     if password:

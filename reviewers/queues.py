@@ -27,7 +27,7 @@ def get_queue(slug: str, *, actor: Reviewer, role: Role) -> Queue:
 
 
 def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Queue:
-    """Adding the same queue with the same owner again changes nothing."""
+    """Add a queue. Adding it again with the same owner changes nothing."""
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
         raise Invalid("slug", "Use up to 50 letters, digits, hyphens and underscores, such as card-payments.")
@@ -50,13 +50,16 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
 
 
 def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
-    """`changes` maps Queue's fields to valid values, but `owner` is an email and `deadlines` are merged."""
+    """Change a queue's settings. `changes` maps Queue's fields to values that are already validated.
+
+    `owner` is an email address, and `deadlines` are merged with the stored ones.
+    """
     with changing_access(actor):
         found = get_queue(slug, actor=actor, role=Role.MANAGER)
         queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
         before = {name: getattr(queue, name) for name in changes}
         for name, value in changes.items():
-            setattr(queue, name, _to_store(queue, name, value))
+            setattr(queue, name, _stored_value(queue, name, value))
         queue.version += 1
         queue.save()
         grant(queue.owner, queue, Role.MANAGER)
@@ -65,7 +68,7 @@ def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Q
     return queue
 
 
-def _to_store(queue: Queue, name: str, value: Any) -> Any:
+def _stored_value(queue: Queue, name: str, value: Any) -> Any:
     match name:
         case "owner":
             return find_reviewer(value, "owner")
@@ -73,11 +76,11 @@ def _to_store(queue: Queue, name: str, value: Any) -> Any:
             stored = queue.deadlines
             return stored | {str(each): stored.get(each, {}) | seconds for each, seconds in value.items()}
         case "chain":
-            return [_in_chain(queue, email, f"chain[{index}]") for index, email in enumerate(value)]
+            return [_clean_chain_member(queue, email, f"chain[{index}]") for index, email in enumerate(value)]
     return value
 
 
-def _in_chain(queue: Queue, email: str, path: str) -> str:
+def _clean_chain_member(queue: Queue, email: str, path: str) -> str:
     email = clean_email(email, path)
     if email != queue.owner.email and not people_with(queue, Role.VIEWER).filter(email=email).exists():
         raise Invalid(

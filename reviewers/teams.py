@@ -11,7 +11,7 @@ from reviewers.names import clean_name
 
 
 def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -> Group:
-    """Adds it if it is new. With a `provider_group`, people join and leave as they sign in."""
+    """Add or change a team. With a `provider_group`, its members are updated at each OIDC sign-in."""
     name, provider_group = clean_name(name, "name"), provider_group.strip()
     if provider_group:
         clean_name(provider_group, "provider_group", longest=500)
@@ -19,13 +19,13 @@ def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -
         require_administrator(actor)
         if Group.objects.filter(name__iexact=name).exclude(pk=team.pk).exists():
             raise Conflict("team_exists", f"There is already a team called {name}.")
-        before = _audited(team) if team.pk else {}
+        before = _audit_fields(team) if team.pk else {}
         team.name = name
         team.save()
         TeamSource.objects.filter(team=team).delete()
         if provider_group:
             TeamSource.objects.create(team=team, provider_group=provider_group)
-        record_change(actor=actor, subject=f"team {name}", before=before, after=_audited(team))
+        record_change(actor=actor, subject=f"team {name}", before=before, after=_audit_fields(team))
     return team
 
 
@@ -37,7 +37,7 @@ def delete_team(team: Group, *, actor: Reviewer) -> None:
             set_grant(team, held.queue, None, actor=actor)
         members = list(Reviewer.objects.filter(groups=team).order_by("email"))
         record_change(
-            actor=actor, subject=f"team {team}", before=_audited(team) | {"members": members}, after={}
+            actor=actor, subject=f"team {team}", before=_audit_fields(team) | {"members": members}, after={}
         )
         Group.objects.filter(pk=team.pk).delete()
 
@@ -49,12 +49,12 @@ def set_member(team: Group, person: Reviewer, is_member: bool, *, actor: Reviewe
 
 
 def move_member(team: Group, person: Reviewer, is_member: bool, *, actor: Reviewer, why: str = "") -> None:
-    """For a caller that has the right to, inside `changing_access`."""
+    """Add or remove a member, with no permission check. Call it inside `changing_access`."""
     if person.groups.filter(pk=team.pk).exists() != is_member:
         (person.groups.add if is_member else person.groups.remove)(team)
         before, after = ({}, {"member": person}) if is_member else ({"member": person}, {})
         record_change(actor=actor, subject=f"team {team}{why}", before=before, after=after)
 
 
-def _audited(team: Group) -> dict[str, object]:
+def _audit_fields(team: Group) -> dict[str, object]:
     return {"name": team.name, "provider_group": TeamSource.objects.filter(team=team).first()}

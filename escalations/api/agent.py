@@ -1,4 +1,4 @@
-"""The routes under /agent: what a client needs to keep its journal true."""
+"""The routes under /agent, which a client uses to check its journal against the server."""
 
 from uuid import UUID
 
@@ -16,7 +16,7 @@ _MOST_IDS = 100
 
 
 class AgentForm(TypedDict):
-    """`id` outlasts tokens, moves and restores. `token_fingerprints` includes the tokens that have ended."""
+    """`id` survives token rotation, moves and restores. `token_fingerprints` includes expired tokens."""
 
     id: str
     name: str
@@ -45,8 +45,8 @@ def read_agent(actor: Agent) -> AgentForm:
 def read_states(actor: Agent, ids: str = "") -> EscalationStates:
     """Read the states of many escalations
 
-    `ids` has up to 100, with commas between. One that the answer leaves out was lost in a restore: hand it
-    over again.
+    `ids` takes up to 100, separated by commas. An escalation missing from the answer was lost in a restore:
+    hand it over again.
     """
     try:
         asked = [UUID(each.strip()) for each in ids.split(",") if each.strip()]

@@ -9,10 +9,10 @@ from ninja import Query
 from typing_extensions import TypedDict
 
 from escalations.actions.intake import check_withdrawals, evidence
-from escalations.actions.intake import hand_over as intake
+from escalations.actions.intake.hand_over import hand_over as store_handoff
 from escalations.actions.ownership import claims, holds, transfers
 from escalations.actions.remediation import authority, closing, decisions
-from escalations.actions.retention import erase as erasing
+from escalations.actions.retention.erase import erase_now
 from escalations.api.decorators import route
 from escalations.domain.situation import load_situations
 from escalations.http.paging import Limit, page
@@ -26,7 +26,7 @@ from escalations.http.serializers import (
     show_remediation,
 )
 from escalations.models import Escalation, Event
-from escalations.schemas import escalations as wire
+from escalations.schemas import escalations as schemas
 from escalations.selectors.access import RELATED, Actor, get_escalation, visible_escalations
 from escalations.selectors.filters import Filters
 from loose_ends.core.refusals import NotFound
@@ -41,7 +41,7 @@ class EscalationPage(TypedDict):
 
 
 class OutOfSight(TypedDict):
-    """All that is said of an escalation which the caller can no longer read."""
+    """The answer to a transfer after which the caller can no longer read the escalation."""
 
     id: str
     queue: str
@@ -53,12 +53,12 @@ class EventPage(TypedDict):
 
 
 @route("POST", "/escalations", AGENT, statuses=(201, 200))
-def hand_over(actor: Agent, body: wire.Handoff) -> tuple[int, EscalationForm]:
+def hand_over(actor: Agent, body: schemas.Handoff) -> tuple[int, EscalationForm]:
     """Hand a transaction over
 
     The same `key` and content again is 200. The same `key` with other content is 409 `key_reused`.
     """
-    receipt = intake.hand_over(body, actor=actor)
+    receipt = store_handoff(body, actor=actor)
     return 201 if receipt.created else 200, show_escalation(receipt.situation)
 
 
@@ -81,7 +81,7 @@ def read_escalation(actor: Actor, escalation_id: UUID) -> EscalationForm:
 
 @route("GET", "/escalations/{escalation_id}/events", AGENT_OR_VIEWER)
 def list_events(actor: Actor, escalation_id: UUID, cursor: str = "", limit: Limit = 100) -> EventPage:
-    """Read its timeline"""
+    """Read an escalation's timeline"""
     rows = Event.objects.filter(escalation=escalation_id).select_related("reviewer", "agent")
     weight = Length("text") + Coalesce(Length("data"), Value(0))
     queues = roles_of(actor) if isinstance(actor, Reviewer) else None
@@ -92,7 +92,7 @@ def list_events(actor: Actor, escalation_id: UUID, cursor: str = "", limit: Limi
 
 
 @route("POST", "/escalations/{escalation_id}/evidence", AGENT_OR_REVIEWER)
-def add_evidence(actor: Actor, body: wire.NewEvidence, escalation_id: UUID) -> EscalationForm:
+def add_evidence(actor: Actor, body: schemas.NewEvidence, escalation_id: UUID) -> EscalationForm:
     """Add evidence
 
     A reviewer adds only `manual` checks and observed values. A record that is already stored is skipped;
@@ -103,7 +103,7 @@ def add_evidence(actor: Actor, body: wire.NewEvidence, escalation_id: UUID) -> E
 
 
 @route("POST", "/escalations/{escalation_id}/withdraw-check", REVIEWER)
-def withdraw_check(actor: Reviewer, body: wire.CheckWithdrawal, escalation_id: UUID) -> EscalationForm:
+def withdraw_check(actor: Reviewer, body: schemas.CheckWithdrawal, escalation_id: UUID) -> EscalationForm:
     """Withdraw a manual check
 
     For its author or a manager. The step is then in doubt until a new check.
@@ -113,17 +113,17 @@ def withdraw_check(actor: Reviewer, body: wire.CheckWithdrawal, escalation_id: U
 
 
 @route("POST", "/escalations/{escalation_id}/withdraw", AGENT)
-def withdraw(actor: Agent, body: wire.Remark, escalation_id: UUID) -> EscalationForm:
-    """Withdraw it: no person is needed any more"""
+def withdraw(actor: Agent, body: schemas.Remark, escalation_id: UUID) -> EscalationForm:
+    """Withdraw an escalation that no longer needs a person"""
     closing.withdraw(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
 @route("POST", "/escalations/{escalation_id}/claim", REVIEWER)
 def claim(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
-    """Claim it
+    """Claim an escalation
 
-    There is one holder. Anyone else gets 409 `claimed`.
+    Only one person can hold the claim. Anyone else gets 409 `claimed`.
     """
     claims.claim(escalation_id, actor=actor)
     return read_escalation(actor, escalation_id)
@@ -131,7 +131,7 @@ def claim(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
 
 @route("POST", "/escalations/{escalation_id}/release", REVIEWER)
 def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
-    """Release it
+    """Release the claim on an escalation
 
     A manager may release anyone's claim.
     """
@@ -140,8 +140,8 @@ def release(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
 
 
 @route("POST", "/escalations/{escalation_id}/transfer", REVIEWER)
-def transfer(actor: Reviewer, body: wire.Transfer, escalation_id: UUID) -> EscalationForm | OutOfSight:
-    """Transfer it to a queue, or assign it to a person
+def transfer(actor: Reviewer, body: schemas.Transfer, escalation_id: UUID) -> EscalationForm | OutOfSight:
+    """Transfer an escalation to a queue, or assign it to a person
 
     The transaction's other escalations move with it. Claims and holds end, and a decision that has not
     started is cancelled. The queue must be one that you have a grant on, or one that is `open_to_transfers`.
@@ -154,10 +154,10 @@ def transfer(actor: Reviewer, body: wire.Transfer, escalation_id: UUID) -> Escal
 
 
 @route("POST", "/escalations/{escalation_id}/hold", REVIEWER)
-def hold(actor: Reviewer, body: wire.Hold, escalation_id: UUID) -> EscalationForm:
-    """Put it on hold
+def hold(actor: Reviewer, body: schemas.Hold, escalation_id: UUID) -> EscalationForm:
+    """Put an escalation on hold
 
-    Claims it. New evidence wakes it, and so does the time `until`. Its time to close does not move.
+    This also claims it. The hold ends at `until`, or when evidence arrives. The deadline to close stays.
     """
     holds.hold(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
@@ -165,13 +165,13 @@ def hold(actor: Reviewer, body: wire.Hold, escalation_id: UUID) -> EscalationFor
 
 @route("POST", "/escalations/{escalation_id}/wake", REVIEWER)
 def end_hold(actor: Reviewer, escalation_id: UUID) -> EscalationForm:
-    """Take it off hold"""
+    """Take an escalation off hold"""
     holds.end_hold(escalation_id, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
 @route("POST", "/escalations/{escalation_id}/remediations", REVIEWER, statuses=(201,))
-def decide(actor: Reviewer, body: wire.Decision, escalation_id: UUID) -> RemediationForm:
+def decide(actor: Reviewer, body: schemas.Decision, escalation_id: UUID) -> RemediationForm:
     """Decide on a remediation
 
     Claims the escalation if it is unclaimed. Refusals are 409, in this order: `closed`, `claimed`,
@@ -181,8 +181,8 @@ def decide(actor: Reviewer, body: wire.Decision, escalation_id: UUID) -> Remedia
 
 
 @route("POST", "/escalations/{escalation_id}/close", REVIEWER)
-def close_by_hand(actor: Reviewer, body: wire.ClosingByHand, escalation_id: UUID) -> EscalationForm:
-    """Close it by hand
+def close_by_hand(actor: Reviewer, body: schemas.ClosingByHand, escalation_id: UUID) -> EscalationForm:
+    """Close an escalation by hand
 
     `attested` means that it was put right outside the agent.
     """
@@ -191,27 +191,27 @@ def close_by_hand(actor: Reviewer, body: wire.ClosingByHand, escalation_id: UUID
 
 
 @route("POST", "/escalations/{escalation_id}/notes", REVIEWER)
-def add_note(actor: Reviewer, body: wire.Note, escalation_id: UUID) -> EscalationForm:
-    """Add a note to its timeline"""
+def add_note(actor: Reviewer, body: schemas.Note, escalation_id: UUID) -> EscalationForm:
+    """Add a note to an escalation's timeline"""
     claims.add_note(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
 @route("POST", "/escalations/{escalation_id}/renew", MANAGER)
-def renew_authority(actor: Reviewer, body: wire.Renewal, escalation_id: UUID) -> EscalationForm:
+def renew_authority(actor: Reviewer, body: schemas.Renewal, escalation_id: UUID) -> EscalationForm:
     """Renew the agent's authority"""
     authority.renew_authority(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
 @route("POST", "/escalations/{escalation_id}/erase", MANAGER)
-def erase(actor: Reviewer, body: wire.Erasure, escalation_id: UUID) -> EscalationForm:
-    """Erase its evidence, for good
+def erase(actor: Reviewer, body: schemas.Erasure, escalation_id: UUID) -> EscalationForm:
+    """Erase an escalation's evidence permanently
 
     Covers every escalation of the transaction. Keys, states and decisions stay. While one is open it is 409
     `not_closed`, unless `even_if_open`; while the agent is carrying out a decision, 409 `in_flight`.
     """
-    erasing.erase_now(escalation_id, body, actor=actor)
+    erase_now(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 

@@ -90,7 +90,7 @@ class EntryPage(TypedDict):
 
 @route("POST", "/escalations/{escalation_id}/patterns", MANAGER)
 def correct_pattern(actor: Reviewer, body: Correction, escalation_id: UUID) -> EscalationForm:
-    """Put a pattern's label on, or take it off
+    """Add or remove a failure pattern's label
 
     The correction is on the timeline, and later evidence does not undo it.
     """
@@ -102,7 +102,7 @@ def correct_pattern(actor: Reviewer, body: Correction, escalation_id: UUID) -> E
 def judge_stop(actor: Reviewer, body: StopJudgement, escalation_id: UUID) -> EscalationForm:
     """Say whether the agent stopped too early, rightly or too late
 
-    Before it has closed, this is 409 `not_closed`.
+    Before the escalation has closed, this is 409 `not_closed`.
     """
     feedback.judge_stop(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
@@ -110,7 +110,7 @@ def judge_stop(actor: Reviewer, body: StopJudgement, escalation_id: UUID) -> Esc
 
 @route("GET", "/checklists", AGENT_OR_VIEWER)
 def list_checklists(actor: Actor) -> AgentChecklistPage:
-    """Sum up what each agent's handoffs held in the last 30 days
+    """Summarise how complete each agent's handoffs were in the last 30 days
 
     An agent reads its own, and a person those in their queues.
     """
@@ -151,9 +151,9 @@ def read_recurring(actor: Reviewer, failure_id: UUID) -> RecurringForm:
 
 @route("PATCH", "/recurring/{failure_id}", REVIEWER)
 def change_recurring(actor: Reviewer, body: RecurringChanges, failure_id: UUID) -> RecurringForm:
-    """Change its owner, its status or the link to its fix
+    """Change a recurring failure's owner, status or link to the fix
 
-    Only its owner or a manager may. Marked `fixed`, it reopens and tells its owner if it comes back.
+    For its owner or a manager. If a `fixed` failure happens again, it reopens and its owner is notified.
     """
     change_failure(failure_id, body, actor=actor)
     return read_recurring(actor, failure_id)
@@ -161,7 +161,7 @@ def change_recurring(actor: Reviewer, body: RecurringChanges, failure_id: UUID) 
 
 @route("POST", "/recurring/{failure_id}/notes", REVIEWER)
 def add_recurring_note(actor: Reviewer, body: escalations.Note, failure_id: UUID) -> RecurringForm:
-    """Add a note to its history"""
+    """Add a note to a recurring failure"""
     add_failure_note(failure_id, body, actor=actor)
     return read_recurring(actor, failure_id)
 
@@ -170,7 +170,7 @@ def add_recurring_note(actor: Reviewer, body: escalations.Note, failure_id: UUID
 def list_recurring_history(
     actor: Reviewer, failure_id: UUID, cursor: str = "", limit: Limit = 100
 ) -> EntryPage:
-    """Read its notes and changes"""
+    """Read a recurring failure's notes and changes"""
     rows = RecurringEntry.objects.filter(failure=failure_id).select_related("reviewer")
     items, next_cursor = page(rows, cursor, limit, _show_entries, Length("text"))
     return {"items": items, "next": next_cursor}

@@ -64,7 +64,7 @@ def change_queue(actor: Reviewer, body: escalations.QueueChanges, slug: str) -> 
     Fields that are left out stay as they are. A new owner becomes a manager of the queue.
     """
     urls = check_urls(body.notify or [], path="notify[{}]")
-    # Before the queue's row is locked: the other order would deadlock with any other change of the queue.
+    # Take the access lock before the queue's row lock, as every other change does, to avoid a deadlock.
     with changing_access(actor):
         if body.notify is not None:
             replace_addresses(slug, urls, actor=actor)

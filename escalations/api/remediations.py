@@ -6,7 +6,8 @@ from django.utils import timezone
 from typing_extensions import TypedDict
 
 from escalations.actions.remediation import decisions, results
-from escalations.actions.remediation import start as starting
+from escalations.actions.remediation.start import Instruction
+from escalations.actions.remediation.start import start as start_remediation
 from escalations.api.decorators import route
 from escalations.http.paging import Limit, page
 from escalations.http.permissions import AGENT, AGENT_OR_VIEWER, REVIEWER
@@ -51,23 +52,23 @@ def approve(actor: Reviewer, remediation_id: UUID) -> RemediationForm:
 
 @route("POST", "/remediations/{remediation_id}/cancel", REVIEWER)
 def cancel(actor: Reviewer, body: escalations.Remark, remediation_id: UUID) -> RemediationForm:
-    """Call it off before it starts"""
+    """Cancel a remediation before it starts"""
     return show_remediation(decisions.cancel(remediation_id, body, actor=actor))
 
 
 @route("POST", "/remediations/{remediation_id}/start", AGENT)
-def start(actor: Agent, body: escalations.Starting, remediation_id: UUID) -> starting.Instruction:
-    """Take the right to act
+def start(actor: Agent, body: escalations.Starting, remediation_id: UUID) -> Instruction:
+    """Start a remediation, and get the steps to run
 
     It succeeds for one runner, which may repeat the call. On any 409 (`already_started`, `not_pending`,
     `unsafe`), run nothing.
     """
-    return starting.start(remediation_id, body, actor=actor)
+    return start_remediation(remediation_id, body, actor=actor)
 
 
 @route("POST", "/remediations/{remediation_id}/result", AGENT)
 def report_result(actor: Agent, body: escalations.Result, remediation_id: UUID) -> RemediationForm:
-    """Report the result
+    """Report a remediation's result
 
     The first one fixes the outcome; a later one only adds its evidence. Before a start it is 409
     `not_started`.

@@ -7,7 +7,7 @@ from ninja import Query
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from escalations.actions.review import sign_off as signing_off
+from escalations.actions.review.sign_off import sign_off as sign_off_closing
 from escalations.api.decorators import route
 from escalations.api.escalations import read_escalation
 from escalations.http.export import MEDIA_TYPES, export
@@ -35,7 +35,7 @@ class ReportFilters(BaseModel):
 
 
 class WaitForm(TypedDict):
-    """Over `count` escalations."""
+    """Waiting times in seconds, measured over `count` escalations."""
 
     count: int
     median: float | None
@@ -43,7 +43,7 @@ class WaitForm(TypedDict):
 
 
 class Summary(TypedDict):
-    """Each number is of escalations, except in `at_stake`. A name that never occurred is left out."""
+    """Counts of escalations, and the money `at_stake`. Unused outcomes, patterns and kinds are left out."""
 
     arrived: int
     open: int
@@ -110,13 +110,13 @@ def sign_off(actor: Reviewer, body: escalations.SigningOff, escalation_id: UUID)
 
     Refusals are 409: `signed_off`, `nothing_to_sign_off`, `stale_revision`.
     """
-    signing_off.sign_off(escalation_id, body, actor=actor)
+    sign_off_closing(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)
 
 
 def _scope(actor: Reviewer, filters: Filters) -> Scope:
     if slug := filters.given.get("queue"):
-        # Zeros would pass for an answer about a queue that the caller mistyped, or does not manage.
+        # Refuse a queue that is mistyped or not the caller's. A report of zeros would mislead.
         get_queue(slug, actor=actor, role=Role.MANAGER)
     return Scope(managed(roles_of(actor)), filters.given)
 

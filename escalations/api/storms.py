@@ -59,7 +59,7 @@ class LeftOutForm(TypedDict):
 
 
 class BatchForm(TypedDict):
-    """`counts` has `total`, and each item once under how far it has come. `note` is what last happened."""
+    """`counts` has the `total` and the number of items at each stage. `note` is the latest event."""
 
     id: str
     kind: Kind
@@ -139,22 +139,22 @@ def approve_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
 
 @route("POST", "/batches/{batch_id}/pause", REVIEWER)
 def pause_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
-    """Pause it
+    """Pause a batch
 
-    No more are sent. Those that the agent already has, a second's worth at most, may still start.
+    No more items are sent. Those that the agent already has, a second's worth at most, may still start.
     """
     return read_batch(actor, lifecycle.pause(batch_id, actor=actor).pk)
 
 
 @route("POST", "/batches/{batch_id}/resume", REVIEWER)
 def resume_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
-    """Resume it"""
+    """Resume a paused batch"""
     return read_batch(actor, lifecycle.resume(batch_id, actor=actor).pk)
 
 
 @route("POST", "/batches/{batch_id}/stop", REVIEWER)
 def stop_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
-    """Stop it for good, and cancel those that have not started"""
+    """Stop a batch permanently, and cancel the items that have not started"""
     return read_batch(actor, lifecycle.stop(batch_id, actor=actor).pk)
 
 

@@ -59,7 +59,7 @@ def read_transaction(actor: Agent, transaction_id: str) -> RecordedForm:
     `committed` is `yes`, `no` or `unknown`, from the state of its commit point.
     """
     rows = Transaction.objects.filter(agent=actor, external_id=storable(transaction_id))
-    # Steps and their attempts are read apart, and the lock keeps a recording from landing between the two.
+    # Steps and attempts are read by separate queries. The lock stops a write from landing between them.
     with atomic():
         if (transaction := rows.select_for_update(no_key=True).first()) is None:
             raise NotFound
@@ -74,7 +74,7 @@ def _stored_id(text: str) -> str:
 def _show(evidence: Evidence, warnings: list[str]) -> RecordedForm:
     rows = evidence.transaction.escalations.select_related("queue").defer("state_snapshot", "resume", "terms")
     escalations = list(rows.order_by("-pk")[:_NEWEST])
-    # Verdicts depend on a queue's settings. Until it has a queue, those of a new one stand in.
+    # Verdicts depend on a queue's settings. With no escalation yet, use a new queue's defaults.
     seen_by = escalations[0] if escalations else Escalation(queue=Queue())
     return {
         **show_transaction(Situation(seen_by, evidence, [], timezone.now())),

@@ -1,4 +1,4 @@
-"""django-allauth, set up for an installation that nobody can join uninvited."""
+"""django-allauth adapters. They close sign-up, so that people join only by invitation or through OIDC."""
 
 import logging
 from datetime import timedelta
@@ -32,7 +32,7 @@ _PROVIDER_SESSION = timedelta(hours=12)
 
 
 def mail_password_link(person: Reviewer, link: str, *, sender: Reviewer | None) -> None:
-    """With no sender, they asked for it themselves."""
+    """Mail an invitation or a password-reset link. `sender` is None when the person asked for it."""
     is_invitation = sender is not None and person.last_login is None
     context = {"link": link, "sender": sender, "is_invitation": is_invitation}
     subject = "You are invited to Loose Ends" if is_invitation else "Choose a new password for Loose Ends"
@@ -55,7 +55,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         try:
             return str(super().get_client_ip(request))
         except (ImproperlyConfigured, PermissionDenied):
-            # The request did not come through the proxies, so its X-Forwarded-For is the client's own word.
+            # The request did not come through the proxies, so its X-Forwarded-For cannot be trusted.
             return str(request.META["REMOTE_ADDR"])
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
@@ -70,7 +70,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     @atomic
     def set_password(self, user: Reviewer, password: str) -> None:
         user.set_password(password)
-        # That field alone: a whole save could undo a deactivation made while the password was being hashed.
+        # Saving every field could undo a deactivation made while the password was being hashed.
         user.save(update_fields=["password"])
         record_change(actor=user, subject=f"person {user}", before={}, after={"password": "changed"})
 
@@ -83,13 +83,13 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
 
 
 class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
-    """allauth speaks the protocol. Who gets in is decided by `admit` alone."""
+    """Signs people in through OpenID Connect. `admit` replaces allauth's rules on who is let in."""
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        said, provider = sociallogin.account.extra_data, settings.OIDC
+        claims, provider = sociallogin.account.extra_data, settings.OIDC
         assert provider
         try:
-            id_token, userinfo = said.get("id_token", {}), said.get("userinfo", {})
+            id_token, userinfo = claims.get("id_token", {}), claims.get("userinfo", {})
             person = admit(Claims.read(id_token, userinfo, provider.groups_claim, provider.trusts_email))
         except Forbidden as refusal:
             raise ImmediateHttpResponse(not_signed_in(request, refusal.detail, refusal.status)) from None

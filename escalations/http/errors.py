@@ -1,4 +1,4 @@
-"""Every failure as its reader wants it: problem+json under /api, a page elsewhere."""
+"""Error responses: problem+json under /api, and an HTML page everywhere else."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Una
 logger = logging.getLogger(__name__)
 
 
-class _Broken(Refusal):
+class _ServerError(Refusal):
     status = 500
 
 
@@ -29,7 +29,7 @@ def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         return problem(refusal)
     # Rendered without the request: the database, and with it the session, may be what failed.
     context = {"title": HTTPStatus(refusal.status).phrase, "detail": refusal.detail}
-    # What is hidden and what does not exist get the same page, to the byte.
+    # A 404 has no request id, so that hidden and missing records get identical pages.
     if refusal.status != HTTPStatus.NOT_FOUND:
         context["request_id"] = request_id.get() or ""
     response = HttpResponse(render_to_string("failure.html", context), status=refusal.status)
@@ -80,5 +80,5 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     return refuse(
-        request, _Broken("server_error", "Something went wrong on our side. The server's log says what.")
+        request, _ServerError("server_error", "Something went wrong on our side. The server's log says what.")
     )

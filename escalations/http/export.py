@@ -1,4 +1,4 @@
-"""A list of escalations as a file, for the API and the inbox. It is audited, then sent a page at a time."""
+"""Exports of escalations as CSV or JSON lines. Each export is audited, then streamed page by page."""
 
 import csv
 import io
@@ -28,14 +28,14 @@ from reviewers.models import Queue, Reviewer
 from transactions.schemas.values import clean_text
 
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
-_AT_A_TIME = 500
+_PAGE_SIZE = 500
 _CUT_SHORT = "This export failed here, so it is incomplete. Export it again."
 
 logger = logging.getLogger(__name__)
 
 
 def _time(moment: datetime | None) -> str:
-    """The database gives it in UTC."""
+    """Format a time from the database, which is in UTC."""
     return f"{moment.isoformat()[:19]}Z" if moment else ""
 
 
@@ -53,7 +53,7 @@ def _url(pk: UUID) -> str:
 
 @cache
 def _url_before_id() -> str:
-    """Building each row's own takes as long as all its other cells."""
+    """Return the start of every escalation's URL. Calling reverse() for each row would double the time."""
     return Escalation(pk=(nothing := UUID(int=0))).url.removesuffix(str(nothing))
 
 
@@ -100,13 +100,15 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 def export(
     rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], *, actor: Reviewer
 ) -> StreamingHttpResponse:
-    """Those of `rows` that the actor manages, newest first. `asked` are the filters that chose them."""
+    """Stream those of `rows` that the actor manages, newest first. `asked` is the filters, for the audit."""
     rows = rows.filter(queue__in=managed(roles_of(actor)))
     _audit(rows, form, asked, actor)
     if form == "csv":
-        parts = _owning_up(_csv(rows), _lines([[_CUT_SHORT]]))
+        parts = _marking_failure(_csv(rows), _lines([[_CUT_SHORT]]))
     else:
-        parts = _owning_up(_json_lines(rows), f"{dumps({'code': 'incomplete', 'detail': _CUT_SHORT})}\n")
+        parts = _marking_failure(
+            _json_lines(rows), f"{dumps({'code': 'incomplete', 'detail': _CUT_SHORT})}\n"
+        )
     response = StreamingHttpResponse(parts, content_type=f"{MEDIA_TYPES[form]}; charset=utf-8")
     name = f"escalations-{timezone.localdate().isoformat()}.{form}"
     response["Content-Disposition"] = f'attachment; filename="{name}"'
@@ -116,7 +118,7 @@ def export(
 
 @atomic
 def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], actor: Reviewer) -> None:
-    """An entry for each queue that the file tells of, so that its managers see it and no other's count."""
+    """Record the export once for each queue in it, so that a manager sees only their own queue's count."""
     counts = dict(rows.values_list("queue").annotate(count=Count("*")))
     filters = ", ".join(f"{name}: {clean_text(text)[:200]}" for name, text in asked.items()) or "none"
     queues: list[Queue | None] = [*Queue.objects.filter(pk__in=counts).order_by("slug")]
@@ -126,8 +128,8 @@ def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], acto
         record_change(actor=actor, subject=subject, queue=queue, before={}, after=after)
 
 
-def _owning_up(parts: Iterator[str], last_line: str) -> Iterator[str]:
-    """The 200 has left by now, and the web server ends a failed download as if it were whole."""
+def _marking_failure(parts: Iterator[str], last_line: str) -> Iterator[str]:
+    """Yield `parts`, then `last_line` if they fail. Otherwise a cut-off download would look complete."""
     try:
         yield from parts
     except Exception:
@@ -136,10 +138,10 @@ def _owning_up(parts: Iterator[str], last_line: str) -> Iterator[str]:
 
 
 def _pages(rows: QuerySet[Escalation, Any]) -> Iterator[list[Any]]:
-    """By keyset, so that no cursor or snapshot stays open for as long as a download takes."""
+    """Yield the rows by keyset, so that no cursor or snapshot stays open during a slow download."""
     cursor: str | None = ""
     while cursor is not None:
-        found, cursor = page(rows, cursor, _AT_A_TIME, list, weight=F("transaction__size"))
+        found, cursor = page(rows, cursor, _PAGE_SIZE, list, weight=F("transaction__size"))
         yield found
 
 

@@ -1,4 +1,4 @@
-"""For load balancers, Prometheus and scripts that wait."""
+"""Health and metrics endpoints, for load balancers and Prometheus."""
 
 from http import HTTPStatus
 
@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from escalations.http.metrics import Installation
+from escalations.http.metrics import InstallationCollector
 from escalations.http.page_decorator import page
 from escalations.http.permissions import PUBLIC
 from escalations.monitoring import schema
@@ -20,7 +20,7 @@ def _plain(text: str, status: int = HTTPStatus.OK) -> HttpResponse:
 
 @page("GET", PUBLIC)
 def livez(request: HttpRequest) -> HttpResponse:
-    """It asks nothing of the database, because restarting this process would not bring that back."""
+    """Liveness probe. It skips the database, because restarting this process would not fix that."""
     return _plain("ok")
 
 
@@ -33,7 +33,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @page("GET", PUBLIC)
 def readyz(request: HttpRequest) -> HttpResponse:
-    """Whether a handoff could be stored. That needs no broker, worker or scheduler."""
+    """Readiness probe: whether a handoff could be stored. That needs no broker, worker or scheduler."""
     if schema.is_read_only():
         return _plain("The database is read-only.", HTTPStatus.SERVICE_UNAVAILABLE)
     if schema.missing_migrations():
@@ -43,7 +43,7 @@ def readyz(request: HttpRequest) -> HttpResponse:
 
 @page("GET", PUBLIC)
 def metrics(request: HttpRequest) -> HttpResponse:
-    """It has a token of its own, which opens nothing else. No person's or agent's token opens this."""
+    """Serve Prometheus metrics. Only LOOSE_ENDS_METRICS_TOKEN is accepted, not a person's or an agent's."""
     if not settings.METRICS_TOKEN:
         return _plain("Metrics are off. Set LOOSE_ENDS_METRICS_TOKEN.", HTTPStatus.NOT_FOUND)
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
@@ -51,4 +51,4 @@ def metrics(request: HttpRequest) -> HttpResponse:
         response = _plain("Send LOOSE_ENDS_METRICS_TOKEN as a bearer token.", HTTPStatus.UNAUTHORIZED)
         response["WWW-Authenticate"] = "Bearer"
         return response
-    return HttpResponse(generate_latest(Installation()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(InstallationCollector()), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,6 +1,6 @@
-"""Prometheus metrics. All are read from the database, so any web process answers for the whole installation.
+"""Prometheus metrics. All come from the database, so any web process reports on the whole installation.
 
-Escalations are counted from an index of the open ones, so a scrape costs what is open, not what is kept.
+Escalations are counted from an index of the open ones, so closed ones add nothing to the cost of a scrape.
 """
 
 from collections import Counter, defaultdict
@@ -30,14 +30,14 @@ from reviewers.models import Queue
 _NEVER = float("inf")
 
 
-class Installation(Collector):
+class InstallationCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         now = timezone.now()
-        return [*_escalations(now), *_remediations(now), *_outgoing(now), *_parts(), *_totals()]
+        return [*_escalations(now), *_remediations(now), *_outgoing(now), *_processes(), *_totals()]
 
 
 def _gauge(name: str, meaning: str, values: Mapping[Any, float] | float, *labels: str) -> Metric:
-    """The keys of `values` are a label's value, or a tuple of them."""
+    """Build a gauge. `values` is one number, or maps label values (one, or a tuple) to numbers."""
     family = GaugeMetricFamily(f"loose_ends_{name}", meaning, labels=labels)
     for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
         family.add_metric(key if isinstance(key, tuple) else [key], value)
@@ -110,16 +110,21 @@ def _outgoing(now: datetime) -> Iterator[Metric]:
     )
 
 
-def _parts() -> Iterator[Metric]:
+def _processes() -> Iterator[Metric]:
     parts = Parts()
 
     def age(at: datetime | None) -> float:
         return backlog.age(at, parts.now) if at else _NEVER
 
     running = Counter({part: len(parts.running(part)) for part in Part})
-    yield _gauge("processes", "Processes heard from in the last 30 seconds.", running, "part")
-    heard = {part: age(parts.last_heard(part)) for part in Part}
-    yield _gauge("heartbeat_age_seconds", "Time since any process of a part was heard from.", heard, "part")
+    yield _gauge("processes", "Processes heartbeat_ages from in the last 30 seconds.", running, "part")
+    heartbeat_ages = {part: age(parts.last_heard(part)) for part in Part}
+    yield _gauge(
+        "heartbeat_age_seconds",
+        "Time since any process of a part was heartbeat_ages from.",
+        heartbeat_ages,
+        "part",
+    )
     last = parts.last_sweep
     yield _gauge(
         "sweep_age_seconds", "Time since a sweep last finished.", age(last.swept_at if last else None)

@@ -1,4 +1,4 @@
-"""Lists, newest first, by keyset: a deep page costs no more than the first."""
+"""Keyset pagination for the API's lists, newest first. A deep page costs no more than the first."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar
@@ -26,7 +26,10 @@ def page(
     show: Callable[[Sequence[Row]], list[Item]],
     weight: Combinable | None = None,
 ) -> tuple[list[Item], str | None]:
-    """`weight` is a row's rough size in bytes. Rows are weighed before any is loaded whole."""
+    """Return one page of items and the cursor of the next page, if there is one.
+
+    `weight` estimates a row's size in bytes. The page ends early if its rows would add up to over 4 MiB.
+    """
     rows = rows.order_by("-pk")
     if cursor:
         try:

@@ -1,7 +1,7 @@
-"""What a route declares about who may call it. A test fails for any route that declares nothing.
+"""Who may call a route. Every route declares a `Permission`, and a test fails for one that does not.
 
-The declaration is enforced before the request's body is read, so a caller who may not act learns nothing from
-validation errors. The action then checks again, under its lock.
+The permission is enforced before the request's body is read, so a caller who may not act learns nothing from
+validation errors. The action checks it again while holding its lock.
 """
 
 import logging
@@ -21,15 +21,19 @@ logger = logging.getLogger(__name__)
 
 # The names that a route may give to the arguments in its URL. Any other closes the route to everyone.
 _RECORDS = frozenset({"remediation_id", "escalation_id", "failure_id", "batch_id", "cause", "slug"})
-# These pick something inside the record that the URL also names.
-_PARTS = frozenset({"kind", "step_id", "record_id", "number"})
-# An agent's own name for a record, which the view looks up among that agent's.
+# These name something inside one of those records, so they are allowed only beside one.
+_WITHIN_A_RECORD = frozenset({"kind", "step_id", "record_id", "number"})
+# Ids that an agent chose. The view looks them up among that agent's own records.
 _AGENTS_OWN = frozenset({"transaction_id"})
 
 
 @dataclass(frozen=True)
 class Permission:
-    """`role` is what a person needs in the queue of the record in the URL. None keeps people out."""
+    """The callers that a route accepts.
+
+    `role` is what a person needs in the queue of the record that the URL names. With None, no person may call
+    it.
+    """
 
     role: Role | None = None
     agents: bool = False
@@ -40,7 +44,7 @@ class Permission:
 
     def enforce(self, actor: Actor, url_arguments: Mapping[str, Any]) -> None:
         if self.administrator:
-            # The same answer whatever the URL names, so that it tells nobody what exists.
+            # The same answer whatever the URL names, so that nobody learns what exists.
             if not isinstance(actor, Reviewer):
                 raise Forbidden("Only an administrator can do this, with their own token.")
             require_administrator(actor)
@@ -78,7 +82,7 @@ class Permission:
     def _require_known(self, names: Set[str]) -> None:
         unknown = names - _RECORDS
         if names & _RECORDS:
-            unknown -= _PARTS
+            unknown -= _WITHIN_A_RECORD
         if self.role is None:
             unknown -= _AGENTS_OWN
         if unknown:

@@ -1,4 +1,4 @@
-"""Gives each request an id, counts it, and logs it if it failed or was slow. It makes no query."""
+"""Middleware that gives each request an id, counts it, and logs it if it failed or was slow."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
 SLOW_SECONDS = 5
 _PROBES = frozenset({"/healthz", "/livez", "/readyz", "/metrics"})
-_AN_ID = re.compile(r"[A-Za-z0-9-]{8,64}")
+_REQUEST_ID = re.compile(r"[A-Za-z0-9-]{8,64}")
 
 
 def observe(respond: Respond) -> Respond:
@@ -29,12 +29,12 @@ def observe(respond: Respond) -> Respond:
         if area == "probes":
             # Load balancers and Prometheus call a machine by its address. These answers hold no links.
             request.META["HTTP_HOST"] = "localhost"
-        identity = _given_id(request) or os.urandom(16).hex()
+        identity = _proxy_request_id(request) or os.urandom(16).hex()
         previous = request_id.set(identity)
         try:
             response = respond(request)
             response["X-Request-ID"] = identity
-            _note(request, area, response.status_code, time.perf_counter() - began)
+            _count_and_log(request, area, response.status_code, time.perf_counter() - began)
             return response
         finally:
             request_id.reset(previous)
@@ -42,13 +42,13 @@ def observe(respond: Respond) -> Respond:
     return middleware
 
 
-def _given_id(request: HttpRequest) -> str | None:
-    """A proxy's own id, so that its log and ours agree."""
+def _proxy_request_id(request: HttpRequest) -> str | None:
+    """Return the request id that a trusted proxy sent, so that its log and ours can be matched."""
     given: str = request.META.get("HTTP_X_REQUEST_ID", "")
-    return given if given and settings.ALLAUTH_TRUSTED_PROXY_COUNT and _AN_ID.fullmatch(given) else None
+    return given if given and settings.ALLAUTH_TRUSTED_PROXY_COUNT and _REQUEST_ID.fullmatch(given) else None
 
 
-def _note(request: HttpRequest, area: str, status: int, seconds: float) -> None:
+def _count_and_log(request: HttpRequest, area: str, status: int, seconds: float) -> None:
     counters.add("requests", f"{area} {status}")
     counters.add("request_buckets", f"{area} {bisect_left(BUCKETS, seconds)}")
     counters.add("request_seconds", area, seconds)

@@ -1,4 +1,4 @@
-"""Exact JSON, and problem+json for every error."""
+"""The API's responses: JSON that keeps numbers exact, and problem+json for errors."""
 
 from http import HTTPStatus
 from typing import Any, NotRequired

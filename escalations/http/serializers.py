@@ -1,4 +1,4 @@
-"""How escalations, remediations and events read in the API."""
+"""The API's JSON for escalations, remediations and events. Class names appear in the OpenAPI document."""
 
 from collections.abc import Container
 from datetime import datetime
@@ -117,7 +117,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "outcome": _outcome(escalation),
         "queue": escalation.queue.slug,
         "routed_by": RoutedBy(escalation.routed_by),
-        # After a transfer the rule is another queue's business, and its name may well say which.
+        # Hidden after a transfer, since the rule's name could reveal a queue that the reader cannot see.
         "rule": escalation.rule if escalation.routed_by == RoutedBy.RULE else None,
         "assignee": escalation.assignee.email if escalation.assignee else None,
         "held_until": escalation.held_until,

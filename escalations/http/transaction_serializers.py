@@ -1,4 +1,4 @@
-"""How a transaction reads in the API."""
+"""The API's JSON for a transaction and its evidence. Class names appear in the OpenAPI document."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -22,9 +22,10 @@ class Verdict(TypedDict):
 
 
 class AttemptForm(TypedDict):
-    """A `gained` attempt was inferred by Loose Ends. `input` is null if it is large and the step's own.
+    """An attempt. `gained` means that Loose Ends inferred it, and the agent did not report it.
 
-    `counted_at` is `at`, or the time of arrival if that was earlier.
+    `input` is null if it is large and the same as the step's. `counted_at` is `at`, or the time at which the
+    attempt was received if that is earlier.
     """
 
     id: str | None
@@ -41,7 +42,7 @@ class AttemptForm(TypedDict):
 
 
 class CheckForm(TypedDict):
-    """A withdrawal is listed as an inconclusive check that `withdraws` the `number` of another."""
+    """A check. Withdrawing one adds an inconclusive check whose `withdraws` is the first one's `number`."""
 
     id: str | None
     number: int
@@ -66,7 +67,7 @@ class Idempotency(TypedDict):
 
 
 class StepForm(TypedDict):
-    """`input` and `idempotency.key` are those in force: a start may have edited or replaced them."""
+    """`input` and `idempotency.key` are the current ones. Starting a remediation may have changed them."""
 
     id: str
     name: str | None
@@ -88,9 +89,10 @@ class StepForm(TypedDict):
 
 
 class ExpectationForm(TypedDict):
-    """`met` means that the observation matches, and was made after the write.
+    """`met` means that the observed value matches, and was observed after the write.
 
-    `expected` has followed any edit. `outdated` means that it could not, and so proves nothing.
+    `expected` reflects any edit that a reviewer made to the step. `outdated` means that it could not be
+    updated for such an edit, and so proves nothing.
     """
 
     id: str
@@ -194,7 +196,7 @@ def _step(evidence: StepEvidence, assessment: rules.Assessment) -> StepForm:
         "commit_point": step.commit_point,
         "paused": step.paused,
         "set_aside": step.set_aside,
-        "settle_seconds": _plain(step.settle_seconds),
+        "settle_seconds": _int_if_whole(step.settle_seconds),
         "idempotency": {"key": key.key, "expires_at": key.expires_at, "replays_errors": key.replays_errors}
         if key
         else None,
@@ -237,7 +239,7 @@ def _check(check: Check, number: int, withdraws: int | None, withdrawn: set[int]
         "result": rules.CheckResult(check.result),
         "duplicate": check.duplicate,
         "authoritative": check.authoritative,
-        "lag_seconds": _plain(check.lag_seconds),
+        "lag_seconds": _int_if_whole(check.lag_seconds),
         "reference": check.reference or None,
         "detail": check.detail or None,
         "by": check.made_by.email if check.made_by else None,
@@ -259,5 +261,5 @@ def _expectation(evidence: ExpectationEvidence, reading: rules.Reading) -> Expec
     }
 
 
-def _plain(seconds: float) -> float:
+def _int_if_whole(seconds: float) -> float:
     return int(seconds) if seconds == int(seconds) else seconds

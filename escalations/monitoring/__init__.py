@@ -1,1 +1,1 @@
-"""How the installation itself is doing: heartbeats, request ids, counts and metrics."""
+"""The health of the installation itself: heartbeats, counters, and work that is waiting for a worker."""

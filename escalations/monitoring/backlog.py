@@ -1,4 +1,4 @@
-"""Work that waits for a worker, as the metrics and the doctor both report it."""
+"""Callbacks, notifications and deadlines that are waiting for a worker. Metrics and `doctor` report them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +12,7 @@ from escalations.models.choices import DeliveryState
 @dataclass(frozen=True)
 class Backlog:
     pending: int
-    # Seconds since the most overdue try was due. Waiting to try a failing receiver again is not lag.
+    # Seconds by which the oldest due item is late. Backoff after a failed delivery does not count.
     lag: float
 
 
@@ -23,13 +23,13 @@ def age(at: datetime | None, now: datetime) -> float:
 def callbacks(now: datetime) -> Backlog:
     by_agent = Delivery.objects.filter(state=DeliveryState.PENDING).values("agent")
     found = list(by_agent.annotate(n=Count("*"), due=Min("due_at"), error=Max("last_error")))
-    # An agent that fails is called one callback at a time, so the rest wait for it and not for a worker.
+    # A failing agent gets one callback at a time, so its delay is not the worker's fault.
     lags = [age(each["due"], now) for each in found if not each["error"]]
     return Backlog(sum(each["n"] for each in found), max(lags, default=0.0))
 
 
 def failing_callbacks() -> list[tuple[str, int, str]]:
-    """Each agent's name, how many of its callbacks are failing, and one of the errors."""
+    """Return each failing agent's name, its number of failing callbacks, and one of the errors."""
     failing = Delivery.objects.filter(state=DeliveryState.PENDING).exclude(last_error="")
     by_agent = failing.values_list("agent__name").annotate(n=Count("*"), error=Max("last_error"))
     return sorted(by_agent)

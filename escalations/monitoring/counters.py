@@ -1,4 +1,4 @@
-"""Counting in memory, and adding the counts to totals that every process and machine shares."""
+"""Counters for metrics. Each process counts in memory, then adds to shared totals in the database."""
 
 import threading
 from collections import defaultdict
@@ -21,7 +21,7 @@ def add(name: str, labels: str, amount: float = 1) -> None:
 
 
 def save() -> None:
-    """If the database is down the counts are kept, so the 503s of an outage show once it is over."""
+    """Add the counts to the totals. On failure keep them, so that an outage's 503s show up after it."""
     with _lock:
         taken = dict(_unsaved)
         _unsaved.clear()

@@ -11,18 +11,18 @@ from escalations.monitoring import counters
 
 logger = logging.getLogger(__name__)
 
-_TROUBLE = frozenset({EventKind.CALLBACK_FAILED, EventKind.TIMED_OUT})
+_LOGGED_AS_WARNINGS = frozenset({EventKind.CALLBACK_FAILED, EventKind.TIMED_OUT})
 
 
 def observe_events(events: Sequence[Event]) -> None:
     if events:
-        transaction.on_commit(lambda: _note(events), robust=True)
+        transaction.on_commit(lambda: _count_and_log(events), robust=True)
 
 
-def _note(events: Sequence[Event]) -> None:
+def _count_and_log(events: Sequence[Event]) -> None:
     for event in events:
         counters.add("events", event.kind)
-        level = logging.WARNING if event.kind in _TROUBLE else logging.DEBUG
+        level = logging.WARNING if event.kind in _LOGGED_AS_WARNINGS else logging.DEBUG
         if logger.isEnabledFor(level):
             # What agents and people wrote stays in the database, where it can be erased.
             fields = {"event": event.kind, "escalation": str(event.escalation_id)}

@@ -1,4 +1,4 @@
-"""Each process tells the database that it is alive. The broker has no part in it, so its loss shows apart."""
+"""Heartbeats, which each process writes straight to the database so that they survive a broker outage."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ _SHARED_SETTINGS = (
 
 @dataclass
 class _Sweeps:
-    """By this process's monotonic clock."""
+    """When this process last began and finished a sweep, by its monotonic clock."""
 
     begun: float | None = None
     finished: float | None = None
@@ -57,7 +57,10 @@ def timed_sweep() -> Iterator[None]:
 
 
 def variable_digests() -> dict[str, str]:
-    """Keyed by the secret key, so that the database holds nothing to guess a broker's password from."""
+    """Return a digest of each setting that all processes must share, so that `doctor` can compare them.
+
+    The digests are keyed with the secret key, so they do not help anyone to guess the broker's password.
+    """
     return {
         f"LOOSE_ENDS_{name}": salted_hmac(name, str(getattr(settings, name)), algorithm="sha256").hexdigest()[
             :12
@@ -74,6 +77,8 @@ def database_time() -> datetime:
 
 
 class Heart:
+    """Writes this process's heartbeat every few seconds, in a background thread."""
+
     def __init__(self, part: Part) -> None:
         self._started = time.monotonic()
         self._row = Heartbeat(
@@ -99,7 +104,7 @@ class Heart:
         self._thread.start()
 
     def stop(self) -> None:
-        """A database that hangs must not keep the process from ending."""
+        """Write a last heartbeat, but wait only briefly, so that a hung database cannot block the exit."""
         self._stopping.set()
         self._thread.join(3)
 
@@ -108,7 +113,7 @@ class Heart:
         now, here, ticks = database_time(), timezone.now(), time.monotonic()
         row = self._row
         row.at, row.stopped = now, stopped
-        # The database read its clock between ours, so a slow answer is not taken for a wrong clock.
+        # Any database time between our two readings means no offset: a slow query is not clock skew.
         row.clock_ahead = min(max(now, asked), here) - now
         row.started_at = now - timedelta(seconds=ticks - self._started)
         if _sweeps.begun:
@@ -117,18 +122,18 @@ class Heart:
             row.swept_at = now - timedelta(seconds=ticks - _sweeps.finished)
         row.sweep_seconds = _sweeps.seconds
         if row._state.adding:
-            # Pages read the whole table, so a part that keeps restarting must not fill it.
+            # Pages read the whole table, so a process that keeps restarting must not fill it.
             Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()
         row.save()
         counters.save()
 
     def _run(self) -> None:
-        self._try(stopped=False)
+        self._beat_or_warn(stopped=False)
         while not self._stopping.wait(BEAT_SECONDS):
-            self._try(stopped=False)
-        self._try(stopped=True)
+            self._beat_or_warn(stopped=False)
+        self._beat_or_warn(stopped=True)
 
-    def _try(self, *, stopped: bool) -> None:
+    def _beat_or_warn(self, *, stopped: bool) -> None:
         try:
             self.beat(stopped=stopped)
         except Error as error:

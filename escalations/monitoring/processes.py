@@ -1,4 +1,4 @@
-"""Which parts are running, as their heartbeats tell it."""
+"""Which web, worker and scheduler processes are running, according to their heartbeats."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Quiet(StrEnum):
 @dataclass(frozen=True)
 class Outage:
     quiet: Quiet
-    # None if it has never been heard from.
+    # The last sign of life. None if there has never been one.
     since: datetime | None
 
 
@@ -45,7 +45,7 @@ def _heartbeats() -> QuerySet[Any]:
 
 
 class Parts:
-    """One reading of the heartbeats."""
+    """A snapshot of every process's latest heartbeat."""
 
     def __init__(self) -> None:
         rows = _heartbeats()
@@ -61,13 +61,13 @@ class Parts:
 
     @property
     def last_sweep(self) -> Heartbeat | None:
-        """The worker that finished one last."""
+        """The heartbeat of the worker that most recently finished a sweep."""
         swept = [row for row in self._rows if row.swept_at]
         return max(swept, key=lambda row: row.swept_at or self.now, default=None)
 
     def outage(self) -> Outage | None:
-        """What to tell people. A restart is no outage, and nor are an installation's first seconds."""
-        if not self._is_settled(Part.WEB):
+        """Return the outage to show in the banner, if any. A restart or a first start is not an outage."""
+        if not self._has_run_a_while(Part.WEB):
             return None
         worker, scheduler = self.last_heard(Part.WORKER), self.last_heard(Part.SCHEDULER)
         match self._is_recent(worker), self._is_recent(scheduler):
@@ -80,14 +80,16 @@ class Parts:
         return self.stalled_sweep()
 
     def stalled_sweep(self) -> Outage | None:
-        """Why nothing is swept, although a worker and a scheduler have had time to do it."""
+        """Return an outage if a worker and a scheduler are both running but no sweep has finished lately."""
         swept = _latest(row.swept_at for row in self._rows)
-        if self._is_recent(swept) or not (self._is_settled(Part.WORKER) and self._is_settled(Part.SCHEDULER)):
+        if self._is_recent(swept) or not (
+            self._has_run_a_while(Part.WORKER) and self._has_run_a_while(Part.SCHEDULER)
+        ):
             return None
         begun = _latest(row.sweep_begun_at for row in self.running(Part.WORKER))
         return Outage(Quiet.SWEEP if self._is_recent(begun) else Quiet.BROKER, swept)
 
-    def _is_settled(self, part: Part) -> bool:
+    def _has_run_a_while(self, part: Part) -> bool:
         return any(not self._is_recent(row.started_at) for row in self.running(part))
 
     def _is_recent(self, at: datetime | None) -> bool:

@@ -1,4 +1,4 @@
-"""Whether the database is one that this version can work on."""
+"""Readiness checks on the database: whether it is migrated and writable."""
 
 from functools import cache
 
@@ -17,7 +17,7 @@ def missing_migrations() -> int:
 
 
 def is_read_only() -> bool:
-    """As a standby is, or a managed database whose disk is full."""
+    """Return whether the database refuses writes, as a standby does, or a managed one with a full disk."""
     with connection.cursor() as cursor:
         cursor.execute("SHOW transaction_read_only")
         return bool(cursor.fetchone() == ("on",))

@@ -1,6 +1,7 @@
-"""Secrets that must be read back are stored encrypted, so that a copy of the database does not hold them.
+"""Encryption of secrets that must be read back, so that a copy of the database does not reveal them.
 
-Name a column that holds one `sealed_…`: that is how a restore under another key finds it.
+Start the name of a column that holds one with `sealed_`. A restore under another secret key finds the columns
+by that prefix.
 """
 
 from base64 import urlsafe_b64encode
@@ -14,7 +15,7 @@ def seal(text: str) -> str:
 
 
 def unseal(sealed: str, secret_key: str | None = None) -> str | None:
-    """None if it was sealed under another secret key. The default is the installation's."""
+    """Decrypt with `secret_key`, or with the installation's. Return None if it is the wrong key."""
     try:
         return _cipher(secret_key).decrypt(sealed).decode()
     except InvalidToken:

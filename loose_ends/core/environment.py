@@ -24,12 +24,12 @@ from loose_ends.core.errors import SetupError
 HOST_NAME = re.compile(r"[\w-]+(\.[\w-]+)*\.?")
 
 
-# Every variable that has been asked for, so that the doctor can spot a misspelt one.
+# Every variable that the program has read, so that `doctor` can spot a misspelt one.
 asked_for: set[str] = set()
 
 
 def text(name: str) -> str:
-    """Blank counts as unset, because compose files and unit files pass blanks for what is not set."""
+    """Return a variable's value. Blank counts as unset, as compose and unit files pass blanks for that."""
     asked_for.add(name)
     return os.environ.get(name, "").strip()
 
@@ -47,7 +47,7 @@ def number(name: str, default: int) -> int:
 
 
 def choice(name: str, *allowed: str) -> str:
-    """One of `allowed`, or blank if it is unset."""
+    """Return the variable, which must be one of `allowed`, or blank if it is unset."""
     value = text(name).lower()
     if value and value not in allowed:
         raise SetupError(f"{name} must be {', '.join(allowed[:-1])} or {allowed[-1]}, not {text(name)!r}.")
@@ -71,7 +71,7 @@ def proxy_count(default: int) -> int:
 
 
 def retention_days() -> int:
-    """0 keeps evidence for ever."""
+    """Return how many days evidence is kept. 0 means for ever."""
     value = text("LOOSE_ENDS_RETENTION_DAYS") or "0"
     if not re.fullmatch("[0-9]{1,5}", value) or int(value) > 36_500:
         raise SetupError(f"LOOSE_ENDS_RETENTION_DAYS must be a whole number from 0 to 36500, not {value!r}.")
@@ -99,7 +99,7 @@ def secret_key(directory: Path) -> str:
                 draft.write(secrets.token_urlsafe(50))
                 draft.flush()
                 os.fsync(draft.fileno())
-                # A link appears whole and never replaces, so racing processes end up with one key.
+                # link() is atomic and never overwrites, so racing processes end up with the same key.
                 with suppress(FileExistsError):
                     os.link(draft.name, path)
         key = path.read_text().strip()
@@ -118,7 +118,7 @@ def unusable_data_dir(directory: Path, error: OSError) -> SetupError:
 
 
 def base_url() -> str:
-    """The origin as a browser sends it: in lower case, and without the scheme's default port."""
+    """Return the origin as a browser sends it: in lower case, and without the scheme's default port."""
     value = text("LOOSE_ENDS_BASE_URL") or "http://127.0.0.1:8000"
     with suppress(ValueError):
         url = urlsplit(value)
@@ -138,7 +138,7 @@ def bracketed(host: str) -> str:
 
 
 def allowed_hosts(address: str) -> list[str]:
-    """Loopback names are always allowed: health checks on the machine itself use them."""
+    """Return ALLOWED_HOSTS. It includes loopback names, for health checks made on the machine itself."""
     return [bracketed(urlsplit(address).hostname or ""), "127.0.0.1", "localhost", "[::1]"]
 
 
@@ -184,7 +184,7 @@ def broker_url() -> str:
 
 
 def email() -> dict[str, Any]:
-    """Django's EMAIL_ settings, or nothing when no mail is to be sent."""
+    """Return Django's EMAIL_ settings, or an empty dict when mail is not set up."""
     url = text("LOOSE_ENDS_EMAIL_URL")
     if not url:
         return {}

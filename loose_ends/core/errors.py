@@ -1,2 +1,2 @@
 class SetupError(Exception):
-    """Something an administrator must put right. The command line prints it as one line."""
+    """A problem that an administrator must fix. The command line prints it as one line."""

@@ -45,7 +45,7 @@ def provider() -> Provider | None:
         raise SetupError("LOOSE_ENDS_OIDC_TRUST_EMAIL must be true or false.")
     more_scopes = text("LOOSE_ENDS_OIDC_SCOPES").replace(",", " ").split()
     return Provider(
-        issuer=_secure(issuer).rstrip("/"),
+        issuer=_require_https(issuer).rstrip("/"),
         client_id=client_id,
         client_secret=client_secret,
         name=text("LOOSE_ENDS_OIDC_NAME") or "single sign-on",
@@ -55,8 +55,8 @@ def provider() -> Provider | None:
     )
 
 
-def _secure(issuer: str) -> str:
-    """An ID token is believed because it came over TLS from the issuer."""
+def _require_https(issuer: str) -> str:
+    """Refuse an issuer without https, because an ID token is trusted only for having come over TLS."""
     with suppress(ValueError):
         url = urlsplit(issuer)
         if url.hostname and (url.scheme == "https" or (url.scheme == "http" and url.hostname in _LOOPBACK)):

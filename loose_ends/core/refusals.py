@@ -1,4 +1,4 @@
-"""The ways an action says no. The API answers them as problem+json; pages show their detail."""
+"""Exceptions that an action raises to refuse. The API sends them as problem+json; pages show `detail`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ class Unauthorized(Refusal):
 
 
 class NotFound(Refusal):
-    """One answer for what does not exist and what the caller may not see."""
+    """The record does not exist, or the caller may not see it. Both get the same answer."""
 
     status = 404
 

@@ -1,4 +1,4 @@
-"""The only way out to the network."""
+"""Outbound HTTP requests to URLs that users register, with protection against SSRF."""
 
 from loose_ends.core.outbound.addresses import refusal
 from loose_ends.core.outbound.http_post import Answer, post

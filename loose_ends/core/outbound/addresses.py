@@ -1,4 +1,4 @@
-"""Which addresses a URL may lead to. Whoever registers a URL must not gain a way into the private network."""
+"""Which IP addresses an outbound request may reach. Private ones are blocked unless they are allowed."""
 
 import ipaddress
 import socket
@@ -17,11 +17,11 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class Blocked(Exception):
-    """Its text says why, and holds nothing of the URL but its host."""
+    """The request may not be sent. The message says why, and repeats only the host of the URL."""
 
 
 def refusal(url: str) -> str | None:
-    """Why a request to this URL would be blocked, or None. Every request is checked again when it is made."""
+    """Return why a request to this URL would be blocked, or None. Sending one checks the URL again."""
     try:
         permitted_addresses(urlsplit(normalised(url)).hostname or "", seconds=LOOKUP_SECONDS)
     except Blocked as blocked:
@@ -32,7 +32,7 @@ def refusal(url: str) -> str | None:
 
 
 def normalised(url: str) -> str:
-    """The URL in plain ASCII, in the one form that is both checked and requested."""
+    """Return the URL in ASCII. The same form is checked and requested, so that the two cannot differ."""
     with suppress(ValueError):
         typed = urlsplit(url.strip())
         # Parsers disagree on where a host ends when it holds a backslash.
@@ -47,8 +47,8 @@ def normalised(url: str) -> str:
 
 
 def permitted_addresses(host: str, *, seconds: float) -> list[str]:
-    """Look the host up once and keep the addresses that may be reached. Raises OSError if it has none."""
-    found = _look_up(host, seconds)
+    """Resolve the host once and return the addresses that are allowed. Raise OSError if DNS fails."""
+    found = _resolve(host, seconds)
     if host.rstrip(".") in (entry.rstrip(".") for entry in settings.CALLBACK_ALLOW):
         return found
     if permitted := [address for address in found if _is_permitted(address)]:
@@ -60,8 +60,8 @@ def permitted_addresses(host: str, *, seconds: float) -> list[str]:
     )
 
 
-def _look_up(host: str, seconds: float) -> list[str]:
-    """The system's resolver takes no timeout, so it runs in a thread that can be left behind."""
+def _resolve(host: str, seconds: float) -> list[str]:
+    """Resolve the host in a thread that can be abandoned, since getaddrinfo has no timeout."""
     result: Future[list[str]] = Future()
 
     def ask() -> None:

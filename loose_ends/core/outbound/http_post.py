@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Answer:
-    """What came back. `error` is empty exactly when there is a `status`."""
+    """The response to a request, or the reason for having none. Either `status` or `error` is set."""
 
     status: int | None = None
     body: bytes = b""
@@ -41,7 +41,10 @@ class Answer:
 
 
 def post(url: str, body: bytes, headers: dict[str, str], *, method: str = "POST") -> Answer:
-    """Never raises, follows no redirect and uses no proxy. An answer that is not whole in time is none."""
+    """Send a request, with no redirects and no proxy. Failures are returned, never raised.
+
+    A response that is not complete by the deadline counts as no response.
+    """
     deadline = time.monotonic() + DEADLINE_SECONDS
     with ExitStack() as stack:
         try:
@@ -79,14 +82,14 @@ def _open(url: str, deadline: float, stack: ExitStack) -> socket.socket:
         raise Blocked(f"The name {host} could not be looked up.") from None
     channel = stack.enter_context(_connect(addresses, parts.port or (443 if secure else 80), deadline))
     channel.settimeout(DEADLINE_SECONDS)
-    stack.enter_context(_cut_at(deadline, channel))
+    stack.enter_context(_shut_down_at(deadline, channel))
     if secure:
         return stack.enter_context(_tls().wrap_socket(channel, server_hostname=host.rstrip(".")))
     return channel
 
 
 def _connect(addresses: list[str], port: int, deadline: float) -> socket.socket:
-    """Connects to the very addresses that were checked, so a name cannot change its answer in between."""
+    """Connect to the IP addresses that were checked, so that DNS cannot give another one in between."""
     share = max(deadline - time.monotonic(), 0.001) / len(addresses)
     for address in addresses[:-1]:
         with suppress(OSError):
@@ -95,8 +98,8 @@ def _connect(addresses: list[str], port: int, deadline: float) -> socket.socket:
 
 
 @contextmanager
-def _cut_at(deadline: float, channel: socket.socket) -> Iterator[None]:
-    """A socket's timeout starts again with each byte, so alone it never stops a server that drips."""
+def _shut_down_at(deadline: float, channel: socket.socket) -> Iterator[None]:
+    """Shut the socket at the deadline. Its own timeout restarts with each byte that a slow server sends."""
     with channel.dup() as handle:
 
         def cut() -> None:
@@ -114,7 +117,7 @@ def _cut_at(deadline: float, channel: socket.socket) -> Iterator[None]:
 
 @functools.cache
 def _tls() -> ssl.SSLContext:
-    """Trusts the machine's authorities, where a company adds its own, and certifi's in case it has none."""
+    """Trust the system's certificate authorities, which may include a company's own, and certifi's."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
     return context
@@ -128,10 +131,12 @@ def _exchange(channel: socket.socket, request: requests.PreparedRequest) -> Answ
             body = response.read(LARGEST_BODY)
             if response.length and len(body) < LARGEST_BODY:
                 raise http.client.IncompleteRead(body)
-            return Answer(response.status, body, _seconds(response.getheader("Retry-After", "").strip()))
+            return Answer(
+                response.status, body, _retry_after_seconds(response.getheader("Retry-After", "").strip())
+            )
 
 
-def _seconds(retry_after: str) -> float | None:
+def _retry_after_seconds(retry_after: str) -> float | None:
     if retry_after.isascii() and retry_after.isdigit():
         return min(float(retry_after), 1e9)
     try:

@@ -1,50 +1,53 @@
-"""Shares a worker's threads among the agents that it calls, so that no agent can take them all."""
+"""Limits on concurrent callbacks, so that no agent can occupy all of a worker's threads."""
 
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-MOST_FOR_ONE = 8
-# An agent that answers can always have one call. Every other call needs one of these places.
-_PLACES = {"further": 10, "silent": 4}
+MAX_CALLS_PER_AGENT = 8
+# A responsive agent can always have one call under way. Every other call takes a slot in a shared pool.
+_POOL_SIZES = {"extra": 10, "unresponsive": 4}
 
 
 class Lanes:
-    """One for each worker process. An agent is silent from a call with no answer until one is answered."""
+    """Counts the callbacks that one worker process is sending to each agent.
+
+    An agent is unresponsive from a call that gets no response until a call that gets one.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._calls: Counter[int] = Counter()
         self._taken: Counter[str] = Counter()
-        self._silent: set[int] = set()
+        self._unresponsive: set[int] = set()
 
     @contextmanager
     def entering(self, agent_id: int) -> Iterator[bool]:
-        """Yields whether the agent may be called now. It never waits, which would hold a thread too."""
+        """Take a slot for a call, and yield whether one was free. Waiting would occupy a thread too."""
         with self._lock:
-            place = self._free_place(agent_id)
-            if place:
+            pool = self._pool_with_room(agent_id)
+            if pool:
                 self._calls[agent_id] += 1
-                self._taken[place] += 1
+                self._taken[pool] += 1
         try:
-            yield place is not None
+            yield pool is not None
         finally:
-            if place:
+            if pool:
                 with self._lock:
                     self._calls[agent_id] -= 1
-                    self._taken[place] -= 1
+                    self._taken[pool] -= 1
 
     def note(self, agent_id: int, *, answered: bool) -> None:
         with self._lock:
-            (self._silent.discard if answered else self._silent.add)(agent_id)
+            (self._unresponsive.discard if answered else self._unresponsive.add)(agent_id)
 
     def width(self, agent_id: int) -> int:
-        return 1 if agent_id in self._silent else MOST_FOR_ONE
+        return 1 if agent_id in self._unresponsive else MAX_CALLS_PER_AGENT
 
-    def _free_place(self, agent_id: int) -> str | None:
+    def _pool_with_room(self, agent_id: int) -> str | None:
         calls = self._calls[agent_id]
-        place = "silent" if agent_id in self._silent else "further"
-        if place == "further" and not calls:
+        pool = "unresponsive" if agent_id in self._unresponsive else "extra"
+        if pool == "extra" and not calls:
             return "first"
-        return place if calls < self.width(agent_id) and self._taken[place] < _PLACES[place] else None
+        return pool if calls < self.width(agent_id) and self._taken[pool] < _POOL_SIZES[pool] else None

@@ -92,7 +92,7 @@ def test_an_export_is_the_filtered_list_and_is_audited_in_each_queue(world, pape
 
 
 def test_an_export_reads_a_page_at_a_time_and_holds_no_way_back_to_the_agent(world, monkeypatch):
-    monkeypatch.setattr(export, "_AT_A_TIME", 2)
+    monkeypatch.setattr(export, "_PAGE_SIZE", 2)
     agent = world.add_agent("hooked", callback_url="https://agent.example/hook-path")
     private = {"resume": {"thread": "resume-text"}, "callback_url": "https://agent.example/own-path"}
     keys = [agent.hand_over(handoff(**private))["key"] for _ in range(5)]
@@ -112,7 +112,7 @@ def test_an_export_that_fails_midway_says_so_in_its_last_line(world, monkeypatch
             raise OperationalError("The database went away")
         return read_page(rows, cursor, *rest, **more)
 
-    monkeypatch.setattr(export, "_AT_A_TIME", 1)
+    monkeypatch.setattr(export, "_PAGE_SIZE", 1)
     monkeypatch.setattr(export, "page", once_only)
     _, newest = (world.agent.hand_over(handoff()) for _ in range(2))
     warning = "This export failed here, so it is incomplete. Export it again."

@@ -12,7 +12,7 @@ from django.db import connection
 from escalations.actions.remediation import deliveries
 from escalations.models import Delivery
 from loose_ends.core import outbound
-from loose_ends.core.outbound.thread_limits import MOST_FOR_ONE, Lanes
+from loose_ends.core.outbound.thread_limits import MAX_CALLS_PER_AGENT, Lanes
 from tests.support.installation import PATIENCE
 from tests.support.world import World, handoff
 
@@ -43,7 +43,7 @@ def test_a_callback_goes_out_while_every_call_to_a_dead_agent_still_hangs(
     transactional_db, woken, monkeypatch
 ):
     monkeypatch.setattr("loose_ends.core.celery._hand_to_sender", lambda *wake_up: None)
-    world, threads, over = World(), MOST_FOR_ONE + 1, threading.Event()
+    world, threads, over = World(), MAX_CALLS_PER_AGENT + 1, threading.Event()
     backlog = owe_callbacks(world, "dead", DEAD, 2 * threads)
     [other] = owe_callbacks(world, "alive", ALIVE, 1)
 
@@ -63,21 +63,21 @@ def test_a_callback_goes_out_while_every_call_to_a_dead_agent_still_hangs(
     with ThreadPoolExecutor(threads) as worker:
         try:
             tasks = [worker.submit(task, each) for each in [*backlog, other]]
-            for ended in islice(as_completed(tasks, PATIENCE), len(tasks) - MOST_FOR_ONE):
+            for ended in islice(as_completed(tasks, PATIENCE), len(tasks) - MAX_CALLS_PER_AGENT):
                 ended.result()
             assert Delivery.objects.get(state="delivered").pk == other
         finally:
             over.set()
-    assert Delivery.objects.filter(pk__in=backlog, tries=1).count() == MOST_FOR_ONE
+    assert Delivery.objects.filter(pk__in=backlog, tries=1).count() == MAX_CALLS_PER_AGENT
     assert not Delivery.objects.filter(pk__in=backlog, tries=0).exclude(woken_at=None).exists()
 
 
 def test_the_sweep_wakes_a_few_of_each_agent_however_long_the_oldest_backlog(world, woken):
-    backlog = owe_callbacks(world, "dead", DEAD, MOST_FOR_ONE + 3)
+    backlog = owe_callbacks(world, "dead", DEAD, MAX_CALLS_PER_AGENT + 3)
     world.wait(1, sweeping=False)
     [other] = owe_callbacks(world, "alive", ALIVE, 1)
     world.wait(5)
-    assert other in woken and len(set(woken) & set(backlog)) == MOST_FOR_ONE
+    assert other in woken and len(set(woken) & set(backlog)) == MAX_CALLS_PER_AGENT
 
 
 def test_the_sweep_wakes_one_callback_of_an_agent_that_does_not_answer(world, woken, monkeypatch):
@@ -99,7 +99,7 @@ def test_each_answer_wakes_the_agents_next_callback(world, woken, monkeypatch, s
 
 def test_a_silent_agent_has_one_call_at_a_time_until_it_answers():
     lanes = Lanes()
-    for answered, calls in [(False, 1), (True, MOST_FOR_ONE)]:
+    for answered, calls in [(False, 1), (True, MAX_CALLS_PER_AGENT)]:
         lanes.note(1, answered=answered)
         with ExitStack() as stack:
             assert enter(lanes, stack, 1, 100) == calls
