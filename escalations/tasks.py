@@ -41,7 +41,7 @@ def send_callback_test(test_id: str) -> None:
 
 
 @contextmanager
-def _through_an_outage() -> Iterator[None]:
+def _logging_database_outage() -> Iterator[None]:
     """Every task fails while the database is down, and none of their stacks says more than this line.
 
     Celery would copy each stack with the positions of all its code, and the worker would grow by that.
@@ -56,4 +56,4 @@ def _through_an_outage() -> Iterator[None]:
 
 
 for _task in (send_callback_test, deliver, pace, notify, sweep):
-    app.task(name=f"escalations.{_task.__name__}")(_through_an_outage()(_task))
+    app.task(name=f"escalations.{_task.__name__}")(_logging_database_outage()(_task))

@@ -12,7 +12,7 @@ from django.utils import timezone
 from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
 from escalations.actions.batches.pacing import wake_batches
 from escalations.actions.intake.overdue_agents import notice_silence
-from escalations.actions.ownership.deadlines import attend
+from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
 from escalations.actions.remediation.deliveries import wake_due_deliveries
 from escalations.actions.remediation.results import time_out
@@ -21,7 +21,7 @@ from escalations.actions.review.recurring import (
     count_causes,
     just_fixed,
     orphaned_failures,
-    pass_on_failure,
+    reassign_failure,
     reopen_if_back,
 )
 from escalations.actions.settings.agents import wake_unsent_tests
@@ -49,20 +49,20 @@ def sweep() -> None:
     restore_queues_with_work()
     _each(release_orphan, orphans())
     _each(stop_orphaned_batch, orphaned_batches())
-    _each(pass_on_failure, orphaned_failures())
+    _each(reassign_failure, orphaned_failures())
 
     remediations = Remediation.objects.values_list("pk", flat=True)
     _each(_expire, remediations.filter(state__in=NOT_STARTED, expires_at__lte=now)[:_AT_A_TIME])
     _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
-    lapsed = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
-    _each(_refresh_verdict, lapsed.values_list("pk", flat=True)[:_AT_A_TIME])
-    silent = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
-    _each(notice_silence, silent.values_list("pk", flat=True)[:_AT_A_TIME])
+    outdated = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
+    _each(_refresh_verdict, outdated.values_list("pk", flat=True)[:_AT_A_TIME])
+    overdue = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
+    _each(notice_silence, overdue.values_list("pk", flat=True)[:_AT_A_TIME])
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
-    _each(attend, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
+    _each(handle_deadlines, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])
     for queue, version in _queues_to_retime():
-        _each(attend, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
+        _each(handle_deadlines, still_open.filter(queue=queue, queue_version__lt=version)[:_AT_A_TIME])
     count_causes()
     _each(reopen_if_back, just_fixed())
     add_up_backlog()

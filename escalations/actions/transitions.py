@@ -17,7 +17,7 @@ _ESCALATION_STATES = {
 _MOST_GAPS = 10
 
 
-def move(work: Work, remediation: Remediation, state: RemediationState) -> None:
+def move_remediation(work: Work, remediation: Remediation, state: RemediationState) -> None:
     """Put a remediation in a state, and its escalation in the one that goes with it."""
     remediation.state = state
     if not remediation.in_flight:
@@ -35,8 +35,10 @@ def move(work: Work, remediation: Remediation, state: RemediationState) -> None:
     work.touch(escalation)
 
 
-def call_off(work: Work, remediation: Remediation, why: str, *, actor: Actor | None, text: str = "") -> None:
-    move(work, remediation, RemediationState.CANCELLED)
+def cancel_remediation(
+    work: Work, remediation: Remediation, why: str, *, actor: Actor | None, text: str = ""
+) -> None:
+    move_remediation(work, remediation, RemediationState.CANCELLED)
     summary = f"The {remediation.kind} was cancelled: {why}"
     work.record(
         remediation.escalation, EventKind.CANCELLED, summary, actor=actor, remediation=remediation, text=text
@@ -51,13 +53,13 @@ def expire_if_due(work: Work, remediation: Remediation) -> bool:
         if remediation.state == RemediationState.PROPOSED
         else "the agent did not start it"
     )
-    move(work, remediation, RemediationState.EXPIRED)
+    move_remediation(work, remediation, RemediationState.EXPIRED)
     summary = f"The {remediation.kind} expired: {missing} in time. Nothing ran."
     work.record(remediation.escalation, EventKind.EXPIRED, summary, actor=None, remediation=remediation)
     return True
 
 
-def call_back(
+def queue_callback(
     work: Work, escalation: Escalation, type: Callback, remediation: Remediation | None = None
 ) -> None:
     if escalation.agent.callback_url:
@@ -83,7 +85,7 @@ def close(
     text: str = "",
 ) -> None:
     if work.in_flight and work.in_flight.escalation_id == escalation.pk:
-        call_off(work, work.in_flight, "the escalation closed.", actor=actor)
+        cancel_remediation(work, work.in_flight, "the escalation closed.", actor=actor)
     situation = work.situation(escalation)
     final = rules.closing_outcome(outcome, situation.assessments)
     escalation.state, escalation.outcome, escalation.closed_at = State.CLOSED, final, work.now
@@ -92,7 +94,7 @@ def close(
     summary = f"Closed as {final.replace('_', ' ')}. {why}"
     work.record(escalation, EventKind.CLOSED, summary, actor=actor, text=text, data={"outcome": final})
     if tell_agent:
-        call_back(work, escalation, Callback.CLOSED)
+        queue_callback(work, escalation, Callback.CLOSED)
 
 
 def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -> tuple[str, ...]:
@@ -111,7 +113,7 @@ def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -
     return reckoning.gaps
 
 
-def send_back(work: Work, remediation: Remediation, gaps: tuple[str, ...]) -> None:
+def return_to_reviewers(work: Work, remediation: Remediation, gaps: tuple[str, ...]) -> None:
     """Say why an escalation is open again after a remediation that should have closed it."""
     escalation = remediation.escalation
     if remediation.kind == Kind.COMPENSATE:

@@ -14,8 +14,8 @@ from escalations.domain.causes import cause_of
 from escalations.domain.patterns import relabel
 from escalations.domain.report_columns import DECISIONS, copy_for_reports, what_was_seen
 from escalations.domain.situation import Situation, in_flight_on, load_paused
-from escalations.domain.timing.auto_checks import worth_a_look_from
-from escalations.domain.timing.due_dates import keep_time, note_activity
+from escalations.domain.timing.auto_checks import check_useful_from
+from escalations.domain.timing.due_dates import note_activity, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
 from escalations.models.choices import EventKind
@@ -99,7 +99,7 @@ class Work:
             # Counting would change nothing, and in a storm the sweep would write every row a second time.
             escalation.counted_in = escalation.queue_id
         situation = self.copy_for_lists(escalation)
-        keep_time(escalation, self.now)
+        update_due_dates(escalation, self.now)
         bulk_write.insert([escalation], paused)
         return situation
 
@@ -125,7 +125,7 @@ class Work:
         for escalation in self._touched.values():
             if "evidence" in vars(self):
                 self.copy_for_lists(escalation)
-            keep_time(escalation, self.now)
+            update_due_dates(escalation, self.now)
             escalation.save()
         for event in self._events:
             event.revision = event.escalation.revision
@@ -165,7 +165,7 @@ class Work:
         copy_for_reports(situation)
         escalation.terms = terms_of(escalation, self.evidence)
         escalation.warn_at = min((lapse.warn_at for lapse in not_yet_warned_of(situation)), default=None)
-        escalation.look_from = worth_a_look_from(situation)
+        escalation.look_from = check_useful_from(situation)
         return situation
 
 

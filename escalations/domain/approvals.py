@@ -88,7 +88,7 @@ def _because(plan: rules.Plan, kind: Kind) -> str:
 
 
 def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: rules.Plan) -> str | None:
-    for kind in (*counts_as(situation, plan), *_stands_in_for(situation, plan)):
+    for kind in (*counts_as(situation, plan), *_implied_kinds(situation, plan)):
         if kind in policy["kinds"]:
             return f"{_because(plan, kind)}Every {kind} in {slug} needs a second person."
     if not policy["amounts"] or not plan.run:
@@ -111,7 +111,7 @@ def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: ru
     return None
 
 
-def _stands_in_for(situation: Situation, plan: rules.Plan) -> Iterator[Kind]:
+def _implied_kinds(situation: Situation, plan: rules.Plan) -> Iterator[Kind]:
     """Kinds whose judgement it includes. They add no write, so they take no grant of their own."""
     if plan.kind.goes_on:
         if situation.failed.state.done:

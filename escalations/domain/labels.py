@@ -122,7 +122,7 @@ def caution(failed: Assessment) -> Label | None:
     return None
 
 
-def standing(escalation: Escalation) -> Label:
+def status_label(escalation: Escalation) -> Label:
     """The one thing to know about an escalation in a list."""
     if escalation.is_closed:
         outcome = Outcome(escalation.outcome)

@@ -18,12 +18,12 @@ _NOW = {
 
 
 @dataclass(frozen=True)
-class Surprise:
+class Contradiction:
     step: str
     fact: str
 
 
-def surprises(closed: Situation, arrival: int, *, is_result: bool) -> list[Surprise]:
+def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[Contradiction]:
     """What the records of one arrival show that the closing did not allow for.
 
     `is_result` means that they came as the late result of a remediation.
@@ -32,32 +32,32 @@ def surprises(closed: Situation, arrival: int, *, is_result: bool) -> list[Surpr
     before = rules.assess(case.steps, closed.conditions)
     found = []
     for step_id, now in closed.assessments.items():
-        if fact := _new_write(before[step_id], now, arrival, is_result) or _turned(
+        if fact := _new_write(before[step_id], now, arrival, is_result) or _changed_by_check(
             before[step_id], now, closed
         ):
-            found.append(Surprise(step_id, fact))
+            found.append(Contradiction(step_id, fact))
     found += _no_longer_met(case, closed)
     known = rules.find_patterns(case, before, finished=False).get(Pattern.DUPLICATE_COMMITMENT, [])
     changed = [step.id for step, old in zip(closed.case.steps, case.steps, strict=True) if step != old]
     found += [
-        Surprise(changed[0], fact)
+        Contradiction(changed[0], fact)
         for fact in closed.found_patterns.get(Pattern.DUPLICATE_COMMITMENT, [])
         if fact not in known
     ]
     return found or list(_no_longer_settled(closed))
 
 
-def _no_longer_settled(closed: Situation) -> Iterator[Surprise]:
+def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
     """A weak sighting or a longer settle time can bring back doubt that the closing had ruled out."""
     outcome = closed.escalation.outcome
     if outcome in (Outcome.UNKNOWN, Outcome.ATTESTED):
         return
     for step_id, each in closed.assessments.items():
         if each.state.in_doubt:
-            yield Surprise(step_id, f"Whether {named(each.step)} happened is in doubt again.")
+            yield Contradiction(step_id, f"Whether {named(each.step)} happened is in doubt again.")
     if outcome in (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED):
         for gap in rules.excess_writes(closed.assessments, closed.readings):
-            yield Surprise(closed.escalation.failed_step, gap)
+            yield Contradiction(closed.escalation.failed_step, gap)
 
 
 def _before(case: rules.Case, arrival: int) -> rules.Case:
@@ -104,7 +104,7 @@ def _were_allowed_for(new: list[rules.Attempt], was: rules.Assessment, is_result
     return in_time and bool(of_that_run) and all(attempt.gained for attempt in of_that_run)
 
 
-def _turned(was: rules.Assessment, now: rules.Assessment, closed: Situation) -> str | None:
+def _changed_by_check(was: rules.Assessment, now: rules.Assessment, closed: Situation) -> str | None:
     if now.step.checks == was.step.checks or now.state == was.state:
         return None
     if was.state.done:
@@ -119,7 +119,7 @@ def _turned(was: rules.Assessment, now: rules.Assessment, closed: Situation) -> 
     return None
 
 
-def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Surprise]:
+def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Contradiction]:
     if closed.case.undo_attempted:
         return
     for was, now in zip(rules.read_expectations(case), closed.readings, strict=True):
@@ -131,4 +131,6 @@ def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Surprise]:
         if was.met or (closed.escalation.outcome in _SAID_TO_BE_RIGHT and not repeats):
             about = now.expectation.step if now.expectation.step in closed.assessments else None
             name = quoted(now.expectation.description or now.expectation.id)
-            yield Surprise(about or closed.escalation.failed_step, f"{name} is now observed to be untrue.")
+            yield Contradiction(
+                about or closed.escalation.failed_step, f"{name} is now observed to be untrue."
+            )

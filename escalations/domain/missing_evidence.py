@@ -10,7 +10,7 @@ from loose_ends_client.shortened import cannot_be_shown
 from transactions.evidence import Evidence, StepEvidence
 
 
-def blind_spots(
+def evidence_obstacles(
     plan: rules.Plan, escalation: Escalation, evidence: Evidence, shortened: Set[str]
 ) -> Iterator[str]:
     """`shortened` has the ids of the paused actions that cannot be shown whole."""
@@ -25,14 +25,14 @@ def blind_spots(
         yield f"The evidence of {listed(erased)} was erased, so that can only be run or undone by hand."
     if cut := [named(each.step) for each in plan.run if each.step.id in shortened]:
         yield cannot_be_shown(listed(cut))
-    if unseen := [named(step.record()) for step in steps if _unseen_since_restore(step)]:
+    if unchecked := [named(step.record()) for step in steps if _unchecked_since_restore(step)]:
         yield (
-            f"This was restored from a backup, and {listed(unseen)} may have been run or undone since. "
+            f"This was restored from a backup, and {listed(unchecked)} may have been run or undone since. "
             "Ask the agent to look again, or look yourself and record the check."
         )
 
 
-def _unseen_since_restore(step: StepEvidence) -> bool:
+def _unchecked_since_restore(step: StepEvidence) -> bool:
     restored_at = step.row.restored_at
     return restored_at is not None and not any(
         check.at > restored_at and check.authoritative and check.result != CheckResult.INCONCLUSIVE

@@ -9,7 +9,7 @@ from loose_ends_client.rules import Pattern
 
 # Resolving an escalation removes the signs of these two, and it still was one. The other two are about what
 # was done, so they go only if later evidence shows that it was not.
-_OUTLAST_THEIR_REPAIR = (Pattern.SPLIT_TRUTH, Pattern.SILENT_INCOMPLETION)
+_KEPT_AFTER_REPAIR = (Pattern.SPLIT_TRUTH, Pattern.SILENT_INCOMPLETION)
 _MOST_FACTS = 5
 
 
@@ -28,7 +28,7 @@ def relabel(escalation: Escalation, found: Mapping[Pattern, list[str]]) -> None:
     facts = {
         name: {**earlier, "still": False}
         for name, earlier in escalation.pattern_facts.items()
-        if name in _OUTLAST_THEIR_REPAIR
+        if name in _KEPT_AFTER_REPAIR
     }
     facts |= {name.value: {"facts": shown[:_MOST_FACTS], "still": True} for name, shown in found.items()}
     if escalation.erased_at:

@@ -4,7 +4,7 @@ from typing import Any
 
 from escalations.domain.situation import Situation
 from escalations.models.choices import EventKind
-from escalations.models.review import folded
+from escalations.models.review import normalised_name
 from loose_ends_client.rules import AttemptOutcome, Reading, StepState
 
 DECISIONS = (
@@ -18,8 +18,8 @@ DECISIONS = (
 
 def copy_for_reports(situation: Situation) -> None:
     escalation, failed = situation.escalation, situation.failed
-    escalation.workflow = folded(situation.transaction.workflow)
-    escalation.system = folded(failed.step.system)
+    escalation.workflow = normalised_name(situation.transaction.workflow)
+    escalation.system = normalised_name(failed.step.system)
     # Undoing the write does not change that it had happened.
     if failed.state != StepState.COMPENSATED:
         writes = failed.step.writes
@@ -42,7 +42,9 @@ def what_was_seen(situation: Situation, revision: int) -> dict[str, Any]:
         "arrivals": situation.transaction.arrivals,
         "verdict": {"retry": verdict.retry, "reason": verdict.reason, "explanation": verdict.explanation},
         "steps": {step_id: each.state for step_id, each in situation.assessments.items()},
-        "expectations": {reading.expectation.id: standing_of(reading) for reading in situation.readings},
+        "expectations": {
+            reading.expectation.id: expectation_status(reading) for reading in situation.readings
+        },
         "authority_expires_at": situation.transaction.authority_expires_at,
         "unmet": [
             each["description"] for each in situation.transaction.preconditions if each["met"] is False
@@ -50,7 +52,7 @@ def what_was_seen(situation: Situation, revision: int) -> dict[str, Any]:
     }
 
 
-def standing_of(reading: Reading) -> str:
+def expectation_status(reading: Reading) -> str:
     if reading.outdated and (reading.met or not reading.applies):
         return "outdated"
     if not reading.applies:

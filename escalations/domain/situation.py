@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from escalations.domain.missing_evidence import blind_spots
+from escalations.domain.missing_evidence import evidence_obstacles
 from escalations.domain.patterns import labels_of
 from escalations.models import Escalation, PausedAction, Remediation
 from escalations.models.choices import IN_FLIGHT, Origin, Reason
@@ -125,8 +125,8 @@ class Situation:
 
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         plan = rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
-        blind = tuple(blind_spots(plan, self.escalation, self.evidence, self.shortened))
-        return rules.Plan(plan.kind, (*blind, *plan.obstacles)) if blind else plan
+        missing = tuple(evidence_obstacles(plan, self.escalation, self.evidence, self.shortened))
+        return rules.Plan(plan.kind, (*missing, *plan.obstacles)) if missing else plan
 
 
 @compiled

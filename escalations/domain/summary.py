@@ -48,14 +48,14 @@ def answers(situation: Situation) -> Answers:
     every, case = list(situation.assessments.values()), situation.case
     return Answers(
         known=[
-            (each, _KNOWN[each.state]) for each in every if each.state in _KNOWN and not _is_idle_undo(each)
+            (each, _KNOWN[each.state]) for each in every if each.state in _KNOWN and not _is_unsent_undo(each)
         ],
         unknown=[each for each in every if each.state.in_doubt],
         waiting=[each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)],
     )
 
 
-def _is_idle_undo(each: Assessment) -> bool:
+def _is_unsent_undo(each: Assessment) -> bool:
     """An undo that was never sent. A restore cannot put it in doubt, so its absence may be out of date."""
     return bool(each.step.undoes) and not each.step.attempts and each.state == StepState.ABSENT
 
@@ -96,7 +96,7 @@ def account(situation: Situation) -> str:
             [
                 named(each.step)
                 for each in situation.assessments.values()
-                if each.state in states and not _is_idle_undo(each)
+                if each.state in states and not _is_unsent_undo(each)
             ],
             8,
         )
@@ -121,10 +121,10 @@ def account(situation: Situation) -> str:
         sentences.append("Something was written that was not intended or not approved.")
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
         sentences.insert(0, "Nothing has been changed.")
-    return " ".join([*sentences, _whose(situation)])
+    return " ".join([*sentences, _ownership(situation)])
 
 
-def _whose(situation: Situation) -> str:
+def _ownership(situation: Situation) -> str:
     escalation = situation.escalation
     if escalation.is_closed:
         meaning = outcome_in_general(Outcome(escalation.outcome), situation)

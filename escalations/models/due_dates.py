@@ -4,7 +4,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 
-class Clocks(models.Model):
+class DueDates(models.Model):
     """Escalation's due dates. `domain.timing.due_dates` works them out whenever it is saved."""
 
     # Exactly one of these two is set. Being assigned is not a claim until that person acts.

@@ -10,10 +10,10 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Least
 
 from escalations.models.choices import Origin, Reason, RoutedBy, Severity, State, Stopped
-from escalations.models.due_dates import Clocks
+from escalations.models.due_dates import DueDates
 from escalations.models.findings import Findings
 from escalations.models.ids import new_id
-from escalations.models.review import NEEDS_SIGN_OFF, ON_SOMEONES_WORD, REPORTED, Review
+from escalations.models.review import NEEDS_SIGN_OFF, REPORTED, UNPROVEN_OUTCOMES, Review
 from loose_ends.core.db.constraints import one_of
 from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Outcome
@@ -31,7 +31,7 @@ NEAREST_DEADLINE = Coalesce(
 )
 
 
-class Escalation(Row, Findings, Clocks, Review):
+class Escalation(Row, Findings, DueDates, Review):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
@@ -155,7 +155,7 @@ class Escalation(Row, Findings, Clocks, Review):
 
     @property
     def needs_sign_off(self) -> bool:
-        return self.outcome in ON_SOMEONES_WORD and self.signed_off_at is None
+        return self.outcome in UNPROVEN_OUTCOMES and self.signed_off_at is None
 
 
 class PausedAction(Row):

@@ -79,7 +79,7 @@ class Remediation(Row):
         return self.state in IN_FLIGHT
 
     @property
-    def holds_things_up(self) -> bool:
+    def blocks_other_actions(self) -> bool:
         """A verify only looks, so anything else may displace it."""
         return self.in_flight and self.kind != Kind.VERIFY
 

@@ -8,8 +8,8 @@ from loose_ends_client.rules import Outcome
 from reviewers.models import Reviewer
 
 NONE = "(none)"
-ON_SOMEONES_WORD = (Outcome.ATTESTED.value, Outcome.UNKNOWN.value)
-NEEDS_SIGN_OFF = Q(outcome__in=ON_SOMEONES_WORD, signed_off_at=None)
+UNPROVEN_OUTCOMES = (Outcome.ATTESTED.value, Outcome.UNKNOWN.value)
+NEEDS_SIGN_OFF = Q(outcome__in=UNPROVEN_OUTCOMES, signed_off_at=None)
 # With these in the index of arrivals, a report reads that index and never the table's wide rows.
 REPORTED = (
     *("queue", "agent", "workflow", "system", "sample", "state", "outcome", "patterns", "endings"),
@@ -18,7 +18,7 @@ REPORTED = (
 _LONGEST_NAME = 120
 
 
-def folded(name: str) -> str:
+def normalised_name(name: str) -> str:
     """A workflow's or a system's name, as reports group it and filters look for it."""
     return " ".join(name[: 4 * _LONGEST_NAME].lower().split())[:_LONGEST_NAME].strip() or NONE
 

@@ -14,9 +14,9 @@ from escalations.models import OPEN, Escalation
 from escalations.models.batch_choices import Part
 from escalations.models.choices import IN_FLIGHT, RemediationState, Severity, State
 from escalations.models.escalation import UNRECONCILED
-from escalations.models.review import NEEDS_SIGN_OFF, NONE, folded
+from escalations.models.review import NEEDS_SIGN_OFF, NONE, normalised_name
 from escalations.selectors.recurring import FAILURES
-from escalations.selectors.search import containing, looked_up
+from escalations.selectors.search import by_ids_if_few, containing
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
@@ -153,13 +153,13 @@ def _queue_named(slug: str) -> QuerySet[Queue, int]:
 
 
 _CONDITIONS: dict[str, Callable[[str], Q]] = {
-    "q": lambda text: looked_up(containing(text)),
+    "q": lambda text: by_ids_if_few(containing(text)),
     "queue": lambda text: Q(queue=_queue_named.first(text.lower()) or 0),
     "state": _any_of(State, "state"),
     "verdict": _any_of([*Retry, *VerdictReason], "verdict_retry", "verdict_reason"),
     "severity": _any_of(Severity, "severity"),
     "outcome": _any_of(Outcome, "outcome"),
-    "workflow": lambda text: Q(workflow=folded(text)),
+    "workflow": lambda text: Q(workflow=normalised_name(text)),
     "agent": lambda text: Q(agent__name__iexact=text),
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
@@ -175,7 +175,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "closed_from": lambda text: Q(closed_at__gte=start_of(text)),
     "closed_to": lambda text: Q(closed_at__lt=end_of(text)),
     "open_on": _open_on,
-    "system": lambda text: Q(system=folded(text)),
+    "system": lambda text: Q(system=normalised_name(text)),
     "pattern": _one_of(lambda: {name: Q(patterns__contains=[name.value]) for name in Pattern}),
     "remediation": _ending,
     "late": _one_of(

@@ -40,7 +40,7 @@ def containing(query: str) -> Q:
     return Q(terms__contains=terms) if terms else Q(pk__in=[])
 
 
-def looked_up(condition: Q) -> Q:
+def by_ids_if_few(condition: Q) -> Q:
     """The same escalations, by their ids if they are few.
 
     PostgreSQL takes any word that it has no figures on to be in thousands of rows. Asked for the newest

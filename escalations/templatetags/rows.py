@@ -5,7 +5,7 @@ from html import escape
 from django import template
 from django.utils.safestring import SafeString
 
-from escalations.domain.labels import standing
+from escalations.domain.labels import status_label
 from escalations.models import Escalation
 from escalations.models.choices import State
 from escalations.templatetags.formatting import age, badge, money, text
@@ -30,7 +30,7 @@ def row_lines(row: Escalation, reader_id: int) -> SafeString:
         f'<span class="clip">{escape(row.queue.slug)}</span> '
         f'<span class="money push clip">{escape(money(row.transaction))}</span></span>\n'
         f'<span class="row-title"{waiting}>{text(vars(row)["short_title"], 200)}</span>\n'
-        f'<span class="line">{badge(standing(row))} <span class="clip">{holder}</span> '
+        f'<span class="line">{badge(status_label(row))} <span class="clip">{holder}</span> '
         f'<span class="push">{clock}</span></span>\n'
     )
 

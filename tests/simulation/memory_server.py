@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 from django.conf import settings
 
-from escalations.domain.late_evidence import surprises
+from escalations.domain.late_evidence import contradictions
 from escalations.domain.situation import Situation
 from escalations.domain.summary import account
 from escalations.models.choices import Origin
@@ -137,7 +137,7 @@ class MemoryServer:
         was_closed = newest.outcome
         newest.add_evidence(evidence)
         if was_closed and (
-            found := surprises(newest.situation(), newest.evidence.arrival, is_result=is_result)
+            found := contradictions(newest.situation(), newest.evidence.arrival, is_result=is_result)
         ):
             follower = newest.follower(str(next(self._numbers)), found[0].step)
             self._escalations[follower.id] = follower

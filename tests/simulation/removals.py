@@ -219,7 +219,11 @@ REMOVALS = {
         seed=449,
     ),
     "approve-nothing-shortened": Removal(
-        ("escalations.domain.missing_evidence:blind_spots", "if each.step.id in shortened", "if False"),
+        (
+            "escalations.domain.missing_evidence:evidence_obstacles",
+            "if each.step.id in shortened",
+            "if False",
+        ),
         (f"{CLIENT}.testing.fake_escalation:FakeEscalation._plan", "and not is_whole(action)", "and False"),
         finds=UNAPPROVED,
         seed=6989,

@@ -11,7 +11,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.batches.screening import screen
-from escalations.actions.transitions import call_off
+from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on_remediation
 from escalations.models import Batch, BatchEvent, BatchItem
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
@@ -200,7 +200,7 @@ def _stop(batch: Batch, summary: str, actor: Reviewer | None) -> None:
         with working_on_remediation(remediation_id, actor=None) as (work, remediation):
             # The agent may have won the lock first. Then it runs, and its result counts as any other.
             if remediation.state in NOT_STARTED:
-                call_off(work, remediation, "its batch was stopped.", actor=actor)
+                cancel_remediation(work, remediation, "its batch was stopped.", actor=actor)
     move(batch, BatchState.STOPPED, summary, actor=actor)
 
 

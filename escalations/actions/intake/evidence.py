@@ -7,8 +7,8 @@ from typing import Any
 from uuid import UUID
 
 from escalations.actions.intake.reopening import reopen_if_contradicted, reopen_if_surprised
-from escalations.actions.ownership.holds import wake_up
-from escalations.actions.transitions import call_off, close_on_evidence
+from escalations.actions.ownership.holds import take_off_hold
+from escalations.actions.transitions import cancel_remediation, close_on_evidence
 from escalations.actions.unit_of_work import Work, require_revision, working_on
 from escalations.models import Escalation, Event
 from escalations.models.choices import EventKind
@@ -86,9 +86,9 @@ def outdate(work: Work, escalations: Sequence[Escalation]) -> None:
     for escalation in escalations:
         escalation.revision += 1
         work.touch(escalation)
-        wake_up(work, escalation, "Woke it: new evidence arrived.")
-    if work.in_flight and work.in_flight.holds_things_up and not work.in_flight.started_at:
-        call_off(work, work.in_flight, "new evidence arrived before it started.", actor=None)
+        take_off_hold(work, escalation, "Woke it: new evidence arrived.")
+    if work.in_flight and work.in_flight.blocks_other_actions and not work.in_flight.started_at:
+        cancel_remediation(work, work.in_flight, "new evidence arrived before it started.", actor=None)
 
 
 def retest(work: Work, *, aware: Escalation | None, but: Escalation | None = None) -> None:
@@ -96,7 +96,7 @@ def retest(work: Work, *, aware: Escalation | None, but: Escalation | None = Non
 
     The agent needs no callback about the one it is `aware` of, because it is reading our answer.
     """
-    if work.in_flight and work.in_flight.holds_things_up:
+    if work.in_flight and work.in_flight.blocks_other_actions:
         # Half-way through a run, the evidence can show a state that the rest of the run is about to change.
         return
     for escalation in work.open_escalations:

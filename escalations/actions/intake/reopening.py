@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from escalations.actions.intake.open_by_server import open_unasked
 from escalations.actions.unit_of_work import Work
-from escalations.domain.late_evidence import Surprise, surprises
+from escalations.domain.late_evidence import Contradiction, contradictions
 from escalations.models import Escalation, PausedAction
 from escalations.models.choices import EventKind, Origin, Reason
 from transactions.merging import Arrival
@@ -24,7 +24,7 @@ def last_closed(work: Work) -> Escalation | None:
 def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False) -> None:
     """An open escalation hears of all new evidence itself, so however much arrives, one is opened."""
     closed = last_closed(work) if arrival.is_new_evidence else None
-    if closed and (found := surprises(work.situation(closed), arrival.number, is_result=is_result)):
+    if closed and (found := contradictions(work.situation(closed), arrival.number, is_result=is_result)):
         _reopen(work, closed, found)
 
 
@@ -32,15 +32,15 @@ def reopen_if_contradicted(work: Work) -> None:
     """The agent has given another account of a record that a closing may rest on."""
     if closed := last_closed(work):
         fact = "The agent contradicted a stored record. The closed escalation's timeline has what it sent."
-        _reopen(work, closed, [Surprise(closed.failed_step, fact)])
+        _reopen(work, closed, [Contradiction(closed.failed_step, fact)])
 
 
 def reopen_for_doubt(work: Work, step_id: str, fact: str) -> None:
     if closed := last_closed(work):
-        _reopen(work, closed, [Surprise(step_id, fact)])
+        _reopen(work, closed, [Contradiction(step_id, fact)])
 
 
-def _reopen(work: Work, closed: Escalation, found: Sequence[Surprise]) -> None:
+def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> None:
     escalation = Escalation(
         origin=Origin.LATE_EVIDENCE,
         follows=closed,

@@ -16,7 +16,7 @@ from reviewers.models import Reviewer
 def claim(escalation_id: UUID, *, actor: Reviewer) -> None:
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_free(escalation, actor)
-        take(work, escalation, actor)
+        take_claim(work, escalation, actor)
 
 
 def release(escalation_id: UUID, *, actor: Reviewer) -> None:
@@ -47,7 +47,7 @@ def require_free(escalation: Escalation, actor: Reviewer) -> None:
         raise Conflict("claimed", detail, assignee=str(holder))
 
 
-def take(work: Work, escalation: Escalation, actor: Reviewer) -> None:
+def take_claim(work: Work, escalation: Escalation, actor: Reviewer) -> None:
     if escalation.assignee != actor or escalation.claimed_at is None:
         escalation.assignee = actor
         work.record(escalation, EventKind.CLAIMED, "Claimed it.", actor=actor)

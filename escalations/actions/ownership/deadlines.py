@@ -2,10 +2,10 @@
 
 from uuid import UUID
 
-from escalations.actions.ownership.holds import wake_up
-from escalations.actions.remediation.auto_checks import look_if_due
+from escalations.actions.ownership.holds import take_off_hold
+from escalations.actions.remediation.auto_checks import request_check_if_due
 from escalations.actions.unit_of_work import Work, working_on
-from escalations.domain.timing.due_dates import chase_at, claim_lapses_at, keep_time
+from escalations.domain.timing.due_dates import claim_expires_at, next_reminder_at, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import Escalation
 from escalations.models.choices import EventKind
@@ -13,32 +13,32 @@ from loose_ends_client.rules.phrases import clock, listed, named
 from reviewers.grants import Role, people_with
 
 
-def attend(escalation_id: UUID) -> None:
+def handle_deadlines(escalation_id: UUID) -> None:
     """Everything is tested again under the lock, so a second scheduler finds nothing left to do."""
     with working_on(escalation_id, actor=None) as (work, escalation):
         if escalation.is_closed:
             return
         work.touch(escalation)
         if escalation.held_until and escalation.held_until <= work.now:
-            wake_up(work, escalation, "Woke it: the hold has ended.")
-        _lapse_claim(work, escalation)
+            take_off_hold(work, escalation, "Woke it: the hold has ended.")
+        _expire_claim(work, escalation)
         work.copy_for_lists(escalation)
-        keep_time(escalation, work.now)
-        _climb(work, escalation)
-        _warn(work, escalation)
-        look_if_due(work, escalation)
+        update_due_dates(escalation, work.now)
+        _notify_next_in_chain(work, escalation)
+        _warn_of_expiries(work, escalation)
+        request_check_if_due(work, escalation)
 
 
-def _lapse_claim(work: Work, escalation: Escalation) -> None:
-    holder, lapses_at = escalation.assignee, claim_lapses_at(escalation)
-    if holder and lapses_at and lapses_at <= work.now:
+def _expire_claim(work: Work, escalation: Escalation) -> None:
+    holder, expires_at = escalation.assignee, claim_expires_at(escalation)
+    if holder and expires_at and expires_at <= work.now:
         escalation.assignee = None
         summary = f"Released it from {holder}, who had done nothing on it for too long."
         work.record(escalation, EventKind.CLAIM_LAPSED, summary, actor=None, data={"assignee": holder.email})
 
 
-def _climb(work: Work, escalation: Escalation) -> None:
-    due_at = chase_at(escalation)
+def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
+    due_at = next_reminder_at(escalation)
     if due_at is None or due_at > work.now:
         return
     unclaimed, unclosed = (
@@ -49,7 +49,7 @@ def _climb(work: Work, escalation: Escalation) -> None:
     escalation.close_chased, escalation.chased_at = unclosed, work.now
     escalation.chain_step += 1
 
-    deadline, reached = "close" if unclosed else "claim", _reached(escalation)
+    deadline, reached = "close" if unclosed else "claim", _chain_recipients(escalation)
     work.record(
         escalation,
         EventKind.DEADLINE_MISSED,
@@ -60,31 +60,31 @@ def _climb(work: Work, escalation: Escalation) -> None:
     )
 
 
-def _reached(escalation: Escalation) -> list[str]:
+def _chain_recipients(escalation: Escalation) -> list[str]:
     """This step's person, and whoever has the escalation. Those who have lost their grant are passed over."""
     queue, holder = escalation.queue, [escalation.assignee.email] if escalation.assignee else []
     people = people_with(queue, Role.VIEWER).values_list("email", flat=True)
     granted = set(people.filter(email__in=[*queue.chain, queue.owner.email, *holder]))
-    climb = [email for email in [*queue.chain, queue.owner.email] if email in granted]
-    if queue.owner.email not in granted and escalation.chain_step > len(climb):
+    chain = [email for email in [*queue.chain, queue.owner.email] if email in granted]
+    if queue.owner.email not in granted and escalation.chain_step > len(chain):
         step = list(people.filter(is_superuser=True).order_by("email"))
     else:
-        step = climb[: escalation.chain_step][-1:]
+        step = chain[: escalation.chain_step][-1:]
     return list(dict.fromkeys([*step, *(email for email in holder if email in granted)]))
 
 
-def _warn(work: Work, escalation: Escalation) -> None:
+def _warn_of_expiries(work: Work, escalation: Escalation) -> None:
     situation = work.situation(escalation)
-    due = [lapse for lapse in not_yet_warned_of(situation) if lapse.warn_at <= work.now]
-    escalation.warned += [lapse.name for lapse in due]
-    if authority := next((lapse for lapse in due if lapse.step is None), None):
+    due = [expiry for expiry in not_yet_warned_of(situation) if expiry.warn_at <= work.now]
+    escalation.warned += [expiry.name for expiry in due]
+    if authority := next((expiry for expiry in due if expiry.step is None), None):
         summary = (
             f"The agent's authority expires at {clock(authority.at, situation.conditions)}. "
             "After that it cannot go on until a manager renews it."
         )
         data = {"lapses": "authority", "at": authority.at}
         work.record(escalation, EventKind.LAPSE_WARNING, summary, actor=None, data=data)
-    if keys := [(lapse.at, lapse.step) for lapse in due if lapse.step]:
+    if keys := [(expiry.at, expiry.step) for expiry in due if expiry.step]:
         summary = (
             f"An idempotency key stops protecting a retry at {clock(keys[0][0], situation.conditions)}. "
             "After that only a check can make one safe."

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from uuid import UUID
 
-from escalations.actions.ownership.claims import require_free, take
+from escalations.actions.ownership.claims import require_free, take_claim
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.models import Escalation
 from escalations.models.choices import EventKind, State
@@ -18,12 +18,12 @@ def hold(escalation_id: UUID, posted: Hold, *, actor: Reviewer) -> None:
     """Claims it, so that somebody is there when it wakes."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_free(escalation, actor)
-        if (running := work.in_flight) and running.escalation is escalation and running.holds_things_up:
+        if (running := work.in_flight) and running.escalation is escalation and running.blocks_other_actions:
             detail = f"A {running.kind} is under way. Wait for it, or cancel it."
             raise Conflict("in_flight", detail, remediation_id=str(running.pk))
         if not work.now < posted.until <= work.now + LONGEST_HOLD:
             raise Invalid("until", f"Give a time in the future, at most {LONGEST_HOLD.days} days ahead.")
-        take(work, escalation, actor)
+        take_claim(work, escalation, actor)
         escalation.state, escalation.held_until = State.ON_HOLD, posted.until
         summary = f"Put it on hold until {posted.until:%Y-%m-%d %H:%M} UTC."
         data = {"until": posted.until}
@@ -33,15 +33,15 @@ def hold(escalation_id: UUID, posted: Hold, *, actor: Reviewer) -> None:
 def end_hold(escalation_id: UUID, *, actor: Reviewer) -> None:
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_free(escalation, actor)
-        wake_up(work, escalation, "Took it off hold.", actor=actor)
+        take_off_hold(work, escalation, "Took it off hold.", actor=actor)
 
 
-def wake_up(
+def take_off_hold(
     work: Work, escalation: Escalation, summary: str | None, *, actor: Reviewer | None = None
 ) -> None:
     """Does nothing unless it is on hold. Give no `summary` where another event already says why."""
     if escalation.held_until and not escalation.is_closed:
-        looking = work.in_flight and work.in_flight.escalation is escalation and work.in_flight.decided_by_id
-        escalation.state, escalation.held_until = State.REMEDIATING if looking else State.OPEN, None
+        checking = work.in_flight and work.in_flight.escalation is escalation and work.in_flight.decided_by_id
+        escalation.state, escalation.held_until = State.REMEDIATING if checking else State.OPEN, None
         if summary:
             work.record(escalation, EventKind.WOKEN, summary, actor=actor)

@@ -10,8 +10,8 @@ from django.db.models import Q, QuerySet
 
 from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
 from escalations.actions.remediation.decisions import no_longer_granted
-from escalations.actions.review.recurring import orphaned_failures, pass_on_failure
-from escalations.actions.transitions import call_off
+from escalations.actions.review.recurring import orphaned_failures, reassign_failure
+from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.models.choices import NOT_STARTED, EventKind
@@ -31,7 +31,7 @@ def release_orphans() -> None:
     for batch_id in orphaned_batches():
         stop_orphaned_batch(batch_id)
     for failure_id in orphaned_failures():
-        pass_on_failure(failure_id)
+        reassign_failure(failure_id)
 
 
 def orphans() -> set[UUID]:
@@ -62,7 +62,7 @@ def release_orphan(escalation_id: UUID) -> None:
         waiting = work.in_flight
         is_waiting = waiting and waiting.escalation is escalation and waiting.state in NOT_STARTED
         if waiting and is_waiting and (people := no_longer_granted(waiting)):
-            call_off(work, waiting, f"{people[0]} {_loss(people[0])}. Nothing ran.", actor=None)
+            cancel_remediation(work, waiting, f"{people[0]} {_loss(people[0])}. Nothing ran.", actor=None)
         holder = escalation.assignee
         if holder and not escalation.is_closed and not has_role(holder, escalation.queue, Role.REVIEWER):
             escalation.assignee = None

@@ -5,8 +5,8 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from escalations.actions.ownership.claims import require_free
-from escalations.actions.ownership.holds import wake_up
-from escalations.actions.transitions import call_off
+from escalations.actions.ownership.holds import take_off_hold
+from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, require_open, working_on
 from escalations.domain.approvals import carry_approvals
 from escalations.domain.timing.due_dates import end_claim, start_in_new_queue
@@ -57,12 +57,14 @@ def _find_assignee(email: str, queue: Queue, actor: Reviewer) -> Reviewer:
 
 def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Reviewer) -> None:
     if running := work.in_flight:
-        if running.started_at and running.holds_things_up:
+        if running.started_at and running.blocks_other_actions:
             detail = f"The agent has started a {running.kind}. Wait for its result, then transfer it."
             raise Conflict("in_flight", detail, remediation_id=str(running.pk))
         if not running.started_at:
             # It was decided under this queue's rules, by people who may have no say in the next.
-            call_off(work, running, "the escalation was transferred before it started.", actor=actor)
+            cancel_remediation(
+                work, running, "the escalation was transferred before it started.", actor=actor
+            )
     gained = decidable_kinds(actor, queue) - decidable_kinds(actor, source)
     carry_approvals(source, work.transaction, gained)
 
@@ -78,7 +80,7 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
         each.assignee = None
         start_in_new_queue(each, work.now)
         work.record(each, EventKind.TRANSFERRED, "Transferred it.", actor=actor, text=reason, asides=asides)
-        wake_up(work, each, None)
+        take_off_hold(work, each, None)
         # Queues differ in how long they trust an absence.
         work.copy_for_lists(each)
 

@@ -6,7 +6,7 @@ from random import uniform
 
 from escalations.actions.remediation.decisions import require_plan, submit
 from escalations.actions.unit_of_work import Work, require_open
-from escalations.domain.timing.auto_checks import look_due_at
+from escalations.domain.timing.auto_checks import auto_check_due_at
 from escalations.models import Escalation, Remediation
 from escalations.schemas.escalations import Decision
 from loose_ends.core.refusals import Conflict
@@ -16,7 +16,7 @@ from reviewers.models import Reviewer
 _MINUTE = timedelta(minutes=1)
 
 
-def look_again(
+def request_check(
     work: Work, escalation: Escalation, *, actor: Reviewer | None, reason: str = ""
 ) -> Remediation:
     """A `verify` that leaves a claim or a hold as it is, and displaces nothing.
@@ -32,14 +32,14 @@ def look_again(
     return submit(work, escalation, decision, require_plan(work.situation(escalation), decision), actor=actor)
 
 
-def look_if_due(work: Work, escalation: Escalation) -> None:
-    due_at, queue = look_due_at(escalation), escalation.queue
+def request_check_if_due(work: Work, escalation: Escalation) -> None:
+    due_at, queue = auto_check_due_at(escalation), escalation.queue
     if due_at is None or due_at > work.now:
         return
-    lately = Remediation.objects.filter(
+    recent = Remediation.objects.filter(
         decided_by=None, created_at__gt=work.now - _MINUTE, escalation__queue=queue
     )
-    if lately.count() >= queue.looks_per_minute:
+    if recent.count() >= queue.looks_per_minute:
         # An outage hands over hundreds at once, and the system they would all ask is the one that is unwell.
         escalation.next_look_at = work.now + _MINUTE * uniform(1, 2)
         return
@@ -47,5 +47,5 @@ def look_if_due(work: Work, escalation: Escalation) -> None:
     # Evidence is shared, so a look would also disturb whoever holds another escalation of the transaction.
     if not any(each.claimed_at for each in work.open_escalations):
         with suppress(Conflict):
-            look_again(work, escalation, actor=None)
+            request_check(work, escalation, actor=None)
             escalation.looks += 1

@@ -3,8 +3,8 @@
 from uuid import UUID
 
 from escalations.actions.intake.reopening import reopen_for_doubt
-from escalations.actions.ownership.claims import require_free, take
-from escalations.actions.review.feedback import note_stop
+from escalations.actions.ownership.claims import require_free, take_claim
+from escalations.actions.review.feedback import record_stop_judgement
 from escalations.actions.transitions import close
 from escalations.actions.unit_of_work import Work, require_open, require_revision, working_on
 from escalations.models import Escalation
@@ -20,10 +20,10 @@ def close_by_hand(escalation_id: UUID, closing: ClosingByHand, *, actor: Reviewe
         require_free(escalation, actor)
         _require_not_running(work, escalation)
         require_revision(escalation, closing.revision)
-        take(work, escalation, actor)
+        take_claim(work, escalation, actor)
         close(work, escalation, Outcome(closing.outcome), actor=actor, tell_agent=True, text=closing.reason)
         if closing.stopped:
-            note_stop(work, escalation, closing.stopped, actor)
+            record_stop_judgement(work, escalation, closing.stopped, actor)
 
 
 def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
@@ -38,6 +38,6 @@ def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
 
 def _require_not_running(work: Work, escalation: Escalation) -> None:
     running = work.in_flight
-    if running and running.escalation is escalation and running.holds_things_up and running.started_at:
+    if running and running.escalation is escalation and running.blocks_other_actions and running.started_at:
         detail = f"The agent has started a {running.kind}. Wait for its result, or for it to time out."
         raise Conflict("in_flight", detail, remediation_id=str(running.pk))

@@ -4,9 +4,14 @@ from collections.abc import Set
 from datetime import timedelta
 from uuid import UUID
 
-from escalations.actions.ownership.claims import require_free, take
-from escalations.actions.ownership.holds import wake_up
-from escalations.actions.transitions import call_back, call_off, expire_if_due, move
+from escalations.actions.ownership.claims import require_free, take_claim
+from escalations.actions.ownership.holds import take_off_hold
+from escalations.actions.transitions import (
+    cancel_remediation,
+    expire_if_due,
+    move_remediation,
+    queue_callback,
+)
 from escalations.actions.unit_of_work import Work, require_revision, working_on, working_on_remediation
 from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
 from escalations.domain.situation import Situation
@@ -32,13 +37,13 @@ def decide(
             _require_covered(situation, plan, batch)
 
         # Checking a whole group must not make one person the holder of all of it, nor end anybody's hold.
-        only_looks = batch is not None and decision.kind == rules.Kind.VERIFY
-        if not only_looks:
-            take(work, escalation, actor)
+        is_batch_check = batch is not None and decision.kind == rules.Kind.VERIFY
+        if not is_batch_check:
+            take_claim(work, escalation, actor)
         if earlier:
-            call_off(work, earlier, "another decision replaced it.", actor=actor)
-        if not only_looks:
-            wake_up(work, escalation, None)
+            cancel_remediation(work, earlier, "another decision replaced it.", actor=actor)
+        if not is_batch_check:
+            take_off_hold(work, escalation, None)
         return submit(work, escalation, decision, plan, actor=actor, batch=batch)
 
 
@@ -47,7 +52,7 @@ def require_decidable(
 ) -> rules.Plan:
     """Every test of a decision but the actor's grant. It reads nothing more, and changes nothing."""
     require_free(situation.escalation, actor)
-    if in_flight and in_flight.holds_things_up:
+    if in_flight and in_flight.blocks_other_actions:
         detail = f"A {in_flight.kind} is already under way on this transaction. Wait for it, or cancel it."
         raise Conflict("in_flight", detail, remediation_id=str(in_flight.pk))
     require_revision(situation.escalation, decision.revision)
@@ -102,7 +107,7 @@ def submit(
         expires_at=min(expires_at, plan.until or expires_at),
     )
     if why:
-        move(work, remediation, RemediationState.PROPOSED)
+        move_remediation(work, remediation, RemediationState.PROPOSED)
         kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}."
     else:
         _send(work, remediation)
@@ -174,7 +179,7 @@ def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediat
             raise Conflict("already_started", f"The agent has already started this {remediation.kind}.")
         if not remediation.in_flight:
             raise Conflict("not_pending", f"This {remediation.kind} has ended: it is {remediation.state}.")
-        call_off(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
+        cancel_remediation(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
     return remediation
 
 
@@ -198,7 +203,7 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
         if not obstacles and [planned.step.id for planned in plan.run] == remediation.run:
             return plan
     detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
-    call_off(work, remediation, "it is no longer safe.", actor=None, text=detail)
+    cancel_remediation(work, remediation, "it is no longer safe.", actor=None, text=detail)
     return Conflict("unsafe", detail)
 
 
@@ -210,8 +215,8 @@ def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
 
 
 def _send(work: Work, remediation: Remediation) -> None:
-    move(work, remediation, RemediationState.PENDING)
+    move_remediation(work, remediation, RemediationState.PENDING)
     escalation = remediation.escalation
-    call_back(
+    queue_callback(
         work, escalation, Callback.STARTED if escalation.agent.push else Callback.REQUESTED, remediation
     )

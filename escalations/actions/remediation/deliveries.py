@@ -34,7 +34,7 @@ from transactions.schemas.values import clean_text
 LEASE = timedelta(seconds=15)
 _BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
 _LONGEST_WAIT = timedelta(hours=1)
-_TELL_CLOSING_FOR = timedelta(days=3)
+_RETRY_CLOSED_CALLBACK_FOR = timedelta(days=3)
 _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
 _KEEP_ANSWER_SECONDS = 15
@@ -50,7 +50,7 @@ def deliver(delivery_id: UUID) -> None:
         if not has_room:
             row.update(woken_at=None)
             return
-        answer = _try(delivery_id)
+        answer = _try_once(delivery_id)
         if answer:
             _lanes.note(agent_id, answered=answer.status is not None)
     # The sweep alone calls on silent agents, so that they take turns at the few places that they share.
@@ -81,7 +81,7 @@ def _wake_next(agent_id: int, count: int) -> None:
         wake("escalations.deliver", str(delivery_id))
 
 
-def _try(delivery_id: UUID) -> outbound.Answer | None:
+def _try_once(delivery_id: UUID) -> outbound.Answer | None:
     with _working_on_delivery(delivery_id) as (work, delivery):
         message = _lease(work, delivery)
     if message is None:
@@ -122,7 +122,7 @@ def _working_on_delivery(delivery_id: UUID) -> Iterator[tuple[Work, Delivery]]:
 def _lease(work: Work, delivery: Delivery) -> Message | None:
     if delivery.state != DeliveryState.PENDING or delivery.due_at > work.now:
         return None
-    data = _data(work, delivery)
+    data = _payload(work, delivery)
     if data is None:
         delivery.state = DeliveryState.ABANDONED
         if delivery.type == Callback.STARTED and delivery.may_have_left:
@@ -136,12 +136,12 @@ def _lease(work: Work, delivery: Delivery) -> Message | None:
     return None if data is None else sign(delivery, data, work.now)
 
 
-def _data(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
+def _payload(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
     """What to send, or None if there is no longer anything to say."""
     escalation, remediation = delivery.escalation, delivery.remediation
     about = {"escalation_id": str(escalation.pk), "key": escalation.key}
     if remediation is None:
-        in_time = work.now < delivery.created_at + _TELL_CLOSING_FOR
+        in_time = work.now < delivery.created_at + _RETRY_CLOSED_CALLBACK_FOR
         return {**about, "outcome": escalation.outcome} if in_time else None
     if delivery.type == Callback.STARTED:
         return instruction(work, remediation) if _may_push(work, delivery, remediation) else None
@@ -161,7 +161,7 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
         return False
     if remediation.act_before and remediation.act_before <= work.now:
         fail_unsent(work, remediation, "the agent could not be reached in time")
-    elif remediation.holds_things_up and remediation.escalation.revision != remediation.start_revision:
+    elif remediation.blocks_other_actions and remediation.escalation.revision != remediation.start_revision:
         fail_unsent(work, remediation, "new evidence arrived before the agent could be reached")
     elif no_longer_granted(remediation):
         fail_unsent(work, remediation, "its reviewer lost the grant before the agent could be reached")
@@ -170,7 +170,7 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
 
 def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None:
     problem = clean_text(answer.error) or f"The agent answered {answer.status}."
-    said_before = delivery.last_error == problem
+    same_as_last_error = delivery.last_error == problem
     delivered = answer.status is not None and 200 <= answer.status < 300
     delivery.last_status, delivery.last_error = answer.status, "" if delivered else problem
     delivery.may_have_left = not answer.never_left
@@ -186,10 +186,12 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
             "The agent's address is gone, so it will not be tried again.",
         )
     else:
-        delivery.due_at = work.now + _wait(delivery, answer)
+        delivery.due_at = work.now + _retry_delay(delivery, answer)
         if delivery.remediation and delivery.remediation.act_before:
             delivery.due_at = min(delivery.due_at, delivery.remediation.act_before)
-        summary = "" if said_before else f"The {delivery.type} callback failed, and will be tried again."
+        summary = (
+            "" if same_as_last_error else f"The {delivery.type} callback failed, and will be tried again."
+        )
     delivery.save()
     if summary:
         kind = EventKind.CALLBACK_DELIVERED if delivered else EventKind.CALLBACK_FAILED
@@ -200,7 +202,7 @@ def _record(work: Work, delivery: Delivery, kind: EventKind, summary: str, text:
     work.record(delivery.escalation, kind, summary, actor=None, remediation=delivery.remediation, text=text)
 
 
-def _wait(delivery: Delivery, answer: outbound.Answer) -> timedelta:
+def _retry_delay(delivery: Delivery, answer: outbound.Answer) -> timedelta:
     seconds: float = _BACKOFF_SECONDS[min(delivery.tries, len(_BACKOFF_SECONDS)) - 1]
     if delivery.type == Callback.CLOSED and delivery.tries > 2 * len(_BACKOFF_SECONDS):
         return _LONGEST_WAIT

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from escalations.actions.intake.evidence import keeping_conflicts, retest, store
-from escalations.actions.transitions import close_on_evidence, move, send_back
+from escalations.actions.transitions import close_on_evidence, move_remediation, return_to_reviewers
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
 from escalations.models.choices import EventKind, RemediationState
@@ -47,7 +47,7 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
             arrival.run_started_at, arrival.is_abort = remediation.started_at, remediation.kind == Kind.ABORT
         merge_steps(arrival, result.steps)
         if is_first:
-            _gain_attempts(work, arrival, remediation, result.outcome)
+            _infer_attempts(work, arrival, remediation, result.outcome)
         merge_expectations(arrival, result.expectations)
         store(work, arrival, escalation, result, actor=actor)
 
@@ -82,29 +82,29 @@ def time_out(remediation_id: UUID) -> None:
         if remediation.runner == PUSHED and never_left.exists():
             fail_unsent(work, remediation, "the agent could not be reached")
             return
-        give_up(work, remediation, "No result came in time.")
+        end_without_result(work, remediation, "No result came in time.")
         retest(work, aware=None, but=remediation.escalation)
 
 
-def give_up(work: Work, remediation: Remediation, why: str) -> None:
+def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
     """End a started remediation without its result."""
     escalation = remediation.escalation
     summary = f"{why} The {remediation.kind} is unknown, and is never sent again."
     work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
     arrival = Arrival(work.evidence, work.now)
-    _gain_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
+    _infer_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
     store(work, arrival, escalation, None, actor=None)
     _end(work, remediation, RemediationState.UNKNOWN)
 
 
 def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:
     """A pushed instruction that certainly never left: nothing ran, so no step gains an attempt."""
-    move(work, remediation, RemediationState.FAILED)
+    move_remediation(work, remediation, RemediationState.FAILED)
     summary = f"The {remediation.kind} failed and nothing ran: {why}."
     work.record(remediation.escalation, EventKind.RESULT, summary, actor=None, remediation=remediation)
 
 
-def _gain_attempts(work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome) -> None:
+def _infer_attempts(work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome) -> None:
     run = {step_id: work.evidence.steps[step_id] for step_id in remediation.run}
     if run:
         start = start_record(run[remediation.run[0]].starts[-1])
@@ -114,7 +114,7 @@ def _gain_attempts(work: Work, arrival: Arrival, remediation: Remediation, outco
 
 
 def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:
-    move(work, remediation, state)
+    move_remediation(work, remediation, state)
     escalation, kind = remediation.escalation, Kind(remediation.kind)
     succeeded = state == RemediationState.SUCCEEDED
     if kind == Kind.COMPENSATE or (succeeded and kind != Kind.VERIFY):
@@ -124,4 +124,4 @@ def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:
         else:
             gaps = rules.compensation(work.situation(escalation).assessments).gaps
         if not escalation.is_closed:
-            send_back(work, remediation, gaps)
+            return_to_reviewers(work, remediation, gaps)

@@ -8,7 +8,7 @@ from django.conf import settings
 from typing_extensions import TypedDict
 
 from escalations.actions.remediation.decisions import plan_again
-from escalations.actions.transitions import expire_if_due, move
+from escalations.actions.transitions import expire_if_due, move_remediation
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.models import Remediation
 from escalations.models.choices import EventKind, RemediationState
@@ -95,13 +95,13 @@ def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
         return plan
 
     due_at = work.now + timedelta(seconds=settings.RESULT_TIMEOUT)
-    lapses = [planned.verdict.until for planned in plan.run if planned.verdict.until]
+    safe_until = [planned.verdict.until for planned in plan.run if planned.verdict.until]
     remediation.runner, remediation.started_at, remediation.result_due_at = runner, work.now, due_at
-    remediation.act_before = min([due_at, *lapses])
+    remediation.act_before = min([due_at, *safe_until])
     record_start(work.evidence, plan, work.now, remediation.act_before)
     escalation = remediation.escalation
-    remediation.start_revision = escalation.revision + remediation.holds_things_up
-    move(work, remediation, RemediationState.STARTED)
+    remediation.start_revision = escalation.revision + remediation.blocks_other_actions
+    move_remediation(work, remediation, RemediationState.STARTED)
 
     if remediation.kind != Kind.VERIFY:
         escalation.retest = ""

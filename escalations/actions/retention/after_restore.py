@@ -11,8 +11,8 @@ from django.conf import settings
 
 from escalations.actions.batches.lifecycle import stop_unfinished
 from escalations.actions.intake.evidence import outdate
-from escalations.actions.remediation.results import give_up
-from escalations.actions.transitions import call_off
+from escalations.actions.remediation.results import end_without_result
+from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import OPEN, Escalation
 from escalations.models.choices import EventKind
@@ -33,15 +33,15 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
     left = Escalation.objects.filter(OPEN).exclude(transaction__steps__restored_at=restored_at)
     for transaction_id in sorted(set(left.values_list("transaction", flat=True))):
         with working_on_recorded(transaction_id) as work:
-            _doubt(work, taken_at)
+            _put_steps_in_doubt(work, taken_at)
             for step in work.evidence.steps.values():
                 step.row.restored_at = restored_at
             work.transaction.steps.update(restored_at=restored_at)
     stop_unfinished("Stopped: it was restored from a backup, and its items may have had their turns since.")
 
 
-def _doubt(work: Work, taken_at: datetime) -> None:
-    undos = _end_decision(work)
+def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:
+    undos = _end_remediation(work)
     steps = {step.id: step for step in (*_unfinished(work), *undos)}
     # The old installation may have started a runner at its last moment, which can be no later than now.
     act_before = work.now + timedelta(seconds=settings.RESULT_TIMEOUT)
@@ -63,18 +63,18 @@ def _doubt(work: Work, taken_at: datetime) -> None:
     outdate(work, work.open_escalations)
 
 
-def _end_decision(work: Work) -> list[rules.Step]:
+def _end_remediation(work: Work) -> list[rules.Step]:
     """Returns the undos that it would have run. Most are not among the steps until it starts."""
     if (decision := work.in_flight) is None:
         return []
-    if decision.started_at and decision.holds_things_up:
-        give_up(work, decision, "The backup holds no result.")
+    if decision.started_at and decision.blocks_other_actions:
+        end_without_result(work, decision, "The backup holds no result.")
         return []
     undos = []
     if decision.kind == Kind.COMPENSATE:
         situation = work.situation(decision.escalation)
         undos = [each.step for each in rules.plan(Kind.COMPENSATE, situation.case, situation.conditions).run]
-    call_off(
+    cancel_remediation(
         work, decision, "it was restored from a backup, and may have been carried out since.", actor=None
     )
     return undos

@@ -10,7 +10,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.retention.erase_columns import erase_escalations, lock_batches
-from escalations.actions.transitions import call_off
+from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Event
 from escalations.models.choices import EventKind
@@ -35,13 +35,13 @@ def erase_now(escalation_id: UUID, erasure: Erasure, *, actor: Reviewer) -> None
                     "told to go on or to undo. Close it first, or say that it must be erased even so."
                 )
                 raise Conflict("not_closed", detail)
-            if (running := work.in_flight) and running.holds_things_up:
+            if (running := work.in_flight) and running.blocks_other_actions:
                 if running.started_at:
                     detail = (
                         f"The agent has started a {running.kind}. Wait for its result, which may hold more."
                     )
                     raise Conflict("in_flight", detail, remediation_id=str(running.pk))
-                call_off(work, running, "the evidence was erased.", actor=actor)
+                cancel_remediation(work, running, "the evidence was erased.", actor=actor)
             for each in work.open_escalations:
                 each.revision += 1
                 work.touch(each)

@@ -30,10 +30,12 @@ def judge_stop(escalation_id: UUID, judgement: StopJudgement, *, actor: Reviewer
     with working_on(escalation_id, actor=actor) as (work, escalation):
         if not escalation.is_closed:
             raise Conflict("not_closed", "Say this once it has closed, when you know how it turned out.")
-        note_stop(work, escalation, judgement.stopped, actor, judgement.reason)
+        record_stop_judgement(work, escalation, judgement.stopped, actor, judgement.reason)
 
 
-def note_stop(work: Work, escalation: Escalation, stopped: Stopped, actor: Reviewer, why: str = "") -> None:
+def record_stop_judgement(
+    work: Work, escalation: Escalation, stopped: Stopped, actor: Reviewer, why: str = ""
+) -> None:
     if stopped != escalation.stopped or why:
         escalation.stopped = stopped
         summary = f"Said that the agent stopped {stopped.replace('_', ' ')}."

@@ -48,7 +48,7 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
     known = {each.cause: each for each in queue.recurring_failures.filter(cause__in=newest)}
     for failure in known.values():
         if failure.cause_text.endswith(ERASED):
-            _name_again(failure)
+            _restore_cause_text(failure)
         if failure.status == RecurringStatus.FIXED:
             reopen_if_back(failure.pk)
     others = queue.escalations.filter(FAILURES, cause__in=newest.keys() - known.keys()).values_list("cause")
@@ -60,7 +60,7 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
             _open(queue, cause, rows.order_by("-pk").values_list("cause_text", flat=True)[0], times)
 
 
-def _name_again(failure: RecurringFailure) -> None:
+def _restore_cause_text(failure: RecurringFailure) -> None:
     readable = escalations_of(failure.queue_id, failure.cause).filter(erased_at=None).order_by("-pk")
     if text := readable.values_list("cause_text", flat=True).first():
         RecurringFailure.objects.filter(pk=failure.pk).update(cause_text=text)
@@ -73,8 +73,8 @@ def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
     if created:
         days = f"{queue.recurring_days} day{'s' * (queue.recurring_days != 1)}"
         summary = f"{times:,} transactions met this cause within {days}. It went to {queue.owner}."
-        _enter(failure, summary, actor=None, status=RecurringStatus.OPEN)
-        _tell_owner(failure, "A failure keeps recurring")
+        _add_entry(failure, summary, actor=None, status=RecurringStatus.OPEN)
+        _notify_owner(failure, "A failure keeps recurring")
 
 
 def just_fixed() -> QuerySet[RecurringFailure, UUID]:
@@ -104,8 +104,8 @@ def reopen_if_back(failure_id: UUID) -> None:
         failure.owner = failure.queue.owner
     failure.status, failure.times_reopened = RecurringStatus.OPEN, failure.times_reopened + 1
     failure.save()
-    _enter(failure, summary, actor=None, status=RecurringStatus.OPEN)
-    _tell_owner(failure, "A failure that was marked fixed is back")
+    _add_entry(failure, summary, actor=None, status=RecurringStatus.OPEN)
+    _notify_owner(failure, "A failure that was marked fixed is back")
 
 
 @compiled
@@ -114,13 +114,13 @@ def orphaned_failures() -> QuerySet[RecurringFailure, UUID]:
 
 
 @atomic
-def pass_on_failure(failure_id: UUID) -> None:
+def reassign_failure(failure_id: UUID) -> None:
     if failure := _orphaned().select_for_update(no_key=True, of=["self"]).filter(pk=failure_id).first():
         summary = f"{failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
         failure.owner = failure.queue.owner
         failure.save()
-        _enter(failure, summary, actor=None)
-        _tell_owner(failure, "A recurring failure has lost its owner, and is now yours")
+        _add_entry(failure, summary, actor=None)
+        _notify_owner(failure, "A recurring failure has lost its owner, and is now yours")
 
 
 def _orphaned() -> QuerySet[RecurringFailure]:
@@ -141,24 +141,24 @@ def change_failure(failure_id: UUID, changes: RecurringChanges, *, actor: Review
             raise Forbidden(f"Only its owner, {failure.owner}, or a manager of the queue can change this.")
         if changes.owner.strip() and (owner := _eligible(failure, changes.owner)) != failure.owner:
             failure.owner = owner
-            _enter(failure, f"Gave it to {owner}.", actor=actor)
+            _add_entry(failure, f"Gave it to {owner}.", actor=actor)
             if owner != actor:
-                _tell_owner(failure, f"{actor} gave you a recurring failure")
+                _notify_owner(failure, f"{actor} gave you a recurring failure")
         if changes.fix_url not in (None, failure.fix_url):
             failure.fix_url = changes.fix_url or ""
             summary = "Linked the fix." if failure.fix_url else "Removed the link to the fix."
-            _enter(failure, summary, actor=actor, text=failure.fix_url)
+            _add_entry(failure, summary, actor=actor, text=failure.fix_url)
         if changes.status and changes.status != failure.status:
             failure.status = changes.status
             if changes.status == RecurringStatus.FIXED:
                 failure.fixed_at = timezone.now()
-            _enter(failure, f"Marked it {changes.status}.", actor=actor, status=changes.status)
+            _add_entry(failure, f"Marked it {changes.status}.", actor=actor, status=changes.status)
         failure.save()
 
 
 def add_failure_note(failure_id: UUID, note: Note, *, actor: Reviewer) -> None:
     with _working_on(failure_id, actor=actor) as failure:
-        _enter(failure, "Wrote a note.", actor=actor, text=note.text)
+        _add_entry(failure, "Wrote a note.", actor=actor, text=note.text)
 
 
 @contextmanager
@@ -175,7 +175,7 @@ def _eligible(failure: RecurringFailure, email: str) -> Reviewer:
     raise Invalid("owner", f"Give the email of a reviewer or manager of {failure.queue}.")
 
 
-def _enter(
+def _add_entry(
     failure: RecurringFailure, summary: str, *, actor: Reviewer | None, text: str = "", status: str = ""
 ) -> None:
     RecurringEntry.objects.create(
@@ -183,7 +183,7 @@ def _enter(
     )
 
 
-def _tell_owner(failure: RecurringFailure, news: str) -> None:
+def _notify_owner(failure: RecurringFailure, news: str) -> None:
     notify_person(
         failure.owner, failure.queue, title=f"{news}: {failure.cause_text}", link=failure.get_absolute_url()
     )

@@ -8,7 +8,7 @@ from escalations.models.choices import State
 from loose_ends_client.rules import CLOCK_TOLERANCE, Kind, StepState
 
 
-def worth_a_look_from(situation: Situation) -> datetime | None:
+def check_useful_from(situation: Situation) -> datetime | None:
     """The first moment at which a look could settle something either way. None if nothing is open."""
     times = [situation.escalation.created_at] if situation.escalation.retest else []
     for each in situation.assessments.values():
@@ -21,7 +21,7 @@ def worth_a_look_from(situation: Situation) -> datetime | None:
     return min(times, default=None)
 
 
-def look_due_at(escalation: Escalation) -> datetime | None:
+def auto_check_due_at(escalation: Escalation) -> datetime | None:
     """Never once somebody has claimed it: new evidence would make the page they are deciding on stale."""
     queue = escalation.queue
     if (

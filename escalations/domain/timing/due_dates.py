@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from escalations.domain.timing.auto_checks import look_due_at
+from escalations.domain.timing.auto_checks import auto_check_due_at
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.models import Escalation
 from escalations.models.choices import State
 
-_OWNER_TOLD_BEFORE_SLOWING = 3
+_OWNER_REMINDERS_BEFORE_BACKOFF = 3
 
 
 def note_activity(escalation: Escalation, now: datetime) -> None:
@@ -34,7 +34,7 @@ def start_in_new_queue(escalation: Escalation, now: datetime) -> None:
     escalation.unclaimed_since, escalation.chain_step, escalation.close_chased = now, 0, False
 
 
-def keep_time(escalation: Escalation, now: datetime) -> None:
+def update_due_dates(escalation: Escalation, now: datetime) -> None:
     if escalation.closed_at:
         if escalation.attend_at:
             # With no scheduler running, nothing has marked these yet.
@@ -55,9 +55,9 @@ def keep_time(escalation: Escalation, now: datetime) -> None:
     # A manager may have allowed more time since.
     escalation.close_chased &= _passed(escalation.close_due_at, now)
     times = (
-        chase_at(escalation),
-        claim_lapses_at(escalation),
-        look_due_at(escalation),
+        next_reminder_at(escalation),
+        claim_expires_at(escalation),
+        auto_check_due_at(escalation),
         escalation.held_until,
         escalation.warn_at,
     )
@@ -65,14 +65,14 @@ def keep_time(escalation: Escalation, now: datetime) -> None:
     escalation.queue_version = escalation.queue.version
 
 
-def claim_lapses_at(escalation: Escalation) -> datetime | None:
+def claim_expires_at(escalation: Escalation) -> datetime | None:
     if escalation.idle_since is None:
         return None
     allowed = Deadlines.of(escalation.queue, escalation.severity)
     return allowed.after(escalation.idle_since, escalation.queue.claim_lapses_seconds)
 
 
-def chase_at(escalation: Escalation) -> datetime | None:
+def next_reminder_at(escalation: Escalation) -> datetime | None:
     """When the chain's next step is due.
 
     Each step counts from when the one before really fired, so downtime skips nobody and ends in no flood.
@@ -92,7 +92,7 @@ def chase_at(escalation: Escalation) -> datetime | None:
 
 def _seconds_between_steps(escalation: Escalation, allowed: Deadlines) -> int:
     """The time to claim. Once the owner has been told a few times it doubles, up to the time to close."""
-    repeats = escalation.chain_step - len(escalation.queue.chain) - _OWNER_TOLD_BEFORE_SLOWING + 1
+    repeats = escalation.chain_step - len(escalation.queue.chain) - _OWNER_REMINDERS_BEFORE_BACKOFF + 1
     return min(allowed.claim_seconds << min(max(repeats, 0), 32), allowed.close_seconds)
 
 

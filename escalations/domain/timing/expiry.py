@@ -14,7 +14,7 @@ _NEVER = timedelta(days=3650)
 
 
 @dataclass(frozen=True)
-class Lapse:
+class Expiry:
     """The authority's, or with a `step`, that of the key which alone makes its retry safe."""
 
     at: datetime
@@ -27,7 +27,7 @@ class Lapse:
         return f"{self.at.timestamp():.0f} " + (f"key {self.step.id}" if self.step else "authority")
 
 
-def lapses(situation: Situation) -> list[Lapse]:
+def upcoming_expiries(situation: Situation) -> list[Expiry]:
     """Those still to come, soonest first. The notice is the time to claim, within limits."""
     escalation, case = situation.escalation, situation.case
     found: list[tuple[datetime | None, Step | None]] = [
@@ -40,12 +40,14 @@ def lapses(situation: Situation) -> list[Lapse]:
     allowed = Deadlines.of(escalation.queue, escalation.severity)
     notice = min(max(allowed.claim_seconds, _LEAST_NOTICE), _MOST_NOTICE)
     coming = [
-        Lapse(at, allowed.before(at, notice), step)
+        Expiry(at, allowed.before(at, notice), step)
         for at, step in found
         if at and situation.now < at < situation.now + _NEVER
     ]
-    return sorted(coming, key=lambda lapse: lapse.at)
+    return sorted(coming, key=lambda expiry: expiry.at)
 
 
-def not_yet_warned_of(situation: Situation) -> list[Lapse]:
-    return [lapse for lapse in lapses(situation) if lapse.name not in situation.escalation.warned]
+def not_yet_warned_of(situation: Situation) -> list[Expiry]:
+    return [
+        expiry for expiry in upcoming_expiries(situation) if expiry.name not in situation.escalation.warned
+    ]

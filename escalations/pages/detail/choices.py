@@ -31,7 +31,7 @@ def barrier(situation: Situation, person: Reviewer, role: Role, in_flight: Remed
     if escalation.assignee not in (None, person):
         who = "You can" if role == Role.MANAGER else "They or a manager can"
         return f"{escalation.assignee} has claimed this, so it is theirs to decide. {who} release it."
-    if in_flight and in_flight.holds_things_up:
+    if in_flight and in_flight.blocks_other_actions:
         where = (
             "" if in_flight.escalation_id == escalation.pk else " for another escalation of this transaction"
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from escalations.domain.labels import READINGS, Label
-from escalations.domain.report_columns import standing_of
+from escalations.domain.report_columns import expectation_status
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical
@@ -27,7 +27,7 @@ class ShownExpectation:
 
     @property
     def label(self) -> Label:
-        return READINGS[standing_of(self.reading)]
+        return READINGS[expectation_status(self.reading)]
 
 
 def affected_by_edits(situation: Situation, plan: rules.Plan) -> list[ShownExpectation]:

@@ -18,7 +18,7 @@ from escalations.models import OPEN, Escalation, LinkTemplate, Runbook
 from escalations.pages.inbox.listing import for_rows, visible
 from escalations.selectors.access import get_escalation
 from escalations.selectors.filters import Filters
-from escalations.selectors.search import containing, looked_up
+from escalations.selectors.search import by_ids_if_few, containing
 from loose_ends.core.db.fast.compiled import compiled
 
 _MOST_SHOWN = 10
@@ -91,7 +91,7 @@ def _sharing_a_reference(request: Visit, escalation: Escalation) -> list[UUID]:
     """The search index finds those with the words; only an equal name and value is the same reference."""
     references = set(list(escalation.transaction.references.items())[:_MOST_SHOWN])
     with_the_words = Q(*(containing(value) for _, value in references), pk__in=[], _connector=Q.OR)
-    candidates = visible(request).filter(looked_up(OPEN & with_the_words))
+    candidates = visible(request).filter(by_ids_if_few(OPEN & with_the_words))
     candidates = candidates.exclude(transaction=escalation.transaction)
     found = candidates.order_by("-pk").values_list("pk", "transaction__references")[:_MOST_COMPARED]
     return [pk for pk, theirs in found if references & theirs.items()][:_MOST_SHOWN]

@@ -15,7 +15,7 @@ from django_htmx.http import trigger_client_event
 from escalations.domain import labels
 from escalations.domain.situation import Situation, in_flight_on, load_situations
 from escalations.domain.summary import answers, explain_outcome
-from escalations.domain.timing.expiry import lapses
+from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Event
@@ -139,7 +139,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     }
     if escalation.is_closed:
         return context | {
-            "headline": labels.standing(escalation),
+            "headline": labels.status_label(escalation),
             "outcome": explain_outcome(situation),
         }
     granted = kinds(request).get(escalation.queue_id, frozenset())
@@ -150,7 +150,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "headline": labels.caution(situation.failed) or labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
         "gaps": _gaps(situation),
-        "lapses": [lapse for lapse in lapses(situation) if lapse.warn_at <= situation.now][:3],
+        "lapses": [lapse for lapse in upcoming_expiries(situation) if lapse.warn_at <= situation.now][:3],
         "barrier": barrier(situation, request.user, role, in_flight),
         "choices": actions,
         "cannot_approve": not_granted(escalation.queue, lacking[0]) if lacking else "",

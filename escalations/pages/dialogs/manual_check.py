@@ -92,7 +92,7 @@ def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: in
         step=step.row,
         check=check,
         finding=_FINDINGS[_DUPLICATE if check.duplicate else check.result],
-        is_running=running and running.holds_things_up and running.started_at,
+        is_running=running and running.blocks_other_actions and running.started_at,
     )
 
 

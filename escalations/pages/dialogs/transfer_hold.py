@@ -10,7 +10,7 @@ from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from escalations.actions.ownership import holds, transfers
-from escalations.domain.timing.expiry import lapses
+from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import REVIEWER
 from escalations.models.choices import IN_FLIGHT
@@ -93,5 +93,7 @@ def hold(request: Visit, escalation_id: UUID) -> HttpResponse:
         situation,
         refusal,
         suggested=local_time(situation.now + _SUGGESTED_HOLD)[:-3],
-        lapses=[lapse for lapse in lapses(situation) if lapse.at < situation.now + holds.LONGEST_HOLD][:3],
+        lapses=[
+            lapse for lapse in upcoming_expiries(situation) if lapse.at < situation.now + holds.LONGEST_HOLD
+        ][:3],
     )

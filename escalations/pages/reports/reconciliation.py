@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from escalations.domain.labels import READINGS, Label
-from escalations.domain.report_columns import standing_of
+from escalations.domain.report_columns import expectation_status
 from escalations.domain.situation import Situation, load_situations
 from escalations.http.page_decorator import Visit, page
 from escalations.http.paging import page as page_of
@@ -81,6 +81,6 @@ def _compare(situation: Situation) -> Comparison:
         row = evidence.expectations[reading.expectation.id].row
         about = evidence.steps.get(row.step)
         system = row.system or (about.row.system if about else "")
-        systems[system].readings.append((reading, READINGS[standing_of(reading)]))
+        systems[system].readings.append((reading, READINGS[expectation_status(reading)]))
     left_out = len(assessments) - len(kept) + len(situation.readings) - len(readings)
     return Comparison(situation, list(systems.items()), left_out)

@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from escalations.domain.labels import ATTEMPTS, CHECKS, READINGS, STEP_STATES, Label
-from escalations.domain.report_columns import standing_of
+from escalations.domain.report_columns import expectation_status
 from escalations.domain.situation import Situation
 from escalations.domain.summary import explain_outcome
 from escalations.http.page_decorator import Visit, page, roles
@@ -73,7 +73,7 @@ def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
         "decisions": _decisions(situation, [e for e in events if e.escalation_id == escalation.pk], exhibits),
         "steps": [ShownStep(situation, step) for step in evidence.steps.values()],
         "readings": [
-            (evidence.expectations[each.expectation.id].row, each, READINGS[standing_of(each)])
+            (evidence.expectations[each.expectation.id].row, each, READINGS[expectation_status(each)])
             for each in situation.readings
         ],
         "exhibits": sorted((each for some in exhibits.values() for each in some), key=lambda e: e.number),

@@ -311,7 +311,7 @@ def _in_time(found: Match, reading: Reading) -> Match:
     writes = situation.failed.step.writes
     if found.result == CheckResult.INCONCLUSIVE:
         return found
-    if situation.remediation and situation.remediation.holds_things_up:
+    if situation.remediation and situation.remediation.blocks_other_actions:
         return unknown(
             situation, f"A {situation.remediation.kind} is under way, which the export cannot show."
         )

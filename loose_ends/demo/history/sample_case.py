@@ -13,7 +13,7 @@ from escalations.actions.intake import hand_over as intake
 from escalations.actions.intake.overdue_agents import notice_silence
 from escalations.actions.intake.record_progress import record_transaction
 from escalations.actions.ownership import claims
-from escalations.actions.ownership.deadlines import attend
+from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.remediation import closing, decisions, results, start
 from escalations.actions.review import feedback
 from escalations.actions.review import sign_off as signing_off
@@ -132,7 +132,7 @@ class Stage:
         until: datetime = timezone.now() + timedelta(minutes=minutes)
         while (due_at := (escalation := self.escalation).attend_at) and due_at <= until:
             self.clock.move_to(max(due_at, timezone.now()) + timedelta(seconds=1))
-            attend(escalation.pk)
+            handle_deadlines(escalation.pk)
         self.clock.move_to(max(until, timezone.now()))
 
     def claim(self) -> None:

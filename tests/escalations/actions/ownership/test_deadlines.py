@@ -8,7 +8,7 @@ import pytest
 import time_machine
 from django.db import connection
 
-from escalations.actions.remediation.auto_checks import look_again
+from escalations.actions.remediation.auto_checks import request_check
 from escalations.actions.sweep import sweep
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Escalation, Remediation
@@ -316,6 +316,6 @@ def test_looking_again_leaves_anothers_claim_and_hold(world):
     escalation = world.agent.hand_over(handoff(step("charge", attempt())))
     world.reviewer.do(escalation, "hold", until=ago(-HOUR), reason="Waiting")
     with working_on(Escalation.objects.get().pk, actor=world.colleague.record) as (work, row):
-        look_again(work, row, actor=world.colleague.record)
+        request_check(work, row, actor=world.colleague.record)
     after = world.agent.carry_out(*pending(world), "succeeded", step("charge", check("inconclusive")))
     assert (after["state"], after["assignee"]) == ("on_hold", world.reviewer.email)
