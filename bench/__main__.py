@@ -37,8 +37,8 @@ def _samples(folder: Path) -> tuple[Site, Team]:
     site = Site(folder / "samples")
     saved = site.folder / "team.json"
     if not saved.exists():
-        shutil.rmtree(site.cluster.data_dir, ignore_errors=True)
-        with site.serving():
+        shutil.rmtree(site.data_dir, ignore_errors=True)
+        with site.start():
             team = add_team(site)
             add_samples(site, team)
             intake.let_the_worker_catch_up(site)
@@ -52,8 +52,8 @@ def _site(folder: Path, size: int) -> tuple[Site, Team]:
     site = Site(folder / f"size-{size}")
     filled = site.folder / "filled"
     if not filled.exists():
-        shutil.rmtree(site.cluster.data_dir, ignore_errors=True)
-        shutil.copytree(samples.cluster.data_dir, site.cluster.data_dir)
+        shutil.rmtree(site.data_dir, ignore_errors=True)
+        shutil.copytree(samples.data_dir, site.data_dir)
         if size:
             print(f"Filling a database with {size:,} escalations", file=sys.stderr)
             with site.database() as database:
@@ -64,7 +64,7 @@ def _site(folder: Path, size: int) -> tuple[Site, Team]:
 
 def _intake(folder: Path, size: int) -> Iterator[Figure]:
     site, team = _site(folder, 0)
-    with site.serving():
+    with site.start():
         ours, theirs = intake.compare(site, team, rounds=7, seconds=8)
     measured = f"{ours:.0f} a second; Alerta {theirs:.0f}; {ours / theirs:.1f} times"
     yield Figure("Intake", measured, "2 times Alerta", ours >= 2 * theirs)
@@ -72,7 +72,7 @@ def _intake(folder: Path, size: int) -> Iterator[Figure]:
 
 def _callbacks(folder: Path, size: int) -> Iterator[Figure]:
     site, team = _site(folder, 0)
-    with site.serving():
+    with site.start():
         idle, flooded = callbacks.measure(site, team, decisions=100, flood_seconds=60)
     median, worst = statistics.median(idle), _percentile(flooded, 99)
     yield Figure("Callback, idle", f"median {median * 1000:.0f} ms", "under 150 ms", median < 0.15)
@@ -83,7 +83,7 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
     sites = {each: _site(folder, each) for each in (_SMALL, size)}
     with ExitStack() as running:
         for site, _ in sites.values():
-            running.enter_context(site.serving())
+            running.enter_context(site.start())
         small, large = (reading.pages(*sites[each], each) for each in (_SMALL, size))
         for name in small:
             is_report = "report" in name
@@ -100,7 +100,7 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
 
 def _memory(folder: Path, size: int) -> Iterator[Figure]:
     site, team = _site(folder, size)
-    with site.serving():
+    with site.start():
         time.sleep(20)
         idle = sum(site.megabytes().values())
         yield Figure("Memory, idle", f"{idle:.0f} MB", "under 600 MB", idle < 600)

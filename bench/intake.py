@@ -15,8 +15,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from bench.samples import Team, handoff
-from bench.site import Site, server
-from drill.processes import free_port
+from bench.site import Site
+from harness.loopback import free_port, status_of
+from harness.processes import Process
 from loose_ends.core.db.embedded.cluster import ROLE
 
 _ORDER = "ORDER_NUMBER"
@@ -109,7 +110,7 @@ def _alerta(site: Site) -> Iterator[Target]:
         database.execute("DROP DATABASE IF EXISTS alerta")
         database.execute("CREATE DATABASE alerta")
     key, url = secrets.token_hex(20), f"http://127.0.0.1:{free_port()}"
-    address = urlencode({"host": site.cluster.socket_dir, "user": ROLE})
+    address = urlencode({"host": site.postgresql.cluster.socket_dir, "user": ROLE})
     environment = os.environ | {
         "DATABASE_URL": f"postgresql:///alerta?{address}",
         "AUTH_REQUIRED": "True",
@@ -134,5 +135,6 @@ def _alerta(site: Site) -> Iterator[Target]:
         f"--bind={url.removeprefix('http://')}",
         "alerta:create_app()",
     ]
-    with server(command, environment, site.folder / "alerta.log", f"{url}/_"):
+    server = Process(command, site.folder / "alerta.log", environment=environment, cwd=site.folder)
+    with server.start(lambda: status_of(f"{url}/_") == 200):
         yield Target(f"{url}/alert", f"Key {key}", json.dumps(alert))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.site import Caller, Site
-from drill.processes import ROOT
+from harness.processes import ROOT
 
 EXAMPLE = (ROOT / "examples/handoffs/charge-timed-out.json").read_text()
 ORDER, CUSTOMER = "1042", "20931"

@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from drill.processes import DrillError
 from drill.running import Drill, Options
+from harness.waiting import HarnessError
 from loose_ends.core.errors import SetupError
 
 
@@ -44,7 +44,7 @@ def main() -> int:
         drill = Drill(options, folder)
         signal.signal(signal.SIGINT, lambda *_: _wind_up(drill))
         report = drill.run()
-    except (DrillError, SetupError, KeyboardInterrupt) as error:
+    except (HarnessError, SetupError, KeyboardInterrupt) as error:
         print(
             f"The drill stopped. {error}".strip(),
             f"Its logs and data are in {folder}",

@@ -9,15 +9,10 @@ from typing import Any
 
 import requests
 
-from drill.processes import PATIENCE, DrillError
+from harness.loopback import send
+from harness.waiting import PATIENCE, HarnessError
 
 Json = dict[str, Any]
-
-
-def send(method: str, url: str, **options: Any) -> requests.Response:
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.request(method, url, timeout=60, allow_redirects=False, **options)
 
 
 class Caller:
@@ -35,12 +30,12 @@ class Caller:
                 if response.status_code < 500:
                     return response.status_code, response.json()
             time.sleep(0.2)
-        raise DrillError(f"No web server answered {method} {path}.")
+        raise HarnessError(f"No web server answered {method} {path}.")
 
     def do(self, method: str, path: str, body: Json | None = None) -> Json:
         status, answer = self.ask(method, path, body)
         if status >= 300:
-            raise DrillError(f"{method} {path} was answered {status}: {answer['detail']}")
+            raise HarnessError(f"{method} {path} was answered {status}: {answer['detail']}")
         return answer
 
     def escalations(self, query: str = "") -> Iterator[Json]:

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import median
 
-from drill.agents.door import Answer, Door
+from drill.agents.door import Answer, receiving
 from drill.api import Json
-from drill.processes import wait_until
 from drill.report import Check
 from drill.site import DEAD, HEALTHY, Site
+from harness.waiting import wait_until
 
 # More than the threads of both workers together.
 _BACKLOG = 80
@@ -27,8 +27,8 @@ class DeadAgent:
         self._tried: set[str] = set()
         self._arrivals: dict[str, tuple[float, int]] = {}
         self.handoffs: list[Json] = []
-        stack.callback(Door(site.ports[DEAD], self._hang).close)
-        stack.callback(Door(site.ports[HEALTHY], self._answer).close)
+        stack.enter_context(receiving(site.ports[DEAD], self._hang))
+        stack.enter_context(receiving(site.ports[HEALTHY], self._answer))
 
     def check(self) -> Check:
         """Judged by order, not by the clock: other callbacks have to overtake most of its backlog."""

@@ -11,9 +11,9 @@ from uuid import uuid4
 
 import requests
 
-from drill.api import send
-from drill.processes import Process
 from drill.site import HEALTHY, Site
+from harness.loopback import send
+from harness.processes import Process
 
 Fault = Callable[[], AbstractContextManager[None]]
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from drill.processes import megabytes
 from drill.report import Check
 from drill.site import Site
+from harness.processes import family, megabytes
 
 # Over fewer transactions, warming up cannot be told from a leak.
 _JUDGED_FROM = 1000
@@ -21,9 +21,9 @@ class Sample:
 def weigh(site: Site, transactions: int) -> Sample:
     site.wait_until_ready()
     everything = {name: part.pid for name, part in sorted(site.parts.items())}
-    everything |= {"PostgreSQL": site.postgresql.pid, "Redis": site.redis.pid}
+    everything |= {"PostgreSQL": site.postgresql.processes()[0].pid, "Redis": site.redis.pid}
     pids = {name: pid for name, pid in everything.items() if pid}
-    return Sample(transactions, pids, {name: megabytes(pid) for name, pid in pids.items()})
+    return Sample(transactions, pids, {name: megabytes(family(pid)) for name, pid in pids.items()})
 
 
 def table(early: Sample, late: Sample) -> list[str]:

@@ -8,8 +8,8 @@ from random import Random
 
 from drill.api import Json
 from drill.orders import SETTLE_SECONDS, Order
-from drill.processes import DrillError
 from drill.site import DEAD, PEOPLE, Site
+from harness.waiting import HarnessError
 
 _GOING_ON = ("approve", "confirm", "retry")
 _STOPPING = ("compensate", "reject", "abort")
@@ -97,5 +97,5 @@ class Reviewers(threading.Thread):
         if status == 409:
             self.refusals.append(answer["code"])
         elif status >= 300:
-            raise DrillError(f"POST {path} was answered {status}: {answer['detail']}")
+            raise HarnessError(f"POST {path} was answered {status}: {answer['detail']}")
         return answer

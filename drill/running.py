@@ -16,10 +16,10 @@ from drill.books import Books, collect, unfinished_in_journals
 from drill.dead_agent import DeadAgent
 from drill.faults import Faults
 from drill.orders import Order, plan_orders
-from drill.processes import PATIENCE, DrillError
 from drill.report import Check, Report
 from drill.reviewing import Reviewers
 from drill.site import Site
+from harness.waiting import PATIENCE, HarnessError
 
 _MOST_UNFINISHED = 100
 _ORDERS_AT_A_TIME = 30
@@ -103,7 +103,7 @@ class Drill:
         lowest, since = sys.maxsize, time.monotonic()
         while (now := count()) > most:
             if self._reviewers.error:
-                raise DrillError(f"The reviewers gave up: {self._reviewers.error!r}")
+                raise HarnessError(f"The reviewers gave up: {self._reviewers.error!r}")
             if now < lowest:
                 lowest, since = now, time.monotonic()
             elif time.monotonic() > since + PATIENCE:
@@ -117,7 +117,7 @@ class Drill:
         errors = [
             f"{part.name}: {line[:200]}"
             for part in site.parts.values()
-            for line in part.log.read_text().splitlines()
+            for line in part.output.splitlines()
             if "Internal Server Error" in line or "could not handle" in line
         ]
         stalled = [] if has_settled else [f"Work was left, and none of it ended for {PATIENCE} s."]

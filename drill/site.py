@@ -1,7 +1,6 @@
 """The installation under drill: two of each part, their services, and the agents and people who use them."""
 
 import json
-import os
 import secrets
 import subprocess
 import sys
@@ -9,14 +8,16 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psycopg
-import requests
+import psutil
 
-from drill.api import Caller, Json, send
+from drill.api import Caller, Json
 from drill.orders import SECOND_APPROVAL_FROM_CENTS, Agent
-from drill.processes import ROOT, DrillError, Process, free_port, wait_until
-from drill.services import PostgreSQL, Redis
 from drill.shop import Shop
+from harness.installation import inherited_environment
+from harness.loopback import free_port, status_of
+from harness.processes import ROOT, Process
+from harness.services import PostgreSQL, Redis
+from harness.waiting import HarnessError, wait_until
 
 RESULT_TIMEOUT = 12
 DEAD, HEALTHY = "dead", "healthy"
@@ -34,19 +35,20 @@ SELECT (SELECT count(*) FROM escalations_escalation WHERE state <> 'closed')
 class Site:
     def __init__(self, folder: Path, seed: int, *, sabotaged: bool) -> None:
         self.folder, self._seed = folder, seed
-        self.shop, self.postgresql, self.redis = Shop(folder), PostgreSQL(folder), Redis(folder)
+        self.shop, self.postgresql = Shop(folder), PostgreSQL(folder / "database")
+        self.redis = Redis(folder, detached=True)
         self.ports = {name: free_port() for name in (*Agent, DEAD, HEALTHY)}
         web_ports = [free_port(), free_port()]
         self.urls = [f"http://127.0.0.1:{port}" for port in web_ports]
         self._environment = {
-            **{name: text for name, text in os.environ.items() if not name.startswith("LOOSE_ENDS_")},
+            **inherited_environment(),
             "DJANGO_SETTINGS_MODULE": "loose_ends.config.settings",
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
             "LOOSE_ENDS_DATA_DIR": str(folder / "data"),
             "LOOSE_ENDS_SECRET_KEY": secrets.token_hex(32),
             "LOOSE_ENDS_BASE_URL": self.urls[0],
-            "LOOSE_ENDS_DATABASE_URL": self.postgresql.url,
+            "LOOSE_ENDS_DATABASE_URL": self.postgresql.url(),
             "LOOSE_ENDS_BROKER_URL": self.redis.url,
             "LOOSE_ENDS_CALLBACK_ALLOW": "127.0.0.1",
             "LOOSE_ENDS_RESULT_TIMEOUT": str(RESULT_TIMEOUT),
@@ -88,7 +90,7 @@ class Site:
         """Start what has died, as a service manager would. Only a start with no database may end so."""
         for process in (*self.parts.values(), *self.agents.values()):
             if process.has_died:
-                last_words = process.log.read_text().strip().rpartition("\n")[2]
+                last_words = process.output.strip().rpartition("\n")[2]
                 if "Cannot use the database" not in last_words:
                     self.deaths.append(f"{process.name} ended by itself: {last_words}")
                 process.start()
@@ -96,9 +98,7 @@ class Site:
     def wait_for_webs(self) -> None:
         def both_answer() -> bool:
             self.tend()
-            with suppress(requests.RequestException):
-                return all(send("GET", f"{url}/healthz").ok for url in self.urls)
-            return False
+            return all(status_of(f"{url}/healthz") == 200 for url in self.urls)
 
         wait_until(both_answer, "the web servers")
 
@@ -106,19 +106,20 @@ class Site:
         def all_have_the_broker() -> bool:
             self.tend()
             others = [part for name, part in self.parts.items() if not name.startswith("web")]
-            return all(part.is_connected_to(self.redis.port) for part in others)
+            return all(_is_connected(part, self.redis.port) for part in others)
 
         self.wait_for_webs()
         wait_until(all_have_the_broker, "the workers and schedulers to reach the broker")
 
     def unfinished(self) -> int:
         """Orders not yet taken, open escalations, and closings that a living agent has yet to hear of."""
-        with psycopg.connect(self.postgresql.url) as database:
+        with self.postgresql.connect() as database:
             [(count,)] = database.execute(_UNFINISHED)
         return len(self.shop.waiting()) + int(count)
 
     def _python(self, name: str, *arguments: str) -> Process:
-        return Process(name, [sys.executable, *arguments], self.folder, self._environment)
+        log = self.folder / f"{name}.log"
+        return Process([sys.executable, *arguments], log, environment=self._environment, detached=True)
 
     def _add_accounts(self) -> None:
         commands = [["add-reviewer", email, "--admin"] for email in PEOPLE]
@@ -147,5 +148,12 @@ class Site:
             check=False,
         )
         if done.returncode:
-            raise DrillError(f"Could not set the installation up:\n{done.stderr}")
+            raise HarnessError(f"Could not set the installation up:\n{done.stderr}")
         return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def _is_connected(process: Process, port: int) -> bool:
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+        connections = psutil.Process(process.pid).net_connections("tcp") if process.pid else []
+        return any(each.raddr and each.raddr.port == port for each in connections)
+    return False

@@ -7,12 +7,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from drill.agents import payout
 from drill.agents.checkout import guard_checkout
-from drill.agents.door import Door, Respond, unreliable
+from drill.agents.door import Respond, receiving, unreliable
 from drill.orders import Agent, Order
 from drill.shop import Shop
 from loose_ends_client import LooseEnds
@@ -20,7 +21,7 @@ from loose_ends_client import LooseEnds
 _ORDERS_AT_ONCE = 4
 
 
-def main(folder: Path, agent: Agent) -> None:
+def main(folder: Path, agent: Agent, stack: ExitStack) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     settings, shop = json.loads((folder / f"{agent}.json").read_text()), Shop(folder)
     replicas = [
@@ -43,7 +44,7 @@ def main(folder: Path, agent: Agent) -> None:
             respond = (
                 payout.twins(replicas, shop, secret) if agent == Agent.TWINS else payout.pushed(shop, secret)
             )
-        Door(settings["port"], unreliable(respond, shop, settings["seed"]))
+        stack.enter_context(receiving(settings["port"], unreliable(respond, shop, settings["seed"])))
         for replica in replicas:
             threading.Thread(target=_keep_recovering, args=[replica], daemon=True).start()
     _take_orders(shop, agent, begin)
@@ -75,4 +76,5 @@ def _take_orders(shop: Shop, agent: Agent, begin: Callable[[str], object]) -> No
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Agent(sys.argv[2]))
+    with ExitStack() as stack:
+        main(Path(sys.argv[1]), Agent(sys.argv[2]), stack)

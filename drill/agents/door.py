@@ -1,15 +1,13 @@
 """Where callbacks arrive, and how an agent misbehaves on getting one."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import AbstractContextManager, suppress
 from random import Random
-from typing import Any
 
 from drill.shop import Shop
+from harness import loopback
 
 # None is no answer at all: the connection stays open until the caller gives up.
 Answer = tuple[int, bytes] | None
@@ -19,38 +17,17 @@ _MANNERS = {"well": 78, "slowly": 8, "500": 5, "500 after acting": 5, "never": 2
 _SLOW_SECONDS = 2
 
 
-class Door(ThreadingHTTPServer):
-    request_queue_size = 256
+def receiving(port: int, respond: Respond) -> AbstractContextManager[str]:
+    """Serve callbacks on the port for the length of the block."""
 
-    def __init__(self, port: int, respond: Respond) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.respond = respond
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: Door
-
-    def do_POST(self) -> None:
+    def answer(request: loopback.Request) -> loopback.Answer:
+        if answered := respond(request.body, {name.lower(): text for name, text in request.headers.items()}):
+            return answered[0], {}, answered[1]
         with suppress(ConnectionError):
-            length = int(self.headers["Content-Length"])
-            if len(body := self.rfile.read(length)) < length:
-                return
-            answer = self.server.respond(body, {name.lower(): text for name, text in self.headers.items()})
-            if answer is None:
-                self.rfile.read()
-                return
-            self.send_response(answer[0])
-            self.send_header("Content-Length", str(len(answer[1])))
-            self.end_headers()
-            self.wfile.write(answer[1])
+            request.rfile.read()
+        return None
 
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    return loopback.serving(answer, port)
 
 
 def unreliable(respond: Respond, shop: Shop, seed: int) -> Respond:

@@ -29,14 +29,13 @@ def test_the_short_example(agent_environment, reviewer, tmp_path):
         return any(each["key"] == "order-1042" for each in reviewer.request("GET", "/escalations")["items"])
 
     example = ROOT / "examples" / "checkout.py"
-    with running(example, env=agent_environment, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as agent:
+    with running(example, folder=tmp_path, environment=agent_environment) as agent:
         wait_until(handed_over, "the handoff")
         reviewer.check("receipt", "present", key="order-1042")
         reviewer.decide("confirm", key="order-1042")
-        printed, _ = agent.communicate(timeout=60)
+        assert agent.wait() == 0
     closed = reviewer.read("order-1042")
-    assert agent.returncode == 0
-    assert printed.splitlines() == [f"Waiting for a decision at {closed['url']}", closed["account"]]
+    assert agent.output.splitlines() == [f"Waiting for a decision at {closed['url']}", closed["account"]]
     assert (tmp_path / "ledger.txt").read_text() == "charged 1042 124000\nsent the receipt for 1042\n"
 
 
@@ -46,6 +45,7 @@ def shop(installation, reviewer, tmp_path_factory):
     callback three times at once."""
     shop = SimpleNamespace(lookups_are_down=False, callbacks=[])
     stripe_port, *ports = free_port(), free_port(), free_port()
+    folder = tmp_path_factory.mktemp("stripe")
     stripe_url = f"http://127.0.0.1:{stripe_port}"
 
     def drop_answers(request):
@@ -78,7 +78,7 @@ def shop(installation, reviewer, tmp_path_factory):
         return subprocess.check_output(command, env=environment, text=True, timeout=120).partition(":")[0]
 
     with ExitStack() as stack:
-        stack.enter_context(running("-c", LOCALSTRIPE, stripe_port, port=stripe_port))
+        stack.enter_context(running("-c", LOCALSTRIPE, stripe_port, port=stripe_port, folder=folder))
         relay = stack.enter_context(serving(repeat))
         agent = installation.add(
             "agent", "stripe-example", "--queue", "client-tests", "--callback-url", relay
@@ -90,10 +90,12 @@ def shop(installation, reviewer, tmp_path_factory):
             "LOOSE_ENDS_URL": installation.url,
             "LOOSE_ENDS_TOKEN": agent["token"],
             "LOOSE_ENDS_SIGNING_SECRET": agent["signing_secret"],
-            "LOOSE_ENDS_JOURNAL": str(tmp_path_factory.mktemp("stripe") / "journal.db"),
+            "LOOSE_ENDS_JOURNAL": str(folder / "journal.db"),
         }
         for port in ports:
-            stack.enter_context(running(STRIPE_EXAMPLE, "receive", port, port=port, env=environment))
+            stack.enter_context(
+                running(STRIPE_EXAMPLE, "receive", port, port=port, folder=folder, environment=environment)
+            )
         shop.new_customer, shop.charge = new_customer, charge
         shop.ledger = lambda customer: [
             (each["amount"], each["amount_refunded"])

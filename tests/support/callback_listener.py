@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from standardwebhooks import Webhook
 
-from tests.client.servers import serving
-from tests.support.installation import free_port
+from harness.loopback import free_port, serving
 
 
 @dataclass

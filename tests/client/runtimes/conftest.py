@@ -1,14 +1,14 @@
-import subprocess
 import sys
 from contextlib import ExitStack
 from uuid import uuid4
 
 import pytest
 
+from harness.loopback import free_port
+from harness.processes import Process
 from scripts.prepare_programs import find_temporal
 from tests.client.conftest import Reviewer
 from tests.client.runtimes.desks import EXAMPLES, Desk, TemporalDesk
-from tests.support.installation import free_port, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -29,18 +29,9 @@ def temporal_address(tmp_path_factory):
     address, own = f"127.0.0.1:{port}", ["--disable-config-env", "--disable-config-file"]
     command = [program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port), *own]
     command += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
-
-    def is_ready():
-        assert server.poll() is None, log.read_text()
-        return f":{port}" in log.read_text().partition("Server:")[2]
-
-    log = tmp_path_factory.mktemp("temporal") / "output.log"
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
-        try:
-            wait_until(is_ready, "Temporal")
-            yield address
-        finally:
-            server.kill()
+    server = Process(command, tmp_path_factory.mktemp("temporal") / "temporal.log")
+    with server.start(lambda: f":{port}" in server.output.partition("Server:")[2]):
+        yield address
 
 
 @pytest.fixture

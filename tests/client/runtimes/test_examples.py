@@ -121,7 +121,16 @@ def site(request, tmp_path_factory, installation, relay, manager):
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         site = Site(name, tmp_path_factory.mktemp(name), installation, relay, manager, patch, address)
         for port in ports:
-            stack.enter_context(running(site.program, "receive", port, port=port, **site.options))
+            stack.enter_context(
+                running(
+                    site.program,
+                    "receive",
+                    port,
+                    port=port,
+                    folder=site.folder,
+                    environment=site.options["env"],
+                )
+            )
         site.ports = ports
         yield site
 

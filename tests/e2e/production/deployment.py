@@ -1,19 +1,18 @@
-"""What docs/production.md describes: two of each part on external PostgreSQL and a broker, behind nginx."""
+"""The deployment in docs/production.md: two of each process, external PostgreSQL, a broker and nginx."""
 
 import json
 import re
-import socket
-import subprocess
-from contextlib import ExitStack, contextmanager, suppress
-from urllib.parse import quote
+from contextlib import ExitStack
 
-import psycopg
-import requests
 import trustme
 
-from loose_ends.core.db.embedded.cluster import PORT, Cluster
-from scripts.prepare_programs import find_nginx, find_redis
-from tests.support.installation import MANAGE, PATIENCE, ROOT, Installation, free_port, wait_until
+from harness import loopback
+from harness.installation import MANAGE, Installation
+from harness.loopback import free_port, listens
+from harness.processes import ROOT, Process
+from harness.services import PostgreSQL
+from harness.waiting import PATIENCE, wait_until
+from scripts.prepare_programs import find_nginx
 
 METRICS_TOKEN = "a-token-for-prometheus"
 # What the machine's own nginx.conf would hold, with nothing outside the test's folder.
@@ -29,45 +28,16 @@ http {
 """
 
 
-def listens(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=PATIENCE):
-        return True
-    return False
-
-
-@contextmanager
-def running(command, log, **options):
-    with log.open("ab") as output:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-@contextmanager
-def redis(folder):
-    assert find_redis(), "Redis is missing. `make test` installs it."
-    port, password = free_port(), "hunter2-of-the-broker"
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--requirepass", password]
-    with running([find_redis(), *options], folder / "redis.log", cwd=folder):
-        wait_until(lambda: listens(port), "Redis")
-        yield f"redis://:{password}@127.0.0.1:{port}/0"
-
-
 class Deployment(ExitStack):
     def __init__(self, folder, broker_url):
         super().__init__()
         self.folder, self.port, self.web_ports = folder, free_port(), [free_port(), free_port()]
         self.url, self.authority = f"https://localhost:{self.port}", folder / "authority.pem"
-        self.host = Installation(folder / "database")
-        self.cluster = Cluster(self.host.data_dir)
-        socket_dir = quote(str(self.cluster.socket_dir))
+        self.postgresql = PostgreSQL(folder / "database")
         self.commands = Installation(
             folder / "commands",
             environment={
-                "LOOSE_ENDS_DATABASE_URL": f"postgresql://ends:hunter2@/ends?host={socket_dir}",
+                "LOOSE_ENDS_DATABASE_URL": self.postgresql.url("ends:hunter2", "ends"),
                 "LOOSE_ENDS_BROKER_URL": broker_url,
                 "LOOSE_ENDS_BASE_URL": self.url,
                 "LOOSE_ENDS_SECRET_KEY": "hunter2-0123456789-abcdefghijklmnopqrstuvwxyz-0123456789",
@@ -80,9 +50,7 @@ class Deployment(ExitStack):
         self.parts = {"web": [], "worker": [], "scheduler": []}
 
     def start(self):
-        self.cluster.use()
-        self.callback(self.cluster.release)
-        with self.host.connect() as database:
+        with self.enter_context(self.postgresql).connect() as database:
             database.execute("CREATE ROLE ends LOGIN")
             database.execute("CREATE DATABASE ends OWNER ends")
         self._start_nginx()
@@ -93,15 +61,17 @@ class Deployment(ExitStack):
             self._start_part("scheduler")
 
         def is_up():
-            assert all(each.poll() is None for group in self.parts.values() for each in group), self.output()
+            assert all(each.pid for group in self.parts.values() for each in group), self.output()
             return all(map(listens, self.web_ports)) and all(self.count(part) == 2 for part in self.parts)
 
-        wait_until(is_up, "two of each part", 5 * PATIENCE)
+        wait_until(is_up, "two of each process", 5 * PATIENCE)
 
     def _start_part(self, part, *arguments):
         log = self.folder / f"{part}-{len(self.parts[part])}.out"
-        process = running([*MANAGE, part, *arguments], log, env=self.commands.environment, cwd=self.folder)
-        self.parts[part].append(self.enter_context(process))
+        process = Process(
+            [*MANAGE, part, *arguments], log, environment=self.commands.environment, cwd=self.folder
+        )
+        self.parts[part].append(self.enter_context(process.start()))
 
     def _start_nginx(self):
         assert find_nginx(), "nginx is missing. `make test` installs it."
@@ -124,15 +94,14 @@ class Deployment(ExitStack):
         (self.folder / "site.conf").write_text(text)
         (self.folder / "nginx.conf").write_text(_AROUND)
         command = [find_nginx(), "-p", self.folder, "-e", "stderr", "-c", self.folder / "nginx.conf"]
-        self.enter_context(running(command, self.folder / "nginx.log"))
-        wait_until(lambda: listens(self.port), "nginx")
+        self.enter_context(Process(command, self.folder / "nginx.log").start(lambda: listens(self.port)))
 
     def connect(self):
-        return psycopg.connect(host=str(self.cluster.socket_dir), port=PORT, user="ends", autocommit=True)
+        return self.postgresql.connect("ends", "ends")
 
     def session(self):
-        session = requests.Session()
-        session.trust_env, session.verify = False, str(self.authority)
+        session = loopback.session()
+        session.verify = str(self.authority)
         return session
 
     def request(self, method, path, token=None, **options):

@@ -1,4 +1,4 @@
-"""One deployment, used and then taken down part by part. The tests run in this order."""
+"""One deployment, used and then taken down one process at a time. The tests run in this order."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,13 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from harness.loopback import listens
+from harness.services import Redis
 from loose_ends_client import exact_json
 from tests.e2e.api.callers import Answer, unique
 from tests.e2e.browser.person import Operator
-from tests.e2e.production.deployment import Deployment, listens, redis
+from tests.e2e.production.deployment import Deployment
 from tests.support import world
 from tests.support.callback_listener import Listener
-from tests.support.installation import PATIENCE, wait_until
+from tests.support.installation import wait_until
 from tests.support.world import attempt, check, handoff, step
 
 pytestmark = pytest.mark.full
@@ -38,8 +40,8 @@ class Person(ThroughNginx, world.Person):
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    with redis(tmp_path_factory.mktemp("redis")) as url:
-        yield url
+    with Redis(tmp_path_factory.mktemp("redis"), password="hunter2-of-the-broker").start() as redis:
+        yield redis.url
 
 
 @pytest.fixture(scope="module")
@@ -146,10 +148,10 @@ def test_web_answers_the_request_in_hand_on_sigterm_and_the_other_takes_over(sit
             )
             blocked = "SELECT FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
             wait_until(lambda: database.execute(blocked).rowcount, "the request to be in hand")
-            leaving.terminate()
+            leaving.process.terminate()
             wait_until(lambda: not listens(port), "it to stop listening")
         assert answer.result().status_code == 201
-    assert leaving.wait(PATIENCE) == 0
+    assert leaving.wait() == 0
     for _ in range(3):
         agent.hand_over(safe_to_retry())
     assert site.count("web") == 1
@@ -157,8 +159,7 @@ def test_web_answers_the_request_in_hand_on_sigterm_and_the_other_takes_over(sit
 
 def test_one_scheduler_is_enough(site):
     leaving = site.parts["scheduler"][0]
-    leaving.terminate()
-    assert leaving.wait(PATIENCE) == 0
+    assert leaving.stop() == 0
     left = time.monotonic()
     assert site.count("scheduler") == 1
     wait_until(lambda: time.monotonic() - left - 2 > site.metric("sweep_age_seconds"), "a later sweep")
@@ -167,14 +168,14 @@ def test_one_scheduler_is_enough(site):
 def test_a_worker_records_the_callback_in_hand_on_sigterm(site, agent, manager, listener):
     def slowly(call):
         for worker in site.parts["worker"]:
-            worker.terminate()
+            worker.process.terminate()
         time.sleep(3)
         return 204
 
     listener.answers.append(slowly)
     escalation = agent.hand_over(safe_to_retry())
     manager.decide(escalation, "retry")
-    assert [worker.wait(PATIENCE) for worker in site.parts["worker"]] == [0, 0]
+    assert [worker.wait() for worker in site.parts["worker"]] == [0, 0]
     assert len(delivered(agent, escalation)) == 1
     assert site.request("GET", "/readyz").status_code == 200
     assert "No worker is running" in site.commands.run("doctor").stdout

@@ -10,8 +10,7 @@ with Demo(tmp_path).start() as demo:
 import re
 from functools import cache
 
-import requests
-
+from harness.loopback import send
 from loose_ends.demo.shop.ledger import Ledger
 from loose_ends.demo.shop.orders import SAMPLES, Fault
 from tests.support.installation import Installation, wait_until
@@ -55,9 +54,7 @@ class Demo(Installation):
     def api(self, method, path, body=None, *, person=None):
         """Call the API as the manager, or as `person`, and return the response."""
         headers = {"Authorization": f"Bearer {self.token(person or self.email)}"}
-        with requests.Session() as session:
-            session.trust_env = False
-            return session.request(method, f"{self.url}/api/v1{path}", json=body, headers=headers, timeout=60)
+        return send(method, f"{self.url}/api/v1{path}", json=body, headers=headers)
 
     def escalations(self):
         return self.api("GET", "/escalations?sample=no").json()["items"]

@@ -1,13 +1,10 @@
 import json
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote
 
 import pytest
 
-from loose_ends.core.db.embedded.cluster import Cluster
-from tests.support.installation import Installation, alive, free_port, wait_until
+from tests.support.installation import Installation, alive, free_port
 
 
 @pytest.fixture
@@ -64,20 +61,20 @@ def test_an_uncaught_exception_is_redacted(site):
 
 @pytest.mark.full
 def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_administer(site, tmp_path):
-    external = Cluster(site.data_dir)
-    external.use()
+    external = site.postgresql
+    external.start()
     with site.connect() as database:
         database.execute("CREATE ROLE plain LOGIN")
         database.execute("CREATE DATABASE ends OWNER plain")
-    url = f"postgresql://plain@/ends?host={quote(str(external.socket_dir))}"
+    url = external.url("plain", "ends")
     with Installation(tmp_path / "web", command="web", environment={"LOOSE_ENDS_DATABASE_URL": url}) as web:
         web.start()
-        external.release()
+        external.stop()
         assert web.health() == 503
-        external.use()
+        external.start()
         assert web.health() == 200
         assert not (web.data_dir / "postgres").exists()
-    external.release()
+    external.stop()
 
 
 EXTRA_PART = """
@@ -89,11 +86,8 @@ serve(port={port}, extra_parts=[Part("shell", ["-v0", "-c", code])], environment
 
 @pytest.mark.full
 def test_an_extra_part_gets_its_environment_and_stops_with_the_rest(site):
-    log = site.folder / "output"
-    with log.open("w") as output:
-        command = [*site.executable, "shell", "-c", EXTRA_PART.format(port=site.port)]
-        site.process = subprocess.Popen(command, env=site.environment, stdout=output)
-    wait_until(lambda: "Hello" in log.read_text(), "the extra part")
+    site.argv = [*site.executable, "shell", "-c", EXTRA_PART.format(port=site.port)]
+    site.start(lambda: "Hello" in site.output.split())
     processes = site.processes()
     assert site.stop() == 0
     assert alive(processes) == []
