@@ -1,5 +1,5 @@
-"""Telling people what needs them, by email and through a queue's chat and pager addresses.
+"""Notify people by email and through a queue's chat and pager addresses.
 
-An action writes a notice beside its event (`notices`). The worker works out who must hear (`audience`),
-gathers what it can into shared messages (`coalescing`) and sends them (`sending`).
+An action stores a notice with its event (`notices`). The worker turns each notice into a notification for
+each recipient (`recipients`), combines notifications into messages (`coalescing`) and sends them (`sending`).
 """

@@ -1,4 +1,4 @@
-"""Changing a queue's addresses. Once given, a URL is never shown, logged or audited."""
+"""Manage a queue's chat and pager addresses. A saved URL is never shown, logged or audited."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from reviewers.queues import get_queue
 
 MOST_ADDRESSES = 10
 LONGEST_URL = 2000
-# The rest are for one person alone.
+# The topics that an address can receive. The other two are only ever sent to a person.
 TOPICS = tuple(topic for topic in Topic if topic not in (Topic.MENTION, Topic.OTHER))
 
 
@@ -30,7 +30,10 @@ class CheckedUrl(NamedTuple):
 
 
 def check_urls(urls: Sequence[str], *, path: str) -> list[CheckedUrl]:
-    """This looks names up, so call it outside any transaction. In `path`, {} is a refused URL's index."""
+    """Validate apprise URLs. This does DNS lookups, so call it outside a database transaction.
+
+    `path` is the field name for errors, in which {} is replaced by the index of the refused URL.
+    """
     urls = [url.strip() for url in urls]
     for index, url in enumerate(urls):
         if len(url) > LONGEST_URL:
@@ -44,8 +47,8 @@ def check_urls(urls: Sequence[str], *, path: str) -> list[CheckedUrl]:
 
 
 def replace_addresses(slug: str, urls: Sequence[CheckedUrl], *, actor: Reviewer) -> None:
-    """An address whose URL is given again keeps its name, its topics and its waiting messages."""
-    with _changing(slug, actor) as queue:
+    """Set a queue's addresses. One whose URL is unchanged keeps its name, topics and pending messages."""
+    with _audited_queue(slug, actor) as queue:
         stored = {unseal(address.sealed_url): address.pk for address in queue.addresses.all()}
         queue.addresses.exclude(pk__in=[stored[each.url] for each in urls if each.url in stored]).delete()
         for each in urls:
@@ -54,39 +57,40 @@ def replace_addresses(slug: str, urls: Sequence[CheckedUrl], *, actor: Reviewer)
 
 
 def add_address(slug: str, url: CheckedUrl, *, name: str, topics: Collection[str], actor: Reviewer) -> None:
-    with _changing(slug, actor) as queue:
+    with _audited_queue(slug, actor) as queue:
         stored = {address: unseal(address.sealed_url) for address in queue.addresses.all()}
         if same := next((address for address, its_url in stored.items() if its_url == url.url), None):
             raise Invalid("url", f"This queue already has that address, as {same}.")
         if len(stored) >= MOST_ADDRESSES:
             raise Invalid("url", f"A queue can have {MOST_ADDRESSES} addresses. Remove one first.")
-        _create(queue, url, name=name, muted=_others(topics))
+        _create(queue, url, name=name, muted=_muted_topics(topics))
 
 
 def change_address(slug: str, address_id: UUID, *, topics: Collection[str], actor: Reviewer) -> None:
-    with _changing(slug, actor) as queue:
-        if not queue.addresses.filter(pk=address_id).update(muted=_others(topics)):
+    with _audited_queue(slug, actor) as queue:
+        if not queue.addresses.filter(pk=address_id).update(muted=_muted_topics(topics)):
             raise NotFound
 
 
 def remove_address(slug: str, address_id: UUID, *, actor: Reviewer) -> None:
-    with _changing(slug, actor) as queue:
+    with _audited_queue(slug, actor) as queue:
         queue.addresses.filter(pk=address_id).delete()
 
 
 @contextmanager
-def _changing(slug: str, actor: Reviewer) -> Iterator[Queue]:
+def _audited_queue(slug: str, actor: Reviewer) -> Iterator[Queue]:
+    """Lock a queue that the actor manages, and audit the changes made to its addresses in the block."""
     with atomic():
         found = get_queue(slug, actor=actor, role=Role.MANAGER)
         queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
-        before = _described(queue)
+        before = _audit_values(queue)
         yield queue
         record_change(
-            actor=actor, subject=f"queue {queue}", before=before, after=_described(queue), queue=queue
+            actor=actor, subject=f"queue {queue}", before=before, after=_audit_values(queue), queue=queue
         )
 
 
-def _described(queue: Queue) -> dict[str, list[str]]:
+def _audit_values(queue: Queue) -> dict[str, list[str]]:
     addresses = queue.addresses.order_by("pk")
     return {"notify": [f"{a}, except {', '.join(a.muted)}" if a.muted else str(a) for a in addresses]}
 
@@ -98,5 +102,5 @@ def _create(queue: Queue, url: CheckedUrl, **fields: object) -> None:
     )
 
 
-def _others(topics: Collection[str]) -> list[str]:
+def _muted_topics(topics: Collection[str]) -> list[str]:
     return [topic.value for topic in TOPICS if topic not in topics]

@@ -1,4 +1,4 @@
-"""Chat and pagers. apprise runs in a process of its own for each job: see `courier`."""
+"""Validate and send to chat and pager URLs, by starting an `apprise_runner` subprocess for each job."""
 
 import json
 import logging
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from escalations.notifications.content import Words
+from escalations.notifications.content import Content
 from escalations.notifications.failure import Failure
 
 logger = logging.getLogger(__name__)
@@ -25,22 +25,22 @@ class Inspection(NamedTuple):
 
 
 def inspect(urls: Sequence[str]) -> list[Inspection]:
-    """Which service each URL is for, or why it cannot be used. Nothing is sent."""
+    """Return each URL's service, or why the URL cannot be used. Nothing is sent."""
     answer = _run({"inspect": urls}) if urls else []
-    return (
-        [Inspection(problem=_NO_ANSWER)] * len(urls) if answer is None else [Inspection(**a) for a in answer]
-    )
+    if answer is None:
+        return [Inspection(problem=_NO_ANSWER)] * len(urls)
+    return [Inspection(**each) for each in answer]
 
 
-def send(url: str, words: Words, *, identity: str) -> Failure | None:
-    answer = _run({"send": url, "identity": identity, **words._asdict()})
+def send(url: str, content: Content, *, identity: str) -> Failure | None:
+    answer = _run({"send": url, "identity": identity, **content._asdict()})
     if answer is None:
         return Failure(_NO_ANSWER)
     return Failure(**answer) if answer else None
 
 
 def _run(job: dict[str, Any]) -> Any:
-    # The URL goes by standard input, where no list of processes shows it. The courier gets no other secret.
+    # The URL is passed on standard input, where `ps` cannot show it. The runner gets no other secret.
     environment = {name: value for name, value in os.environ.items() if name.startswith(("SSL_CERT_", "LD_"))}
     environment |= {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "NETRC": os.devnull}
     job |= {"allow": settings.CALLBACK_ALLOW, "site": settings.BASE_URL, "seconds": _SECONDS}
@@ -57,9 +57,9 @@ def _run(job: dict[str, Any]) -> Any:
     except subprocess.CalledProcessError as error:
         # Only the exception's name: its text may quote the URL.
         cause = error.stderr.strip().rpartition("\n")[2].partition(":")[0]
-        logger.error("The courier exited with status %s. %s", error.returncode, cause)
+        logger.error("The apprise runner exited with status %s. %s", error.returncode, cause)
         return None
     except (OSError, subprocess.TimeoutExpired) as error:
-        logger.error("The courier failed: %s", error)
+        logger.error("The apprise runner failed: %s", error)
         return None
     return json.loads(done.stdout)

@@ -1,7 +1,7 @@
-"""Gathering notifications into messages, so that a storm makes a few and the first still goes at once.
+"""Combine notifications into messages, so that a storm sends only a few and the first is not delayed.
 
-A lane is one recipient and one topic. Critical escalations have lanes of their own, so the first of them
-never waits behind a storm of lesser ones.
+Messages are rate-limited by lane: one recipient and one topic. Critical escalations have separate lanes, so
+the first of them never waits behind a storm of less severe ones.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ from escalations.models import Address, Message, Notification
 from escalations.models.choices import DeliveryState, Topic
 from reviewers.models import Reviewer
 
-# From a lane's last message to its next, by how many it has had lately.
+# The delay between a lane's messages, by how many it has had recently.
 _GAP_SECONDS = (10, 30, 60)
-_LATELY = timedelta(minutes=5)
-# A failing message is given up in the end, so it must not take fresh notifications down with it.
+_RECENT = timedelta(minutes=5)
+# A failing message is eventually abandoned, so new notifications are not added to an old one.
 _JOINABLE_FOR = timedelta(hours=1)
 
 
@@ -32,23 +32,23 @@ class Outgoing(NamedTuple):
         return f"{self.recipient.pk}:{self.notification.topic}{':critical' * self.is_critical}"
 
 
-def gather(outgoing: Sequence[Outgoing]) -> None:
-    """Store each notification in its lane's waiting message, or in a new one. Needs a transaction."""
+def coalesce(outgoing: Sequence[Outgoing]) -> None:
+    """Add each notification to its lane's pending message, or to a new one. Call it inside `atomic()`."""
     if not outgoing:
         return
     now = timezone.now()
     lanes = {each.lane: each for each in outgoing}
     in_lanes = Message.objects.filter(lane__in=lanes)
     waiting = in_lanes.filter(state=DeliveryState.PENDING, leased=False, planned_at__gt=now - _JOINABLE_FOR)
-    # A locked one is being leased, after which nothing may join it.
+    # Skip locked messages: a sender is leasing them, and nothing may be added after that.
     messages = {message.lane: message for message in waiting.select_for_update(skip_locked=True)}
     deadlines = [m.pk for lane, m in messages.items() if lanes[lane].notification.topic == Topic.DEADLINE]
     Message.objects.filter(pk__in=deadlines, due_at__gt=now).update(due_at=now)
 
-    lately = in_lanes.filter(planned_at__gt=now - _LATELY).values_list("lane")
+    recent = in_lanes.filter(planned_at__gt=now - _RECENT).values_list("lane")
     free_at = {
         lane: last + timedelta(seconds=_GAP_SECONDS[min(count, len(_GAP_SECONDS)) - 1])
-        for lane, count, last in lately.annotate(Count("pk"), Max("planned_at"))
+        for lane, count, last in recent.annotate(Count("pk"), Max("planned_at"))
     }
     new = [
         _message(each, now if each.notification.topic == Topic.DEADLINE else max(now, free_at.get(lane, now)))

@@ -1,6 +1,6 @@
-"""What a message says: a title, a verdict and a link for each escalation, and never its evidence.
+"""The text of a message: a title, a verdict and a link for each escalation, and never its evidence.
 
-An event's own summary is not used, because it may name a step, or the queue that a transfer left.
+An event's own summary is not used, because it may name a step, or the queue that a transfer came from.
 """
 
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ from escalations.notifications import escaping
 from loose_ends_client.rules import Kind
 
 
-class Words(NamedTuple):
+class Content(NamedTuple):
     subject: str
     body: str
     is_urgent: bool = False
 
 
-# Before one title, and after a number of escalations.
+# For each topic: the prefix for one escalation's title, and the text that follows a count of several.
 _HEADINGS = {
     Topic.ARRIVAL: ("New", "escalations arrived"),
     Topic.ASSIGNMENT: ("Assigned", "escalations were assigned"),
@@ -43,24 +43,29 @@ _ENDINGS = {
     RemediationState.CANCELLED: "was cancelled",
     RemediationState.EXPIRED: "expired before it started",
 }
-_LAPSES = {"key": "An idempotency key stops protecting a retry", "authority": "The agent's authority expires"}
+_EXPIRIES = {
+    "key": "An idempotency key stops protecting a retry",
+    "authority": "The agent's authority expires",
+}
 _MOST_LISTED = 20
 # Pagers cut or refuse a message of over a thousand characters, subject and last line included.
 _LONGEST_LIST_IN_CHAT = 750
 _SEVERITIES = list(Severity)
 
 
-def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
-    """The notifications are of one topic, and each is about something different."""
-    tame = escaping.for_chat if for_chat else escaping.for_mail
-    ordered = sorted(notifications, key=_rank)
+def compose(notifications: Sequence[Notification], *, for_chat: bool) -> Content:
+    """Write one message for notifications that share a topic and are each about something different."""
+    escape = escaping.for_chat if for_chat else escaping.for_mail
+    ordered = sorted(notifications, key=_severity_rank)
     first, topic = ordered[0], Topic(ordered[0].topic)
     queues = {each.queue.slug for each in ordered}
     one, many = _HEADINGS[topic]
-    about = f"{len(ordered):,} {many}" if ordered[1:] else f"{one}: {tame(_title(first))}".removeprefix(": ")
+    about = (
+        f"{len(ordered):,} {many}" if ordered[1:] else f"{one}: {escape(_title(first))}".removeprefix(": ")
+    )
     subject = f"[{first.queue.slug if len(queues) == 1 else 'Loose Ends'}] {about}"
 
-    parts = [_paragraph(each, tame(_title(each))) for each in ordered[:_MOST_LISTED]]
+    parts = [_paragraph(each, escape(_title(each))) for each in ordered[:_MOST_LISTED]]
     while for_chat and parts[1:] and sum(map(len, parts)) > _LONGEST_LIST_IN_CHAT:
         parts.pop()
     if left_out := len(ordered) - len(parts):
@@ -68,10 +73,12 @@ def write(notifications: Sequence[Notification], *, for_chat: bool) -> Words:
         parts.append(f"And {left_out:,} more: {settings.BASE_URL}/{query}")
     if not for_chat:
         parts.append(f"-- \nChoose what reaches you: {settings.BASE_URL}/settings/notifications")
-    return Words(subject, "\n\n".join(parts), is_urgent=topic == Topic.DEADLINE or _rank(first) == 0)
+    return Content(
+        subject, "\n\n".join(parts), is_urgent=topic == Topic.DEADLINE or _severity_rank(first) == 0
+    )
 
 
-def _rank(notification: Notification) -> int:
+def _severity_rank(notification: Notification) -> int:
     severity = notification.event.escalation.severity if notification.event else Severity.NORMAL
     return _SEVERITIES.index(Severity(severity))
 
@@ -81,7 +88,7 @@ def _title(notification: Notification) -> str:
 
 
 def _paragraph(notification: Notification, title: str) -> str:
-    # Our words start each line: at the start of one, a title could be a heading, a list or a command.
+    # Start each line with our own text. A title there could be parsed as a heading, a list or a command.
     if notification.event is None:
         return f"In {notification.queue.slug}: {title}\n{notification.link}"
     escalation = notification.event.escalation
@@ -110,17 +117,15 @@ def _what_happened(event: Event, topic: Topic) -> str:
             return f"{who} proposed to {remediation.kind}. It waits for a second person."
         case Topic.LAPSE_WARNING:
             at = datetime.fromisoformat(event.data["at"]).astimezone(UTC)
-            return f"{_LAPSES[event.data['lapses']]} at {at:%H:%M} UTC on {at.day} {at:%B}."
+            return f"{_EXPIRIES[event.data['lapses']]} at {at:%H:%M} UTC on {at.day} {at:%B}."
         case Topic.CLAIM_LAPSED:
             return "Its claim has ended, and nobody holds it."
         case Topic.WOKEN:
             return "Its hold has ended."
+        case Topic.DEADLINE if event.data["deadline"] == "claim":
+            return "Nobody claimed it in time."
         case Topic.DEADLINE:
-            return (
-                "Nobody claimed it in time."
-                if event.data["deadline"] == "claim"
-                else "It was not closed in time."
-            )
+            return "It was not closed in time."
         case Topic.MENTION:
             return f"{who} mentioned you in a note."
     return ""

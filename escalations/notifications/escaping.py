@@ -1,7 +1,7 @@
-"""Other people's words, made to stay words in a mail header, a mail reader and any chat's markup.
+"""Make untrusted text harmless in mail headers, mail readers and chat markup.
 
-Each chat has its own escapes, and several have none for a mention or a bare link. So the characters that
-act are swapped for ones that look like them and do nothing.
+Each chat has its own escapes, and several have none for a mention or a bare link. So special characters are
+replaced with look-alikes that have no effect.
 """
 
 import re
@@ -10,7 +10,7 @@ import unicodedata
 _LONGEST = 140
 _LINK = re.compile(r"://|(?<=[^\s.])[.\u3002\uff0e\uff61](?=[^\W\d_]{2})|(?<=\d)\.(?=\d+\.\d+\.\d)")
 _MARKUP = str.maketrans("@<>[]*`~|\\", "\uff20\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223\u2216")
-# Not within a name such as pi_3Nq, where it marks nothing. `&` only where it starts an entity.
+# Matches `_` except inside a name such as pi_3Nq, where it is not markup, and `&` that starts an entity.
 _AT_AN_EDGE = re.compile(r"(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 
 

@@ -1,4 +1,4 @@
-"""A message's failure, and its recovery, on the timeline of each escalation that it was about."""
+"""Record a message's failure, and any later success, on the timelines of the escalations it was about."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,15 @@ _OUTCOMES = {
 }
 
 
-def report(message: Message, about: Sequence[Event]) -> None:
-    """Each outcome is recorded once, so a dead mail server makes one line, not one for each try and person.
+def record_delivery(message: Message, about: Sequence[Event]) -> None:
+    """Add an event for the message's delivery state to the escalation of each event in `about`.
 
-    These events change no state. They take no transaction's lock, of which one message could need hundreds.
+    Identical events are stored once, so a dead mail server adds one line, not one for each try and person.
+    They change no state, so they skip the transaction locks, of which one message could need hundreds.
     """
     kind, outcome = _OUTCOMES[DeliveryState(message.state)]
     summary = f"A notification {'to a chat or pager' if message.address else 'by email'} {outcome}."
-    # An address's name may give its queue away, and a transfer changes who reads the timeline.
+    # Only members of the address's queue see its name, which could reveal the queue after a transfer.
     asides = [[message.address.queue_id, f"It was for {message.address}."]] if message.address else []
     current = Escalation.objects.filter(pk__in=[event.escalation_id for event in about])
     revisions = dict(current.values_list("pk", "revision"))
@@ -37,7 +38,7 @@ def report(message: Message, about: Sequence[Event]) -> None:
             text=message.last_error,
             digest=digest([event.pk, summary, asides, message.last_error]),
         )
-        # In one order, so that two senders inserting the same lines cannot deadlock.
+        # Sorted, so that two senders inserting the same events cannot deadlock.
         for event in sorted(about, key=lambda event: event.pk)
     ]
     Event.objects.bulk_create(events, ignore_conflicts=True, batch_size=2000)

@@ -1,4 +1,4 @@
-"""Email: queueing a plain one, and handing any to the mail server."""
+"""Queue emails that are not notifications, and send any email through the mail server."""
 
 import smtplib
 import ssl
@@ -15,9 +15,9 @@ from loose_ends.core.encryption import seal
 
 
 def queue_email(*, to: str, subject: str, body: str) -> None:
-    """Send this once the current transaction commits. With no mail configured, nothing is stored or sent.
+    """Queue an email to be sent after the current transaction commits. Do nothing if mail is not set up.
 
-    The body may hold a secret: it is stored encrypted, and erased when it has been sent or given up.
+    The body may hold a secret: it is stored encrypted, and erased once the email is sent or abandoned.
     """
     if settings.EMAIL_ENABLED:
         now = timezone.now()
@@ -27,7 +27,7 @@ def queue_email(*, to: str, subject: str, body: str) -> None:
 
 
 def send_email(to: str, subject: str, body: str, *, identity: str) -> Failure | None:
-    """Plain text only, so there is no markup for anyone's words to become."""
+    """Send an email now and return any failure. It is plain text, so untrusted text cannot become markup."""
     if not settings.EMAIL_ENABLED:
         return Failure("No mail server is configured. Set LOOSE_ENDS_EMAIL_URL.")
     headers = {

@@ -1,4 +1,4 @@
-"""@mentions in notes. Someone with no grant on the queue is treated exactly as someone who does not exist."""
+"""Find @mentions in notes. A person with no grant on the queue is treated as if they did not exist."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ def mentionable(queue: Queue) -> list[str]:
 
 
 def mentioned(text: str, queue: Queue) -> list[str]:
-    """The emails that `text` names: whole, or by the part before the @ where only one person has that."""
+    """Return the emails that `text` mentions, either in full or by a local part that only one person has."""
     names = dict.fromkeys(name.lower().rstrip(".'-").removesuffix("'s") for name in _MENTION.findall(text))
     people = defaultdict(list)
     for email in mentionable(queue) if names else ():

@@ -1,10 +1,10 @@
-"""Which events people must hear of. This runs inside every action, and costs it one insert at most."""
+"""Store notices for the events that people must be notified of, with at most one insert per action."""
 
 from collections.abc import Sequence
 
 from escalations.models import BatchItem, Event, Notice, Remediation
 from escalations.models.choices import EventKind, State, Topic
-from escalations.notifications.wake_worker import wake_worker_sparingly
+from escalations.notifications.wake_worker import wake_worker_throttled
 from loose_ends_client.rules import Kind
 from transactions import bulk_write
 
@@ -22,7 +22,7 @@ _ENDINGS = (EventKind.RESULT, EventKind.TIMED_OUT, EventKind.CANCELLED, EventKin
 
 
 def write_notices(events: Sequence[Event]) -> None:
-    """`events` have just been saved, and their escalations are as the action leaves them."""
+    """Store the notices for newly saved events. Call it after the action's last change to the escalations."""
     notices = [
         Notice(event=event, queue_id=event.escalation.queue_id, topic=topic)
         for event in events
@@ -31,29 +31,26 @@ def write_notices(events: Sequence[Event]) -> None:
     bulk_write.insert(notices)
     # The sweep wakes the worker when it ends, so the deadlines that it finds together share a message.
     if any(notice.topic != Topic.DEADLINE for notice in notices):
-        wake_worker_sparingly()
+        wake_worker_throttled()
 
 
 def _topic(event: Event, together: Sequence[Event]) -> Topic | None:
     if event.kind == EventKind.NOTE:
         return Topic.MENTION if event.data else None
     if event.kind == EventKind.RELEASED:
-        # By Loose Ends, because its holder lost the grant.
+        # With no reviewer, Loose Ends released the claim because its holder lost their grant.
         return None if event.reviewer else Topic.CLAIM_LAPSED
     if event.kind in _ENDINGS:
-        # A transfer cancels what has not started, and the new queue hears of it as an arrival.
-        is_moving = any(each.kind == EventKind.TRANSFERRED for each in together)
-        return (
-            Topic.RETURN
-            if event.escalation.state == State.OPEN and not is_moving and _is_news(event)
-            else None
-        )
+        # A transfer cancels unstarted remediations, and the new queue is notified of an arrival instead.
+        is_transfer = any(each.kind == EventKind.TRANSFERRED for each in together)
+        has_returned = event.escalation.state == State.OPEN and not is_transfer
+        return Topic.RETURN if has_returned and _should_notify(event) else None
     return _TOPICS.get(EventKind(event.kind))
 
 
-def _is_news(ending: Event) -> bool:
-    """Nobody is waiting for a look that Loose Ends asked for, so only a changed verdict is news."""
-    if ending.remediation and _is_told_by_its_batch(ending.remediation):
+def _should_notify(ending: Event) -> bool:
+    """Return whether to notify of a remediation's end. An automatic check must have changed the verdict."""
+    if ending.remediation and _is_batch_check(ending.remediation):
         return False
     if ending.remediation is None or ending.remediation.decided_by_id:
         return True
@@ -63,6 +60,6 @@ def _is_news(ending: Event) -> bool:
     return bool(asked.data["verdict"] != ending.escalation.verdict_reason)
 
 
-def _is_told_by_its_batch(remediation: Remediation) -> bool:
-    """A batch of looks returns every one of its escalations, and says so once when it is done."""
+def _is_batch_check(remediation: Remediation) -> bool:
+    """Return whether this is a check in a batch, which sends one notification for all of its items."""
     return remediation.kind == Kind.VERIFY and BatchItem.objects.filter(remediation=remediation).exists()

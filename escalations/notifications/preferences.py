@@ -1,4 +1,4 @@
-"""A person's choice of what reaches them."""
+"""Read and save a person's notification preferences."""
 
 from collections.abc import Collection
 
@@ -18,18 +18,18 @@ def preference_of(person: Reviewer) -> Preference:
 def save_preferences(
     *, topics: Collection[str], least_severity: Severity, muted_queues: Collection[int], actor: Reviewer
 ) -> None:
-    """What is left out is stored, so that a new topic or a new queue reaches them by default."""
+    """Save and audit the actor's preferences. What is muted is stored, so new topics and queues start on."""
     preference, _ = Preference.objects.select_for_update().get_or_create(person=actor)
-    before = _described(preference)
+    before = _audit_values(preference)
     preference.muted = [topic.value for topic in Topic if topic not in topics]
     preference.least_severity, preference.muted_queues = least_severity, sorted(muted_queues)
     preference.save()
     record_change(
-        actor=actor, subject=f"notifications of {actor}", before=before, after=_described(preference)
+        actor=actor, subject=f"notifications of {actor}", before=before, after=_audit_values(preference)
     )
 
 
-def _described(preference: Preference) -> dict[str, object]:
+def _audit_values(preference: Preference) -> dict[str, object]:
     queues = Queue.objects.filter(pk__in=preference.muted_queues).order_by("slug")
     return {
         "muted": preference.muted,

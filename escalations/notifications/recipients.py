@@ -1,4 +1,4 @@
-"""Who must hear of each notice. The worker works this out, so that no action waits for it."""
+"""Work out who is notified of each notice. This runs in the worker, so that actions do not wait for it."""
 
 import logging
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from django.db.transaction import atomic
 
 from escalations.models import Address, Event, Notice, Notification, Preference
 from escalations.models.choices import Severity, Topic
-from escalations.notifications.coalescing import Outgoing, gather
+from escalations.notifications.coalescing import Outgoing, coalesce
 from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.db.fast.compiled import compiled
 from reviewers.decision_rights import people_deciding
@@ -20,12 +20,12 @@ from reviewers.models import Queue, Reviewer
 
 logger = logging.getLogger(__name__)
 
-# These follow the person, so they hold even if the escalation has moved to another queue that they can see.
+# These topics are still sent if the escalation has moved to another queue that the person can see.
 PERSONAL = (Topic.MENTION, Topic.ASSIGNMENT)
-_AT_A_TIME = 200
+_CHUNK_SIZE = 200
 _LOCK = 0x6E6F7469  # Any number that no other advisory lock uses.
 _SEVERITIES = list(Severity)
-_EVERYTHING = Preference()
+_DEFAULT_PREFERENCE = Preference()
 _any_address = compiled(lambda: Address.objects.values_list("pk")[:1])
 
 
@@ -39,26 +39,26 @@ def notify_person(person: Reviewer, queue: Queue, *, title: str, link: str) -> N
     if settings.EMAIL_ENABLED and has_role(person, queue, Role.VIEWER) and not muted.exists():
         link = settings.BASE_URL + link if link.startswith("/") else link
         with atomic():
-            gather([Outgoing(person, Notification(queue=queue, topic=Topic.OTHER, title=title, link=link))])
+            coalesce([Outgoing(person, Notification(queue=queue, topic=Topic.OTHER, title=title, link=link))])
         wake_worker()
 
 
 def dispatch_notices() -> None:
-    """Turn every waiting notice into notifications. One worker does so at a time, and the others leave it."""
+    """Turn every waiting notice into notifications. Return at once if another worker is already doing so."""
     while True:
         with atomic(), connection.cursor() as cursor:
             cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_LOCK])
-            notices = list(Notice.objects.order_by("pk")[:_AT_A_TIME]) if cursor.fetchone()[0] else []
+            notices = list(Notice.objects.order_by("pk")[:_CHUNK_SIZE]) if cursor.fetchone()[0] else []
             if not notices:
                 return
-            gather(list(_outgoing(notices)))
+            coalesce(list(_outgoing(notices)))
             Notice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
-        if len(notices) == _AT_A_TIME:
-            wake_worker()  # Another sends what is ready, while this one works through the backlog.
+        if len(notices) == _CHUNK_SIZE:
+            wake_worker()  # Another worker sends what is ready while this one works through the backlog.
 
 
 def events_for_messages() -> QuerySet[Event]:
-    """With what a message may say of each, and none of the evidence."""
+    """Return events with only the fields that a message may show, and none of the evidence."""
     shown = ("title", "severity", "state", "reason", "verdict_reason", "queue__slug", "assignee__email")
     return Event.objects.select_related(
         "reviewer", "remediation", "escalation__queue", "escalation__assignee"
@@ -86,7 +86,7 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
         except Error:
             raise
         except Exception:
-            # One notice that cannot be handled must not stand in front of all later ones for ever.
+            # One broken notice must not block all later ones.
             logger.exception("Nobody could be told of event %s", notice.event_id)
             continue
         is_critical = event.escalation.severity == Severity.CRITICAL
@@ -140,12 +140,12 @@ class _Audience:
         ]
 
     def _wants(self, person: Reviewer, topic: Topic) -> bool:
-        # Otherwise a chain could end with nobody hearing.
-        is_answerable = person.pk == self.queue.owner_id
-        return topic not in self._preference(person).muted or (topic == Topic.DEADLINE and is_answerable)
+        # The queue's owner cannot mute deadlines, or the escalation chain could end with nobody notified.
+        is_owner = person.pk == self.queue.owner_id
+        return topic not in self._preference(person).muted or (topic == Topic.DEADLINE and is_owner)
 
     def _preference(self, person: Reviewer) -> Preference:
-        return self.preferences.get(person.pk) or _EVERYTHING
+        return self.preferences.get(person.pk) or _DEFAULT_PREFERENCE
 
     @cached_property
     def granted(self) -> dict[int, Reviewer]:

@@ -1,4 +1,4 @@
-"""Sending a message: lease the row, test the grants, send outside any transaction, record the try."""
+"""Send due messages: lease the row, recheck access, send outside any transaction, record the result."""
 
 import logging
 import threading
@@ -12,9 +12,9 @@ from django.utils import timezone
 from escalations.models import Message, Notice, Notification
 from escalations.models.choices import DeliveryState, RemediationState, Topic
 from escalations.notifications import chat
-from escalations.notifications.content import Words, write
+from escalations.notifications.content import Content, compose
 from escalations.notifications.failure import Failure
-from escalations.notifications.failure_events import report
+from escalations.notifications.failure_events import record_delivery
 from escalations.notifications.mail import send_email
 from escalations.notifications.recipients import PERSONAL, dispatch_notices, events_for_messages
 from escalations.notifications.wake_worker import wake_worker
@@ -23,20 +23,20 @@ from reviewers.grants import roles_of
 
 logger = logging.getLogger(__name__)
 
-# Longer than a try can take, so that a lease lapses only when its worker has died.
+# Longer than a try can take, so that a lease expires only when its worker has died.
 LEASE = timedelta(seconds=60)
 TRY_FOR = timedelta(days=1)
 _BACKOFF_SECONDS = (2, 10, 30, 60, 120, 300)
 _LONGEST_WAIT_SECONDS = 3600
 _KEEP_FOR = timedelta(days=30)
-# By whether they send to addresses. A mail server or a chat that hangs can hold only these few of the
-# worker's threads, so it holds up neither the other nor the callbacks.
+# Thread limits for email (False) and for chat and pager addresses (True). A server that hangs can hold only
+# this many of the worker's threads, so it blocks neither the other channel nor callbacks.
 _SENDERS = {False: threading.Semaphore(6), True: threading.Semaphore(4)}
 _OTHER_KEY = "It was stored under another secret key. Give every part the same LOOSE_ENDS_SECRET_KEY"
 
 
 def notify() -> None:
-    """Do everything that is due. Any number of workers may run this at once."""
+    """Dispatch waiting notices and send due messages. Any number of workers may run this at once."""
     dispatch_notices()
     if not _due().exists():
         return
@@ -44,7 +44,7 @@ def notify() -> None:
         if senders.acquire(blocking=False):
             try:
                 while message := _lease(to_addresses):
-                    _try(message)
+                    _deliver(message)
             finally:
                 senders.release()
 
@@ -74,10 +74,10 @@ def _lease(to_addresses: bool) -> Message | None:
     return message
 
 
-def _try(message: Message) -> None:
+def _deliver(message: Message) -> None:
     notifications: list[Notification] = []
     try:
-        notifications = _still_to_tell(message)
+        notifications = _current_notifications(message)
         if not notifications and not message.subject:
             Message.objects.filter(pk=message.pk).delete()
             return
@@ -90,20 +90,20 @@ def _try(message: Message) -> None:
     _record(message, notifications, failure)
 
 
-def _still_to_tell(message: Message) -> list[Notification]:
-    """The newest about each thing. A transfer, a lost grant or a closing may have come since the notice."""
+def _current_notifications(message: Message) -> list[Notification]:
+    """Return the newest notification on each subject, unless a transfer, lost grant or closing voids it."""
     stored = message.notifications.select_related("queue").order_by("pk")
     roles = roles_of(message.person) if message.person else {}
     newest: dict[object, Notification] = {}
     for each in stored.prefetch_related(Prefetch("event", events_for_messages())):
         if each.event and message.person and each.topic in PERSONAL:
             each.queue = each.event.escalation.queue
-        if (message.address or each.queue_id in roles) and _still_holds(each, message):
+        if (message.address or each.queue_id in roles) and _still_applies(each, message):
             newest[each.event.escalation_id if each.event else (each.title, each.link)] = each
     return list(newest.values())
 
 
-def _still_holds(notification: Notification, message: Message) -> bool:
+def _still_applies(notification: Notification, message: Message) -> bool:
     if notification.event is None or notification.topic == Topic.MENTION:
         return True
     escalation, remediation = notification.event.escalation, notification.event.remediation
@@ -118,20 +118,20 @@ def _still_holds(notification: Notification, message: Message) -> bool:
 
 def _send(message: Message, notifications: list[Notification]) -> Failure | None:
     if notifications:
-        words = write(notifications, for_chat=message.address is not None)
+        content = compose(notifications, for_chat=message.address is not None)
     elif (body := unseal(message.sealed_body)) is not None:
-        words = Words(message.subject, body)
+        content = Content(message.subject, body)
     else:
         return Failure(f"{_OTHER_KEY}.")
-    # A message that more has joined is another message, which its receiver must not drop as a copy.
+    # Change the id when notifications are added, so that the receiver does not drop it as a duplicate.
     identity = f"{message.pk.hex}.{max((each.pk for each in notifications), default=0)}"
     if message.address:
         url = unseal(message.address.sealed_url)
         if url is None:
             return Failure(f"{_OTHER_KEY}, or add the address again.")
-        return chat.send(url, words, identity=identity)
+        return chat.send(url, content, identity=identity)
     to = message.person.email if message.person else message.email
-    return send_email(to, words.subject, words.body, identity=identity)
+    return send_email(to, content.subject, content.body, identity=identity)
 
 
 @atomic
@@ -148,9 +148,8 @@ def _record(leased: Message, notifications: list[Notification], failure: Failure
         message.state = DeliveryState.ABANDONED
     else:
         backoff = _BACKOFF_SECONDS[min(message.tries, len(_BACKOFF_SECONDS)) - 1]
-        message.due_at = now + timedelta(
-            seconds=min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS)
-        )
+        wait = min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS)
+        message.due_at = now + timedelta(seconds=wait)
     if not message.is_pending:
         message.sealed_body = ""
         message.notifications.all().delete()
@@ -158,4 +157,4 @@ def _record(leased: Message, notifications: list[Notification], failure: Failure
     if failure and failure.why != earlier_error:
         logger.warning("Message %s to %s failed: %s", message.pk, message.address or "a mailbox", failure.why)
     if failure or earlier_error:
-        report(message, [each.event for each in notifications if each.event])
+        record_delivery(message, [each.event for each in notifications if each.event])

@@ -1,4 +1,4 @@
-"""Test messages. They go the way of any other, but are tried once."""
+"""Queue test messages from the settings pages. They are sent like any other, but never retried."""
 
 from uuid import UUID
 

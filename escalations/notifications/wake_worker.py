@@ -1,11 +1,11 @@
-"""Waking the worker for notifications. What a wake-up misses, the sweep finds."""
+"""Queue the worker's notification task. The sweep picks up anything that a missed wake-up leaves."""
 
 import time
 from collections import deque
 
 from loose_ends.core.celery import wake
 
-# One wake-up takes every waiting notice, so a storm of handoffs need not pay for one each.
+# One task handles every waiting notice, so a storm of handoffs does not need to queue one each.
 _MOST, _WITHIN_SECONDS = 4, 10
 _latest: deque[float] = deque(maxlen=_MOST)
 
@@ -14,7 +14,7 @@ def wake_worker() -> None:
     wake("escalations.notify")
 
 
-def wake_worker_sparingly() -> None:
+def wake_worker_throttled() -> None:
     now = time.monotonic()
     if len(_latest) < _MOST or now - _latest[0] >= _WITHIN_SECONDS:
         _latest.append(now)

@@ -1,1 +1,1 @@
-"""The numbers that managers read. Each is computed from the filters of the list that it links to."""
+"""The queries behind managers' reports. Each count uses the same filters as the list that it links to."""

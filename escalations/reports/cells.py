@@ -1,4 +1,4 @@
-"""CSV cells that a spreadsheet shows as they are: never run as formulas, nor rewritten as numbers."""
+"""Escape CSV cells so that a spreadsheet neither runs them as formulas nor converts them to numbers."""
 
 import re
 from decimal import Decimal
@@ -6,7 +6,7 @@ from decimal import Decimal
 LONGEST = 30_000  # Excel holds 32,767 characters in a cell, and spills the rest into a new row.
 _EXACT_DIGITS = 15
 _FORMULA = r"=+\-@\uff1d\uff0b\uff0d\uff20"
-# With the apostrophe itself, so that dropping a leading one always gives the text back.
+# Includes the apostrophe itself, so that removing one leading apostrophe always restores the text.
 _RISKY_START = re.compile(rf"[\s'{_FORMULA}]")
 # Where the list separator is a semicolon, Excel starts a new cell at these, quotes or not.
 _RISKY_INSIDE = re.compile(rf"(?<=[;\t\r\n])(?=[ \"]{{0,20}}[{_FORMULA}])")
@@ -25,7 +25,7 @@ def text_cell(text: str) -> str:
 
 
 def number_cell(value: Decimal | None) -> str:
-    """A number that can be summed, unless a spreadsheet would round it."""
+    """Format a number for CSV, as quoted text if a spreadsheet would otherwise round it."""
     if value is None:
         return ""
     written = f"{value:f}"

@@ -1,4 +1,4 @@
-"""What each number means. Pages show these words, and a test holds docs/reports.md to them."""
+"""The definition of each number in a report. Pages show them, and a test compares docs/reports.md."""
 
 DEFINITIONS = {
     "open": ("Open", "Escalations that have not closed, those on hold or with the agent included."),

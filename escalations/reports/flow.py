@@ -1,4 +1,4 @@
-"""Arrivals, closings and the backlog, day by day."""
+"""Count arrivals, closings and the backlog over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from escalations.reports.scope import Figure, Scope
 from escalations.reports.snapshot import select_from
 
 _MOST_BARS = 92
-# Counting a stretch of the index for each part takes half as long as sorting each row into its part.
+# Counting an index range for each sub-period takes half as long as assigning each row to a sub-period.
 _COUNTING = """
     SELECT part, (SELECT count(*) FROM found WHERE at >= since AND at < until) FROM (
         SELECT part, since, lead(since, 1, 'infinity') OVER (ORDER BY part) AS until
@@ -28,7 +28,10 @@ class Flow:
 
 
 def flow(scope: Scope, period: Period) -> list[Flow]:
-    """The backlog is worked back from what is open now, so history before the period is never read."""
+    """Return the counts for each part of the period.
+
+    The backlog is computed backwards from what is open now, so history before the period is never read.
+    """
     parts = period.parts(_MOST_BARS)
     arrived, closed = _by_part(scope, "created_at", parts), _by_part(scope, "closed_at", parts)
     after = len(parts) + 1
@@ -49,6 +52,6 @@ def flow(scope: Scope, period: Period) -> list[Flow]:
 
 
 def _by_part(scope: Scope, column: str, parts: Sequence[Period]) -> dict[int, int]:
-    """From 1. What came later counts as one more part."""
+    """Count the rows in each sub-period, numbered from 1. Later rows are counted under one extra number."""
     counted = select_from(scope.rows.values(at=F(column)), _COUNTING, bounds_of(parts))
     return {row["part"]: row["count"] for row in counted}

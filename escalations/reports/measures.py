@@ -1,4 +1,4 @@
-"""Counts and waiting times, for each group of a report and for all together, from one pass over the rows."""
+"""Counts and waiting times for each group in a report, and in total, from one pass over the rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from escalations.reports.snapshot import select_from
 from reviewers.models import Queue
 from transactions.models import Agent
 
-# Each is both a column and the filter that tests it.
+# Each name is both an Escalation column and a list filter.
 DIMENSIONS = ("queue", "workflow", "system", "agent")
 BY_PERIOD = "period"
 _MOST_PARTS = 14
@@ -45,7 +45,7 @@ _MEASURING = f"""
 
 @dataclass(frozen=True)
 class Wait:
-    """Seconds, over the escalations of `figure`."""
+    """The median and the 90th percentile (`slow`) of a wait, in seconds, over the escalations in `figure`."""
 
     median: float
     slow: float
@@ -65,19 +65,20 @@ def totals(scope: Scope) -> Measures:
 
 
 def breakdown(scope: Scope, period: Period, by: str, most: int) -> tuple[Measures, list[Measures]]:
-    """The period's totals, with its parts in order or the `most` values that had the most arrivals."""
+    """Return the period's totals, and a row for each sub-period or for the `most` busiest values of `by`."""
     scope = scope.within(period.filters)
     if by == BY_PERIOD:
         parts = period.parts(_MOST_PARTS)
         whole, found = _measure(scope, part_of("created_at", parts), len(parts))
         return whole, [
-            _measures(str(part), scope.within(part.filters), found[number])
+            _to_measures(str(part), scope.within(part.filters), found[number])
             for number, part in enumerate(parts, 1)
             if number in found
         ]
     whole, found = _measure(scope, F(by), most)
     groups = [
-        _measures(label, scope.within({by: label}), found[name]) for name, label in _labels(by, list(found))
+        _to_measures(label, scope.within({by: label}), found[name])
+        for name, label in _labels(by, list(found))
     ]
     return whole, sorted(groups, key=lambda each: (-each.figures["arrived"].count, each.label))
 
@@ -87,7 +88,7 @@ def _measure(scope: Scope, group: Combinable, most: int) -> tuple[Measures, dict
         **counters(_COUNTED), claims=_seconds_until("first_claimed_at"), closings=_seconds_until("closed_at")
     )
     found = {row["name"]: row for row in select_from(gathered, _MEASURING, most)}
-    return _measures("", scope, found.pop(None)), found
+    return _to_measures("", scope, found.pop(None)), found
 
 
 def _seconds_until(column: str) -> ArrayAgg:
@@ -98,7 +99,7 @@ def _seconds_until(column: str) -> ArrayAgg:
 
 
 def _labels(by: str, names: list[Any]) -> list[tuple[Any, str]]:
-    """Queues and agents are grouped by id and named afterwards, which spares every row a join."""
+    """Return (key, label) for each group. Queues and agents are named after grouping, which avoids a join."""
     if by == "queue":
         return list(Queue.objects.filter(pk__in=names).values_list("pk", "slug"))
     if by == "agent":
@@ -106,7 +107,7 @@ def _labels(by: str, names: list[Any]) -> list[tuple[Any, str]]:
     return [(name, name) for name in names]
 
 
-def _measures(label: str, scope: Scope, found: Mapping[str, Any]) -> Measures:
+def _to_measures(label: str, scope: Scope, found: Mapping[str, Any]) -> Measures:
     figures = scope.figures(_COUNTED, found)
     to_claim, to_close = (
         Wait(found[name][0], found[name][1], figures[among]) if found[name] else None

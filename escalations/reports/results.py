@@ -1,4 +1,4 @@
-"""How escalations ended: their outcomes, their patterns and their remediations."""
+"""Count escalations by outcome, by pattern and by how their remediations ended."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from loose_ends_client.rules import Kind, Outcome, Pattern
 
 @dataclass(frozen=True)
 class Results:
-    """Only what occurred. `remediations` is by kind, then by ending."""
+    """The counts that are not zero. `remediations` is keyed by kind, then by final state."""
 
     outcomes: dict[str, Figure]
     patterns: dict[str, Figure]
@@ -20,7 +20,7 @@ class Results:
 
 
 def results(scope: Scope) -> Results:
-    """The database groups by the three columns together, which have few combinations between them."""
+    """Count outcomes, patterns and endings in one grouped query, since they have few combinations."""
     outcomes, patterns, endings = Counter[str](), Counter[str](), Counter[str]()
     combinations = scope.rows.values_list("outcome", "patterns", "endings").annotate(count=Count("*"))
     for outcome, labels, ended, count in combinations:

@@ -1,4 +1,4 @@
-"""The escalations that a report is about, and figures that carry the filters of their own list."""
+"""`Scope`, the escalations that a report covers, and `Figure`, a count that links to its list."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ def managed(roles: Mapping[int, Role]) -> list[int]:
 
 @dataclass(frozen=True)
 class Figure:
-    """`count` escalations match `where`."""
+    """A count of escalations, with the filters (`where`) that list the same escalations."""
 
     count: int
     where: Where
@@ -33,12 +33,13 @@ class Figure:
 
 @dataclass(frozen=True)
 class Scope:
-    """The escalations in `queues` that match `where`. A narrower condition replaces one of the same name."""
+    """The escalations in `queues` that match the filters in `where`."""
 
     queues: Sequence[int]
     where: Where = field(default_factory=dict)
 
     def within(self, where: Where) -> "Scope":
+        """Return a scope with more filters. A new filter replaces one of the same name."""
         return Scope(self.queues, {**self.where, **where})
 
     @property
@@ -49,7 +50,7 @@ class Scope:
         return Figure(count, {**self.where, **(where or {})})
 
     def tally(self, wanted: Mapping[str, Where]) -> dict[str, Figure]:
-        """Several figures in one query."""
+        """Count the escalations that match each of several named filters, in one query."""
         return self.figures(wanted, self.rows.aggregate(**counters(wanted)))
 
     def figures(self, wanted: Mapping[str, Where], counted: Mapping[str, int]) -> dict[str, Figure]:
@@ -57,7 +58,7 @@ class Scope:
 
 
 def counters(wanted: Mapping[str, Where]) -> dict[str, Count]:
-    # Of a column that the reports' indexes hold, which the id is not.
+    # Count created_at because the reports' indexes include it and not the id.
     return {
         f"count_{name}": Count("created_at", filter=Filters.of(where).condition() or None)
         for name, where in wanted.items()

@@ -1,4 +1,4 @@
-"""How reports read: several numbers as of one moment, and sums over rows that are already grouped."""
+"""Database helpers for reports: consistent snapshots, parallel reads and queries over grouped rows."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -19,22 +19,28 @@ _second_connection = threading.Lock()
 
 @contextmanager
 def read_snapshot(shared: str = "") -> Iterator[None]:
-    """So that a report adds up while handoffs arrive. Inside a transaction, that one's rules hold."""
+    """Run the block's queries on one snapshot, so that a report adds up while handoffs arrive.
+
+    `shared` is the id of an exported snapshot to use. Inside a transaction, its isolation level is kept.
+    """
     is_outermost = not connection.in_atomic_block
     with atomic(), connection.cursor() as cursor:
         if is_outermost:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         if shared:
             cursor.execute("SET TRANSACTION SNAPSHOT %s", [shared])
-            # Workers of its own would take the core of the reading that it runs beside.
+            # Parallel workers would compete for a core with the query that runs beside this one.
             cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
-        # Compiling these queries takes longer than running them, and their sorts should stay off the disk.
+        # JIT compilation takes longer than running these queries, and their sorts should stay in memory.
         cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
         yield
 
 
 def read_in_parallel(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
-    """Two readings of one moment, each on a core of its own. PostgreSQL cannot share out a percentile."""
+    """Run two read-only functions on one snapshot, on two connections when possible.
+
+    This uses a second core, which PostgreSQL itself cannot do for a percentile.
+    """
     # Inside a transaction, no other connection could see what this one has written.
     if connection.in_atomic_block or not _second_connection.acquire(blocking=False):
         with read_snapshot():
@@ -58,7 +64,7 @@ def read_in_parallel(first: Callable[[], First], second: Callable[[], Second]) -
 
 
 def select_from(found: QuerySet[Any, Any], select: str, *parameters: Any) -> list[dict[str, Any]]:
-    """Runs `select` over a table named `found`. The ORM cannot group what it has grouped."""
+    """Run `select` with the queryset as a table named `found`. The ORM cannot regroup grouped rows."""
     inner, its_parameters = found.query.sql_with_params()
     with connection.cursor() as cursor:
         cursor.execute(f"WITH found AS ({inner}) {select}", [*its_parameters, *parameters])

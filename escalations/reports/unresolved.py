@@ -1,4 +1,4 @@
-"""What is unresolved now: how much, how old, how late and whose."""
+"""Count the open escalations by amount, age, lateness, queue and assignee."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,12 +22,12 @@ AGES: dict[str, Where] = {
     "1 to 7 days": {"older_than": "1d", "newer_than": "7d"},
     "Over 7 days": {"older_than": "7d"},
 }
-_STANDING: dict[str, Where] = {
+_OWNER_COUNTS: dict[str, Where] = {
     "open": {},
     "unclaimed": {"claimed": "no"},
     "late": {"late": "claim,close"},
 }
-_PRESSING: dict[str, Where] = {
+_NEEDS_ATTENTION: dict[str, Where] = {
     "late_to_claim": {"late": "claim"},
     "late_to_close": {"late": "close"},
     "urgent": {"severity": "critical,high", "claimed": "no"},
@@ -38,7 +38,7 @@ _PRESSING: dict[str, Where] = {
 
 @dataclass(frozen=True)
 class Stake:
-    """`value` is None for the escalations whose transactions name no amount."""
+    """The open total in one currency. `value` is None for the transactions that have no amount."""
 
     currency: str
     value: Decimal | None
@@ -47,7 +47,7 @@ class Stake:
 
 @dataclass(frozen=True)
 class Unresolved:
-    """`queues` and `assignees` are the largest first, each with the figures of `_STANDING`."""
+    """Counts of open escalations. `queues` and `assignees` give `_OWNER_COUNTS` for each, largest first."""
 
     figures: dict[str, Figure]
     ages: list[tuple[str, Figure]]
@@ -76,10 +76,10 @@ def at_stake(scope: Scope) -> list[Stake]:
 
 
 def unresolved(scope: Scope) -> Unresolved:
-    """One pass over the open escalations, which the database counts for each queue and assignee."""
+    """Count the open escalations in one pass, grouped by queue and assignee."""
     still_open = scope.within(STILL_OPEN)
     ages = {f"age_{index}": where for index, where in enumerate(AGES.values())}
-    wanted = _STANDING | _PRESSING | ages
+    wanted = _OWNER_COUNTS | _NEEDS_ATTENTION | ages
     groups: list[Any] = list(still_open.rows.values("queue", "assignee").annotate(**counters(wanted)))
     figures = still_open.figures(wanted, _summed(groups, wanted))
 
@@ -89,7 +89,7 @@ def unresolved(scope: Scope) -> Unresolved:
         for group in groups:
             held[named.get(group[name], NOBODY)].append(group)
         rows = [
-            (label, still_open.within({name: label}).figures(_STANDING, _summed(some, _STANDING)))
+            (label, still_open.within({name: label}).figures(_OWNER_COUNTS, _summed(some, _OWNER_COUNTS)))
             for label, some in held.items()
         ]
         return sorted(rows, key=lambda row: (-row[1]["open"].count, row[0]))

@@ -1,1 +1,1 @@
-"""Many escalations with one cause: their groups, and what a batch or a provider's export makes of them."""
+"""Storms, meaning many open escalations with one cause: grouping, batch progress and provider exports."""

@@ -1,4 +1,4 @@
-"""Who may see and steer a group or a batch. What the actor may not see is not found."""
+"""Permission checks for groups and batches. Anything the actor may not see raises NotFound."""
 
 from collections.abc import Iterable, Mapping
 from uuid import UUID
@@ -15,12 +15,12 @@ from reviewers.models import Reviewer
 
 
 def visible_batches(actor: Reviewer, queue_ids: Iterable[int]) -> QuerySet[Batch]:
-    """One that took on nothing belongs to no queue, and is its decider's alone."""
+    """Return the batches entirely within these queues. An empty batch is visible only to its decider."""
     return Batch.objects.filter(Q(size__gt=0) | Q(decided_by=actor), queues__contained_by=list(queue_ids))
 
 
 def awaiting_approval(actor: Reviewer, kinds: Mapping[int, frozenset[Kind]]) -> QuerySet[Batch]:
-    """Those that this person could approve, given the kinds that they may decide in each queue."""
+    """Return the proposed batches that `actor` could approve. `kinds` is what they may decide, by queue."""
     covered = Q()
     for kind in Kind:
         is_needed = Q(kind=kind) | Q(also_counts_as__contains=[kind])
@@ -47,7 +47,7 @@ def get_batch(batch_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, l
 
 
 def require_group(cause: str, *, actor: Actor, role: Role) -> None:
-    """The role is needed in some queue where this cause has been seen."""
+    """Raise unless the actor has `role` in at least one queue that has an escalation with this cause."""
     roles = roles_of(actor) if isinstance(actor, Reviewer) else {}
     with_cause = Escalation.objects.filter(cause=cause)
     if with_cause.filter(queue__in=[queue for queue, held in roles.items() if held >= role]).exists():

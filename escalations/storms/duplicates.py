@@ -1,4 +1,4 @@
-"""Two transactions for one thing, as when a customer presses Pay again during an outage.
+"""Detect two transactions for one purchase, as when a customer presses Pay again during an outage.
 
 Each can be safe to retry by its own evidence, and retrying both still charges twice.
 """
@@ -17,7 +17,11 @@ _CLOSED_WITHIN = timedelta(hours=24)
 
 
 def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation]) -> set[int]:
-    """Their transactions whose references and amount another has too, among `rows` with the same cause."""
+    """Return the ids of transactions that share their references and amount with another.
+
+    Only the open or recently closed escalations in `rows` with the causes and references of `situations` are
+    compared.
+    """
     ours = [each.transaction for each in situations if each.transaction.references]
     alike = rows.filter(
         OPEN | Q(closed_at__gt=timezone.now() - _CLOSED_WITHIN),

@@ -1,4 +1,4 @@
-"""Open escalations by cause. These read the verdicts stored for lists, which no decision does."""
+"""Group open escalations by cause. This uses the verdicts cached for lists, which decisions never use."""
 
 from bisect import insort
 from collections import Counter, defaultdict
@@ -20,7 +20,11 @@ SMALLEST_STORM = 3
 
 @dataclass
 class Tally:
-    """`amounts` has each transaction once. `ready` counts those that nothing holds up, by kind offered."""
+    """Totals for a group of escalations, or for one part of it.
+
+    `amounts` counts each transaction once. `ready` counts the escalations that can be decided now, by the
+    remediation kinds that they offer.
+    """
 
     count: int = 0
     amounts: dict[str, Decimal] = field(default_factory=lambda: defaultdict(Decimal))
@@ -43,24 +47,24 @@ class Group:
 def causes_among(
     rows: QuerySet[Escalation], smallest: int, *, newest_first: bool = False
 ) -> QuerySet[Escalation, Any]:
-    """Each cause that `smallest` or more open ones have, with its `size` and `last_at`. Largest first."""
+    """Return each cause with `smallest` or more open escalations, and its `size` and `last_at`."""
     by_cause = rows.filter(OPEN).exclude(cause="").values("cause")
     counted = by_cause.annotate(size=Count("pk"), last_at=Max("created_at")).filter(size__gte=smallest)
     return counted.order_by("-last_at" if newest_first else "-size", "-cause")
 
 
 def is_queued_in_a_batch() -> Exists:
-    """A look that is waiting holds nothing up, so those do not count."""
+    """Build the condition that an escalation waits in a batch, ignoring checks, which block nothing."""
     waiting = BatchItem.objects.filter(escalation=OuterRef("pk"), state=ItemState.WAITING)
     return Exists(waiting.exclude(batch__kind="verify"))
 
 
 def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group]:
-    """In the order given, in one query. A cause with nothing open has no group."""
+    """Return the group for each cause, in order, using one query. Causes with nothing open are skipped."""
     earlier = Escalation.objects.filter(
         OPEN, transaction=OuterRef("transaction"), cause=OuterRef("cause"), pk__lt=OuterRef("pk")
     )
-    alike = (
+    totals = (
         rows.filter(OPEN, cause__in=causes)
         .annotate(in_a_batch=is_queued_in_a_batch())
         .values(
@@ -76,7 +80,7 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
         )
     )
     groups: dict[str, Group] = {}
-    for row in alike:
+    for row in totals:
         group = groups.setdefault(
             row["cause"], Group(row["cause"], row["text"], row["first_at"], row["last_at"])
         )

@@ -1,4 +1,4 @@
-"""How far batches have come. It is read from their remediations, so it is true even with no worker."""
+"""The progress of batches. It is read from their remediations, so it is current even with no worker."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _UNFINISHED = COUNTS[:4]
 
 @dataclass
 class Progress:
-    """`closed` is how many of its escalations have closed, by outcome."""
+    """A batch's item counts. `closed` counts its closed escalations by outcome."""
 
     batch: Batch
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
@@ -42,33 +42,33 @@ class Progress:
 
 
 def readable_items(reader: Reviewer, queue_ids: Iterable[int]) -> QuerySet[BatchItem]:
-    """Nobody else learns even that there was an item in a queue that they have no grant on."""
+    """Return the batch items in the reader's queues, and all items of batches that the reader decided."""
     return BatchItem.objects.filter(Q(batch__decided_by=reader) | Q(escalation__queue__in=list(queue_ids)))
 
 
 def load_progress(batches: Sequence[Batch], reader: Reviewer, queue_ids: Iterable[int]) -> list[Progress]:
     queue_ids = list(queue_ids)
     found = {batch.pk: Progress(batch) for batch in batches}
-    alike = (
+    totals = (
         readable_items(reader, queue_ids)
         .filter(batch__in=found)
         .values("batch", "state", "repeats", "remediation__state", "escalation__outcome")
         .annotate(
             size=Count("pk"),
-            in_sight=Count("pk", filter=Q(escalation__queue__in=queue_ids)),
+            visible=Count("pk", filter=Q(escalation__queue__in=queue_ids)),
             due_at=Min("repeat_at"),
             sent_at=Min("remediation__created_at"),
         )
     )
-    for row in alike:
+    for row in totals:
         progress, name = found[row["batch"]], counted_as(row)
         progress.counts[name] += row["size"]
         if name == "to_repeat":
             progress.repeat_at = min(row["due_at"], progress.repeat_at or row["due_at"])
         elif name == "pending":
             progress.unstarted_since = min(row["sent_at"], progress.unstarted_since or row["sent_at"])
-        elif name == "succeeded" and row["escalation__outcome"] and row["in_sight"]:
-            progress.closed[row["escalation__outcome"]] += row["in_sight"]
+        elif name == "succeeded" and row["escalation__outcome"] and row["visible"]:
+            progress.closed[row["escalation__outcome"]] += row["visible"]
     newest = BatchEvent.objects.filter(batch__in=found).order_by("batch_id", "-pk").distinct("batch_id")
     for event in newest.select_related("reviewer"):
         found[event.batch_id].latest = event
@@ -76,6 +76,7 @@ def load_progress(batches: Sequence[Batch], reader: Reviewer, queue_ids: Iterabl
 
 
 def counted_as(row: Any) -> str:
+    """Return the name in `COUNTS` under which a row of item values is counted."""
     if row["state"] == ItemState.WAITING:
         return "to_repeat" if row["repeats"] else "waiting"
     if row["state"] in (ItemState.LEFT_OUT, ItemState.CANCELLED):

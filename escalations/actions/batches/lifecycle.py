@@ -1,4 +1,4 @@
-"""A person decides for many escalations at once, and people approve, pause, resume or stop that."""
+"""Create, approve, pause, resume and stop batches."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +10,14 @@ from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations.actions.batches.screening import screen
+from escalations.actions.batches.screening import Screening, screen
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on_remediation
-from escalations.models import Batch, BatchEvent, BatchItem
+from escalations.models import Batch, BatchEvent, BatchItem, Escalation
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.choices import NOT_STARTED
 from escalations.notifications.recipients import notify_person
-from escalations.schemas.batches import BatchDecision
+from escalations.schemas.batches import BatchDecision, PostedItem
 from escalations.storms.access import get_batch
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
@@ -29,11 +29,11 @@ _DECIDING_LOCK = int.from_bytes(b"LEbatch")
 
 
 def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
-    """Nothing is sent here: `pacing` puts each item through the single decision when its turn comes."""
+    """Create a batch. Nothing is sent yet: `pacing` later decides each item as a single decision."""
     if decision.kind.needs_reason and not decision.reason.strip():
         raise Invalid("reason", f"Say why. A {decision.kind} needs a reason.")
     with atomic():
-        # One at a time, or two sent together would each miss the other's items and total.
+        # Serialise batch creation, or two concurrent batches would each miss the other's items and total.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_DECIDING_LOCK])
         screening, now = screen(decision.kind, decision.distinct_items, actor=actor), timezone.now()
@@ -52,37 +52,32 @@ def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
         )
         what = f"to {batch.kind} {batch.size:,}, at up to {batch.per_second:g} a second."
         if not batch.size:
-            move(batch, BatchState.DONE, "Every item was left out, so nothing was sent.", actor=actor)
+            set_state(batch, BatchState.DONE, "Every item was left out, so nothing was sent.", actor=actor)
         elif why := screening.second_person:
             seconds = min(queue.start_within_seconds for queue in screening.queues)
             batch.approve_by = now + timedelta(seconds=seconds)
-            move(batch, BatchState.PROPOSED, f"Proposed {what} {why}", actor=actor)
+            set_state(batch, BatchState.PROPOSED, f"Proposed {what} {why}", actor=actor)
         else:
-            move(batch, BatchState.RUNNING, f"Decided {what}", actor=actor)
-        items = [
-            BatchItem(
-                escalation=each.situation.escalation, given_id=each.item.id, revision=each.item.revision
-            )
-            for each in screening.taken
-        ] + [
-            BatchItem(
-                escalation=each.escalation,
-                given_id=each.item.id,
-                revision=each.item.revision,
-                state=ItemState.LEFT_OUT,
-                code=each.refusal.code,
-                detail=each.refusal.detail,
-            )
-            for each in screening.left_out
-        ]
-        for item in items:
-            item.batch = batch
-        BatchItem.objects.bulk_create(items)
+            set_state(batch, BatchState.RUNNING, f"Decided {what}", actor=actor)
+        BatchItem.objects.bulk_create(_new_items(batch, screening))
     return batch
 
 
+def _new_items(batch: Batch, screening: Screening) -> Iterator[BatchItem]:
+    def item(posted: PostedItem, escalation: Escalation | None, **fields: str) -> BatchItem:
+        return BatchItem(
+            batch=batch, escalation=escalation, given_id=posted.id, revision=posted.revision, **fields
+        )
+
+    for taken in screening.taken:
+        yield item(taken.item, taken.situation.escalation)
+    for each in screening.left_out:
+        code, detail = each.refusal.code, each.refusal.detail
+        yield item(each.item, each.escalation, state=ItemState.LEFT_OUT, code=code, detail=detail)
+
+
 def approve(batch_id: UUID, *, actor: Reviewer) -> Batch:
-    with _steering(batch_id, actor) as batch:
+    with _locked_batch(batch_id, actor) as batch:
         _require_kind(batch, actor)
         expire_if_due(batch)
         if batch.state == BatchState.PROPOSED:
@@ -90,34 +85,34 @@ def approve(batch_id: UUID, *, actor: Reviewer) -> Batch:
                 detail = "You proposed this, so a second, different person must approve it."
                 raise Forbidden(detail, "own_proposal")
             batch.approved_by = actor
-            move(batch, BatchState.RUNNING, "Approved it.", actor=actor)
+            set_state(batch, BatchState.RUNNING, "Approved it.", actor=actor)
             return batch
     raise Conflict("not_proposed", f"This batch is {batch.state}, not proposed.")
 
 
 def pause(batch_id: UUID, *, actor: Reviewer) -> Batch:
-    """No more are sent. The few that the agent already has may still start."""
-    with _steering(batch_id, actor) as batch:
+    """Stop sending items. Those that the agent has already received may still start."""
+    with _locked_batch(batch_id, actor) as batch:
         if batch.state == BatchState.RUNNING:
-            move(batch, BatchState.PAUSED, "Paused it.", actor=actor)
+            set_state(batch, BatchState.PAUSED, "Paused it.", actor=actor)
         elif batch.state != BatchState.PAUSED:
             raise Conflict("not_running", f"This batch is {batch.state}, not running.")
     return batch
 
 
 def resume(batch_id: UUID, *, actor: Reviewer) -> Batch:
-    with _steering(batch_id, actor) as batch:
+    with _locked_batch(batch_id, actor) as batch:
         _require_kind(batch, actor)
         if batch.state == BatchState.PAUSED:
-            move(batch, BatchState.RUNNING, "Resumed it.", actor=actor)
+            set_state(batch, BatchState.RUNNING, "Resumed it.", actor=actor)
         elif batch.state != BatchState.RUNNING:
             raise Conflict("not_paused", f"This batch is {batch.state}, not paused.")
     return batch
 
 
 def stop(batch_id: UUID, *, actor: Reviewer) -> Batch:
-    """Any of its queues' reviewers may, since stopping is the safe direction."""
-    with _steering(batch_id, actor) as batch:
+    """Stop a batch and cancel its unstarted items. Stopping is safe, so any reviewer of its queues may."""
+    with _locked_batch(batch_id, actor) as batch:
         if batch.state == BatchState.DONE:
             raise Conflict("not_running", "This batch is done, so there is nothing to stop.")
         if batch.state != BatchState.STOPPED:
@@ -137,23 +132,24 @@ def expire_if_due(batch: Batch) -> None:
 
 
 def orphaned_batches() -> list[UUID]:
-    return [batch.pk for batch in _standing_still() if _no_longer_granted(batch)]
+    """Return the ids of proposed or paused batches whose decider or approver has lost the permission."""
+    return [batch.pk for batch in _idle_batches() if _person_without_grant(batch)]
 
 
 @atomic
 def stop_orphaned_batch(batch_id: UUID) -> None:
-    batch = _standing_still().select_for_update(no_key=True, of=["self"]).filter(pk=batch_id).first()
-    if batch and (person := _no_longer_granted(batch)):
+    batch = _idle_batches().select_for_update(no_key=True, of=["self"]).filter(pk=batch_id).first()
+    if batch and (person := _person_without_grant(batch)):
         _stop(batch, f"Stopped: {person} may no longer decide this.", None)
 
 
-def _standing_still() -> QuerySet[Batch]:
-    """A running batch needs no such look: each item is tested at its turn."""
+def _idle_batches() -> QuerySet[Batch]:
+    """Return proposed and paused batches. In a running batch, permissions are tested for each item."""
     waiting = Batch.objects.filter(state__in=(BatchState.PROPOSED, BatchState.PAUSED))
     return waiting.select_related("decided_by", "approved_by")
 
 
-def _no_longer_granted(batch: Batch) -> Reviewer | None:
+def _person_without_grant(batch: Batch) -> Reviewer | None:
     queues = Queue.with_deleted.filter(pk__in=batch.queues)
     for person in filter(None, (batch.decided_by, batch.approved_by)):
         if any(batch.kind not in decidable_kinds(person, queue) for queue in queues):
@@ -161,8 +157,8 @@ def _no_longer_granted(batch: Batch) -> Reviewer | None:
     return None
 
 
-def move(batch: Batch, state: BatchState, summary: str, *, actor: Reviewer | None) -> None:
-    """For a batch that is locked, or new."""
+def set_state(batch: Batch, state: BatchState, summary: str, *, actor: Reviewer | None) -> None:
+    """Change the state of a locked or new batch, record the event, and wake the worker or notify people."""
     now = timezone.now()
     batch.state, batch.failures = state, []
     batch.ended_at = now if batch.is_finished else None
@@ -171,11 +167,11 @@ def move(batch: Batch, state: BatchState, summary: str, *, actor: Reviewer | Non
     if state == BatchState.RUNNING:
         wake("escalations.pace", str(batch.pk))
     elif batch.size:
-        _tell_people(batch, actor)
+        _notify_people(batch, actor)
 
 
-def _tell_people(batch: Batch, actor: Reviewer | None) -> None:
-    """A proposal goes to those who could approve it. Its decider hears of whatever else they did not do."""
+def _notify_people(batch: Batch, actor: Reviewer | None) -> None:
+    """Notify possible approvers of a proposal, or the decider of any other change that they did not make."""
     first, *others = Queue.with_deleted.filter(pk__in=batch.queues).order_by("pk")
     people, news = [batch.decided_by], f"is {batch.state}"
     if batch.state == BatchState.PROPOSED:
@@ -198,14 +194,14 @@ def _stop(batch: Batch, summary: str, actor: Reviewer | None) -> None:
     unstarted = batch.items.filter(remediation__state__in=NOT_STARTED).order_by("escalation__transaction")
     for remediation_id in unstarted.values_list("remediation", flat=True):
         with working_on_remediation(remediation_id, actor=None) as (work, remediation):
-            # The agent may have won the lock first. Then it runs, and its result counts as any other.
+            # The agent may have taken the lock first and started. Its result then counts as usual.
             if remediation.state in NOT_STARTED:
                 cancel_remediation(work, remediation, "its batch was stopped.", actor=actor)
-    move(batch, BatchState.STOPPED, summary, actor=actor)
+    set_state(batch, BatchState.STOPPED, summary, actor=actor)
 
 
 @contextmanager
-def _steering(batch_id: UUID, actor: Reviewer) -> Iterator[Batch]:
+def _locked_batch(batch_id: UUID, actor: Reviewer) -> Iterator[Batch]:
     with atomic():
         yield get_batch(batch_id, actor=actor, role=Role.REVIEWER, lock=True)
 

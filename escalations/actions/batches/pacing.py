@@ -1,4 +1,4 @@
-"""Giving a batch's items their turns. A turn is one database transaction, so a crash splits none."""
+"""Send a batch's items at its set rate. Each item is one database transaction, so a crash is safe."""
 
 import logging
 import math
@@ -11,7 +11,7 @@ from django.db.models import Count, Max, Min, Q
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations.actions.batches.lifecycle import expire_if_due, move
+from escalations.actions.batches.lifecycle import expire_if_due, set_state
 from escalations.actions.remediation.decisions import decide
 from escalations.actions.unit_of_work import working_on
 from escalations.domain.situation import Situation, load_situations
@@ -27,24 +27,24 @@ from loose_ends_client.rules.records import CLOCK_TOLERANCE
 logger = logging.getLogger(__name__)
 
 _PAUSE_AT_FAILURES, _OF_THE_LAST = 5, 10
-# A provider that has stopped answering returns no failures to pause on, so the unanswered are limited too.
+# A provider that hangs returns no failures to pause on, so the number of unanswered items is limited too.
 _UNANSWERED_SECONDS, _FEWEST_UNANSWERED = 10, 20
-# The second is for an agent whose clock, a little behind, dated the first repeat too early as well.
+# The second repeat is for an agent whose slow clock also dated the first repeat too early.
 _MOST_REPEATS = 2
-_SHIFT_SECONDS = 1.5
+_RUN_SECONDS = 1.5
 _LEASE = timedelta(seconds=5)
-_GLANCE_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def wake_batches() -> None:
-    """For the sweep: finds batches whose worker died, or that were waiting for something."""
+    """Queue a pacing task for each batch that has work and no lease, as after a worker died."""
     now = timezone.now()
-    has_news = BatchItem.objects.filter(state=ItemState.SENT, batch__state=BatchState.PAUSED).exclude(
+    has_results = BatchItem.objects.filter(state=ItemState.SENT, batch__state=BatchState.PAUSED).exclude(
         remediation__state__in=IN_FLIGHT
     )
     due = Batch.objects.filter(
         Q(state=BatchState.RUNNING)
-        | Q(state=BatchState.PAUSED, pk__in=has_news.values("batch"))
+        | Q(state=BatchState.PAUSED, pk__in=has_results.values("batch"))
         | Q(state=BatchState.PROPOSED, approve_by__lte=now)
     )
     for batch_id in due.exclude(leased_until__gt=now).values_list("pk", flat=True):
@@ -52,63 +52,66 @@ def wake_batches() -> None:
 
 
 def pace(batch_id: UUID) -> None:
-    """Give turns for a short while, then hand the thread back, so that callbacks get their share of it."""
+    """Lease a batch and send items for a moment, then requeue the task so that callbacks get the thread."""
     row, now = Batch.objects.filter(pk=batch_id), timezone.now()
     if not row.exclude(leased_until__gt=now).update(leased_until=now + _LEASE):
         return
-    ends = time.monotonic() + _SHIFT_SECONDS
-    while (seconds := advance(batch_id)) is not None and seconds <= _SHIFT_SECONDS:
+    ends = time.monotonic() + _RUN_SECONDS
+    while (seconds := advance(batch_id)) is not None and seconds <= _RUN_SECONDS:
         if time.monotonic() > ends:
             break
         time.sleep(seconds)
     row.update(leased_until=None)
-    if seconds is not None and seconds <= _SHIFT_SECONDS:
+    if seconds is not None and seconds <= _RUN_SECONDS:
         wake("escalations.pace", str(batch_id))
 
 
 def advance(batch_id: UUID) -> float | None:
-    """Take in results, and give at most one turn. Returns the seconds until it is worth calling again."""
+    """Record new results and send at most one item.
+
+    Return the seconds until the next call is useful, or None to leave the batch to the sweep.
+    """
     with atomic():
         batch = Batch.objects.select_for_update(no_key=True).get(pk=batch_id)
         expire_if_due(batch)
         if batch.state not in (BatchState.RUNNING, BatchState.PAUSED):
             return None
-        _take_in_results(batch)
+        _record_results(batch)
         waiting = batch.items.filter(state=ItemState.WAITING)
         if not waiting.exists():
             if not batch.items.filter(state=ItemState.SENT).exists():
-                move(batch, BatchState.DONE, "Every item has had its turn.", actor=None)
+                set_state(batch, BatchState.DONE, "Every item has had its turn.", actor=None)
             return None
         if batch.state == BatchState.RUNNING and sum(batch.failures) >= _PAUSE_AT_FAILURES:
             summary = (
                 f"Paused itself: {sum(batch.failures)} of the last {len(batch.failures)} results failed."
             )
-            move(batch, BatchState.PAUSED, summary, actor=None)
+            set_state(batch, BatchState.PAUSED, summary, actor=None)
         if batch.state == BatchState.PAUSED:
             return None
 
         now = timezone.now()
         item = waiting.exclude(repeat_at__gt=now).order_by("pk").first()
-        turn_at = _next_turn(batch, now) if item else None
-        if item and turn_at and turn_at <= now:
-            if _give_turn(batch, item):
-                # From now, and not from when the turn was due: time that was lost is never made up.
+        send_at = _next_send_time(batch, now) if item else None
+        if item and send_at and send_at <= now:
+            if _send_item(batch, item):
+                # Count from now, not from when the item was due, so that a delay never causes a burst.
                 batch.next_at = now + timedelta(seconds=1 / batch.per_second)
                 batch.save(update_fields=["next_at"])
-            turn_at = batch.next_at
-    return max(0.0, (turn_at - timezone.now()).total_seconds()) if turn_at else None
+            send_at = batch.next_at
+    return max(0.0, (send_at - timezone.now()).total_seconds()) if send_at else None
 
 
-def _next_turn(batch: Batch, now: datetime) -> datetime | None:
-    """None leaves it to the sweep.
+def _next_send_time(batch: Batch, now: datetime) -> datetime | None:
+    """Return when the next item may be sent, or None to leave the batch to the sweep.
 
-    What is sent to an agent that is down, or that polls, would all start together when it comes back. So one
-    that is sent holds its place until it has started, and for a second after.
+    Items sent to an agent that is down, or that polls, would all start together when it comes back. So each
+    sent item occupies a slot until it has started, and for about a second after.
     """
     if batch.next_at > now:
         return batch.next_at
-    places = math.ceil(batch.per_second)
-    held_for = timedelta(seconds=places / batch.per_second)
+    slots = math.ceil(batch.per_second)
+    held_for = timedelta(seconds=slots / batch.per_second)
     just_started = Q(started_at__gt=now - held_for)
     sent = Remediation.objects.filter(batch_item__batch=batch).aggregate(
         unstarted=Count("pk", filter=Q(state=RemediationState.PENDING)),
@@ -118,15 +121,15 @@ def _next_turn(batch: Batch, now: datetime) -> datetime | None:
         last_sent=Max("created_at"),
     )
     if sent["unanswered"] < max(_FEWEST_UNANSWERED, _UNANSWERED_SECONDS * batch.per_second):
-        if sent["unstarted"] + sent["just_started"] < places:
+        if sent["unstarted"] + sent["just_started"] < slots:
             return now
         if first_start := sent["first_start"]:
             return first_start + held_for  # type: ignore[no-any-return]
-    return now + timedelta(seconds=_GLANCE_SECONDS) if sent["last_sent"] > now - _LEASE else None
+    return now + timedelta(seconds=_POLL_SECONDS) if sent["last_sent"] > now - _LEASE else None
 
 
-def _give_turn(batch: Batch, item: BatchItem) -> bool:
-    """Whether anything was sent."""
+def _send_item(batch: Batch, item: BatchItem) -> bool:
+    """Decide one item, or leave it out if the decision is refused. Return whether anything was sent."""
     assert item.escalation_id
     try:
         revision = _revision_to_repeat(item.escalation_id) if item.repeats else item.revision
@@ -149,12 +152,16 @@ def _give_turn(batch: Batch, item: BatchItem) -> bool:
 
 
 def _revision_to_repeat(escalation_id: UUID) -> int | None:
-    """A look writes nothing, so it needs no one to have seen the newest revision. None if it is settled."""
+    """Return the current revision for a repeated check, or None if no repeat is needed any more.
+
+    A check writes nothing, so no person needs to have seen this revision.
+    """
     with working_on(escalation_id, actor=None) as (work, escalation):
-        return escalation.revision if _proof_from(work.situation(escalation)) else None
+        return escalation.revision if _absence_provable_at(work.situation(escalation)) else None
 
 
-def _take_in_results(batch: Batch) -> None:
+def _record_results(batch: Batch) -> None:
+    """Mark finished items as ended, track failures, and requeue checks that ran too early to be proof."""
     ended = batch.items.filter(state=ItemState.SENT).exclude(remediation__state__in=IN_FLIGHT)
     items = list(ended.select_related("remediation").order_by("remediation__ended_at", "pk"))
     if not items:
@@ -167,27 +174,27 @@ def _take_in_results(batch: Batch) -> None:
     for item in items:
         assert item.remediation and item.escalation_id
         remediation, situation = item.remediation, situations[item.escalation_id]
-        succeeded, is_look = remediation.state == RemediationState.SUCCEEDED, batch.kind == Kind.VERIFY
+        succeeded, is_check = remediation.state == RemediationState.SUCCEEDED, batch.kind == Kind.VERIFY
         item.state = ItemState.ENDED
         if remediation.state != RemediationState.CANCELLED:
-            # A success that does not close its escalation has not put anything right.
-            batch.failures.append(not (succeeded and (is_look or situation.escalation.is_closed)))
-        proof_from = _proof_from(situation) if succeeded and is_look else None
+            # A write that succeeds but leaves its escalation open counts as a failure.
+            batch.failures.append(not (succeeded and (is_check or situation.escalation.is_closed)))
+        provable_at = _absence_provable_at(situation) if succeeded and is_check else None
         if (
-            proof_from
-            and proof_from > remediation.created_at - CLOCK_TOLERANCE
+            provable_at
+            and provable_at > remediation.created_at - CLOCK_TOLERANCE
             and item.repeats < _MOST_REPEATS
         ):
             item.repeats += 1
             item.state = ItemState.WAITING
-            item.repeat_at = max(proof_from, situation.now) + timedelta(seconds=item.repeats**3)
+            item.repeat_at = max(provable_at, situation.now) + timedelta(seconds=item.repeats**3)
     BatchItem.objects.bulk_update(items, ["state", "repeats", "repeat_at"])
     batch.failures = batch.failures[-_OF_THE_LAST:]
     batch.save(update_fields=["failures"])
 
 
-def _proof_from(situation: Situation) -> datetime | None:
-    """If the newest check of a step in doubt found nothing, but too early: from when that would be proof."""
+def _absence_provable_at(situation: Situation) -> datetime | None:
+    """Return when absence becomes provable, if the last check of a step in doubt found nothing too early."""
     times = []
     for each in situation.assessments.values():
         check = max(each.step.checks, key=lambda check: (check.at, check.arrival), default=None)

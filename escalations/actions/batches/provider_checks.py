@@ -1,4 +1,4 @@
-"""A reviewer records what a provider's export shows, as checks made by hand."""
+"""Record the results from a provider's export as manual checks by a reviewer."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,13 +15,13 @@ _LONGEST_ID = 200
 
 
 def record_matches(matches: Sequence[Match], source: str, at: datetime, *, actor: Reviewer) -> int:
-    """Returns how many were recorded. One that has changed since it was matched is not."""
+    """Record a check for each match and return the count. Escalations changed since matching are skipped."""
     recorded = 0
     for found in matches:
         escalation = found.situation.escalation
         check = {"at": at, "method": CheckMethod.MANUAL, "result": found.result, "duplicate": found.duplicate}
         check["detail"] = f"In the provider's export {source}, under “{found.reference}”. {found.why}"
-        # Two checks by hand that name one payment in different ways would read as a duplicate.
+        # Two manual checks that give one payment different ids would look like a duplicate charge.
         if not any(each.reference for each in found.situation.failed.step.checks):
             check["reference"] = found.provider_id[:_LONGEST_ID]
         evidence = read(NewEvidence, {"steps": [{"id": escalation.failed_step, "checks": [check]}]})

@@ -1,6 +1,7 @@
-"""Which items a batch would take on, and whether it needs a second person. Its preview shows the same.
+"""Work out which items a batch would accept, and whether it needs a second person's approval.
 
-This only spares people a surprise. Each item is tested again, under its lock, when its turn comes.
+The preview shows the same result. It is only advisory: each item is tested again, under its lock, when it is
+sent.
 """
 
 from collections import defaultdict
@@ -49,13 +50,15 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Screening:
+    """The items that a batch would accept (`taken`) and refuse (`left_out`)."""
+
     kind: Kind
     actor: Reviewer
     taken: list[Taken]
     left_out: list[LeftOut]
 
     def within(self, queue_ids: Container[int]) -> "Screening":
-        """For another reader than its actor."""
+        """Return a copy limited to these queues, to show to someone other than the actor."""
         taken = [each for each in self.taken if each.situation.escalation.queue_id in queue_ids]
         left_out = [
             each for each in self.left_out if each.escalation and each.escalation.queue_id in queue_ids
@@ -68,13 +71,13 @@ class Screening:
 
     @cached_property
     def kinds(self) -> list[Kind]:
-        """Its own kind, and then each that any of its items counts as."""
+        """Return the batch's remediation kind, then any other kinds that its items count as."""
         counted = (kind for each in self.taken for kind in counts_as(each.situation, each.plan))
         return list(dict.fromkeys([self.kind, *counted]))
 
     @cached_property
     def amounts(self) -> dict[str, Decimal]:
-        """Of those that would write. A refund adds to a charge, and does not cancel it out."""
+        """Total the items that would write, by currency. Refunds add to the total instead of reducing it."""
         totals: dict[str, Decimal] = defaultdict(Decimal)
         for each in self.taken:
             for currency, amount in each.situation.transaction.amounts.items() if each.plan.run else ():
@@ -83,12 +86,12 @@ class Screening:
 
     @cached_property
     def second_person(self) -> str | None:
-        """Why it needs one: for any of its items alone, or for its total."""
+        """Return why a second person must approve, because of one item or of the total, or None."""
         alone = (second_approval_reason(each.situation, each.plan) for each in self.taken)
         return next(filter(None, alone), None) or next(self._totals_reached(), None)
 
     def _totals_reached(self) -> Iterator[str]:
-        earlier = self._unapproved_lately()
+        earlier = self._recent_unapproved_totals()
         thresholds = {
             (currency, Decimal(amount))
             for each in self.taken
@@ -105,14 +108,14 @@ class Screening:
                     reason += " The same person's other recent batches count towards that."
                 yield reason
 
-    def _unapproved_lately(self) -> dict[str, Decimal]:
-        """Otherwise one batch that needs a second person could be sent as several that do not."""
+    def _recent_unapproved_totals(self) -> dict[str, Decimal]:
+        """Total the actor's recent batches that needed no approval, so that splitting a batch avoids none."""
         recent = Batch.objects.filter(
             Q(ended_at=None) | Q(ended_at__gt=timezone.now() - _COUNTED_TOGETHER),
             decided_by=self.actor,
             approve_by=None,
         )
-        # A transfer must not split a total either, so what came from another queue counts with every queue.
+        # A transfer must not split a total either, so with a transferred item, batches in all queues count.
         if not any(each.situation.transaction.carried_approvals for each in self.taken):
             recent = recent.filter(queues__overlap=[queue.pk for queue in self.queues])
         totals: dict[str, Decimal] = defaultdict(Decimal)
@@ -123,7 +126,10 @@ class Screening:
 
 
 def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: bool = False) -> Screening:
-    """A fixed number of queries. `again` is for items that a batch has already taken on."""
+    """Sort items into accepted and refused, in a fixed number of queries.
+
+    Pass `again` for items that are already in a batch, so that they are not refused for waiting in it.
+    """
     rows = visible_escalations(actor).filter(pk__in=filter(None, (item.escalation_id for item in items)))
     if (rows.aggregate(size=Sum("transaction__size"))["size"] or 0) > MOST_BYTES:
         detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
@@ -137,7 +143,7 @@ def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: b
         each.transaction_id: each
         for each in Remediation.objects.filter(transaction__in=transactions, state__in=IN_FLIGHT)
     }
-    spoken_for = set() if again else _waiting_in_batches(kind, transactions)
+    already_queued = set() if again else _waiting_in_batches(kind, transactions)
     kinds = kinds_by_queue(actor)
 
     screening = Screening(kind, actor, [], [])
@@ -156,12 +162,12 @@ def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: b
                 raise Forbidden(not_granted(escalation.queue, kind), "kind_not_granted")
             plan = require_decidable(situation, in_flight.get(escalation.transaction_id), decision, actor)
             require_granted(situation, plan, kinds[escalation.queue_id])
-            if escalation.transaction_id in spoken_for:
+            if escalation.transaction_id in already_queued:
                 raise Conflict("in_flight", "This transaction is already waiting for its turn in a batch.")
         except Refusal as refusal:
             screening.left_out.append(LeftOut(item, escalation, refusal))
         else:
-            spoken_for.add(escalation.transaction_id)
+            already_queued.add(escalation.transaction_id)
             screening.taken.append(Taken(item, situation, plan))
     return screening
 

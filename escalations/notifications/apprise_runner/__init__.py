@@ -1,5 +1,5 @@
-"""The only code that imports apprise. It runs as a process of its own, for one job.
+"""The apprise runner: a subprocess started for each job, and the only code that imports apprise.
 
-That keeps apprise out of the web server's and the worker's memory and logs, lets a stuck service be
-stopped, and lets all of the process's requests be sent through the address guard.
+A separate process keeps apprise out of the web server's and the worker's memory and logs, can be killed when
+a service hangs, and can have all of its requests routed through the address guard.
 """

@@ -1,4 +1,4 @@
-"""Reads one job as JSON on standard input, and prints its answer."""
+"""The apprise runner's entry point. It reads one job as JSON from standard input and prints the result."""
 
 import json
 import logging
@@ -16,16 +16,19 @@ from loose_ends.core import outbound
 
 
 class _AboutToSend(BaseException):
-    """Not an Exception, so that no service can catch it."""
+    """Aborts a service at its first request. It is a BaseException so that services do not catch it."""
 
 
 def inspect(urls: list[str], site: str) -> list[dict[str, str]]:
-    """Only the service knows which host a URL means, so each runs up to its first request and no further."""
+    """Return each URL's service and any problem with it, without sending anything.
+
+    Only the service knows which host a URL means, so each one is run up to its first request.
+    """
 
     def stop(request: requests.PreparedRequest) -> outbound.Answer:
         raise _AboutToSend(request.url)
 
-    def look_at(url: str) -> dict[str, str]:
+    def inspect_url(url: str) -> dict[str, str]:
         try:
             service = load(url, site=site, identity="test")
             post(service, "Test", "Test")
@@ -38,16 +41,16 @@ def inspect(urls: list[str], site: str) -> list[dict[str, str]]:
         return {"problem": "This URL names nobody to send to. Add its channel, topic or number."}
 
     confine(stop)
-    return [look_at(url) for url in urls]
+    return [inspect_url(url) for url in urls]
 
 
 def send(job: dict[str, Any]) -> dict[str, Any]:
-    """Nothing, or why it failed. The timeline shows that, so it leaves out even the host."""
+    """Send a message. Return {} or the reason for failure, which timelines show and so names no host."""
     failure: dict[str, Any] = {
         "why": "The service did not accept it. Check the address's tokens and targets."
     }
 
-    def carry(request: requests.PreparedRequest) -> outbound.Answer:
+    def transport(request: requests.PreparedRequest) -> outbound.Answer:
         answer = exchange(request)
         if answer.status is None:
             failure["why"] = _without_host(answer.error, urlsplit(request.url or "").hostname or "")
@@ -57,7 +60,7 @@ def send(job: dict[str, Any]) -> dict[str, Any]:
             failure["retry_after"] = answer.retry_after or 0
         return answer
 
-    confine(carry)
+    confine(transport)
     try:
         service = load(job["send"], site=job["site"], identity=job["identity"])
     except Unusable as problem:

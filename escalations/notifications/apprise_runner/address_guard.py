@@ -1,4 +1,4 @@
-"""Every request of the courier leaves as a callback does, and it has no other way out."""
+"""Send the apprise runner's requests through the same address checks as callbacks, and block the rest."""
 
 import io
 import sys
@@ -9,25 +9,32 @@ import requests
 
 from loose_ends.core import outbound
 
-_WAYS_OUT = ("socket.connect", "socket.sendto", "socket.sendmsg", "subprocess.Popen", "os.system", "os.exec")
+_BLOCKED_EVENTS = (
+    "socket.connect",
+    "socket.sendto",
+    "socket.sendmsg",
+    "subprocess.Popen",
+    "os.system",
+    "os.exec",
+)
 
-Carrier = Callable[[requests.PreparedRequest], outbound.Answer]
+Transport = Callable[[requests.PreparedRequest], outbound.Answer]
 
 
-def confine(carry: Carrier) -> None:
-    """From now on `carry` answers each request, and nothing else in this process can connect.
+def confine(transport: Transport) -> None:
+    """Route all HTTP requests in this process through `transport`, and block every other connection.
 
-    `requests` follows redirects and picks proxies inside Session.send, so replacing that ends both.
+    `requests` follows redirects and picks proxies inside Session.send, so replacing it disables both.
     """
-    is_carrying = False
+    in_transport = False
 
     def send(session: requests.Session, request: requests.PreparedRequest, **_: Any) -> requests.Response:
-        nonlocal is_carrying
-        is_carrying = True
+        nonlocal in_transport
+        in_transport = True
         try:
-            answer = carry(request)
+            answer = transport(request)
         finally:
-            is_carrying = False
+            in_transport = False
         if answer.status is None:
             raise requests.ConnectionError
         response = requests.Response()
@@ -36,7 +43,7 @@ def confine(carry: Carrier) -> None:
 
     # In case a later apprise gives one of the services another way to connect.
     def refuse(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _WAYS_OUT and not is_carrying:
+        if event in _BLOCKED_EVENTS and not in_transport:
             raise PermissionError(f"{event} is not allowed here")
 
     requests.Session.send = send  # type: ignore[method-assign,assignment]
@@ -44,6 +51,7 @@ def confine(carry: Carrier) -> None:
 
 
 def exchange(request: requests.PreparedRequest) -> outbound.Answer:
+    """Send a request through `outbound`, which refuses private addresses that are not allowed."""
     body = request.body.encode() if isinstance(request.body, str) else request.body
     headers = {name: str(value) for name, value in request.headers.items() if name.lower() != "host"}
     headers["Accept-Encoding"] = "identity"

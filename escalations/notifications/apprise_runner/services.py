@@ -1,7 +1,7 @@
-"""The apprise services that may be used, and turning a URL into one.
+"""The allowed apprise services, and loading one from a URL.
 
-Each of these connects through `requests` alone, which is what the courier guards. The rest of apprise
-includes services that run programs, write to the machine's log or open sockets of their own.
+Each of these connects only through `requests`, which the address guard controls. The rest of apprise includes
+services that run programs, write to the system log or open their own sockets.
 """
 
 import re
@@ -53,7 +53,7 @@ _REFUSED_OPTIONS = {
 
 
 class Unusable(Exception):
-    """Its text says why, and holds nothing of the URL but its scheme."""
+    """A URL cannot be used. The message says why, and reveals nothing of the URL except its scheme."""
 
 
 def load(url: str, *, site: str, identity: str) -> NotifyBase:
@@ -70,7 +70,7 @@ def load(url: str, *, site: str, identity: str) -> NotifyBase:
                 raise Unusable(why)
         if not options.get("verify", True):
             raise Unusable("Certificates are always checked. Remove verify=no, and trust your own authority.")
-        # Left to themselves, pagers would fold escalations that share a title into one incident.
+        # By default, pagers would merge escalations that share a title into one incident.
         for name in ("dedup", "entity_id"):
             if name in service.template_args and not options.get(name):
                 options[name] = identity
@@ -84,7 +84,7 @@ def load(url: str, *, site: str, identity: str) -> NotifyBase:
 
 
 def post(service: NotifyBase, subject: str, body: str, *, is_urgent: bool = False) -> bool:
-    # Converting to Markdown would put backslashes in our link, and the words hold no markup to escape.
+    # Converting to Markdown would put backslashes in our link, and the text is already escaped.
     wants_markdown = service.resolve_format(NotifyFormat.TEXT) == NotifyFormat.MARKDOWN
     return service.notify(
         title=subject,

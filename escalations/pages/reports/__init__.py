@@ -1,1 +1,1 @@
-"""Managers' pages, and the printed record."""
+"""The managers' review, report and reconciliation pages, and an escalation's printable record."""

@@ -1,4 +1,4 @@
-"""The geometry of charts over time. In percentages, so that a narrow screen does not shrink the text."""
+"""Lay out the report's bar charts. Positions are percentages, so a narrow screen does not shrink text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Chart:
-    """`levels` and `dates` are the two axes, as positions with their labels. `gist` says it in words."""
+    """A bar chart. `levels` and `dates` are its axes, as (position, label). `gist` is a text summary."""
 
     bars: list[Bar]
     levels: list[tuple[str, int]]
@@ -73,7 +73,7 @@ def _chart(flows: Sequence[Flow], series: dict[str, list[Figure]], gist: str) ->
 
 
 def _round_top(highest: int) -> int:
-    """A round number at or above it, with a whole half."""
+    """Return a round, even number at or above `highest`, for the top of the axis."""
     tops = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10, 12, 16))
     return int(next(top for top in tops if top >= highest))
 

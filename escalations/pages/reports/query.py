@@ -1,4 +1,4 @@
-"""What the URL of a manager's page asks about."""
+"""Read the filters in the query string of a report page, and build links that change them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,7 @@ _USUAL_ROWS, _MOST_ROWS = 25, 1000
 
 
 def rows_wanted(request: Visit) -> int:
-    """How many rows a table of groups shows."""
+    """Return how many rows to show in a table of groups."""
     return _MOST_ROWS if request.GET.get("rows") == "more" else _USUAL_ROWS
 
 
@@ -23,13 +23,13 @@ def scope_of(request: Visit, names: Iterable[str]) -> Scope:
 
 
 def url_with(request: Visit, changes: dict[str, str]) -> str:
-    """This page, from its start, with some parameters changed. An empty one is taken off."""
+    """Return this page's URL with some parameters changed and paging reset. Empty values are removed."""
     wanted = {name: request.GET.get(name, "") for name in request.GET if name != "after"} | changes
     return f"{request.path}?{urlencode({name: value for name, value in wanted.items() if value})}"
 
 
-def frame(request: Visit, scope: Scope) -> dict[str, Any]:
-    """What the heading of each of these pages needs."""
+def heading_context(request: Visit, scope: Scope) -> dict[str, Any]:
+    """Return the template context for the heading and filters that all report pages share."""
     queues = Queue.objects.filter(pk__in=scope.queues).order_by("slug").values_list("slug", flat=True)
     narrowed = [name for name in ("workflow", "system", "agent", "pattern") if name in scope.where]
     return {

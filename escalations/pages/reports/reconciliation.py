@@ -1,4 +1,4 @@
-"""Reconciliation failures, each with what was intended beside what was observed, system by system."""
+"""The page of reconciliation failures, which shows what was intended and observed in each system."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from escalations.http.page_decorator import Visit, page
 from escalations.http.paging import page as page_of
 from escalations.http.permissions import ANY_MANAGER
 from escalations.pages.detail.steps import ShownStep
-from escalations.pages.reports.query import frame, scope_of, url_with
+from escalations.pages.reports.query import heading_context, scope_of, url_with
 from escalations.reports.snapshot import read_snapshot
 from escalations.selectors.access import RELATED
 from loose_ends_client.rules import Pattern, Reading
@@ -65,11 +65,11 @@ def reconciliation(request: Visit) -> HttpResponse:
             (label, url_with(request, {"closed": each}), each == closed) for each, label in _SHOWN.items()
         ],
     }
-    return render(request, "reports/reconciliation.html", context | frame(request, scope))
+    return render(request, "reports/reconciliation.html", context | heading_context(request, scope))
 
 
 def _compare(situation: Situation) -> Comparison:
-    """Of a long transaction, what disagrees is kept first."""
+    """Group steps and expectations by system. If there are too many, unfinished and unmet ones come first."""
     evidence, assessments = situation.evidence, situation.assessments
     kept = set(sorted(assessments, key=lambda step_id: assessments[step_id].state.done)[:_MOST_OF_EACH])
     readings = sorted(situation.readings, key=lambda reading: reading.met)[:_MOST_OF_EACH]

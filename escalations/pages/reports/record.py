@@ -1,4 +1,4 @@
-"""One escalation as a complete record to print: what each person saw, what they decided, what followed."""
+"""The printable record of an escalation: what each person saw, what they decided and what followed."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +21,7 @@ from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Observation
 
-_RECALLED = 4
+_EXHIBITS_SHOWN = 4
 
 
 @dataclass
@@ -36,8 +36,8 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
-class Stood:
-    """A step or an expectation at a decision, with its newest exhibits and how many came before those."""
+class StateAtDecision:
+    """A step or expectation as it was at a decision, with its latest exhibits and a count of older ones."""
 
     row: Any
     label: Label
@@ -48,8 +48,8 @@ class Stood:
 @dataclass(frozen=True)
 class Decision:
     event: Event
-    steps: list[Stood]
-    expectations: list[Stood]
+    steps: list[StateAtDecision]
+    expectations: list[StateAtDecision]
     followed: list[Event] = field(default_factory=list)
 
 
@@ -84,7 +84,7 @@ def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
 
 
 def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
-    """By ("steps" or "expectations", the agent's id), in order."""
+    """Return the numbered exhibits, keyed by ("steps" or "expectations", the id that the agent gave)."""
     exhibits: dict[tuple[str, str], list[Exhibit]] = {}
     for step_id, step in evidence.steps.items():
         exhibits["steps", step_id] = [
@@ -92,7 +92,7 @@ def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
                 Exhibit("attempt", str(step.row), a, ATTEMPTS[AttemptOutcome(a.outcome)])
                 for a in step.attempts
             ),
-            *(Exhibit("check", str(step.row), check, _found_by(check)) for check in step.checks),
+            *(Exhibit("check", str(step.row), check, _check_label(check)) for check in step.checks),
         ]
     for name, expectation in evidence.expectations.items():
         about = str(expectation.row)
@@ -105,41 +105,29 @@ def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
     return {name: sorted(some, key=lambda each: each.number) for name, some in exhibits.items()}
 
 
-def _found_by(check: Check) -> Label:
-    return (
-        Label("Withdraws an earlier check", "doubt")
-        if check.withdraws_id
-        else CHECKS[CheckResult(check.result)]
-    )
+def _check_label(check: Check) -> Label:
+    if check.withdraws_id:
+        return Label("Withdraws an earlier check", "doubt")
+    return CHECKS[CheckResult(check.result)]
 
 
 def _decisions(
     situation: Situation, events: list[Event], exhibits: dict[tuple[str, str], list[Exhibit]]
 ) -> list[Decision]:
-    def stood(row: Any, label: Label, some: list[Exhibit], arrivals: int) -> Stood:
-        by_then = [each for each in some if each.row.arrival <= arrivals]
-        return Stood(row, label, by_then[-_RECALLED:], max(len(by_then) - _RECALLED, 0))
+    def state_then(seen: Any, key: tuple[str, str], row: Any, label: Label) -> StateAtDecision:
+        by_then = [each for each in exhibits[key] if each.row.arrival <= seen["arrivals"]]
+        return StateAtDecision(row, label, by_then[-_EXHIBITS_SHOWN:], len(by_then[:-_EXHIBITS_SHOWN]))
 
     evidence = situation.evidence
     decisions: list[Decision] = []
     for event in events:
         if seen := event.seen:
             steps = [
-                stood(
-                    evidence.steps[name].row,
-                    STEP_STATES[StepState(state)],
-                    exhibits["steps", name],
-                    seen["arrivals"],
-                )
+                state_then(seen, ("steps", name), evidence.steps[name].row, STEP_STATES[StepState(state)])
                 for name, state in seen["steps"].items()
             ]
             expectations = [
-                stood(
-                    evidence.expectations[name].row,
-                    READINGS[standing],
-                    exhibits["expectations", name],
-                    seen["arrivals"],
-                )
+                state_then(seen, ("expectations", name), evidence.expectations[name].row, READINGS[standing])
                 for name, standing in seen["expectations"].items()
             ]
             decisions.append(Decision(event, steps, expectations))

@@ -1,4 +1,4 @@
-"""The report on a period, and what its numbers mean."""
+"""The report page for a period, and the page that defines its numbers."""
 
 from datetime import date
 from http import HTTPStatus
@@ -13,7 +13,7 @@ from escalations.domain.summary import OUTCOMES
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER, VIEWER
 from escalations.pages.reports.charts import backlog_chart, flow_chart
-from escalations.pages.reports.query import frame, rows_wanted, scope_of, url_with
+from escalations.pages.reports.query import heading_context, rows_wanted, scope_of, url_with
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.flow import flow
 from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown
@@ -27,7 +27,7 @@ from loose_ends_client.rules import Outcome
 _USUAL_DAYS = 30
 _OFFERED_DAYS = (7, _USUAL_DAYS, 90)
 _EPOCH = date(1970, 1, 1)
-# What an outcome rests on.
+# Outcomes are coloured by the strength of their evidence.
 _TONES = {
     **dict.fromkeys([Outcome.VERIFIED, Outcome.COMPENSATED], "good"),
     **dict.fromkeys([Outcome.REPORTED, Outcome.COMPENSATION_REPORTED], "info"),
@@ -40,7 +40,7 @@ def report(request: Visit) -> HttpResponse:
     scope, today, asked = scope_of(request, DIMENSIONS), timezone.localdate(), request.GET.get("by", "")
     by = asked if asked in (*DIMENSIONS, BY_PERIOD) else "queue"
     offered = [Period(today - (days - 1) * DAY, today) for days in _OFFERED_DAYS]
-    context = frame(request, scope) | {
+    context = heading_context(request, scope) | {
         "by": by,
         "offered": [(each, url_with(request, each.filters)) for each in offered],
         "groupings": [(name, url_with(request, {"by": name})) for name in (*DIMENSIONS, BY_PERIOD)],
@@ -61,7 +61,7 @@ def definitions(request: Visit) -> HttpResponse:
 
 
 def _period(request: Visit, today: date) -> Period:
-    """Days to come are left off: they would show today's backlog as if it were a forecast."""
+    """Return the requested period, ending today at the latest so that no backlog looks like a forecast."""
     first, last = (_day(request, name) for name in ("from", "to"))
     last = min(last or today, today)
     first = first or max(last - (_USUAL_DAYS - 1) * DAY, _EPOCH)
@@ -90,7 +90,7 @@ def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str,
         "has_flow": any(each.arrived.count or each.closed.count or each.backlog.count for each in flows),
         "flow_chart": flow_chart(flows),
         "backlog_chart": backlog_chart(flows),
-        "groups": [(each, _closer_look(request, each, by)) for each in groups],
+        "groups": [(each, _drill_down_url(request, each, by)) for each in groups],
         "groups_cut": sum(each.figures["arrived"].count for each in groups) < totals.figures["arrived"].count,
         "longest_to_claim": max((each.to_claim.slow for each in groups if each.to_claim), default=0),
         "longest_to_close": max((each.to_close.slow for each in groups if each.to_close), default=0),
@@ -109,7 +109,7 @@ def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str,
     }
 
 
-def _closer_look(request: Visit, group: Measures, by: str) -> str:
-    """The same report, on this row alone."""
+def _drill_down_url(request: Visit, group: Measures, by: str) -> str:
+    """Return the URL of the same report narrowed to one row of its table."""
     where = group.figures["arrived"].where
     return url_with(request, {**where, "by": "system" if by == "workflow" else "workflow"})

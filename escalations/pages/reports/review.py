@@ -1,4 +1,4 @@
-"""The manager's home, signing off from it, and exporting a list."""
+"""The manager's review page, the sign-off dialog, and the export of an escalation list."""
 
 from typing import Any
 from uuid import UUID
@@ -10,7 +10,7 @@ from django.db.models.lookups import Exact
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from escalations.actions.review import sign_off as signing_off
+from escalations.actions.review import sign_off
 from escalations.domain.summary import answers
 from escalations.http.export import export
 from escalations.http.page_decorator import Visit, page
@@ -22,7 +22,7 @@ from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import done, show_dialog, typed_text
 from escalations.pages.inbox.listing import Listing, for_rows
 from escalations.pages.recurring.views import TO_FIX, failure_rows
-from escalations.pages.reports.query import frame, scope_of
+from escalations.pages.reports.query import heading_context, scope_of
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import read_in_parallel
 from escalations.reports.unresolved import at_stake, unresolved
@@ -32,7 +32,7 @@ from transactions.schemas.parsing import read
 
 _MOST_TO_SIGN = 10
 _MOST_RECURRING = 5
-_PRESSING = {
+_NEEDS_ATTENTION = {
     "late_to_close": ("Past the time to close", "late"),
     "late_to_claim": ("Past the time to claim", "late"),
     "urgent": ("Urgent and unclaimed", "urgent"),
@@ -51,31 +51,33 @@ def review(request: Visit) -> HttpResponse:
         why=Subquery(closing.values(short=Left("text", 201))[:1]),
     )
 
-    def what_is_open() -> dict[str, Any]:
+    def open_context() -> dict[str, Any]:
         now = unresolved(scope)
         figures, ages = now.figures, now.ages
         return {
             "figures": figures,
             "ages": ages,
             "most_of_an_age": max(figure.count for _, figure in ages),
-            "pressing": [(*words, figures[name]) for name, words in _PRESSING.items() if figures[name].count],
+            "pressing": [
+                (*words, figures[name]) for name, words in _NEEDS_ATTENTION.items() if figures[name].count
+            ],
             "stakes": at_stake(scope),
             "owners": [("Queue", now.queues), ("Assignee", now.assignees)],
         }
 
-    def what_is_left_to_do() -> dict[str, Any]:
+    def to_do_context() -> dict[str, Any]:
         return {
             **unsigned.tally({"unsigned": {}, "samples": {"sample": "yes"}}),
             "to_sign": list(to_sign.order_by("closed_at", "pk")[:_MOST_TO_SIGN]),
-            **_what_recurs(scope),
+            **_recurring_context(scope),
         }
 
-    standing, to_do = read_in_parallel(what_is_open, what_is_left_to_do)
-    return render(request, "reports/review.html", standing | to_do | frame(request, scope))
+    still_open, to_do = read_in_parallel(open_context, to_do_context)
+    return render(request, "reports/review.html", still_open | to_do | heading_context(request, scope))
 
 
-def _what_recurs(scope: Scope) -> dict[str, Any]:
-    """Those that nobody has started on come first."""
+def _recurring_context(scope: Scope) -> dict[str, Any]:
+    """Return the context for the recurring failures still to fix, those that nobody has started on first."""
     to_fix = RecurringFailure.objects.filter(queue__in=scope.queues, status__in=TO_FIX)
     if slug := scope.where.get("queue"):
         to_fix = to_fix.filter(queue__slug=slug.lower())
@@ -87,12 +89,12 @@ def _what_recurs(scope: Scope) -> dict[str, Any]:
 
 
 @page("GET POST", MANAGER)
-def sign_off(request: Visit, escalation_id: UUID) -> HttpResponse:
+def sign_off_dialog(request: Visit, escalation_id: UUID) -> HttpResponse:
     refusal, from_review = None, "from_review" in request.GET or "from_review" in request.POST
     if request.method == "POST":
         try:
             posted = {name: typed_text(request, name) for name in ("revision", "reason")}
-            signing_off.sign_off(escalation_id, read(escalations.SigningOff, posted), actor=request.user)
+            sign_off.sign_off(escalation_id, read(escalations.SigningOff, posted), actor=request.user)
         except (Conflict, Invalid) as error:
             refusal = error
         else:
@@ -108,7 +110,7 @@ def sign_off(request: Visit, escalation_id: UUID) -> HttpResponse:
 
 @page("POST", ANY_MANAGER)
 def export_list(request: Visit) -> HttpResponseBase:
-    """Every page of the list that the URL's query describes. A POST, because it writes to the audit."""
+    """Export the whole list that the query string describes. It is a POST because it is audited."""
     listing = Listing.of(request)
     asked = {"list": listing.title, **listing.filters.given}
     return export(listing.matching, "jsonl" if "jsonl" in request.POST else "csv", asked, actor=request.user)

@@ -1,1 +1,1 @@
-"""The pages for groups, batches and providers' exports."""
+"""The pages for storms: groups of escalations with one cause, batches, and provider export uploads."""

@@ -1,4 +1,4 @@
-"""A batch's progress, and steering it."""
+"""A batch's progress page, and the view that approves, pauses, resumes or stops it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from escalations.models import Batch
 from escalations.models.batch_choices import BatchState, ItemState
 from escalations.pages.inbox.listing import visible
 from escalations.pages.storms.charts import Slice, slices
-from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, standings
+from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, status_labels
 from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
 from escalations.pages.storms.summaries import summarise
@@ -31,7 +31,7 @@ from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import Kind
 
 VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
-_STEERING = {
+_ACTIONS = {
     "approve": lifecycle.approve,
     "pause": lifecycle.pause,
     "resume": lifecycle.resume,
@@ -65,7 +65,7 @@ class ShownBatch:
     def counts(self) -> list[tuple[int, Label]]:
         return [
             (self.progress.counts[name], label)
-            for name, label in standings(self.batch).items()
+            for name, label in status_labels(self.batch).items()
             if self.progress.counts[name]
         ]
 
@@ -79,9 +79,9 @@ class ShownBatch:
 
     @property
     def still_open(self) -> int:
-        """Successes that did not close their escalations."""
-        is_look = self.batch.kind == Kind.VERIFY
-        return 0 if is_look else self.progress.counts["succeeded"] - self.progress.closed.total()
+        """Count the remediations that succeeded but did not close their escalations."""
+        is_check = self.batch.kind == Kind.VERIFY
+        return 0 if is_check else self.progress.counts["succeeded"] - self.progress.closed.total()
 
     @property
     def closed(self) -> list[tuple[str, int]]:
@@ -89,7 +89,7 @@ class ShownBatch:
 
     @property
     def is_checking(self) -> bool:
-        """Repeats can be a long way off, and later arrivals should not have to wait for them."""
+        """Return whether first checks are running. Repeats, which may be far off, block no new batch."""
         is_running = (self.batch.kind, self.batch.state) == (Kind.VERIFY, BatchState.RUNNING)
         return is_running and self.progress.unfinished > self.progress.counts["to_repeat"]
 
@@ -144,7 +144,7 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
             PostedItem.model_construct(id=given_id, revision=revision)
             for given_id, revision in waiting.order_by("pk").values_list("given_id", "revision")
         ]
-        # As the decider, whose claims and grants are what each turn will be tested against.
+        # Screen as the decider, because each item will be tested against their claims and grants.
         screening = screen(Kind(batch.kind), items, actor=batch.decided_by, again=True)
         context |= summarise(screening.within(roles(request)), visible(request)) | {"kind": Kind(batch.kind)}
     is_busy = batch.state == BatchState.RUNNING
@@ -152,10 +152,10 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
 
 
 @page("POST", REVIEWER)
-def steer(request: Visit, batch_id: UUID) -> HttpResponse:
-    action = _STEERING.get(request.POST.get("action", ""))
+def change_batch(request: Visit, batch_id: UUID) -> HttpResponse:
+    action = _ACTIONS.get(request.POST.get("action", ""))
     if action is None:
-        raise Invalid("action", f"Choose one of {', '.join(_STEERING)}.")
+        raise Invalid("action", f"Choose one of {', '.join(_ACTIONS)}.")
     try:
         batch = action(batch_id, actor=request.user)
     except (Conflict, Forbidden) as refusal:

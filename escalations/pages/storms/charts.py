@@ -1,4 +1,4 @@
-"""The shapes in a storm's charts. They are SVG attributes, because pages allow no inline styles."""
+"""Lay out the storm pages' charts as SVG attributes, because pages allow no inline styles."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ _THINNEST = 0.8
 
 @dataclass(frozen=True)
 class Slice:
-    """`x` and `width` are percentages, as text."""
+    """One segment of a stacked bar. `x` and `width` are percentages, as text."""
 
     tone: str
     x: str
@@ -45,7 +45,7 @@ class Arrivals:
 
 
 def slices(counts: Iterable[tuple[str, int]]) -> list[Slice]:
-    """One in a thousand still shows."""
+    """Lay out a stacked bar from (tone, count) pairs. A minimum width keeps tiny counts visible."""
     present = [(tone, count) for tone, count in counts if count]
     total, room = sum(count for _, count in present), 100 - _THINNEST * len(present)
     found, x = [], 0.0
@@ -57,7 +57,7 @@ def slices(counts: Iterable[tuple[str, int]]) -> list[Slice]:
 
 
 def arrivals(rows: QuerySet[Escalation], groups: Sequence[Group]) -> dict[str, Arrivals]:
-    """From each group's first arrival to its last, in one query."""
+    """Return a histogram of each group's arrival times, using one query."""
     seconds = {group.id: _seconds_per_bar(group.last_at - group.first_at) for group in groups}
     first = {group.id: group.first_at for group in groups}
     counted = [
@@ -70,7 +70,7 @@ def arrivals(rows: QuerySet[Escalation], groups: Sequence[Group]) -> dict[str, A
     counts: dict[str, dict[int, int]] = defaultdict(dict)
     for cause, at, size in counted[0].union(*counted[1:], all=True) if counted else ():
         counts[cause][round((at - first[cause]).total_seconds() / seconds[cause])] = size
-    return {group.id: _drawn(counts[group.id], seconds[group.id]) for group in groups}
+    return {group.id: _histogram(counts[group.id], seconds[group.id]) for group in groups}
 
 
 def _bar_start(seconds: int, origin: datetime) -> Func:
@@ -83,7 +83,7 @@ def _seconds_per_bar(span: timedelta) -> int:
     return next((step for step in _STEPS if step >= least), math.ceil(least / _STEPS[-1]) * _STEPS[-1])
 
 
-def _drawn(counts: dict[int, int], seconds: int) -> Arrivals:
+def _histogram(counts: dict[int, int], seconds: int) -> Arrivals:
     peak = max(counts.values(), default=1)
     heights = {place: max(2, round(40 * count / peak)) for place, count in sorted(counts.items())}
     return Arrivals(

@@ -1,4 +1,4 @@
-"""Previewing a batch for a group or one of its parts, and starting it on exactly what was shown."""
+"""The dialog that previews a batch for a group, and starts it on exactly the escalations shown."""
 
 from http import HTTPStatus
 from typing import Any
@@ -28,7 +28,7 @@ from loose_ends_client.rules import Kind
 from reviewers.decision_rights import people_deciding
 from transactions.schemas.parsing import read
 
-# Approving, skipping and the rest turn on what each one says, which a summary does not show.
+# The other kinds, such as approve and skip, depend on details of each escalation that a summary omits.
 _KINDS = (Kind.VERIFY, Kind.CONFIRM, Kind.RETRY, Kind.COMPENSATE)
 
 
@@ -64,7 +64,10 @@ def _shown_items(request: Visit) -> list[dict[str, str]]:
 
 
 def _likeliest_first(request: Visit, kind: Kind) -> list[OrderBy]:
-    """In a group too large for one batch, the next batch must get past those that the last one left."""
+    """Return an ordering that puts decidable escalations first, then those least recently in a batch.
+
+    In a group too large for one batch, this lets the next batch get past what the last one left open.
+    """
     granted = [queue for queue, allowed in kinds(request).items() if kind in allowed]
     is_free = Q(assignee=None) | Q(assignee__isnull=False, assignee=request.user)
     can_take = Q(is_free, queue__in=granted or [0], offered__contains=[kind])
@@ -74,7 +77,7 @@ def _likeliest_first(request: Visit, kind: Kind) -> list[OrderBy]:
 
 
 def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] | None) -> dict[str, Any]:
-    """A form that was refused keeps its list, so that correcting it sweeps in no later arrival."""
+    """Return the dialog's context. A refused form passes its `items`, so that no new arrivals are added."""
     part, has_more = request.GET.get("part", ""), False
     if items is None:
         ready = scope.members(part).filter(~is_queued_in_a_batch(), state=State.OPEN)
@@ -92,7 +95,7 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
         "kind": kind,
         "verb": VERBS[kind],
         "action": ACTIONS[kind],
-        # Not those shown as left out: one of them could become possible before the button is pressed.
+        # Omit the items shown as left out: one could become decidable before the form is submitted.
         "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
         "has_more": has_more,
         "alone_in": alone_in,

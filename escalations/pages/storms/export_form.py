@@ -13,8 +13,8 @@ from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit
 from escalations.pages.dialogs.base import typed_time
 from escalations.pages.dialogs.json_widget import control_name
-from escalations.storms.provider_export.column_mapping import Reading
-from escalations.storms.provider_export.dates import Dates, Dating, When
+from escalations.storms.provider_export.column_mapping import ColumnMapping
+from escalations.storms.provider_export.dates import DateFormat, DateRange, Dates
 from escalations.storms.provider_export.layouts import (
     PURPOSES,
     Layout,
@@ -154,7 +154,7 @@ class ExportForm:
             shown["exported_at"] = newest
         return shown
 
-    def reading(self) -> Reading:
+    def mapping(self) -> ColumnMapping:
         columns, typed = self.columns, self.request.POST
         if columns["reference"] is None:
             raise Invalid("reference", "Choose the column that holds the reference.")
@@ -174,7 +174,7 @@ class ExportForm:
         exported_at = self._exported_at()
         if "complete" in typed and not typed.get("complete_from"):
             raise Invalid("complete_from", "Say when the export's period starts.")
-        return Reading(
+        return ColumnMapping(
             match_by=self.match_by,
             reference=columns["reference"],
             status=columns["status"],
@@ -194,7 +194,7 @@ class ExportForm:
             types={each.text: RowType(each.meaning) for each in self.types if each.meaning},
             refunded=columns["refunded"],
             id=columns["id"],
-            dating=self._dating(),
+            date_format=self._dating(),
             none_earlier="none_earlier" in typed,
             layout=self.layout,
         )
@@ -209,20 +209,20 @@ class ExportForm:
             raise Invalid("exported_at", "That time is in the future. Say when the provider made the export.")
         return exported_at
 
-    def _dating(self) -> Dating | None:
+    def _dating(self) -> DateFormat | None:
         zone, order = (self.request.POST.get(name, "") for name in ("date_zone", "date_order"))
         if zone and zone not in zone_names():
             raise Invalid("date_zone", "Choose a time zone from the list.")
         if (column := self.columns["date"]) is None:
             return None
-        return Dating(column=column, zone=zone, order=order if order in ("day", "month") else "")
+        return DateFormat(column=column, zone=zone, order=order if order in ("day", "month") else "")
 
     @cached_property
-    def _sampled_dates(self) -> list[tuple[str, When]]:
+    def _sampled_dates(self) -> list[tuple[str, DateRange]]:
         """Exports are in order of time, one way or the other, so both ends are read."""
         if (column := self.columns["date"]) is None:
             return []
-        dates = Dates(self.table, Dating(column=column), timezone.now())
+        dates = Dates(self.table, DateFormat(column=column), timezone.now())
         rows = [
             *self.matched_rows[:_SAMPLED_DATES],
             *self.rows[:_SAMPLED_DATES],

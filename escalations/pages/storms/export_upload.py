@@ -1,6 +1,6 @@
-"""Checking a group's unknowns against a provider's export.
+"""The page that checks a group's unknown steps against a provider's export.
 
-The file holds other people's payments, so it is never stored: it travels, signed, in the form itself.
+The file holds other people's payments, so it is never stored. It is signed and sent back in a hidden field.
 """
 
 from collections import Counter
@@ -27,7 +27,7 @@ from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.selectors.access import RELATED
 from escalations.storms.duplicates import find_duplicates
-from escalations.storms.provider_export.column_mapping import Reading
+from escalations.storms.provider_export.column_mapping import ColumnMapping
 from escalations.storms.provider_export.findings import Match
 from escalations.storms.provider_export.layouts import SHOPIFY
 from escalations.storms.provider_export.matching import match
@@ -40,8 +40,8 @@ from loose_ends_client.rules import CheckResult
 from transactions.schemas.parsing import digest
 from transactions.schemas.values import clean_text
 
-# The form must carry it back, with the list of matches, inside the limit on a request.
-_LARGEST_CARRIED = 1_800_000
+# The signed file and the list of matches must fit within the limit on a request's size.
+_LARGEST_SIGNED = 1_800_000
 _SALT = "provider export"
 _MOST_SHOWN = 50
 _KNOWN_AT_EACH_END = 50
@@ -96,12 +96,14 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
             form = ExportForm(request, table, situations)
             context |= {"name": name, "carried": carried, "form": form, **_choices(form)}
             if "export" in request.POST:
-                reading = form.reading()
-                twins = find_duplicates(situations, scope.rows)
-                matches = match(table, reading, situations, known=_known(scope, reading), twins=twins)
-                if "record" in request.POST and _record(request, name, reading, matches):
+                mapping = form.mapping()
+                duplicates = find_duplicates(situations, scope.rows)
+                matches = match(
+                    table, mapping, situations, known=_known(scope, mapping), duplicates=duplicates
+                )
+                if "record" in request.POST and _record(request, name, mapping, matches):
                     return redirect(scope.url)
-                context |= _preview(form, reading, matches)
+                context |= _preview(form, mapping, matches)
     except Invalid as refusal:
         context["refusal"], status = refusal, HTTPStatus.UNPROCESSABLE_ENTITY
     return render(request, "storms/export.html", context, status=status)
@@ -113,13 +115,13 @@ def _unknowns(request: Visit, scope: Scope) -> tuple[list[Situation], bool]:
     return _load(rows.filter(pk__in=revisions)), has_more
 
 
-def _known(scope: Scope, reading: Reading) -> list[Situation]:
-    """The first and last of the period that did happen: an export that was cut short lacks one end."""
-    if reading.complete_from is None:
+def _known(scope: Scope, mapping: ColumnMapping) -> list[Situation]:
+    """Load the period's first and last steps known to have happened. A truncated export lacks one end."""
+    if mapping.complete_from is None:
         return []
     happened = scope.rows.filter(
         verdict_reason__in=Part.CONFIRM.verdict_reasons,
-        created_at__range=(reading.complete_from, reading.exported_at),
+        created_at__range=(mapping.complete_from, mapping.exported_at),
         transaction__size__lte=_LARGEST_KNOWN,
     )
     first, last = (happened.order_by(order).values("pk")[:_KNOWN_AT_EACH_END] for order in ("pk", "-pk"))
@@ -132,13 +134,14 @@ def _load(rows: QuerySet[Escalation]) -> list[Situation]:
 
 
 def _export(request: Visit) -> tuple[str, str, Table]:
+    """Return the export's name, signed form and table, from a new upload or from the hidden field."""
     too_large = Invalid("file", "The limit is 2 MiB. Export fewer columns, or only the outage's period.")
     if upload := request.FILES.get("file"):
         if (upload.size or 0) > MOST_BYTES:
             raise too_large
         name, text = clean_text(upload.name or "")[:100], decode(upload.read())
         carried = signing.dumps([name, text], salt=_SALT, compress=True)
-        if len(carried) > _LARGEST_CARRIED:
+        if len(carried) > _LARGEST_SIGNED:
             raise Invalid("file", "This file is too dense to carry. Export fewer columns.")
         return name, carried, read_table(text)
     if int(request.META.get("CONTENT_LENGTH") or 0) > MOST_BYTES:
@@ -164,28 +167,29 @@ def _choices(form: ExportForm) -> dict[str, Any]:
     }
 
 
-def _token(found: Match, reading: Reading) -> str:
+def _token(found: Match, mapping: ColumnMapping) -> str:
+    """Return a digest that identifies a match exactly as the preview showed it."""
     escalation = found.situation.escalation
-    return digest([str(escalation.pk), escalation.revision, found.result, found.why, reading.exported_at])[
+    return digest([str(escalation.pk), escalation.revision, found.result, found.why, mapping.exported_at])[
         :20
     ]
 
 
-def _record(request: Visit, name: str, reading: Reading, matches: Sequence[Match]) -> bool:
-    """Only what the preview showed. False if the form was changed since, so that it is shown again."""
-    if request.POST.get("reading") != digest(repr(reading)):
+def _record(request: Visit, name: str, mapping: ColumnMapping, matches: Sequence[Match]) -> bool:
+    """Record the matches that the preview showed. Return False if the form has changed since the preview."""
+    if request.POST.get("reading") != digest(repr(mapping)):
         return False
     shown = set(request.POST.get("shown", "").split())
     seen = [
-        each for each in matches if each.result != CheckResult.INCONCLUSIVE and _token(each, reading) in shown
+        each for each in matches if each.result != CheckResult.INCONCLUSIVE and _token(each, mapping) in shown
     ]
-    recorded = record_matches(seen, f"“{name}”", reading.exported_at, actor=request.user)
+    recorded = record_matches(seen, f"“{name}”", mapping.exported_at, actor=request.user)
     changed = f" {len(shown) - recorded:,} changed meanwhile, and got none." if recorded < len(shown) else ""
     messages.success(request, f"Recorded {recorded:,} check{'s' * (recorded != 1)} from the export.{changed}")
     return True
 
 
-def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> list[str]:
+def _warnings(form: ExportForm, mapping: ColumnMapping, matches: Sequence[Match]) -> list[str]:
     absent = [each for each in matches if each.result == CheckResult.ABSENT]
     finds_any = any(each.result == CheckResult.PRESENT for each in matches)
     warnings = []
@@ -195,7 +199,7 @@ def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> l
         warnings.append(
             f"{off:,} differ by exactly the factor between cents and whole units. Check the unit."
         )
-    for status, meaning in reading.statuses.items():
+    for status, meaning in mapping.statuses.items():
         is_known = sounds_failed(status) or (form.layout and form.layout.status_of(status) == Status.FAILED)
         if meaning == Status.FAILED and not is_known:
             warnings.append(
@@ -203,15 +207,15 @@ def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> l
             )
     if unclear := sum(each.has_unclear_date for each in matches):
         warnings.append(f"An unclear date keeps {unclear:,} unknown. Say above how its dates read.")
-    if reading.status is None and finds_any:
+    if mapping.status is None and finds_any:
         warnings.append(
             "With no status column, every row counts as done. Make sure that it lists no failures."
         )
-    if reading.dating is None and finds_any:
+    if mapping.date_format is None and finds_any:
         warnings.append(
             "With no date column, an earlier payment with the same reference would count as this one."
         )
-    if reading.amount is None and finds_any:
+    if mapping.amount is None and finds_any:
         warnings.append("With no amount column, a wrong amount or a lone refund would count as done.")
     if absent and form.layout == SHOPIFY:
         warnings.append(
@@ -223,20 +227,20 @@ def _warnings(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> l
         warnings.append(
             f"It has exactly {len(form.table.rows):,} rows. Make sure that it is not one page of more."
         )
-    if absent and (blank := sum(not row[reading.reference] for row in form.rows)):
+    if absent and (blank := sum(not row[mapping.reference] for row in form.rows)):
         warnings.append(f"It has no reference in {blank:,} of its rows. Make sure that none is one of these.")
     if any(
-        each.situation.now >= reading.exported_at + each.situation.conditions.absent_lasts for each in absent
+        each.situation.now >= mapping.exported_at + each.situation.conditions.absent_lasts for each in absent
     ):
         warnings.append("The export is too old for what it lacks to make a retry safe. Take a new one.")
     return warnings
 
 
-def _strays(reading: Reading, matches: Sequence[Match]) -> list[dict[str, Any]]:
-    """The unmatched payments that keep something unknown, with how many each could be."""
-    payments: dict[int, Payment] = {each.row.line: each for found in matches for each in found.strays}
-    counts = Counter(each.row.line for found in matches for each in found.strays)
-    money = [column for column in (reading.currency, reading.amount) if column is not None]
+def _unmatched(mapping: ColumnMapping, matches: Sequence[Match]) -> list[dict[str, Any]]:
+    """List the unmatched payments that keep steps unknown, with the number of steps each could belong to."""
+    payments: dict[int, Payment] = {each.row.line: each for found in matches for each in found.unmatched}
+    counts = Counter(each.row.line for found in matches for each in found.unmatched)
+    money = [column for column in (mapping.currency, mapping.amount) if column is not None]
     return [
         {
             "payment": each,
@@ -247,21 +251,21 @@ def _strays(reading: Reading, matches: Sequence[Match]) -> list[dict[str, Any]]:
     ]
 
 
-def _preview(form: ExportForm, reading: Reading, matches: Sequence[Match]) -> dict[str, Any]:
+def _preview(form: ExportForm, mapping: ColumnMapping, matches: Sequence[Match]) -> dict[str, Any]:
     by_result = {result: [each for each in matches if each.result == result] for result in _RESULTS}
     conclusive = [each for each in matches if each.result != CheckResult.INCONCLUSIVE]
-    strays = _strays(reading, matches)
+    unmatched = _unmatched(mapping, matches)
     return {
-        "strays": strays[:_MOST_SHOWN],
-        "has_more_strays": len(strays) >= _MOST_SHOWN,
+        "strays": unmatched[:_MOST_SHOWN],
+        "has_more_strays": len(unmatched) >= _MOST_SHOWN,
         "results": [
             (_RESULTS[result], len(found), found[:_MOST_SHOWN])
             for result, found in by_result.items()
             if found
         ],
         "split": slices((_RESULTS[result].tone, len(found)) for result, found in by_result.items()),
-        "shown": " ".join(_token(each, reading) for each in conclusive),
-        "reading": digest(repr(reading)),
+        "shown": " ".join(_token(each, mapping) for each in conclusive),
+        "reading": digest(repr(mapping)),
         "to_record": len(conclusive),
-        "warnings": _warnings(form, reading, matches),
+        "warnings": _warnings(form, mapping, matches),
     }

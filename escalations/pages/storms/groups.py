@@ -1,4 +1,4 @@
-"""The storms, and one group as it splits."""
+"""The list of storms, and the page of one group with its escalations split by verdict."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -22,18 +22,20 @@ from loose_ends_client.rules import Kind
 
 _MOST_GROUPS = 30
 _MOST_BATCHES = 12
-_LATELY = timedelta(hours=24)
+_RECENT = timedelta(hours=24)
 
 
 class PartWords(NamedTuple):
+    """How one part of a group is shown. `when_empty` replaces `meaning` when it has no escalations."""
+
     name: str
     tone: str
     meaning: str
-    to_come: str
+    when_empty: str
     kinds: tuple[Kind, ...]
 
 
-# The fitting kind comes first.
+# In `kinds`, the recommended remediation comes first.
 PARTS = {
     Part.CONFIRM: PartWords(
         "Did happen",
@@ -85,7 +87,7 @@ class ShownPart:
     tally: Tally
     list_url: str
     busy: list[tuple[int, str]]
-    # Each kind that some of them are ready for, with their number and its preview.
+    # (kind, number of escalations ready for it, URL of its preview) for each available remediation.
     actions: list[tuple[Kind, int, str]]
 
 
@@ -122,11 +124,12 @@ def all_groups(request: Visit) -> HttpResponse:
 
 @page("GET", VIEWER)
 def one_group(request: Visit, cause: str) -> HttpResponse:
-    scope, text = Scope(request, cause), Scope(request, cause).text
+    scope = Scope(request, cause)
+    text = scope.text
     held_in = set(scope.rows.exclude(state=State.CLOSED).values_list("queue", flat=True).distinct())
     granted = frozenset(kind for queue in held_in for kind in kinds(request).get(queue, ()))
     shown, batches = next(iter(_show_groups(scope, [cause], granted)), None), _batches(request, cause)
-    closed = scope.rows.filter(closed_at__gt=timezone.now() - _LATELY).values_list("outcome")
+    closed = scope.rows.filter(closed_at__gt=timezone.now() - _RECENT).values_list("outcome")
     to_check = shown.group.whole.ready[Kind.VERIFY] if shown and Kind.VERIFY in granted else 0
     is_checking = any(each.is_checking for each in batches)
     context = {
@@ -146,11 +149,11 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
 
 
 def _batches(request: Visit, cause: str = "") -> list[ShownBatch]:
-    lately = visible_batches(request.user, roles(request)).exclude(ended_at__lt=timezone.now() - _LATELY)
-    rows = lately.filter(causes__contains=[cause]) if cause else lately
+    recent = visible_batches(request.user, roles(request)).exclude(ended_at__lt=timezone.now() - _RECENT)
+    rows = recent.filter(causes__contains=[cause]) if cause else recent
     unfinished_first = Case(When(ended_at=None, then=0), default=1)
     newest = rows.select_related("decided_by", "approved_by").order_by(unfinished_first, "-pk")
-    # In the order they were made, so that no button moves under the pointer when one of them ends.
+    # Sort by creation only, so that no button moves under the pointer when a batch ends.
     return show_batches(request, sorted(newest[:_MOST_BATCHES], key=lambda each: each.pk, reverse=True))
 
 

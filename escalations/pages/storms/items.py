@@ -1,4 +1,4 @@
-"""The escalations of one batch, and where each stands."""
+"""The rows that list a batch's escalations, each with its status."""
 
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from transactions.money import format_money
 MOST_LISTED = 100
 SLOW_TO_START = timedelta(seconds=15)
 _WENT_WRONG = (RemediationState.FAILED, RemediationState.UNKNOWN, RemediationState.EXPIRED)
-_STANDINGS = {
+_STATUS_LABELS = {
     "succeeded": Label("succeeded", "good"),
     "failed": Label("failed", "bad"),
     "unknown": Label("ended unknown", "doubt"),
@@ -44,22 +44,24 @@ class ShownItem(NamedTuple):
     detail: str
 
 
-def standings(batch: Batch) -> dict[str, Label]:
-    """Of a check, "succeeded" would read as if the charge had."""
-    return _STANDINGS | ({"succeeded": Label("checked", "good")} if batch.kind == Kind.VERIFY else {})
+def status_labels(batch: Batch) -> dict[str, Label]:
+    """Return the label for each item status. Checks say "checked", as "succeeded" would suggest a payment."""
+    return _STATUS_LABELS | ({"succeeded": Label("checked", "good")} if batch.kind == Kind.VERIFY else {})
 
 
 def listed_items(request: Visit, batch: Batch) -> tuple[list[ShownItem], list[ShownItem]]:
-    """Those that were left out, went wrong or are keeping others waiting; and the rest."""
-    troubled = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=_WENT_WRONG)
-    troubled |= Q(
+    """Return two lists: the items that were left out, went wrong or are slow to start, and the rest."""
+    needs_attention = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=_WENT_WRONG)
+    needs_attention |= Q(
         remediation__state=RemediationState.PENDING,
         remediation__created_at__lt=timezone.now() - SLOW_TO_START,
     )
     if batch.kind != Kind.VERIFY:
-        troubled |= Q(remediation__state=RemediationState.SUCCEEDED) & ~Q(escalation__state=State.CLOSED)
+        needs_attention |= Q(remediation__state=RemediationState.SUCCEEDED) & ~Q(
+            escalation__state=State.CLOSED
+        )
     rows = batch.items.filter(escalation__queue__in=list(roles(request))).order_by("pk")
-    return _shown(batch, rows.filter(troubled)), _shown(batch, rows.exclude(troubled))
+    return _shown(batch, rows.filter(needs_attention)), _shown(batch, rows.exclude(needs_attention))
 
 
 def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[ShownItem]:
@@ -77,15 +79,15 @@ def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[ShownItem]:
             row["key"],
             row["title"],
             "" if row["value"] is None else format_money(row["value"], row["currency"]),
-            *_standing(batch, row),
+            *_status(batch, row),
         )
         for row in rows[:MOST_LISTED]
     ]
 
 
-def _standing(batch: Batch, row: Any) -> tuple[Label, str]:
+def _status(batch: Batch, row: Any) -> tuple[Label, str]:
     name = counted_as(row)
-    text, tone = (label := standings(batch)[name]).text, label.tone
+    text, tone = (label := status_labels(batch)[name]).text, label.tone
     if name == "left_out":
         return Label("Left out", tone), f"{LEFT_OUT.get(row['code'], 'Refused')}. {row['detail']}"
     if name == "succeeded" and batch.kind != Kind.VERIFY:

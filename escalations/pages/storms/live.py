@@ -1,4 +1,4 @@
-"""A page whose body keeps itself current."""
+"""Render a page whose body htmx refreshes by polling."""
 
 import re
 from http import HTTPStatus
@@ -13,14 +13,17 @@ from escalations.pages.inbox.listing import links
 from transactions.schemas.parsing import digest
 
 _ADDED_UP_PER_SECOND = 5000
-# It is masked anew for each answer, and would make every one look like a change.
+# The CSRF token differs in every response, so it is removed before bodies are compared.
 _CSRF_TOKEN = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
 
 
 def live_page(
     request: Visit, template: str, context: dict[str, Any], *, title: str, busy: bool, size: int = 0
 ) -> HttpResponse:
-    """`size` is how many escalations the page adds up. The more that costs, the less often it is asked."""
+    """Render the page, or for a poll only its body, or 204 if the body is unchanged.
+
+    `size` is the number of escalations that the page aggregates. Larger pages are polled less often.
+    """
     seconds = max(1 if busy else 5, size // _ADDED_UP_PER_SECOND)
     body = render_to_string(template, context, request)
     query, seen = request.GET.copy(), digest([_CSRF_TOKEN.sub("", body), seconds])

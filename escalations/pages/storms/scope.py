@@ -1,4 +1,4 @@
-"""The escalations that a storm's page is about."""
+"""Select the escalations that a storm page covers, and build links that keep that selection."""
 
 from dataclasses import dataclass
 from itertools import accumulate
@@ -18,7 +18,7 @@ from escalations.selectors.filters import Filters
 
 @dataclass(frozen=True)
 class Scope:
-    """One cause, in every queue that the visitor can see unless the URL names one."""
+    """The escalations with one cause, in the queue that the URL names or else in all visible queues."""
 
     request: Visit
     cause: str = ""
@@ -32,7 +32,7 @@ class Scope:
         return Filters(queue=self.queue, cause=self.cause).narrow(visible(self.request))
 
     def members(self, part: str) -> QuerySet[Escalation]:
-        """The open ones, of one part or of all."""
+        """Return the open escalations in one part of the group, or in all parts if `part` is empty."""
         return Filters(queue=self.queue, group=self.cause, part=part).narrow(visible(self.request))
 
     @property
@@ -56,12 +56,12 @@ class Scope:
 
 
 def as_many_as_fit(rows: QuerySet[Escalation], *first: OrderBy) -> tuple[dict[UUID, int], bool]:
-    """The revisions of the most severe, then the oldest, that one batch can take; and whether more remain."""
-    found = list(
-        rows.order_by(*first, "urgency", "pk").values_list("pk", "revision", "transaction__size")[
-            : MOST_ITEMS + 1
-        ]
-    )
+    """Return {id: revision} for the escalations that fit in one batch, and whether more remain.
+
+    They are ordered by `first`, then by urgency, then oldest first.
+    """
+    ordered = rows.order_by(*first, "urgency", "pk")
+    found = list(ordered.values_list("pk", "revision", "transaction__size")[: MOST_ITEMS + 1])
     sizes = accumulate(size for _, _, size in found[:MOST_ITEMS])
     fitting = {
         pk: revision for (pk, revision, _), size in zip(found, sizes, strict=False) if size <= MOST_BYTES

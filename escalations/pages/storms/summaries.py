@@ -1,4 +1,4 @@
-"""What a batch would really run, in few enough lines to be read."""
+"""Summarise a batch for its preview: the steps it would run, its warnings and what it leaves out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from transactions.agents import is_polling
 
 _MOST_LINES = 12
 _EXAMPLES = 3
-_TWIN = (
+_DUPLICATE = (
     "Another transaction has the same references and amount. If the two are one order, this could do it "
     "twice. Put one on hold to leave it out."
 )
@@ -41,7 +41,7 @@ LEFT_OUT = {
 
 @dataclass
 class Line:
-    """Something that is true of `count` escalations, with the first few of them."""
+    """One line of the summary, which applies to `count` escalations. `examples` holds the first few."""
 
     text: str
     detail: str = ""
@@ -57,14 +57,14 @@ class Line:
 
 
 def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, Any]:
-    """`visible` is what the reader may see."""
+    """Return the summary's template context. Duplicate transactions are searched for within `visible`."""
     steps: dict[tuple[str, str, bool], Line] = {}
     warnings: dict[str, Line] = {}
     left_out: dict[str, Line] = {}
     at_stake: dict[str, Decimal] = defaultdict(Decimal)
     stays_done: Counter[str] = Counter()
     after_unknown = _had_unknown_results(screening)
-    twins = find_duplicates([each.situation for each in screening.taken if each.plan.run], visible)
+    duplicates = find_duplicates([each.situation for each in screening.taken if each.plan.run], visible)
     for each in screening.taken:
         escalation, transaction = each.situation.escalation, each.situation.transaction
         for planned in each.plan.run:
@@ -76,13 +76,13 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
             line.names[step.name or step.id] += 1
         for text in dict.fromkeys(_warnings(each, transaction.pk in after_unknown)):
             warnings.setdefault(text, Line(text)).add(escalation)
-        if transaction.pk in twins and each.plan.run:
-            warnings.setdefault(_TWIN, Line(_TWIN)).add(escalation)
+        if transaction.pk in duplicates and each.plan.run:
+            warnings.setdefault(_DUPLICATE, Line(_DUPLICATE)).add(escalation)
         for currency, amount in transaction.amounts.items():
             at_stake[currency] += amount.copy_abs()
         stays_done.update(step.id for step in each.plan.stays_done)
     for line in steps.values():
-        # "Charge Visa 4242" would misdescribe the 89 other cards.
+        # Show a step's name only if all share it: "Charge Visa 4242" would misdescribe the other cards.
         line.text = next(iter(line.names)) if len(line.names) == 1 else line.text
     for refused in screening.left_out:
         text = LEFT_OUT.get(refused.refusal.code, "Refused")

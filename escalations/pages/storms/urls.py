@@ -8,5 +8,5 @@ urlpatterns = [
     path("groups/<slug:cause>/decide/<slug:kind>", decide.decide_batch, name="decide_batch"),
     path("groups/<slug:cause>/export", export_upload.check_against_export, name="check_against_export"),
     path("batches/<uuid:batch_id>", batches.one_batch, name="batch"),
-    path("batches/<uuid:batch_id>/steer", batches.steer, name="steer_batch"),
+    path("batches/<uuid:batch_id>/steer", batches.change_batch, name="steer_batch"),
 ]

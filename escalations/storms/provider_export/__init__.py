@@ -1,1 +1,4 @@
-"""Reading a provider's own list of what it did, for when the agent cannot look."""
+"""Match a payment provider's CSV or .xlsx export to failed steps that the agent cannot check itself.
+
+`table` parses the file, `payments` interprets its rows, and `matching` gives each step a check result.
+"""

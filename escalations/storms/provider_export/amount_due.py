@@ -1,4 +1,4 @@
-"""What a step should have paid. A reviewer's edit changes its input, but not its transaction's amount."""
+"""The amount a step should have paid. A reviewer's edit changes the step's input, not the transaction."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,36 +14,38 @@ _Path = tuple[str, ...]
 
 
 def amount_due(situation: Situation) -> Decimal | None:
-    """None if the transaction has no amount, or if it is not certain what an edit made of it."""
+    """Return the transaction's amount after any edits, or None if it has none or the edits are ambiguous."""
     transaction, step = situation.transaction, situation.failed.step
     amount = transaction.amount_value
     if amount is None or all(each.unedited_input is None for each in situation.case.steps):
         return amount
     before, after = dict(_fields(step.unedited_input or step.input)), dict(_fields(step.input))
-    spellings = (abs(amount), abs(amount).scaleb(minor_unit_places(transaction.amount_currency, "")))
-    stating = {
+    whole_and_minor = (abs(amount), abs(amount).scaleb(minor_unit_places(transaction.amount_currency, "")))
+    amount_fields = {
         path: old
         for path, value in before.items()
-        if _names_an_amount(path) and (old := _number(value)) and abs(old) in spellings
+        if _names_an_amount(path) and (old := _number(value)) and abs(old) in whole_and_minor
     }
-    changed = (path for path in {*before, *after} - {*stating} if before.get(path) != after.get(path))
+    changed = (path for path in {*before, *after} - {*amount_fields} if before.get(path) != after.get(path))
     if not all(
-        _is_wording(path, before.get(path)) and _is_wording(path, after.get(path)) for path in changed
+        _is_plain_text(path, before.get(path)) and _is_plain_text(path, after.get(path)) for path in changed
     ):
         return None
-    followed = {(new := _number(after.get(path))) and new * (amount / old) for path, old in stating.items()}
-    return followed.pop() if len(followed) == 1 else None
+    edited = {
+        (new := _number(after.get(path))) and new * (amount / old) for path, old in amount_fields.items()
+    }
+    return edited.pop() if len(edited) == 1 else None
 
 
 def could_be_any_amount(situation: Situation) -> bool:
-    """Also true if a restore may have lost an edit, or if one edit has replaced another."""
+    """Return whether the amount due is unclear, as when an edit was replaced or may be lost in a restore."""
     step = situation.evidence.steps[situation.escalation.failed_step]
     may_have_lost_an_edit = bool(step.row.restored_at and step.row.editable)
     return amount_due(situation) is None or may_have_lost_an_edit or len(step.known_inputs()) > 2
 
 
 def amounts_in_inputs(situation: Situation) -> Iterator[Decimal]:
-    """What each input that its step has had says that it pays, in an unknown unit."""
+    """Yield the amounts in every input that the failed step has had. Their unit is unknown."""
     step = situation.evidence.steps[situation.escalation.failed_step]
     for each in (*step.known_inputs().values(), *(attempt.input for attempt in step.attempts)):
         for path, value in _fields(each):
@@ -65,14 +67,14 @@ def _names_an_amount(path: _Path) -> bool:
 
 
 def _number(value: Any) -> Decimal | None:
-    """Text counts only if it has no currency and can be read in just one way."""
+    """Return the value as a number, or None if it is not one, has a currency or is ambiguous."""
     with suppress(ValueError):
         amount = read_amount(str(value), "" if isinstance(value, str) else ".")
         return None if amount.unit else amount.value
     return None
 
 
-def _is_wording(path: _Path, value: Any) -> bool:
-    """Such as a description. A quantity or a currency could change what is paid."""
+def _is_plain_text(path: _Path, value: Any) -> bool:
+    """Return whether a field is plain text that, unlike a quantity or currency, cannot affect the amount."""
     is_about_money = _names_an_amount(path) or "currenc" in " ".join(path).casefold()
     return isinstance(value, str) and _number(value) is None and not is_about_money

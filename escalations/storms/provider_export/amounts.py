@@ -1,4 +1,4 @@
-"""An amount as an export writes it. One that can be read two ways is refused."""
+"""Parse the amount and currency cells of an export. Ambiguous amounts are refused."""
 
 import re
 import unicodedata
@@ -11,23 +11,24 @@ _AMOUNT = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?(?P<before>{_UNIT})?(?P<inner>-)?"
     rf"(?P<number>[0-9.,]*[0-9])(?P<trailing>-)?(?P<after>{_UNIT})?(?(open)\))"
 )
-_SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "USD": "$", "INR": "₹"}
+_NOT_AN_AMOUNT = "is not an amount. Choose another column, or correct the file."
+_SYMBOLS = {"EUR": "€", "GBP": "£", "JPY": "¥", "USD": "$", "INR": "₹"}
 
 
 @dataclass(frozen=True)
 class Amount:
-    """`unit` is the currency's code or sign, if the cell has one."""
+    """A parsed amount. `unit` is the currency code or symbol, or empty if the cell has none."""
 
     value: Decimal
     unit: str
 
 
 def read_amount(cell: str, decimal_mark: str = "") -> Amount:
-    """Raises ValueError, with a sentence that follows the quoted cell."""
+    """Parse an amount, or raise ValueError with a message that is written to follow the quoted cell."""
     text = unicodedata.normalize("NFKC", cell[: _LONGEST + 1]).replace("\N{MINUS SIGN}", "-")
     found = _AMOUNT.fullmatch(re.sub("[\\s'\N{RIGHT SINGLE QUOTATION MARK}]", "", text))
     if not found or len(cell) > _LONGEST:
-        raise ValueError("is not an amount. Choose another column, or correct the file.")
+        raise ValueError(_NOT_AN_AMOUNT)
     readings = {mark: value for mark in ".," if (value := _read(found["number"], mark)) is not None}
     if decimal_mark and decimal_mark not in readings:
         raise ValueError(
@@ -35,7 +36,7 @@ def read_amount(cell: str, decimal_mark: str = "") -> Amount:
         )
     values = {readings[decimal_mark]} if decimal_mark else set(readings.values())
     if not values:
-        raise ValueError("is not an amount. Choose another column, or correct the file.")
+        raise ValueError(_NOT_AN_AMOUNT)
     if len(values) > 1:
         raise ValueError(f"could be {min(values)} or {max(values)}. Choose the file's decimal mark.")
     is_negative = found["open"] or found["sign"] == "-" or found["inner"] or found["trailing"]
@@ -44,7 +45,7 @@ def read_amount(cell: str, decimal_mark: str = "") -> Amount:
 
 
 def read_currency(cell: str) -> str:
-    """Raises ValueError, as `read_amount` does."""
+    """Parse a currency code or symbol, or raise ValueError as `read_amount` does."""
     unit = unicodedata.normalize("NFKC", cell).rstrip(".")
     if unit and not re.fullmatch(_UNIT, unit):
         raise ValueError("is not a currency. Choose another column, or correct the file.")
@@ -52,15 +53,15 @@ def read_currency(cell: str) -> str:
 
 
 def could_be(unit: str, currency: str) -> bool:
-    """Many currencies share a sign, so a sign rules out only those known by another."""
+    """Return whether a currency code or symbol can mean `currency`. Many currencies share a symbol."""
     if not unit or unit.isalpha():
         return unit.upper() in ("", currency)
-    return unit[-1] == _SIGNS.get(currency, "" if unit[-1] == "€" else unit[-1])
+    return unit[-1] == _SYMBOLS.get(currency, "" if unit[-1] == "€" else unit[-1])
 
 
 def _read(number: str, mark: str) -> Decimal | None:
     group = "," if mark == "." else "."
-    # Groups of two are India's.
+    # Indian notation groups digits in twos: 1,00,000.
     whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:\{group}[0-9]{{2,3}})*\{group}[0-9]{{3}}"
     if not re.fullmatch(rf"(?:{whole})(?:\{mark}[0-9]+)?", number):
         return None

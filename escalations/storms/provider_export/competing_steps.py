@@ -1,4 +1,4 @@
-"""The other steps that a row could belong to. A row settles one charge."""
+"""Find other steps that an export row could belong to, since one row can confirm only one charge."""
 
 import re
 from collections import defaultdict
@@ -15,14 +15,14 @@ from escalations.storms.provider_export.timing import BEFORE_THE_ATTEMPT, is_dat
 from loose_ends_client.rules import AttemptOutcome, CheckResult
 from transactions.models import Attempt, Check
 
-# A reference that more transactions share, such as a shop's name, identifies nothing.
+# A reference shared by more transactions than this, such as a shop's name, identifies nothing.
 MOST_SHARING = 25
 _WORD = re.compile(r"[^\W_]+")
 
 
 @dataclass
-class Rival:
-    """A step that may have written. `ids` are the provider's, from its answers and checks."""
+class Competitor:
+    """Another step that may have written. `ids` are the provider ids in its responses and checks."""
 
     transaction: int
     step: str
@@ -30,11 +30,11 @@ class Rival:
     ids: set[str] = field(default_factory=set)
     tried_at: list[datetime] = field(default_factory=list)
     seen_at: list[datetime] = field(default_factory=list)
-    # An attempt was noticed afterwards, with nothing to show when it began.
+    # True if an attempt was discovered after the fact and its start time is unknown.
     is_undated: bool = False
 
     def names_another_system(self, system: str) -> bool:
-        """Names that share a word, such as "Stripe Checkout" and "stripe", may well be one system."""
+        """Return whether the names have no word in common. "Stripe Checkout" may well be "stripe"."""
         ours, theirs = (_WORD.findall(each.casefold()) for each in (system, self.system))
         return bool(ours and theirs) and not any(a in b or b in a for a in ours for b in theirs)
 
@@ -42,7 +42,7 @@ class Rival:
         return not self.ids.isdisjoint(payment.ids)
 
     def could_have_made(self, payment: Payment) -> bool:
-        """By the row's date alone."""
+        """Return whether the payment's date fits this step's attempts. Nothing else is compared."""
         if (when := payment.when) is None:
             return True
         if self.tried_at and not self.is_undated and when.latest < min(self.tried_at) - BEFORE_THE_ATTEMPT:
@@ -51,27 +51,27 @@ class Rival:
 
 
 @dataclass(frozen=True)
-class Rivals:
-    """The steps that may have written, in each of these transactions."""
+class Competitors:
+    """Loads, once, the steps that may have written in any of `transactions`."""
 
     transactions: Collection[int]
 
-    def of(self, situation: Situation, others: Iterable[int]) -> list[Rival]:
-        """Those of its own transaction and of `others`, in any system."""
+    def of(self, situation: Situation, others: Iterable[int]) -> list[Competitor]:
+        """Return the other steps, in any system, of the situation's transaction and of `others`."""
         own = situation.transaction.pk
         return [
-            rival
+            competitor
             for transaction in sorted({own, *others})
-            for rival in self._by_transaction.get(transaction, {}).values()
-            if (transaction, rival.step) != (own, situation.escalation.failed_step)
+            for competitor in self._by_transaction.get(transaction, {}).values()
+            if (transaction, competitor.step) != (own, situation.escalation.failed_step)
         ]
 
     @cached_property
-    def _by_transaction(self) -> dict[int, dict[str, Rival]]:
-        found: dict[int, dict[str, Rival]] = defaultdict(dict)
+    def _by_transaction(self) -> dict[int, dict[str, Competitor]]:
+        found: dict[int, dict[str, Competitor]] = defaultdict(dict)
 
-        def rival(transaction: int, step: str, system: str) -> Rival:
-            return found[transaction].setdefault(step, Rival(transaction, step, system))
+        def competitor(transaction: int, step: str, system: str) -> Competitor:
+            return found[transaction].setdefault(step, Competitor(transaction, step, system))
 
         theirs = Q(step__transaction__in=self.transactions)
         step: Sequence[str] = [f"step__{name}" for name in ("transaction", "external_id", "system")]
@@ -81,7 +81,7 @@ class Rivals:
             "at", "outcome", "response", "gained", "error", "start__at", "step__restored_at", *step
         )
         for at, outcome, response, gained, error, started_at, restored_at, *names in rows.iterator():
-            each = rival(*names)
+            each = competitor(*names)
             each.tried_at.append(at)
             if is_dated_late(gained, error):
                 each.tried_at.append(started_at or at)
@@ -94,7 +94,7 @@ class Rivals:
         withdrawn = Check.objects.filter(theirs, withdraws__isnull=False).values("withdraws")
         checks = Check.objects.filter(theirs).exclude(result__in=nothing).exclude(pk__in=withdrawn)
         for at, reference, *names in checks.values_list("at", "reference", *step):
-            each = rival(*names)
+            each = competitor(*names)
             each.seen_at.append(at)
             each.ids.update(filter(None, [reference.strip()]))
         return found

@@ -1,4 +1,4 @@
-"""When a row was made. A date that can be read several ways keeps every reading."""
+"""Parse the dates in an export. An ambiguous date becomes a range that covers every interpretation."""
 
 import re
 import unicodedata
@@ -60,8 +60,8 @@ _NAMED_ZONES: dict[str, tuple[float, ...]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dating:
-    """`zone` is for dates that name none. `order` is "day" or "month", whichever comes first."""
+class DateFormat:
+    """How to parse a date column. `zone` is the default time zone; `order` is "day" or "month" first."""
 
     column: int
     zone: str = ""
@@ -69,30 +69,30 @@ class Dating:
 
 
 @dataclass(frozen=True)
-class When:
-    """The bounds of every reading. `unclear` says why they lie far apart, if they do."""
+class DateRange:
+    """The earliest and latest time that a date cell can mean. `unclear` says why, if they are far apart."""
 
     earliest: datetime
     latest: datetime
     unclear: str = ""
-    # The clock time, when only its zone is missing.
+    # The naive local time, set when only the time zone is missing.
     local: datetime | None = None
 
 
-UNREADABLE = When(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC), "cannot be read")
+UNREADABLE = DateRange(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC), "cannot be read")
 
 
 class Dates:
-    def __init__(self, table: Table, dating: Dating, now: datetime) -> None:
-        self._column, self._now = dating.column, now
+    def __init__(self, table: Table, date_format: DateFormat, now: datetime) -> None:
+        self._column, self._now = date_format.column, now
         self._time_column = column_named(table.columns, "time")
         self._zone_column = column_named(table.columns, "timezone")
-        header = table.columns[dating.column]
-        self._zone: tzinfo | None = ZoneInfo(dating.zone) if dating.zone else None
+        header = table.columns[date_format.column]
+        self._zone: tzinfo | None = ZoneInfo(date_format.zone) if date_format.zone else None
         if re.search(r"(?<![a-z])(utc|gmt)(?![-+a-z])", header, re.IGNORECASE):
             self._zone = UTC
-        self._order = dating.order or _order_shown([row[dating.column] for row in table.rows])
-        # Nothing but its creation ties a row closely to the request that made it.
+        self._order = date_format.order or _infer_order([row[date_format.column] for row in table.rows])
+        # Only a creation date is sure to be close to the time of the request that made the row.
         self.are_of_creation = "creat" in header.casefold()
 
     def text_of(self, row: Row) -> str:
@@ -101,14 +101,14 @@ class Dates:
             return f"{cell} {row[self._time_column]}".strip()
         return cell
 
-    def of(self, row: Row) -> When:
+    def of(self, row: Row) -> DateRange:
         text = self.text_of(row)
         if len(text) > _LONGEST:
             return UNREADABLE
         text = unicodedata.normalize("NFKC", text).lstrip("'")
         if unix := _UNIX_TIME.fullmatch(text):
             moment = datetime.fromtimestamp(int(unix[1]), UTC)
-            return When(moment, moment)
+            return DateRange(moment, moment)
         if _SPREADSHEET_TIME.fullmatch(text):
             text = f"{_SPREADSHEET_EPOCH + timedelta(days=float(text.replace(',', '.'))):%Y-%m-%d %H:%M:%S}"
         elif _SPREADSHEET_TIME.fullmatch(day := text.partition(" ")[0]) and day.isdecimal():
@@ -126,12 +126,12 @@ class Dates:
         first, last = datetime.combine(days[0], start), datetime.combine(days[-1], start) + length
         earliest, latest = min(instants(first, zones)), max(instants(last, zones))
         if len(days) > 1:
-            return When(earliest, latest, "could have its day or its month first")
+            return DateRange(earliest, latest, "could have its day or its month first")
         if length > timedelta(minutes=1):
-            return When(earliest, latest, "has no time of day")
+            return DateRange(earliest, latest, "has no time of day")
         if len(zones) > 1:
-            return When(earliest, latest, "has no clear time zone", None if named else first)
-        return When(earliest, latest, "came twice" if latest - earliest > length else "")
+            return DateRange(earliest, latest, "has no clear time zone", None if named else first)
+        return DateRange(earliest, latest, "came twice" if latest - earliest > length else "")
 
     def _zones(self, named: str) -> list[tzinfo]:
         name = named.strip("() ").upper()
@@ -145,12 +145,12 @@ class Dates:
 
 
 def instants(local: datetime, zones: Sequence[tzinfo]) -> list[datetime]:
-    """Both of a time that came twice, when the clocks went back."""
+    """Return the UTC times that `local` can be in these zones. A time occurs twice when clocks go back."""
     return [local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for zone in zones for fold in (0, 1)]
 
 
 def _time_of_day(clock: re.Match[str] | None) -> tuple[time, timedelta]:
-    """With how much later it may really have been. Midnight is how a date with no time is often saved."""
+    """Return the time of day and how much later it could be. Midnight often means that no time was saved."""
     if clock:
         hour = int(clock["hour"])
         if clock["half"]:
@@ -160,8 +160,8 @@ def _time_of_day(clock: re.Match[str] | None) -> tuple[time, timedelta]:
     return time(), timedelta(days=1)
 
 
-def _order_shown(cells: Sequence[str]) -> str:
-    """One 25/03/2026 shows how to read 02/03/2026, unless the file also has a 03/25/2026."""
+def _infer_order(cells: Sequence[str]) -> str:
+    """Infer "day" or "month" first from dates such as 25/03/2026. Return "" if none tells, or they differ."""
     shown = {
         "day" if int(found[1]) > 12 else "month"
         for cell in cells
@@ -172,9 +172,9 @@ def _order_shown(cells: Sequence[str]) -> str:
 
 @lru_cache(maxsize=1024)
 def _days(text: str, order: str, today: date) -> list[date]:
-    """Every day that it can mean, in order. An export holds nothing from the future."""
+    """Return every date that `text` can mean, sorted, leaving out dates in the future."""
     text = text.strip(" ,")
-    # As dateutil takes them: whether the day comes before the month, and whether the year comes first.
+    # Pairs of dateutil's (dayfirst, yearfirst).
     orders = [(first == "day", False) for first in ("day", "month") if order in ("", first)]
     if re.match(r"\d{4}", text):
         orders = [(False, True)]
@@ -183,7 +183,7 @@ def _days(text: str, order: str, today: date) -> list[date]:
     found = set()
     for day_first, year_first in orders:
         with suppress(ValueError, OverflowError):
-            # What a date leaves out comes from the default, so two defaults tell whether it is whole.
+            # dateutil fills missing parts from the default, so a complete date is the same with two defaults.
             one, other = (
                 parser.parse(
                     text, default=default, ignoretz=True, dayfirst=day_first, yearfirst=year_first

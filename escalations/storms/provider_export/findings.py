@@ -1,4 +1,4 @@
-"""What a step's own rows show: that it was done, done twice, done for another amount, or undone."""
+"""Derive a check result from a step's rows: done, done twice, done for another amount, or undone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ from transactions.money import OWN_MINOR_UNITS, format_money, minor_unit_places
 
 @dataclass(frozen=True)
 class Match:
-    """An `inconclusive` one is not recorded. `strays` are unmatched payments that could be its charge."""
+    """What the export shows about one failed step. An inconclusive match is not recorded as a check.
+
+    `unmatched` lists the payments of no known transaction that could be this step's charge.
+    """
 
     situation: Situation
     result: CheckResult
@@ -25,7 +28,7 @@ class Match:
     is_off_by_unit: bool = False
     has_unclear_date: bool = False
     provider_id: str = ""
-    strays: Sequence[Payment] = ()
+    unmatched: Sequence[Payment] = ()
     duplicate: bool = False
 
 
@@ -41,7 +44,11 @@ def lines(payments: Sequence[Payment]) -> str:
 def from_payments(
     situation: Situation, ours: Sequence[Payment], *, others: Sequence[Payment], siblings: Sequence[Payment]
 ) -> Match:
-    """None of `ours` failed. `others` share its reference, and `siblings` its transaction too."""
+    """Return the result shown by `ours`, the step's own payments, none of which failed.
+
+    `others` are other payments with the same reference. `siblings` are those among them that belong to
+    another step of the same transaction.
+    """
     pending = [each for each in ours if each.kind is None or each.status == Status.PENDING]
     charges = [each for each in ours if each.kind == RowType.WRITE and each.status != Status.PENDING]
     refunds = [each for each in ours if each.kind == RowType.UNDO]
@@ -58,14 +65,14 @@ def from_payments(
         )
     currency = situation.transaction.amount_currency
     if refunds or len(charges) > len(done) or done[0].refunded(currency):
-        return _undone(situation, charges, refunds)
-    return _compared(situation, done[0], siblings)
+        return _compare_refunds(situation, charges, refunds)
+    return _compare_amount(situation, done[0], siblings)
 
 
-def _undone(situation: Situation, charges: Sequence[Payment], refunds: Sequence[Payment]) -> Match:
-    # A status of "refunded" may also stand on a charge that was refunded in part, and on a second charge.
+def _compare_refunds(situation: Situation, charges: Sequence[Payment], refunds: Sequence[Payment]) -> Match:
+    # The status "refunded" may also mark a partly refunded charge, or a second charge.
     where, currency = lines([*charges, *refunds]), situation.transaction.amount_currency
-    if len(charges) == 1 and charges[0].reading.amount is not None:
+    if len(charges) == 1 and charges[0].mapping.amount is not None:
         paid = charges[0].amount(currency)
         amounts = [each.amount(currency) for each in refunds]
         in_rows = sum(abs(each.value) for each in amounts if each.unit.upper() == paid.unit.upper())
@@ -79,10 +86,10 @@ def _undone(situation: Situation, charges: Sequence[Payment], refunds: Sequence[
     return Match(situation, CheckResult.DIFFERS, f"Some or all of it was undone: see {where}.")
 
 
-def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment]) -> Match:
+def _compare_amount(situation: Situation, payment: Payment, siblings: Sequence[Payment]) -> Match:
     asked, currency = situation.transaction.amount_value, situation.transaction.amount_currency
-    reading, line, provider_id = payment.reading, payment.row.line, next(iter(payment.ids), "")
-    if reading.amount is None or asked is None:
+    mapping, line, provider_id = payment.mapping, payment.row.line, next(iter(payment.ids), "")
+    if mapping.amount is None or asked is None:
         why = f"It is done, on line {line}. No amount was compared."
         return Match(situation, CheckResult.PRESENT, why, provider_id=provider_id)
     if (expected := amount_due(situation)) is None:
@@ -92,8 +99,8 @@ def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment
             "Compare the row with the edit, and record a check on the escalation.",
         )
     amount, edited = payment.amount(currency), "" if expected == asked else " as edited"
-    # Once its type says what a row is, its sign only says whose books these are.
-    value = amount.value if reading.type is None else amount.value.copy_sign(expected)
+    # With a type column the sign is ignored: it only shows whose side of the books the export is from.
+    value = amount.value if mapping.type is None else amount.value.copy_sign(expected)
     other = "" if could_be(amount.unit, currency) else amount.unit.upper()
     found, wanted = format_money(value, other or currency), format_money(expected, currency)
     parts = [each.amount(currency) for each in siblings if each.status == Status.DONE]
@@ -103,8 +110,8 @@ def _compared(situation: Situation, payment: Payment, siblings: Sequence[Payment
         return Match(situation, CheckResult.PRESENT, why, provider_id=provider_id)
     if siblings:
         return unknown(situation, f"Line {line} has {found}, and its share of {wanted} is not known.")
-    places = minor_unit_places(currency, reading.minor_units_of)
-    if reading.in_minor_units and not other:
+    places = minor_unit_places(currency, mapping.minor_units_of)
+    if mapping.in_minor_units and not other:
         for provider in ("", *OWN_MINOR_UNITS):
             if value.scaleb(places - minor_unit_places(currency, provider)) == expected:
                 return unknown(

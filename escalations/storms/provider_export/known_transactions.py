@@ -1,4 +1,4 @@
-"""Which transactions an export's references belong to.
+"""Find the transactions that an export's references belong to.
 
 References have no index, so only the transactions that could have written around the same time are read.
 """
@@ -19,12 +19,12 @@ from transactions.models import Attempt, Start, Step, Transaction
 
 MOST_NEIGHBOURS = 50_000
 _MOST_OF_EACH_STATE = 10_000
-# The digits of a long number that neither cutting nor rounding it is likely to change.
+# How many leading digits of a long number are likely to survive a spreadsheet's truncation or rounding.
 _LEADING_DIGITS = 12
 
 
 class KnownTransactions:
-    """Those that have one of `references`, or a long number near one: open or closed, in any queue."""
+    """Transactions in any queue or state with one of `references`, or a long number that starts like one."""
 
     def __init__(self, match_by: str, references: Iterable[str], situations: Sequence[Situation]) -> None:
         wanted = set(map(comparable, references))
@@ -47,7 +47,7 @@ class KnownTransactions:
 
 
 def _spans_around(ids: Sequence[int]) -> list[tuple[int, int]]:
-    """The ranges of ids on both sides of these, as wide as `MOST_NEIGHBOURS` allows."""
+    """Return ranges of ids around `ids` that hold at most `MOST_NEIGHBOURS` ids in total."""
     reach = MOST_NEIGHBOURS // 2
     while True:
         spans: list[tuple[int, int]] = []
@@ -60,7 +60,7 @@ def _spans_around(ids: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _active_since(start: datetime) -> set[int]:
-    """However old they are, these may have written since then. Each condition has an index."""
+    """Return the ids of transactions of any age that may have written since `start`. Filters are indexed."""
     escalated = Escalation.objects.values_list("transaction", flat=True)
     watched = Transaction.objects.filter(silent_at__isnull=False).values_list("pk", flat=True)
     states = (
@@ -74,7 +74,7 @@ def _active_since(start: datetime) -> set[int]:
 def _references(
     match_by: str, spans: Sequence[tuple[int, int]], ids: Collection[int]
 ) -> Iterator[tuple[str | None, int, int]]:
-    """Each with its transaction and agent. `match_by` is a name from `references_of`."""
+    """Yield (reference, transaction id, agent id). `match_by` is one of the keys from `references_of`."""
 
     def among(field: str) -> Q:
         ranges = (Q(**{f"{field}__range": span}) for span in spans)

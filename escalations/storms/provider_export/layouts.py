@@ -1,4 +1,4 @@
-"""The exports that are recognised by their headers, and the likely columns of any other."""
+"""The known export formats (Stripe, PayPal, Shopify, Adyen), and column guesses for other files."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,14 +9,14 @@ from escalations.storms.provider_export.statuses import RowType, Status, letters
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Headers and values are written as `letters` gives them."""
+    """One provider's export format. Headers and values are normalised by `letters`."""
 
     provider: str
     title: str
     headers: frozenset[str]
-    # For each purpose, the headers that serve it, the best first.
+    # The candidate headers for each purpose, best first.
     columns: Mapping[str, Sequence[str]]
-    # Any other status starts as not final.
+    # A status that is not listed defaults to pending.
     statuses: Mapping[str, Status]
     # Patterns for the type column. Any other type is left to the reviewer.
     types: Mapping[str, RowType] = field(default_factory=dict)
@@ -110,7 +110,7 @@ ADYEN = Layout(
     },
 )
 
-# For each purpose, patterns for a header's words, the best first.
+# Header patterns for each purpose in an unrecognised file, best first.
 _USUAL_NAMES = {
     "reference": [r"(order|invoice|(merchant )?reference)( (id|number|no))?"],
     "status": [
@@ -145,7 +145,7 @@ def column_named(headers: Sequence[str], *names: str) -> int | None:
 
 
 def likely_columns(headers: Sequence[str], layout: Layout | None) -> dict[str, int | None]:
-    """Only to fill the form in at first."""
+    """Guess the column index for each purpose. The guesses are only the form's initial values."""
     if layout:
         return {purpose: column_named(headers, *layout.columns.get(purpose, ())) for purpose in PURPOSES}
     names = [word(re.sub(r"[\W_]|(?<=[a-z])(?=[A-Z])", " ", header)) for header in headers]

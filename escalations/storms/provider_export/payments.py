@@ -1,4 +1,4 @@
-"""An export's rows as payments. Some providers spread one payment over several rows."""
+"""Turn an export's rows into payments. Some providers spread one payment over several rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ from functools import cached_property
 from django.utils import timezone
 
 from escalations.storms.provider_export.amounts import Amount, could_be, read_amount, read_currency
-from escalations.storms.provider_export.column_mapping import Reading
-from escalations.storms.provider_export.dates import Dates, When
+from escalations.storms.provider_export.column_mapping import ColumnMapping
+from escalations.storms.provider_export.dates import DateRange, Dates
 from escalations.storms.provider_export.layouts import ADYEN, PAYPAL, SHOPIFY, STRIPE, Layout, column_named
 from escalations.storms.provider_export.statuses import RowType, Status, letters, sounds_other_than_done, word
 from escalations.storms.provider_export.table import Row, Table
@@ -28,17 +28,17 @@ class Payment:
 
     row: Row
     reference: str
-    # The provider's own, the row's main one first.
+    # The provider's ids for this payment, the main one first.
     ids: tuple[str, ...]
     status: Status
     kind: RowType | None
-    reading: Reading
+    mapping: ColumnMapping
     dates: Dates | None
-    # The row of its first stage, if it has several.
+    # The row of the payment's first stage, if the export lists several stages.
     first_row: Row | None = None
 
     @cached_property
-    def when(self) -> When | None:
+    def when(self) -> DateRange | None:
         return self.dates.of(self.first_row or self.row) if self.dates else None
 
     @property
@@ -48,37 +48,37 @@ class Payment:
     @property
     def may_have_charged(self) -> bool:
         if self.kind == RowType.OTHER:
-            # Such as an authorisation.
+            # A pending row of another type may be an authorisation.
             return self.status == Status.PENDING
         return self.kind != RowType.UNDO and self.status != Status.FAILED
 
     def amount(self, currency: str) -> Amount:
-        """In whole units. `currency` applies if the row names none."""
-        assert self.reading.amount is not None
-        return self._money("amount", self.row[self.reading.amount], currency)
+        """Return the amount in whole currency units. `currency` applies if the row names none."""
+        assert self.mapping.amount is not None
+        return self._money("amount", self.row[self.mapping.amount], currency)
 
     def refunded(self, currency: str) -> Decimal:
-        cell = "" if self.reading.refunded is None else self.row[self.reading.refunded]
+        cell = "" if self.mapping.refunded is None else self.row[self.mapping.refunded]
         return abs(self._money("refunded", cell, currency).value) if cell.strip("-") else Decimal(0)
 
     def _money(self, purpose: str, cell: str, currency: str) -> Amount:
-        line, reading = self.row.line, self.reading
+        line, mapping = self.row.line, self.mapping
         try:
-            amount = read_amount(cell, reading.decimal_mark)
+            amount = read_amount(cell, mapping.decimal_mark)
         except ValueError as error:
             raise Invalid(purpose, f"Line {line}: “{cell[:60]}” {error}") from None
         unit = self._currency(currency) or amount.unit
         if unit.isalpha() and not could_be(amount.unit, unit.upper()):
             raise Invalid("currency", f"Line {line}: “{cell}” is not in {unit}, as its currency column says.")
-        if not reading.in_minor_units:
+        if not mapping.in_minor_units:
             return Amount(amount.value, unit)
         if amount.value != amount.value.to_integral_value():
             raise Invalid("unit", f"Line {line}: “{cell}” has decimals, so these amounts are not in cents.")
-        places = minor_unit_places(unit.upper() if unit.isalpha() else currency, reading.minor_units_of)
+        places = minor_unit_places(unit.upper() if unit.isalpha() else currency, mapping.minor_units_of)
         return Amount(amount.value.scaleb(-places), unit)
 
     def _currency(self, expected: str) -> str:
-        cell = "" if self.reading.currency is None else self.row[self.reading.currency]
+        cell = "" if self.mapping.currency is None else self.row[self.mapping.currency]
         try:
             return expected if cell.upper() == expected else read_currency(cell)
         except ValueError as error:
@@ -86,7 +86,7 @@ class Payment:
 
 
 def rows_that_count(table: Table, layout: Layout | None) -> list[Row]:
-    """Without a provider's row that is pasted twice, or the further line items of a Shopify order."""
+    """Return the rows without duplicates or extra Shopify line items. Unknown layouts keep every row."""
     if layout is None:
         return table.rows
     if layout == SHOPIFY:
@@ -95,36 +95,36 @@ def rows_that_count(table: Table, layout: Layout | None) -> list[Row]:
     return list({tuple(row.cells): row for row in table.rows}.values())
 
 
-def read_payments(table: Table, reading: Reading) -> list[Payment]:
-    dates = Dates(table, reading.dating, timezone.now()) if reading.dating else None
-    ids = [reading.id, column_named(table.columns, "paymentintentid")]
-    id_columns = [column for column in ids if column not in (None, reading.reference)]
+def read_payments(table: Table, mapping: ColumnMapping) -> list[Payment]:
+    dates = Dates(table, mapping.date_format, timezone.now()) if mapping.date_format else None
+    ids = [mapping.id, column_named(table.columns, "paymentintentid")]
+    id_columns = [column for column in ids if column not in (None, mapping.reference)]
     payments = [
         Payment(
             row,
-            row[reading.reference],
+            row[mapping.reference],
             tuple(row[column] for column in id_columns if column is not None and row[column]),
-            _status(row, reading),
-            RowType.WRITE if reading.type is None else reading.types.get(word(row[reading.type])),
-            reading,
+            _status(row, mapping),
+            RowType.WRITE if mapping.type is None else mapping.types.get(word(row[mapping.type])),
+            mapping,
             dates,
         )
-        for row in rows_that_count(table, reading.layout)
+        for row in rows_that_count(table, mapping.layout)
     ]
-    if reading.layout == STRIPE:
+    if mapping.layout == STRIPE:
         return list(_uncaptured_as_pending(payments, column_named(table.columns, "captured")))
-    if reading.layout == PAYPAL:
+    if mapping.layout == PAYPAL:
         return list(_refunds_under_their_payments(payments, column_named(table.columns, "referencetxnid")))
-    if reading.layout == ADYEN:
+    if mapping.layout == ADYEN:
         return list(_last_stages(payments, table))
     return payments
 
 
-def _status(row: Row, reading: Reading) -> Status:
-    if reading.status is not None:
-        return reading.statuses.get(word(row[reading.status]), Status.PENDING)
+def _status(row: Row, mapping: ColumnMapping) -> Status:
+    if mapping.status is not None:
+        return mapping.statuses.get(word(row[mapping.status]), Status.PENDING)
     # The file may have a status after all, under a header that nobody recognised.
-    cells = (cell for column, cell in enumerate(row.cells) if column != reading.type)
+    cells = (cell for column, cell in enumerate(row.cells) if column != mapping.type)
     return Status.PENDING if any(map(sounds_other_than_done, cells)) else Status.DONE
 
 
@@ -144,6 +144,7 @@ def _refunds_under_their_payments(payments: Sequence[Payment], parent: int | Non
 
 
 def _last_stages(payments: Sequence[Payment], table: Table) -> Iterator[Payment]:
+    """Reduce Adyen's rows, one for each stage of a payment, to the payments and refunds they describe."""
     psp, record_type = (column_named(table.columns, name) for name in ("pspreference", "recordtype"))
     assert psp is not None and record_type is not None
     stages_by_payment: dict[tuple[str | int, str], list[tuple[str, Payment]]] = defaultdict(list)
@@ -158,9 +159,9 @@ def _last_stages(payments: Sequence[Payment], table: Table) -> Iterator[Payment]
             (n, each) for n, each in stages if n not in _ADYEN_OPENING_STAGES and not n.startswith(repeats)
         ]
         if not later:
-            # Whichever stage the reviewer counts as done, if any.
+            # Prefer a stage that the reviewer counts as done.
             yield max(opening, key=lambda each: each.status == Status.DONE)
-        elif _hides_a_payment(names):
+        elif _mixes_payments(names):
             yield replace(opening[-1], status=Status.PENDING)
         for name, each in later:
             if each.status == Status.UNDONE and "refund" in name:
@@ -169,7 +170,7 @@ def _last_stages(payments: Sequence[Payment], table: Table) -> Iterator[Payment]
                 yield replace(each, first_row=opening[0].row if opening else None)
 
 
-def _hides_a_payment(stages: Sequence[str]) -> bool:
-    """Whether these cannot all be one payment's, as when a spreadsheet has rounded two references to one."""
+def _mixes_payments(stages: Sequence[str]) -> bool:
+    """Return whether the stages must be of several payments, as when rounding has merged two references."""
     opens_twice = any(stages.count(name) > 1 for name in _ADYEN_OPENING_STAGES)
     return opens_twice or ("authorised" in stages and not {"refused", "error"}.isdisjoint(stages))

@@ -1,4 +1,4 @@
-"""Finding a transaction's rows in an export, and knowing when finding none means nothing."""
+"""Look up an export's rows by reference, and detect when a missing row does not prove absence."""
 
 import re
 import unicodedata
@@ -23,9 +23,9 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '])\d{3}(?:\1\d{3})*")
 
 
 def references_of(situation: Situation) -> dict[str, list[str]]:
-    """Everything that a provider might know its failed step by, under the name that people choose it by.
+    """Return the values that a provider might know the failed step by, keyed by their label in the form.
 
-    A step has several idempotency keys once a retry has needed a new one. The one in force comes first.
+    A step has several idempotency keys once a retry has needed a new one. The current key comes first.
     """
     transaction, escalation = situation.transaction, situation.escalation
     step = situation.evidence.steps[escalation.failed_step]
@@ -40,6 +40,7 @@ def references_of(situation: Situation) -> dict[str, list[str]]:
 
 
 def comparable(reference: str) -> str:
+    """Normalise a reference for comparison, ignoring case, leading zeros and spreadsheet formatting."""
     text = unicodedata.normalize("NFKC", reference).strip().casefold().removeprefix("#")
     if _GROUPED.fullmatch(text):
         text = "".join(_DIGITS.findall(text))
@@ -53,7 +54,7 @@ def is_too_long_for_a_spreadsheet(reference: str) -> bool:
 
 
 class Index:
-    """The rows by one column, and by whatever else in them could be a reference."""
+    """An export's rows, indexed by the reference column and by other text that could be a reference."""
 
     def __init__(self, table: Table, column: int, amount_column: int | None) -> None:
         self._rows: dict[str, list[Row]] = defaultdict(list)
@@ -73,16 +74,16 @@ class Index:
             is_too_long_for_a_spreadsheet(each) and each[_SPREADSHEET_DIGITS:].strip("0")
             for each in self._rows
         )
-        # What was taken for a title or the header may have been a payment.
+        # Include the title and header rows, in case a payment was mistaken for one of them.
         for row in (*table.above, *table.rows):
-            for trace in _traces(row, column, amount_column):
-                self._lines_with[trace].add(row.line)
+            for term in _search_terms(row, column, amount_column):
+                self._lines_with[term].add(row.line)
 
     def rows_of(self, reference: str) -> list[Row]:
         return self._rows.get(comparable(reference), [])
 
     def saved_forms(self, reference: str) -> set[str]:
-        """The other numbers that a spreadsheet could have made of it, which may be real references too."""
+        """Return the numbers that a spreadsheet could round the reference to. They may be real references."""
         reference = comparable(reference)
         if self._is_intact or not _NUMBER.fullmatch(reference):
             return set()
@@ -90,11 +91,11 @@ class Index:
         return {f"{each.normalize(each.create_decimal(reference)):f}" for each in contexts} - {reference}
 
     def lookalikes(self, references: Iterable[str]) -> dict[str, str]:
-        """For each of their `saved_forms`, one of the references that it could stand for."""
+        """Map each rounded form of these references to one reference that it could have come from."""
         return {form: reference for reference in references for form in self.saved_forms(reference)}
 
     def doubt_about(self, references: Sequence[str]) -> str:
-        """Why the lack of a done row for one step's references shows nothing, if there is a reason."""
+        """Return why finding no successful row for a step's references proves nothing, or "" if it does."""
         own = {row.line for reference in references for row in self.rows_of(reference)}
         for reference in map(comparable, references):
             if others := self._lines_like(reference, own):
@@ -110,14 +111,14 @@ class Index:
         forms = [[_bare(reference)], _TOKEN.findall(reference)]
         if len(numbers) == 1 and len(numbers[0]) > 2:
             forms.append(numbers)
-        for traces in filter(None, forms):
-            lines = sorted((self._lines_with.get(comparable(each), set()) for each in traces), key=len)
+        for terms in filter(None, forms):
+            lines = sorted((self._lines_with.get(comparable(each), set()) for each in terms), key=len)
             if others := set.intersection(*lines) - own:
                 return others
         return set()
 
 
-def _traces(row: Row, column: int, amount_column: int | None) -> Iterator[str]:
+def _search_terms(row: Row, column: int, amount_column: int | None) -> Iterator[str]:
     yield from _pieces(comparable(row[column]))
     for index, cell in enumerate(row.cells):
         if cell and index != amount_column:
@@ -131,7 +132,7 @@ def _bare(text: str) -> str:
 
 
 def _pieces(reference: str) -> list[str]:
-    """For "Order #1042" and "ORD1042". The digits inside a random id are no trace of anything."""
+    """Split "Order #1042" or "ORD1042" into words and its one number. Digits in a random id are ignored."""
     numbers = _DIGITS.findall(reference)
     return [
         comparable(each) for each in (*_TOKEN.findall(reference), *(numbers if len(numbers) == 1 else ()))
@@ -139,7 +140,7 @@ def _pieces(reference: str) -> list[str]:
 
 
 def _shape(reference: str) -> str:
-    """ "order-1042" and "order-7" share one, as do two random ids."""
+    """Return a reference's pattern, which is the same for "order-1042" and "order-7", or two random ids."""
     if "@" in reference:
         return "@"
     return _TOKEN.sub(lambda token: _token_shape(token[0]), reference)

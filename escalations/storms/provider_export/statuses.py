@@ -40,10 +40,12 @@ class RowType(StrEnum):
 
 
 def word(cell: str) -> str:
+    """Normalise a cell's case and whitespace."""
     return " ".join(cell.casefold().split())
 
 
 def letters(cell: str) -> str:
+    """Reduce a cell to its letters and digits, in lower case."""
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
@@ -60,7 +62,10 @@ def sounds_other_than_done(cell: str) -> bool:
 
 
 def require_possible(status: str, meaning: Status) -> None:
-    """A wrong "failed" unlocks a second charge, and a wrong "done" ships an order unpaid."""
+    """Refuse a meaning that contradicts the status text.
+
+    A wrong "failed" allows a second charge, and a wrong "done" ships an order unpaid.
+    """
     if meaning == Status.FAILED and sounds_pending(status):
         raise Invalid("statuses", f"“{status[:60]}” may still go through, so it cannot count as failed.")
     if meaning == Status.FAILED and _WENT_THROUGH.fullmatch(letters(status)):

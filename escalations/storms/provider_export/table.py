@@ -1,4 +1,4 @@
-"""A table as spreadsheets and providers save it."""
+"""Decode and parse an uploaded export, detecting its encoding, delimiter and header row."""
 
 import csv
 import io
@@ -40,7 +40,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """`above` is the header and any title."""
+    """A parsed export. `above` holds the header row and any title rows before it."""
 
     columns: list[str]
     rows: list[Row]
@@ -48,7 +48,7 @@ class Table:
 
 
 def decode(content: bytes) -> str:
-    """By what the file holds, whatever its name says."""
+    """Return an uploaded file as CSV text. The format is detected from its content, not its name."""
     if content.startswith(_ZIP):
         return workbook_text(content, MOST_BYTES)
     for start, name in _OTHER_FORMATS.items():
@@ -63,10 +63,10 @@ def decode(content: bytes) -> str:
 
 
 def read_table(text: str) -> Table:
-    """A row that is misread could pass for a charge that is missing, so any doubt about one is an error."""
-    delimiter = max(_DELIMITERS, key=lambda each: _fit(text, each))
+    """Parse CSV text. A malformed row is an error, because a misread row could pass for a missing charge."""
+    delimiter = max(_DELIMITERS, key=lambda each: _delimiter_score(text, each))
     rows = list(islice(_rows(text, delimiter), _SAMPLED_ROWS + MOST_ROWS + 1))
-    start = _header_at(rows)
+    start = _header_index(rows)
     header, body = rows[start].cells, rows[start + 1 :]
     if len(header) > MOST_COLUMNS:
         raise Invalid("file", f"The limit is {MOST_COLUMNS} columns, and this has {len(header):,}.")
@@ -93,7 +93,7 @@ def read_table(text: str) -> Table:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Without the empty ones."""
+    """Yield the rows that are not empty, with their line numbers."""
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -107,8 +107,8 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
         raise Invalid("file", f"Line {line} cannot be read as CSV: {error}. Check its quotes.") from None
 
 
-def _fit(text: str, delimiter: str) -> tuple[int, int]:
-    """How many of the first rows this delimiter cuts to one width, and that width."""
+def _delimiter_score(text: str, delimiter: str) -> tuple[int, int]:
+    """Score a delimiter by how many of the first rows it splits to the same width, then by that width."""
     widths: Counter[int] = Counter()
     with suppress(Invalid):
         for row in islice(_rows(text, delimiter), _SAMPLED_ROWS):
@@ -116,15 +116,15 @@ def _fit(text: str, delimiter: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 
-def _header_at(rows: list[Row]) -> int:
-    """A title, or a line such as "Account;Acme", fills fewer cells than the rows of the table do."""
+def _header_index(rows: list[Row]) -> int:
+    """Return the header row's index, skipping titles such as "Account;Acme", which fill fewer cells."""
     filled = [sum(map(bool, row.cells)) for row in rows[:_SAMPLED_ROWS]]
     usual = max(
         Counter(count for count in filled if count > 1).items(), key=lambda each: each[::-1], default=None
     )
     if usual is None:
         raise Invalid("file", "There is no table here. It needs a header, and two columns or more.")
-    # One less, for a spreadsheet's unnamed column of row numbers.
+    # The header may leave its first cell empty, above a spreadsheet's column of row numbers.
     start = next(
         index
         for index, count in enumerate(filled)

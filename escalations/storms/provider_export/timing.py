@@ -1,4 +1,4 @@
-"""Whether a row's date fits a step's attempts."""
+"""Compare the date of an export row with the times of a step's attempts."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -19,25 +19,26 @@ BEFORE_THE_ATTEMPT = timedelta(minutes=5)
 
 
 def first_write(situation: Situation) -> datetime | None:
-    """The earliest that its step can have written, or None if nothing shows when it began."""
+    """Return the earliest time at which the failed step can have written, or None if that is unknown."""
     step = situation.evidence.steps[situation.escalation.failed_step]
     writes = (each for each in step.attempts if AttemptOutcome(each.outcome).may_have_written)
-    times = [_made_from(attempt, step, situation) for attempt in writes]
+    times = [_earliest_start(attempt, step, situation) for attempt in writes]
     return min(filter(None, times)) if times and all(times) else None
 
 
 def is_dated_late(gained: bool, error: str) -> bool:
-    """Whether an attempt is dated when it was noticed, which may be long after the write."""
+    """Return whether an attempt is dated when it was discovered, which may be long after the write."""
     return gained or error == PROCESS_ENDED
 
 
-def _made_from(attempt: Attempt, step: StepEvidence, situation: Situation) -> datetime | None:
+def _earliest_start(attempt: Attempt, step: StepEvidence, situation: Situation) -> datetime | None:
     if not is_dated_late(attempt.gained, attempt.error):
         return attempt.at
     if start := next((each for each in step.starts if each.pk == attempt.start_id), None):
         if not (step.row.restored_at and attempt.at == start.at):
             return start.at
-        # A restore's stand-in for any start since the backup. What the backup holds is older than those.
+        # A restore adds a placeholder for any start since the backup. Those starts are later than anything in
+        # the backup, so use a time from the backup.
         opened_at = situation.escalation.created_at
         return opened_at if opened_at < start.at else situation.transaction.created_at
     if not attempt.gained:
@@ -50,7 +51,7 @@ def _made_from(attempt: Attempt, step: StepEvidence, situation: Situation) -> da
 
 
 def _recorded_from(situation: Situation) -> datetime | None:
-    """When the transaction began, if the agent recorded it while it still had time to run."""
+    """Return when the transaction began, if it went overdue and the agent had recorded it well in advance."""
     transaction, escalation = situation.transaction, situation.escalation
     if escalation.origin != Origin.SILENCE or transaction.due_at is None:
         return None
@@ -62,20 +63,23 @@ def _recorded_from(situation: Situation) -> datetime | None:
 
 
 def covered_from(situation: Situation) -> datetime | None:
-    """From when an export must be complete to show that this step never happened, if that is known."""
+    """Return the time from which an export must be complete to prove the failed step absent, if known."""
     first = first_write(situation)
     return first and first - BEFORE_THE_ATTEMPT
 
 
 def all_covered_from(situations: Iterable[Situation]) -> datetime | None:
-    """Of those whose beginning is known."""
+    """Return the earliest `covered_from` of the situations that have one."""
     return min(filter(None, map(covered_from, situations)), default=None)
 
 
 def expected_from(situation: Situation) -> datetime:
-    """From when a row is taken to be this step's. Only `covered_from` can rule an older one out."""
-    heard_of = min([situation.escalation.created_at, *(each.at for each in situation.failed.step.writes)])
-    return covered_from(situation) or heard_of - BEFORE_THE_ATTEMPT
+    """Return the time from which a row is assumed to be the failed step's.
+
+    This may be an estimate, so only `covered_from` can rule an older row out.
+    """
+    first_known = min([situation.escalation.created_at, *(each.at for each in situation.failed.step.writes)])
+    return covered_from(situation) or first_known - BEFORE_THE_ATTEMPT
 
 
 def landed_by(situation: Situation) -> datetime:
@@ -83,15 +87,15 @@ def landed_by(situation: Situation) -> datetime:
 
 
 def is_too_early(payment: Payment, situation: Situation) -> bool:
-    """However its date is read."""
+    """Return whether the payment predates the step's attempts under every interpretation of its date."""
     start = covered_from(situation)
     return payment.when is not None and start is not None and payment.when.latest < start
 
 
 def doubt_about_date(payment: Payment, situation: Situation) -> str:
-    """Why it may be an earlier payment under the same reference, if it may."""
+    """Return why the row may be an earlier payment with the same reference, or "" if it is not."""
     when, start = payment.when, expected_from(situation)
-    if when is None or when.earliest >= start or payment.reading.none_earlier:
+    if when is None or when.earliest >= start or payment.mapping.none_earlier:
         return ""
     if when.latest < start:
         return (
@@ -101,7 +105,8 @@ def doubt_about_date(payment: Payment, situation: Situation) -> str:
     if not when.unclear:
         return ""
     if when.local:
-        # Exports with no zone are in UTC or in the reader's. One must fit, and neither may be too early.
+        # Exports with no time zone use UTC or the reviewer's zone. One of the two must fit, and neither may
+        # be too early.
         readings = instants(when.local, [UTC, timezone.get_current_timezone()])
         if start <= min(readings) <= landed_by(situation) + BEFORE_THE_ATTEMPT:
             return ""

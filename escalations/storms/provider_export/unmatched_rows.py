@@ -16,31 +16,35 @@ from escalations.storms.provider_export.payments import Payment
 from escalations.storms.provider_export.timing import covered_from, landed_by
 from loose_ends.core.refusals import Invalid
 
-MOST_STRAYS = 50
+MOST_UNMATCHED = 50
 # A step's settle time is the agent's estimate, so a row somewhat later still counts against absence.
 _LATE_LANDING = timedelta(hours=1)
 
 
-class Strays:
-    """Only a clear amount or date rules a row out, and only if the rows that do match bear its column out."""
+class UnmatchedRows:
+    """Searches the unmatched payments for those that could be a given step's charge.
+
+    Only an unambiguous amount or date rules a payment out, and only if the matched rows agree with that
+    column (`by_amount`, `by_date`).
+    """
 
     def __init__(
         self,
-        strays: Sequence[Payment],
+        unmatched: Sequence[Payment],
         payments: Sequence[Payment],
         *,
         by_amount: bool,
         is_unit_proven: bool,
         by_date: bool,
     ) -> None:
-        self._strays, self._payments = strays, payments
+        self._unmatched, self._payments = unmatched, payments
         self._by_amount, self._by_date = by_amount, by_date
         self._is_unit_proven = is_unit_proven
         self._by_currency: dict[str, dict[Decimal | None, list[Payment]]] = {}
         self._sorted: dict[tuple[str, Decimal | None], list[Payment]] = {}
 
     def that_could_be(self, situation: Situation, *, is_one_of_several: bool) -> list[Payment]:
-        """The first few. One of a transaction's several charges can be for any part of its amount."""
+        """Return the first few candidates. If a transaction has several charges, any amount is possible."""
         currency = situation.transaction.amount_currency
         if could_be_any_amount(situation) or is_one_of_several or not self._by_amount:
             currency, amounts = "", set()
@@ -50,10 +54,10 @@ class Strays:
             in_any_unit = [*amounts_in_inputs(situation), *([] if self._is_unit_proven else whole)]
             scaled = (each.scaleb(places) for each in in_any_unit for places in (-3, -2, 0, 2, 3))
             amounts = set(map(abs, (*whole, *scaled)))
-        found = chain.from_iterable(self._in_time(situation, currency, each) for each in (None, *amounts))
-        return sorted(islice(found, MOST_STRAYS), key=lambda each: each.row.line)
+        found = chain.from_iterable(self._in_period(situation, currency, each) for each in (None, *amounts))
+        return sorted(islice(found, MOST_UNMATCHED), key=lambda each: each.row.line)
 
-    def _in_time(self, situation: Situation, currency: str, amount: Decimal | None) -> Iterator[Payment]:
+    def _in_period(self, situation: Situation, currency: str, amount: Decimal | None) -> Iterator[Payment]:
         found = self._grouped(currency).get(amount, [])
         if not (found and self._by_date and (dates := found[0].dates)):
             return iter(found)
@@ -66,7 +70,7 @@ class Strays:
         return (each for each in islice(found, start, None) if (each.when or UNREADABLE).earliest <= end)
 
     def _grouped(self, currency: str) -> dict[Decimal | None, list[Payment]]:
-        """By their amount in this currency, or under None if it could be any."""
+        """Group the unmatched payments by amount in this currency, under None if the amount is unknown."""
         if currency not in self._by_currency:
             # An export with nothing in this currency may show what its payments were converted to.
             is_listed = bool(currency) and any(
@@ -75,7 +79,7 @@ class Strays:
                 if (amount := amount_of(each, currency))
             )
             grouped = self._by_currency[currency] = defaultdict(list)
-            for each in self._strays:
+            for each in self._unmatched:
                 amount = amount_of(each, currency) if is_listed else None
                 if amount is None or could_be(amount.unit, currency):
                     grouped[abs(amount.value) if amount else None].append(each)
@@ -83,7 +87,7 @@ class Strays:
 
 
 def amount_of(payment: Payment, currency: str) -> Amount | None:
-    """None if it cannot be read. Somebody else's row is no reason to refuse the file."""
+    """Return a payment's amount, or None if unreadable: an unrelated row must not make the upload fail."""
     with suppress(Invalid):
-        return None if payment.reading.amount is None else payment.amount(currency)
+        return None if payment.mapping.amount is None else payment.amount(currency)
     return None

@@ -1,4 +1,4 @@
-"""An .xlsx workbook as the text of a CSV file."""
+"""Convert an .xlsx workbook to CSV text in a subprocess with memory and time limits."""
 
 import io
 import subprocess

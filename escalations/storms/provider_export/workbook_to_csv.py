@@ -1,6 +1,6 @@
 """A script that reads a workbook from standard input and prints its table as CSV.
 
-Its argument is the most bytes to print. If it fails, what it prints is the reason, for the reviewer.
+Its argument is the maximum size of the output in bytes. On failure it prints a message for the reviewer.
 """
 
 import csv
@@ -23,7 +23,7 @@ def convert(content: bytes, most_bytes: int) -> bytes:
     names = [each.name for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     tables = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.width > 1]
     if len(tables) > 1:
-        # Reading only one could pass the payments on the other off as missing.
+        # Reading only one sheet could make the payments on another look missing.
         raise Refused(
             f"This workbook has tables on several sheets, such as “{tables[0].name[:40]}” and "
             f"“{tables[1].name[:40]}”. Put every payment on one sheet, and delete the others."

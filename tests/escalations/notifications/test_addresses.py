@@ -1,4 +1,4 @@
-"""A queue's addresses, through the real courier to a loopback webhook."""
+"""A queue's addresses, through the real apprise runner to a loopback webhook."""
 
 import subprocess
 import sys
@@ -96,7 +96,7 @@ def test_the_guard_is_applied_again_at_sending_and_no_redirect_or_proxy_is_used(
     assert "LOOSE_ENDS_CALLBACK_ALLOW" in blocked and "127.0.0.1" not in blocked
 
 
-def test_the_courier_has_no_other_way_out(webhook):
+def test_the_apprise_runner_has_no_other_way_out(webhook):
     program = (
         "import socket; from escalations.notifications.apprise_runner.address_guard import confine, exchange;"
         f"confine(exchange); socket.create_connection(('127.0.0.1', {webhook.server_port}))"

@@ -116,7 +116,7 @@ def test_one_refused_mailbox_is_named_and_stops_no_other(world, mailbox):
     ) in said(world, escalation)
 
 
-def test_a_message_whose_worker_died_goes_when_its_lease_lapses(world, mail, monkeypatch):
+def test_a_message_whose_worker_died_goes_when_its_lease_expires(world, mail, monkeypatch):
     def die(*arguments, **options):
         raise SystemExit
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from escalations.storms.provider_export.dates import UNREADABLE, Dates, Dating
+from escalations.storms.provider_export.dates import UNREADABLE, DateFormat, Dates
 from escalations.storms.provider_export.table import read_table
 from tests.escalations.pages.reading import Page
 from tests.escalations.storms.exporting import (
@@ -207,7 +207,7 @@ def test_a_time_with_no_zone_must_not_be_early_in_the_readers_zone(world):
 
 def when(*cells):
     table = read_table("order,created\n" + "".join(f'1,"{cell}"\n' for cell in cells))
-    return Dates(table, Dating(column=1), NOON).of(table.rows[0])
+    return Dates(table, DateFormat(column=1), NOON).of(table.rows[0])
 
 
 @pytest.mark.parametrize(

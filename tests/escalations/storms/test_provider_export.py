@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from escalations.domain.situation import load_situations
 from escalations.models import Escalation
 from escalations.storms.provider_export.amounts import read_amount
-from escalations.storms.provider_export.column_mapping import Reading
+from escalations.storms.provider_export.column_mapping import ColumnMapping
 from escalations.storms.provider_export.matching import match
 from escalations.storms.provider_export.statuses import RowType, Status
 from escalations.storms.provider_export.table import decode, read_table
@@ -24,7 +24,7 @@ from tests.support.world import NOON, check
 
 SAMPLE = Path(__file__).with_name("payments.csv").read_text()
 ROWS = list(csv.reader(io.StringIO(SAMPLE)))
-READING = Reading(
+READING = ColumnMapping(
     match_by="Reference “order”",
     reference=3,
     status=7,
