@@ -10,8 +10,6 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
-from loose_ends.core.db.fast.row import Row
-
 TRIAGE = "triage"
 
 
@@ -26,7 +24,7 @@ class ReviewerManager(BaseUserManager["Reviewer"]):
         return reviewer
 
 
-class Reviewer(Row, AbstractBaseUser, PermissionsMixin):
+class Reviewer(AbstractBaseUser, PermissionsMixin):
     """A person. `is_superuser` marks an administrator, who manages every queue."""
 
     email = models.EmailField(unique=True)
@@ -50,7 +48,7 @@ class QueueManager(models.Manager["Queue"]):
         return super().get_queryset().filter(deleted_at=None)
 
 
-class Queue(Row):
+class Queue(models.Model):
     slug = models.SlugField(unique=True)
     owner = models.ForeignKey(Reviewer, models.PROTECT, related_name="owned_queues")
     absent_lasts_seconds = models.PositiveIntegerField(default=3600)
@@ -130,7 +128,7 @@ class Identity(models.Model):
         return f"{self.subject} at {self.issuer}"
 
 
-class Token(Row):
+class Token(models.Model):
     """A bearer token. Only its digest is stored; tokens are long and random, so a fast hash is enough."""
 
     PREFIX: ClassVar[str]

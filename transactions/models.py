@@ -13,7 +13,6 @@ from django.db import models
 from django.utils import timezone
 
 from loose_ends.core.db.constraints import one_of
-from loose_ends.core.db.fast.row import Row
 from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
 from reviewers.models import Queue, Reviewer, Token
@@ -30,7 +29,7 @@ def new_public_id() -> str:
     return secrets.token_hex(8)
 
 
-class Agent(Row):
+class Agent(models.Model):
     name = models.CharField(max_length=100, unique=True)
     # Clients derive idempotency keys from it, and mark their journals' records with it. It never changes.
     public_id = models.CharField(max_length=16, default=new_public_id)
@@ -68,7 +67,7 @@ class AgentToken(Token):
         return token_prefix(self.agent.public_id, self.agent.name)
 
 
-class Transaction(Row):
+class Transaction(models.Model):
     """Its row is the lock for itself, its evidence and all its escalations and remediations."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False)
@@ -137,7 +136,7 @@ class Transaction(Row):
         return {self.amount_currency: self.amount_value, **others}
 
 
-class Step(Row):
+class Step(models.Model):
     """A step as declared. Its newest Start holds the key and input that are in force now."""
 
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="steps")
@@ -181,7 +180,7 @@ class Step(Row):
         return self.paused if self.needs_approval is None else self.needs_approval
 
 
-class Start(Row):
+class Start(models.Model):
     """A step was listed in a remediation's `run`, with this key and these edits (all so far)."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="starts")
@@ -195,7 +194,7 @@ class Start(Row):
         return f"start at {self.at}"
 
 
-class Attempt(Row):
+class Attempt(models.Model):
     step = models.ForeignKey(Step, models.PROTECT, related_name="attempts")
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
@@ -228,7 +227,7 @@ class Attempt(Row):
         return f"{self.outcome} at {self.at}"
 
 
-class Check(Row):
+class Check(models.Model):
     """A manual check is withdrawn by adding an inconclusive one that `withdraws` it, with the reason."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
@@ -267,7 +266,7 @@ class Check(Row):
         return f"{self.result} at {self.at}"
 
 
-class Expectation(Row):
+class Expectation(models.Model):
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="expectations")
     external_id = models.TextField()
     description = models.TextField(default="")
@@ -285,7 +284,7 @@ class Expectation(Row):
         return self.description or self.external_id
 
 
-class Observation(Row):
+class Observation(models.Model):
     expectation = models.ForeignKey(Expectation, models.PROTECT, related_name="observations")
     arrival = models.IntegerField()
     at = models.DateTimeField()

@@ -15,7 +15,6 @@ from escalations.models.findings import Findings
 from escalations.models.ids import new_id
 from escalations.models.review import NEEDS_SIGN_OFF, REPORTED, UNPROVEN_OUTCOMES, Review
 from loose_ends.core.db.constraints import one_of
-from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Outcome
 from reviewers.models import Queue, Reviewer
 from transactions.fields import ExactJSONField
@@ -31,7 +30,7 @@ NEAREST_DEADLINE = Coalesce(
 )
 
 
-class Escalation(Row, Findings, DueDates, Review):
+class Escalation(Findings, DueDates, Review):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
@@ -158,7 +157,7 @@ class Escalation(Row, Findings, DueDates, Review):
         return self.outcome in UNPROVEN_OUTCOMES and self.signed_off_at is None
 
 
-class PausedAction(Row):
+class PausedAction(models.Model):
     """A step as one escalation described it to the reviewer."""
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="paused_actions")

@@ -5,13 +5,12 @@ from django.db.models import Q
 
 from escalations.models.escalation import Escalation
 from escalations.models.remediation import Remediation
-from loose_ends.core.db.fast.row import Row
 from reviewers.models import Reviewer
 from transactions.fields import ExactJSONField
 from transactions.models import Agent
 
 
-class Event(Row):
+class Event(models.Model):
     """One entry in the timeline. A trigger refuses to delete it, or to change it except by erasing.
 
     `summary` is our own sentence. What people and agents wrote is in `text` and `data` alone.

@@ -8,11 +8,10 @@ from escalations.models.choices import DeliveryState, Severity
 from escalations.models.event import Event
 from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
-from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue, Reviewer
 
 
-class Notice(Row):
+class Notice(models.Model):
     """An event that people must hear of, kept until the worker has worked out who they are.
 
     Every handoff writes one, so it has no index or constraint to pay for but its key.

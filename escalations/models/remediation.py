@@ -8,14 +8,13 @@ from escalations.models.choices import IN_FLIGHT, NOT_STARTED, Callback, Deliver
 from escalations.models.escalation import Escalation
 from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
-from loose_ends.core.db.fast.row import Row
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Transaction
 
 
-class Remediation(Row):
+class Remediation(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
     escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="remediations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="remediations")
@@ -84,7 +83,7 @@ class Remediation(Row):
         return self.in_flight and self.kind != Kind.VERIFY
 
 
-class Delivery(Row):
+class Delivery(models.Model):
     """A callback that must reach an agent. It exists before any worker hears of it."""
 
     id = models.UUIDField(primary_key=True, default=new_id)

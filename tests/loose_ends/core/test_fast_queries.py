@@ -6,8 +6,7 @@ from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.apps import apps
-from django.db import DataError, IntegrityError, OperationalError, connection, models
+from django.db import DataError, IntegrityError, OperationalError, connection
 from django.db.transaction import atomic
 from django.test import Client
 from django.urls import reverse
@@ -15,14 +14,13 @@ from django.utils import timezone
 
 from escalations.actions.intake import hand_over
 from escalations.domain.routing import Route
-from escalations.models import Batch, Escalation, Event, RecurringFailure
+from escalations.models import Batch, Escalation, RecurringFailure
 from escalations.models.choices import RoutedBy
 from escalations.reports.snapshot import read_in_parallel
 from escalations.schemas.escalations import Handoff
 from loose_ends.core.db.analyze import analyse_outgrown_tables
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.db.fast.compiled import compiled
-from loose_ends.core.db.fast.row import Row
 from reviewers.models import Queue
 from tests.support.world import World, attempt, example, handoff, step
 from transactions.models import Step, Transaction
@@ -34,30 +32,9 @@ def held(row):
     return vars(row) | {"_state": (row._state.db, row._state.adding, related)}
 
 
-@pytest.mark.parametrize("model", [each for each in apps.get_models() if issubclass(each, Row)])
-def test_a_new_row_starts_as_django_would_make_it(model, world):
-    given = {"id": 7} | ({"queue": world.queue} if hasattr(model, "queue_id") else {})
-    given |= {"public_id": "not-random"} if hasattr(model, "public_id") else {}
-    ours, theirs = model(**given), model.__new__(model)
-    models.Model.__init__(theirs, **given)
-    assert held(ours) | {"_state": None} == held(theirs) | {"_state": None}
-    assert ours._state.fields_cache == theirs._state.fields_cache
-    with pytest.raises(TypeError, match="colour"):
-        model(colour="red")
-
-
-def test_a_row_refuses_a_relation_of_another_model(world):
-    with pytest.raises(ValueError, match="Reviewer"):
-        Event(reviewer=world.agent.record)
-
-
 def test_a_handoffs_size_counts_its_numbers_as_they_are_written(world):
     world.agent.hand_over(handoff(state_snapshot=[10**300] * 100))
     assert 30_000 < Transaction.objects.get().size < 32_000
-
-
-def test_rows_share_no_default():
-    assert Transaction().references is not Transaction().references
 
 
 def test_a_compiled_query_gives_its_queryset_afresh(world):
