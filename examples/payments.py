@@ -1,4 +1,4 @@
-"""A payment provider on a bad day, for checkout.py. Its ledger is the file ledger.txt."""
+"""An unreliable payment provider for checkout.py. Its ledger is the file ledger.txt."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ LEDGER = Path("ledger.txt")
 
 
 def charge(order, cents):
-    """Takes the money and loses the answer."""
+    """Take the money, then time out."""
     _record(f"charged {order} {cents}")
     raise TimeoutError("No answer in 30 s")
 
@@ -16,7 +16,7 @@ def find(order):
 
 
 def send_receipt(order):
-    """Also loses its answer, and there is no way to look a receipt up."""
+    """Send the receipt, then fail. There is no way to check whether a receipt was sent."""
     _record(f"sent the receipt for {order}")
     raise ConnectionResetError("The mail server hung up")
 

@@ -1,4 +1,4 @@
-"""The agent's side of Loose Ends: stop safely, hand over, and resume once."""
+"""The Loose Ends client: guard an agent's writes, escalate uncertain ones, and carry out decisions."""
 
 from .client import LooseEnds
 from .errors import Busy, LooseEndsError, NotSent, Refused, Rejected, UncertainOwner, Unreachable, UsageError

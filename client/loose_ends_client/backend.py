@@ -1,4 +1,4 @@
-"""The services that act on records, and each agent's own view of the journal."""
+"""Read, save and lock one agent's journal records, and hold the transport and clock used with them."""
 
 import contextvars
 import logging
@@ -26,14 +26,14 @@ _OURS = (Whose.OURS, Whose.PRESUMED_OURS)
 
 @dataclass(frozen=True)
 class _Place:
-    """Where in the journal an agent's record of a key is, or would go."""
+    """A record, with its key in the journal and whether it belongs to this agent."""
 
     key: str
     whose: Whose
     record: Record
 
 
-# The locked records, by the id of their backend and their key.
+# The records that this context has locked, by (id of the backend, record key).
 _held: contextvars.ContextVar[Mapping[tuple[int, str], _Place]] = contextvars.ContextVar(
     "held", default=MappingProxyType({})
 )
@@ -45,7 +45,7 @@ class Backend:
     journal: Journal
     clock: Clock
     secret_fields: tuple[str, ...]
-    # The server's address and the agent's token, as they are now.
+    # Returns the current server URL and agent token.
     credentials: Callable[[], tuple[str, str]] = lambda: ("", "")
     _unanswered_at: float | None = None
     _owners: Owners | None = None
@@ -66,13 +66,13 @@ class Backend:
         return owners
 
     def follow_clock(self) -> None:
-        """Call it before sending a time. Raises Unreachable."""
+        """Synchronize the clock with the server. Call this before sending a time. Raises Unreachable."""
         self.transport.follow_clock()
-        # If the server gives no date, this clock's times stand, and cannot be corrected once sent.
+        # If the server sends no Date header, local times are used, and cannot be corrected once sent.
         self.clock.has_followed = True
 
     def try_to_follow_clock(self) -> None:
-        """Call it before reading the time. During an outage, it holds the agent up only now and then."""
+        """Synchronize the clock if possible. In an outage, try only once a minute, to avoid delays."""
         failed = self._unanswered_at
         if failed is None or self.clock.elapsed() - failed > _SECONDS_BETWEEN_ASKING_THE_TIME:
             try:
@@ -81,11 +81,11 @@ class Backend:
                 self._unanswered_at = self.clock.elapsed()
 
     def read(self, key: str) -> Record:
-        """This agent's record. Raises UncertainOwner if there is one that may or may not be its own."""
+        """Return this agent's record, or an empty one. Raises UncertainOwner if its owner is unclear."""
         return self._find(key).record
 
     def read_at(self, journal_key: str) -> Record | None:
-        """The record under a key of the journal's own, if it is this agent's."""
+        """Return the record stored under this exact journal key, if it belongs to this agent."""
         place = self._place(journal_key)
         if place and place.whose == Whose.UNCERTAIN and journal_key not in self._warned_of:
             self._warned_of.add(journal_key)
@@ -93,7 +93,7 @@ class Backend:
         return place.record if place and place.whose in _OURS else None
 
     def unfinished(self) -> Iterator[Record]:
-        """This agent's unfinished records."""
+        """Yield this agent's unfinished records, skipping any that cannot be read."""
         for journal_key in list(self.journal.unfinished()):
             try:
                 record = self.read_at(journal_key)
@@ -117,7 +117,7 @@ class Backend:
 
     @contextmanager
     def locked(self, key: str, *, wait: float, adopting: bool = False) -> Iterator[Record]:
-        """The record, for this thread alone. Raises Busy after `wait` seconds."""
+        """Lock and yield this agent's record for a key. Raises Busy after `wait` seconds."""
         place = self._find(key, adopting=adopting)
         if any(place.key == each.key for each in _held.get().values()):
             raise (UsageError if wait else Busy)(
@@ -127,12 +127,13 @@ class Backend:
         while True:
             with locking(self.journal, wanted := place.key, wait=wait, name=key):
                 place = self._find(key, adopting=adopting)
-                # Otherwise another agent has taken the empty place meanwhile.
+                # If the keys differ, another agent took the free journal key meanwhile, so try again.
                 if place.key == wanted:
                     token = _held.set({**_held.get(), (id(self), key): place})
                     try:
                         if place.whose == Whose.PRESUMED_OURS:
-                            # It stays this agent's, whoever opens the journal later.
+                            # Save the owner now, so that the record stays ours whoever opens the journal
+                            # later.
                             self.save(place.record)
                         yield place.record
                     finally:
@@ -140,12 +141,12 @@ class Backend:
                     return
 
     def is_locked(self, record: Record) -> bool:
-        """Whether `locked` gave the caller this very record."""
+        """Return whether this exact object came from a `locked` block that is still open."""
         place = _held.get().get((id(self), record.key))
         return place is not None and place.record is record
 
     def _find(self, key: str, *, adopting: bool = False) -> _Place:
-        """The first agent to use a key has its record under that key, and later ones under numbered keys."""
+        """Find this agent's record. If several agents use one key, all but the first get numbered keys."""
         uncertain = None
         for number in count():
             journal_key = f"loose-ends/shared/{number}/{sha256(key.encode()).hexdigest()}" if number else key

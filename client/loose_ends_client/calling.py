@@ -1,7 +1,7 @@
-"""One engine for sync and async code.
+"""Call sync and async functions from the client's synchronous code.
 
-The engine is synchronous. An async caller runs it in a thread, and coroutines come back to that caller's
-loop, where its connections live. Those of a sync caller all run on one background loop, for the same reason.
+An async caller runs the client in a thread, and coroutines are sent back to that caller's event loop, where
+its connections live. For the same reason, a sync caller's coroutines all run on one background loop.
 """
 
 import asyncio
@@ -22,12 +22,12 @@ _callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contex
 
 
 def call(function: Callable[..., Any], *arguments: Any, timeout: float | None = None) -> Any:
-    """The function's result, awaited if need be. Only a coroutine can be held to the timeout."""
+    """Call a function and return its result, awaited if necessary. `timeout` limits only coroutines."""
     result = function(*arguments)
     if not inspect.isawaitable(result):
         return result
     loop = _callers_loop.get()
-    # A loop cannot serve a call that is blocking its own thread.
+    # Waiting for a loop from that loop's own thread would deadlock.
     if loop is None or not loop.is_running() or loop is _running_loop():
         loop = _background_loop(os.getpid())
     future = asyncio.run_coroutine_threadsafe(_within(result, timeout), loop)
@@ -41,9 +41,9 @@ def call(function: Callable[..., Any], *arguments: Any, timeout: float | None = 
 
 
 def in_thread(function: Callable[[], T]) -> Future[T]:
-    """Run in a thread of its own: a shared pool could fill with callers that wait on work queued behind them.
+    """Run a function in a new thread. A shared pool could fill with callers that wait on queued work.
 
-    The process waits for the thread before it exits, so a write under way is seen through and recorded.
+    The process waits for the thread before it exits, so a write in progress is finished and recorded.
     """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
@@ -74,7 +74,7 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 @cache
 def _background_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork inherits the loop without its thread."""
+    """Return the background loop of this process. A fork inherits the loop, but not its thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=f"loose-ends-loop-{process}", daemon=True).start()
     return loop

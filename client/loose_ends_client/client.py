@@ -1,4 +1,4 @@
-"""An agent's connection to Loose Ends."""
+"""`LooseEnds`, the client's entry point."""
 
 import logging
 import os
@@ -30,10 +30,15 @@ _LOCK_WAIT = 60
 
 
 class LooseEnds:
-    """Make one for each agent and share it between threads. From async code, use `asyncio.to_thread`.
+    """An agent's client for a Loose Ends server.
 
-    `url`, `token` and `journal` default to LOOSE_ENDS_URL, LOOSE_ENDS_TOKEN and LOOSE_ENDS_JOURNAL.
-    `secret_fields` names fields to redact beyond the usual ones.
+    Create one for each agent and share it between threads. From async code, use `asyncio.to_thread`.
+
+    url: the server's address. Defaults to LOOSE_ENDS_URL.
+    token: the agent's token. Defaults to LOOSE_ENDS_TOKEN.
+    journal: a file path or a `Journal`, where progress is saved. Defaults to LOOSE_ENDS_JOURNAL.
+    secret_fields: names of fields to redact from evidence, in addition to the built-in ones.
+    timeout: the seconds to wait for each response from the server.
     """
 
     def __init__(
@@ -55,9 +60,11 @@ class LooseEnds:
     def transaction(
         self, id: str, *, workflow: str | None = None
     ) -> Callable[[Callable[Concatenate[Transaction, P], Any]], Guarded[P]]:
-        """Guard what a function declares. `id` is filled in from its arguments, as in "order-{order}".
+        """Return a decorator that turns a function which declares steps into a guarded transaction.
 
-        The function is called again whenever the transaction is resumed, so it must only declare.
+        `id` is a template filled in from the function's arguments, such as "order-{order}". `workflow`
+        defaults to the function's name. The function is called again whenever the transaction is resumed, so
+        it must only declare steps, and never write anything itself.
         """
         if not isinstance(id, str):
             raise UsageError('Give the decorator an id to fill in: @loose_ends.transaction("order-{order}").')
@@ -70,9 +77,10 @@ class LooseEnds:
         return guard
 
     def escalate(self, key: str, title: str, **fields: Any) -> Escalation:
-        """Hand over, with any other fields of `POST /escalations`. Repeating the call makes no second one.
+        """Hand a transaction to people and return its escalation. Repeating the call is safe.
 
-        If Loose Ends is out of reach, the handoff waits in the journal and the state is `unsent`.
+        `key` is your unique name for this handoff, and `fields` are any other fields of `POST /escalations`.
+        If the server is unreachable, the handoff waits in the journal and the state is `unsent`.
         """
         return self._tell(key, "handoff", {"key": key, "title": title, **fields})
 
@@ -83,15 +91,15 @@ class LooseEnds:
         steps: Iterable[Mapping[str, Any]] = (),
         expectations: Iterable[Mapping[str, Any]] = (),
     ) -> Escalation:
-        """Add attempts, checks and observations."""
+        """Add attempts, checks and observations to the escalation with this key, and return it."""
         return self._tell(key, "evidence", {"steps": list(steps), "expectations": list(expectations)})
 
     def withdraw(self, key: str) -> Escalation:
-        """Say that it no longer needs a person."""
+        """Withdraw the escalation with this key, because it no longer needs a person."""
         return self._tell(key, "withdraw", {})
 
     def escalation(self, key: str) -> Escalation:
-        """How it stands now, or as last heard if Loose Ends is out of reach."""
+        """Fetch the escalation with this key. If the server is unreachable, return the last copy."""
         record = self._runner.backend.read(str(key))
         _require_handoff(record)
         self._runner.outbox.refresh(record, even_if_closed=True)
@@ -99,7 +107,10 @@ class LooseEnds:
         return escalation_of(record)
 
     def wait(self, key: str, *, timeout: float | None = None, interval: float = 1) -> Escalation:
-        """Block until it is closed, carrying out its remediations meanwhile. Raises TimeoutError."""
+        """Block until the escalation closes and return it, carrying out its remediations meanwhile.
+
+        Polls every `interval` seconds. Raises TimeoutError after `timeout` seconds.
+        """
         runner, key = self._runner, str(key)
         clock, began = runner.backend.clock, runner.backend.clock.elapsed()
         while True:
@@ -118,16 +129,16 @@ class LooseEnds:
             clock.sleep(min(interval, left))
 
     def on_remediation(self, handler: H) -> H:
-        """Register the function that carries out decisions on what `escalate` handed over.
+        """Register the function that carries out decisions on escalations created with `escalate`.
 
-        It gets an Instruction, at most once, and returns "succeeded", "failed" or "unknown", or a dict with
-        that `outcome` and any `detail`, `steps` and `expectations`.
+        The function is called with an `Instruction`, at most once for each decision. It returns "succeeded",
+        "failed" or "unknown", or a dict with that `outcome` and any `detail`, `steps` and `expectations`.
         """
         self._runner.handler = handler
         return handler
 
     def recover(self) -> None:
-        """Resume the transactions that a crash interrupted, and send what waits or what the server lost."""
+        """Resume transactions interrupted by a crash, and send unsent messages and any the server lost."""
         runner = self._runner
         runner.backend.transport.verify_settings()
         for record in runner.backend.unfinished():
@@ -142,7 +153,7 @@ class LooseEnds:
             self._watch.look(runner.backend, runner.outbox)
 
     def adopt(self, *keys: str) -> None:
-        """Say that the records which raise UncertainOwner are this agent's: those with these keys, or all."""
+        """Claim records that raise UncertainOwner for this agent: those with these keys, or else all."""
         backend = self._runner.backend
         for key in keys:
             with backend.locked(str(key), wait=_LOCK_WAIT, adopting=True) as record:
@@ -152,12 +163,12 @@ class LooseEnds:
             backend.owners.adopt_all()
 
     def poll(self) -> int:
-        """Recover, then carry out the pending remediations. Returns how many were started here."""
+        """Call `recover`, carry out the pending remediations, and return how many this call started."""
         self.recover()
         return sum(self._carry_out(pending["id"]) for pending in self._runner.pending())
 
     def poll_forever(self, *, interval: float = 2, stop: threading.Event | None = None) -> None:
-        """Poll through outages until `stop` is set."""
+        """Call `poll` every `interval` seconds until `stop` is set. An outage does not end the loop."""
         stop = stop or threading.Event()
         while not stop.is_set():
             try:
@@ -167,19 +178,19 @@ class LooseEnds:
             stop.wait(interval)
 
     def receiver(self, signing_secret: str | None = None) -> Receiver:
-        """For callbacks: mount its `wsgi` or `asgi`. The secret defaults to LOOSE_ENDS_SIGNING_SECRET."""
+        """Return a web app for callbacks. `signing_secret` defaults to LOOSE_ENDS_SIGNING_SECRET."""
         return Receiver(self._runner.carry_out, signing_secret, self._runner.tend)
 
     def now(self) -> datetime:
-        """The time by the server's clock. Date your own evidence with it.
+        """Return the time by the server's clock. Use it to timestamp your own evidence.
 
-        If the server has never answered, it is this machine's time, and is corrected when it is sent.
+        If the server has never answered, this is the local time, which is corrected when it is sent.
         """
         self._runner.backend.try_to_follow_clock()
         return self._runner.backend.clock.reading()
 
     def close(self) -> None:
-        """Stop resending in the background. What has not been sent stays in the journal."""
+        """Stop the background thread that resends messages. Unsent ones stay in the journal."""
         self._runner.outbox.close()
 
     def _tell(self, key: str, kind: str, body: Mapping[str, Any]) -> Escalation:

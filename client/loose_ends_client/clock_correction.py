@@ -1,7 +1,7 @@
-"""Keeping journalled times right, when they were read from a clock that the server had not confirmed.
+"""Correct journal timestamps that were taken before the clock was synchronized with the server.
 
-A *timebase* is journalled beside such times. It says how they were counted, so that any later process can go
-on counting in the same way, and can correct them once it has heard from the server.
+A timebase is saved with such timestamps. It records how they were measured, so that a later process can keep
+measuring the same way, and can correct them once the server has answered.
 """
 
 import secrets
@@ -16,7 +16,7 @@ from .clock import Clock
 
 Json = dict[str, Any]
 
-# The rules leave this much room between an attempt and the check that proves it absent.
+# The rules leave this margin between an attempt and a check that proves it absent.
 TOLERATED_STEP = timedelta(seconds=5)
 _UNTIMED = (
     "Not a new try. The agent's machine restarted or its clock jumped, so the try before this one may have "
@@ -36,16 +36,16 @@ def timebase_of(clock: Clock) -> Timebase:
 
 
 def time_by(timebase: Timebase | None, clock: Clock, wall_offset: float) -> datetime:
-    """What the clock of that timebase would read now. After a restart, only the wall clock can say."""
+    """Return the current time on this timebase. After a reboot, fall back on the wall clock."""
     if timebase and timebase["boot"] == clock.boot():
         return timebase["origin"] + timedelta(seconds=clock.elapsed())
     return clock.local() + timedelta(seconds=wall_offset)
 
 
 def late_attempt(step: Mapping[str, Any], known_until: datetime, now: datetime) -> Json | None:
-    """An attempt that begins the step's settling time again, if that had not surely passed.
+    """Return a placeholder attempt that restarts the step's settle time, unless that has surely passed.
 
-    It is for when nobody can say how much time lies between `known_until` and `now`.
+    Use it when the real time between `known_until` and `now` is unknown, as after a reboot.
     """
     writes = [
         each for each in objects(step, "attempts") if each.get("outcome") not in ("rejected", "not_sent")
@@ -63,7 +63,7 @@ def late_attempt(step: Mapping[str, Any], known_until: datetime, now: datetime) 
 
 
 def evidence_times(transaction: Mapping[str, Any]) -> Iterator[tuple[Json, str]]:
-    """Where a transaction in the API's form says when something happened: each object, and its field."""
+    """Yield (object, field name) for each evidence timestamp in a transaction in the API's format."""
     dated = [(each, "at") for each in objects(transaction, "preconditions")]
     dated += [(each, "observed_at") for each in objects(transaction, "expectations")]
     for step in objects(transaction, "steps"):
@@ -72,12 +72,12 @@ def evidence_times(transaction: Mapping[str, Any]) -> Iterator[tuple[Json, str]]
 
 
 def transaction_in(body: Json) -> Json:
-    """The part of a handoff, a result or new evidence that holds the steps."""
+    """Return the object that holds the steps in a handoff, result or evidence message."""
     return body["transaction"] if isinstance(body.get("transaction"), dict) else body
 
 
 def stamp(body: Json, clock: Clock) -> Json | None:
-    """What `correct` needs to know, if a message holds times from an unconfirmed `LooseEnds.now`."""
+    """Return the data that `correct` needs, if the message has unconfirmed times from `LooseEnds.now`."""
     times = [at for _, _, at in _times(body) if clock.gave_unconfirmed(at)]
     if not (times and clock.first_origin):
         return None
@@ -88,10 +88,10 @@ def stamp(body: Json, clock: Clock) -> Json | None:
 
 
 def correct(body: Json, stamped: Json | None, sent_as: dict[str, datetime], clock: Clock) -> list[Json]:
-    """Put a message's times right, and return the steps that need a `late_attempt`, each with it.
+    """Correct a message's timestamps in place. Return the steps that need a `late_attempt`, with it.
 
-    `sent_as` gains every time with its correction. A repeat gets the same one, or the server would take it
-    for other evidence.
+    Each correction is stored in `sent_as` and reused. Otherwise the server would treat a repeated record as
+    new evidence.
     """
     late = []
     if stamped:
@@ -110,7 +110,7 @@ def correct(body: Json, stamped: Json | None, sent_as: dict[str, datetime], cloc
 
 
 def read_time(value: Any) -> datetime | None:
-    """A time in any form that the API takes. The server refuses the rest, and says why."""
+    """Parse a time in any format that the API accepts. Return None for others, which the server refuses."""
     with suppress(ValueError, OverflowError, OSError):
         if isinstance(value, int | float | Decimal):
             value = datetime.fromtimestamp(float(value), UTC)
@@ -133,6 +133,6 @@ def _name(at: datetime) -> str:
 
 
 def objects(holder: Mapping[str, Any], name: str) -> list[Json]:
-    """An agent's own message can hold anything."""
+    """Return the dicts in the list `holder[name]`. An agent's own message can hold anything there."""
     items = holder.get(name)
     return [each for each in items if isinstance(each, dict)] if isinstance(items, list) else []

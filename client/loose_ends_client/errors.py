@@ -1,11 +1,11 @@
-"""What the client raises, and what a step's function may raise to say how it failed."""
+"""The client's exceptions, and those that a step's function may raise to say how it failed."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 class LooseEndsError(Exception):
-    """The base of the client's own errors."""
+    """The base class of the client's own errors."""
 
 
 class UsageError(LooseEndsError, ValueError):
@@ -13,11 +13,11 @@ class UsageError(LooseEndsError, ValueError):
 
 
 class UncertainOwner(UsageError):
-    """The journal has a record under this key that may be this agent's or another's. Nothing was run."""
+    """A journal record with this key may belong to another agent, so nothing was run. See `adopt`."""
 
 
 class Unreachable(LooseEndsError):
-    """Loose Ends gave no usable answer, after several tries."""
+    """The server gave no usable response after several tries."""
 
 
 class Busy(LooseEndsError):
@@ -25,11 +25,11 @@ class Busy(LooseEndsError):
 
 
 class RunStopped(LooseEndsError):
-    """Raised into an agent's run, in place of a tool's result, once a person has ended that run."""
+    """Raised inside an agent's run, instead of returning a tool's result, after the run was stopped."""
 
 
 class Refused(LooseEndsError):
-    """Loose Ends answered with a 4xx. `code` is its name for the cause, and `problem` its whole answer."""
+    """The server answered with a 4xx `status`. `code` is its error code, and `problem` the whole body."""
 
     def __init__(self, status: int, problem: Mapping[str, Any]) -> None:
         super().__init__(status, problem)
@@ -57,8 +57,8 @@ class Rejected(Exception):
 
 
 class NotCalled(Rejected):
-    """The client's own refusal, made before the step's function could write. No check has to bear it out."""
+    """The client refused the call before the step's function could write, so no check is needed."""
 
 
 class NotSent(Exception):
-    """Raise this from a step when the request certainly never left."""
+    """Raise this from a step when the request was certainly never sent."""

@@ -1,4 +1,4 @@
-"""An escalation as the agent sees it."""
+"""The `Escalation` object that the client's methods return."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,11 @@ _UNASKED = "It was handed over, and Loose Ends could not be asked how it stands 
 
 @dataclass(frozen=True)
 class Escalation:
-    """`state` is the server's, or `unsent` while the handoff waits on disk. `data` is its whole answer."""
+    """A snapshot of an escalation, the case that people work on after a handoff.
+
+    `state` is the server's state, or `unsent` while the handoff waits in the journal. `outcome` says how it
+    closed. `account` describes it in words, for a user or a model. `data` is the server's whole response.
+    """
 
     key: str
     id: str | None
@@ -27,7 +31,7 @@ def escalation_of(record: Record) -> Escalation:
     data = record.escalation or {}
     account = data.get("account", "This stopped and has been handed to a person." if data else _ON_DISK)
     if data.get("is_stale"):
-        # A restore may have taken it out of its queue since.
+        # A restore from backup may have removed the escalation from its queue since it was read.
         account = f"{account.partition('It is waiting in the queue')[0].strip()} {_UNASKED}".strip()
     return Escalation(
         key=record.key,

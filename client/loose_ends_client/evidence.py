@@ -1,4 +1,4 @@
-"""Evidence as it leaves the agent: plain JSON, without secrets, and small enough to be accepted."""
+"""Prepare evidence for sending: convert it to JSON, redact secrets, and fit the server's limits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,26 +12,26 @@ from .shortened import is_whole, shorten, size_of
 from .size_limit import LARGEST_BODY, LARGEST_WHOLE, fitted
 from .values import DEEPEST, plain
 
-# All else is structure: ids, keys, references and `resume` must arrive as they are.
+# Only these fields are redacted. Ids, keys, references and `resume` must arrive unchanged.
 _FREE_FORM = frozenset(
     {
         *("title", "summary", "intent", "description", "name", "destination", "consequence", "scope"),
         *("input", "error", "response", "detail", "expected", "observed", "state_snapshot"),
     }
 )
-# From a handoff down to the fields of an attempt.
+# The nesting levels from a handoff down to the fields of an attempt.
 _LEVELS_OF_STRUCTURE = 6
 _LONGEST_REFERENCE = 2000
 _RESUME_ADVICE = "It comes back to the agent, so it is never shortened. Store it yourself, and give its id."
 
 
 def outgoing(body: Mapping[str, Any], secret_fields: tuple[str, ...]) -> dict[str, Any]:
-    """Raises UsageError for a `resume` that cannot be sent whole."""
+    """Return the message ready to send. Raises UsageError if its `resume` cannot be sent whole."""
     cleaned: dict[str, Any] = _redacted(_json(_plain_fields(body, _LEVELS_OF_STRUCTURE)), secret_fields)
     _require_whole(cleaned.get("resume"))
     for step in objects(transaction_in(cleaned), "steps"):
         for check in objects(step, "checks"):
-            # The rules compare references as text, so one is shortened alike in every message or in none.
+            # The rules compare references as text, so shorten a long one the same way in every message.
             if len(str(check.get("reference"))) > _LONGEST_REFERENCE:
                 check["reference"] = shorten(str(check["reference"]), 100)
     message = fitted(cleaned)
@@ -48,7 +48,7 @@ def _require_whole(resume: Any) -> None:
 
 
 def _plain_fields(value: Any, levels: int) -> Any:
-    """Depth is counted from each value, so that it reads the same wherever in a message it stands."""
+    """Apply `plain` to each field separately, so a value's depth limit is the same in every message."""
     if levels and isinstance(value, Mapping):
         return {
             str(key): plain(item) if key in _FREE_FORM or key == "resume" else _plain_fields(item, levels - 1)
@@ -68,7 +68,7 @@ def _json(value: Any) -> Any:
 
 
 def comparable(value: Any) -> Any:
-    """A Python value as the server will read it."""
+    """Return a Python value as the server will parse it."""
     return exact_json.loads(exact_json.dumps(_json(plain(value))))
 
 

@@ -1,4 +1,4 @@
-"""JSON that never rounds: amounts and ids leave exactly as they arrived."""
+"""Read and write JSON without rounding, so that amounts and ids keep their exact values."""
 
 import json
 import re
@@ -16,9 +16,9 @@ import simplejson
 __all__ = ["MAX_ANSWER_DEPTH", "MAX_DEPTH", "InvalidJSON", "canonical", "dumps", "loads", "storable"]
 
 MAX_DEPTH = 64
-# An answer wraps what was posted in a few levels of its own.
+# A response nests the posted data a few levels deeper.
 MAX_ANSWER_DEPTH = MAX_DEPTH + 16
-# Digits either side of the point. Every double fits, and so does the written-out form that jsonb hands back.
+# The limit on each side of the decimal point. Any double fits, even as jsonb writes it out in full.
 _MAX_DIGITS = 400
 
 _ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
@@ -35,7 +35,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class InvalidJSON(ValueError):
-    """`code` is `invalid_text`, `invalid_json`, `duplicate_field` or `too_deep`."""
+    """The text was refused. `code` is `invalid_text`, `invalid_json`, `duplicate_field` or `too_deep`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ class InvalidJSON(ValueError):
 
 
 def loads(data: bytes | str, *, max_depth: int = MAX_DEPTH) -> Any:
-    """Parse JSON, with fractions as Decimal, and numbers that cannot be held as their text."""
+    """Parse JSON. Fractions become Decimal, and numbers that are out of range stay as text."""
     try:
         text = data.removeprefix("\ufeff") if isinstance(data, str) else data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -77,7 +77,7 @@ def dumps(
 
 
 def storable(value: Any) -> Any:
-    """The same value, with the characters that PostgreSQL refuses spelled out as escapes."""
+    """Return the value with the characters that PostgreSQL refuses replaced by escape sequences."""
     if isinstance(value, str):
         if type(value) is str and value.isascii() and "\x00" not in value:
             return value
@@ -90,7 +90,7 @@ def storable(value: Any) -> Any:
 
 
 def canonical(value: Any) -> str:
-    """A text that is the same for values that are equal as JSON."""
+    """Return a canonical text for the value. Values that are equal as JSON get the same text."""
     return _canonical(value)
 
 

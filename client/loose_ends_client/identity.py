@@ -1,4 +1,4 @@
-"""Which agent a token belongs to. The server writes that into each token, so it is known during an outage."""
+"""Read an agent's identity from its token. The server embeds it there, so it is known in an outage."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ _NAMING_TOKEN = re.compile(rf"{TOKEN_PREFIX}([0-9a-f]{{16}})_([0-9a-f]{{12}})_")
 
 @dataclass(frozen=True)
 class Identity:
-    """`name` is a `name_digest`. It is None if only the token is known, and `id` is then its fingerprint."""
+    """An agent's id and `name_digest`. If only a token is known, they are its fingerprint and None."""
 
     id: str
     name: str | None
@@ -25,13 +25,13 @@ def token_prefix(agent_id: str, name: str) -> str:
 
 
 def identity_in(token: str) -> Identity | None:
-    """None for a token that version 0.1.0 issued."""
+    """Return the identity embedded in a token, or None for a token issued by version 0.1.0."""
     found = _NAMING_TOKEN.match(token)
     return Identity(found[1], found[2]) if found else None
 
 
 def fingerprint(token_digest: str) -> str:
-    """Names a token, given the SHA-256 of it that the server stores, and gives neither away."""
+    """Return a public id for a token from its stored SHA-256. It reveals neither token nor hash."""
     return sha256(token_digest.encode()).hexdigest()[:16]
 
 

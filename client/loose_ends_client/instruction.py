@@ -1,4 +1,4 @@
-"""What `start` tells the one runner that may act."""
+"""The `Instruction` that the server returns when an agent starts a remediation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +8,17 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Instruction:
-    """Execute only the steps in `run`, in order, and end every write by `act_before`.
+    """A person's decision, to be carried out once by the process that received it.
 
-    Each item of `run` has `step`, `undoes`, `idempotency_key` and `edits`. Each of `steps`, which lists all
-    that were declared, has `id`, `state`, `live` and `reference`. `held` has, by step, the ids of the
-    `attempts` and `checks` that Loose Ends holds. It and `started_at` are None from a 0.1.0 server.
+    Execute only the steps in `run`, in order, and finish every write by `act_before`.
+
+    kind: the kind of remediation, such as "retry" or "compensate".
+    run: the steps to execute, each with `step`, `undoes`, `idempotency_key` and `edits`.
+    steps: all declared steps, each with `id`, `state`, `live` and `reference`.
+    resume: the value that the agent gave as `resume` in its handoff.
+    held: by step, the ids of the `attempts` and `checks` that the server has stored.
+
+    A 0.1.0 server sends neither `held` nor `started_at`, so they are None.
     """
 
     id: str

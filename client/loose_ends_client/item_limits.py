@@ -1,4 +1,4 @@
-"""Leaving items out of a message that has too many, without making anything look safer than it is."""
+"""Drop items from a message that has too many, without making anything look safer than it is."""
 
 from collections import defaultdict
 from copy import deepcopy
@@ -20,7 +20,7 @@ def is_within_limits(body: Json) -> bool:
 
 
 def thinned(body: Json, most: int | None) -> Json:
-    """A copy with about `most` of each sort of item. With None, only steps past the limit are left out."""
+    """Return a copy with about `most` items of each kind. With None, drop only steps over the limit."""
     body = deepcopy(body)
     _thin_steps(body)
     if most is None:
@@ -55,7 +55,7 @@ def _thin_records(step: Json, newest: int) -> None:
 
 
 def _telling(records: list[Json]) -> list[Json]:
-    """Those that a verdict can turn on: of each sort the first, the last, and one that differs from it."""
+    """Return the records that can affect a verdict: each kind's first, last, and any that differ."""
     sorts = defaultdict(list)
     for record in records:
         sort = (str(record.get(name)).lower() for name in ("outcome", "result", "method", "authoritative"))
@@ -72,7 +72,7 @@ def _thin_expectations(transaction: Json, most: int) -> None:
     expectations = objects(transaction, "expectations")
     if len(expectations) > most:
         expectations.sort(key=lambda each: digest(each.get("expected")) == digest(each.get("observed")))
-        # No observation can meet this one, so those that are kept cannot close the escalation by themselves.
+        # Add an expectation that can never be met, so that the rest cannot close the escalation alone.
         stand_in = {
             "id": "[shortened]",
             "description": f"{len(expectations) - most:,} more expectations, too many to send",
@@ -91,7 +91,7 @@ def _thin_preconditions(transaction: Json, most: int) -> None:
 
 
 def _surplus_steps(body: Json) -> set[str]:
-    """The ids of a handoff's steps that are past the limit. The failed step and those in doubt come first."""
+    """Return the ids of a handoff's steps over the limit. Failed and in-doubt steps are kept first."""
     listed = [*objects(transaction_in(body), "steps"), *objects(body, "paused_actions")]
     if "key" not in body or len(listed) <= _MOST_STEPS:
         return set()
@@ -108,7 +108,7 @@ def _surplus_steps(body: Json) -> set[str]:
 
 
 def _thin_steps(body: Json) -> None:
-    """Nobody can tell what going on or undoing would do without every step, so neither is offered."""
+    """Drop steps over the limit. Then offer only verify and abort, since other plans need every step."""
     if not (surplus := _surplus_steps(body)):
         return
     for holder, name in (transaction_in(body), "steps"), (body, "paused_actions"):

@@ -1,4 +1,4 @@
-"""Where the client keeps what must outlive the process."""
+"""The journal: the client's durable storage, which lets it resume after a crash."""
 
 import os
 import sqlite3
@@ -20,27 +20,27 @@ CREATE INDEX IF NOT EXISTS unfinished_records ON records (key) WHERE unfinished;
 
 
 class Journal(Protocol):
-    """One text per key. Implement this to keep the journal in a database that several machines share."""
+    """A durable key-value store with locks. Implement it to share a journal between machines."""
 
     def read(self, key: str) -> str | None:
-        """The text last written under this key."""
+        """Return the text last written under this key, or None."""
 
     def write(self, key: str, record: str, *, unfinished: bool) -> None:
-        """Replace the text, atomically, and return only once it would survive a power cut."""
+        """Replace the key's text atomically, and return only once it would survive a power cut."""
 
     def unfinished(self) -> Iterable[str]:
-        """The keys whose last write was marked `unfinished`."""
+        """Return the keys whose last write was marked `unfinished`."""
 
     def lock(self, key: str) -> AbstractContextManager[bool]:
-        """Try, without waiting, to exclude all other threads and processes; yield whether that worked.
+        """Try to lock the key against all other threads and processes. Yield whether that worked.
 
-        The lock must last while its holder lives, however slow, and end when it dies.
+        Do not wait. The lock must last as long as its holder lives, and be released when the holder dies.
         """
 
 
 @contextmanager
 def locking(journal: Journal, key: str, *, wait: float, name: str = "") -> Iterator[None]:
-    """Hold the journal's lock, or raise Busy after `wait` seconds."""
+    """Lock a journal key for the length of the block, or raise Busy after `wait` seconds."""
     give_up_at = time.monotonic() + wait
     while True:
         with journal.lock(key) as is_ours:
@@ -58,7 +58,7 @@ class SQLiteJournal:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         default = user_data_path("loose-ends-client") / "journal.db"
         self.path = Path(path or os.environ.get("LOOSE_ENDS_JOURNAL") or default).expanduser().resolve()
-        # Every agent of this user that names no journal uses this file.
+        # The default file is shared by all of this user's agents that configure no journal.
         self.is_default = self.path == default.resolve()
         self._locks = self.path.with_name(f"{self.path.name}.locks")
         self._is_prepared = False
@@ -84,10 +84,10 @@ class SQLiteJournal:
 
     @contextmanager
     def lock(self, key: str) -> Iterator[bool]:
-        """Hold a numbered slot: a file that SQLite locks and the system frees when its holder dies.
+        """Lock a key by taking a numbered slot: a file that SQLite locks until the holder ends or dies.
 
-        Beside each slot is the key it was last taken for. Slots are reused, so there are only as many as
-        there have been transactions running at once.
+        A `.key` file beside each slot names the key that last used it. Slots are reused, so their number is
+        the most transactions that have ever run at once.
         """
         self._prepare()
         with ExitStack() as held:
@@ -126,7 +126,7 @@ class SQLiteJournal:
         if self._is_prepared:
             return
         self._locks.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # The journal holds arguments and answers as they were, secrets included.
+        # Keep it private: the journal holds arguments and responses unredacted.
         if not self.path.exists():
             self.path.touch(mode=0o600)
         with closing(sqlite3.connect(self.path, timeout=60)) as database:
@@ -135,7 +135,7 @@ class SQLiteJournal:
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
-        """A connection for each use, because one can be shared with neither a thread nor a fork."""
+        """Open a new connection each time, because one cannot be shared across threads or forks."""
         self._prepare()
         with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
             database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")

@@ -1,4 +1,4 @@
-"""What the client notes in a journal about the journal itself, beside the records."""
+"""Metadata stored in a journal beside the records, such as the index of open escalations."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from .journal import Journal, locking
 from .values import pack, unpack
 
 _LOCK_WAIT = 60
-# The list of open escalations is in parts, so that a long one is not written whole for each handoff.
+# The index of open escalations is sharded, so that a handoff does not rewrite all of it.
 _PARTS = 8
 
 
@@ -27,13 +27,13 @@ def changing_note(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
 
 
 def open_escalations(journal: Journal) -> dict[str, str]:
-    """The ids of the escalations last known to be open, each with the journal's key for its record."""
+    """Return the journal key of each escalation that was last known to be open, by escalation id."""
     parts = (read_note(journal, f"open/{part}") for part in range(_PARTS))
     return {escalation_id: place for part in parts for escalation_id, place in part.items()}
 
 
 def note_open(journal: Journal, escalations: dict[str, str | None]) -> None:
-    """Add to `open_escalations`. None takes one off the list."""
+    """Update the index of open escalations. A value of None removes that escalation."""
     parts: dict[int, list[str]] = {}
     for escalation_id in escalations:
         parts.setdefault(crc32(escalation_id.encode()) % _PARTS, []).append(escalation_id)
@@ -48,7 +48,7 @@ def note_open(journal: Journal, escalations: dict[str, str | None]) -> None:
 
 @contextmanager
 def _locking_note(journal: Journal, name: str) -> Iterator[None]:
-    """Notes change while a record is locked. If a journal has one lock for all keys, that has to do."""
+    """Lock a metadata entry. If the journal has one lock for all keys, the record's lock has to do."""
     with journal.lock(_key(name)) as is_ours:
         if is_ours or _has_one_lock(journal):
             yield
@@ -58,7 +58,7 @@ def _locking_note(journal: Journal, name: str) -> Iterator[None]:
 
 
 def _has_one_lock(journal: Journal) -> bool:
-    """Whether even a key that nobody has used is locked."""
+    """Return whether the journal has one lock for all keys, by trying to lock an unused key."""
     with journal.lock(_key(f"unused/{token_hex(8)}")) as is_free:
         return not is_free
 

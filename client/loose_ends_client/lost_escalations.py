@@ -1,4 +1,4 @@
-"""Noticing, without being asked about it, that Loose Ends no longer has an escalation."""
+"""Poll the server to find open escalations that it has lost or closed."""
 
 import logging
 from contextlib import suppress
@@ -11,7 +11,7 @@ from .outbox import Outbox
 
 logger = logging.getLogger("loose_ends_client")
 
-# One request is made in every round. A list that needs more is asked about at one request a second.
+# Each poll makes one request. With more ids than fit in one, polls average one request a second.
 _IDS_IN_A_REQUEST = 100
 _READINGS_IN_A_ROUND = 100
 
@@ -22,7 +22,7 @@ class Watch:
         self._anothers: set[str] = set()
 
     def look(self, backend: Backend, outbox: Outbox) -> None:
-        """Ask how the open escalations stand, and read those that are gone or closed. Raises Unreachable."""
+        """Fetch the states of open escalations, and refresh the lost and closed. Raises Unreachable."""
         if backend.clock.elapsed() < self._next_round:
             return
         places = open_escalations(backend.journal)
@@ -46,7 +46,7 @@ class Watch:
                 continue
             if record.open_id == escalation_id:
                 outbox.refresh(record)
-            # Saving takes a record off the list, unless version 0.1.0 wrote it or a crash came between.
+            # Saving normally updates the index, but not for a 0.1.0 record or if a crash interrupted it.
             with suppress(Busy), backend.locked(record.key, wait=0) as stored:
                 if stored.open_id != escalation_id:
                     note_open(backend.journal, {escalation_id: None})

@@ -1,4 +1,4 @@
-"""Whatever the agent tells Loose Ends is in the journal first, and leaves it only once it is taken."""
+"""The outbox: each message is saved in the journal first, and removed once the server accepts it."""
 
 import logging
 import threading
@@ -37,11 +37,11 @@ class Outbox:
             record.outbox.append(message | dating)
 
     def add_forgotten(self, record: Record) -> None:
-        """Queue what a restore has taken from an escalation that Loose Ends still has."""
+        """Queue again any evidence that the server lost from this escalation in a restore from backup."""
         record.outbox += [_again("evidence", body) for body in forgotten(record)]
 
     def send(self, record: Record) -> Refused | None:
-        """Send a locked record's messages in order, leaving the rest for later. Returns the last refusal."""
+        """Send a locked record's messages in order, retrying failures later. Return the last refusal."""
         try:
             return self._drain(record)
         except (Unreachable, Refused, Busy) as error:
@@ -51,9 +51,9 @@ class Outbox:
             return error if isinstance(error, Refused) else None
 
     def refresh(self, record: Record, *, even_if_closed: bool = False) -> None:
-        """Read the escalation again, and send its handoff again if Loose Ends no longer has it.
+        """Fetch the escalation again, and resend its handoff if the server has lost it.
 
-        If Loose Ends is out of reach, the last reading stands. The record need not be locked.
+        If the server is unreachable, the last copy is kept. The record does not need to be locked.
         """
         if not (before := record.escalation) or not (record.open_id or even_if_closed):
             return
@@ -90,7 +90,7 @@ class Outbox:
         while record.outbox or record.lost:
             if record.lost:
                 if record.instruction is not None or record.is_midway:
-                    # The journal has yet to learn how that ended. `Runner.pick_up` comes back here.
+                    # The interrupted work has no known outcome yet. `Runner.pick_up` sends again afterwards.
                     break
                 if has_restated:
                     raise Unreachable("Loose Ends took the handoff and then did not find it.")
@@ -104,7 +104,8 @@ class Outbox:
                 if self._is_forgotten(record, message, error):
                     self._backend.save(record)
                     continue
-                # A guarded transaction has no other way to reach a person, and a token can be put right.
+                # Keep the message: a token can be fixed, and a guarded transaction has no other way to reach
+                # a person.
                 is_guarded = (record.guarding or record.adapter) and message["kind"] != "progress"
                 if error.status in (401, 403) or (is_guarded and not record.escalation):
                     raise
@@ -129,18 +130,18 @@ class Outbox:
                     record.escalation | {"is_stale": True} if record.open_id else record.escalation
                 )
                 raise
-            # One that had closed needs nobody, and the journal still keeps its steps from running again.
+            # Do not resend a closed escalation. The journal still stops its steps from running again.
             if record.open_id:
                 _lose(record)
                 if self._backend.is_locked(record):
                     self._backend.save(record)
 
     def _is_forgotten(self, record: Record, message: Json, error: Refused) -> bool:
-        """Whether a restore took away what the message is about. If so, it is made ready to go again."""
+        """Return whether a restore lost what this message refers to. If so, prepare to resend it."""
         if not record.escalation:
             return False
         if message["kind"] == "result" and error.code in ("not_found", "not_started"):
-            # The server cannot close on a decision that it never started, but it must know what ran.
+            # The server cannot accept a result for a decision that it never started, so send evidence.
             body = outgoing(evidence_of(self._backend, record, message), self._backend.secret_fields)
             record.outbox[0] = {"kind": "evidence", "body": body, "to": message["to"]}
             return True
@@ -153,15 +154,15 @@ class Outbox:
         logger.warning("Loose Ends no longer has the escalation of %s. It is sent again.", record.key)
         again = [_again(kind, body) for kind, body in restated(self._backend, record)]
         if record.guarding or record.adapter:
-            # The handoff holds all the evidence that was waiting.
+            # The rebuilt handoff includes all the evidence that was waiting.
             record.outbox = [each for each in record.outbox if each["kind"] == "withdraw"]
         record.outbox, record.lost = [*again, *record.outbox], None
         self._backend.save(record)
 
     def _correct_times(self, record: Record, message: Json) -> None:
-        """Once, and in the journal before it is sent, so that every try sends the same."""
+        """Correct a message's times once, and save them before sending, so every try sends the same."""
         backend = self._backend
-        # A process that had not heard the server's time could not date its result. It has ended by now.
+        # A result made before the clock was synchronized has no end time. It has ended by now.
         for result in (each for each in record.outbox if "run" in each and "ended_at" not in each):
             backend.follow_clock()
             result["ended_at"] = backend.clock.now()
@@ -182,7 +183,7 @@ class Outbox:
 
     def _post(self, record: Record, message: Json) -> None:
         request, kind, body = self._backend.transport.request, message["kind"], message["body"]
-        # An earlier release may have journalled it too large to be taken.
+        # An earlier release may have saved a message that is too large for the server.
         body = fitted(body)
         try:
             if kind == "result":
@@ -195,7 +196,7 @@ class Outbox:
             elif kind == "handoff":
                 before, record.escalation = record.escalation, self._hand_over(record, body)
                 if before and before["id"] != record.escalation["id"] and not record.guarding:
-                    # The agent's repeat has opened a new one, which lacks all that came after the first.
+                    # The repeated handoff opened a new escalation, which lacks all the later evidence.
                     record.lost = before
             elif record.escalation:
                 record.escalation = request("POST", f"/escalations/{record.escalation['id']}/{kind}", body)
@@ -204,7 +205,7 @@ class Outbox:
         except Refused as error:
             if error.code == "key_reused":
                 record.escalation = record.escalation or {"id": str(error.problem["escalation_id"])}
-            # The backup may hold an earlier escalation with this key, which then gets the evidence.
+            # The restored backup may hold an earlier escalation with this key. Send it the evidence.
             is_known = error.code == "key_reused" and message.get("is_again")
             if (kind, error.code) != ("withdraw", "closed") and not is_known:
                 raise
@@ -215,10 +216,10 @@ class Outbox:
                 self._read(record)
 
     def _hand_over(self, record: Record, body: Json) -> Any:
-        """Sent again without what has happened since, it would show a step that ran as not run."""
+        """Post a handoff. A repeat includes later evidence, or a step that ran would show as not run."""
         request = self._backend.transport.request
         if later := later_evidence(record):
-            # Each of these also has a message of its own, so a refusal loses nothing.
+            # This evidence also has messages of its own, so a refusal here loses nothing.
             with suppress(Refused):
                 return request("POST", "/escalations", body | {"later_evidence": later})
         return request("POST", "/escalations", body)

@@ -1,8 +1,8 @@
-"""Whose a record is, in a journal that several agents may share.
+"""Decide which agent owns a record, in a journal that several agents may share.
 
-A record is saved with its agent's id, a digest of its name and the server's address. The journal's note
-`agents` has the names that have used it, what the server said of tokens that name no agent, and what each
-agent has adopted.
+Each record is saved with its agent's id, a digest of the agent's name, and the server's URL. The metadata
+entry `agents` lists the agents that have used the journal, the server's answers about tokens that embed no
+identity, and what each agent has adopted.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,13 +20,13 @@ from .values import unpack
 Json = dict[str, Any]
 
 _SECONDS_BETWEEN_ASKING = 60
-# Stands for the owner of the records that version 0.1.0 wrote, which have none.
+# The placeholder owner of records written by version 0.1.0, which saved no owner.
 _RELEASED = "0.1.0"
 
 
 class Whose(Enum):
     OURS = auto()
-    # Ours to work on, but not so surely that another agent may begin the same transaction afresh.
+    # We may work on it, but it is not so certainly ours that another agent may start the same key afresh.
     PRESUMED_OURS = auto()
     ANOTHERS = auto()
     UNCERTAIN = auto()
@@ -34,7 +34,7 @@ class Whose(Enum):
 
 @dataclass
 class Owners:
-    """The view of one token. `ask` makes the call `GET /agent`."""
+    """Decides which records belong to the agent with this token. `ask` calls `GET /agent`."""
 
     journal: Journal
     url: str
@@ -58,11 +58,11 @@ class Owners:
             self._me = known and Identity(**known)
         if self._me is None:
             self._consult_server()
-        # An agent from 0.1.0 has its first token's fingerprint as its id, so this is usually right too.
+        # The id of an agent created by 0.1.0 is its first token's fingerprint, so this is usually right.
         return self._me or Identity(fingerprint_of(self.token), None)
 
     def mark(self, whose: Whose) -> Json:
-        """What to save as a record's owner."""
+        """Return the value to save as a record's owner."""
         me = self.me
         return {
             **vars(me),
@@ -81,7 +81,7 @@ class Owners:
         return whose
 
     def adopt_all(self) -> None:
-        """Take the records of 0.1.0, and those of this agent's name at other addresses."""
+        """Adopt the records of version 0.1.0, and those of agents with this name at other server URLs."""
         self._consult_server(at_once=True)
         me = self.me
         with changing_note(self.journal, "agents") as note:
@@ -102,7 +102,7 @@ class Owners:
             other = Identity(**note["tokens"][other.id])
         if other.name is None and other.id in note.get("ids", {}):
             other = replace(other, name=note["ids"][other.id])
-        # A name is unique on its server. The agent was added again, after a restore or a new installation.
+        # Names are unique on a server, so this agent was added again after a restore or a reinstall.
         is_added_again = me.name is not None and (other.name, owner["url"]) == (me.name, self.url)
         if other.id == me.id or is_added_again:
             return Whose.PRESUMED_OURS if owner["is_presumed"] else Whose.OURS
@@ -113,7 +113,7 @@ class Owners:
         return Whose.ANOTHERS
 
     def _is_alone(self, note: Json) -> bool:
-        """Whether the journal shows no other agent, and something shows that it is this one's."""
+        """Return whether the journal shows no other agent, and there is a sign that it is this agent's."""
         names = {*note.get("named_by_escalations", ()), *note.get("ids", {}).values()}
         if names - {self.me.name}:
             return False
@@ -121,7 +121,7 @@ class Owners:
         return not is_default or bool(note.get("named_by_escalations") or self._answer.get("is_only_agent"))
 
     def _consult_server(self, *, at_once: bool = False) -> bool:
-        """Returns whether there is a new answer. During an outage, it asks only now and then."""
+        """Ask the server who we are, at most once a minute unless `at_once`. Return whether it answered."""
         is_due = self._asked_at is None or self.elapsed() - self._asked_at > _SECONDS_BETWEEN_ASKING
         if not self.token or not (is_due or at_once):
             return False
@@ -131,7 +131,7 @@ class Owners:
             self._is_refused |= isinstance(error, Refused) and error.status == 401
             return False
         finally:
-            # Counted from the answer, which a server that hangs can delay past the next time to ask.
+            # Count from the end of the request, because a hanging server can take longer than the interval.
             self._asked_at = self.elapsed()
         self._me = me = Identity(answer["id"], name_digest(answer["name"]))
         with changing_note(self.journal, "agents") as note:
@@ -140,7 +140,7 @@ class Owners:
         return True
 
     def _introduce(self) -> None:
-        """Note this agent in the journal. The first to come also surveys what 0.1.0 left there."""
+        """Register this agent in the journal. The first agent also indexes the records left by 0.1.0."""
         note, me = read_note(self.journal, "agents"), self._me
         if "named_by_escalations" in note and (me is None or me.id in note.get("ids", {})):
             return
@@ -152,7 +152,7 @@ class Owners:
 
 
 def _survey(journal: Journal) -> list[str]:
-    """List the open escalations of 0.1.0, and return digests of the agents' names in its escalations."""
+    """Index the open escalations saved by 0.1.0, and return digests of the agent names in all of them."""
     names, still_open = set(), dict[str, str | None]()
     for key in _keys_with_escalations(journal):
         with suppress(ValueError):
@@ -165,7 +165,7 @@ def _survey(journal: Journal) -> list[str]:
 
 
 def _keys_with_escalations(journal: Journal) -> Iterable[str]:
-    """Another kind of journal can list only its unfinished records."""
+    """Return the keys of records with an escalation. A custom journal can list only unfinished ones."""
     if isinstance(journal, SQLiteJournal):
         return journal.keys_containing('"escalation": {')
     return list(journal.unfinished())

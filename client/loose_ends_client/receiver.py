@@ -1,4 +1,4 @@
-"""The address that Loose Ends calls when a person has decided."""
+"""The web endpoint that receives the server's callbacks when a person has decided."""
 
 import asyncio
 import logging
@@ -18,14 +18,17 @@ logger = logging.getLogger("loose_ends_client")
 
 _LARGEST_CALLBACK = 64 * 1024
 
-# Given a remediation's id and a function to call once it has started; returns False to be asked again.
+# Takes a remediation's id and a function to call once it has started. Returns False to ask for a retry.
 CarryOut = Callable[[str, Callable[[], None]], bool]
 _Work = Callable[[Callable[[], None]], bool]
 _Message = MutableMapping[str, Any]
 
 
 class Receiver:
-    """Verifies a callback, and answers once the remediation has started. The work goes on in a thread."""
+    """Receives callbacks. Mount `wsgi` or `asgi`, or call `handle` from a view.
+
+    It verifies the signature and responds once the remediation has started. The work continues in a thread.
+    """
 
     def __init__(
         self,
@@ -44,11 +47,11 @@ class Receiver:
         self._carry_out, self._on_closed = carry_out, on_closed
 
     def handle(self, body: bytes, headers: Mapping[str, str]) -> int:
-        """For a view in any framework: take the raw body and the headers, and return the status to send."""
+        """Handle a callback in any framework: pass its raw body and headers, and send the returned status."""
         return self._answer("POST", body, headers).result()
 
     def wsgi(self, environ: Mapping[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
-        """A WSGI application."""
+        """Handle a callback as a WSGI application."""
         length = str(environ.get("CONTENT_LENGTH", ""))
         body = environ["wsgi.input"].read(
             min(int(length), _LARGEST_CALLBACK + 1) if length.isdecimal() else 0
@@ -64,9 +67,9 @@ class Receiver:
 
     @property
     def asgi(self) -> Callable[..., Awaitable[None]]:
-        """An ASGI application. Async steps run on the server's loop."""
+        """An ASGI application that handles callbacks. Async steps run on the web server's event loop."""
 
-        # Servers take a bound method for the old ASGI 2, so this is a plain function.
+        # Servers mistake a bound method for the old ASGI 2, so this is a plain function.
         async def application(
             scope: _Message,
             receive: Callable[[], Awaitable[_Message]],
@@ -99,7 +102,7 @@ class Receiver:
         return answer
 
     def _verify(self, method: str, body: bytes, headers: Mapping[str, str]) -> HTTPStatus | _Work:
-        """The work that the callback asks for, or else the whole answer."""
+        """Verify a callback. Return the work that it asks for, or else the HTTP status to respond with."""
         if method != "POST":
             return HTTPStatus.METHOD_NOT_ALLOWED
         if len(body) > _LARGEST_CALLBACK:

@@ -1,4 +1,4 @@
-"""What the journal holds under one key."""
+"""The records that the client saves in the journal, one for each key."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -14,7 +14,7 @@ _TICK = timedelta(microseconds=1)
 
 @dataclass
 class Guarding:
-    """A guarded transaction. `facts`, `steps` and `expectations` are in the API's form, secrets and all."""
+    """The saved state of a guarded transaction. Its evidence is in the API's format, and unredacted."""
 
     workflow: str
     arguments: Json
@@ -22,37 +22,37 @@ class Guarding:
     handoff: Json
     steps: dict[str, Json]
     expectations: dict[str, Json]
-    # The steps that wait for a person or cannot be undone, with what to tell that person.
+    # The steps that need approval or cannot be undone, with the details to show a reviewer.
     pausable: dict[str, Json]
     latest: datetime
-    # Seconds by which its times were last ahead of the wall clock.
+    # The seconds by which this transaction's time was last ahead of the wall clock.
     clock_offset: float
-    # running, compensating, completed, compensated, stopped (not yet worded as a handoff) or escalated.
+    # running, compensating, completed, compensated, stopped (handoff not yet built) or escalated.
     status: str = "running"
     detail: str = ""
     results: Json = field(default_factory=dict)
     references: dict[str, str] = field(default_factory=dict)
-    # The step whose function may be running. Found after a crash, it is an attempt of unknown outcome.
+    # The step whose function may be running. After a crash, it becomes an attempt with an unknown outcome.
     writing: str | None = None
     refused: list[str] = field(default_factory=list)
-    # The steps whose last attempt said that it wrote nothing.
+    # The steps whose last attempt reported that it wrote nothing.
     denied: list[str] = field(default_factory=list)
     not_before: dict[str, datetime] = field(default_factory=dict)
     edited: list[str] = field(default_factory=list)
     # By step, the fields that reviewers have changed. Version 0.1.0 did not keep them.
     edited_fields: dict[str, list[str]] = field(default_factory=dict)
     reported: list[str] = field(default_factory=list)
-    # The earliest `due_at` that Loose Ends may hold. None if it has been sent no progress.
+    # The earliest `due_at` that the server may have. None if no progress has been reported.
     due_at: datetime | None = None
     # The agent's id, from which idempotency keys derive. Empty if version 0.1.0 began the transaction.
     agent: str = ""
-    # How its times are counted. Version 0.1.0 kept only `clock_offset`.
+    # How this transaction's times are measured. Version 0.1.0 kept only `clock_offset`.
     timebase: Timebase | None = None
-    # Times up to here were confirmed before a restart, so no correction applies to them.
+    # Times up to this one were confirmed before a reboot, so they are not corrected.
     confirmed_until: datetime | None = None
 
     def now(self, clock: Clock) -> datetime:
-        """Never the same twice and never backwards, because the rules order evidence by its times."""
+        """Return a strictly increasing time, because the rules order evidence by its timestamps."""
         now = time_by(self.timebase, clock, self.clock_offset)
         self.clock_offset = (now - clock.local()).total_seconds()
         self.latest = max(now, self.latest + _TICK)
@@ -62,7 +62,7 @@ class Guarding:
         return time_by(self.timebase, clock, self.clock_offset) - self.latest
 
     def follow(self, clock: Clock) -> None:
-        """Take the server's time. Earlier times move with it, unless the server already has them."""
+        """Switch to the server's time, and shift earlier timestamps to match unless already sent."""
         is_sent = self.status == "escalated" or self.due_at is not None
         timebase = self._on_this_boot(clock, is_sent=is_sent)
         if not clock.has_followed:
@@ -88,7 +88,7 @@ class Guarding:
         if was_confirmed:
             self.confirmed_until = self.latest
         if old and not (was_confirmed and self.status == "escalated"):
-            # The wall clock is often set as a machine starts, so more or less time may have passed.
+            # The wall clock is often set at boot, so the time that has really passed is unknown.
             self._settle_again(clock)
             for step_id, step in self.steps.items():
                 key = step.get("idempotency", {})
@@ -110,7 +110,7 @@ class Guarding:
         for entry, name in evidence_times(self.facts | parts):
             if not fixed or entry[name] > fixed:
                 entry[name] += shift
-        # A confirmed clock falls behind when its machine is paused, and a key goes on ageing meanwhile.
+        # A confirmed clock falls behind while its machine is paused, but idempotency keys keep ageing.
         if shift < timedelta(0) or not (was_confirmed or fixed):
             for key in (step.get("idempotency", {}) for step in self.steps.values()):
                 if key.get("expires_at"):
@@ -121,23 +121,23 @@ class Guarding:
 class Record:
     key: str
     guarding: Guarding | None = None
-    # Calls that Loose Ends has yet to take, in order, and those that it refused for good.
+    # Messages that the server has not yet accepted, in order, and those that it refused permanently.
     outbox: list[Json] = field(default_factory=list)
     refusals: list[Json] = field(default_factory=list)
     escalation: Json | None = None
-    # The instruction being carried out. Found after a crash, it is reported and never run again.
+    # The instruction being carried out. After a crash, its result is reported and it is never run again.
     instruction: Json | None = None
-    # The adapter whose record this is, what it keeps here, and whether `recover` has to ask it about that.
+    # The runtime adapter that owns this record, its data, and whether `recover` must pass the record to it.
     adapter: str | None = None
     kept: Json = field(default_factory=dict)
     is_watched: bool = False
-    # Each time in the agent's own messages, with what it was corrected to.
+    # Each timestamp in the agent's own messages, with its corrected value.
     sent_as: dict[str, datetime] = field(default_factory=dict)
-    # What Loose Ends has taken and would have to be told again, unless `guarding` holds it.
+    # Accepted messages, kept in case the server loses them. Not needed when `guarding` has the evidence.
     told: list[Json] = field(default_factory=list)
-    # The last reading of an escalation that Loose Ends no longer has, until its handoff is written again.
+    # The last copy of an escalation that the server has lost, kept until its handoff is rebuilt.
     lost: Json | None = None
-    # The id under which the record is in the journal's list of open escalations.
+    # The escalation id under which this record is in the journal's index of open escalations.
     listed: str | None = None
 
     @property

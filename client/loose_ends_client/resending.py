@@ -1,4 +1,4 @@
-"""A handoff written again, from what the journal knows now."""
+"""Rebuild handoffs and evidence from the journal, after the server lost them in a restore."""
 
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -26,7 +26,7 @@ _MAY_HAVE_RUN = "A decision that Loose Ends has lost may have run this."
 
 
 def remember(record: Record, message: Json) -> None:
-    """Keep a message that Loose Ends has taken, if nothing else in the journal holds what it said."""
+    """Keep an accepted message for resending, unless the journal already has its content elsewhere."""
     kind, body = message["kind"], message["body"]
     if record.guarding or message.get("is_again") or (record.adapter and kind != "handoff"):
         return
@@ -40,7 +40,7 @@ def remember(record: Record, message: Json) -> None:
 
 
 def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
-    """The kinds and bodies of the messages that tell Loose Ends again of an escalation that it has lost."""
+    """Return (kind, body) for each message needed to recreate an escalation that the server lost."""
     reading = record.lost or {}
     first = next((each["body"] for each in record.told if each["kind"] == "handoff"), None)
     later = [each["body"] for each in record.told if each["kind"] == "evidence"]
@@ -49,7 +49,7 @@ def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
         body["summary"] = " ".join(filter(None, [body.get("summary"), _SENT_AGAIN, _decided(reading)]))
         first = outgoing(body, backend.secret_fields)
     else:
-        # Version 0.1.0 kept neither its handoff nor its results, and another machine's were never here.
+        # The handoff and results are missing if version 0.1.0 or another machine sent them.
         first = first or _of_reading(record.key, reading)
         decision, reported = (
             reading.get("remediation"),
@@ -63,7 +63,7 @@ def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
 
 
 def later_evidence(record: Record) -> list[Json]:
-    """What followed the handoff at the head of the outbox, if Loose Ends has had that handoff before."""
+    """Return the evidence that followed the outbox's first handoff, if that handoff is a repeat."""
     handoff, *waiting = record.outbox
     if not handoff.get("is_again"):
         return [each["body"] for each in record.told if each["kind"] == "evidence"]
@@ -75,7 +75,7 @@ def later_evidence(record: Record) -> list[Json]:
 
 
 def forgotten(record: Record) -> list[Json]:
-    """The evidence that was told and has a write which the last reading lacks, as after a restore."""
+    """Return the sent evidence with attempts that the server's copy lacks, as after a restore."""
     steps = (record.escalation or {}).get("transaction", {}).get("steps", ())
     if not any("attempts" in step for step in steps):
         # The fake lists no attempts, and is never restored.
@@ -83,7 +83,7 @@ def forgotten(record: Record) -> list[Json]:
     held = {step["id"]: step["attempts"] for step in steps}
 
     def is_held(step_id: str, attempt: Json) -> bool:
-        # One that the server inferred from a result is dated when that arrived.
+        # An attempt that the server inferred from a result is dated when the result arrived.
         at, outcome = read_time(attempt.get("at")), str(attempt.get("outcome")).lower()
         return at is None or any(
             each["outcome"] == outcome and (read_time(each["at"]) or at) >= at - CLOCK_TOLERANCE
@@ -103,16 +103,16 @@ def forgotten(record: Record) -> list[Json]:
 
 
 def evidence_of(backend: Backend, record: Record, result: Json) -> Json:
-    """What a result says, for a server that does not know its decision, or the undos that it added."""
+    """Convert a result to evidence, for a server that has lost the decision and the undos it added."""
     if guarding := record.guarding:
         return {"steps": list(guarding.steps.values()), "expectations": list(guarding.expectations.values())}
     return {"steps": steps_of_calls(backend, record)} if record.adapter else _result_as_evidence(result)
 
 
 def steps_of_calls(backend: Backend, record: Record, *, following: bool = False) -> list[Json]:
-    """The steps of an adapter's escalation, which its calls' records hold.
+    """Return the steps of an adapter's escalation, read from the records of its tool calls.
 
-    `following` first corrects their times by the server's clock. It raises Busy if a call is in use.
+    With `following`, first correct their times by the server's clock, and raise Busy if a call is locked.
     """
     steps: list[Json] = []
     for handle in record.kept["calls"]:
@@ -128,14 +128,14 @@ def steps_of_calls(backend: Backend, record: Record, *, following: bool = False)
 
 
 def with_steps(body: Json, steps: list[Json]) -> Json:
-    """The handoff with these steps in place of its own, in its order, and any new ones after them."""
+    """Return the handoff with its steps replaced by these, matched by id. New steps go at the end."""
     merged = {step["id"]: step for step in [*body["transaction"]["steps"], *steps]}
     return {**body, "transaction": {**body["transaction"], "steps": list(merged.values())}}
 
 
 def _of_guard(guarding: Guarding, reading: Json) -> Json:
     if "reason" not in guarding.handoff:
-        # Loose Ends opened it when the agent went quiet, so the guard has never worded a handoff.
+        # The server opened this escalation when the agent was overdue, so the guard never built a handoff.
         tried = [step_id for step_id, step in guarding.steps.items() if step["attempts"]]
         guarding.handoff.update(
             title=guarding.handoff["title"] or reading.get("title") or guarding.facts["id"],
@@ -187,7 +187,7 @@ def _decided(reading: Json) -> str:
 
 
 def _all_in_doubt(reading: Json, now: datetime) -> Json:
-    """Whatever the last decision could have run, when the journal does not say what it did."""
+    """Return unknown attempts for every step that the last decision may have run without our record."""
     kind, steps = reading["remediation"]["kind"], reading["transaction"]["steps"]
     attempts = [{"at": now, "outcome": "unknown", "error": _MAY_HAVE_RUN}]
     applied = [step for step in steps if step["state"] in ("confirmed", "accepted", "differs")]
@@ -205,9 +205,10 @@ def _all_in_doubt(reading: Json, now: datetime) -> Json:
 
 
 def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
-    """Signs of a write that only the server had. `is_complete` means that the bodies hold every attempt.
+    """Return the signs of a write that only the server knew of, as steps to send back to it.
 
-    An agent cannot post a person's check. It reports what was found, and leaves the step in doubt.
+    `is_complete` means that `bodies` hold every attempt. An agent cannot post a person's check, so that is
+    sent as a self-report, which leaves the step in doubt.
     """
     posted = [step for body in bodies for step in objects(transaction_in(body), "steps")]
     tried = {str(step.get("id")) for step in posted if step.get("attempts")}
@@ -233,7 +234,7 @@ def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> li
 
 
 def _result_as_evidence(result: Json) -> Json:
-    """A handler's result, with the attempts that the server would have inferred from it."""
+    """Convert a handler's result to evidence, adding the attempts that the server would have inferred."""
     body = result["body"]
     steps = {str(step.get("id")): dict(step) for step in objects(body, "steps")}
     reports_attempts = any(step.get("attempts") for step in steps.values())
@@ -250,7 +251,7 @@ def _result_as_evidence(result: Json) -> Json:
         if inferred:
             attempts.append({"id": str(result["to"]), "at": result["ended_at"], "outcome": inferred, **key})
         step.update(_some(item, ("undoes",)), attempts=attempts)
-    # Undated, an observation would count as made when it arrives again.
+    # Without a timestamp, an observation would be dated when it arrives again.
     dated = {"observed_at": result["ended_at"]} if "ended_at" in result else {}
     observed = [dated | each if "observed" in each else each for each in objects(body, "expectations")]
     return {"steps": list(steps.values()), "expectations": observed}

@@ -1,4 +1,4 @@
-"""HTTP responses of any library, recognised by their shape so that none of them has to be installed."""
+"""Read HTTP responses of any library by duck typing, so that no library has to be installed."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ _BODY_TIMEOUT = 10
 
 
 def status_of(value: Any) -> int | None:
-    """The status of an HTTP response, or None for anything else. A record may have a `status` too."""
+    """Return an HTTP response's status, or None for anything else, such as a record with a `status`."""
     looks_like_one = attribute(value, "headers") is not None or "response" in type(value).__name__.lower()
     for name in ("status_code", "status", "code") if looks_like_one else ("status_code",):
         status = attribute(value, name)
@@ -21,7 +21,7 @@ def status_of(value: Any) -> int | None:
 
 
 def body_of(response: Any) -> Any:
-    """The body as JSON, or else as text. None if it can no longer be read."""
+    """Return a response's body as JSON, or else as text. Return None if it can no longer be read."""
     for name in ("json", "text", "data", "body", "content", "read"):
         with suppress(Exception):
             body = getattr(response, name)
@@ -41,7 +41,7 @@ def header(headers: Any, name: str) -> str | None:
 
 
 def method_of(source: Any) -> str | None:
-    """The method of the request behind a response or an error, where the library keeps it."""
+    """Return the HTTP method of the request behind a response or an error, if the library keeps it."""
     # requests and httpx; aiohttp; http.client and urllib; urllib3.
     for path in ("request.method", "request_info.method", "_method", "_original_response._method"):
         if isinstance(method := attribute(source, path), str):
@@ -50,7 +50,7 @@ def method_of(source: Any) -> str | None:
 
 
 def attribute(value: Any, path: str) -> Any:
-    """None if it is missing or raises. Some records offer their keys as attributes, which do not count."""
+    """Return the attribute at a dotted path, or None. Keys exposed as attributes are ignored."""
     if isinstance(value, Mapping) and "response" not in type(value).__name__.lower():
         return None
     try:

@@ -1,4 +1,4 @@
-"""From a remediation's id to its result, at most once; and picking up after a crash."""
+"""Start remediations, run each at most once, report the results, and recover after a crash."""
 
 import logging
 import secrets
@@ -26,15 +26,15 @@ Handler = Callable[[Instruction], Any]
 
 
 class Adapter(Protocol):
-    """An agent runtime whose pauses are escalations."""
+    """The interface that the runner needs from an adapter for an agent runtime."""
 
     def holding(self, record: Record, kind: str) -> AbstractContextManager[Handler]:
-        """Keep the run still while a remediation is started and carried out. Raises Busy."""
+        """Lock the run while a remediation is carried out, and yield its handler. Raises Busy."""
 
     def after_crash(self, record: Record, instruction: Instruction) -> Json: ...
 
     def tend(self, record: Record, *, at_once: bool) -> None:
-        """Notice a closing, and hand over what a crash left behind. The record is not locked."""
+        """Handle closed escalations, and escalate calls left by a crash. The record is not locked."""
 
 
 class Runner:
@@ -46,11 +46,11 @@ class Runner:
         self.handler: Handler | None = None
 
     def pending(self) -> list[Json]:
-        """Oldest first."""
+        """Return the pending remediations, oldest first."""
         return list(self._pending())[::-1]
 
     def carry_out(self, remediation_id: str, on_start: Callable[[], None] = lambda: None) -> bool:
-        """Returns False if it is still pending, because this process is not the one to run it just now."""
+        """Start and run a remediation. Return False if this process cannot now, so it stays pending."""
         request = self.backend.transport.request
         path = f"/remediations/{quote(remediation_id, safe='')}"
         asked = request("GET", path)
@@ -70,7 +70,7 @@ class Runner:
                     )
                     return False
                 record.escalation = escalation
-                # What an earlier runner did must reach the server before it tests this decision again.
+                # Send what an earlier runner did before the server validates this decision again.
                 self.outbox.add_forgotten(record)
                 self.pick_up(record)
                 if record.outbox:
@@ -94,7 +94,7 @@ class Runner:
             adapter.tend(record, at_once=at_once)
 
     def pick_up(self, record: Record) -> None:
-        """Finish whatever was left undone in a record that is now locked."""
+        """Finish any interrupted work in a locked record, and send its unsent messages."""
         guarding = record.guarding
         if not (guarding or record.adapter) or self.can_act(record):
             if record.instruction is not None:
@@ -117,7 +117,7 @@ class Runner:
     def _start(
         self, record: Record, path: str, on_start: Callable[[], None], handler: Handler | None
     ) -> None:
-        # Declared first: if the agent's own code is broken, the decision is not used up.
+        # Declare the transaction before starting, so that broken agent code does not use up the decision.
         progress = record.guarding and self._progress(record, record.guarding)
         try:
             answer = self.backend.transport.request(
@@ -164,7 +164,7 @@ class Runner:
         assert record.instruction is not None
         self.outbox.add(record, "result", result, record.instruction["id"])
         if not (record.guarding or record.adapter):
-            # If Loose Ends loses the decision, this is all that says which steps it ran.
+            # If the server loses the decision, this is the only record of which steps it ran.
             record.outbox[-1]["run"] = record.instruction["run"]
             if self.backend.clock.has_followed:
                 record.outbox[-1]["ended_at"] = self.backend.clock.now()

@@ -1,6 +1,6 @@
-"""A value that is too large to send is replaced by its beginning, under a mark that says so.
+"""Replace a value that is too large to send with an excerpt and a marker.
 
-The mark holds the digest of the whole value, so the two still compare as the same, and as no other.
+The marker holds the digest of the whole value, so the excerpt still compares equal to that value only.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ _SMALLEST_SHARE = 40
 
 
 def digest(value: Any) -> str:
-    """The same for values that are equal as JSON, whether or not either has been shortened."""
+    """Return a digest that matches for values equal as JSON, even if one of them has been shortened."""
     if mark := _mark(value):
         return mark[2]
     return hashlib.blake2b(exact_json.canonical(value).encode(), digest_size=16).hexdigest()
@@ -32,23 +32,23 @@ def is_shortened(value: Any) -> bool:
 
 
 def is_whole(value: Any) -> bool:
-    """Whether no part of it, at any depth, has been shortened."""
+    """Return whether no part of the value, at any depth, has been shortened."""
     return not _ANY_MARK.search(exact_json.dumps(value))
 
 
 def shorten(value: Any, size: int) -> Any:
-    """About `size` bytes of JSON. An object stays one and keeps its small fields. All else becomes text."""
+    """Shorten a value to about `size` bytes. An object stays an object, and anything else becomes text."""
     mark = _mark(value)
     facts = f"{mark[1] if mark else f'{size_of(value):,} bytes'}, digest {digest(exact_json.storable(value))}"
     if isinstance(value, Mapping):
         return {_KEY: facts, **_outline({name: item for name, item in value.items() if name != _KEY}, size)}
     text = value if isinstance(value, str) else exact_json.dumps(_outline(value, size), ensure_ascii=False)
-    # The mark comes first, because redacting a secret that was cut in two takes all that follows it.
+    # The marker goes first, because redacting a truncated secret removes everything after it.
     return f"[shortened: {facts}] {beginning(text[mark.end() :].lstrip() if mark else text, size)}"
 
 
 def cannot_be_shown(names: str) -> str:
-    """Why a plan that would run these paused actions is refused."""
+    """Return the message that refuses a plan because these paused actions were shortened."""
     return (
         f"What {names} would do was too large to send whole, so nobody can see it or approve it. "
         "Drop or reject it, and have the agent ask again in smaller parts."
@@ -60,7 +60,7 @@ def too_deep(digest: str) -> str:
 
 
 def size_of(value: Any) -> int:
-    """Its bytes as sent. A character outside ASCII takes 6 or 12."""
+    """Return the value's size in bytes as sent. A character outside ASCII takes 6 or 12."""
     return len(exact_json.dumps(value))
 
 
@@ -79,7 +79,7 @@ def _mark(value: Any) -> re.Match[str] | None:
 
 
 def _outline(value: Any, size: int) -> Any:
-    """Items share the size equally. An object's small fields come first, and leave what they do not use."""
+    """Truncate a value, sharing `size` among its items. An object's smallest fields are kept first."""
     if isinstance(value, str):
         return beginning(value, size)
     if size_of(value) <= size:

@@ -1,4 +1,4 @@
-"""Making a message small enough for the server to take, so that it always reaches a person."""
+"""Shrink a message to the server's size limit, so that a large handoff still reaches a person."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,13 +9,13 @@ from .clock_correction import Json, objects
 from .item_limits import is_within_limits, thinned
 from .shortened import beginning, digest, shorten, size_of
 
-# The server takes 2 MiB.
+# The server accepts 2 MiB.
 LARGEST_BODY = 2_000_000
-# For what is no use unless it is whole: `resume` and the paused actions.
+# The limit for `resume` and the paused actions, which are useless unless they are complete.
 LARGEST_WHOLE = 1_900_000
 
 _LONGEST_EXCERPT = 20_000
-# The rules or the agent act on these, so they go as they are.
+# The rules or the agent act on these fields, so they are sent unchanged.
 _NEVER_SHORTENED = frozenset(
     {
         *("id", "key", "idempotency", "idempotency_key", "failed_step", "undoes", "step", "reference"),
@@ -41,7 +41,7 @@ class _Field:
         self.size = size_of(self.whole)
 
     def shorten(self, size: int) -> int:
-        """Returns the bytes that it saved."""
+        """Shorten the field in place to about `size` bytes, and return the bytes saved."""
         value = self.whole
         if self.name == "editable":
             shorter: Any = []
@@ -57,7 +57,7 @@ class _Field:
 
 
 def fitted(body: Json) -> Json:
-    """The message itself if it fits, and otherwise a copy with as little taken out as will do."""
+    """Return the message if it fits the limits, or else a copy with as little removed as possible."""
     if is_within_limits(body) and size_of(body) <= LARGEST_BODY:
         return body
     for most in (None, 4000, 1000, 100, 0):
@@ -70,7 +70,10 @@ def fitted(body: Json) -> Json:
 
 
 def _shorten_values(body: Json, *, for_approval: int) -> bool:
-    """Largest first, until it fits. Paused actions stay whole while they take under `for_approval` bytes."""
+    """Shorten values, largest first, and return whether the message now fits.
+
+    Paused actions stay complete as long as they take less than `for_approval` bytes.
+    """
     excess = size_of(body) - LARGEST_BODY
     actions = {id(action) for action in objects(body, "paused_actions")}
     shown, others = list[_Field](), list[_Field]()
@@ -83,7 +86,7 @@ def _shorten_values(body: Json, *, for_approval: int) -> bool:
             saved = each.shorten(2_000 if for_approval else 200)
             over, excess = over - saved, excess - saved
 
-    # A paused action is often listed as a step too, and the server needs only one whole copy.
+    # A paused action is often listed as a step too, and the server needs only one complete copy.
     copies = {digest(each.whole) for each in shown if each.size > _LONGEST_EXCERPT}
     others.sort(
         key=lambda each: 0 if copies and digest(each.whole) in copies else 1 + (each.name in _COMPARED)

@@ -1,4 +1,4 @@
-"""Calls to the Loose Ends API. Every route that an agent uses is safe to repeat, so all are retried."""
+"""HTTP calls to the Loose Ends API. Every route that an agent uses is idempotent, so all are retried."""
 
 import os
 from typing import Any, Protocol
@@ -19,7 +19,7 @@ class Transport(Protocol):
     def verify_settings(self) -> None: ...
 
     def follow_clock(self) -> None:
-        """Make sure that the clock has heard from the server, or raise Unreachable."""
+        """Synchronize the clock with the server, or raise Unreachable."""
 
     def request(self, method: str, path: str, body: Any = None) -> Any: ...
 
@@ -29,7 +29,7 @@ class HttpTransport:
         self._given_url, self._given_token = url, token
         self._clock, self._timeout = clock, timeout
 
-    # The environment is read late, so that importing an agent's module needs no settings.
+    # Read the environment on use, so that importing an agent's module needs no settings.
     @property
     def _url(self) -> str:
         url = self._given_url or os.environ.get("LOOSE_ENDS_URL", "")
@@ -100,6 +100,6 @@ class HttpTransport:
         raise Unreachable(f"Loose Ends at {self._url} is not answering ({cause}).")
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        # Given as a header, the token would be replaced by any entry for this host in ~/.netrc.
+        # Use `auth=`, because requests replaces a plain header with any entry for this host in ~/.netrc.
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request

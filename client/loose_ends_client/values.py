@@ -1,4 +1,4 @@
-"""Python values on their way into the journal, and on their way out as evidence."""
+"""Convert Python values for storage in the journal, and to plain data for evidence."""
 
 import dataclasses
 import hashlib
@@ -28,7 +28,7 @@ DEEPEST = 32
 
 
 def pack(value: Any) -> str:
-    """JSON from which a resumed transaction gets back the same Python types, floats and Decimals alike."""
+    """Serialize to JSON so that `unpack` restores the same types, including Decimal, dates and UUID."""
     return json.dumps(value, default=_tag)
 
 
@@ -37,7 +37,7 @@ def unpack(text: str) -> Any:
 
 
 def journalled(value: Any, what: str) -> Any:
-    """The value as a new process would read it, so that a first run and a resumed one cannot differ."""
+    """Return the value as read back from the journal, so that first and resumed runs see the same."""
     try:
         return unpack(pack(value))
     except (TypeError, ValueError) as error:
@@ -48,7 +48,7 @@ def journalled(value: Any, what: str) -> Any:
 
 
 def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
-    """Whatever a library returned, as data. It never raises: the write has happened and must be recorded."""
+    """Convert any value to plain data. Never raise: the write has happened and must be recorded."""
     if isinstance(value, Enum):
         return plain(value.value, parents)
     if value is None or isinstance(value, (str, int, float, *_TAGGED)):
@@ -71,7 +71,7 @@ def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
 
 
 def _deep_digest(value: Any) -> str:
-    """Without recursion, so that it works at any depth."""
+    """Return a digest of the value without using recursion, so that any depth works."""
     hashed, waiting, parents = hashlib.blake2b(digest_size=16), [(0, value)], dict[int, None]()
     while waiting:
         depth, item = waiting.pop()
@@ -91,7 +91,7 @@ def _deep_digest(value: Any) -> str:
 
 
 def _contents(value: Any) -> Any:
-    """A response gives its body. A program's own model keeps its fields, even if one is a status."""
+    """Return an object's data: an HTTP response's body, or a model's fields even if one is a status."""
     if status_of(value) and type(value).__name__ == "Response":
         return body_of(value)
     if isinstance(value, set | frozenset):

@@ -10,7 +10,7 @@ def turns(prompt):
 
 
 def calls_after(prompt, turns_taken):
-    """The next turn's calls, each a tool's name and its arguments."""
+    """Return the next turn's calls, each as a tool's name and its arguments."""
     return [*turns(prompt), []][turns_taken]
 
 

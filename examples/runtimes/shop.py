@@ -1,16 +1,16 @@
-"""A payment provider on a bad day. Its ledger is the file ledger.txt, and it honours no idempotency key."""
+"""An unreliable payment provider that ignores idempotency keys. Its ledger is the file ledger.txt."""
 
 from pathlib import Path
 
 
 def charge(order, cents):
-    """Takes the money and loses the answer."""
+    """Take the money, then time out."""
     _record(f"charge {order} {cents}")
     raise TimeoutError("No answer in 30 s")
 
 
 def find_charge(order):
-    """Is down the first time that it is asked about an order."""
+    """Return the order's charge, if any. The first lookup of each order fails."""
     asked = Path("lookups.txt")
     is_first = order not in _lines(asked)
     _record(order, asked)

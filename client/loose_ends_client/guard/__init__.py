@@ -1,1 +1,1 @@
-"""The transaction guard: run declared steps once, or stop and hand over."""
+"""The transaction guard: it runs each declared step once, or stops and escalates to a person."""

@@ -1,4 +1,4 @@
-"""The journal beside what Loose Ends holds, which is less after a restore from a backup."""
+"""Compare the journal with the server's evidence, which is incomplete after a restore from backup."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from .checking import SIGHTINGS
 
 
 def correct_reported(guarding: Guarding, instruction: Instruction) -> None:
-    """Whatever Loose Ends lacks goes with the next result, even if it was taken once."""
+    """Mark as unreported whatever the server lacks, so that the next result sends it again."""
     if instruction.held is not None:
         held = filter(None, (_held(step, instruction) for step in guarding.steps.values()))
         guarding.reported = [
@@ -22,7 +22,7 @@ def correct_reported(guarding: Guarding, instruction: Instruction) -> None:
 
 
 def objections(guarding: Guarding, instruction: Instruction) -> Iterator[str]:
-    """What the journal knows that stands against the decision, in words for the reviewer."""
+    """Yield a sentence for the reviewer for each fact in the journal that contradicts the decision."""
     if instruction.held is None:
         return
     states = {each["id"]: StepState(each["state"]) for each in instruction.steps}
@@ -47,7 +47,7 @@ def objections(guarding: Guarding, instruction: Instruction) -> Iterator[str]:
 
 
 def lost_edits(guarding: Guarding, step_id: str, instruction: Instruction) -> Json:
-    """The values that the reviewer saw, where the journal has those of a decision that was lost."""
+    """Return the input values that the reviewer saw, where the journal has a lost decision's edits."""
     step = guarding.steps[step_id]
     held = _held(step, instruction) if step_id in guarding.edited else None
     return {
@@ -59,6 +59,6 @@ def lost_edits(guarding: Guarding, step_id: str, instruction: Instruction) -> Js
 
 
 def _held(step: Json, instruction: Instruction) -> Mapping[str, Any] | None:
-    """After a restore, version 0.1.0 could report an undo as an ordinary step. That is not the same step."""
+    """Return the server's evidence for a step. Ignore an undo that 0.1.0 resent as an ordinary step."""
     held = (instruction.held or {}).get(step["id"])
     return held if held and held["undoes"] == step.get("undoes") else None

@@ -1,6 +1,6 @@
-"""The looks around an attempt: before any repeat, and before believing that a failure wrote nothing.
+"""Check a step after an attempt, especially before trusting that a failure wrote nothing.
 
-An error describes only an action's last request. An earlier one may have written, and some systems keep a
+An error describes only an action's last request. An earlier request may have written, and some systems keep a
 record of what they refuse.
 """
 
@@ -16,7 +16,7 @@ from .progress import Progress
 
 
 def follow_up(progress: Progress, patience: Patience, step_id: str, failure: Failure | None) -> None:
-    """Look after an attempt. `failure` is what `Progress.attempt` returned, and is recorded here."""
+    """Check the step after an attempt, and record `failure`, which `Progress.attempt` returned."""
     if failure is None:
         if progress.assess()[step_id].step.writes:
             progress.look(step_id)
@@ -33,7 +33,7 @@ def follow_up(progress: Progress, patience: Patience, step_id: str, failure: Fai
 
 
 def left_a_record(progress: Progress, step_id: str) -> bool:
-    """Whether a check has found a record since the step's last attempt, which said that it made none."""
+    """Return whether a check has found a record although the last attempt reported writing nothing."""
     step = progress.assess()[step_id].step
     return step_id in progress.guarding.denied and any(
         check.result in SIGHTINGS and check.at > step.attempts[-1].at for check in step.checks
@@ -52,7 +52,10 @@ def describe_record_left(progress: Progress, step_id: str) -> str:
 
 
 def _look_until_answered(progress: Progress, patience: Patience, step_id: str, failure: Failure) -> bool:
-    """The action has had its answer, so only the check's lag is waited for, and not `settle_seconds`."""
+    """Check until the result is clear, and return whether it is.
+
+    The action already has its response, so this waits only for the check's lag, not for `settle_seconds`.
+    """
     check = progress.check_of(step_id)
     assert check is not None
     shows_at = progress.now() + timedelta(seconds=check.lag_seconds)
@@ -63,10 +66,10 @@ def _look_until_answered(progress: Progress, patience: Patience, step_id: str, f
         if result in SIGHTINGS or (result == rules.CheckResult.ABSENT and not is_early):
             return True
         if not failure.is_final and not key_flaws(progress.assess()[step_id].step, progress.now()):
-            # Whatever it wrote, the key will make the next try harmless.
+            # Whatever the attempt wrote, the idempotency key makes the next try safe.
             return False
         if not patience.pause(not_before=shows_at if is_early else None):
-            # Even with no time to wait, one dropped request should not send a plain decline to a person.
+            # Check once more even with no time left, so one dropped request does not escalate a decline.
             if is_early or not has_spare_look:
                 return False
             has_spare_look = False

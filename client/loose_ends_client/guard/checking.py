@@ -1,4 +1,4 @@
-"""What a check's function answered, as a finding. What cannot be read with certainty is `inconclusive`."""
+"""Run a check's function and interpret what it returns. Anything ambiguous is `inconclusive`."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from .declaration import Call, Check, Found
 from .envelopes import fields_of, is_error, is_record, names_an_error
 from .failures import describe
 
-# The results that show a write, whatever became of it.
+# The check results that show that a write happened, even if it was changed or undone later.
 SIGHTINGS = ("present", "differs", "undone")
 
 _MOST_RECORDS = 20
@@ -33,9 +33,9 @@ def run_check(check: Check, given: Call) -> Found:
 
 
 def undo_found(found: Found, *, was_seen: bool) -> Found:
-    """What a step's own check says of its undo.
+    """Interpret a step's own check as evidence about its undo.
 
-    A record that is still there proves nothing: a charge outlives its refund.
+    A record that still exists proves nothing, because a charge remains after its refund.
     """
     if found.result == "undone" or (found.result == "absent" and was_seen):
         return Found("present", f"The step's own check now finds it {found.result}.")
@@ -64,7 +64,7 @@ def _as_found(answer: Any, *, is_search: bool) -> Found:
         return records[0]
     if problem := next(filter(None, map(_why_no_record, records)), None):
         return _unreadable(f"a list that holds {problem}")
-    # Pages of a list can overlap, and one id twice is one record.
+    # Pages of a list can overlap, so count each id once.
     distinct = list({reference_in(each) or n: each for n, each in enumerate(plain(records))}.values())
     if not distinct:
         return Found("absent")
@@ -84,7 +84,7 @@ def _unreadable(what: str) -> Found:
 
 
 def _records_in(answer: Any, *, is_search: bool) -> list[Any] | None:
-    """The first items of a collection. None if the answer is a single thing."""
+    """Return the first items of a collection, or None if the answer is not a collection."""
     if isinstance(answer, str | bytes | bytearray) or status_of(answer) or hasattr(answer, "readline"):
         return None
     if isinstance(answer, tuple) and _is_row(answer):
@@ -93,7 +93,7 @@ def _records_in(answer: Any, *, is_search: bool) -> list[Any] | None:
         return list(islice(answer, _MOST_RECORDS))
     fields = fields_of(answer)
     if fields is not None and isinstance(plain(answer), dict):
-        # Stripe's list says that it is whole. Its search lags, which the check has to declare.
+        # A Stripe list says whether it is complete. Stripe's search lags, so the check must declare it.
         items, kind = fields.get("data"), fields.get("object")
         is_whole = isinstance(items, list) and fields.get("hasmore") is False and not is_error(fields)
         is_usable = is_whole and (kind == "list" or (kind == "search_result" and (items or is_search)))
@@ -104,22 +104,22 @@ def _records_in(answer: Any, *, is_search: bool) -> list[Any] | None:
 
 
 def _is_row(values: tuple[Any, ...]) -> bool:
-    """A database's row, as opposed to several records or a pair such as a status and a body."""
+    """Return whether a tuple is a database row, and not several records or a (status, body) pair."""
     is_status_first = len(values) == 2 and isinstance(values[0], int) and 200 <= values[0] <= 599
     if not values or not values[0] or values[0] is True or is_status_first:
         return False
     if len(values) == 1:
-        # It may be a count.
+        # A single number may be a count.
         return values[0] == 1 or isinstance(values[0], str)
     return not any(isinstance(each, list) or fields_of(each) is not None for each in values)
 
 
 def _why_no_record(value: Any) -> str | None:
-    """What the value is instead, in words for the check's developer. None if it is a record."""
+    """Return None if the value is a record, or else describe it for the check's developer."""
     if status_of(value):
-        # A 200 can hold an empty list and a 404 can be a wrong address, so the status settles nothing.
+        # The status settles nothing: a 200 can hold an empty list, and a 404 can be a wrong URL.
         return "an HTTP response"
-    # The class is asked, because some records and all mocks have every attribute.
+    # Test the class, because some records and all mocks appear to have every attribute.
     if any(hasattr(type(value), name) for name in ("__aiter__", "readline", "add_done_callback")):
         return "a stream or a future that has yet to be read"
     if isroutine(value) or isinstance(value, type | BaseException | Found):

@@ -1,4 +1,4 @@
-"""What a developer says about a transaction. Mistakes are refused here, before anything is written."""
+"""The API for declaring a transaction. Mistakes are refused here, before anything is written."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,17 +11,22 @@ from .. import rules
 from ..errors import UsageError
 from ..values import journalled
 
-_MOST_STEPS = 100  # With an undo for each, the server's 200.
+_MOST_STEPS = 100  # With an undo for each, this is the server's limit of 200.
 _LONGEST_STEP_ID = 200
 _LONGEST_WAIT = 365 * 86400
 
 
 @dataclass(frozen=True)
 class Call:
-    """What a step's action, check and undo are given.
+    """The argument passed to a step's action, check and undo.
 
-    `results` has what each step so far returned, or what its check found, as plain data. `result` and
-    `reference` are this step's own; in an undo, they and `input` are those of the step being undone.
+    idempotency_key: the key to send to the provider.
+    timeout: the seconds that the function may take. Only async functions are interrupted.
+    result: what this step returned, or what its check found, as plain data.
+    reference: the id of this step's record, if it is known.
+    results: the `result` of each step so far, by step id.
+
+    In an undo, `input`, `result` and `reference` are those of the step being undone.
     """
 
     transaction_id: str
@@ -39,9 +44,11 @@ StepFunction = Callable[[Call], Any]
 
 @dataclass(frozen=True)
 class Found:
-    """A check's answer in full: `present`, `absent`, `differs`, `undone` or `inconclusive`.
+    """A detailed result that a check's function may return.
 
-    `duplicate` says that it `differs` because it was done more than once.
+    `result` is `present`, `absent`, `differs`, `undone` or `inconclusive`, and `detail` explains it to a
+    reviewer. `record` is what was found, and `reference` its id. Set `duplicate` if the result is `differs`
+    because the write was made more than once.
     """
 
     result: str
@@ -59,7 +66,11 @@ class Found:
 
 @dataclass(frozen=True)
 class Check:
-    """A read-only look, for when it is not a plain read of the record or its answers lag."""
+    """A read-only check with options. A plain function will do if the defaults fit.
+
+    `look` is the function, and `method` says how it reads, such as "search". `authoritative` overrides
+    whether that method counts as proof. `lag_seconds` is how long a write can take to become visible.
+    """
 
     look: StepFunction
     _: KW_ONLY
@@ -75,7 +86,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Undo:
-    """A compensation, with the name that a reviewer reads and a check of its own."""
+    """A compensating action, with a `name` to show reviewers and a `check` that confirms the undo."""
 
     action: StepFunction
     name: str = ""
@@ -89,9 +100,9 @@ class Undo:
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """How often one step is tried, and how long it is waited for, before a person is asked.
+    """The most `tries` and `seconds` of waiting for one step, before it is escalated to a person.
 
-    The default outlasts the default `settle_seconds`, so that a check can prove a write absent.
+    The default is longer than the default `settle_seconds`, so that a check can prove a write absent.
     """
 
     tries: int = 3
@@ -131,7 +142,7 @@ class Declared:
 
 @dataclass(slots=True)
 class Transaction:
-    """Handed to a function under `@loose_ends.transaction`, which fills it in and writes nothing itself."""
+    """The first argument of a `@loose_ends.transaction` function, on which it declares its steps."""
 
     id: str
     intent: str = ""
@@ -141,16 +152,16 @@ class Transaction:
     severity: str = "normal"
     state_snapshot: Any = None
     budget: Budget = field(default_factory=Budget)
-    # False hands a definite failure to a person in place of undoing the earlier steps.
+    # If False, a definite failure is escalated instead of undoing the earlier steps.
     compensates: bool = True
-    # The kinds that a reviewer is offered. By default, all that fit.
+    # The kinds of remediation that a reviewer is offered. By default, all that apply.
     remediations: Sequence[str] | None = None
-    # Set it to record progress with Loose Ends, which escalates if the agent is this much overdue.
+    # If set, progress is reported to the server, which escalates when the agent is this much overdue.
     silence_seconds: float | None = None
     _declared: Declared = field(default_factory=Declared, repr=False)
 
     def authority(self, granted_by: str, scope: str = "", *, expires_at: datetime | None = None) -> None:
-        """Who allowed this. Past `expires_at`, only undos run until a manager renews it."""
+        """Record who authorized this. After `expires_at`, only undos run until a manager renews it."""
         if expires_at is not None and getattr(expires_at, "tzinfo", None) is None:
             raise UsageError(
                 "expires_at must be a datetime with a time zone, such as datetime.now(UTC) + ..."
@@ -158,7 +169,7 @@ class Transaction:
         self._declared.authority = {"granted_by": granted_by, "scope": scope, "expires_at": expires_at}
 
     def require(self, description: str, test: Callable[[], Any]) -> None:
-        """A precondition, tested before the first step and again at the commit point."""
+        """Add a precondition. `test` must return true before the first step and at the commit point."""
         _function("A precondition", test)
         _unused("precondition", description, self._declared.preconditions)
         self._declared.preconditions[description] = test
@@ -184,9 +195,16 @@ class Transaction:
         destination: str = "",
         consequence: str = "",
     ) -> None:
-        """One write to one system. Steps run in the order declared.
+        """Declare one write to one system. Steps run in the order declared.
 
-        Give `key_seconds` only if the action sends `call.idempotency_key` and the system honours it.
+        action, check, undo: functions that take a `Call`, and make, read back and reverse the write.
+        input: the data to write, passed as `call.input`. A reviewer may change its `editable` fields.
+        key_seconds: how long the system honours `call.idempotency_key`. Set it only if `action` sends it.
+        replays_errors: the system answers a repeated key with the first error, as Stripe does.
+        settle_seconds: how long after a failed request its write could still take effect.
+        commit_point, irreversible: confirm earlier steps first, and never undo automatically afterwards.
+        needs_approval: wait for a person before running the step.
+        name, system, destination, consequence: text that describes the step to a reviewer.
         """
         steps = self._declared.steps
         if not isinstance(id, str) or not 0 < len(id) <= _LONGEST_STEP_ID or id.endswith(":undo"):
@@ -241,7 +259,10 @@ class Transaction:
         step: str | None = None,
         system: str = "",
     ) -> None:
-        """A fact that must hold at the end. Name its `step`, so that it goes if a person drops that step."""
+        """Declare that `observe()` must return `expected` when the transaction ends.
+
+        Name the `step` that it is about, so that it no longer applies if a person drops that step.
+        """
         if not isinstance(id, str) or not 0 < len(id) <= _LONGEST_STEP_ID:
             raise UsageError(f"An expectation's id is 1 to {_LONGEST_STEP_ID} characters.")
         _unused("expectation", id, self._declared.expectations)
@@ -265,7 +286,7 @@ def declared(transaction: Transaction) -> Declared:
 
 
 def validate(transaction: Transaction) -> None:
-    """What can be tested only once the declaration is whole."""
+    """Validate what can be tested only once the declaration is complete."""
     if not declared(transaction).steps:
         raise UsageError(f"{transaction.id} has no steps. Declare each write with tx.step(id, action).")
     _seconds("silence_seconds", transaction.silence_seconds or 0)

@@ -1,4 +1,4 @@
-"""A reviewer's edits, as the step's own function needs them."""
+"""Apply a reviewer's edits to a step's input, keeping the Python types that its function expects."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -8,12 +8,12 @@ from uuid import UUID
 
 
 def edited(input: Mapping[str, Any], edits: Mapping[str, Any]) -> dict[str, Any]:
-    """Raises ValueError for text that is not the date or UUID that it replaces."""
+    """Return the input with the edits applied. Raises ValueError for an invalid date or UUID."""
     return {**input, **{name: _like(input.get(name), value) for name, value in edits.items()}}
 
 
 def _like(old: Any, new: Any) -> Any:
-    """An edited value in the Python type that the step's function was written for."""
+    """Convert an edited value to the Python type of the value that it replaces."""
     if isinstance(new, Mapping):
         fields = old if isinstance(old, Mapping) else {}
         return {name: _like(fields.get(name), value) for name, value in new.items()}

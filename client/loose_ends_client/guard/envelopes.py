@@ -1,4 +1,4 @@
-"""Telling a record from what APIs send in its place: an error, or a wrapper around results.
+"""Tell a provider's record apart from an error body or a wrapper around results.
 
 Field names are compared in lower case without separators, so `has_more` and `hasMore` are one name.
 """
@@ -18,7 +18,7 @@ _ERROR_DETAILS = ("errorcode", "errcode", "errormessage", "errormessages", "errm
 _ERROR_WORDS = re.compile(
     r"error|fail|invalid|cannot|denied|declined|forbidden|unauthori[sz]ed|not.?found|no.?such|too.?many", re.I
 )
-# Not "cancelled", which is what a step that cancels something wants to find.
+# "cancelled" is not listed, because it means success for a step that cancels something.
 _FAILED = frozenset({"failed", "failure", "declined", "denied", "refused", "error"})
 _PAGING = frozenset(
     {
@@ -31,7 +31,7 @@ _PROTOCOLS = frozenset({"jsonrpc", "responsemetadata", "iserror", "structuredcon
 # Xero gives its envelope an id of its own.
 _XEROS_ENVELOPE = frozenset({"providername", "datetimeutc"})
 _WRAPPERS = ("data", "result", "results", "records", "rows", "hits", "edges", "nodes", "content", "body")
-# What an API says about its answer, as opposed to what a record says about itself.
+# Fields that describe an API's response rather than a record.
 _ABOUT_THE_ANSWER = frozenset(
     {
         *("ok", "success", "code", "statuscode", "message", "msg", "detail", "details", "reason", "object"),
@@ -43,7 +43,7 @@ _ABOUT_THE_ANSWER = frozenset(
 
 
 def fields_of(value: Any) -> Fields | None:
-    """The named fields of a mapping, a model or a plain object. None for anything else."""
+    """Return the fields of a mapping, model or plain object, with normalized names. Otherwise None."""
     if hasattr(type(value), "_asdict"):
         value = value._asdict()
     elif isinstance(value, sqlite3.Row):
@@ -57,7 +57,7 @@ def fields_of(value: Any) -> Fields | None:
 
 
 def has_id(fields: Fields) -> bool:
-    """Some APIs name their errors in `id`, as in `not_found`."""
+    """Return whether the fields include a real id. Some APIs put an error name like `not_found` there."""
     ids = [fields[name] for name in _IDS if not isinstance(fields.get(name), list | dict | None)]
     return any(
         each != "" and not (re.fullmatch(r"[a-z_]+", str(each)) and names_an_error(each)) for each in ids
@@ -69,7 +69,7 @@ def names_an_error(value: Any) -> bool:
 
 
 def is_error(fields: Fields) -> bool:
-    """Whether these fields report a failure. A record's own `status` does only if it says so plainly."""
+    """Return whether the fields report a failure. A record's own `status` counts only if it is explicit."""
     if fields.get("iserror") is True or any(fields.get(n) is False for n in ("ok", "success", "issuccess")):
         return True
     if any(fields.get(name) for name in ("error", "errors", "fault")):
@@ -89,12 +89,12 @@ def is_error(fields: Fields) -> bool:
 
 
 def _is_only_a_complaint(fields: Fields) -> bool:
-    """Gateways and Django REST framework send an error as one line of text, with no code."""
+    """Return whether this is an error with only a message, as gateways and Django REST framework send."""
     return fields.keys() <= {"message", "detail"} and any(map(names_an_error, fields.values()))
 
 
 def error_status(fields: Fields) -> int | None:
-    """The HTTP status that an error's body repeats. WordPress puts it in `data`, or in `data.status`."""
+    """Return the HTTP status repeated in an error's body. WordPress puts it in `data` or `data.status`."""
     inner = [fields_of(fields.get(name)) or {} for name in ("data", "error")] if "message" in fields else []
     found = [each.get(name) for each in (fields, *inner) for name in _STATUSES]
     found += [fields.get("data")] if "message" in fields else []
@@ -102,7 +102,7 @@ def error_status(fields: Fields) -> int | None:
 
 
 def is_record(fields: Fields) -> bool:
-    """Whether these fields are certainly one thing that exists. Ask `is_error` first."""
+    """Return whether the fields are certainly one existing record. Call `is_error` first."""
     if fields.get("deleted") is True or any(fields.get(name) is False for name in ("found", "exists")):
         return False
     if not (_PAGING | _PROTOCOLS).isdisjoint(fields) or fields.keys() >= _XEROS_ENVELOPE:
@@ -122,5 +122,5 @@ def is_record(fields: Fields) -> bool:
         if name not in _ABOUT_THE_ANSWER and value and not isinstance(value, list | dict)
         if str(value).lower() not in ("ok", "success", "200")
     ]
-    # One field beside a list or a null may only repeat the question: {"customer": "c1", "charges": []}.
+    # One field beside a list or a null may only echo the query: {"customer": "c1", "charges": []}.
     return len(own) > any(isinstance(value, list | None) for value in fields.values())

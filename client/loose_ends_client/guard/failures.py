@@ -1,6 +1,6 @@
-"""What a failure says about the write. Whatever is not known to be harmless may have written.
+"""Classify a step's failure. Unless it is known to be harmless, the step may have written.
 
-Libraries are recognised by their classes' names, so that none of them has to be installed.
+Libraries are recognised by their class names, so that none of them has to be installed.
 """
 
 import json
@@ -17,7 +17,7 @@ from ..responses import attribute, header, method_of, status_of
 from ..values import plain
 from .envelopes import error_status, fields_of, is_error
 
-# Not 409: providers also answer so while an earlier request with the same key is still being applied.
+# Not 409: providers also return it while an earlier request with the same key is still being applied.
 _REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 406, 410, 411, 412, 413, 414, 415, 422, 428, 431})
 _REFUSALS_FOR_NOW = frozenset({423, 425, 429})
 _NEVER_LEFT = frozenset(
@@ -42,11 +42,11 @@ class Failure:
     status_code: int | None = None
     response: Any = None
     retry_after: float | None = None
-    # Sending the same again would get the same refusal.
+    # A retry would get the same refusal.
     is_final: bool = False
-    # What failed was a read that came after the write, such as a redirect.
+    # The request that failed was a read after the write, such as following a redirect.
     follows_write: bool = False
-    # False if the step's function was never reached, so that there is nothing to look for.
+    # False if the step's function was never called, so that there is nothing to check.
     was_called: bool = True
 
     @property
@@ -55,7 +55,7 @@ class Failure:
 
     @property
     def denies_write(self) -> bool:
-        """If a check finds a record all the same, that record is no proof of success."""
+        """Whether the failure implies no write, so that finding a record would not prove success."""
         return self.seems_harmless or (self.is_final and not self.follows_write)
 
 
@@ -70,7 +70,7 @@ def from_exception(error: Exception, now: datetime) -> Failure:
         return _from_stripe(error, names, now)
     response = attribute(error, "response")
     if answered := _from_http(response if status_of(response) else error, now):
-        # Another SDK may have retried by itself, and nothing shows whether it did.
+        # An unknown SDK may have retried internally, and there is no way to tell.
         return replace(answered if names & _STATUS_ERRORS else _in_doubt(answered), error=text)
     if _never_left(error, names) and not _is_a_read(error):
         cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error
@@ -80,7 +80,7 @@ def from_exception(error: Exception, now: datetime) -> Failure:
 
 
 def from_response(response: Any, now: datetime) -> Failure | None:
-    """The failure in what a step returned, if there is one: a status from 300, or an error as data."""
+    """Return the failure in a step's return value, if any: a status of 300 or more, or an error body."""
     if status_of(response):
         return _from_http(response, now)
     if response is False:
@@ -88,7 +88,7 @@ def from_response(response: Any, now: datetime) -> Failure | None:
     if isinstance(response, Exception):
         return _in_doubt(from_exception(response, now))
     if isinstance(response, list | tuple) and not hasattr(response, "_asdict"):
-        # The answers to several requests, of which the others may have written.
+        # These are the responses to several requests, and the others may have written.
         answers = (each for each in response if not isinstance(each, list | tuple | bool))
         failure = next(filter(None, (from_response(each, now) for each in answers)), None)
         return failure and _in_doubt(failure)
@@ -96,7 +96,7 @@ def from_response(response: Any, now: datetime) -> Failure | None:
 
 
 def from_body(body: Any) -> Failure | None:
-    """An error that came as data, such as an MCP result with `is_error`. It may have written."""
+    """Return a failure if the data reports an error, like an MCP `is_error`. The step may have written."""
     if isinstance(body, str | bytes):
         with suppress(ValueError, RecursionError):
             body = json.loads(body)
@@ -110,8 +110,8 @@ def from_body(body: Any) -> Failure | None:
 
 
 def hidden_by_success(response: Any) -> Failure | None:
-    """A try that may have written too, which the HTTP library repeated by itself until one succeeded."""
-    # HTTP defines these two methods so that a repeat changes nothing.
+    """Return a failure if the HTTP library retried internally and an earlier try may have written."""
+    # HTTP defines these two methods as idempotent.
     tries = [each for each in _tries_before(response) if each.method not in ("PUT", "DELETE")]
     failure = _after(tries, Failure("not_sent", "The HTTP library sent this again by itself."))
     return None if failure.seems_harmless else failure
@@ -144,19 +144,19 @@ def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime)
 
 
 def _tries(retries: Any) -> tuple[Any, ...]:
-    """The earlier tries in urllib3's `Retry`, which requests uses too."""
+    """Return the earlier tries recorded in urllib3's `Retry`, which requests uses too."""
     history = attribute(retries, "history")
     return history if isinstance(history, tuple) else ()
 
 
 def _tries_before(response: Any) -> list[Any]:
-    """A redirect is no second try. If it leads to a failure, that is the failure of a read."""
+    """Return the library's earlier tries of a write, leaving out redirects and reads."""
     tries = _tries(attribute(response, "retries") or attribute(response, "raw.retries"))
     return [each for each in tries if not each.redirect_location and each.method not in ("GET", "HEAD")]
 
 
 def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:
-    """The last failure of a library's own retries says nothing of the tries before it."""
+    """Return the failure, put in doubt if one of the library's earlier tries may have written."""
     if failure.seems_harmless and any((each.status or 0) >= 500 for each in earlier_tries):
         return replace(failure, outcome="error")
     is_harmless = all(
@@ -167,10 +167,10 @@ def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:
 
 
 def _from_stripe(error: Any, names: set[str], now: datetime) -> Failure:
-    """The SDK retries by itself and raises only its last failure, which may hide a try that wrote.
+    """Classify a Stripe error. The SDK raises only its last try's failure, which may hide a write.
 
-    The count of tries and the method are only in the SDK's own frames. If a release moves the count, the
-    answer is the safe one. If it moves the method, the step's check still finds the write.
+    The retry count and the HTTP method are read from the SDK's stack frames. If a release renames the count,
+    the outcome is unknown, which is safe. If it renames the method, the step's check still finds the write.
     """
     frames = list(_locals_in(error, "stripe"))
     if error.http_status is None:
@@ -180,7 +180,7 @@ def _from_stripe(error: Any, names: set[str], now: datetime) -> Failure:
         hides_earlier_try = not any(each.get("num_retries") == 0 for each in frames)
     else:
         failure = _from_status(error.http_status, describe(error), plain(error.json_body), error.headers, now)
-        # Other refusals are what the first try got too. These two say nothing of it.
+        # The first try would have got any other refusal too. These two say nothing about the first try.
         hides_earlier_try = error.http_status == 429 or "stripe.IdempotencyError" in names
     if any(each.get("method") == "get" for each in frames):
         return replace(_in_doubt(failure), follows_write=True)
@@ -199,17 +199,17 @@ def _in_doubt(failure: Failure) -> Failure:
 
 def _never_left(error: Exception, names: set[str]) -> bool:
     if "requests.ConnectionError" in names and error.args:
-        # requests raises this one class both for no connection and for one that broke midway.
+        # requests raises this class both when it cannot connect and when a connection breaks midway.
         return "urllib3.ConnectTimeoutError" in _class_names(getattr(error.args[0], "reason", None))
     return bool(names & _NEVER_LEFT)
 
 
 def _is_a_read(source: Any) -> bool:
-    """A GET that fails inside a step may have followed its write, by a redirect or to fetch the result."""
+    """Return whether the failed request was a read, which may have come after the step's write."""
     return method_of(source) in ("GET", "HEAD")
 
 
 def _class_names(value: object) -> set[str]:
-    """httpx2 has the classes of httpx."""
+    """Return "package.Class" for each of the value's classes. httpx2 counts as httpx."""
     packages = ((kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__)
     return {f"{'httpx' if package == 'httpx2' else package}.{name}" for package, name in packages}

@@ -1,6 +1,6 @@
-"""The guard on its own: complete the transaction, compensate it, or stop for a person.
+"""Run a guarded transaction automatically: complete it, compensate it, or stop for a person.
 
-Each decision is made from the journal alone, so that a run resumed after a crash is the same code.
+Each decision is made from the journal alone, so a run that resumes after a crash uses the same code.
 """
 
 from uuid import uuid4
@@ -15,14 +15,14 @@ from .reporting import Reporter, TakenOver
 
 
 class _Stop(Exception):
-    """A person has to decide."""
+    """Raised to stop the transaction and escalate it to a person."""
 
     def __init__(self, reason: str, step_id: str, title: str, summary: str) -> None:
         self.handoff = {"reason": reason, "failed_step": step_id, "title": title, "summary": summary}
 
 
 class _DefiniteFailure(_Stop):
-    """The step certainly did not happen and will not, so the earlier ones can be undone."""
+    """The step certainly did not happen and will not, so the earlier steps can be undone."""
 
 
 def run(progress: Progress, reporter: Reporter | None = None) -> None:
@@ -52,7 +52,7 @@ def _go_forward(progress: Progress) -> None:
             _drive(progress, step_id)
             _require_done(progress, step_id)
     except _DefiniteFailure as failure:
-        # An undo takes back one write, and there may have been two.
+        # An undo reverses one write, and there may have been two.
         if excess := rules.excess_writes(progress.assess()):
             failure.handoff["summary"] = " ".join([failure.handoff["summary"], *excess])
         if excess or not _can_compensate(progress):
@@ -78,7 +78,7 @@ def _drive(progress: Progress, step_id: str) -> None:
         attempts = assessment.step.attempts
         if left_a_record(progress, step_id):
             raise _record_left(progress, step_id)
-        # If a check contradicts a success, one of the two is wrong, and a retry would bet on which.
+        # If a check contradicts a success, one of the two is wrong, so a retry is not safe.
         if assessment.state.applied or any(attempt.outcome == "succeeded" for attempt in attempts):
             return
         if attempts:
@@ -102,19 +102,19 @@ def _pause_before_retry(progress: Progress, patience: Patience, assessment: rule
     not_before = progress.guarding.not_before.get(assessment.step.id)
     if patience.pause(not_before=not_before):
         return True
-    # The wait for proof may have used the budget up. With the proof in hand, there is no need for more.
+    # Waiting for proof of absence may have used up the budget, but with that proof no wait is needed.
     return assessment.state == StepState.ABSENT and not_before is None
 
 
 def _get_ready(progress: Progress, step_id: str) -> bool:
-    """Whether the step may still be tried after its gates and, before a repeat, one more look."""
+    """Pass the step's gates, check again before a retry, and return whether it may still be tried."""
     if not progress.steps[step_id].get("undoes"):
         _pass_gates(progress, step_id)
     if progress.steps[step_id]["attempts"]:
         progress.look(step_id)
     if not progress.cover(0):
         raise _unheard(progress, step_id)
-    # Gates and pauses take time, in which a key or the authority can lapse.
+    # Gates and pauses take time, during which a key or the authority can expire.
     assessment = progress.assess()[step_id]
     if not assessment.verdict.safe or left_a_record(progress, step_id):
         return False
@@ -167,7 +167,7 @@ def _require_done(progress: Progress, step_id: str) -> None:
 
 
 def _can_compensate(progress: Progress) -> bool:
-    """Past the commit point the way out is forward, and undoing only a part is a choice for a person."""
+    """Return whether to undo automatically: never past the commit point, or if a step has no undo."""
     applied = [each.step for each in progress.assess().values() if each.state.applied]
     return progress.transaction.compensates and all(s.compensation and not s.commit_point for s in applied)
 

@@ -1,4 +1,4 @@
-"""A declared transaction, ready to be called."""
+"""The callable that `@loose_ends.transaction` returns, and the `Outcome` of calling it."""
 
 import asyncio
 import inspect
@@ -34,10 +34,11 @@ _STATUS_AFTER_CLOSING = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a transaction stands. It is true only when `completed`.
+    """The result of calling a guarded transaction. It is truthy only when `status` is `completed`.
 
-    `status` is `completed`; `compensated` (it failed and nothing is left done); `escalated` (a person has
-    it); or `closed` (a person ended it some other way: see `escalation.outcome`).
+    The other statuses are `compensated` (it failed and was fully undone), `escalated` (it waits for a person)
+    and `closed` (a person ended it another way: see `escalation.outcome`). `account` describes it in words,
+    and `results` has what each step returned, by step id.
     """
 
     transaction_id: str
@@ -51,7 +52,7 @@ class Outcome:
 
 
 class Guarded(Generic[P]):
-    """A second call with the same arguments resumes or reports the transaction, and repeats nothing."""
+    """A guarded transaction. Calling it again with the same arguments resumes it and repeats no write."""
 
     def __init__(
         self,
@@ -85,7 +86,7 @@ class Guarded(Generic[P]):
             return self._outcome(record, guarding)
 
     async def run_async(self, *args: P.args, **kwargs: P.kwargs) -> Outcome:
-        """The same, for async callers. If the caller is cancelled, the transaction still runs to an end."""
+        """Run the transaction from async code. It runs to its end even if the caller is cancelled."""
         return await asyncio.wrap_future(in_thread(lambda: self(*args, **kwargs)))
 
     def _declare(self, arguments: Json) -> Transaction:
@@ -150,7 +151,7 @@ def register(runner: Runner, guarded: Guarded[Any]) -> None:
     if name in runner.adapters:
         raise UsageError(f"An adapter is also called {name}. Pass workflow= to tell them apart.")
     other = getattr(runner.workflows.get(name), "__self__", guarded)._function
-    # A reloaded module registers the same function again; another function would run the wrong steps.
+    # A reloaded module may register the same function again. A different one would run the wrong steps.
     if (other.__module__, other.__qualname__) != (function.__module__, function.__qualname__):
         raise UsageError(f"Two transactions are called {name}. Pass workflow= to tell them apart.")
     runner.workflows[name] = guarded._declare

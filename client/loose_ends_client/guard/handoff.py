@@ -1,4 +1,4 @@
-"""A guarded transaction's evidence, as the API takes it."""
+"""Build the API's handoff and evidence messages from a guarded transaction."""
 
 from ..record import Guarding, Json
 
@@ -6,7 +6,7 @@ _SHOWN_WHEN_PAUSED = ("id", "name", "input", "irreversible", "editable")
 
 
 def handoff(guarding: Guarding) -> Json:
-    """A paused action is listed among the steps too: only there can it have a key, a system and an undo."""
+    """Build the handoff. Paused actions are also listed as steps, which alone have keys and undos."""
     new_evidence(guarding)
     return {
         **guarding.handoff,
@@ -31,13 +31,13 @@ def paused_action(guarding: Guarding, step_id: str) -> Json:
 
 
 def new_evidence(guarding: Guarding) -> Json:
-    """The attempts and checks that have not been reported yet, which from now on count as reported."""
+    """Return the attempts and checks that have not been reported yet, and mark them as reported."""
     reported, steps = set(guarding.reported), []
     for step_id, step in guarding.steps.items():
         new = {part: [e for e in step[part] if e["id"] not in reported] for part in ("attempts", "checks")}
         if entries := [*new["attempts"], *new["checks"]]:
             guarding.reported += [entry["id"] for entry in entries]
-            # Loose Ends adds an undo when it starts one, and a restore can take it away again.
+            # The server adds an undo step when it starts one, but a restore can lose it.
             is_unknown_undo = step.get("undoes") and f"step {step_id}" not in reported
             steps.append({**(step if is_unknown_undo else {"id": step_id}), **new})
     observed = [each for each in guarding.expectations.values() if each.get("observed") is not None]
@@ -45,7 +45,7 @@ def new_evidence(guarding: Guarding) -> Json:
 
 
 def _paused(guarding: Guarding) -> list[str]:
-    """Paused actions come after the other steps, so from the first of them on, all that remain are."""
+    """Return the ids of the paused actions: the first untried pausable step, and untried steps after it."""
     failed, reason = guarding.handoff["failed_step"], guarding.handoff["reason"]
     if reason == "compensation_failed":
         return []

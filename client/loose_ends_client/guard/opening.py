@@ -1,4 +1,4 @@
-"""A declaration as the journal first records it, before anything is done."""
+"""Create a transaction's first journal state from its declaration, before any step runs."""
 
 from datetime import timedelta
 from uuid import NAMESPACE_URL, uuid5
@@ -11,9 +11,9 @@ from .declaration import Transaction, declared
 
 
 def default_key(agent: str, workflow: str, transaction_id: str, step_id: str) -> str:
-    """Derived and not random, so that it still protects if the journal is lost.
+    """Derive a step's idempotency key. It is not random, so it still protects if the journal is lost.
 
-    With no agent it is the key of version 0.1.0, which the transactions that it began must keep.
+    Without `agent` this is the key of version 0.1.0, which transactions begun by that version must keep.
     """
     parts = [workflow, transaction_id, step_id]
     return str(uuid5(NAMESPACE_URL, ascii([agent, *parts] if agent else parts)))
@@ -27,7 +27,7 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, back
     for step_id, step in parts.steps.items():
         steps[step_id] = {**step.facts, "attempts": [], "checks": []}
         if step.key_seconds or step.replays_errors:
-            # Counted from now, which is no later than the provider first sees it.
+            # Count from now, which is no later than when the provider first sees the key.
             steps[step_id]["idempotency"] = {
                 "key": default_key(agent, workflow, transaction.id, step_id),
                 "expires_at": now + timedelta(seconds=step.key_seconds or 0),

@@ -1,4 +1,4 @@
-"""Waiting for evidence, within the budget."""
+"""Wait for evidence and repeat checks, within a step's time budget."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -7,22 +7,22 @@ from .. import rules
 from ..clock import backoff
 from .progress import Progress
 
-# Lands a check just after the moment from which it counts.
+# Added to a wait, so that the check happens just after it starts to count as proof.
 _JUST_AFTER = 0.05
 
 
 class Patience:
-    """The time that one step may be waited for."""
+    """Tracks how much longer the guard may wait for one step."""
 
     def __init__(self, progress: Progress, act_before: datetime | None = None) -> None:
         self._progress = progress
         self._budget_ends = progress.clock.elapsed() + progress.transaction.budget.seconds
-        # Some time is kept back in which to report.
+        # Keep some time back for reporting the result.
         self._deadline = act_before and act_before - timedelta(seconds=5)
         self._pauses = 0
 
     def pause(self, *, not_before: datetime | None = None, wake_at: datetime | None = None) -> bool:
-        """Back off, and return True; or return False at once if the budget does not allow it."""
+        """Sleep with backoff and return True, or return False at once if the budget does not allow it."""
         now = self._progress.now()
         left = self._budget_ends - self._progress.clock.elapsed()
         if self._deadline:
@@ -40,7 +40,7 @@ class Patience:
         return True
 
     def look_again(self, step_id: str) -> bool:
-        """Wait and check once more, unless that is over budget or could decide nothing."""
+        """Wait, check again and return True, unless that is over budget or could decide nothing."""
         check = self._progress.check_of(step_id)
         if check is None or not can_decide(self._progress, step_id):
             return False
@@ -55,19 +55,19 @@ class Patience:
         return assessment
 
     def confirm(self, step_id: str) -> bool:
-        """Whether something irreversible may rest on this step. Without a check, its own answer must do."""
+        """Return whether the step is confirmed by a check or, if it has no decisive one, by its response."""
         if not can_decide(self._progress, step_id):
             return self._progress.assess()[step_id].state.done
         state = self.look_while(step_id, lambda each: each.state == rules.StepState.ACCEPTED).state
         return state == rules.StepState.CONFIRMED
 
     def stands(self, step_id: str) -> bool:
-        """Whether the step is done, and its check is not still failing to find it."""
+        """Return whether the step is done, checking again for as long as its check cannot find it."""
         assessment = self.look_while(step_id, _is_missing)
         return assessment.state.done and not _is_missing(assessment)
 
     def observe(self, set_aside: frozenset[str] = frozenset()) -> list[str]:
-        """Read the expectations, again if they are unmet: a system may take a moment to show a write."""
+        """Observe the expectations, retrying while they are unmet. Return any errors in reading them."""
         for tries_left in reversed(range(self._progress.transaction.budget.tries)):
             problems = self._progress.observe()
             readings = rules.read_expectations(self._progress.case(set_aside))

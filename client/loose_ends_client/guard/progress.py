@@ -1,4 +1,4 @@
-"""The only place that calls a transaction's functions. Each call becomes evidence in the journal."""
+"""Call a transaction's functions, and save each call as evidence. No other module calls them."""
 
 import secrets
 from collections.abc import Callable
@@ -30,20 +30,20 @@ class Progress:
     ) -> None:
         self.guarding, self.transaction, self.clock, self.save = guarding, transaction, clock, save
         self.steps = guarding.steps
-        # Set while the guard runs by itself. It says whether a pause and a call may begin.
+        # Set to `Reporter.cover` in an automatic run. Returns whether there is time for a pause and a call.
         self.cover: Callable[[float], bool] = lambda _: True
         self._declared = declared(transaction)
         guarding.follow(clock)
         if guarding.writing:
-            # The process held the lock until it died, so its request had been sent by now, if ever.
+            # The crashed process held the lock until it died, so its request was sent before now, if at all.
             self.add_attempt(guarding.writing, "unknown", error=PROCESS_ENDED)
 
     def now(self) -> datetime:
-        """For dating evidence."""
+        """Return the time to put on evidence."""
         return self.guarding.now(self.clock)
 
     def latest_now(self) -> datetime:
-        """For testing a deadline: the latest that it can be."""
+        """Return the latest time that it could be now, for testing deadlines."""
         return max(self.now(), self.clock.latest())
 
     def assess(self) -> dict[str, rules.Assessment]:
@@ -72,10 +72,10 @@ class Progress:
         return self._undos_own_check(step_id) or (step.check if step else None)
 
     def attempt(self, step_id: str, act_before: datetime | None = None) -> failures.Failure | None:
-        """Execute the step once. The caller has made sure that this is safe, and calls `follow_up` next.
+        """Execute the step once. The caller must know that this is safe, and call `follow_up` next.
 
-        A failure that seems harmless is returned unrecorded if a check can test it. Until it is recorded the
-        step counts as being written, so a crash leaves it in doubt.
+        A failure that seems harmless is returned unrecorded if a check can verify it. Until it is recorded,
+        the step counts as being written, so a crash leaves it in doubt.
         """
         guarding, was_in_doubt = self.guarding, self.assess()[step_id].state.in_doubt
         guarding.writing = step_id
@@ -94,7 +94,7 @@ class Progress:
             return None
         if failure.is_final:
             guarding.refused.append(step_id)
-        # After a passing failure, a record may well be that of an earlier attempt that is still in doubt.
+        # After a temporary failure, a record may belong to an earlier attempt that is still in doubt.
         if failure.denies_write and failure.was_called and (failure.is_final or not was_in_doubt):
             guarding.denied.append(step_id)
         if failure.retry_after:
@@ -107,7 +107,7 @@ class Progress:
         return None
 
     def _execute(self, step_id: str, given: Call) -> failures.Failure | None:
-        """A success is recorded here."""
+        """Call the step's action. Record a success, or return the failure without recording it."""
         try:
             result = call(self._action(step_id), given, timeout=given.timeout)
             if failure := failures.from_response(result, self.now()):
@@ -124,7 +124,7 @@ class Progress:
         return None
 
     def add_failure(self, step_id: str, failure: failures.Failure, before: Json | None = None) -> None:
-        """`before` is the check that began as soon as the attempt had ended."""
+        """Record a failed attempt, dated just before the check `before` if one has already followed it."""
         self.add_attempt(
             step_id,
             failure.outcome,
@@ -143,17 +143,17 @@ class Progress:
         self.save()
 
     def look(self, step_id: str) -> str | None:
-        """Make one check, if the step has a way to, and return its result.
+        """Run and record the step's check, if it has one, and return the result.
 
-        An undo that has only its step's check is `absent` while that shows no change. That is too weak to
-        record as proof, since a charge outlives its refund.
+        An undo with no check of its own uses its step's, and returns `absent` while that shows no change.
+        This is not recorded as proof, because a charge remains after its refund.
         """
         if (check := self.check_of(step_id)) is None:
             return None
         step, subject = self.steps[step_id], step_id
         if step.get("undoes") and not self._undos_own_check(step_id):
             subject = step["undoes"]
-        # Dated when it began: a slow answer may describe any moment since.
+        # Date the check by its start, because a slow response may describe any moment since.
         at = self.now()
         found = run_check(check, self._call(subject))
         result = found.result
@@ -165,7 +165,7 @@ class Progress:
         elif result == "absent" and any(
             each.step.undoes == step_id and each.step.writes for each in self.assess().values()
         ):
-            # Gone because of our own undo, which the rules would take for someone else's change.
+            # Our own undo removed the record. Recorded, this would look like someone else's change.
             return result
         record = plain(found.record)
         is_one_record = found.result in ("present", "differs") and not found.duplicate
@@ -179,7 +179,7 @@ class Progress:
         return result
 
     def observe(self) -> list[str]:
-        """Read every expectation's present value. Returns why any could not be read."""
+        """Observe and record each expectation's current value. Return a message for each that failed."""
         problems = []
         for expectation_id, expectation in self.guarding.expectations.items():
             at = self.now()
@@ -196,7 +196,7 @@ class Progress:
         return problems
 
     def test_preconditions(self) -> tuple[bool | None, str]:
-        """Whether all hold, None if one could not be tested, and why not."""
+        """Return (whether all preconditions hold, why not). The first is None if one raised an error."""
         tested = self.guarding.facts["preconditions"] = []
         for description, test in self._declared.preconditions.items():
             try:
@@ -234,7 +234,7 @@ class Progress:
         self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=self.now() + lasts)
 
     def _declaration(self, step_id: str) -> DeclaredStep | None:
-        """None if the code has changed since the transaction began, and no longer has this step."""
+        """Return the step's declaration, or None if the agent's code has changed and no longer has it."""
         return self._declared.steps.get(self.steps[step_id].get("undoes") or step_id)
 
     def _undos_own_check(self, step_id: str) -> Check | None:
@@ -252,7 +252,7 @@ class Progress:
         guarding, step, declaration = self.guarding, self.steps[step_id], self._declaration(step_id)
         subject = step.get("undoes") or step_id
         key = step.get("idempotency", {}).get("key")
-        # Copies, so that a function which changes what it is given cannot change the evidence.
+        # Pass copies, so that a function which changes its argument cannot change the evidence.
         results = deepcopy(guarding.results)
         return Call(
             transaction_id=self.transaction.id,

@@ -1,7 +1,7 @@
 """Carry out a person's decision with the transaction's own functions.
 
-The server has judged what is safe, on evidence that the agent may never have seen, and for one execution.
-So each listed step is tried once, and nothing is retried or undone unasked.
+The server has judged one execution safe, on evidence that the agent may never have seen. So each listed step
+is tried once, and nothing is retried or undone automatically.
 """
 
 from collections.abc import Mapping
@@ -25,14 +25,14 @@ TOO_LATE = "The time allowed for acting had passed."
 
 
 class Halt(Exception):
-    """The remediation goes no further. The message is for the reviewer."""
+    """Raised to stop a remediation. The message is shown to the reviewer."""
 
 
 def carry_out(progress: Progress, instruction: Instruction) -> Json:
     progress.guarding.follow(progress.clock)
     kind = rules.Kind(instruction.kind)
     if kind != rules.Kind.VERIFY:
-        # After a restore, Loose Ends can escalate what the guard had finished. The decision now ends it.
+        # After a restore, the server can escalate a finished transaction. The decision then takes over.
         progress.guarding.status = "escalated"
     try:
         take_in(progress, instruction)
@@ -50,7 +50,7 @@ def carry_out(progress: Progress, instruction: Instruction) -> Json:
 
 
 def after_crash(progress: Progress, instruction: Instruction) -> Json:
-    """The journal knows all that was tried, so the result can say that the other steps never ran."""
+    """Return the result of an interrupted remediation. The journal shows which steps never ran."""
     look_at_doubts(progress, instruction)
     return failed(new_evidence(progress.guarding), instruction, progress.now(), CRASHED)
 
@@ -85,7 +85,7 @@ def failed(evidence: Json, instruction: Instruction, now: datetime, why: str) ->
 
 
 def take_in(progress: Progress, instruction: Instruction) -> None:
-    """Raises Halt if the decision was made without something that the journal knows."""
+    """Apply the instruction's undos, keys and edits. Raises Halt if the journal contradicts the decision."""
     _add_undos(progress, instruction)
     correct_reported(progress.guarding, instruction)
     if instruction.kind != rules.Kind.VERIFY and (found := list(objections(progress.guarding, instruction))):
@@ -145,7 +145,7 @@ def _go_on(progress: Progress, instruction: Instruction) -> list[str]:
 
 
 def look_before_relying_on(progress: Progress, step_id: str) -> None:
-    """Time has passed since the person looked. This also fetches the record that later steps may need."""
+    """Check a step again, and raise Halt if it is not done. This also fetches its record for later steps."""
     progress.look(step_id)
     assessment = progress.assess()[step_id]
     check = assessment.finding.deciding_check
@@ -174,7 +174,7 @@ def _require_preconditions(progress: Progress) -> None:
 def undo(progress: Progress, instruction: Instruction) -> None:
     for item in instruction.run:
         if progress.guarding.results.get(item["undoes"]) is None:
-            # A person may have found what the agent never did, and the undo needs its record.
+            # A person may have found a write that the agent never saw, and the undo needs its record.
             progress.look(item["undoes"])
         run_once(progress, item["step"], instruction.act_before)
 
@@ -198,6 +198,6 @@ def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
 
 
 def _look_before_repeating(progress: Progress, step_id: str) -> None:
-    """The proof of absence may be an hour old, or a person's mistake, and one more look costs nothing."""
+    """Check before a retry, and raise Halt if the write is found. The proof of absence may be stale."""
     if progress.steps[step_id]["attempts"] and (result := progress.look(step_id)) in SIGHTINGS:
         raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {result}.")

@@ -1,7 +1,7 @@
-"""Recording a running transaction with Loose Ends, so that it is missed if the agent goes quiet.
+"""Report a running transaction's progress, so that the server escalates if the agent is overdue.
 
-`due_at` is a lease. The guard begins no write that could outlast it, and Loose Ends escalates only after it.
-Once there is an escalation the guard runs nothing by itself, so it and a remediation never both run a step.
+`due_at` is a lease. The guard begins no write that could outlast it, and the server escalates only after it.
+Once there is an escalation the guard runs nothing automatically, so it never races with a remediation.
 """
 
 import logging
@@ -24,11 +24,11 @@ _ENDINGS = {"completed": "completed", "compensated": "abandoned"}
 
 
 class TakenOver(Exception):
-    """Loose Ends has escalated the transaction, so a person decides what runs next."""
+    """The server has escalated the transaction, so a person decides what runs next."""
 
 
 class Reporter:
-    """Does nothing unless the transaction sets `silence_seconds`, or did when it began."""
+    """Reports progress, but only if the transaction sets `silence_seconds`, or did when it began."""
 
     def __init__(
         self,
@@ -46,30 +46,30 @@ class Reporter:
         self._is_unheard = False
 
     def resume(self) -> None:
-        """The date stays: moving it would cancel a decision that the agent has come back to carry out."""
+        """Report after a restart. Keep `due_at`, since moving it would cancel any pending decision."""
         if self._record.escalation:
             raise TakenOver
         if self._guarding.due_at:
             self._send(None)
 
     def cover(self, pause: float = 0) -> bool:
-        """Report any new attempt, and say whether the lease outlasts this pause and one call after it."""
+        """Report new attempts, renew the lease, and return whether it covers this pause and one call."""
         guarding = self._guarding
         if not (self._is_asked or guarding.due_at):
             return True
         needed = timedelta(seconds=pause) + self._longest_call
         is_short = guarding.due_at is not None and guarding.due_at < self._now() + needed + self._grace / 2
-        # While Loose Ends is out of reach, every try would hold the transaction up for seconds.
+        # While the server is unreachable, every report would delay the transaction by seconds.
         if is_short or (self._has_news() and not self._is_unheard):
             self._send(needed + self._grace)
-        # A write is cut off at the lease's end, so it needs only a fair part of its usual time.
+        # A write is cut off when the lease ends, so half of its timeout is enough to begin.
         return guarding.due_at is None or guarding.due_at > self._now() + needed / 2
 
     def end(self) -> None:
-        """Call it before the ending is saved, so that the two reach the journal together."""
+        """Queue the final report. Call this before the final status is saved, so both are saved together."""
         guarding = self._guarding
         if guarding.due_at and guarding.status in _ENDINGS:
-            # With every step, since a restore may have taken the earlier records away.
+            # Include every step, because a restore may have lost the earlier reports.
             ending = {"status": _ENDINGS[guarding.status], "steps": list(guarding.steps.values())}
             self._outbox.add(self._record, "progress", self._body() | ending)
         elif guarding.status == "escalated" and self._unreported():
@@ -79,12 +79,12 @@ class Reporter:
     def _send(self, lease: timedelta | None) -> None:
         guarding, transport = self._guarding, self._backend.transport
         try:
-            # What has been sent cannot change, so its times are corrected first.
+            # Timestamps cannot change once sent, so correct them first.
             self._backend.follow_clock()
             guarding.follow(self._backend.clock)
             due_at = None if lease is None else max(self._now() + lease, guarding.due_at or self._now())
             if guarding.due_at is None:
-                # The first record may land although its answer is lost, so its date binds from now.
+                # The first report may arrive even if its response is lost, so the lease applies from now.
                 guarding.due_at = due_at
                 self._backend.save(self._record)
             body = outgoing(self._body() | {"due_at": due_at}, self._backend.secret_fields)
@@ -95,12 +95,12 @@ class Reporter:
             return
         guarding.reported += self._unreported()
         if "steps" in answer:
-            # What a restore has taken away is news again.
+            # Mark anything that a restore has lost as unreported.
             held = {name for step in answer["steps"] for name in _names(step)}
             guarding.reported = [name for name in guarding.reported if name in held]
         guarding.due_at, self._is_unheard = due_at or guarding.due_at, False
         if answer["escalations"]:
-            # Its state is left out, so that it is read in full even if it has closed.
+            # Leave the state out, so that `refresh` fetches the escalation even if it has closed.
             self._record.escalation = {"id": answer["escalations"][0]["id"]}
             self._outbox.refresh(self._record)
             raise TakenOver
@@ -126,7 +126,7 @@ class Reporter:
             "title": guarding.handoff["title"],
             "severity": guarding.handoff["severity"],
             "remediations": guarding.handoff["remediations"] or _KINDS,
-            # The others are named too, which keeps their order if a restore has taken them away.
+            # Reported steps are listed by id too, which keeps their order if a restore has lost them.
             "steps": [
                 step
                 if unreported.intersection(_names(step))
@@ -142,5 +142,5 @@ class Reporter:
 
 
 def _names(step: Json, parts: tuple[str, ...] = ("attempts", "checks")) -> list[str]:
-    """What `reported` calls the step's declaration and its records."""
+    """Return the names under which `reported` lists the step's declaration, attempts and checks."""
     return [f"step {step['id']}", *(entry["id"] for part in parts for entry in step[part])]

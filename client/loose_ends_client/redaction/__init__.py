@@ -1,4 +1,4 @@
-"""Replace secrets in evidence, and leave everything else byte for byte."""
+"""Redact secrets in evidence, and leave everything else unchanged."""
 
 from .names import REDACTED
 from .values import has_redaction, redact, redact_text

@@ -1,4 +1,4 @@
-"""Card numbers: an issuer's prefix, one of its lengths, and Luhn's check digit."""
+"""Find and redact card numbers by their issuer prefix, length and Luhn check digit."""
 
 import re
 

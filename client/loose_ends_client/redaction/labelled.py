@@ -1,8 +1,7 @@
-"""Values that follow a credential's name in running text: headers, URLs, reprs, and JSON held in a string.
+"""Redact values that follow a credential's name in text: headers, URLs, reprs and embedded JSON.
 
-The text is scanned and not parsed, because it is often cut short, and because all that is not secret must
-keep its exact bytes. A quote is taken together with the backslashes before it, so any depth of encoding
-reads alike.
+The text is scanned rather than parsed, because it is often truncated and the rest must stay unchanged. A
+quote is matched together with the backslashes before it, so that any depth of escaping works.
 """
 
 import re

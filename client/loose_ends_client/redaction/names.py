@@ -1,4 +1,4 @@
-"""What a field's name says about its value."""
+"""Classify field names as credentials, idempotency keys or identifiers."""
 
 import re
 from functools import lru_cache
@@ -23,7 +23,7 @@ _CREDENTIAL = re.compile(
     """,
     re.VERBOSE,
 )
-# Cursors, retry keys and a model's own vocabulary are called tokens too, and open nothing.
+# Cursors, idempotency keys and LLM tokens are called tokens too, but are not secret.
 _HARMLESS_TOKEN = re.compile(
     r"(?:page|paging|pagination|next|prev|previous|continuation|cursor|sync|resume|idempotency|idempotence"
     r"|clientrequest|cancellation|max|min|num|per|first|last|stop|eos|bos|pad|unk|input|output|total"
@@ -37,7 +37,7 @@ _IDENTIFIER_WORDS = frozenset(
 _NUMBER_WORDS = frozenset({"number", "numbers", "num", "no", "nr", "code"})
 _CARD_WORDS = frozenset({"card", "cards", "pan", "cc"})
 
-# A text that has none of these, in lower case, names no credential.
+# A quick filter: text that contains none of these, in lower case, names no credential.
 HINTS = (
     *("pass", "pwd", "secret", "credential", "auth", "cookie", "key", "token", "jwt", "bearer"),
     *("cvv", "cvc", "card", "cc", "security", "sess", "pin", "otp", "sig", "hmac"),
@@ -45,7 +45,7 @@ HINTS = (
 
 
 def squash(name: str) -> str:
-    """One spelling for `X-Api-Key`, `x_api_key` and `xApiKey`."""
+    """Normalize a name, so that `X-Api-Key`, `x_api_key` and `xApiKey` are the same."""
     return _SEPARATORS.sub("", name).lower()
 
 
@@ -62,7 +62,7 @@ def _is_credential(name: str, extra: frozenset[str]) -> bool:
 
 
 def is_credential_header(name: str, extra: frozenset[str]) -> bool:
-    """A name that heads a value even in a flat list, where `password` could be one of a list of fields."""
+    """Return whether this is a credential header. A flat list with `password` may just list field names."""
     return ("-" in name or name.lower() in ("authorization", "cookie")) and is_credential(name, extra)
 
 
@@ -75,7 +75,7 @@ def is_idempotency_key(name: str) -> bool:
 
 
 def is_identifier(name: str) -> bool:
-    """Whether a long number under this name is a reference, although it could pass for a card's."""
+    """Return whether a long number under this name is a reference, even if it looks like a card number."""
     words = [word.lower() for word in _WORDS.findall(name[-_LONGEST_NAME:])]
     if words and words[-1] in _NUMBER_WORDS:
         words.pop()

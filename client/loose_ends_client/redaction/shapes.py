@@ -1,6 +1,6 @@
-"""Secrets that give themselves away by their shape, wherever they stand.
+"""Redact secrets that can be recognised by their format, anywhere in a text.
 
-Every pattern starts at a boundary and never gives back what it consumed, which keeps the time linear.
+Every pattern starts at a boundary and avoids backtracking, which keeps the time linear.
 """
 
 import base64
@@ -35,16 +35,16 @@ _PRIVATE_KEY = re.compile(
 _BEARER = re.compile(
     _START + r"(bearer(?:[ \t]{1,8}|%20))(?!bearer\s)((?:[\w.~+/-]|\\+/)++=*+)", re.IGNORECASE | re.ASCII
 )
-# What follows is decoded to tell it from prose, so the way to it can be read loosely.
+# This can match loosely, because the token is then decoded to tell it from prose.
 _BASIC = re.compile(
     r"""( basic (?: [\s\xa0:=,+"'] | \\{1,8}+[nrt"'] | %2[0Bb] | auth(?:entication|orization)?\b ){1,12}+ )
         (?!basic\b) ( (?: [\w.~+/-] | \\++/ | %2[BF] )++ (?: = | %3D | \\u003d )*+ )""",
     re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
 _USER_AND_PASSWORD = re.compile(rb"[!-9;-~]{3,}+:[ -~\xa0-\xff]{4,}+")
-# Some services take their key as it is after "Basic". No name of a plan or a product reads like one.
+# Some services take a raw key after "Basic". No plan or product name matches this pattern.
 _RANDOM_KEY = re.compile(r"(?=(?:\D*+\d){2})(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])[A-Za-z0-9+/]{32,}+")
-# In the authorization headers of AWS and OAuth 1, and of HTTP signatures. Each lets a request be replayed.
+# Signatures in AWS, OAuth 1 and HTTP Signature headers. Each would let a request be replayed.
 _SIGNATURE = re.compile(
     r"""(signature(?:=|%3D)(?:\\{0,15}+["'])?)(?=[a-z]{0,99}+[\d+/%]|[a-z]{27})(?:[\w+/%-]|\\++/){20,}+=*+""",
     re.IGNORECASE | re.ASCII,
@@ -89,7 +89,7 @@ def redact_shapes(text: str, lowered: str) -> str:
 
 
 def is_word(text: str) -> bool:
-    """Whether this reads as part of a sentence."""
+    """Return whether the text looks like an ordinary word rather than a token."""
     return bool(_WORD.fullmatch(text.rstrip(".!?")))
 
 

@@ -24,17 +24,17 @@ _VALUE_FIELDS = ("value", "Value", "values", "Values")
 
 
 def redact(value: Any, *, extra_fields: Iterable[str] = ()) -> Any:
-    """A copy of a JSON value without its secrets. `extra_fields` names more fields that hold one."""
+    """Return a copy of a JSON value with secrets redacted. `extra_fields` names more secret fields."""
     return _value(value, "", _squashed(extra_fields))
 
 
 def redact_text(text: str, *, extra_fields: Iterable[str] = ()) -> str:
-    """The text without its secrets."""
+    """Return the text with secrets redacted. `extra_fields` names more secret fields."""
     return _text(text, _squashed(extra_fields))
 
 
 def has_redaction(value: Any) -> bool:
-    """Whether something was removed from this value."""
+    """Return whether any part of the value has been redacted."""
     if isinstance(value, str):
         return REDACTED in value
     if isinstance(value, Mapping):
@@ -51,8 +51,8 @@ def _squashed(names: Iterable[str]) -> frozenset[str]:
 def _text(text: str, extra: frozenset[str]) -> str:
     if not extra and len(text) < 16 and text.isalpha():
         return text
-    # A replacement makes new boundaries, which can uncover another secret. The agent and the server both
-    # redact and must agree, so go on until nothing changes; a text that never settles is dropped whole.
+    # A replacement creates new boundaries, which can reveal another secret. The agent and the server both
+    # redact and must agree, so repeat until nothing changes. A text that keeps changing is redacted whole.
     for _ in range(_MAX_PASSES):
         cleaned = _one_pass(text, extra)
         if cleaned == text:
@@ -119,7 +119,7 @@ def _array(items: Sequence[Any], name: str, extra: frozenset[str], *, is_pair: b
 
 
 def _hidden(value: Any) -> Any:
-    """That a credential was missing or empty is often the very fault, and gives nothing away."""
+    """Redact a credential unless it is empty, which reveals nothing and is often why the call failed."""
     if isinstance(value, bool) or not (value or isinstance(value, int | float | Decimal)):
         return value
     return REDACTED

@@ -1,7 +1,7 @@
-"""The rules of evidence, as pure functions. The server and the client both apply this one copy.
+"""The rules that judge evidence, as pure functions shared by the server and the client.
 
-`assess` gives each step its state and verdict, `plan` says what a remediation would run or what stands
-in its way, and `closing_test` says whether the evidence closes an escalation.
+`assess` gives each step its state and verdict. `plan` says what a remediation would run, or what blocks it.
+`closing_test` says whether the evidence closes an escalation.
 """
 
 from loose_ends_client.rules.cautions import cautions

@@ -1,4 +1,4 @@
-"""What a person should weigh before a decision that the rules allow."""
+"""Warnings to show a reviewer before a decision that the rules allow."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from loose_ends_client.rules.vocabulary import Kind, StepState
 
 
 def cautions(plan: Plan, assessments: Assessments) -> Iterator[tuple[Step, str]]:
-    """Each step that calls for care, with the rest of a sentence that begins with its name."""
+    """Yield (step, warning) pairs. Each warning completes a sentence that starts with the step's name."""
     if plan.kind == Kind.VERIFY:
         return
     running = {planned.step.id for planned in plan.run}

@@ -1,4 +1,4 @@
-"""Whether the evidence closes an escalation, and with which outcome."""
+"""Decide whether the evidence closes an escalation, and with which outcome."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Reckoning:
 
 
 def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
-    """Whether the evidence shows that a remediation of this kind has done its job."""
+    """Test whether the evidence shows that a remediation of this kind has achieved its purpose."""
     if kind == Kind.COMPENSATE:
         return compensation(assessments)
     if not kind.goes_on:
@@ -68,7 +68,7 @@ def reconcile(case: Case, assessments: Assessments) -> Reckoning:
 
 
 def _verifies(case: Case, readings: Sequence[Reading]) -> bool:
-    """Where an edit outdated an expectation, another must show that the edited step ran as edited."""
+    """Return whether the expectations verify the result, with a current one for each outdated by an edit."""
     steps, proof = {step.id: step for step in case.steps}, _proof(readings)
 
     def edited_steps(some: Iterable[Reading]) -> set[str]:
@@ -84,14 +84,14 @@ def _proof(readings: Sequence[Reading]) -> list[Reading]:
 
 
 def excess_writes(assessments: Assessments, readings: Sequence[Reading] = ()) -> list[str]:
-    """What shows that more was written than was intended, or still may be. Any of it stops a closing."""
+    """Describe each extra write that happened or may still happen. Any of them blocks closing."""
     proof = _proof(readings)
     possible = (gap for each in assessments.values() for gap in _possible_duplicate(each, proof))
     return [*wrong_writes(assessments), *possible]
 
 
 def wrong_writes(assessments: Assessments) -> list[str]:
-    """The duplicates and unapproved writes that still stand. Each ends with what a person should do."""
+    """Describe the uncorrected duplicates and unapproved writes, each with what a person should do."""
     standing = (f"{fact} {_PUT_IT_RIGHT}" for fact in duplicates(assessments, standing=True))
     return [*standing, *_unapproved(assessments)]
 
@@ -105,7 +105,7 @@ def _set_aside_but_done(assessments: Assessments) -> list[str]:
 
 
 def _dropped_but_observed(readings: Sequence[Reading], assessments: Assessments) -> Iterator[str]:
-    """A count or an amount that only the dropped action would make true is a sign that it ran."""
+    """Describe each dropped action whose expected count or amount is met, which suggests that it ran."""
     for reading in readings:
         expected, about = reading.expectation.expected, assessments.get(reading.expectation.step or "")
         is_dropped = about and about.step.set_aside == SetAside.DROPPED and about.state == StepState.PREPARED
@@ -122,7 +122,7 @@ def _unapproved(assessments: Assessments) -> Iterator[str]:
         if not ways or each.state == StepState.COMPENSATED:
             continue
         if step.set_aside and each.state.applied and Unapproved.STEP in ways:
-            # A check that finds it as intended is no excuse: the decision was to go without it.
+            # Even if a check finds it as intended, the decision was to leave this step out.
             yield _ran_anyway(step)
         elif is_vouched_for(step):
             continue
@@ -208,14 +208,14 @@ def compensation(assessments: Assessments) -> Reckoning:
 
 
 def closing_outcome(outcome: Outcome, assessments: Assessments) -> Outcome:
-    """An unknown stays an unknown, unless a person attests that it was put right."""
+    """Return the outcome, or `unknown` if a step is in doubt and no person has attested a fix."""
     if outcome != Outcome.ATTESTED and any(each.state.in_doubt for each in assessments.values()):
         return Outcome.UNKNOWN
     return outcome
 
 
 def committed(assessments: Assessments) -> Literal["yes", "no", "unknown"]:
-    """Whether the transaction has passed its commit point. With none marked, that is its last step."""
+    """Return whether the transaction has passed its commit point, which defaults to its last step."""
     forward = [each for each in assessments.values() if not each.step.undoes]
     states = [each.state for each in forward if each.step.commit_point] or [
         each.state for each in forward[-1:]

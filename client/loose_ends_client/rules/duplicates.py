@@ -1,4 +1,4 @@
-"""Whether the same effect happened twice."""
+"""Detect effects that happened twice."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from loose_ends_client.shortened import digest
 
 
 def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[str]:
-    """With `standing`, only those that no person has since seen put right."""
+    """Describe each duplicate. With `standing`, skip those that a person has since confirmed as fixed."""
     undos = undos_of(assessments)
     for each in assessments.values():
         step = each.step
@@ -22,12 +22,12 @@ def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[
                 yield f"A check found that {named(step)} happened more than once."
             yield from _undone_twice(step, undos[step.id])
             continue
-        # A search can match another order's record, so it shows no duplicate. It does stop a closing.
+        # A search can match another order's record, so it proves no duplicate, but it does block closing.
         found = _sightings(step) if standing else _found(step, CheckResult.PRESENT)
         if len(step.attempts) < 2 and len(found) < 2 and not undos[step.id]:
             continue
         undone = undone_at(step, undos[step.id])
-        # Writing again what has been undone leaves one effect, so before and after are counted apart.
+        # Rewriting an undone step leaves one effect, so count before and after the undo separately.
         for is_after in (False, True) if undone else (False,):
             writes = [a for a in step.writes if bool(undone and a.at > undone) == is_after]
             sightings = [check for check in found if bool(undone and check.at > undone) == is_after]
@@ -48,14 +48,14 @@ def undos_of(assessments: Assessments) -> dict[str, list[Assessment]]:
 
 
 def undone_at(step: Step, undos: Sequence[Assessment]) -> datetime | None:
-    """When it was last taken back, by an undo or by somebody else."""
+    """Return when the step was last undone, whether by an undo step or by someone else."""
     times = [attempt.at for undo in undos if undo.state.done for attempt in undo.step.writes]
     return max([*times, *(check.at for check in _found(step, CheckResult.UNDONE))], default=None)
 
 
 def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
-    """Without those that a later check proved to have left nothing."""
-    # Once a record has been seen, an agent's check that finds nothing may only be blind to it.
+    """Return the writes, except those that a later check proved to have had no effect."""
+    # Once a record has been found, an agent's check that finds nothing may simply be missing it.
     seen_at = min((check.at for check in _found(step, CheckResult.PRESENT)), default=None)
     absences = sorted(
         (c for c in _found(step, CheckResult.ABSENT) if c.is_by_a_person or not seen_at or c.at < seen_at),
@@ -66,7 +66,7 @@ def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
 
 
 def is_vouched_for(step: Step) -> bool:
-    """Whether a person, knowing of every write and every record found, saw nothing wrong in the system."""
+    """Return whether a person checked the step after every write and record, and found nothing wrong."""
     looks = [c for c in step.checks if c.is_by_a_person and c.result != CheckResult.INCONCLUSIVE]
     look = max(looks, key=lambda check: (check.at, check.arrival), default=None)
     earlier: list[Attempt | Check] = [*step.writes, *(check for check in step.checks if check.duplicate)]
@@ -79,10 +79,10 @@ def is_vouched_for(step: Step) -> bool:
 
 
 def unsettled_rivals(step: Step) -> Writes:
-    """The writes with no known outcome that would be a second effect if they landed."""
+    """Return the writes with no known outcome that would be duplicates if they took effect."""
     reported = [attempt for attempt in step.writes if not attempt.gained]
     writes = [a for a in not_refuted(step, step.writes) if not (a.gained and _stands_for_one_of(a, reported))]
-    # A run starts only while it is safe, so one that never reported cannot have doubled what came before.
+    # A run starts only when it is safe, so an unreported run cannot have duplicated earlier writes.
     while len(writes) > 1 and (last := max(writes, key=ended_by)).gained and last.start:
         if last.outcome != AttemptOutcome.UNKNOWN:
             break
@@ -93,7 +93,7 @@ def unsettled_rivals(step: Step) -> Writes:
 
 
 def _stands_for_one_of(gained: Attempt, reported: Sequence[Attempt]) -> bool:
-    """Whether the agent has since reported the attempt that was inferred."""
+    """Return whether the agent has since reported the attempt that was inferred."""
     until = ended_by(gained) + (CLOCK_TOLERANCE if gained.start else timedelta())
     return any(attempt.arrival > gained.arrival and attempt.at <= until for attempt in reported)
 
@@ -119,7 +119,7 @@ def _sightings(step: Step) -> list[Check]:
 
 
 def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
-    # Two ways of looking can name one effect differently: a payment by its intent, and by its charge.
+    # Two check methods can name one effect differently, such as a payment's intent and its charge.
     references: dict[CheckMethod, dict[str, str]] = defaultdict(dict)
     for check in _since_last_absence(step, sightings):
         if reference := _reference(check):
@@ -137,7 +137,7 @@ def _since_last_absence(step: Step, sightings: Sequence[Check]) -> list[Check]:
 
 def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check]) -> str | None:
     reported_runs = {a.start for a in writes if not a.gained}
-    # An inferred success stands for its run only until that run's own attempts arrive.
+    # An inferred success counts only until that run's reported attempts arrive.
     successes = [
         attempt
         for attempt in not_refuted(step, writes)
@@ -156,7 +156,7 @@ def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check
         return f"{named(step)} succeeded again after its idempotency key had expired."
 
     seen_at = min((check.at for check in _since_last_absence(step, sightings)), default=None)
-    # An attempt is dated by its end, so a check before that end may have seen this very attempt land.
+    # An attempt is dated by its end, so a check before that time may have found this same attempt.
     earlier = [a for a in writes if seen_at and a.at <= seen_at < last.at and not a.gained]
     if earlier and not any(a.idempotency_key and a.idempotency_key == last.idempotency_key for a in earlier):
         return f"{named(step)} was found present, and then succeeded again with no shared idempotency key."
@@ -164,7 +164,7 @@ def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check
 
 
 def _undone_twice(step: Step, undos: Sequence[Assessment]) -> Iterator[str]:
-    # Undos with different input are parts of one, such as two partial refunds.
+    # Undos with different input are parts of one undo, such as two partial refunds.
     keys: dict[str, set[str | int]] = defaultdict(set)
     for index, undo in enumerate(undos):
         if undo.state.done:

@@ -1,4 +1,4 @@
-"""What a reviewer may change in a step's input."""
+"""Validate a reviewer's edits to a step's input."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from loose_ends_client.rules.phrases import listed, named, quoted
 from loose_ends_client.rules.records import Case, Step
 from loose_ends_client.shortened import is_shortened, is_whole
 
-# A step's id to new values for its fields, or a paused action's id to False to drop it.
+# Maps a step's id to new values for its fields, or a paused action's id to False to drop it.
 Edits = Mapping[str, Mapping[str, Any] | bool]
 
 # Such as "40,00", "€1,240.00" or "40 EUR".
@@ -36,9 +36,9 @@ def json_type(value: Any) -> str:
 
 
 def editable_fields(step: Step) -> list[str]:
-    """The listed fields that the input really has. A missing one has no type to keep."""
+    """Return the editable fields that the input really has. A missing one has no type to preserve."""
     if is_shortened(step.input):
-        # An edit that began from the shortened text would put that text in place of the whole.
+        # An edit based on the shortened text would replace the full value with that text.
         return []
     fields = step.input if isinstance(step.input, Mapping) else {}
     return [name for name in step.editable if name in fields and is_whole(fields[name])]
@@ -71,7 +71,7 @@ def _validate_fields(step: Step, values: Mapping[str, Any]) -> None:
 
 
 def raises_a_number(old: Any, new: Any) -> bool:
-    """Whether any number in `new`, at any depth and also written as text, is above its place in `old`."""
+    """Return whether any number in `new`, nested or written as text, exceeds its counterpart in `old`."""
     if isinstance(new, Mapping):
         fields = old if isinstance(old, Mapping) else {}
         return any(raises_a_number(fields.get(name), value) for name, value in new.items())
@@ -83,8 +83,8 @@ def raises_a_number(old: Any, new: Any) -> bool:
         # Which of two formatted amounts is larger depends on the locale, so any change counts.
         formatted = isinstance(old, str) and _FORMATTED_NUMBER.fullmatch(old) is not None
         return after is not None or (formatted and new != old)
-    # "9,000" in place of "40" is no number to us, but may well be one to the agent. A refund can be
-    # written as a negative amount, so growing away from zero counts too.
+    # We cannot parse "9,000" in place of "40", but the agent might. A refund can be written as a negative
+    # amount, so moving away from zero counts too.
     return after is None or after > before or after.copy_abs() > before.copy_abs()
 
 

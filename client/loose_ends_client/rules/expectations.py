@@ -1,4 +1,4 @@
-"""What each expectation calls for once edits are allowed for, beside what was observed."""
+"""Compare each expectation with what was observed, allowing for reviewers' edits."""
 
 import re
 from collections import defaultdict
@@ -19,11 +19,13 @@ _ONE = canonical(1)
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """An expectation beside its newest observation. `fresh` means made after the write that it is about.
+    """An expectation compared with its newest observation.
 
-    `expectation.expected` has followed any edit. `outdated` means that it could not, and so proves nothing.
-    One that `applies` must be met before the escalation closes. `shortened` means that a value was too
-    large to send whole, so it neither matches nor is known to differ.
+    expectation: the expectation, with `expected` updated for any edit.
+    fresh: the observation was made after the write that it is about.
+    applies: the expectation must be met before the escalation closes.
+    outdated: `expected` could not be updated for an edit, so it proves nothing.
+    shortened: a value was too large to send whole, so it neither matches nor is known to differ.
     """
 
     expectation: Expectation
@@ -40,10 +42,10 @@ class Reading:
 
 
 class _Edits:
-    """The values that reviewers changed in some steps' inputs, indexed so that each lookup is quick."""
+    """The values that reviewers changed in some steps' inputs, indexed for fast lookup."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
-        # By a field's name, or None for any field: an old value as JSON, to the new values.
+        # Maps a field's name (None for any field), then an old value as JSON, to the new values.
         self._becomes: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         self._written: dict[str | None, set[str]] = defaultdict(set)
         self.change_an_amount = False
@@ -55,7 +57,7 @@ class _Edits:
         return bool(self._written)
 
     def apply_to(self, expected: Any) -> tuple[Any, bool]:
-        """What is expected now, and whether it can still prove anything. A count of one record always can."""
+        """Return (expected value after edits, whether it is still valid). A count of 1 always is."""
         if not self or (canonical(expected) == _ONE and _ONE not in self._becomes[None]):
             return expected, True
         return self._follow(expected, None)
@@ -77,9 +79,9 @@ class _Edits:
             self.change_an_amount |= _has_amount(old) or _has_amount(new)
 
     def _follow(self, value: Any, name: str | None) -> tuple[Any, bool]:
-        """The value with each edited part replaced, and whether any part of it reflects an edit."""
+        """Return (the value with its edited parts replaced, whether any part reflects an edit)."""
         field, text = name if name in self._written else None, canonical(value)
-        # A bare 1 is as likely to count records as to be the quantity that was edited.
+        # A bare 1 is as likely to be a record count as the quantity that was edited.
         if field or not _is_count_or_flag(value):
             new_values = self._becomes[field].get(text, {})
             if len(new_values) == 1:
@@ -106,7 +108,7 @@ def read_expectations(case: Case) -> list[Reading]:
         step = steps.get(declared.step or "")
         edits = own_edits[step.id] if step else all_edits
         expected, is_current = edits.apply_to(declared.expected)
-        # An edited amount is likely to change any other amount. A status or a flag should hold regardless.
+        # Editing an amount probably changes other amounts too, but a status or a flag should still hold.
         is_moot = not is_current and edits.change_an_amount and _has_amount(expected)
         is_moot = is_moot and is_whole(expected)
 
@@ -130,7 +132,7 @@ def read_expectations(case: Case) -> list[Reading]:
 
 
 def values_match(expected: Any, observed: Any) -> bool:
-    # Two different secrets look alike once they are removed.
+    # Two different secrets look the same once they are redacted.
     text = canonical(expected)
     return REDACTED not in text and text == canonical(observed) and is_whole(expected)
 

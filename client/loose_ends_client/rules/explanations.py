@@ -1,4 +1,4 @@
-"""Why a verdict is what it is: each thing that stands in the way, then what would settle it."""
+"""Write a verdict's explanation: what blocks a retry, and what would settle the question."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -146,7 +146,7 @@ def _when_absence_counts(finding: Finding, conditions: Conditions, lag: float = 
 
 
 def _weak_checks(finding: Finding, conditions: Conditions) -> dict[Check, str]:
-    """The newest check of each kind that failed to decide, with why."""
+    """Return the newest check of each kind that failed to decide, with a sentence that says why."""
     newest: dict[str, tuple[Check, str]] = {}
     for check in sorted(finding.step.checks, key=lambda check: check.at):
         kind, text = _weakness(check, finding)

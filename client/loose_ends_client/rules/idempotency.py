@@ -1,4 +1,4 @@
-"""When an idempotency key makes a repeat harmless, and when it must be replaced."""
+"""Decide when an idempotency key makes a retry safe, and when the key must be replaced."""
 
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -24,14 +24,14 @@ class KeyFlaw(Enum):
 
 
 def protects_until(step: Step) -> datetime | None:
-    """The last moment at which a repeat still lands while the provider remembers the key."""
+    """Return the last time at which a retry would still arrive before the provider forgets the key."""
     if step.idempotency is None or step.idempotency.expires_at is None:
         return None
     return step.idempotency.expires_at - timedelta(seconds=step.settle_seconds) - KEY_MARGIN
 
 
 def key_flaws(step: Step, now: datetime) -> list[KeyFlaw]:
-    """Every reason why the step's key would not protect a repeat. None means that it would."""
+    """Return every reason why the step's key would not protect a retry. An empty list means it would."""
     key = step.idempotency
     if key is None:
         return [KeyFlaw.NO_KEY]
@@ -42,7 +42,7 @@ def key_flaws(step: Step, now: datetime) -> list[KeyFlaw]:
     elif until <= now:
         flaws.append(KeyFlaw.LAPSED if key.expires_at <= now else KeyFlaw.LAPSES_TOO_SOON)
     elif any(ended_by(attempt) > until for attempt in writes):
-        # The retry would land in time, but the earlier runner's write could follow it once the key is gone.
+        # The retry would arrive in time, but the earlier runner could still write after the key expires.
         flaws.append(KeyFlaw.OUTLIVED_BY_RUNNER)
     if any(attempt.idempotency_key != key.key for attempt in writes):
         flaws.append(KeyFlaw.OTHER_KEY)
@@ -54,7 +54,7 @@ def key_flaws(step: Step, now: datetime) -> list[KeyFlaw]:
 
 
 def key_is_spent(step: Step, next_input: Any) -> bool:
-    """Whether the provider would answer the step's key with an old error, or refuse this input under it."""
+    """Return whether the provider would replay an old error for this key, or refuse this input with it."""
     key = step.idempotency
     if key is None:
         return False
@@ -66,9 +66,9 @@ def key_is_spent(step: Step, next_input: Any) -> bool:
 
 
 def may_complete_later(step: Step) -> bool:
-    """Whether an attempt ended in an error that the provider may yet turn into a write, as Stripe does a 500.
+    """Return whether the provider may still complete a failed attempt, as Stripe can after a 500.
 
-    No check can rule that out, and a repeat needs a new key. Nothing unattended may repeat such a step.
+    No check can rule that out, and a retry needs a new key, so such a step is never retried automatically.
     """
     replays_errors = step.idempotency is not None and step.idempotency.replays_errors
     return replays_errors and any(attempt.outcome == AttemptOutcome.ERROR for attempt in step.attempts)

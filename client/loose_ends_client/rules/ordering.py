@@ -1,4 +1,4 @@
-"""Whether a check or an observation was made after a write."""
+"""Decide whether a check or an observation was made after a write."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -11,32 +11,32 @@ SETTLE_MARGIN = timedelta(seconds=5)
 
 
 def dated(at: datetime, now: datetime) -> dict[str, Any]:
-    """The `at` and `stated_at` of a record that arrives now."""
+    """Return `at` and `stated_at` for a record that arrives now. A future `at` is clamped to now."""
     return {"at": min(at, now), "stated_at": at if at > now else None}
 
 
 def recency(check: Check) -> tuple[datetime, bool, datetime]:
-    """Orders checks by time. One that was dated ahead was made no later than any other of that instant."""
+    """Return a sort key for checks by time. A future-dated check sorts before others of that instant."""
     return check.at, check.stated_at is None, check.stated_at or check.at
 
 
 def follows(check: Check, other: Attempt | Check) -> bool:
-    """Whether whoever made the check could have known of the other record."""
+    """Return whether the check came after the other record, so that its author could have known of it."""
     if check.at < other.at or check.arrival < other.arrival:
         return False
     return (check.at, check.arrival) != (other.at, other.arrival)
 
 
 def ended_by(attempt: Attempt) -> datetime:
-    """When the attempt was surely over. A runner that never said what it did may act until `act_before`."""
+    """Return when the attempt was surely over. A runner that never reported may act until `act_before`."""
     if attempt.gained and attempt.start and attempt.outcome == AttemptOutcome.UNKNOWN:
         return max(attempt.at, attempt.start.act_before)
-    # A clock that is ahead dates its checks ahead too, so the wait for them counts from the date it gave.
+    # A fast clock dates its checks ahead too, so count the wait for them from the time that it stated.
     return attempt.stated_at or attempt.at
 
 
 class Writes:
-    """Some attempts, reduced to what "made after all of them" needs, so that each test is quick."""
+    """A summary of some attempts, for testing quickly whether a record was made after all of them."""
 
     def __init__(self, attempts: Iterable[Attempt]) -> None:
         attempts = list(attempts)
@@ -65,7 +65,7 @@ class Writes:
         return self.precede(check.at, check.arrival, check.stated_at)
 
     def settled_at(self, settle_seconds: float, lag_seconds: float = 0) -> datetime | None:
-        """The earliest time at which finding nothing proves that nothing will land."""
+        """Return the earliest time at which finding nothing proves that these writes had no effect."""
         if self.last is None:
             return None
         return ended_by(self.last) + timedelta(seconds=settle_seconds + lag_seconds) + SETTLE_MARGIN
@@ -81,9 +81,9 @@ class Writes:
 
 
 def disproves(absence: Check | None, attempt: Attempt, settle_seconds: float) -> bool:
-    """Whether a check that found nothing shows that this attempt left nothing.
+    """Return whether a check that found nothing proves that this attempt had no effect.
 
-    Against a success only a person's check does, because the agent's may be looking in the wrong place.
+    Only a person's check disproves a success, because the agent's may be reading the wrong place.
     """
     if absence is None or not Writes([attempt]).could_be_decided_by(absence, settle_seconds):
         return False
@@ -93,7 +93,7 @@ def disproves(absence: Check | None, attempt: Attempt, settle_seconds: float) ->
 
 
 def _first_arrival_after(attempt: Attempt) -> int:
-    # Whatever its date says, a record that was stored before a start cannot know what that start ran.
+    # Whatever its timestamp, a record that was stored before a start cannot reflect what that start ran.
     if attempt.start:
         return attempt.start.arrival + 1
     return attempt.arrival if attempt.gained else 0

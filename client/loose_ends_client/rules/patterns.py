@@ -1,4 +1,4 @@
-"""The four ways a transaction goes wrong, read from its evidence."""
+"""Detect the four ways a transaction goes wrong, from its evidence."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -14,9 +14,9 @@ from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckResult, Patt
 
 
 def find_patterns(case: Case, assessments: Assessments, *, finished: bool) -> dict[Pattern, list[str]]:
-    """Each pattern found, with the facts that show it.
+    """Return each pattern found, with the facts that show it.
 
-    `finished` means that the agent reported the transaction complete, or let its due time pass.
+    `finished` means that the agent reported the transaction complete, or is overdue.
     """
     found = {
         Pattern.PREMATURE_COMMITMENT: list(_premature(assessments)),
@@ -28,7 +28,7 @@ def find_patterns(case: Case, assessments: Assessments, *, finished: bool) -> di
 
 
 def _premature(assessments: Assessments) -> Iterator[str]:
-    """An irreversible step depends on the steps before it, and on the commit point wherever that is."""
+    """Describe irreversible steps that ran before an earlier step or the commit point was known done."""
     steps = [each.step for each in assessments.values() if not each.step.undoes and not each.step.set_aside]
     done_at = {step.id: _first_known_done(step) for step in steps}
     for index, step in enumerate(steps):
@@ -83,7 +83,7 @@ def _succeeded_after(step: Step, moment: datetime) -> bool:
 
 def _not_as_expected(case: Case, assessments: Assessments) -> Iterator[str]:
     if case.undo_attempted:
-        # Expectations describe the finished transaction, which is being taken apart on purpose.
+        # Expectations describe the finished transaction, which is now being undone on purpose.
         return
     all_done = all(each.state.done for each in assessments.values() if case.is_live(each.step))
     for reading in read_expectations(case):

@@ -1,4 +1,4 @@
-"""Times, durations and names as explanations word them."""
+"""Format times, durations and names for explanations."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta

@@ -1,4 +1,4 @@
-"""What a remediation would run, or what stands in its way. Used at the preview, decision and start."""
+"""Work out what a remediation would run, or what blocks it. Used at preview, decision and start."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,7 @@ class PlannedStep:
 
     @property
     def as_started(self) -> Step:
-        """The step with these edits in force."""
+        """The step with the edits applied."""
         if not self.edits:
             return self.step
         return replace(
@@ -39,7 +39,7 @@ class PlannedStep:
 
     @property
     def needs_new_key(self) -> bool:
-        # Where only the key makes a retry safe, a new one would be the duplicate.
+        # If only the key makes a retry safe, a new key would allow the duplicate.
         return self.verdict.reason != VerdictReason.KEY_PROTECTS and key_is_spent(self.step, self.input)
 
 
@@ -51,7 +51,7 @@ class Plan:
     set_aside: Mapping[str, SetAside] = field(default_factory=dict)
     stays_done: tuple[Step, ...] = ()
     until: datetime | None = None
-    # Those of `set_aside` that are known not to have happened.
+    # The steps in `set_aside` that are known not to have happened.
     left_undone: frozenset[str] = frozenset()
 
     @property
@@ -66,7 +66,7 @@ def plan(
     edits: Edits | None = None,
     assessments: Assessments | None = None,
 ) -> Plan:
-    """Raises EditError for a bad edit. Pass `assessments` if `assess` has already been called."""
+    """Plan a remediation. Raises EditError for a bad edit. Pass `assessments` to avoid recomputing them."""
     assessments = assessments or assess(case.steps, conditions)
     if kind.goes_on:
         return _going_on(kind, case, conditions, edits or {}, assessments)
@@ -176,7 +176,7 @@ def _check_edits_fit(edits: Edits, run: tuple[PlannedStep, ...], assessments: As
 
 
 def still_to_undo(assessments: Assessments) -> list[tuple[Step, list[Assessment]]]:
-    """Each applied step that can be undone and is not, last first, with the undos declared for it."""
+    """Return the applied steps that still need undoing, last first, each with its declared undos."""
     found = []
     for each in reversed(list(assessments.values())):
         if each.state.applied and not each.step.undoes:
@@ -187,7 +187,7 @@ def still_to_undo(assessments: Assessments) -> list[tuple[Step, list[Assessment]
 
 
 def staying_done(assessments: Assessments) -> tuple[Step, ...]:
-    """The applied steps that no compensation can take back."""
+    """Return the applied steps that have no compensation."""
     undoable = {each.step.undoes for each in assessments.values()}
     return tuple(
         each.step
@@ -235,6 +235,6 @@ def _new_undo(step: Step, assessments: Assessments) -> Step:
     undo = Step(undo_id, step.compensation, step.system, undoes=step.id, settle_seconds=step.settle_seconds)
     if step.idempotency is None:
         return undo
-    # How long a new key lasts is unknown, so it never makes a retry safe; it still stops a resend.
+    # The new key's lifetime is unknown, so it never makes a retry safe, but it still deduplicates a resend.
     key = Idempotency(f"{step.idempotency.key[-250:]}:undo", replays_errors=step.idempotency.replays_errors)
     return replace(undo, idempotency=key)

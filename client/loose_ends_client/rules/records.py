@@ -1,10 +1,10 @@
-"""The facts that the rules read.
+"""The immutable records that the rules take and return.
 
-`arrival` orders records by when they were stored: everything that came in one request shares a number,
-and each start takes a number of its own. A caller with no starts to account for can leave it at 0.
+`arrival` orders records by when they were stored. Everything in one request shares a number, and each start
+of a remediation has its own. A caller that has no starts can leave it at 0.
 
-Nothing happens later than it is reported. If a record was dated ahead, its `at` is the time when it was
-stored, and `stated_at` is the date that it came with.
+If a record arrives with a future timestamp, its `at` is the time when it was stored, and `stated_at` is the
+timestamp that it came with.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,8 @@ from loose_ends_client.shortened import is_shortened
 
 DEFAULT_SETTLE_SECONDS = 120
 CLOCK_TOLERANCE = timedelta(seconds=10)
-# The error of an attempt that the guard finds unfinished after a restart, and dates then. Never reword it.
+# The guard records this error for an attempt that it finds unfinished after a restart, dated at the restart.
+# Never reword it.
 PROCESS_ENDED = "The agent's process ended during this attempt."
 
 
@@ -39,9 +40,9 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """One execution of a step, with the key and input it really used: `None` means that it had none.
+    """One execution of a step, with the key and input that it really used (`None` if it had none).
 
-    A *gained* attempt was inferred rather than reported, so its `at` is only when it was inferred.
+    `gained` marks an attempt that was inferred rather than reported. Its `at` is when it was inferred.
     """
 
     at: datetime
@@ -53,13 +54,13 @@ class Attempt:
     start: Start | None = None
     stated_at: datetime | None = None
     unapproved: Unapproved | None = None
-    # The id of the record that a success answered with.
+    # The id of the record that a successful attempt returned.
     reference: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A withdrawn check is left out of its step. An inconclusive one that `withdraws` it marks the moment."""
+    """One read of a system. A withdrawn check is replaced by an inconclusive one with `withdraws` set."""
 
     at: datetime
     method: CheckMethod
@@ -70,7 +71,7 @@ class Check:
     arrival: int = 0
     stated_at: datetime | None = None
     withdraws: bool = False
-    # It `differs` because there is more than one record.
+    # The result is `differs` because more than one record was found.
     duplicate: bool = False
 
     @property
@@ -87,7 +88,7 @@ class Check:
 
     @property
     def whole_reference(self) -> str | None:
-        """For a runner to act on. A shortened one names no record."""
+        """The reference, or None if it was shortened and so no longer identifies a record."""
         return None if is_shortened(self.reference) else self.reference
 
 
@@ -100,7 +101,7 @@ class Idempotency:
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One write to one system, with the key and input now in force.
+    """One write to one system, with its current idempotency key and input.
 
     `unedited_input` is what the agent declared, if a reviewer has edited it since.
     """
@@ -121,7 +122,7 @@ class Step:
     paused: bool = False
     set_aside: SetAside | None = None
     unedited_input: Any = None
-    # It was set aside when it was known not to have happened.
+    # The step was known not to have happened when it was set aside.
     left_undone: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""What the steps of a run are taken to have done, given the agent's result."""
+"""Infer what the steps of a remediation did from the result that the agent reported."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,15 +10,15 @@ from loose_ends_client.rules.vocabulary import AttemptOutcome, ResultOutcome, Un
 
 
 def is_new_to(start: Start, at: datetime, arrival: int) -> bool:
-    """Whether a record can come from the run that `start` began, rather than being old news sent again."""
+    """Return whether a record can come from the run that `start` began, and is not an old one resent."""
     return arrival > start.arrival and at >= start.at - CLOCK_TOLERANCE
 
 
 def unapproved(at: datetime, left_out_at: datetime | None, *, has_other_input: bool) -> Unapproved | None:
-    """How an attempt that has just been reported departs from what was decided, if it does.
+    """Return how a newly reported attempt departs from what was decided, or None if it does not.
 
     `left_out_at` is when a remediation started without this step, if none has listed it since.
-    `has_other_input` means that a remediation ran it, and approved other input than the attempt used.
+    `has_other_input` means that a remediation ran the step, but approved different input.
     """
     if left_out_at is not None and at >= left_out_at - CLOCK_TOLERANCE:
         return Unapproved.STEP
@@ -28,9 +28,9 @@ def unapproved(at: datetime, left_out_at: datetime | None, *, has_other_input: b
 def gained_attempts(
     outcome: ResultOutcome, run: Sequence[Step], start: Start, arrival: int = 0
 ) -> dict[str, AttemptOutcome]:
-    """The attempt that each step of the run gains, by id. No result in time is `unknown`.
+    """Return the attempt to infer for each step of the run, by id. A missing result is `unknown`.
 
-    `arrival` is the result's, which tells the attempts that came with it from those that came before.
+    `arrival` is the result's arrival number, which separates the attempts sent with it from earlier ones.
     """
     new = {step.id: _attempts_of_run(step, start, arrival) for step in run}
     if outcome == ResultOutcome.FAILED and any(new.values()):
@@ -53,7 +53,7 @@ def gained_attempts(
 
 
 def _attempts_of_run(step: Step, start: Start, arrival: int) -> list[Attempt]:
-    """The new attempts, less any that an earlier runner, never heard from, could have made instead."""
+    """Return this run's attempts, except any that an earlier runner which never reported could have made."""
     silent = (a for a in step.attempts if a.gained and a.start and a.outcome == AttemptOutcome.UNKNOWN)
     silent_until = max((ended_by(attempt) + CLOCK_TOLERANCE for attempt in silent), default=None)
     return [

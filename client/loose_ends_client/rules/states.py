@@ -1,4 +1,4 @@
-"""The state of each step, from its attempts and checks."""
+"""Work out the state of each step from its attempts and checks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from loose_ends_client.rules.ordering import Writes, disproves, follows, recency
 from loose_ends_client.rules.records import CLOCK_TOLERANCE, Attempt, Check, Step
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, CheckResult, StepState
 
-# Among checks made at the same instant, the one that allows the least wins.
+# Among checks made at the same instant, the most restrictive result wins.
 _TIE_ORDER = (CheckResult.ABSENT, CheckResult.PRESENT, CheckResult.UNDONE, CheckResult.DIFFERS)
 _STATE_FOUND = {
     CheckResult.PRESENT: StepState.CONFIRMED,
@@ -19,10 +19,10 @@ _STATE_FOUND = {
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A step's state and the evidence that it rests on.
+    """A step's state and the evidence that it is based on.
 
-    `doubted_for` is the record that keeps it unresolved when the rest would settle it: a success or a
-    sighting that other evidence contradicts, or the withdrawal of a check.
+    `doubted_for` is the record that keeps the step unresolved when the rest would settle it: a success or a
+    found record that other evidence contradicts, or the withdrawal of a check.
     """
 
     step: Step
@@ -34,7 +34,7 @@ class Finding:
 
     @property
     def found_despite_refusal(self) -> bool:
-        """Whether only the agent's check vouches for a record that no attempt accounts for."""
+        """Whether the agent's check found a record though no attempt wrote, and no person confirmed it."""
         if not (self.state.done and self.step.attempts) or self.writes.last:
             return False
         return not any(c.is_by_a_person and c.result == CheckResult.PRESENT for c in self.step.checks)
@@ -67,7 +67,7 @@ def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
 
 
 def written_since(step: Step, undo: Finding) -> bool:
-    """Whether the agent reports running the step again after this undo, which then does not cover it."""
+    """Return whether the agent reported running the step again after this undo."""
     times = [attempt.at for attempt in undo.step.writes]
     undone_at = max(times, default=undo.deciding_check.at if undo.deciding_check else None)
     return undone_at is not None and any(
@@ -88,7 +88,7 @@ def _own_finding(step: Step) -> Finding:
     by_a_person = _newest(check for check in decisive if check.is_by_a_person)
     is_objection = by_a_person and by_a_person.result in (CheckResult.DIFFERS, CheckResult.UNDONE)
     if deciding and deciding.result == CheckResult.PRESENT and is_objection:
-        # The agent's check may test only that a record exists, as a wrong or refunded one does.
+        # Prefer the person: the agent's check may test only that a record exists, even a refunded one.
         deciding = by_a_person
     if withdrawal and not deciding and not _was_checked_and_run_again(usable, writes):
         return Finding(step, StepState.UNRESOLVED, writes, None, doubted_for=withdrawal)
@@ -112,7 +112,7 @@ def _own_finding(step: Step) -> Finding:
 def _finding_nothing(
     step: Step, writes: Writes, usable: list[Check], decisive: list[Check], absence: Check
 ) -> Finding:
-    """The newest check found nothing. That proves absence only if nothing else says that it was written."""
+    """Judge a step whose newest check found nothing. It is absent only if nothing else shows a write."""
     last_seen = _newest(check for check in decisive if check.found_a_record)
     if last_seen and last_seen.result == CheckResult.UNDONE:
         return Finding(step, StepState.COMPENSATED, writes, last_seen)
@@ -165,7 +165,7 @@ def _is_new_since(withdrawal: Check, check: Check) -> bool:
 
 
 def _newest_successes(step: Step) -> list[Attempt]:
-    """One success per start: a check that contradicts it contradicts that start's earlier ones too."""
+    """Return each start's newest success. A check that contradicts it contradicts the earlier ones too."""
     successes = sorted(
         (a for a in step.attempts if a.outcome == AttemptOutcome.SUCCEEDED), key=lambda a: a.at
     )

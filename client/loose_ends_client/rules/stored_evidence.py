@@ -1,4 +1,4 @@
-"""What a start tells the agent about the stored evidence, so that the agent can see what a restore lost."""
+"""Summarize the server's stored evidence for the agent, which uses it to detect what a restore lost."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from loose_ends_client.rules.vocabulary import CheckResult
 
 
 def holdings(step: Step, attempt_ids: Mapping[int, str], check_ids: Iterable[str]) -> dict[str, Any]:
-    """`attempt_ids` has the agent's id for each attempt that it reported, by its place in `step.attempts`."""
+    """Summarize one step. `attempt_ids` maps an index in `step.attempts` to the agent's id for it."""
     absences = (c for c in step.checks if c.is_by_a_person and c.result == CheckResult.ABSENT)
     absence = max(absences, key=lambda check: (check.arrival, check.at), default=None)
     attempts = {name: step.attempts[index] for index, name in attempt_ids.items() if name}

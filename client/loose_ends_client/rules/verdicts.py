@@ -1,4 +1,4 @@
-"""Whether a retry of a step is safe."""
+"""Decide whether it is safe to retry a step."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Assessment:
         return self.finding.state
 
     def settled_at(self, lag_seconds: float = 0) -> datetime | None:
-        """From when a check with this lag can prove absence; None if nothing may have written."""
+        """Return when a check with this lag can first prove absence, or None if nothing may have written."""
         return self.finding.writes.settled_at(self.step.settle_seconds, lag_seconds)
 
 
@@ -33,7 +33,7 @@ Assessments = Mapping[str, Assessment]
 
 
 def assess(steps: Sequence[Step], conditions: Conditions) -> dict[str, Assessment]:
-    """The state and verdict of each step of one transaction, by id, in the steps' order."""
+    """Return the state and verdict of each step of one transaction, by id, in the steps' order."""
     return {
         step_id: Assessment(finding, _verdict(finding, conditions))
         for step_id, finding in find_states(steps).items()
@@ -60,7 +60,7 @@ def _first_match(finding: Finding, conditions: Conditions) -> tuple[Retry, Verdi
     if conditions.authority_expired and not step.undoes:
         return Retry.BLOCKED, VerdictReason.AUTHORITY_EXPIRED, None
     if finding.doubted_for:
-        # Some source is wrong, so what is there may not be what any key covers.
+        # Some source is wrong, so the record that exists may not be one that the key covers.
         return Retry.CHECK_FIRST, VerdictReason.NOT_ESTABLISHED, None
     if finding.writes.last is None:
         return Retry.SAFE, VerdictReason.NEVER_APPLIED, None

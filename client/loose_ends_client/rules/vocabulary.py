@@ -32,7 +32,7 @@ class CheckMethod(StrEnum):
     SELF_REPORT = auto()
 
     def is_authoritative(self, marked: bool | None) -> bool:
-        """Whether a check made this way can decide, given how its maker marked it."""
+        """Return whether a check by this method can be decisive. `marked` is its `authoritative` flag."""
         if self == CheckMethod.SELF_REPORT:
             return False
         return self != CheckMethod.SEARCH if marked is None else marked
@@ -63,7 +63,7 @@ class StepState(StrEnum):
 
     @property
     def done(self) -> bool:
-        """It happened as intended, as far as anyone knows."""
+        """Whether the step happened as intended, as far as anyone knows."""
         return self in (StepState.CONFIRMED, StepState.ACCEPTED)
 
     @property
@@ -122,7 +122,7 @@ class SetAside(StrEnum):
 
 
 class ResultOutcome(StrEnum):
-    """What an agent reports of a remediation."""
+    """The outcome that an agent reports for a remediation."""
 
     SUCCEEDED = auto()
     FAILED = auto()

@@ -1,4 +1,4 @@
-"""Records from clean JSON in the API's form. The server has a stricter reader for what strangers send."""
+"""Build the rules' records from trusted JSON in the API's format. The server has a stricter parser."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -17,7 +17,7 @@ from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckMethod, Chec
 
 
 def read_step(step: Mapping[str, Any]) -> Step:
-    """An attempt with no key or input of its own is taken to have used the step's."""
+    """Build a Step. An attempt with no key or input of its own is assumed to have used the step's."""
     key = step.get("idempotency") or {}
     expires_at = _time(key["expires_at"]) if key.get("expires_at") else None
     settle_seconds = step.get("settle_seconds")

@@ -1,4 +1,4 @@
-"""What the adapters for agent runtimes share. Only an adapter's own module imports its runtime."""
+"""Adapters for agent runtimes, and their shared code. Only an adapter's modules import its runtime."""
 
 from ..errors import RunStopped
 from .calls import Answer, Limits, MovedOn, Postponed, Resumption, Ruling, ToolCall, ToolOptions

@@ -1,4 +1,4 @@
-"""A reviewer sees a call's arguments after validation, and the tool gets exactly what they saw or edited.
+"""Convert tool arguments, so that a tool gets exactly the validated values a reviewer saw or edited.
 
 Validation adds defaults and can change values, so it cannot simply be applied to an edit: a validator that
 turns euros into cents would multiply the reviewer's cents again.
@@ -23,7 +23,7 @@ _WRONG_TYPE = (TypeError, ValueError, ArithmeticError, AttributeError, LookupErr
 
 
 def shown(validated: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-    """The validated arguments as data. One that validation has only parsed keeps the model's form."""
+    """Return the validated arguments as data. Values that were only parsed keep the model's form."""
     data = {name: plain(value) for name, value in validated.items()}
     for name in data.keys() & asked.keys():
         with suppress(*_WRONG_TYPE):
@@ -33,7 +33,7 @@ def shown(validated: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, A
 
 
 def with_defaults(asked: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """For a tool that has only a JSON schema, such as an MCP server's, and would apply these itself."""
+    """Add a JSON schema's defaults, for a tool that would apply them itself, such as an MCP server's."""
     fields = {name: field for name, field in schema.get("properties", {}).items() if isinstance(field, dict)}
     defaults = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
     return {**defaults, **asked}
@@ -42,7 +42,7 @@ def with_defaults(asked: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[s
 def to_validate(
     asked: Mapping[str, Any], validated: Mapping[str, Any], decided: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The model's own arguments with the reviewer's edits, so that the tool's validation can refuse those."""
+    """Return the model's arguments with the reviewer's edits, so that the tool can validate the edits."""
     return {**asked, **changes(validated, decided)}
 
 
@@ -55,7 +55,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, An
 def as_decided(
     validated: Mapping[str, Any], decided: Mapping[str, Any], as_data: AsData = plain
 ) -> dict[str, Any]:
-    """The decided values, in the types that validation gave. Raises NotCalled for one that does not fit."""
+    """Return the decided values in their validated types. Raises NotCalled if one cannot be converted."""
     values = dict(validated)
     for name in values.keys() & decided.keys():
         try:
@@ -89,7 +89,7 @@ def _retyped(old: Any, new: Any, as_data: AsData) -> Any:
 
 
 def _with_fields(old: Any, new: Mapping[str, Any], as_data: AsData) -> Any:
-    """A dataclass or a model. It is copied, since building another would run its validators again."""
+    """Return an edited copy of a dataclass or model. Building a new one would rerun its validators."""
     changed = copy.copy(old)
     for name, value in changes(as_data(old), new).items():
         object.__setattr__(changed, name, _retyped(getattr(old, name), value, as_data))

@@ -1,4 +1,4 @@
-"""What an adapter and the shared code say to each other about tool calls."""
+"""The types with which adapters and the shared code describe tool calls."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
@@ -13,9 +13,11 @@ from .delegation import OuterCall
 
 
 class ToolOptions(TypedDict, total=False):
-    """As for `tx.step`. The two functions of `needs_approval` and `amount` take the call's arguments.
+    """The options of `runs.guard`. Most mean the same as in `Transaction.step`.
 
-    With `validated`, they, the check and the undo get the arguments as the tool's validation leaves them.
+    `amount`, and `needs_approval` if it is a function, take the call's arguments. With `validated`, these
+    functions, the check and the undo get the arguments after the tool's validation, not as the model gave
+    them.
     """
 
     check: StepFunction | Check
@@ -37,14 +39,16 @@ class ToolOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ToolCall:
-    """One request for a tool. `position` names the model's turn, since a model may use an `id` again.
+    """One request to run a tool.
 
-    `unseen` is for a paused call that may run without passing the gate: the outcome to record if it does.
-
-    `arguments` are those that would run. `asked` are the model's own, before validation: give them only if
-    the action runs the tool with exactly the arguments that it is handed. `is_reused` marks a call with the
-    id of an earlier one in its turn, and `outer` is the tool call inside which this one is made.
-    `question` is what the tool itself gave when it asked for approval, such as a price.
+    arguments: the arguments that the tool would run with.
+    position: identifies the model's turn, because a model may use an `id` again in another turn.
+    unseen: the outcome to record if this paused call is resumed and runs without passing the gate.
+    asked: the model's arguments before validation. Set it only if the action runs the tool with exactly the
+        arguments that it is given.
+    is_reused: an earlier call in the same turn has this id.
+    outer: the tool call inside which this call is made.
+    question: the data that the tool supplied when it asked for approval, such as a price.
     """
 
     id: str
@@ -70,15 +74,15 @@ class ToolCall:
 
     @property
     def pauses_at(self) -> str:
-        """The position at which the run stands while this call is paused."""
+        """The run's position while this call is paused."""
         return self.outer.position if self.outer else self.position
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The runtime's own bounds on a call: the seconds of one try, and the tries made without a person.
+    """The runtime's own limits on a call: the seconds for one try, and the number of automatic tries.
 
-    `before_try` may raise NotCalled, NotSent or Postponed in place of a try.
+    `before_try` may raise NotCalled, NotSent or Postponed to prevent a try.
     """
 
     timeout: float | None = None
@@ -87,19 +91,20 @@ class Limits:
 
 
 class Postponed(BaseException):
-    """The runtime has given up on this execution, and will bring the call to the gate again.
+    """The runtime has abandoned this execution, and will send the call to the gate again.
 
-    It is no Exception, which the guard would record as the tool's own failure.
+    It is not an Exception, because the guard would record that as the tool's own failure.
     """
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """What the gate made of a call.
+    """The gate's decision on a tool call. `note` is text for the model, with or instead of `value`.
 
-    `ran`: `value` is what the tool has just returned. `done`: it happened earlier, and `value` is its result
-    or the check's record, if there is one. `refused`: it did not run. `paused`: pause the runtime.
-    `note` is for the model, beside the value or in place of it.
+    ran: the tool has just run, and returned `value`.
+    done: it ran earlier. `value` is its result or the record that a check found, if there is one.
+    refused: it did not run.
+    paused: the adapter must pause the runtime.
     """
 
     kind: Literal["ran", "done", "refused", "paused"]
@@ -112,8 +117,10 @@ class Ruling:
 class Answer:
     """What to tell the runtime about a call that it has paused. Only the gate lets a tool run.
 
-    `go`: let it reach the gate, with `edited` arguments if there are any. `refuse`: give the model `note`.
-    `wait`: nobody has decided. `new`: the call has not been seen before.
+    go: let the call reach the gate, with the `edited` arguments if there are any.
+    refuse: give `note` to the model instead.
+    wait: nobody has decided yet.
+    new: the journal does not have this call.
     """
 
     kind: Literal["go", "refuse", "wait", "new"]
@@ -123,7 +130,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Resumption:
-    """`state` is what the adapter saved at the pause. `handles` and `positions` are the decided calls'."""
+    """A request to resume a run from its saved `state`, with the decided calls' handles and positions."""
 
     run_id: str
     state: Any
@@ -132,13 +139,13 @@ class Resumption:
     positions: frozenset[str] | None = None
 
     def require(self, *positions: str) -> None:
-        """Raises MovedOn unless one of the turns at which the runtime stands is the one decided on."""
+        """Raise MovedOn unless the run is paused at a position that the decision was about."""
         if not positions or (self.positions is not None and self.positions.isdisjoint(positions)):
             raise MovedOn
 
 
 class MovedOn(Exception):
-    """The run is no longer at that pause. Raise it only before anything has been resumed."""
+    """The run is no longer at the pause that was decided on. Raise this only before resuming anything."""
 
 
 def digest(*parts: Any) -> str:

@@ -1,7 +1,7 @@
-"""Which arguments a tool's check, undo, `amount` and `needs_approval` get, when validation converts them.
+"""Choose the arguments for a tool's check, undo, `amount` and `needs_approval`: raw or validated.
 
-A validator may turn the model's 40 euros into 4000 cents. These functions get the model's 40, and may do
-that conversion themselves, unless the tool is guarded with `validated=True`.
+A validator may turn the model's 40 euros into 4000 cents. These functions get the model's 40, and may do that
+conversion themselves, unless the tool is guarded with `validated=True`.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -22,7 +22,7 @@ _EDITED = (
 
 
 def converted(call: ToolCall) -> dict[str, Any]:
-    """The model's values that validation has changed or renamed."""
+    """Return the model's original values for the arguments that validation changed or renamed."""
     validated = plain(call.arguments)
     return {
         name: value
@@ -32,7 +32,7 @@ def converted(call: ToolCall) -> dict[str, Any]:
 
 
 def _is_kept(asked: Any, validated: Any) -> bool:
-    """Defaults may have been added at any depth."""
+    """Return whether validation left a value unchanged, apart from adding defaults at any depth."""
     if isinstance(asked, dict) and isinstance(validated, dict):
         return all(name in validated and _is_kept(value, validated[name]) for name, value in asked.items())
     return digest(asked) == digest(validated)
@@ -43,13 +43,13 @@ def as_expected(options: ToolOptions, call: ToolCall) -> dict[str, Any]:
 
 
 def needs_approval(options: ToolOptions, call: ToolCall) -> bool:
-    """Either form of the arguments is enough to ask a person."""
+    """Return whether the call needs approval with either its raw or its validated arguments."""
     asks = options.get("needs_approval", False)
     if not callable(asks):
         return bool(asks)
     if asks(expected := as_expected(options, call)):
         return True
-    # A function that cannot read the validated form was not written for it.
+    # A function that fails on the validated arguments was not written for them.
     with suppress(TypeError, ValueError, LookupError, AttributeError):
         return expected != plain(call.arguments) and bool(asks(plain(call.arguments)))
     return False
@@ -57,13 +57,13 @@ def needs_approval(options: ToolOptions, call: ToolCall) -> bool:
 
 @dataclass(frozen=True)
 class Conversion:
-    """`originals` is what `converted` returned for a call, and `edited` lists the edits so far."""
+    """Gives a check and an undo the `originals` from `converted`. `edited` returns the edited fields."""
 
     originals: Mapping[str, Any]
     edited: Callable[[], Collection[str]]
 
     def applied_to(self, options: ToolOptions) -> ToolOptions:
-        """The options, with a check and an undo that are given the model's values."""
+        """Return the options with the check and the undo wrapped to receive the model's raw values."""
         options = options.copy()
         if options.get("validated") or not self.originals:
             return options
@@ -76,7 +76,7 @@ class Conversion:
         return options
 
     def _as_asked(self, call: Call) -> Call | None:
-        """None after an edit of a converted value, since a conversion cannot be reversed."""
+        """Return the call with raw values, or None if a converted value was edited and cannot be reversed."""
         is_renamed = not self.originals.keys() <= call.input.keys()
         if any(is_renamed or name in self.originals for name in self.edited()):
             return None
@@ -84,7 +84,7 @@ class Conversion:
 
     def _check(self, check: Check) -> Check:
         def look(call: Call) -> Found:
-            """Finding nothing allows another write, so it counts only if neither form finds anything."""
+            """Check with both forms of the input. `absent` allows another write, so both must agree."""
             asked = self._as_asked(call)
             if asked and (found := run_check(check, asked)).result != "absent":
                 return found

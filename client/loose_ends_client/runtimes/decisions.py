@@ -1,4 +1,4 @@
-"""Carry out one remediation on a run: write the decision into the journal, resume, and report what ran."""
+"""Carry out one remediation on a run: save the decision, resume the run, and report what ran."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -50,9 +50,9 @@ class Decision:
         return self._failed(remediation.CRASHED)
 
     def _act(self, resume: Callable[[Resumption], None], stop: Callable[[], None]) -> str:
-        # No remediation starts until the earlier results have arrived, so the server has all of this.
+        # Mark all evidence as reported: no remediation starts until earlier results have arrived.
         self._each(lambda progress, _: new_evidence(progress.guarding))
-        # After a restore it has less. One call's objection must not keep back the evidence of the others.
+        # Unmark what a restore lost, for every call, before `take_in` can halt on any one of them.
         self._each(lambda progress, part: correct_reported(progress.guarding, part))
         self._each(remediation.take_in)
         if self._kind == Kind.VERIFY:
@@ -128,7 +128,7 @@ class Decision:
 
     @contextmanager
     def _call(self, handle: str) -> Iterator[tuple[StoredCall, Progress, Instruction]]:
-        """A call, locked, with the part of the instruction that is about it and its undo."""
+        """Lock a call, and yield it with the part of the instruction about that call and its undo."""
         whole = self._instruction
         with self._store.changing_call(handle) as (stored, progress):
             run = tuple(item for item in whole.run if item["step"].startswith(stored.step))
@@ -149,7 +149,7 @@ class Decision:
 
 
 def take_grants_back(store: Store, handles: Iterable[str], *, was_delivered: bool | None) -> None:
-    """Waits for any attempt under way. A resume that lands after this finds nothing it may run."""
+    """Revoke the calls' permission to run, after any attempt in progress. A late resume then runs nothing."""
     for handle in handles:
         with store.changing_call(handle) as (stored, progress):
             is_unused, stored.act_before = stored.act_before is not None, None
@@ -164,10 +164,10 @@ def take_grants_back(store: Store, handles: Iterable[str], *, was_delivered: boo
 
 
 def let_go(store: Store, run_id: str, key: str, *, was_told: bool) -> None:
-    """The escalation is over.
+    """Remove a finished escalation from its run, and mark its calls as done or dropped.
 
-    A call that may have written stays unsettled unless the model was told that it did, so that a model which
-    asks for it again does not get it twice.
+    A call that may have written stays unsettled unless the model was told that it did. If the model asks for
+    that write again, it is then recognised and not repeated.
     """
     settled = []
     for handle in store.read_run(run_id).escalations.get(key, ()):

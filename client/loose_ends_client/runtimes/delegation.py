@@ -1,7 +1,7 @@
-"""Guarded calls that are made inside another tool, usually by an agent to which that tool delegates.
+"""Track guarded calls made inside another tool, usually by an agent to which that tool delegates.
 
-When an inner call pauses, the outer tool pauses, and on resume it starts again from its first line. The inner
-model is then asked anew and uses new ids, so its calls are recognised by their arguments.
+When an inner call pauses, the outer tool pauses too, and on resume it restarts from its first line. The inner
+model is then asked again and uses new ids, so its calls are recognised by their arguments.
 """
 
 import threading
@@ -23,7 +23,7 @@ class OuterCall:
     position: str
     tool: str
     is_guarded: bool = False
-    # The handles of the inner calls that this execution has come to, and of those among them that paused.
+    # The handles of the inner calls that this execution has reached, and of those that paused.
     reached: set[str] = field(default_factory=set)
     paused: set[str] = field(default_factory=set)
     changed: threading.Condition = field(default_factory=threading.Condition)
@@ -45,12 +45,12 @@ class OuterCall:
                 self.changed.notify_all()
 
     def refuse(self, message: str) -> UsageError:
-        """An error that `end` raises again, since the outer tool may turn it into text for its model."""
+        """Return a UsageError that `end` raises again, in case the outer tool turns it into text."""
         self._mistake = UsageError(message)
         return self._mistake
 
     def end(self) -> bool:
-        """Waits for the inner calls under way. Returns whether the outer call has to pause."""
+        """Wait for the inner calls in progress, and return whether the outer call has to pause."""
         with self.changed:
             self._has_ended = True
             self.changed.wait_for(lambda: not self._under_way)
@@ -60,7 +60,7 @@ class OuterCall:
 
 
 class InnerCallPaused(Exception):
-    """Ends an inner agent's run. Catching it changes nothing: the outer call pauses all the same."""
+    """Ends an inner agent's run. The outer call pauses even if this is caught."""
 
     def __init__(self, tool: str) -> None:
         super().__init__(f"{tool} waits for a decision in Loose Ends. Do not repeat it.")
@@ -71,7 +71,7 @@ _at_work: set[object] = set()
 
 
 def outer_call() -> OuterCall | None:
-    """The tool call in which this code runs."""
+    """Return the tool call inside which the current code is running, if any."""
     return _outer.get()
 
 
@@ -86,5 +86,5 @@ def within(outer: OuterCall | None) -> Iterator[None]:
 
 
 def is_any_run_at_work() -> bool:
-    """In this process. If so, a call that seems to be outside any run may come from a tool's own thread."""
+    """Return whether any run is active in this process. A stray call may then be from a tool's thread."""
     return bool(_at_work)

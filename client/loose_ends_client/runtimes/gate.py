@@ -1,7 +1,9 @@
-"""Every guarded tool call passes here, and the journal alone says whether it runs.
+"""The gate: every guarded tool call passes through it, and only the journal decides whether it runs.
 
-Runtimes replay nodes, hand one pause another's answer and resume twice. None of that matters, because an
-answer to a runtime carries no authority: it only brings the call back to the gate.
+Runtimes replay nodes, give one pause the answer meant for another, and resume twice. That is harmless,
+because answering a runtime authorizes nothing: it only sends the call back to the gate.
+
+A handle is a call's id in the journal. A grant is a remediation's permission for one attempt of a call.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -45,7 +47,7 @@ _current: ContextVar[Call] = ContextVar("current_call")
 
 
 def current_call() -> Call:
-    """Inside a guarded tool: its `idempotency_key` and `timeout`."""
+    """Return the running guarded tool's `Call`, which has its `idempotency_key` and `timeout`."""
     try:
         return _current.get()
     except LookupError:
@@ -60,16 +62,16 @@ class Gate:
         return self._find(run_id, call) is not None
 
     def knows_otherwise(self, run_id: str, call: ToolCall) -> bool:
-        """Whether the journal has this call with other arguments."""
+        """Return whether the journal has this call with different arguments."""
         stored = self._find(run_id, call)
         return stored is not None and not stored.is_for(call)
 
     def awaits(self, run_id: str, tool: str) -> bool:
-        """Whether an approved call of this tool is on its way here, perhaps under another id."""
+        """Return whether an approved call of this tool has yet to arrive, perhaps under another id."""
         return any(each.tool == tool for each in approved_in_runtime(self._store, run_id).values())
 
     def match(self, outer: OuterCall, call: ToolCall, earlier_turns: Collection[str]) -> str:
-        """For an inner call, before `rule`. Returns any warning, which is to be passed on to that."""
+        """Match an inner call with an earlier one, and return any warning to pass to `rule`."""
         return match_inner_call(self._store, outer, self._handle(outer.run_id, call), call, earlier_turns)
 
     def needs_approval(self, call: ToolCall) -> bool:
@@ -80,9 +82,9 @@ class Gate:
         return stored.question if stored else None
 
     def ask_anew(self, handle: str, call: ToolCall) -> bool:
-        """Put a pause for the call's new question in the place of the old one, and keep any edits.
+        """Replace a paused call with one that has the tool's new question, keeping any edits.
 
-        Returns False after an attempt that may have written, whose idempotency key a new call would lose.
+        Return False after an attempt that may have written, since a new call would lose its idempotency key.
         """
         store, new_handle = self._store, digest(handle)
         with store.changing_call(handle) as (old, _):
@@ -100,7 +102,7 @@ class Gate:
         return True
 
     def note_inner(self, run_id: str, call: ToolCall) -> None:
-        """For a call inside another tool that the runtime itself can pause, which needs no `match`."""
+        """Record an inner call that the runtime can pause by itself, and which so needs no `match`."""
         with self._store.changing_run(run_id) as run:
             run.inner_calls[self._handle(run_id, call)] = call.position
 
@@ -122,7 +124,7 @@ class Gate:
 
         def attempt(given: Call) -> Any:
             assert stored is not None
-            # Minutes of checks and pauses may lie between the call's arrival and this try.
+            # Checks and pauses may have taken minutes since the call arrived.
             if store.read_run(run_id).is_stopped:
                 raise NotCalled("A reviewer stopped the run before this try.")
             if limits:
@@ -171,7 +173,7 @@ class Gate:
         handle = self._resolve(run_id, call, is_for_approval=True)
         with self._store.lock_call(handle):
             stored = self._store.find_call(handle)
-            # A tool that asks for approval from inside has been refused once, having written nothing.
+            # A tool that asks for approval while running is first recorded as refused, with no write.
             if stored is None or stored.guarding.status == "compensated":
                 stored = self._open(run_id, handle, call, needs_approval=True)
                 if not stored.standing:
@@ -188,7 +190,7 @@ class Gate:
         if stored.standing == "dropped":
             return Answer("refuse", note=stored.why)
         if stored.standing == "done" and stored.unseen:
-            # No gate would keep it from running again.
+            # This call bypasses the gate, so nothing else would stop it from running again.
             return Answer("refuse", note=_HAPPENED)
         if stored.guarding.status in ("stopped", "escalated") and not (stored.standing or stored.act_before):
             return Answer("wait")
@@ -206,9 +208,9 @@ class Gate:
         return digest(self._store.name, run_id, call.position, call.id, call.tool)
 
     def _is_another(self, handle: str, stored: StoredCall, call: ToolCall) -> bool:
-        """Whether a turn has two calls with one id. That shows before the pause is handed over.
+        """Return whether this is a different call with the same id and turn as the stored one.
 
-        Arguments that differ only later have been validated anew, and it is still the same call.
+        That shows before the handoff. If the arguments differ only later, the same call was validated again.
         """
         asked = digest(call.as_asked)
         if stored.guarding.status != "escalated" and not stored.is_for(call) and asked not in stored.others:
@@ -225,7 +227,7 @@ class Gate:
         return earlier or handle
 
     def _replace_if_incomplete(self, handle: str, call: ToolCall) -> bool:
-        """An approval of the model's own arguments does not cover what validation makes of them."""
+        """Revoke an approval of raw arguments if validation changes them. Return whether it was revoked."""
         stored = self._store.find_call(handle)
         if not (stored and stored.act_before) or stored.is_validated or stored.may_have_written:
             return False
@@ -250,7 +252,7 @@ class Gate:
         if call.question is not None:
             question = redact(comparable(call.question), extra_fields=store.backend.secret_fields)
             consequence.append(f"The tool asks about {exact_json.dumps(question)}.")
-        # Nothing could apply an edit to a call that is known to go round the gate.
+        # An edit cannot be applied to a call that is known to bypass the gate.
         editable = () if call.unseen == "succeeded" else options.get("editable", call.editable)
         step, transaction = f"{call.tool[:100]}-{digest(handle, arguments)[:12]}", Transaction(run_id)
         declare(
@@ -295,7 +297,7 @@ class Gate:
                 run.waiting = list(dict.fromkeys([*run.waiting, *keys]))
 
     def _track(self, handle: str, stored: StoredCall) -> None:
-        """From here until its outcome is known, a crash leaves a trace of the call for `recover`."""
+        """List the call in its run until its outcome is known, so that `recover` finds it after a crash."""
         with self._store.changing_run(stored.run) as run:
             run.has_calls = True
             run.unsettled.setdefault(handle, digest(stored.tool, stored.facts["input"]))
@@ -322,7 +324,7 @@ class Gate:
         return Ruling("done", handle, result, " ".join(notes))
 
     def _without_secrets(self, call: ToolCall) -> str:
-        """A description often quotes the arguments, where no field's name gives a secret away."""
+        """Return the call's description without any secret argument values that it quotes."""
         description, arguments = call.description, plain(call.as_asked)
         cleaned = redact(arguments, extra_fields=self._store.backend.secret_fields)
         for secret in sorted(_removed(arguments, cleaned), key=len, reverse=True):
@@ -342,7 +344,7 @@ def _removed(value: Any, cleaned: Any) -> Iterator[str]:
 
 
 def _to_run(stored: StoredCall, call: ToolCall, input: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A call that was recorded before validation gets what that makes of it, as at its earlier tries."""
+    """Return the arguments to run with. A call recorded before validation gets the validated ones."""
     if stored.is_validated or call.asked is None:
         return input
     edits = changes(call.asked, input)

@@ -1,4 +1,4 @@
-"""A run's paused calls become one escalation, however often the runtime replays the pause."""
+"""Turn a run's paused calls into one escalation, however often the runtime replays the pause."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,16 +13,17 @@ from ..rules.phrases import listed
 from .calls import digest
 from .store import LOCK_WAIT, Store, StoredCall
 
-_MOST_CALLS = 100  # With an undo for each, the server's 200 steps.
+_MOST_CALLS = 100  # With an undo for each, this is the server's limit of 200 steps.
 _CUT_SHORT = "The agent's process ended during this call, and the run was never given its outcome."
 
 
 def hand_over(
     store: Store, run_id: str, *, wait: float = LOCK_WAIT, crashed_for: float = 0, paused_for: float = 0
 ) -> None:
-    """Hand over the calls that have paused, and those that a crash cut short, so many seconds ago.
+    """Escalate the run's paused calls, and those that a crash interrupted.
 
-    `wait` is for a call that is still under way.
+    A call must have been idle for `paused_for` or `crashed_for` seconds. `wait` is how long to wait for a
+    call that is still in progress.
     """
     ready, over = [], []
     for handle in store.read_run(run_id).loose:
@@ -49,9 +50,9 @@ def hand_over(
 
 
 def send_handoffs(store: Store, run_id: str) -> None:
-    """A handoff is worded once and kept, so a replay has nothing new to send."""
+    """Send the run's handoffs. Each is built once and saved, so a replay sends nothing new."""
     for key, handles in store.read_run(run_id).escalations.items():
-        # Not one long wait: once it is sent, the lock may pass to a remediation that waits for this caller.
+        # Use short waits: after the send, the lock may pass to a remediation that waits for this caller.
         while not store.backend.read(key).adapter:
             with suppress(Busy), store.backend.locked(key, wait=0.1) as record:
                 if not record.adapter:
@@ -120,7 +121,7 @@ def _handoff(name: str, key: str, calls: Sequence[StoredCall]) -> Json:
 
 
 def _total(amounts: Sequence[Json | None]) -> Json | None:
-    """A part of the sum could slip under a queue's limit for second approval. No amount never does."""
+    """Return the sum, or None if it is incomplete. A partial sum could avoid a queue's second approval."""
     known = [amount for amount in amounts if amount]
     if len(known) < len(amounts) or len({amount["currency"] for amount in known}) != 1:
         return None

@@ -1,8 +1,8 @@
 """Route every call of a tool's function through its adapter.
 
 Pydantic AI and Temporal take plain functions, and have no hook that reaches an agent or a worker which the
-adapter was never given. A wrapper would guard only those who are handed the wrapper. So the function object
-itself is given a body that calls the adapter, and keeps its name, signature and docstring.
+adapter was never given. A wrapper would guard only the callers that use the wrapper. So the function object's
+own code is replaced with a call to the adapter. It keeps its name, signature and docstring.
 """
 
 import inspect
@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from .context import holding
 
-# It is given the function as it was written, and the arguments. For an async one it returns an awaitable.
+# Called with the original function and the arguments. For an async function it returns an awaitable.
 Interceptor = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 _BODY = """
@@ -33,7 +33,7 @@ _is_undoing: ContextVar[bool] = ContextVar("is_undoing", default=False)
 
 
 def undoing() -> AbstractContextManager[None]:
-    """An undo is a step of its own, and may call a guarded tool to do its work."""
+    """Mark the block as an undo, which is a step of its own and may call guarded tools directly."""
     return holding(_is_undoing, True)
 
 
@@ -42,9 +42,9 @@ def is_undoing() -> bool:
 
 
 def intercept(tool: object, interceptor: Interceptor) -> Callable[..., Any] | None:
-    """Returns what the interceptor will be given as the function, or None if the tool has no Python code.
+    """Redirect the tool to the interceptor. Return the original function, or None if it is not Python.
 
-    A second call with the same interceptor changes nothing. Another adapter's is put around the first.
+    A second call with the same interceptor changes nothing. A different interceptor wraps the first.
     """
     target = tool if isinstance(tool, partial) else _function_of(tool)
     if target is None:
@@ -57,18 +57,18 @@ def intercept(tool: object, interceptor: Interceptor) -> Callable[..., Any] | No
 
 
 def owner_of(tool: object) -> object:
-    """The object that a method is bound to, or a callable object itself."""
+    """Return the object that a method is bound to, or the tool itself if it is a callable object."""
     return tool if _function_of(tool) is type(tool).__call__ else getattr(tool, "__self__", None)
 
 
 def _function_of(tool: object) -> FunctionType | None:
-    """The Python function behind a function, a method, a decorator's object or another callable object."""
+    """Return the Python function behind a function, method, decorated object or other callable."""
     found = (tool, getattr(tool, "__func__", None), getattr(tool, "__wrapped__", None), type(tool).__call__)
     return next((each for each in found if isinstance(each, FunctionType)), None)
 
 
 def _redirect_partial(tool: Any, interceptor: Interceptor) -> Callable[..., Any]:
-    """Its function may serve other tools, so only this partial is changed, as unpickling would do it."""
+    """Redirect this partial in place, as unpickling would. Its function may serve other tools."""
     function, bound = tool.func, len(tool.args)
     original = partial(function, *tool.args, **tool.keywords)
 
@@ -89,7 +89,7 @@ def _redirect_function(function: Any, interceptor: Interceptor) -> Callable[...,
     code = function.__code__
     original = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     original.__kwdefaults__ = function.__kwdefaults__
-    # It is a copy and no wrapper, so it keeps a `__wrapped__` only if the function has one.
+    # This is a copy and not a wrapper, so it keeps a `__wrapped__` only if the function has one.
     del vars(update_wrapper(original, function))["__wrapped__"]
     vars(original).update(vars(function))
     # `inspect.signature` reads the parameters from here.
@@ -101,7 +101,7 @@ def _redirect_function(function: Any, interceptor: Interceptor) -> Callable[...,
 
 
 def _body(free_variables: int, *, is_async: bool) -> CodeType:
-    """Python accepts new code for a function only if it has as many free variables as the old."""
+    """Compile the replacement code. Python requires it to have as many free variables as the old code."""
     cells = [f"cell_{number}" for number in range(free_variables)]
     source = _BODY.format(
         cells=" = ".join(["unused", *cells]),

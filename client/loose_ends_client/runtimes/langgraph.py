@@ -1,4 +1,4 @@
-"""LangGraph, with LangChain's agents and its human-in-the-loop middleware. A run is a thread."""
+"""The adapter for LangGraph, LangChain agents and their human-in-the-loop middleware. A run is a thread."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
@@ -52,9 +52,10 @@ _node_pauses: ContextVar[list[GraphInterrupt]] = ContextVar("node_pauses")
 
 
 class LangGraphRuns(Runs):
-    """`options(thread_id)` gives more arguments for every `invoke`, such as `context` and `config`.
+    """Runs a LangGraph graph with guarded tools, and escalates its pauses.
 
-    With `is_async` the graph is run through `ainvoke`, as async tools and checkpointers need.
+    `options(thread_id)` returns extra arguments for every `invoke`, such as `context` and `config`. Set
+    `is_async` to use `ainvoke`, which async tools and checkpointers need. See `Runs` for the other arguments.
     """
 
     def __init__(
@@ -74,19 +75,19 @@ class LangGraphRuns(Runs):
         self._tools: dict[str, BaseTool] = {}
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
-        """Declare that this tool writes. An agent can now run it only in this adapter's runs."""
+        """Declare that this tool writes, and return it. Agents can now run it only in this adapter's runs."""
         super().guard(tool, **options)
         if isinstance(tool, BaseTool):
             self._tools[tool.name] = put_behind(come_to_gate, tool)
         return tool
 
     def middleware(self) -> AgentMiddleware[Any, Any, Any]:
-        """For `create_agent`."""
+        """Return the middleware to pass to `create_agent`."""
         self._has_gate = True
         return _Middleware(self)
 
     def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
-        """A ToolNode for a graph of your own."""
+        """Return a ToolNode that guards these tools, for a graph that you build yourself."""
         self._has_gate = True
 
         def wrap(request: ToolCallRequest, handler: Callable[..., _Result]) -> _Result:
@@ -110,14 +111,14 @@ class LangGraphRuns(Runs):
 
     @staticmethod
     def interrupt(value: Any) -> dict[str, Any]:
-        """Like LangGraph's `interrupt`, but it returns only an answer that was given to this very value."""
+        """Pause like LangGraph's `interrupt`, but accept only an answer that was given for this value."""
         while True:
             answer = interrupt({QUESTION: value})
             if isinstance(answer, dict) and answer.get(ABOUT) == digest(value):
                 return {name: part for name, part in answer.items() if name != ABOUT}
 
     def attach(self, graph: Any) -> None:
-        """Name the compiled graph whose threads are run and resumed."""
+        """Set the compiled graph whose threads this adapter runs and resumes."""
         if not getattr(graph, "checkpointer", None):
             raise UsageError("Compile the graph with a checkpointer, or it cannot be resumed.")
         if self._store.tools and not self._has_gate:
@@ -126,7 +127,7 @@ class LangGraphRuns(Runs):
         self._tools |= {tool.name: tool for tool in _tools_in(graph)}
 
     def run(self, thread_id: str, input: Any, *, request_id: str | None = None) -> Run:
-        """Invoke the graph with new input, and hand over if it pauses. A request id is taken only once."""
+        """Invoke the graph with new input, and escalate if it pauses. Each `request_id` runs only once."""
         if input is None or isinstance(input, Command):
             raise UsageError("run takes new input. Decisions resume a thread, and so does runs.resume(id).")
         return self._drive(
@@ -137,18 +138,18 @@ class LangGraphRuns(Runs):
         return await self._off_loop(lambda: self.run(thread_id, input, request_id=request_id))
 
     def hand_over(self, thread_id: str) -> Run:
-        """Call this after you have invoked or streamed the graph yourself. A repeat changes nothing."""
+        """Escalate the thread's pauses after you invoke or stream the graph yourself. Safe to repeat."""
         return self._drive(thread_id, lambda: self._note_pauses(str(thread_id), None), is_new_input=False)
 
     def _resume(self, resumption: Resumption) -> Any:
-        # Blindly, an unknown thread would start afresh and an old answer would go to the next pause.
+        # Without this test, an unknown thread would start afresh, or an old answer would go to a new pause.
         thread_id = resumption.run_id
         pauses = self._pauses(thread_id)
         resumption.require(*pauses.positions)
         if not self._has_gate:
             self._withdraw(pauses.edits_changed_by_validation(), _EDIT_NEEDS_GATE)
         if any(is_question(call) and self._answer(thread_id, call).kind == "go" for call in pauses.calls):
-            # `interrupt` returns the answer whatever its value has become, so the node is first asked again.
+            # `interrupt` returns the answer even if its value has changed, so rerun the node first.
             result = self._invoke(thread_id, None)
             pauses = self._pauses(thread_id)
             calls = {handle: self._store.read_call(handle) for handle in resumption.handles}
@@ -166,14 +167,14 @@ class LangGraphRuns(Runs):
     def _invoke(self, thread_id: str, input: Any, answered: frozenset[str] = frozenset()) -> Any:
         graph = self._attached()
         config = merge_configs(self._config(thread_id), {"callbacks": [self._watch]})
-        # A turn must be saved before its tools run, or a crash would lose the call that they answer.
+        # Save each turn before its tools run, or a crash would lose the calls that they were run for.
         options = {"durability": "sync", **self._options(thread_id), "config": config}
         with holding(current_invoking, Invoking(self, thread_id)), holding(current_request, None):
             result = awaited(lambda: (graph.ainvoke if self._is_async else graph.invoke)(input, **options))
         return self._note_pauses(thread_id, result, answered)
 
     def _note_pauses(self, thread_id: str, result: Any, answered: frozenset[str] = frozenset()) -> Any:
-        """Record the thread's pauses, and go on past any that the journal refuses without a person."""
+        """Record the thread's pauses, and resume past any that the journal refuses automatically."""
         pauses = self._pauses(thread_id)
         self._paused(thread_id, pauses.calls)
         self._stands_at(thread_id, pauses.positions)
@@ -199,7 +200,7 @@ class LangGraphRuns(Runs):
     def _wrap(
         self, request: ToolCallRequest, handler: Callable[..., Any], *, handles_errors: bool = False
     ) -> _Result:
-        """Tell a guarded tool which call this is, or run another so that it can pause for an inner call."""
+        """Run a tool call. Identify it to a guarded tool, and let any other pause for its inner calls."""
         configurable, outer = request.runtime.config.get("configurable", {}), outer_call()
         thread_id = outer.run_id if outer else configurable.get("thread_id")
         turns, asked = turns_of(request.state), request.tool_call
@@ -222,7 +223,7 @@ class LangGraphRuns(Runs):
         outer = self._outer_call(thread_id, call)
         callbacks = request.runtime.config.get("callbacks")
         if current_invoking.get() is None and isinstance(callbacks, BaseCallbackManager):
-            # The developer has invoked the graph, so nothing watches this tool's inner agents yet.
+            # The developer invoked the graph directly, so this tool's inner agents have no blocker yet.
             callbacks.add_handler(self._watch)
         if "|" in configurable.get("checkpoint_ns", ""):
             outer.position = task_of(configurable)
@@ -241,7 +242,7 @@ class LangGraphRuns(Runs):
         call = passed_on.call
         if self._answer(passed_on.thread_id, call).edited is None:
             return request
-        # The gate applies the latest edit, and HumanInTheLoopMiddleware may have put in an earlier one.
+        # Use the original call: the gate applies the latest edit, and the middleware may have an older one.
         own = (each for each in turns_of(request.state)[0].tool_calls if each["id"] == call.id)
         return request.override(tool_call=next(own, request.tool_call))
 
@@ -281,7 +282,7 @@ def _tools_in(graph: Any) -> Iterator[BaseTool]:
 
 
 class _ToolNode(ToolNode):
-    """Pauses only when all of the turn's calls have come to the gate, so that they are one escalation."""
+    """A ToolNode that pauses only after all of a turn's calls reach the gate, to make one escalation."""
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
         pauses: list[GraphInterrupt] = []
@@ -324,7 +325,7 @@ class _Middleware(AgentMiddleware[Any, Any, Any]):
         return await self._runs._off_loop(lambda: self.wrap_tool_call(request, handler))
 
     def _after_model(self, request: Any, response: Any) -> Any:
-        """LangChain matches answers and edits to calls by id, so a reused id is replaced before it does."""
+        """Rename reused call ids, because LangChain matches answers and edits to calls by id."""
         for tool in request.tools:
             if isinstance(tool, BaseTool):
                 self._runs._tools.setdefault(tool.name, tool)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Invoking:
-    """An adapter's own `invoke` of its graph, with an OuterCall for each task that makes inner calls."""
+    """An `invoke` of the graph by its adapter, with an OuterCall for each task that makes inner calls."""
 
     runs: "LangGraphRuns"
     thread_id: str
@@ -31,7 +31,7 @@ class Invoking:
 
 @dataclass
 class Request:
-    """What the middleware knows of the call that it is passing on to a tool."""
+    """The tool call that the middleware is passing on to a tool."""
 
     runs: "LangGraphRuns"
     thread_id: str
@@ -74,25 +74,25 @@ def come_to_gate(invocation: Invocation) -> Any:
         invocation.are_errors_text = request.handles_errors
     else:
         runs._require_declared(name)
-        # A task's namespace outlasts a pause, unless the inner agent starts again.
+        # A task's namespace stays the same across a pause, unless the inner agent restarts.
         position = configurable.get("checkpoint_ns", "") if invocation.call_id else uuid4().hex
         call, earlier_turns = ToolCall(str(invocation.call_id), name, invocation.asked, position), set()
     return runs._pass_gate(thread_id, replace(call, outer=outer), invocation, earlier_turns)
 
 
 def task_of(configurable: Mapping[str, Any]) -> str:
-    """The task of the outermost graph in which this runs, as its node's name and its id."""
+    """Return the current task of the outermost graph, as "node name:task id"."""
     return str(configurable.get("checkpoint_ns", "")).partition("|")[0]
 
 
 def pause_if(is_paused: bool) -> None:
     while is_paused:
-        # It returns each answer that this task was ever given, and raises once they are used up.
+        # `interrupt` returns each answer that this task was ever given, and raises once they are used up.
         interrupt(AT_THE_GATE)
 
 
 class Watch(BaseCallbackHandler):
-    """Refuses a tool that has a guarded name and is about to run without the gate."""
+    """A callback that stops a tool with a guarded name from running without the gate."""
 
     raise_error = run_inline = True
 

@@ -1,4 +1,4 @@
-"""Read a thread's pauses as tool calls, and word the answers to them."""
+"""Read a LangGraph thread's interrupts as tool calls, and build the answers that resume them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,16 +17,16 @@ from .gate import Gate
 from .langgraph_tools import validated
 
 AT_THE_GATE = {"loose_ends": "This call waits for a decision in Loose Ends."}
-# The key under which `runs.interrupt` puts its value, and that under which the answer names the value.
+# The key of the value in a `runs.interrupt` pause, and the key of that value's digest in the answer.
 QUESTION, ABOUT = "loose_ends_question", "loose_ends_about"
-# Added to the id of a call that has the id of an earlier one in its turn.
+# Appended to a call's id if an earlier call in its turn has the same id.
 REUSED = "_reused_id_"
 
 Pause = tuple[Interrupt[Any], list[ToolCall]]
 
 
 def turns_of(values: Any) -> list[AIMessage]:
-    """The model's messages since the user last spoke, the newest first."""
+    """Return the model's messages since the last user message, newest first."""
     found = values.get("messages") if isinstance(values, Mapping) else getattr(values, "messages", values)
     turns = []
     for message in reversed(found) if isinstance(found, list) else ():
@@ -38,7 +38,7 @@ def turns_of(values: Any) -> list[AIMessage]:
 
 
 def reuses_id(call: Mapping[str, Any], calls: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether one of the turn's calls, which is not the first with its id, asks for something else."""
+    """Return whether this call reuses the id of an earlier, different call in the same turn."""
     asked = [(each["name"], each["args"]) for each in calls if each["id"] == call["id"]]
     return (call["name"], call["args"]) in asked[1:] and (call["name"], call["args"]) != asked[0]
 
@@ -60,7 +60,7 @@ class Pauses:
         self.positions |= {call.position for call in self.calls}
 
     def answers(self, *kinds: str) -> dict[str, Any]:
-        """By interrupt, the answers to those whose calls all have an Answer of one of these kinds."""
+        """Return the answers, by interrupt id, for interrupts whose calls all have one of these kinds."""
         answers: dict[str, Any] = {}
         for pause, calls in self.waiting:
             given = [self._gate.answer(self._thread_id, call) for call in calls]
@@ -75,7 +75,7 @@ class Pauses:
         return answers
 
     def edits_changed_by_validation(self) -> Iterator[str]:
-        """The handles of calls that only the gate could run as they were edited."""
+        """Yield the handles of edited calls whose edits the tool's validation would change."""
         for call in self.calls:
             tool, edited = self._find_tool(call.tool), self._gate.answer(self._thread_id, call).edited
             if tool is None or edited is None:
@@ -123,7 +123,7 @@ class Pauses:
         arguments = plain(value if isinstance(value, Mapping) else {"question": value})
         call = ToolCall("", f"Go on in {node}", arguments, pause.id, unseen="succeeded")
         if self._gate.knows_otherwise(self._thread_id, call):
-            # The node has started again and asks about something else, under the same interrupt's id.
+            # The node has restarted and asks about something else, under the same interrupt id.
             return replace(call, position=f"{pause.id}/{digest(arguments)}")
         return call
 
@@ -137,7 +137,7 @@ class Pauses:
     ) -> ToolCall:
         name, asked = request["name"], request["args"]
         if not {"approve", "reject"} <= set(allowed):
-            # An answer that is not allowed would jam the thread for good.
+            # An answer that is not allowed would block the thread permanently.
             raise UsageError(f"Let interrupt_on allow both approve and reject for {name}.")
         description = request.get("description", "").removesuffix(f"\n\nTool: {name}\nArgs: {asked}")
         position = str(turn.id) if turn else pause.id
@@ -148,7 +148,7 @@ class Pauses:
         is_in_turn = turn and any((c["id"], c["name"]) == (id, name) for c in turn.tool_calls)
         is_recorded = self._gate.knows(self._thread_id, call)
         if not (is_in_turn or is_recorded) or self._gate.knows_otherwise(self._thread_id, call):
-            # It is the pause of an agent inside a tool, whose own turn cannot be seen from here.
+            # This pause is from an agent inside a tool, whose own turn is not visible from here.
             call = replace(call, position=pause.id)
         editable = tuple(call.arguments) if "edit" in allowed else ()
         return replace(call, editable=editable, is_reused=REUSED in id)

@@ -1,7 +1,7 @@
-"""LangChain tools that come to the gate by themselves, whichever agent or node invokes them.
+"""Make a LangChain tool pass through the gate, whichever agent or node invokes it.
 
-The gate is then inside all middleware. One that retries the tool comes to the gate again, and one that turns
-errors into text cannot hide them from it.
+The gate is then inside all middleware. Middleware that retries the tool passes through the gate again, and
+middleware that turns errors into text cannot hide them from the gate.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ _try: ContextVar[_Try | None] = ContextVar("try", default=None)
 
 
 class ToolError(Exception):
-    """The tool's answer to the model is a message that is marked as an error."""
+    """The tool returned a message to the model that is marked as an error."""
 
 
 class Invocation:
@@ -56,11 +56,11 @@ class Invocation:
         self._returned: Any = None
 
     def arguments(self) -> dict[str, Any]:
-        """What the tool would get. Raises NotCalled if they are invalid."""
+        """Return the validated arguments. Raises NotCalled if they are invalid."""
         return validated(self.tool, self.asked)
 
     def run(self, arguments: Mapping[str, Any], decided: Mapping[str, Any], timeout: float) -> Any:
-        """Run the tool with the decided arguments, and let out the exception that its function raised."""
+        """Run the tool with the decided arguments, and re-raise any exception from its function."""
         given = {**self._given, **to_validate(self.asked, arguments, decided)}
         if isinstance(self.tool.args_schema, dict):
             given = {**given, **decided}
@@ -85,12 +85,12 @@ class Invocation:
         return result
 
     def run_directly(self) -> Any:
-        """As if the tool were not guarded."""
+        """Run the tool as if it were not guarded."""
         with holding(_try, _Try(self.tool, {})):
             return awaited(self._invoke, self._input)
 
     def evidence(self, result: Any) -> Any:
-        """What the function returned. In `result`, a provider's 402 would already be text."""
+        """Return the function's own return value. In `result`, a provider's 402 would already be text."""
         returned = self._returned
         if self.tool.response_format == "content_and_artifact" and isinstance(returned, tuple):
             returned = returned[0]
@@ -103,7 +103,7 @@ Gate = Callable[[Invocation], Any]
 
 
 def put_behind(gate: Gate, tool: BaseTool) -> BaseTool:
-    """The object itself is changed, since agents may already hold it."""
+    """Make the tool pass through the gate. It is changed in place, since agents may already hold it."""
     if not is_gated(tool):
         tool.__class__ = _gated_class(type(tool), gate)
     return tool
@@ -119,7 +119,7 @@ def is_being_tried(name: str) -> bool:
 
 
 def validated(tool: BaseTool, asked: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments as the tool's function would get them. Raises NotCalled if they are invalid."""
+    """Return the arguments as the tool's function would get them. Raises NotCalled if they are invalid."""
     if isinstance(tool.args_schema, dict):
         return with_defaults(asked, tool.args_schema)
     schema: Any = tool.get_input_schema()
@@ -148,7 +148,7 @@ def _invalid(error: ValueError) -> NotCalled:
 
 @cache
 def _without_injected(schema: type[BaseModel], hidden: frozenset[str]) -> type[BaseModel]:
-    """Unlike the tool's `tool_call_schema`, this keeps the validators."""
+    """Return the schema with injected fields optional. Unlike `tool_call_schema`, it keeps validators."""
     optional: dict[str, Any] = dict.fromkeys(hidden & schema.model_fields.keys(), (Any, None))
     return create_model(schema.__name__, __base__=schema, **optional) if optional else schema
 
@@ -159,7 +159,7 @@ def _parameters(tool: BaseTool) -> Mapping[str, inspect.Parameter]:
 
 
 def _defaults(tool: BaseTool) -> dict[str, Any]:
-    """The function's own, which also apply to parameters that its schema leaves out."""
+    """Return the function's own defaults, which also apply to parameters that its schema leaves out."""
     parameters = _parameters(tool).items()
     return {name: each.default for name, each in parameters if isinstance(each.default, str | int | float)}
 

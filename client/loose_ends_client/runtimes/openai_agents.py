@@ -1,7 +1,7 @@
-"""The OpenAI Agents SDK. A paused run's state waits in the journal.
+"""The adapter for the OpenAI Agents SDK. A paused run's state is saved in the journal.
 
-The SDK can pause only before a tool runs. So every guarded call pauses, its state is saved, and the adapter
-approves those that need no person. If the outcome is then unknown, that state is the one to resume.
+The SDK can pause only before a tool runs. So every guarded call pauses, the state is saved, and the adapter
+approves the calls that need no person. If an outcome is then unknown, the run resumes from that state.
 """
 
 import copy
@@ -50,7 +50,11 @@ T = TypeVar("T")
 
 
 class OpenAIAgentsRuns(Runs):
-    """`options(run_id)` gives more arguments for every `Runner.run`, such as `context` and `session`."""
+    """Runs an OpenAI Agents SDK agent with guarded tools, and escalates its pauses.
+
+    `options(run_id)` returns extra arguments for every `Runner.run`, such as `context` and `session`. See
+    `Runs` for the other arguments.
+    """
 
     def __init__(
         self,
@@ -63,19 +67,19 @@ class OpenAIAgentsRuns(Runs):
         super().__init__(loose_ends, name, on_resumed=on_resumed)
         self._options = options
         self._agent: Agent[Any] | None = None
-        # By each gated tool's name, that tool as it was given.
+        # The original of each gated tool, by name.
         self._originals: dict[str, OriginalTool] = {}
         self._saves_every_turn = False
         self._agents_as_tools: list[Agent[Any]] = []
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
-        """Declare that this function tool writes. Give the agent the copy that is returned."""
+        """Declare that this function tool writes, and return a guarded copy to give to the agent."""
         if not isinstance(tool, FunctionTool):
             raise UsageError(f"guard takes what @function_tool returns, not {tool!r}.")
         super().guard(tool, **options)
         gated = self._gated(tool)
         if not isinstance(tool.on_invoke_tool, Gated):
-            # An agent that `attach` cannot see may have the tool itself.
+            # An agent that `attach` cannot see may hold the original tool, so protect that too.
             original = original_of(tool)
             tool.on_invoke_tool = Unattached(original)
             tool.needs_approval = (
@@ -84,13 +88,13 @@ class OpenAIAgentsRuns(Runs):
         return cast(T, gated)
 
     def attach(self, agent: Agent[Any]) -> None:
-        """Name the starting agent. Guarded tools and approvals now pass the gate in all that it reaches."""
+        """Set the starting agent, and gate the guarded tools and approvals of every agent it reaches."""
         self._agent = agent
         agents = list(_iter_agent_graph(agent))
         found = {
             tool.qualified_name for each in agents for tool in each.tools if isinstance(tool, FunctionTool)
         }
-        # A guarded tool that none of them has belongs to an agent that one of their tools runs.
+        # If none of these agents has some guarded tool, it belongs to an agent that runs inside a tool.
         self._saves_every_turn = not found.issuperset(self._store.tools)
         as_tools = (getattr(tool, "_agent_instance", None) for each in agents for tool in each.tools)
         self._agents_as_tools = [each for inner in as_tools if inner for each in _iter_agent_graph(inner)]
@@ -100,7 +104,7 @@ class OpenAIAgentsRuns(Runs):
             ]
 
     def run(self, run_id: str, input: Any, *, request_id: str | None = None) -> Run:
-        """Run the agent on new input, and hand over if it pauses. A request id is taken only once."""
+        """Run the agent on new input, and escalate if it pauses. Each `request_id` runs only once."""
         if isinstance(input, RunState):
             raise UsageError("run takes new input. Decisions resume a run, and so does runs.resume(id).")
         return self._drive(
@@ -138,7 +142,7 @@ class OpenAIAgentsRuns(Runs):
                 result = awaited(lambda input: Runner.run(self._attached(), input, **options), given)
             if turn.mistake:
                 raise turn.mistake
-            # An agent used as a tool turns the exception into text. What followed from that is thrown away.
+            # An agent used as a tool turns `Halted` into text, so discard whatever followed from that.
             if turn.is_halted or result is None:
                 return at_the_pause
             if not result.interruptions:
@@ -151,7 +155,7 @@ class OpenAIAgentsRuns(Runs):
             self._stands_at(run_id, {position})
 
     def _answer_all(self, run_id: str, state: RunState[Any], position: str, result: Any) -> bool:
-        """Answer what can be answered, hold the rest for a person, and say whether the SDK can go on."""
+        """Answer the pauses that need no person, record the rest, and return whether the SDK can go on."""
         held, items = [], state.get_interruptions()
         for item in items:
             name = item.qualified_name or item.name or "tool"
@@ -194,7 +198,7 @@ class OpenAIAgentsRuns(Runs):
     async def _validated(
         self, run_id: str, call: ToolCall, original: OriginalTool, context: ToolContext[Any], text: str | None
     ) -> ToolCall:
-        """The call with the arguments that would run. Raises NotCalled, unless it has already been paused."""
+        """Return the call with validated arguments. Raises NotCalled for an invalid new call."""
         try:
             asked = _arguments(text)
         except ValueError as error:
@@ -248,20 +252,20 @@ class OpenAIAgentsRuns(Runs):
 
 
 def _invoker_of(item: ToolApprovalItem, name: str) -> object:
-    """Another agent may have a tool of the same name from a source that `attach` could not see."""
+    """Return the invoker of this agent's tool. An agent unseen by `attach` may reuse a tool's name."""
     tools = (tool for tool in item.agent.tools if isinstance(tool, FunctionTool))
     return next((tool.on_invoke_tool for tool in tools if tool.qualified_name == name), None)
 
 
 def _arguments(text: str | None) -> dict[str, Any]:
-    """Stricter than the SDK, which runs the last of two values for one field."""
+    """Parse a call's arguments. Unlike the SDK, which uses the last value, refuse a repeated field."""
     if not isinstance(arguments := exact_json.loads(text or "{}"), dict):
         raise ValueError("They must be a JSON object.")
     return arguments
 
 
 def _shown(item: ToolApprovalItem) -> dict[str, Any]:
-    """A call that will not pass the gate is shown word for word, unless it can be read in only one way."""
+    """Return the arguments to show for a call that bypasses the gate, as raw text if they are ambiguous."""
     try:
         return _arguments(item.arguments) if item.arguments else {"call": item.raw_item}
     except ValueError:

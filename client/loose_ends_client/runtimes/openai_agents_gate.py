@@ -1,4 +1,4 @@
-"""What stands in for the invokers of an agent's tools, and brings their calls to the gate."""
+"""Replacements for the `on_invoke_tool` of OpenAI Agents tools, which send calls to the gate."""
 
 import asyncio
 import secrets
@@ -39,7 +39,7 @@ class Turn:
     _running: set[asyncio.Event] = field(default_factory=set)
 
     async def alongside(self, work: Awaitable[Any]) -> Any:
-        """Halting cancels the turn's other calls. It waits for them, so that all pause as one escalation."""
+        """Await a call. If it halts, let the turn's other calls finish, so all pause as one escalation."""
         self._running.add(has_ended := asyncio.Event())
         try:
             return await work
@@ -55,14 +55,14 @@ working_on: ContextVar[Turn | None] = ContextVar("working_on", default=None)
 
 
 class Halted(AgentsException):
-    """Ends the SDK's run. It would wrap any other kind of exception in one of its own."""
+    """Ends the SDK's run. The SDK would wrap any other kind of exception in one of its own."""
 
     def __init__(self) -> None:
         super().__init__("This call waits for a person. Do not repeat it.")
 
 
 class _Invoker:
-    """Stands in for a tool's `on_invoke_tool`."""
+    """A replacement for a tool's `on_invoke_tool`."""
 
     def __init__(self, original: OriginalTool) -> None:
         self.original, self.name = original, original.tool.qualified_name
@@ -76,7 +76,7 @@ class _Invoker:
 
 
 class Unguarded(_Invoker):
-    """A tool that needs no gate itself, but may run an agent whose tools do."""
+    """Invokes a tool that needs no gate itself, but may run an agent whose tools do."""
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
         if (turn := working_on.get()) is None or outer_call():
@@ -105,7 +105,7 @@ class Gated(_Invoker):
         runs, original, outer = turn.runs, self.original, outer_call()
         if self.name not in runs._originals:
             runs._require_declared(self.name)
-        # An inner agent's turns cannot be told apart from here, so each of its calls counts as one.
+        # An inner agent's turns cannot be told apart from here, so each call counts as its own turn.
         position = secrets.token_hex(8) if outer else turn.position
         call = ToolCall(context.tool_call_id, self.name, {}, position)
         try:
@@ -140,7 +140,7 @@ class Gated(_Invoker):
 
 
 class Unattached(_Invoker):
-    """A guarded tool in an agent that `attach` did not prepare."""
+    """Invokes a guarded tool in an agent that `attach` did not prepare."""
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
         text = exact_json.dumps(arguments)
@@ -148,12 +148,12 @@ class Unattached(_Invoker):
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
         if getattr(context, "agent", None) is None and not is_any_run_at_work():
-            # No agent has called it, but a script or a test.
+            # The caller is a script or a test, not an agent.
             return await super().invoke(context, text)
         if (turn := working_on.get()) is None or outer_call():
             return await Gated(self.original).invoke(context, text)
         call = ToolCall(context.tool_call_id, self.name, {}, turn.position)
-        # The SDK has paused it, and a reviewer has approved it.
+        # The SDK paused this call, and a reviewer has approved it.
         if await turn.runs._off_loop(lambda: turn.runs._gate.knows(turn.run_id, call)):
             return await super().invoke(context, text)
         turn.mistake = UsageError(
@@ -163,7 +163,7 @@ class Unattached(_Invoker):
 
 
 async def is_outermost(context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
-    """Whether the SDK is to pause. A pause inside another tool would go to that tool, not to the adapter."""
+    """Return whether the SDK should pause. A pause inside another tool would not reach the adapter."""
     return outer_call() is None
 
 
@@ -182,6 +182,6 @@ def _output(ruling: Ruling, *, is_typed: bool) -> Any:
 async def needs_person(
     tool: FunctionTool, context: RunContextWrapper[Any], text: str | None, id: str
 ) -> bool:
-    """The SDK's own judgement, which asks whenever validation would change what its policy is shown."""
+    """Return whether the SDK requires approval. It always does if validation would change the arguments."""
     approval = await evaluate_function_tool_approval(tool, context, text or "", id)
     return bool(approval.outcome != "invoke")

@@ -22,11 +22,11 @@ class OriginalTool:
     def __init__(self, tool: FunctionTool) -> None:
         self.tool = copy.copy(tool)
         function = getattr(self.tool, "__wrapped__", None)
-        # There is none in a FunctionTool that was built by hand, or from an agent or an MCP server.
+        # A FunctionTool built by hand, or from an agent or an MCP server, has no function.
         self._function = function if function is None or inspect.isroutine(function) else function.__call__
 
     async def arguments(self, context: ToolContext[Any], asked: Mapping[str, Any]) -> dict[str, Any]:
-        """What the tool would get. Raises NotCalled if they are invalid."""
+        """Return the validated arguments. Raises NotCalled if they are invalid."""
         if self._function is None:
             return with_defaults(asked, self.tool.params_json_schema)
         return shown(_values(await self._bind(context, asked)), asked)
@@ -38,7 +38,7 @@ class OriginalTool:
         arguments: Mapping[str, Any],
         decided: Mapping[str, Any],
     ) -> Any:
-        """The SDK would turn an exception or a timeout into text that invites the model to try again."""
+        """Run the tool and let errors raise. The SDK would turn them into text that invites a retry."""
         async with asyncio.timeout(self.tool.timeout_seconds):
             if (function := self._function) is None:
                 raising = set_function_tool_failure_error_function(copy.copy(self.tool), None)

@@ -1,4 +1,4 @@
-"""Pydantic AI. A run's history is saved in the journal at each pause and before each guarded turn."""
+"""The adapter for Pydantic AI. A run's history is saved at each pause and before each guarded turn."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -43,7 +43,11 @@ _NO_RESULT = "The run was resumed for another call, and this one's result is not
 
 
 class PydanticAIRuns(Runs):
-    """`options(run_id)` gives more arguments for every `agent.run`, such as `deps`, which is never saved."""
+    """Runs a Pydantic AI agent with guarded tools, and escalates its pauses.
+
+    `options(run_id)` returns extra arguments for every `agent.run`, such as `deps`, which is never saved. See
+    `Runs` for the other arguments.
+    """
 
     def __init__(
         self,
@@ -56,18 +60,18 @@ class PydanticAIRuns(Runs):
         super().__init__(loose_ends, name, on_resumed=on_resumed)
         self._options = options
         self._agent: Agent[Any, Any] | None = None
-        # The names of the tools whose functions are guarded, and so are in every agent.
+        # The names of the tools whose functions are intercepted, and so are guarded in every agent.
         self._names: set[str] = set()
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
-        """Declare that this tool writes. An agent can now run its function only in this adapter's runs."""
+        """Declare that this tool writes, and return it. Agents can now run it only in this adapter's runs."""
         options.setdefault("validated", True)
         super().guard(tool, **options)
         self._intercept(tool.function if isinstance(tool, Tool) else tool, self._name_of(tool))
         return tool
 
     def attach(self, agent: Agent[Any, Any]) -> None:
-        """Name the agent whose runs these are."""
+        """Set the agent that this adapter runs. Its `output_type` must include DeferredToolRequests."""
         if not _allows_pauses(agent.output_type):
             raise UsageError("Add DeferredToolRequests to the agent's output_type, or it cannot pause.")
         self._agent = agent
@@ -80,7 +84,7 @@ class PydanticAIRuns(Runs):
         message_history: Sequence[ModelMessage] | None = None,
         request_id: str | None = None,
     ) -> Run:
-        """Run the agent on a new prompt, and hand over if it pauses. A request id is taken only once."""
+        """Run the agent on a new prompt, and escalate if it pauses. Each `request_id` runs only once."""
         given = {"user_prompt": prompt, "message_history": message_history}
         return self._drive(run_id, lambda: self._run(str(run_id), given), request_id=request_id, input=prompt)
 
@@ -101,13 +105,13 @@ class PydanticAIRuns(Runs):
             self._names.add(name)
 
     def _find_named(self, toolset: AbstractToolset[Any]) -> None:
-        """A tool that was guarded by its name may be one that inner agents have too."""
+        """Intercept the functions of tools guarded by name, since inner agents may have them too."""
         for name, tool in toolset.tools.items() if isinstance(toolset, FunctionToolset) else ():
             if name in self._store.tools:
                 self._intercept(tool.function, name)
 
     def _require_reachable(self, offered: Collection[str], more_toolsets: Sequence[Any]) -> None:
-        """A name guards nothing in an inner agent, so it must be that of one of this agent's tools."""
+        """Refuse a tool guarded by name that this agent lacks. A name cannot guard inner agents."""
         assert self._agent is not None
         toolsets = [*self._agent.toolsets, *more_toolsets]
         if not all(isinstance(each, FunctionToolset) for each in toolsets):
@@ -130,7 +134,7 @@ class PydanticAIRuns(Runs):
         gate = GateCapability(self, resumption.run_id, position, outer_ids=set(state.get("outer", ())))
         if not (state["calls"] or state["foreign"] or gate.outer_ids):
             return self._run(resumption.run_id, {"message_history": history}, gate)
-        # All must be answered at once. One that nobody has decided on is paused again by the gate.
+        # All calls must be answered at once. The gate pauses an undecided one again.
         results = DeferredToolResults(calls=dict.fromkeys(state["foreign"], _NO_RESULT))
         results.approvals.update({id: ToolApproved() for id in gate.outer_ids})
         for id, tool, arguments in state["calls"]:
@@ -193,7 +197,7 @@ class PydanticAIRuns(Runs):
 def _override(
     asked: Mapping[str, Any], validated: Mapping[str, Any], edited: Mapping[str, Any]
 ) -> dict[str, Any]:
-    # A tool with one parameter that is a model is asked for with that model's fields.
+    # If a tool's only parameter is a Pydantic model, its call has that model's fields as arguments.
     is_one_model = len(validated) == 1 and asked and asked.keys().isdisjoint(validated)
     return dict(edited) if is_one_model else to_validate(asked, validated, edited)
 

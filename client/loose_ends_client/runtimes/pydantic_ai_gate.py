@@ -1,4 +1,4 @@
-"""How a Pydantic AI call comes to the gate: through a capability, or through its guarded function."""
+"""Send Pydantic AI tool calls to the gate, through a capability or by intercepting the function."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -48,9 +48,9 @@ _OTHER_QUESTION = "The tool now asks about other values than the reviewer saw, s
 
 @dataclass
 class GateCapability(AbstractCapability[Any]):
-    """It is inside all other capabilities, so none can change a call, repeat it or hide its error unseen.
+    """The innermost capability, so no other can change a call, repeat it or hide its error from the gate.
 
-    `edited_ids` and `outer_ids` are calls of the turn `resumed_at`.
+    `edited_ids` and `outer_ids` are ids of calls in the turn `resumed_at`.
     """
 
     runs: "PydanticAIRuns"
@@ -72,7 +72,7 @@ class GateCapability(AbstractCapability[Any]):
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
     ) -> dict[str, Any]:
-        """An MCP server applies its defaults itself. They are filled in, so that a reviewer sees them."""
+        """Fill in the defaults that an MCP server would apply itself, so that a reviewer sees them."""
         is_ours = call.tool_name in self.runs._store.tools or tool_def.kind == "unapproved"
         is_flat = args.keys() <= tool_def.parameters_json_schema.get("properties", {}).keys()
         is_unvalidated = args == call.args_as_dict()
@@ -83,7 +83,7 @@ class GateCapability(AbstractCapability[Any]):
         )
 
     def save_turn(self, messages: Sequence[ModelMessage]) -> None:
-        """Resumed from an earlier turn, the model would ask for this turn's writes anew, and get them."""
+        """Save the history. If resumed from an earlier turn, the model would repeat this turn's writes."""
         if (position := position_of(messages)) not in (self.resumed_at, self.saved_at):
             history = ModelMessagesTypeAdapter.dump_json(list(messages)).decode()
             self.runs._paused(self.run_id, state={"history": history, "calls": [], "foreign": []})
@@ -92,14 +92,14 @@ class GateCapability(AbstractCapability[Any]):
 
 @dataclass
 class _Executing:
-    """The call that is running. `tool` is its name if it has passed the gate.
+    """The tool call that is running. `tool` is its name if it has passed the gate.
 
-    `begun` are its guarded functions that have been entered. A decorated tool can have several.
+    `begun` holds its guarded functions that have been entered. A decorated tool can have several.
     """
 
     gate: GateCapability
     ctx: RunContext[Any]
-    # Those of the attached agent, also while an inner agent's call runs.
+    # The attached agent's messages, even while an inner agent's call runs.
     messages: Sequence[ModelMessage]
     tool: str | None = None
     begun: set[Callable[..., Any]] = field(default_factory=set)
@@ -135,7 +135,7 @@ class _GatedTools(WrapperToolset[Any]):
         )
         is_resumed, wishes = call.position == gate.resumed_at, list[ApprovalRequired]()
         if not await runs._off_loop(lambda: runs._guards(gate.run_id, call)):
-            # Approving is the only way to have a deferred call run again, and no person has approved this.
+            # A deferred call can be rerun only by approving it, but no person approved this one.
             ctx = replace(ctx, tool_call_approved=False) if is_resumed and id in gate.outer_ids else ctx
             return await self._as_outer_call(
                 call, ctx, lambda: self.wrapped.call_tool(name, tool_args, ctx, tool)
@@ -155,7 +155,7 @@ class _GatedTools(WrapperToolset[Any]):
                 raise NotCalled(_NOT_AS_DECIDED)
             given = as_decided(tool_args, decided, _as_data)
             if ctx.tool_call_approved and (question or not is_asked_about_first):
-                # The tool starts again and may read another price, so it is first left to ask again.
+                # The tool restarts and may read another price, so first let it ask for approval again.
                 try:
                     return await run_tool(given, replace(ctx, tool_call_approved=False))
                 except ApprovalRequired as wish:
@@ -189,17 +189,17 @@ class _GatedTools(WrapperToolset[Any]):
             with within(outer), holding(executing_call, _Executing(self.gate, ctx, ctx.messages)):
                 return await run()
         finally:
-            # Whatever the tool made of an inner call's pause, it pauses too.
+            # If an inner call paused, the outer call pauses too, even if the tool caught the exception.
             if await runs._off_loop(outer.end):
                 raise CallDeferred(metadata={AT_THE_GATE: FOR_INNER_CALL})
 
 
-# By each guarded function as it was written: its tools' names, each with the object that it is a method of.
+# For each original guarded function: the names of its tools, each with the object that it is bound to.
 _guarded: dict[Callable[..., Any], dict[tuple[str, int], tuple[str, object]]] = {}
 
 
 def put_behind_gate(tool: object, name: str) -> bool:
-    """Returns whether the tool has Python code that could be guarded."""
+    """Intercept the tool's function, and return whether it has Python code that could be intercepted."""
     if original := intercept(tool, _come_to_gate):
         owner = owner_of(tool)
         _guarded.setdefault(original, {})[name, id(owner)] = name, owner
@@ -207,7 +207,7 @@ def put_behind_gate(tool: object, name: str) -> bool:
 
 
 def _come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """Every call of a guarded function comes here, from any agent and from ordinary code."""
+    """Handle every call of a guarded function, whether from an agent or from ordinary code."""
     executing, ctx = executing_call.get(), get_current_run_context()
     if is_undoing() or (executing is None and ctx is None):
         return function(*positional, **named)
@@ -245,7 +245,7 @@ def _come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], nam
 def _names_of(
     function: Callable[..., Any], positional: tuple[Any, ...], ctx: RunContext[Any] | None
 ) -> set[str]:
-    """The guarded tools that this may be a call of. One method, such as `post`, can serve unrelated tools."""
+    """Return the guarded tools that this call may be for. One method, like `post`, can serve several."""
     known_as = (getattr(function, "__name__", None), ctx and ctx.tool_name)
     return {
         name
@@ -266,7 +266,7 @@ def _inner_call(
     if (outer := outer_call()) is None:
         raise UsageError(f"{name} is guarded, so its agent must be run with runs.run(id, prompt).")
     bound.apply_defaults()
-    # A function with `**kwargs` is asked for with those arguments by name.
+    # The model passes a function's `**kwargs` as ordinary named arguments.
     parameters = bound.signature.parameters.values()
     more: dict[str, Any] = next(
         (bound.arguments[each.name] for each in parameters if each.kind == each.VAR_KEYWORD), {}
@@ -313,7 +313,7 @@ def _question(wish: ApprovalRequired) -> Any:
 
 
 def _is_same_question(seen: Any, asked: Any, decided: Mapping[str, Any]) -> bool:
-    """A question may quote an argument, which then follows the reviewer's edit."""
+    """Return whether the tool asks the same question again, allowing for the reviewer's edits."""
     if not (seen and asked) or seen.keys() != asked.keys():
         return not (seen or asked)
     return not changes(decided, changes(seen, asked))
@@ -336,7 +336,7 @@ def _as_data(value: Any) -> Any:
 
 
 def asked_for(messages: Sequence[ModelMessage], id: str, otherwise: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The model's own arguments for a call of its latest turn."""
+    """Return the model's raw arguments for a call in its latest turn, or `otherwise`."""
     with suppress(ValueError):
         for part in _turn(messages).tool_calls:
             if part.tool_call_id == id:

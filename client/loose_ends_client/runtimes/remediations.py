@@ -1,4 +1,4 @@
-"""Hold a run still while a decision is carried out, and tend it between decisions."""
+"""Lock a run while a decision is carried out, and keep its escalations up to date between decisions."""
 
 import time
 from collections.abc import Iterator
@@ -17,14 +17,14 @@ from .handing_over import send_handoffs
 if TYPE_CHECKING:
     from .runs import Runs
 
-# A poller would otherwise read every open escalation on every round.
+# Without this interval, a poller would fetch every open escalation on every poll.
 _SECONDS_BETWEEN_LOOKS = 30
-# A run that has just paused lets go of its turn within moments.
+# A run that has just paused releases its turn lock within moments.
 _TURN_WAIT = 3
 
 
 class Remediations:
-    """What the client's runner asks of an adapter."""
+    """Implements the runner's `Adapter` interface for one `Runs` object."""
 
     def __init__(self, runs: "Runs") -> None:
         self._runs, self._store = runs, runs._store

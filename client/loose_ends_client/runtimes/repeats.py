@@ -1,4 +1,4 @@
-"""A call that is new to the runtime may be one that the journal already holds, or one that was rejected."""
+"""Recognise a new tool call that repeats an earlier write or a rejected call."""
 
 from collections.abc import Collection
 
@@ -8,14 +8,14 @@ from .calls import ToolCall
 from .delegation import OuterCall
 from .store import Store, StoredCall
 
-# The second time, the reviewer is shown the first rejection. Later, the model is refused without them.
+# The second time, the reviewer is shown the first rejection. After that, the call is refused automatically.
 _MOST_ESCALATIONS = 2
 _MOST_REQUESTS = 6
 _MOST_REJECTIONS_SHOWN = 3
 
 
 def same_write(store: Store, run_id: str, call: ToolCall, *, is_for_approval: bool) -> str | None:
-    """A model that asks in a later turn for a write which may have happened is asking for that write."""
+    """Return the handle of an earlier turn's identical call that may have written, if there is one."""
     for earlier in store.read_run(run_id).unsettled:
         stored = store.find_call(earlier)
         if stored is None or not (stored.may_have_written and stored.is_for(call)):
@@ -24,7 +24,7 @@ def same_write(store: Store, run_id: str, call: ToolCall, *, is_for_approval: bo
         is_over = stored.guarding.status in ("stopped", "escalated")
         if stored.position == call.pauses_at and not (call.outer and is_over):
             continue
-        # A person is about to be asked anyway, unless the earlier call is still before one.
+        # A call that needs approval goes to a person anyway, unless the earlier one still awaits a decision.
         if not is_for_approval or (stored.guarding.status == "escalated" and not stored.standing):
             return earlier
     return None
@@ -33,17 +33,17 @@ def same_write(store: Store, run_id: str, call: ToolCall, *, is_for_approval: bo
 def match_inner_call(
     store: Store, outer: OuterCall, handle: str, call: ToolCall, earlier_turns: Collection[str]
 ) -> str:
-    """Take an inner call for the like one of an earlier execution of the outer tool, if there is one.
+    """Link an inner call to the identical call from an earlier execution of the outer tool, if any.
 
-    Returns a warning if it is new although such an execution has used its tool for another write. It may be
-    that write in other words, so a person decides.
+    Return a warning if the call is new but an earlier execution used the same tool for another write. It may
+    be that write with different arguments, so a person decides.
     """
     with outer.changed:
         turns = store.inner_calls(outer.key)
         calls = {each: stored for each in turns if (stored := store.find_call(each))}
         known = store.same_as(handle)
         if not store.find_call(known):
-            # An inner agent that has kept its messages goes on from them, and repeats none of their calls.
+            # An inner agent that kept its messages continues from them, and repeats none of their calls.
             outer.reached |= {each for each, turn in turns.items() if turn in earlier_turns}
             # An outer tool that catches a pause and tries again is asking for the paused call.
             again = {each for each in outer.paused if turns.get(each) != call.position}
@@ -67,7 +67,7 @@ def match_inner_call(
                 outer.reached.add(known)
                 return ""
         if known not in outer.reached:
-            # The runtime has brought its paused call back, so the inner agent has not started again.
+            # The runtime has resumed its paused call, so the inner agent has not restarted.
             outer.reached |= {known, *turns}
         return ""
 
@@ -75,9 +75,9 @@ def match_inner_call(
 def repeats_inner_write(
     store: Store, run_id: str, call: ToolCall, earlier_turns: Collection[str] = ()
 ) -> str:
-    """A warning if this very write has been made inside a tool, where the caller may not have seen it.
+    """Return a warning if this same write was already made inside a tool, perhaps unseen by the caller.
 
-    That tool can fail after the write, and be tried again by a model, a retry policy or its own code.
+    That tool can fail after the write, and then be retried by a model, a retry policy or its own code.
     """
     for handle, turn in store.read_run(run_id).inner_calls.items():
         stored = None if turn == call.position or turn in earlier_turns else store.find_call(handle)
@@ -90,9 +90,9 @@ def repeats_inner_write(
 
 
 def approved_in_runtime(store: Store, run_id: str) -> dict[str, StoredCall]:
-    """The approved calls that the runtime paused itself, and that have yet to come to the gate.
+    """Return the approved calls that the runtime paused itself, and that have not yet reached the gate.
 
-    The pause of an inner agent is seen from outside that agent, where the call's id is not known.
+    An inner agent's pause is seen from outside that agent, where the call's id is not known.
     """
     run = store.read_run(run_id)
     calls = {each: store.read_call(each) for key in run.waiting for each in run.escalations[key]}
@@ -115,7 +115,7 @@ def note_rejection(store: Store, handle: str, stored: StoredCall, *, by: str | N
 
 
 def forget_rejections(store: Store, stored: StoredCall) -> None:
-    """The call has been approved after all."""
+    """Remove earlier rejections of a call that has now been approved."""
     if store.read_run(stored.run).rejections:
         with store.changing_run(stored.run) as run:
             run.rejections = {
@@ -126,14 +126,14 @@ def forget_rejections(store: Store, stored: StoredCall) -> None:
 
 
 class Rejections:
-    """What reviewers have said in this run against calls of one tool."""
+    """The calls of one tool that reviewers have rejected in this run."""
 
     def __init__(self, store: Store, run_id: str, call: ToolCall) -> None:
         self._store, self._run_id, self._tool = store, run_id, call.tool
         run = store.read_run(run_id)
         self._all = [each for each in run.rejections.values() if each["tool"] == call.tool]
         self.of_this_call = [each for each in self._all if not call.digests.isdisjoint(each["inputs"])]
-        # New input may come from a user who has put right what the reviewer objected to.
+        # Count only since the latest input, in which the user may have fixed what the reviewer objected to.
         self._count = sum(each["request"] == run.requests_taken for each in self.of_this_call)
 
     def for_the_reviewer(self) -> list[str]:
@@ -145,7 +145,7 @@ class Rejections:
         ]
 
     def for_the_model(self) -> str:
-        """Why nobody is asked again, or nothing. Stops the run of a model that does not give up."""
+        """Return the refusal for a call rejected too often, or "". Stop the run if the model persists."""
         if self._count >= _MOST_REQUESTS:
             with self._store.changing_run(self._run_id) as run:
                 run.is_stopped, run.state = True, None

@@ -1,4 +1,4 @@
-"""The base of every adapter."""
+"""The base class of every runtime adapter, and the `Run` that its methods return."""
 
 import asyncio
 import logging
@@ -34,9 +34,10 @@ _KEEP: Any = object()
 
 @dataclass(frozen=True)
 class Run:
-    """`status` is `finished`, `escalated` or `stopped`. `result` is what the runtime last returned.
+    """The state of an agent's run. `status` is `finished`, `escalated` or `stopped`.
 
-    `output` is the final answer as plain data. A repeat of a request has that too, but no `result`.
+    `result` is what the runtime last returned, and `output` is the final answer as plain data. A repeated
+    request (`is_repeat`) gets the saved `output`, but no `result`.
     """
 
     id: str
@@ -48,12 +49,13 @@ class Run:
 
 
 class Runs(ABC):
-    """One agent's runs. `name` is its workflow in Loose Ends, and must be the same in every process.
+    """Manages one agent's runs: guards its tools, escalates its pauses and resumes it after decisions.
 
-    `on_resumed` is given the Run each time a decision has resumed or stopped it.
+    `name` is the workflow's name in Loose Ends, and must be the same in every process. `on_resumed` is called
+    with the Run each time a decision has resumed or stopped it.
     """
 
-    # How long the runtime is left to retry or hand over a call by itself, before `recover` does.
+    # The seconds that the runtime gets to retry or escalate a call itself, before `recover` does.
     _crash_grace: float = 0
 
     def __init__(
@@ -80,7 +82,7 @@ class Runs(ABC):
         return tool
 
     def resume(self, run_id: str) -> Run:
-        """Carry on a run that an error or a crash cut short. Nothing undecided runs, and nothing twice."""
+        """Continue a run interrupted by an error or a crash. Nothing undecided runs, and nothing twice."""
 
         def work() -> Any:
             try:
@@ -92,13 +94,13 @@ class Runs(ABC):
 
     @abstractmethod
     def _resume(self, resumption: Resumption) -> Any:
-        """Bring the paused calls back to the gate, run on, and call `_paused` if it pauses again."""
+        """Resume the runtime so its paused calls return to the gate. Call `_paused` if it pauses again."""
 
     def _end(self, run_id: str) -> None:  # noqa: B027
         """End a stopped run, if the runtime keeps it alive. The gate already refuses its calls."""
 
     def _output_of(self, result: Any) -> Any:
-        """The final answer in what the runtime returned from a finished run."""
+        """Extract the final answer from what the runtime returned for a finished run."""
         return result
 
     def _name_of(self, tool: Any) -> str:
@@ -116,7 +118,7 @@ class Runs(ABC):
         request_id: object = None,
         input: Any = None,
     ) -> Run:
-        """Let the runtime work on a run, alone, unless a person has stopped it or the request is a repeat."""
+        """Lock the run and call `work`, unless the run has been stopped or the request is a repeat."""
         store = self._store
         store.backend.transport.verify_settings()
         if run_id is None or not (run_id := str(run_id)):
@@ -162,7 +164,7 @@ class Runs(ABC):
             try:
                 return work()
             finally:
-                # A runtime may write ids into the messages that it is given, and those may be given again.
+                # A runtime may write ids into its input, and a repeat may send that changed input.
                 store.save_request_inputs(run_id, request_id, sorted({*known, given, digest(input)}))
 
         return self._take_input(run_id, first_delivery, request_id)
@@ -172,7 +174,7 @@ class Runs(ABC):
 
     @contextmanager
     def _turn(self, run_id: str, *, wait: float = LOCK_WAIT) -> Iterator[None]:
-        """A grant lasts for one turn, so any that is found at the start of another was left by a crash."""
+        """Take the run's turn lock, and revoke any grants found, which only a crash can have left."""
         store = self._store
         with store.turn(run_id, wait=wait):
             handles = [handle for each in store.read_run(run_id).escalations.values() for handle in each]
@@ -181,7 +183,7 @@ class Runs(ABC):
             yield
 
     def _guards(self, run_id: str, call: ToolCall) -> bool:
-        """Whether the call has to go through `_rule`. Raises RunStopped, whatever the tool."""
+        """Return whether the call must go through `_rule`. Raises RunStopped if the run has stopped."""
         is_known = self._gate.knows(run_id, call)
         if not is_known:
             self._notice_closings(run_id, only_waiting=True)
@@ -198,9 +200,10 @@ class Runs(ABC):
         is_repeat: bool = False,
         limits: Limits | None = None,
     ) -> Ruling:
-        """The gate. `action` takes the arguments and runs the tool, and may be a coroutine function.
+        """Pass a call through the gate. `action` runs the tool with given arguments, and may be async.
 
-        `is_repeat` says that the runtime has tried this call before, perhaps where this journal did not see.
+        `is_repeat` means that the runtime has tried this call before, perhaps without this journal's
+        knowledge.
         """
         self._require_running(run_id)
         ruling = self._gate.rule(run_id, call, action, as_evidence, is_repeat=is_repeat, limits=limits)
@@ -218,10 +221,10 @@ class Runs(ABC):
         needs_approval: bool = False,
         earlier_turns: Collection[str] = (),
     ) -> Ruling:
-        """The gate, for a call made inside another tool: by an inner agent's model, or by the tool's code.
+        """Pass through the gate a call made inside another tool, by an inner model or the tool's code.
 
-        `needs_approval` is the runtime's own judgement. `earlier_turns` are the positions of the inner
-        model's turns since its prompt.
+        `needs_approval` is whether the runtime itself requires approval. `earlier_turns` are the positions of
+        the inner model's turns since its prompt.
         """
         call = replace(call, outer=outer)
         if call.is_reused:
@@ -232,7 +235,7 @@ class Runs(ABC):
                 f"guarded or approved as one write and cannot pause midway. Guard only {call.tool}."
             )
         if outer.is_guarded and not is_by_model:
-            # It is a part of the outer write, which may already have done something.
+            # This call is part of the outer write, which may already have had an effect.
             try:
                 return Ruling("ran", outer.key, awaited(action, call.arguments))
             except NotCalled as error:
@@ -250,7 +253,7 @@ class Runs(ABC):
         return ruling
 
     def _outer_call(self, run_id: str, call: ToolCall) -> OuterCall:
-        """For a tool that does not pass the gate. Run it `within` this, and pause it if `end` says so."""
+        """Return an OuterCall for an unguarded tool. Run the tool `within` it, and pause if `end` is true."""
         key = digest(self._store.name, run_id, call.position, call.id, call.tool)
         return OuterCall(run_id, key, call.position, call.tool)
 
@@ -265,7 +268,7 @@ class Runs(ABC):
         return self._gate.answer(run_id, call)
 
     def _paused(self, run_id: str, approvals: Iterable[ToolCall] = (), state: Any = _KEEP) -> None:
-        """Record the calls that the runtime has paused for approval, and JSON from which to resume it."""
+        """Record the calls that the runtime has paused for approval, and the JSON `state` to resume from."""
         if state is not _KEEP:
             with self._store.changing_run(run_id) as run:
                 run.state = state
@@ -275,7 +278,7 @@ class Runs(ABC):
             self._gate.hold(run_id, call)
 
     def _stands_at(self, run_id: str, positions: set[str]) -> None:
-        """Say at which turns the run is paused, so that it no longer waits on escalations of others."""
+        """Record the positions at which the run is paused, and stop waiting on escalations for others."""
         store = self._store
         run = store.read_run(run_id)
         passed = {
@@ -288,7 +291,7 @@ class Runs(ABC):
                 run.waiting = [key for key in run.waiting if key not in passed]
 
     def _withdraw(self, handles: Iterable[str], why: str) -> None:
-        """Take back approvals that cannot be carried out as given, before the runtime is told of them."""
+        """Revoke approvals that cannot be carried out as given, before the runtime is told of them."""
         for handle in handles:
             with self._store.changing_call(handle) as (stored, _):
                 if stored.act_before:
@@ -296,7 +299,7 @@ class Runs(ABC):
 
     @staticmethod
     async def _off_loop(work: Callable[[], T]) -> T:
-        """Run any of these methods from async code. Coroutines that they call come back to this loop."""
+        """Run blocking `work` in a thread, from async code. Coroutines that it calls run on this loop."""
         return await asyncio.wrap_future(in_thread(work))
 
     def _work(self, run_id: str, work: Callable[[], Any]) -> Any:
@@ -309,11 +312,11 @@ class Runs(ABC):
         except RunStopped:
             return None
         finally:
-            # Also after an error: a call in doubt must reach a person whatever became of its run.
+            # Even after an error, a call that is in doubt must reach a person.
             self._hand_over(run_id, wait=0 if self._crash_grace else LOCK_WAIT)
 
     def _note_work(self, run_id: str, *, is_cut_short: bool, result: Any = None) -> None:
-        """Keep what a repeat of the latest request needs."""
+        """Save what is needed to answer a repeat of the latest request."""
         if self._store.read_run(run_id).request_id is None:
             return
         with self._store.changing_run(run_id) as run:
@@ -345,7 +348,7 @@ class Runs(ABC):
         self._end(run_id)
 
     def _notice_closings(self, run_id: str, *, only_waiting: bool = False) -> bool:
-        """A closing that this agent did not bring about stops a run that waits on it. Returns whether so."""
+        """Stop the run if an escalation it waits on was closed by someone else. Return whether it stopped."""
         store, has_stopped = self._store, False
         run = store.read_run(run_id)
         for key in run.waiting if only_waiting else run.escalations:

@@ -1,4 +1,4 @@
-"""What the journal holds about runs and their calls. None of it is a runtime's, except a run's `state`."""
+"""The journal's records of runs and tool calls. Only a run's `state` is specific to a runtime."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -16,41 +16,41 @@ from .conversions import Conversion
 
 LOCK_WAIT = 600
 _NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable", "validated")
-# A tool that only needs approval gets no deadline but the remediation's, and nobody waits for its proof.
+# A tool that only needs approval has no deadline but the remediation's, and no wait for a check.
 UNDECLARED: ToolOptions = {"timeout": 86400, "budget": Budget(tries=1, seconds=0)}
 
 
 @dataclass
 class StoredRun:
-    """Calls are named by their handles, and escalations by their keys."""
+    """A run's saved state. Calls are identified by their handles, and escalations by their keys."""
 
     run: str
     state: Any = None
     is_stopped: bool = False
-    # Calls that have begun or paused and that no escalation has yet.
+    # Calls that have begun or paused, and are not yet part of an escalation.
     loose: list[str] = field(default_factory=list)
     # Calls whose outcome the model has not been given, each with a digest of its tool and arguments.
     unsettled: dict[str, str] = field(default_factory=dict)
-    # The open escalations with their calls, and those among them at which the run is paused.
+    # The open escalations with their calls, and the escalations at which the run is paused.
     escalations: dict[str, list[str]] = field(default_factory=dict)
     waiting: list[str] = field(default_factory=list)
     # By handle, the calls that a reviewer decided against, and the repeats of them that were refused.
     rejections: dict[str, Json] = field(default_factory=dict)
-    # How often the run has been given new input, and the request id that came with the latest.
+    # How many times the run has been given new input, and the latest input's request id.
     requests_taken: int = 0
     request_id: str | None = None
-    # Since that input: whether a call has come to the gate, whether the runtime's last stretch of work ended
-    # in an error or a crash, and its final answer.
+    # Since that input: whether a call has reached the gate, whether the runtime's last invocation ended in an
+    # error or a crash, and its final answer.
     has_calls: bool = False
     is_cut_short: bool = False
     output: Any = None
-    # Since that input too: the handles of the calls made inside other tools, each with its own model's turn.
+    # Since that input: the handles of the calls made inside other tools, each with its own model's turn.
     inner_calls: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class StoredCall:
-    """A call is a guarded transaction of one step, so the guard's own code tries, checks and retries it."""
+    """A tool call's saved state: a one-step transaction, which the guard tries, checks and retries."""
 
     run: str
     tool: str
@@ -62,16 +62,16 @@ class StoredCall:
     unseen: str | None = None
     # Digests of the arguments of other calls that came with the same id in the same turn.
     others: list[str] = field(default_factory=list)
-    # Set while a started remediation allows one attempt. The attempt takes it away.
+    # The grant: set while a started remediation allows one attempt, and cleared by that attempt.
     act_before: datetime | None = None
     # Once escalated: "", "done" or "dropped", and why it was dropped or why its attempt failed.
     standing: str = ""
     why: str = ""
     # Whether the step's input is known to be what the tool gets after validation.
     is_validated: bool = False
-    # What the reviewer should know of earlier calls.
+    # Warnings for the reviewer about earlier calls.
     warnings: list[str] = field(default_factory=list)
-    # The model's values that validation has changed.
+    # The model's original values for the arguments that validation changed.
     originals: Json = field(default_factory=dict)
     # What the tool asked about when it paused the call.
     question: Any = None
@@ -90,7 +90,7 @@ class StoredCall:
 
 
 class Store:
-    """Locks nest in one order: an escalation, a run's turn, a call, the run's record."""
+    """Reads and saves an adapter's records. Lock order: escalation, run's turn, call, run's record."""
 
     def __init__(self, runner: Runner, name: str) -> None:
         self.runner, self.name = runner, name
@@ -101,7 +101,7 @@ class Store:
         return self.runner.backend
 
     def turn(self, run_id: str, *, wait: float = LOCK_WAIT) -> AbstractContextManager[Record]:
-        """Held for as long as the runtime is working on this run."""
+        """Take the run's turn lock, which is held for as long as the runtime works on the run."""
         return self.backend.locked(self._key("turn", run_id), wait=wait)
 
     def read_run(self, run_id: str) -> StoredRun:
@@ -134,7 +134,7 @@ class Store:
 
     @contextmanager
     def changing_call(self, handle: str, *, wait: float = LOCK_WAIT) -> Iterator[tuple[StoredCall, Progress]]:
-        """For all but the tool's own work: checks, undos and rulings."""
+        """Lock, yield and save a call. Use this for checks, undos and decisions, not to run the tool."""
         with self.lock_call(handle, wait=wait):
             stored = self.read_call(handle)
             try:
@@ -150,14 +150,14 @@ class Store:
         self.backend.save(Record(self._key("same", handle), kept={"as": earlier}))
 
     def inner_calls(self, outer_key: str) -> dict[str, str]:
-        """The handles of the calls made inside a tool call, in order, each with its own model's turn."""
+        """Return the handles of the calls made inside a tool call, in order, each with its model's turn."""
         return dict(self.backend.read(self._key("inner", outer_key)).kept.get("calls", ()))
 
     def save_inner_calls(self, outer_key: str, turns: Mapping[str, str]) -> None:
         self.backend.save(Record(self._key("inner", outer_key), kept={"calls": list(turns.items())}))
 
     def request_inputs(self, run_id: str, request_id: str) -> list[str]:
-        """Digests of the input that came with this request id. There are none if it is new."""
+        """Return digests of the input that came with this request id, or an empty list if it is new."""
         return list(self.backend.read(self._request_key(run_id, request_id)).kept.get("inputs", ()))
 
     def save_request_inputs(self, run_id: str, request_id: str, inputs: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Temporal. A run is one execution of a workflow, and a tool is an activity."""
+"""The adapter for Temporal. A run is one execution of a workflow, and a tool is an activity."""
 
 import asyncio
 import dataclasses
@@ -49,16 +49,17 @@ __all__ = ["Declined", "TemporalRuns", "execute_activity"]
 
 T = TypeVar("T")
 
-# Calls of a workflow have no turns: one that repeats another's arguments is meant.
+# Workflow calls have no model turns, so a call that repeats another's arguments is intentional.
 _POSITION = ""
 # The task token in Temporal's ActivityEnvironment, which runs an activity in a test without a worker.
 _TEST_TOKEN = b"test"
 
 
 class TemporalRuns(Runs):
-    """`connect` returns a connected Client, and is called when a decision first needs one.
+    """Guards Temporal activities, and resumes their workflows after decisions.
 
-    An update is waited for `update_seconds`. One that lands later finds nothing that it may run.
+    `connect` returns a connected Client, and is called when one is first needed. `update_seconds` is how long
+    to wait for the update that resumes a workflow. An update that arrives later runs nothing.
     """
 
     _crash_grace = 300
@@ -76,14 +77,14 @@ class TemporalRuns(Runs):
         self._client: Client | None = None
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
-        """Declare that this activity writes. A worker can now run it only through the plugin."""
+        """Declare that this activity writes, and return it. Workers can now run it only with the plugin."""
         super().guard(tool, **options)
         if original := intercept(tool, _require_gate):
             _guarded_by.setdefault(original, []).append((self, self._name_of(tool)))
         return tool
 
     def plugin(self) -> SimplePlugin:
-        """For the Worker that runs the guarded activities, and the one that runs their workflows."""
+        """Return the plugin for each Worker that runs the guarded activities or their workflows."""
 
         @activity.defn(name=inside.HAND_OVER)
         async def hand_over_activity(is_waiting: bool = True) -> None:
@@ -106,7 +107,7 @@ class TemporalRuns(Runs):
         raise UsageError("Temporal carries its workflows on by itself.")
 
     def _name_of(self, tool: Any) -> str:
-        # Activities are known here by their functions, whatever name Temporal gives them.
+        # Activities are identified by their functions' names, whatever Temporal calls them.
         if not callable(tool) or not hasattr(tool, "__qualname__"):
             raise UsageError(f"guard takes an activity's function, not {tool!r}.")
         return str(tool.__name__)
@@ -120,14 +121,14 @@ class TemporalRuns(Runs):
                 timeout=self._update_seconds,
             )
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            # An activity that has begun may take as long as its own timeout, and the journal waits for it.
+            # An activity that has begun may run until its own timeout, and the journal's lock waits for it.
             if not granted or any(self._store.read_call(handle).act_before for handle in granted):
                 raise
         except WorkflowUpdateFailedError as error:
             kind = getattr(error.cause, "type", None)
             if kind == inside.MOVED_ON:
                 raise MovedOn from None
-            # The journal knows what ran, also if the workflow ended before the update could answer.
+            # The journal shows what ran, even if the workflow ended before the update could return.
             if kind != "AcceptedUpdateCompletedWorkflow":
                 raise
         except RPCError as error:
@@ -136,7 +137,7 @@ class TemporalRuns(Runs):
             raise
 
     def _end(self, run_id: str) -> None:
-        """Terminated, not cancelled: a workflow can catch a cancellation, and would undo things unasked."""
+        """Terminate the workflow. It could catch a cancellation, and undo things that nobody asked it to."""
         workflow = self._workflow(run_id)
         try:
             awaited(lambda: workflow.terminate(reason="Stopped in Loose Ends."), timeout=60)
@@ -215,7 +216,7 @@ _guarded_by: dict[Callable[..., Any], list[tuple[TemporalRuns, str]]] = {}
 
 
 def _require_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    """Every call of a guarded function comes here: from a worker, another activity or elsewhere."""
+    """Handle every call of a guarded function, and refuse one in a worker that has bypassed the gate."""
     guards, outer = _guarded_by[function], outer_call()
     is_in_worker = activity.in_activity() and activity.info().task_token != _TEST_TOKEN
     if not is_in_worker or _is_in_process_pool() or any(outer and outer.tool == name for _, name in guards):
@@ -228,12 +229,12 @@ def _require_gate(function: Callable[..., Any], positional: tuple[Any, ...], nam
         raise ApplicationError(message, type=inside.UNGUARDED, non_retryable=True)
     if any(runs._store.tools[name].get("needs_approval") for runs, name in guards):
         raise outer.refuse(message)
-    # It is a part of the outer activity's write, which has passed the gate.
+    # This call is part of the outer activity's write, which has passed the gate.
     return function(*positional, **named)
 
 
 def _is_in_process_pool() -> bool:
-    """There an activity cannot see the gate that it has passed. A worker that is a child process can."""
+    """Return whether this is a process pool's worker, where an activity cannot see the gate it passed."""
     with suppress(RuntimeError):
         asyncio.get_running_loop()
         return False
@@ -241,17 +242,17 @@ def _is_in_process_pool() -> bool:
 
 
 def _run_id(info: activity.Info) -> str:
-    """With the execution's own id, so that an old decision cannot land on a new run of the same workflow."""
+    """Return the run id. It includes the execution's id, so an old decision cannot reach a new execution."""
     return f"{info.workflow_id}/{info.workflow_run_id}"
 
 
 def _is_one_object(input: ExecuteActivityInput) -> bool:
-    """Temporal advises a single argument that holds all the fields."""
+    """Return whether the activity takes one object that holds all its fields, as Temporal advises."""
     return len(input.args) == 1 and isinstance(plain(input.args[0]), dict)
 
 
 def _values(input: ExecuteActivityInput) -> dict[str, Any]:
-    """By parameter, what the activity gets, defaults included."""
+    """Return the activity's arguments by parameter name, including defaults."""
     parameters = list(inspect.signature(input.fn).parameters.values())
     names = [each.name for each in parameters]
     names += [str(index) for index in range(len(names), len(input.args))]
@@ -265,14 +266,14 @@ def _values(input: ExecuteActivityInput) -> dict[str, Any]:
 
 
 def _arguments(input: ExecuteActivityInput) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The workflow's arguments, and the same with the activity's defaults."""
+    """Return the workflow's arguments, and the same arguments with the activity's defaults added."""
     values = list(plain(_values(input)).items())
     asked = dict(values[0][1] if _is_one_object(input) else values[: len(input.args)])
     return asked, {**dict(values[len(input.args) :]), **asked}
 
 
 def _edited(input: ExecuteActivityInput, decided: Mapping[str, Any]) -> Sequence[Any]:
-    """The edited values, in the types that Temporal gave the activity."""
+    """Return the edited arguments, in the types that Temporal gave the activity."""
     values, edited = _values(input), dict(decided)
     if _is_one_object(input):
         first = next(iter(values))
@@ -280,7 +281,7 @@ def _edited(input: ExecuteActivityInput, decided: Mapping[str, Any]) -> Sequence
     converter = activity.payload_converter()
     try:
         for name, old in values.items():
-            # Only to let the type refuse the edit. It may also change the values, so the result is not used.
+            # Convert only to validate the edit. Conversion may change values, so discard the result.
             if old is not None and plain(old) != edited[name]:
                 converter.from_payload(converter.to_payload(_json(edited[name])), type(old))
     except (TypeError, ValueError, RuntimeError) as error:

@@ -1,4 +1,4 @@
-"""Temporal's cancellation, timeouts and retry policy, applied to the guard's own tries of an activity."""
+"""Apply Temporal's cancellation, timeouts and retry policy to the guard's own tries of an activity."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class Heartbeats(ActivityOutboundInterceptor):
 
 
 class Execution:
-    """One of Temporal's attempts. It is not `is_first` after Temporal has given up, or after a decision."""
+    """One Temporal attempt of an activity. `is_first` is False after Temporal gave up or a decision."""
 
     def __init__(
         self,
@@ -63,18 +63,18 @@ class Execution:
         )
 
     async def wait_for(self, gate: Awaitable[T]) -> T:
-        """The gate works in a thread, which a cancellation does not reach. So it is passed on from here."""
+        """Await the gate while sending heartbeats, and forward any cancellation to the gate's thread."""
         ruling, timeout = asyncio.ensure_future(gate), self._info.heartbeat_timeout
         every = timeout.total_seconds() / _HEARTBEATS_IN_A_TIMEOUT if timeout else None
         try:
             while not (await asyncio.wait([ruling], timeout=every))[0]:
-                # During a try the heartbeats are the activity's own, so that a hung one is still noticed.
+                # During a try, leave heartbeats to the activity, so that Temporal still notices a hang.
                 if self._try is None or self._try.done():
                     self._heartbeats.repeat()
         except asyncio.CancelledError:
             self._is_cancelled = True
             if not await self._outlasts_cancellation():
-                # The gate goes on to check the call, and hands it over if that settles nothing.
+                # The gate goes on to check the call, and escalates it if the check settles nothing.
                 ruling.add_done_callback(_log_failure)
                 raise
         return await ruling
@@ -99,13 +99,13 @@ class Execution:
             raise
 
     def is_abandoned(self) -> bool:
-        """Whether the workflow no longer wants this call, and so will not hand it over."""
+        """Return whether the workflow no longer wants this call, and so will not escalate it."""
         with suppress(NotSent):
             return self._standing() == "abandoned"
         return False
 
     async def _outlasts_cancellation(self) -> bool:
-        """Cancel the try under way. Returns whether the activity caught that and finished."""
+        """Cancel the try in progress, and return whether the activity caught that and finished."""
         if self._try is None or not self._try.cancel():
             return False
         await asyncio.wait([self._try])
@@ -127,7 +127,7 @@ class Execution:
             raise Postponed
 
     def _standing(self) -> Literal["current", "superseded", "abandoned"]:
-        """Temporal is asked, because it tells an activity of a cancellation only in answer to a heartbeat."""
+        """Ask Temporal for the attempt's status. Cancellations otherwise arrive only with heartbeats."""
         try:
             workflow = self._workflow()
             found = awaited(workflow.describe, timeout=30)

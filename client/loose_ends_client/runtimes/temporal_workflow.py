@@ -11,7 +11,7 @@ ACTIVITY_PREFIX = "loose-ends/"
 HAND_OVER = "loose_ends_hand_over"
 RESUME = "loose_ends_resume"
 
-# The types of the ApplicationErrors by which the gate answers in place of the activity.
+# The ApplicationError types that the gate raises instead of returning the activity's result.
 PAUSED = "LooseEndsPaused"
 NO_RECORD = "LooseEndsNoRecord"
 REFUSED = "LooseEndsRefused"
@@ -36,7 +36,7 @@ class _Calls:
     released: set[str] = field(default_factory=set)
 
     async def resume(self, handles: list[str]) -> None:
-        """Returns once each of these calls has been through the gate again."""
+        """Release these waiting calls, and return once each has been through the gate again."""
         mine = self.waiting.intersection(handles)
         self.waiting -= mine
         self.released |= mine
@@ -50,9 +50,9 @@ class _Calls:
 async def execute_activity(
     activity: str | Callable[..., Any], *arguments: Any, args: Sequence[Any] = (), **options: Any
 ) -> Any:
-    """Like `workflow.execute_activity`, but it waits for a person where that would fail or run twice.
+    """Run an activity like `workflow.execute_activity`, but wait for a person if its outcome is in doubt.
 
-    Returns None if the activity is known to have happened and there is no record of it. Raises Declined.
+    Returns None if the activity is known to have happened but its result is not known. Raises Declined.
     """
     calls, call_id, handle, number = _calls(), workflow.uuid4().hex, "", 0
     try:
@@ -67,8 +67,8 @@ async def execute_activity(
             except exceptions.ActivityError as error:
                 match error.cause:
                     case exceptions.TimeoutError():
-                        # That says nothing of the write, so the gate is asked again. Only a worker that has
-                        # the gate has this activity too.
+                        # A timeout says nothing about the write, so ask the gate again. The hand-over
+                        # activity runs only on a worker that has the gate.
                         await _hand_over(options, is_waiting=False)
                         continue
                     case exceptions.ApplicationError(type=kind) if kind == NO_RECORD:
@@ -106,7 +106,7 @@ async def _hand_over(options: dict[str, Any], *, is_waiting: bool) -> None:
 
 
 def _calls() -> _Calls:
-    """Kept on the update's handler, because this module is shared by all of a worker's workflows."""
+    """Return this workflow's calls. They live on its update handler, since workflows share this module."""
     if handler := workflow.get_update_handler(RESUME):
         known: _Calls = handler.__self__  # type: ignore[attr-defined]
         return known

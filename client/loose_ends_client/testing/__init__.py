@@ -1,4 +1,4 @@
-"""For an agent's own tests: Loose Ends in memory, and a search for crashes that repeat or lose a write."""
+"""Tools for an agent's own tests: an in-memory server, and a test that crashes around every write."""
 
 from .fake import Fake, fake_loose_ends
 from .interrupting import Interruption, interrupt_everywhere

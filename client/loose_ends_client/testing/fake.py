@@ -1,4 +1,4 @@
-"""Loose Ends in memory, with the test as the reviewer."""
+"""An in-memory Loose Ends server, on which a test acts as the reviewer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ class _Server:
         self.is_down = False
 
     def verify_settings(self) -> None:
-        """The fake needs none."""
+        """Do nothing, because the fake needs no settings."""
 
     def follow_clock(self) -> None:
         if self.is_down:
@@ -39,7 +39,7 @@ class _Server:
         if path == ["escalations"]:
             return self._hand_over(body).read()
         if path[0] == "transactions":
-            # The fake takes progress and keeps no watch on it.
+            # The fake accepts progress reports, but never escalates an overdue agent.
             return {"escalations": []}
         if path[0] == "agent":
             ids = path[1].removeprefix("escalations?ids=").split(",")
@@ -62,7 +62,7 @@ class _Server:
         return escalation.read() if path[0] == "escalations" else escalation.remediation
 
     def _hand_over(self, handoff: Json) -> FakeEscalation:
-        # The fake loses nothing, so it already has this.
+        # The fake never loses data, so it already has this evidence.
         handoff.pop("later_evidence", None)
         for known in self.escalations.values():
             if known.handoff["key"] == handoff["key"]:
@@ -77,14 +77,14 @@ class _Server:
 
 
 class Fake:
-    """The reviewer's side. Without `key`, each method acts on the newest escalation."""
+    """Lets a test act as the reviewer. Without `key`, each method acts on the newest escalation."""
 
     def __init__(self, client: LooseEnds, server: _Server) -> None:
         self._client, self._server = client, server
 
     @property
     def handoffs(self) -> list[Json]:
-        """What the agent posted, oldest first."""
+        """The handoffs that the agent posted, oldest first."""
         return [each.handoff for each in self._server.escalations.values()]
 
     def escalation(self, key: str | None = None) -> Escalation:
@@ -99,36 +99,36 @@ class Fake:
         edits: rules.Edits | None = None,
         reason: str | None = None,
     ) -> Escalation:
-        """Decide, and have the agent poll once. Raises Refused where the rules of evidence forbid it."""
+        """Decide on a remediation and have the agent poll once. Raises Refused if the rules forbid it."""
         found = self._find(key)
         found.decide(rules.Kind(kind), _over_the_wire(edits), reason)
         self._client.poll()
         return self.escalation(found.handoff["key"])
 
     def check(self, step: str, result: str, *, key: str | None = None, reference: str | None = None) -> None:
-        """Record what the reviewer found by hand."""
+        """Record a reviewer's manual check of a step, with a `result` such as "present" or "absent"."""
         check = {"at": self._server.clock.now(), "method": "manual", "result": result, "reference": reference}
         self._find(key).add_evidence({"steps": [{"id": step, "checks": [check]}]})
 
     def withdraw_check(self, step: str, *, key: str | None = None) -> None:
-        """Take back the reviewer's newest check of this step."""
+        """Withdraw the reviewer's newest check of this step."""
         self._find(key).withdraw_check(step)
 
     def renew(self, expires_at: datetime, *, key: str | None = None) -> None:
-        """Renew the authority, as a manager would."""
+        """Renew the transaction's authority, as a manager would."""
         self._find(key).authority_expires_at = expires_at
 
     def close(self, outcome: str = "attested", *, key: str | None = None) -> None:
-        """Close by hand."""
+        """Close the escalation by hand."""
         self._find(key).close(rules.Outcome(outcome))
 
     def advance(self, seconds: float) -> None:
-        """Move the client's and the fake's clock on."""
+        """Advance the clock that the client and the fake share."""
         self._server.clock.sleep(seconds)
 
     @contextmanager
     def outage(self) -> Iterator[None]:
-        """Be unreachable for a while."""
+        """Make the fake server unreachable for the length of the block."""
         self._server.is_down = True
         try:
             yield
@@ -144,7 +144,7 @@ class Fake:
 
 @contextmanager
 def fake_loose_ends(client: LooseEnds, *, journal: Journal | None = None) -> Iterator[Fake]:
-    """Within the block, the client uses a fake server, an empty journal and a clock that skips every wait."""
+    """Give the client a fake server, an empty journal and a clock that never waits, within the block."""
     with faking(client._runner, journal or MemoryJournal()) as server:
         yield Fake(client, server)
 
@@ -154,7 +154,7 @@ def faking(runner: Runner, journal: Journal) -> Iterator[_Server]:
     server, real = _Server(), (runner.backend, runner.outbox)
     runner.backend = Backend(server, journal, server.clock, runner.backend.secret_fields)
     runner.outbox = Outbox(runner.backend)
-    # Nothing may happen behind a test's back.
+    # No background thread may send anything during a test.
     runner.outbox.close()
     try:
         yield server

@@ -1,4 +1,4 @@
-"""One escalation of the fake, judged by the same rules as the server's."""
+"""An escalation on the fake server, judged by the same rules as on the real one."""
 
 from datetime import datetime, timedelta
 from itertools import count
@@ -77,7 +77,7 @@ class FakeEscalation:
             self._close_on_evidence()
 
     def withdraw_check(self, step_id: str) -> None:
-        """Withdraw the step's newest check by hand."""
+        """Withdraw the step's newest manual check."""
         step = self.evidence.steps[step_id]
         by_hand = [c for c in step.checks if c.is_by_a_person and c.result != rules.CheckResult.INCONCLUSIVE]
         if not by_hand:

@@ -1,4 +1,4 @@
-"""What the fake holds of one transaction, merged as the server merges it."""
+"""One transaction's evidence on the fake server, merged as the real server merges it."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _FILLED_LATER = ("name", "system", "input", "editable", "compensation", "undoes"
 
 
 class Started(NamedTuple):
-    """What a start put in force for one step."""
+    """The key, input and edits that a started remediation set for one step."""
 
     start: rules.Start
     key: str | None
@@ -34,13 +34,13 @@ class FakeEvidence:
         self.arrival = 0
         self.is_aborted = False
         self._left_out_at: dict[str, datetime] = {}
-        # The agent's ids: those of attempts by their place among the step's.
+        # The agent's ids for its records, by step. Attempt ids are keyed by the attempt's index.
         self._attempt_ids: dict[str, dict[int, str]] = defaultdict(dict)
         self._check_ids: dict[str, list[str]] = defaultdict(list)
         self._stored: set[tuple[str, str]] = set()
 
     def merge(self, posted: Json, now: datetime) -> bool:
-        """Returns whether anything in it was new."""
+        """Merge posted evidence, and return whether any of it was new."""
         self.arrival += 1
         before = dict(self.steps), dict(self.expectations)
         for step in posted.get("steps") or ():
@@ -56,7 +56,7 @@ class FakeEvidence:
         self.change(step_id, checks=(*kept, mark))
 
     def start(self, plan: rules.Plan, now: datetime, act_before: datetime) -> rules.Start:
-        """Add the plan's new undos, issue keys, put edits in force and set steps aside."""
+        """Start a plan: add its new undos, issue keys, apply edits and set steps aside."""
         self.is_aborted |= plan.kind == Kind.ABORT
         for step_id, why in plan.set_aside.items():
             left_undone = self.steps[step_id].left_undone or step_id in plan.left_undone
@@ -121,7 +121,7 @@ class FakeEvidence:
         return new
 
     def _as_run(self, step: rules.Step, attempt: rules.Attempt) -> rules.Attempt:
-        """With the start that it belongs to, and the key and input in force if it names none."""
+        """Return the attempt linked to its start, with the current key and input if it names none."""
         starts = reversed(self.starts.get(step.id, ()))
         under = next((s for s in starts if rules.is_new_to(s.start, attempt.at, attempt.arrival)), None)
         in_force = under.input if under else step.unedited_input or step.input
@@ -147,7 +147,7 @@ class FakeEvidence:
 
 
 def _corrected(known: rules.Step, read: rules.Step, posted: Json) -> rules.Step:
-    """What is missing is filled in. Otherwise a new value is taken only if it is the more cautious."""
+    """Merge a resent step: fill in missing fields, and change others only to a more cautious value."""
     changes = {
         name: value for name in _FILLED_LATER if (value := getattr(read, name)) and not getattr(known, name)
     }

@@ -1,4 +1,4 @@
-"""Crash a transaction around each of its writes, resume it, and compare its effects with an unbroken run."""
+"""Crash a transaction around each write, resume it, and compare its effects with a normal run."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -17,9 +17,9 @@ from .memory import MemoryJournal
 
 @dataclass(frozen=True)
 class Interruption:
-    """One crash, such as "after charge", and how the resumed transaction differed from the unbroken one.
+    """A crash, such as "after charge", and how the resumed transaction differed from a normal run.
 
-    An `escalated` one may well have effects missing: a person would have been asked about them.
+    If `status` is `escalated`, missing effects are expected: a person would have been asked about them.
     """
 
     where: str
@@ -29,11 +29,11 @@ class Interruption:
 
 
 class _Crash(BaseException):
-    """Not an Exception, so that, like a kill, nothing handles it."""
+    """A simulated kill. It is not an Exception, so that nothing catches it."""
 
 
 class _CrashingJournal(MemoryJournal):
-    """A step's function runs between the write that announces it and the next one."""
+    """A journal that crashes at the save just before, or just after, a step's function runs."""
 
     def __init__(self, crash_at: int | None) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class _CrashingJournal(MemoryJournal):
 
     def write(self, key: str, record: str, *, unfinished: bool) -> None:
         writing = (unpack(record)["guarding"] or {}).get("writing")
-        # The looks after a refusal are saved while the step still counts as being written.
+        # The checks after a refusal are saved while the step still counts as being written.
         is_new = writing != self._announced
         wrote, self._writing, self._announced = self._writing, None, writing
         if wrote:
@@ -67,10 +67,10 @@ def interrupt_everywhere(
     reset: Callable[[], Any],
     effects: Callable[[], Iterable[str]],
 ) -> list[Interruption]:
-    """Return the interruptions that changed the ending. An empty list means that none did.
+    """Crash before and after each write in turn, and return the crashes that changed the outcome.
 
-    `run` calls the guarded transaction. `reset` puts the test's systems back as they began, and `effects`
-    lists what has happened in them, one text for each effect and without generated ids.
+    `run` calls the guarded transaction. `reset` restores the test's systems to their initial state. `effects`
+    lists what has happened in them, as one string for each effect, without generated ids.
     """
 
     def play(crash_at: int | None) -> tuple[list[str], str, Counter[str]]:

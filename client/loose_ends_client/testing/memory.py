@@ -1,4 +1,4 @@
-"""A journal and a clock that cost nothing."""
+"""An in-memory journal and a clock that never waits, for tests."""
 
 import threading
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class MemoryJournal:
 
 
 class SkippingClock(Clock):
-    """Jumps ahead in place of sleeping."""
+    """A clock that jumps ahead instead of sleeping."""
 
     def __init__(self) -> None:
         super().__init__()
