@@ -7,6 +7,8 @@ from zoneinfo import available_timezones
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
+from escalations.http.responses import is_api
+
 Respond = Callable[[HttpRequest], HttpResponse]
 
 _POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; frame-ancestors 'none'"
@@ -28,7 +30,7 @@ def readers_time_zone(respond: Respond) -> Respond:
     """The browser leaves its zone in a cookie."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        zone = request.COOKIES.get("zone")
+        zone = None if is_api(request) else request.COOKIES.get("zone")
         with timezone.override(zone if zone and zone in _zones() else None):
             return respond(request)
 

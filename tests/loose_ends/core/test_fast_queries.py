@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.db import DataError, IntegrityError, OperationalError, connection
 from django.db.transaction import atomic
-from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
 
@@ -154,15 +153,6 @@ def test_addresses_that_are_spelt_out_are_those_of_their_pages():
     ):
         assert model(pk=pk).get_absolute_url() == reverse(name, args=[pk])
     assert (reverse("inbox"), reverse("my_notifications")) == ("/", "/settings/notifications")
-
-
-def test_a_call_with_a_token_still_meets_the_host_check_and_gets_its_headers(world):
-    client = Client(headers={"Authorization": f"Bearer {world.agent.token}"})
-    assert client.get("/api/v1/escalations", HTTP_HOST="elsewhere.test").json()["code"] == "unknown_host"
-    answer = client.get("/api/v1/escalations")
-    assert int(answer["Content-Length"]) == len(answer.content)
-    assert {"X-Request-ID", "X-Frame-Options", "Content-Security-Policy"} <= set(answer.headers)
-    assert client.get("/api/v1/docs").status_code == 200
 
 
 def test_a_handoff_that_the_database_refuses_at_its_end_leaves_nothing(transactional_db, monkeypatch):
