@@ -25,7 +25,6 @@ from escalations.selectors.access import Actor, authorise
 from escalations.selectors.recurring import is_known_to_recur
 from escalations.selectors.search import terms_of
 from loose_ends.core.db.fast.compiled import compiled
-from loose_ends.core.db.fast.prepared import writing_once
 from loose_ends.core.refusals import Conflict, NotFound
 from loose_ends_client.rules import Retry
 from reviewers.grants import Role
@@ -211,7 +210,7 @@ def working_on_new_transaction(
     external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
 ) -> Iterator[Work]:
     """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
-    with atomic(), writing_once(), bulk_write.together(ids):
+    with atomic(), bulk_write.together(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()

@@ -4,9 +4,7 @@ Reading and planning these is half of PostgreSQL's work on them, and psycopg's c
 database does. So they go straight to libpq, inside Django's transaction and its handling of errors.
 """
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
@@ -18,26 +16,6 @@ from psycopg.errors import error_from_result
 _IDLE = pq.TransactionStatus.IDLE
 _TIME = psycopg.adapters.types["timestamptz"].oid
 _TIME_LOADER: Any = psycopg.adapters.get_loader(_TIME, pq.Format.TEXT)
-
-
-class _Thread(threading.local):
-    writes_once = False
-
-
-_thread = _Thread()
-
-
-@contextmanager
-def writing_once() -> Iterator[None]:
-    """For an `atomic` block that takes no lock, and whose only write is its last statement.
-
-    That is atomic by itself, so these statements do not wait for a BEGIN and a COMMIT of their own.
-    """
-    _thread.writes_once = True
-    try:
-        yield
-    finally:
-        _thread.writes_once = False
 
 
 def reading_times_quickly(cursor: psycopg.Cursor[Any]) -> psycopg.Cursor[Any]:
@@ -58,7 +36,7 @@ class _Cursor:
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
         link, values = self._raw.pgconn, self._values
-        if not (self._raw.autocommit or _thread.writes_once) and link.transaction_status == _IDLE:
+        if not self._raw.autocommit and link.transaction_status == _IDLE:
             self._checked(link.exec_(b"BEGIN"))
         if sql not in self._names:
             name = b"loose_ends_%d" % len(self._names)
