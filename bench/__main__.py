@@ -14,8 +14,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import callbacks, intake, reading
-from bench.filling import fill
+from bench import callbacks, intake, pages
+from bench.fill import fill
 from bench.samples import Team, add_samples, add_team
 from bench.site import Site
 
@@ -84,12 +84,12 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
     with ExitStack() as running:
         for site, _ in sites.values():
             running.enter_context(site.start())
-        small, large = (reading.pages(*sites[each], each) for each in (_SMALL, size))
+        small, large = (pages.pages(*sites[each], each) for each in (_SMALL, size))
         for name in small:
             is_report = "report" in name
             count = 20 if is_report else 300
             # Turn about, so that whatever else the machine does falls on both alike.
-            both = zip(reading.timings(small[name], count), reading.timings(large[name], count), strict=True)
+            both = zip(pages.timings(small[name], count), pages.timings(large[name], count), strict=True)
             few, many = (_percentile(each, 95) * 1000 for each in zip(*both, strict=True))
             measured = f"p95 {many:.0f} ms at {size:,}; {few:.0f} ms at {_SMALL:,}"
             if is_report:
@@ -104,7 +104,7 @@ def _memory(folder: Path, size: int) -> Iterator[Figure]:
         time.sleep(20)
         idle = sum(site.megabytes().values())
         yield Figure("Memory, idle", f"{idle:.0f} MB", "under 600 MB", idle < 600)
-        export = reading.export(site, team)
+        export = pages.export(site, team)
     early, most = export.memory[len(export.memory) // 10], max(export.memory)
     measured = (
         f"{early:.0f} MB after a tenth, at most {most:.0f}; {export.rows:,} rows in {export.seconds:.0f} s"

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from drill.running import Drill, Options
+from drill.run import Drill, Options
 from harness.waiting import HarnessError
 from loose_ends.core.errors import SetupError
 

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from drill.api import Json
-from drill.books import Books
 from drill.orders import Mishap
+from drill.records import Books
 from drill.report import Check
 from drill.site import DEAD
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import median
 
-from drill.agents.door import Answer, receiving
+from drill.agents.callbacks import Answer, receiving
 from drill.api import Json
 from drill.report import Check
 from drill.site import DEAD, HEALTHY, Site

@@ -139,7 +139,7 @@ class Site:
 
     def _run(self, commands: list[list[str]]) -> list[Json]:
         done = subprocess.run(
-            [sys.executable, "-m", "drill.commands"],
+            [sys.executable, "-m", "drill.setup_commands"],
             input=json.dumps(commands),
             env=self._environment,
             cwd=ROOT,

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from drill.agents import payout
+from drill.agents.callbacks import Respond, receiving, unreliable
 from drill.agents.checkout import guard_checkout
-from drill.agents.door import Respond, receiving, unreliable
 from drill.orders import Agent, Order
 from drill.shop import Shop
 from loose_ends_client import LooseEnds

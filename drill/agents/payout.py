@@ -10,7 +10,7 @@ from typing import Any
 
 from standardwebhooks import Webhook
 
-from drill.agents.door import Answer, Respond
+from drill.agents.callbacks import Answer, Respond
 from drill.orders import SETTLE_SECONDS
 from drill.shop import Shop
 from loose_ends_client import Instruction, LooseEnds, NotSent

@@ -4,8 +4,8 @@ import pytest
 
 from drill import memory
 from drill.audit import audit
-from drill.books import Books
 from drill.orders import Agent, Mishap, Order, plan_orders
+from drill.records import Books
 
 
 def sound_books():

@@ -5,7 +5,7 @@ import pytest
 from loose_ends_client import Budget
 from tests.client.runtimes.desks import ledger
 from tests.client.runtimes.setups import Agents, charge_of
-from tests.client.runtimes.test_what_runs import Euros
+from tests.client.runtimes.test_shown_arguments import Euros
 
 
 @pytest.fixture(params=["middleware", "openai"])

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.escalations.actions.remediation.test_closing_outcomes import approve, ask, by_hand, observed, ran
 from tests.escalations.actions.remediation.test_second_approval import require
-from tests.escalations.actions.remediation.test_true_closings import approve, ask, by_hand, observed, ran
 from tests.support.world import attempt, check, handoff, step
 
 ALL = ["verify", "retry", "confirm", "approve", "skip", "reject", "abort", "compensate"]

@@ -6,7 +6,7 @@ from pydantic_ai import ApprovalRequired, RunContext
 from loose_ends_client import Budget
 from tests.client.runtimes.desks import ledger
 from tests.client.runtimes.setups import Agents, refund_of
-from tests.client.runtimes.test_what_runs import Euros
+from tests.client.runtimes.test_shown_arguments import Euros
 
 
 def start(desk_for, price, *, is_guarded):

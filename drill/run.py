@@ -12,12 +12,12 @@ from random import Random
 
 from drill import memory
 from drill.audit import audit
-from drill.books import Books, collect, unfinished_in_journals
 from drill.dead_agent import DeadAgent
 from drill.faults import Faults
 from drill.orders import Order, plan_orders
+from drill.records import Books, collect, unfinished_in_journals
 from drill.report import Check, Report
-from drill.reviewing import Reviewers
+from drill.scripted_reviewers import Reviewers
 from drill.site import Site
 from harness.waiting import PATIENCE, HarnessError
 
