@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -18,6 +19,7 @@ from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Batch
 from escalations.models.batch_choices import BatchState, ItemState
+from escalations.pages.forms import PageForm
 from escalations.pages.inbox.listing import visible
 from escalations.pages.storms.charts import Slice, slices
 from escalations.pages.storms.items import MOST_LISTED, SLOW_TO_START, listed_items, status_labels
@@ -27,7 +29,7 @@ from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import PostedItem
 from escalations.storms.access import get_batch
 from escalations.storms.progress import Progress, load_progress, readable_items
-from loose_ends.core.refusals import Conflict, Forbidden, Invalid
+from loose_ends.core.refusals import Conflict, Forbidden
 from loose_ends_client.rules import Kind
 
 VERBS = {kind: kind.capitalize() for kind in Kind} | {Kind.VERIFY: "Check"}
@@ -44,6 +46,13 @@ _STATES = {
     BatchState.STOPPED: Label("Stopped", "plain"),
     BatchState.DONE: Label("Done", "good"),
 }
+
+
+class ActionForm(PageForm):
+    action = forms.ChoiceField(
+        choices={name: name for name in _ACTIONS},
+        error_messages=dict.fromkeys(["required", "invalid_choice"], f"Choose one of {', '.join(_ACTIONS)}."),
+    )
 
 
 @dataclass(frozen=True)
@@ -153,9 +162,7 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
 
 @page("POST", REVIEWER)
 def change_batch(request: Visit, batch_id: UUID) -> HttpResponse:
-    action = _ACTIONS.get(request.POST.get("action", ""))
-    if action is None:
-        raise Invalid("action", f"Choose one of {', '.join(_ACTIONS)}.")
+    action = _ACTIONS[ActionForm(request.POST).value("action")]
     try:
         batch = action(batch_id, actor=request.user)
     except (Conflict, Forbidden) as refusal:

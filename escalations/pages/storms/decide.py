@@ -16,7 +16,7 @@ from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import BatchItem
 from escalations.models.choices import State
-from escalations.pages.dialogs.base import typed_text
+from escalations.pages.forms import PageForm, TextField
 from escalations.pages.inbox.listing import visible
 from escalations.pages.storms.batches import VERBS
 from escalations.pages.storms.scope import Scope, as_many_as_fit
@@ -32,19 +32,29 @@ from transactions.schemas.parsing import read
 _KINDS = (Kind.VERIFY, Kind.CONFIRM, Kind.RETRY, Kind.COMPENSATE)
 
 
+class BatchForm(PageForm):
+    items = TextField()
+    reason = TextField()
+    per_second = TextField()
+
+    def clean_items(self) -> list[dict[str, str]]:
+        """Parse the previewed escalations from a list of "id.revision" pairs."""
+        pairs = (each.partition(".") for each in self.cleaned_data["items"].split())
+        return [{"id": escalation_id, "revision": revision} for escalation_id, _, revision in pairs]
+
+    def clean_per_second(self) -> str | None:
+        return self.cleaned_data["per_second"].replace(",", ".") or None
+
+
 @page("GET POST", REVIEWER)
 def decide_batch(request: Visit, cause: str, kind: str) -> HttpResponse:
     if kind not in _KINDS:
         raise NotFound
-    scope, refusal, items = Scope(request, cause), None, None
+    scope, form, refusal, items = Scope(request, cause), BatchForm(request.POST), None, None
     if request.method == "POST":
-        posted = {"kind": kind, "items": _shown_items(request)}
         try:
-            items = read(BatchDecision, posted).distinct_items
-            pace = typed_text(request, "per_second").replace(",", ".") or None
-            decision = read(
-                BatchDecision, posted | {"reason": typed_text(request, "reason"), "per_second": pace}
-            )
+            items = read(BatchDecision, {"kind": kind, "items": form.value("items")}).distinct_items
+            decision = read(BatchDecision, {"kind": kind, **form.values()})
             batch = lifecycle.decide_batch(decision, actor=request.user)
         except Invalid as error:
             refusal = error
@@ -55,12 +65,8 @@ def decide_batch(request: Visit, cause: str, kind: str) -> HttpResponse:
                 return HttpResponseClientRedirect(batch.get_absolute_url())
             return trigger_client_event(HttpResponse(), "acted")
     context = _preview(request, scope, Kind(kind), items) | {"refusal": refusal}
+    context["typed"] = {"per_second": str(DEFAULT_PER_SECOND), **request.POST.dict()}
     return render(request, "storms/decide.html", context, status=refusal.status if refusal else HTTPStatus.OK)
-
-
-def _shown_items(request: Visit) -> list[dict[str, str]]:
-    pairs = (each.partition(".") for each in request.POST.get("items", "").split())
-    return [{"id": escalation_id, "revision": revision} for escalation_id, _, revision in pairs]
 
 
 def _likeliest_first(request: Visit, kind: Kind) -> list[OrderBy]:
@@ -99,6 +105,4 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
         "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
         "has_more": has_more,
         "alone_in": alone_in,
-        "typed": request.POST,
-        "per_second": request.POST.get("per_second", str(DEFAULT_PER_SECOND)),
     }

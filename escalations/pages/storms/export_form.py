@@ -1,23 +1,24 @@
-"""The form in which a reviewer says how a provider's export reads."""
+"""The form in which a reviewer maps an export's columns and values, and states the period it covers."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, cached_property
+from typing import Any
 from zoneinfo import available_timezones
 
+from django import forms
+from django.http import QueryDict
 from django.utils import timezone
 
 from escalations.domain.situation import Situation
-from escalations.http.page_decorator import Visit
-from escalations.pages.dialogs.base import typed_time
 from escalations.pages.dialogs.json_widget import control_name
+from escalations.pages.forms import LocalTimeField, PageForm, TextField
 from escalations.storms.provider_export.column_mapping import ColumnMapping
 from escalations.storms.provider_export.dates import DateFormat, DateRange, Dates
 from escalations.storms.provider_export.layouts import (
     PURPOSES,
-    Layout,
     column_named,
     likely_columns,
     recognise,
@@ -48,7 +49,7 @@ def zone_names() -> list[str]:
 
 @dataclass(frozen=True)
 class Value:
-    """One of a column's values. Only those in rows that match an escalation must be given a meaning."""
+    """A distinct status or type in the export. It needs a meaning only if a matched row has it."""
 
     name: str
     text: str
@@ -57,15 +58,52 @@ class Value:
     is_required: bool
 
 
-@dataclass(frozen=True)
-class ExportForm:
-    request: Visit
-    table: Table
-    situations: Sequence[Situation]
+class OptionField(forms.Field):
+    """A select that maps each option to a value. A missing or unknown option gives `blank`."""
 
-    @cached_property
-    def layout(self) -> Layout | None:
-        return recognise(self.table.columns)
+    def __init__(self, options: Mapping[str, Any], blank: Any = "") -> None:
+        super().__init__(required=False)
+        self.options, self.blank = options, blank
+
+    def to_python(self, value: Any) -> Any:
+        return self.options.get(value, self.blank)
+
+
+class ExportForm(PageForm):
+    """Builds a ColumnMapping. Until the form is submitted, columns and meanings are guessed from the file."""
+
+    match_by = forms.Field(required=False)
+    unit = TextField()
+    decimal_mark = OptionField({"point": ".", "comma": ","})
+    exported_at = LocalTimeField()
+    complete = forms.BooleanField(required=False)
+    complete_from = LocalTimeField()
+    date_zone = forms.ChoiceField(
+        choices=lambda: [(name, name) for name in zone_names()],
+        required=False,
+        error_messages={"invalid_choice": "Choose a time zone from the list."},
+    )
+    date_order = OptionField({"day": "day", "month": "month"})
+    none_earlier = forms.BooleanField(required=False)
+    # The preview adds a button, and digests of the mapping and of each match that it showed.
+    record = forms.BooleanField(required=False)
+    reading = TextField()
+    shown = TextField()
+
+    def __init__(self, data: QueryDict, table: Table, situations: Sequence[Situation]) -> None:
+        super().__init__(data)
+        self.table, self.situations, self.layout = table, situations, recognise(table.columns)
+        self.is_submitted = "export" in data
+        indexes = {str(index): index for index in range(len(table.columns))}
+        self.fields |= {purpose: OptionField(indexes, None) for purpose in PURPOSES}
+
+    def clean_exported_at(self) -> datetime:
+        # When the clocks go back, an hour occurs twice. Take the first, so that the export covers less.
+        local = timezone.localtime(self.cleaned_data["exported_at"])
+        exported_at = min(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+        if exported_at > timezone.now():
+            raise forms.ValidationError("That time is in the future. Say when the provider made the export.")
+        return exported_at
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -73,7 +111,7 @@ class ExportForm:
 
     @cached_property
     def ours(self) -> dict[str, set[str]]:
-        """The references that could be matched, by name."""
+        """Return the escalations' references that rows could be matched by, keyed by label."""
         found: dict[str, set[str]] = {}
         for situation in self.situations:
             for name, values in references_of(situation).items():
@@ -81,18 +119,16 @@ class ExportForm:
         return dict(sorted(found.items(), key=lambda each: -len(each[1]))[:_MOST_REFERENCES])
 
     @cached_property
-    def match_by(self) -> str:
-        chosen = self.request.POST.get("match_by", "")
+    def chosen_match_by(self) -> str:
+        chosen: str = self.value("match_by")
         return chosen if chosen in self.ours else self._best_pair[0]
 
     @cached_property
     def columns(self) -> dict[str, int | None]:
-        typed = self.request.POST
-        if "reference" not in typed:
+        if "reference" not in self.data:
             return self._likely | {"reference": self._best_pair[1]}
-        places = {str(index): index for index in range(len(self.table.columns))}
-        chosen = {name: places.get(typed.get(name, "")) for name in PURPOSES}
-        unasked = (name for name in PURPOSES if name not in typed and name not in _RELEASED_PURPOSES)
+        chosen = {name: self.value(name) for name in PURPOSES}
+        unasked = (name for name in PURPOSES if name not in self.data and name not in _RELEASED_PURPOSES)
         return chosen | {
             name: self._likely[name] for name in unasked if self._likely[name] not in chosen.values()
         }
@@ -103,7 +139,7 @@ class ExportForm:
 
     @cached_property
     def matched_rows(self) -> list[Row]:
-        column, ours = self.columns["reference"], self.ours.get(self.match_by, set())
+        column, ours = self.columns["reference"], self.ours.get(self.chosen_match_by, set())
         return [] if column is None else [row for row in self.rows if comparable(row[column]) in ours]
 
     @cached_property
@@ -121,12 +157,12 @@ class ExportForm:
         return any(each.is_required and not each.meaning for each in (*self.statuses, *self.types))
 
     @property
-    def unit(self) -> str:
-        return self.request.POST.get("unit", "whole" if self.layout else "")
+    def chosen_unit(self) -> str:
+        return "whole" if self.layout and "unit" not in self.data else str(self.value("unit"))
 
     @cached_property
     def units(self) -> dict[str, str]:
-        """A provider's own cents are offered only where they make a difference."""
+        """Return the unit options. A provider's own minor units are offered only if they matter."""
         currencies = {each.transaction.amount_currency for each in self.situations}
         return {"whole": "Whole units: 12.50", "minor": "Cents: 1250"} | {
             provider: f"Cents, as {provider} counts them"
@@ -136,15 +172,15 @@ class ExportForm:
 
     @cached_property
     def unclear_date(self) -> str:
-        """What is wrong with the first date that the file alone leaves open, if any."""
+        """Describe the first sampled date that is ambiguous, or return "" if none is."""
         dated = ((text, when) for text, when in self._sampled_dates if text and when.unclear)
         return next((f"“{text[:40]}” {when.unclear}." for text, when in dated), "")
 
     @cached_property
     def period_shown(self) -> dict[str, datetime]:
-        """What a recognised export's own rows show of its period, where that is enough for every unknown."""
+        """Suggest the period's start and end from a recognised export's dates, if they cover every step."""
         clear = [when for _, when in self._sampled_dates if not when.unclear]
-        if not (self.layout and clear) or "export" in self.request.POST:
+        if not (self.layout and clear) or self.is_submitted:
             return {}
         oldest, newest = min(when.latest for when in clear), max(when.earliest for when in clear)
         shown = {}
@@ -155,7 +191,7 @@ class ExportForm:
         return shown
 
     def mapping(self) -> ColumnMapping:
-        columns, typed = self.columns, self.request.POST
+        columns = self.columns
         if columns["reference"] is None:
             raise Invalid("reference", "Choose the column that holds the reference.")
         chosen = [column for name, column in columns.items() if column is not None and name != "id"]
@@ -169,57 +205,40 @@ class ExportForm:
         for values, path in ((self.statuses, "statuses"), (self.types, "types")):
             if unsaid := next((each for each in values if each.is_required and not each.meaning), None):
                 raise Invalid(path, f"Say what “{unsaid.text[:60]}” means.")
-        if columns["amount"] is not None and self.unit not in self.units:
+        if columns["amount"] is not None and self.chosen_unit not in self.units:
             raise Invalid("unit", "Say whether the amounts are in whole units or in cents.")
-        exported_at = self._exported_at()
-        if "complete" in typed and not typed.get("complete_from"):
+        if not self["exported_at"].data:
+            raise Invalid("exported_at", "Say when the provider made the export. That time dates the checks.")
+        exported_at = self.value("exported_at")
+        if self.value("complete") and not self["complete_from"].data:
             raise Invalid("complete_from", "Say when the export's period starts.")
+        complete_from = self.value("complete_from") if self.value("complete") else None
+        zone, order = self.value("date_zone"), self.value("date_order")
+        unit, provider, date = self.chosen_unit, self.layout.provider if self.layout else "", columns["date"]
         return ColumnMapping(
-            match_by=self.match_by,
+            match_by=self.chosen_match_by,
             reference=columns["reference"],
             status=columns["status"],
             statuses={each.text: Status(each.meaning) for each in self.statuses if each.meaning},
             exported_at=exported_at,
-            complete_from=typed_time(self.request, "complete_from") if "complete" in typed else None,
+            complete_from=complete_from,
             amount=columns["amount"],
             currency=columns["currency"],
-            in_minor_units=self.unit != "whole",
-            minor_units_of=self.unit
-            if self.unit in OWN_MINOR_UNITS
-            else self.layout.provider
-            if self.layout
-            else "",
-            decimal_mark={"point": ".", "comma": ","}.get(typed.get("decimal_mark", ""), ""),
+            in_minor_units=unit != "whole",
+            minor_units_of=unit if unit in OWN_MINOR_UNITS else provider,
+            decimal_mark=self.value("decimal_mark"),
             type=columns["type"],
             types={each.text: RowType(each.meaning) for each in self.types if each.meaning},
             refunded=columns["refunded"],
             id=columns["id"],
-            date_format=self._dating(),
-            none_earlier="none_earlier" in typed,
+            date_format=None if date is None else DateFormat(column=date, zone=zone, order=order),
+            none_earlier=self.value("none_earlier"),
             layout=self.layout,
         )
 
-    def _exported_at(self) -> datetime:
-        if not self.request.POST.get("exported_at"):
-            raise Invalid("exported_at", "Say when the provider made the export. That time dates the checks.")
-        # When the clocks go back an hour comes twice. Each time is read so that the export covers less.
-        local = timezone.localtime(typed_time(self.request, "exported_at"))
-        exported_at = min(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
-        if exported_at > timezone.now():
-            raise Invalid("exported_at", "That time is in the future. Say when the provider made the export.")
-        return exported_at
-
-    def _dating(self) -> DateFormat | None:
-        zone, order = (self.request.POST.get(name, "") for name in ("date_zone", "date_order"))
-        if zone and zone not in zone_names():
-            raise Invalid("date_zone", "Choose a time zone from the list.")
-        if (column := self.columns["date"]) is None:
-            return None
-        return DateFormat(column=column, zone=zone, order=order if order in ("day", "month") else "")
-
     @cached_property
     def _sampled_dates(self) -> list[tuple[str, DateRange]]:
-        """Exports are in order of time, one way or the other, so both ends are read."""
+        """Parse the dates of some matched rows and of both ends of the file, which may run either way."""
         if (column := self.columns["date"]) is None:
             return []
         dates = Dates(self.table, DateFormat(column=column), timezone.now())
@@ -236,7 +255,7 @@ class ExportForm:
 
     @cached_property
     def _best_pair(self) -> tuple[str, int | None]:
-        """Our reference and their column that have the most values in common."""
+        """Return the reference label and the column index that have the most values in common."""
         taken = {column for name, column in self._likely.items() if name not in ("reference", "id")}
         shared: Counter[tuple[str, int]] = Counter()
         cells = {
@@ -251,18 +270,17 @@ class ExportForm:
         )
 
     def _values(self, purpose: str, usual: Callable[[str], str | None] | None) -> list[Value]:
-        """The commonest, those of matching rows first. One with no meaning counts as not final."""
+        """List a column's most common values, matched rows first. One with no meaning counts as pending."""
         if (column := self.columns[purpose]) is None:
             return []
-        meanings: list[str] = list(Status if purpose == "status" else RowType)
+        meanings = {each.value: each.value for each in (Status if purpose == "status" else RowType)}
         matched = Counter(word(row[column]) for row in self.matched_rows)
         counts = Counter(word(row[column]) for row in self.rows)
         values = []
         for text in sorted(counts, key=lambda each: (-matched[each], -counts[each]))[:_MOST_VALUES]:
             name = control_name(purpose, text)
             default = usual(text) if usual and column == self._likely[purpose] else None
-            meaning = self.request.POST.get(name, default or "")
-            values.append(
-                Value(name, text, counts[text], meaning if meaning in meanings else "", text in matched)
-            )
+            # These fields depend on the chosen columns, so they are cleaned after the rest of the form.
+            meaning = OptionField(meanings).clean(self.data.get(name, default))
+            values.append(Value(name, text, counts[text], meaning, text in matched))
         return values

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.core import signing
 from django.db.models import QuerySet
@@ -22,6 +23,7 @@ from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import Escalation
 from escalations.models.batch_choices import Part
+from escalations.pages.forms import PageForm, TextField
 from escalations.pages.storms.charts import slices
 from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
@@ -75,6 +77,13 @@ _COLUMNS = {
 }
 
 
+class UploadForm(PageForm):
+    """A new file, or the signed copy of one that was uploaded earlier."""
+
+    file = forms.FileField(required=False, allow_empty_file=True, widget=forms.FileInput)
+    export = TextField()
+
+
 @page("GET POST", REVIEWER)
 def check_against_export(request: Visit, cause: str) -> HttpResponse:
     scope = Scope(request, cause)
@@ -93,15 +102,15 @@ def check_against_export(request: Visit, cause: str) -> HttpResponse:
     try:
         if request.method == "POST" and situations:
             name, carried, table = _export(request)
-            form = ExportForm(request, table, situations)
+            form = ExportForm(request.POST, table, situations)
             context |= {"name": name, "carried": carried, "form": form, **_choices(form)}
-            if "export" in request.POST:
+            if form.is_submitted:
                 mapping = form.mapping()
                 duplicates = find_duplicates(situations, scope.rows)
                 matches = match(
                     table, mapping, situations, known=_known(scope, mapping), duplicates=duplicates
                 )
-                if "record" in request.POST and _record(request, name, mapping, matches):
+                if form.value("record") and _record(request, form, name, mapping, matches):
                     return redirect(scope.url)
                 context |= _preview(form, mapping, matches)
     except Invalid as refusal:
@@ -136,7 +145,8 @@ def _load(rows: QuerySet[Escalation]) -> list[Situation]:
 def _export(request: Visit) -> tuple[str, str, Table]:
     """Return the export's name, signed form and table, from a new upload or from the hidden field."""
     too_large = Invalid("file", "The limit is 2 MiB. Export fewer columns, or only the outage's period.")
-    if upload := request.FILES.get("file"):
+    form = UploadForm(request.POST, request.FILES)
+    if upload := form.value("file"):
         if (upload.size or 0) > MOST_BYTES:
             raise too_large
         name, text = clean_text(upload.name or "")[:100], decode(upload.read())
@@ -148,10 +158,10 @@ def _export(request: Visit) -> tuple[str, str, Table]:
         # Django has dropped the file unread.
         raise too_large
     try:
-        name, text = signing.loads(request.POST.get("export", ""), salt=_SALT)
+        name, text = signing.loads(form.value("export"), salt=_SALT)
     except signing.BadSignature:
         raise Invalid("file", "Choose a CSV or .xlsx file.") from None
-    return name, request.POST["export"], read_table(text)
+    return name, form.value("export"), read_table(text)
 
 
 def _choices(form: ExportForm) -> dict[str, Any]:
@@ -170,16 +180,17 @@ def _choices(form: ExportForm) -> dict[str, Any]:
 def _token(found: Match, mapping: ColumnMapping) -> str:
     """Return a digest that identifies a match exactly as the preview showed it."""
     escalation = found.situation.escalation
-    return digest([str(escalation.pk), escalation.revision, found.result, found.why, mapping.exported_at])[
-        :20
-    ]
+    shown = [str(escalation.pk), escalation.revision, found.result, found.why, mapping.exported_at]
+    return digest(shown)[:20]
 
 
-def _record(request: Visit, name: str, mapping: ColumnMapping, matches: Sequence[Match]) -> bool:
+def _record(
+    request: Visit, form: ExportForm, name: str, mapping: ColumnMapping, matches: Sequence[Match]
+) -> bool:
     """Record the matches that the preview showed. Return False if the form has changed since the preview."""
-    if request.POST.get("reading") != digest(repr(mapping)):
+    if form.value("reading") != digest(repr(mapping)):
         return False
-    shown = set(request.POST.get("shown", "").split())
+    shown = set(form.value("shown").split())
     seen = [
         each for each in matches if each.result != CheckResult.INCONCLUSIVE and _token(each, mapping) in shown
     ]
@@ -193,7 +204,7 @@ def _warnings(form: ExportForm, mapping: ColumnMapping, matches: Sequence[Match]
     absent = [each for each in matches if each.result == CheckResult.ABSENT]
     finds_any = any(each.result == CheckResult.PRESENT for each in matches)
     warnings = []
-    if "record" in form.request.POST:
+    if form.value("record"):
         warnings.append("You changed the form after the preview, so nothing was recorded. Read it again.")
     if off := sum(each.is_off_by_unit for each in matches):
         warnings.append(
