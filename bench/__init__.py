@@ -1,1 +1,1 @@
-"""The benchmark. docs/benchmark.md has its method and figures."""
+"""The benchmark. docs/benchmark.md gives its method and figures."""

@@ -47,7 +47,7 @@ def _samples(folder: Path) -> tuple[Site, Team]:
 
 
 def _site(folder: Path, size: int) -> tuple[Site, Team]:
-    """With `size` escalations, or with the samples alone. One that an earlier run filled is used again."""
+    """Return a site with `size` escalations, or only the samples for 0. Reuse one that is already filled."""
     samples, team = _samples(folder)
     site = Site(folder / f"size-{size}")
     filled = site.folder / "filled"
@@ -84,11 +84,11 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
     with ExitStack() as running:
         for site, _ in sites.values():
             running.enter_context(site.start())
-        small, large = (pages.pages(*sites[each], each) for each in (_SMALL, size))
+        small, large = (pages.fetchers(*sites[each], each) for each in (_SMALL, size))
         for name in small:
             is_report = "report" in name
             count = 20 if is_report else 300
-            # Turn about, so that whatever else the machine does falls on both alike.
+            # Alternate, so that other load on the machine affects both sizes alike.
             both = zip(pages.timings(small[name], count), pages.timings(large[name], count), strict=True)
             few, many = (_percentile(each, 95) * 1000 for each in zip(*both, strict=True))
             measured = f"p95 {many:.0f} ms at {size:,}; {few:.0f} ms at {_SMALL:,}"
@@ -112,12 +112,14 @@ def _memory(folder: Path, size: int) -> Iterator[Figure]:
     yield Figure("Memory, exporting", measured, "flat", export.rows == size and most < 1.05 * early)
 
 
-_PARTS = {"intake": _intake, "callbacks": _callbacks, "pages": _pages, "memory": _memory}
+_MEASUREMENTS = {"intake": _intake, "callbacks": _callbacks, "pages": _pages, "memory": _memory}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", action="append", choices=_PARTS, help="one part; may be repeated")
+    parser.add_argument(
+        "--only", action="append", choices=_MEASUREMENTS, help="one measurement; may be repeated"
+    )
     parser.add_argument("--size", type=int, default=1_000_000, help="escalations in the large database")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep the databases there, for the next run"
@@ -126,8 +128,8 @@ def main() -> int:
     print(f"{os.cpu_count()} cores", flush=True)
     missed = False
     with tempfile.TemporaryDirectory(prefix="loose-ends-bench-") as temporary:
-        for part in options.only or _PARTS:
-            for figure in _PARTS[part](options.keep or Path(temporary), options.size):
+        for name in options.only or _MEASUREMENTS:
+            for figure in _MEASUREMENTS[name](options.keep or Path(temporary), options.size):
                 missed |= not figure.holds
                 verdict = "holds " if figure.holds else "MISSED"
                 print(f"{verdict} {figure.name:<22}{figure.measured} ({figure.target})", flush=True)

@@ -1,4 +1,4 @@
-"""The time from sending a decision until its callback reaches the agent."""
+"""Measures the time from sending a decision until its callback reaches the agent."""
 
 import json
 import queue
@@ -16,7 +16,7 @@ _PAUSE = 0.1
 
 
 def measure(site: Site, team: Team, *, decisions: int, flood_seconds: int) -> tuple[list[float], list[float]]:
-    """Seconds for each decision when idle, and for each made during a flood of handoffs."""
+    """Return the delays in seconds: first on an idle server, then during a flood of handoffs."""
     received: queue.Queue[tuple[str, float]] = queue.Queue()
 
     def receive(request: Request) -> Answer:

@@ -1,8 +1,8 @@
 """Fills a database with copies of the samples, spread evenly over the past year.
 
-The tables and columns are read from the catalogue, so a copy has every row that its sample has. Only ids,
-order numbers and past times differ. Each copy runs at a pace of its own: a report would sort equal waiting
-times faster than real ones.
+Tables and columns are read from PostgreSQL's catalogue, so a copy has every row that its sample has. Only
+ids, order numbers and past times differ. Each copy's times are stretched by a random factor, because a report
+would sort equal waiting times faster than real ones.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ from bench.samples import FIRST_ORDER
 Database = psycopg.Connection[Any]
 
 _TRANSACTIONS = "transactions_transaction"
-# These wait for the worker or record what it sent. A copy would be sent again.
+# These tables hold notifications, which the worker would send again for each copy.
 _NOT_COPIED = {"escalations_notice", "escalations_notification"}
 _YEAR_IN_MILLISECONDS = 365 * 86400 * 1000
-# A sample takes a fraction of a second, so a copy takes up to some hours.
-_MOST_SLOWNESS = 50_000
+# The largest stretch. A sample's history lasts under a second, so a copy's lasts up to some hours.
+_MOST_STRETCH = 50_000
 
 _FOREIGN_KEYS = """
     SELECT conrelid::regclass::text, attname, confrelid::regclass::text
@@ -47,12 +47,12 @@ class _Table:
 
 
 def fill(database: Database, size: int) -> None:
-    """The database must hold the samples alone, and no server may be running on it."""
+    """Copy the samples until there are `size`. The database must hold only them, and be otherwise unused."""
     samples = _one(database, f"SELECT count(*) FROM {_TRANSACTIONS}")
     tables = _tables(database)
     # A copy's serial id is its sample's plus a multiple of this.
     stride = _one(database, "SELECT max(last_value) FROM pg_sequences")
-    # Skips the triggers, and the tests of foreign keys, which the copies meet as their samples do.
+    # Skip triggers and foreign key checks. The copies satisfy the keys because their samples do.
     database.execute("SET session_replication_role = replica; SET maintenance_work_mem = '1GB'")
     database.execute("SELECT setseed(0)")
     database.execute(
@@ -60,7 +60,7 @@ def fill(database: Database, size: int) -> None:
         SELECT source, number, {stride}::bigint * (number / {samples}) AS serial,
             ({FIRST_ORDER} + place)::text AS old_order, ({FIRST_ORDER} + number)::text AS new_order,
             ({size} - number) * {_YEAR_IN_MILLISECONDS // size}::bigint AS earlier,
-            began, random() * {_MOST_SLOWNESS} AS slowness
+            began, random() * {_MOST_STRETCH} AS stretch
         FROM generate_series({samples}, {size} - 1) number
         JOIN (
             SELECT transaction_id AS source, created_at AS began,
@@ -70,7 +70,7 @@ def fill(database: Database, size: int) -> None:
         ORDER BY number"""
     )
     for table in tables:
-        _set_samples_aside(database, table)
+        _stage_samples(database, table)
     for table in tables:
         _copy(database, table)
     database.execute(_COUNT_BACKLOG)
@@ -80,7 +80,7 @@ def fill(database: Database, size: int) -> None:
 
 
 def _tables(database: Database) -> list[_Table]:
-    """Those that hang from a transaction, parents first."""
+    """Return the table of transactions and every table that leads to it by foreign keys, parents first."""
     keys = [key for key in database.execute(_FOREIGN_KEYS) if key[0] not in _NOT_COPIED]
     names = {_TRANSACTIONS}
     while more := {child for child, _, parent in keys if parent in names} - names:
@@ -95,7 +95,8 @@ def _tables(database: Database) -> list[_Table]:
     ]
 
 
-def _set_samples_aside(database: Database, table: _Table) -> None:
+def _stage_samples(database: Database, table: _Table) -> None:
+    """Copy the table's rows to a temporary table, each with the id of its transaction as `source`."""
     owners = [
         f"(SELECT source FROM sample_{parent} WHERE id = original.{column})"
         for column, parent in table.parents.items()
@@ -131,14 +132,14 @@ def _copy(database: Database, table: _Table) -> None:
 def _value(table: _Table, name: str) -> str:
     column, kind = f'original."{name}"', table.columns[name]
     if kind == "uuid":
-        # Its first 48 bits are its time.
+        # The first 48 bits of a UUIDv7 are its time.
         milliseconds = f"('x' || left(replace({column}::text, '-', ''), 12))::bit(48)::bigint - earlier"
         time = f"substring(int8send({milliseconds}) FROM 3)"
         return f"encode(overlay(uuid_send({column}) PLACING {time} FROM 1), 'hex')::uuid"
     if name in table.parents or (name == "id" and kind == "bigint"):
         return f"{column} + copies.serial"
     if kind == "timestamp with time zone":
-        delay = f"greatest({column} - began, interval '0') * slowness"
+        delay = f"greatest({column} - began, interval '0') * stretch"
         moved = f"least({column}, {column} - earlier * interval '1 ms' + {delay})"
         return f"CASE WHEN {column} > now() THEN {column} ELSE {moved} END"
     if kind == "text":

@@ -1,4 +1,4 @@
-"""How long a manager of every queue waits for each page, and what an export does to memory."""
+"""Measures how long pages take for a manager of every queue, and the memory used during an export."""
 
 import random
 import time
@@ -23,8 +23,8 @@ class Export:
     memory: list[float]
 
 
-def pages(site: Site, team: Team, size: int) -> dict[str, Callable[[], float]]:
-    """For each page, a function that fetches it once and returns the seconds that took."""
+def fetchers(site: Site, team: Team, size: int) -> dict[str, Callable[[], float]]:
+    """Return a function for each page, which fetches the page once and returns the seconds taken."""
     browser, chance = site.signed_in(MANAGER, team.manager["password"]), random.Random(1)
     with site.database() as database:
         ids = [pk for (pk,) in database.execute("SELECT id FROM escalations_escalation ORDER BY id")]
@@ -54,12 +54,8 @@ def timings(fetch: Callable[[], float], count: int) -> Iterator[float]:
 
 
 def export(site: Site, team: Team) -> Export:
-    browser, rows, memory, started = (
-        site.signed_in(MANAGER, team.manager["password"]),
-        -1,
-        [],
-        time.monotonic(),
-    )
+    browser = site.signed_in(MANAGER, team.manager["password"])
+    rows, memory, started = -1, [], time.monotonic()
     url, token = f"{site.url}/api/v1/exports/escalations.csv", f"Bearer {team.manager['token']}"
     with browser.get(url, headers={"Authorization": token}, stream=True) as answer:
         answer.raise_for_status()

@@ -1,4 +1,4 @@
-"""A team, and the escalations that the filler copies. All of it is made through the commands and the API."""
+"""Creates a team and the sample escalations that `fill` copies, using only the commands and the API."""
 
 import json
 import secrets
@@ -16,7 +16,7 @@ FIRST_ORDER = 70_000_000
 QUEUES = ("payments", "refunds", "renewals", "payouts")
 MANAGER = "manager@example.com"
 _SEVERITIES = ("high", "normal", "low")
-# What becomes of every ten. Of the open ones, half are claimed.
+# How each queue's ten samples end. Half of the open ones are claimed.
 _ENDINGS = ("open", *["confirm"] * 4, *["retry"] * 3, "attested", "unknown")
 _A_MONTH = 30 * 86400
 

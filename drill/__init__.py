@@ -1,1 +1,1 @@
-"""The fault drill: real processes, broken on purpose, then compared with the shop's ledger."""
+"""The fault drill: breaks a running installation, then compares its records with a shop's ledger."""

@@ -29,7 +29,7 @@ def read_options() -> Options:
     return options
 
 
-def _wind_up(drill: Drill) -> None:
+def _finish_early(drill: Drill) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print("\nFinishing the orders in hand. Ctrl-C again stops at once.", file=sys.stderr)
     drill.cut_short()
@@ -42,7 +42,7 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="drill-")).resolve()
     try:
         drill = Drill(options, folder)
-        signal.signal(signal.SIGINT, lambda *_: _wind_up(drill))
+        signal.signal(signal.SIGINT, lambda *_: _finish_early(drill))
         report = drill.run()
     except (HarnessError, SetupError, KeyboardInterrupt) as error:
         print(

@@ -1,4 +1,4 @@
-"""Calling the API as a person's script would."""
+"""A client for the API that retries through outages."""
 
 import random
 import threading
@@ -16,14 +16,14 @@ Json = dict[str, Any]
 
 
 class Caller:
-    def __init__(self, urls: Sequence[str], token: str, over: threading.Event) -> None:
-        self._over = over
+    def __init__(self, urls: Sequence[str], token: str, stopped: threading.Event) -> None:
+        self._stopped = stopped
         self._urls, self.headers = urls, {"Authorization": f"Bearer {token}"}
 
     def ask(self, method: str, path: str, body: Json | None = None) -> tuple[int, Json]:
-        """Tries either web server until one gives an answer below 500."""
+        """Try the web servers at random until one answers below 500, and return its status and JSON."""
         deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline and not self._over.is_set():
+        while time.monotonic() < deadline and not self._stopped.is_set():
             with suppress(requests.RequestException):
                 url = f"{random.choice(self._urls)}/api/v1{path}"
                 response = send(method, url, json=body, headers=self.headers)
@@ -33,6 +33,7 @@ class Caller:
         raise HarnessError(f"No web server answered {method} {path}.")
 
     def do(self, method: str, path: str, body: Json | None = None) -> Json:
+        """Return the JSON of a successful answer, and raise on any other."""
         status, answer = self.ask(method, path, body)
         if status >= 300:
             raise HarnessError(f"{method} {path} was answered {status}: {answer['detail']}")

@@ -1,4 +1,4 @@
-"""An agent that takes every call and answers none, beside one that answers at once."""
+"""Checks that an agent which never answers its callbacks does not delay those of a healthy agent."""
 
 import json
 import time
@@ -20,7 +20,7 @@ _LEFT_TO_EXPIRE = 3
 
 
 class DeadAgent:
-    """Its backlog stays for the rest of the drill."""
+    """An agent that accepts connections and never answers. Its backlog stays for the rest of the drill."""
 
     def __init__(self, site: Site, stack: ExitStack) -> None:
         self._site = site
@@ -31,7 +31,7 @@ class DeadAgent:
         stack.enter_context(receiving(site.ports[HEALTHY], self._answer))
 
     def check(self) -> Check:
-        """Judged by order, not by the clock: other callbacks have to overtake most of its backlog."""
+        """Require the healthy agent's callbacks to overtake most of the backlog. Time is only reported."""
         self._call_back("warm-up")
         before = [self._call_back(f"before-{number}") for number in range(_SAMPLES)]
         with ThreadPoolExecutor(4) as pool:
@@ -52,7 +52,7 @@ class DeadAgent:
         )
 
     def _call_back(self, key: str) -> tuple[float, int]:
-        """How long a callback took, and how many of the dead agent's had been tried by then."""
+        """Return the seconds that a callback took, and how many to the dead agent had been tried by then."""
         escalation = self._hand_over(HEALTHY, key)
         began, decision = time.monotonic(), {"kind": "verify", "revision": escalation["revision"]}
         self._site.administrator.do("POST", f"/escalations/{escalation['id']}/remediations", decision)

@@ -1,4 +1,4 @@
-"""What the drill breaks. Each fault holds for some seconds and is then put right."""
+"""The faults that the drill injects. Each lasts some seconds and is then repaired."""
 
 import signal
 import time
@@ -17,22 +17,22 @@ from harness.processes import Process
 
 Fault = Callable[[], AbstractContextManager[None]]
 
-_EVERY_PART = "kill -9 of all six parts"
+_EVERY_PROCESS = "kill -9 of all six processes"
 _WORKER = "kill -9 of a worker"
 
 
 class Faults:
     def __init__(self, site: Site, random: Random, longest_outage: float) -> None:
         self._site, self._random, self._longest_outage = site, random, longest_outage
-        self.struck: Counter[str] = Counter()
+        self.injected: Counter[str] = Counter()
         self.calls_without_database = 0
         self.wrong_answers: list[str] = []
-        parts, postgresql = site.parts, site.postgresql
+        processes, postgresql = site.processes, site.postgresql
         self._faults: dict[str, Fault] = {
-            _EVERY_PART: partial(_killed, *parts.values()),
-            "kill -9 of a web server": partial(_killed, parts["web-1"]),
-            _WORKER: partial(_killed, parts["worker-1"]),
-            "kill -9 of a scheduler": partial(_killed, parts["scheduler-1"]),
+            _EVERY_PROCESS: partial(_killed, *processes.values()),
+            "kill -9 of a web server": partial(_killed, processes["web-1"]),
+            _WORKER: partial(_killed, processes["worker-1"]),
+            "kill -9 of a scheduler": partial(_killed, processes["scheduler-1"]),
             "kill -9 of the agents": partial(_killed, *site.agents.values()),
             "kill -9 of PostgreSQL": partial(self._without_database, postgresql.kill),
             "restart of PostgreSQL": partial(self._without_database, postgresql.stop),
@@ -42,20 +42,20 @@ class Faults:
         }
 
     def plan(self, rounds: int) -> list[str]:
-        """The second of each part dies only once, at the outset, so that a leak in it has time to show."""
-        each_round = [name for name in self._faults if name != _EVERY_PART]
+        """Return the faults in order. The second of each process is killed only first, so a leak can show."""
+        each_round = [name for name in self._faults if name != _EVERY_PROCESS]
         names = [name for _ in range(rounds) for name in self._random.sample(each_round, len(each_round))]
-        return [_EVERY_PART, *names] if rounds else []
+        return [_EVERY_PROCESS, *names] if rounds else []
 
-    def strike(self, name: str) -> None:
+    def inject(self, name: str) -> None:
         # Most outages are short, and a few outlast timeouts and leases.
         pause, seconds = self._random.random(), 0.3 + self._longest_outage * self._random.random() ** 4
         if name == _WORKER:
-            self._site.wait_until_ready()  # One that is still starting has nothing in hand.
+            self._site.wait_until_ready()  # A worker that is still starting has no task to lose.
         time.sleep(pause)
         with self._faults[name]():
             time.sleep(seconds)
-        self.struck[name] += 1
+        self.injected[name] += 1
         self._site.wait_for_webs()
 
     @contextmanager
@@ -95,8 +95,8 @@ class Faults:
 
     @contextmanager
     def _emptied_broker(self) -> Iterator[None]:
-        """The workers are held still meanwhile, so that there are wake-ups to lose."""
-        workers = [part for name, part in self._site.parts.items() if name.startswith("worker")]
+        """Suspend the workers while tasks queue up in Redis, then empty Redis and resume them."""
+        workers = [each for name, each in self._site.processes.items() if name.startswith("worker")]
         for worker in workers:
             worker.send(signal.SIGSTOP)
         yield

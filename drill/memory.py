@@ -1,4 +1,4 @@
-"""Whether the server's processes grow."""
+"""Measures the memory of the server's processes, and checks that it does not grow."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,9 @@ class Sample:
     sizes: dict[str, float]
 
 
-def weigh(site: Site, transactions: int) -> Sample:
+def measure(site: Site, transactions: int) -> Sample:
     site.wait_until_ready()
-    everything = {name: part.pid for name, part in sorted(site.parts.items())}
+    everything = {name: each.pid for name, each in sorted(site.processes.items())}
     everything |= {"PostgreSQL": site.postgresql.processes()[0].pid, "Redis": site.redis.pid}
     pids = {name: pid for name, pid in everything.items() if pid}
     return Sample(transactions, pids, {name: megabytes(family(pid)) for name, pid in pids.items()})
@@ -35,13 +35,13 @@ def table(early: Sample, late: Sample) -> list[str]:
 
 
 def checks(early: Sample, late: Sample) -> list[Check]:
-    """A restart would hide a leak, so only the parts that lived from one sample to the other count."""
+    """Check the growth of each process that ran from one sample to the other. A restart would hide a leak."""
     if (between := late.transactions - early.transactions) < _JUDGED_FROM:
         return []
-    parts = [name for name in _survivors(early, late) if name not in ("PostgreSQL", "Redis")]
-    growth = {name: late.sizes[name] / early.sizes[name] - 1 for name in parts}
+    names = [name for name in _survivors(early, late) if name not in ("PostgreSQL", "Redis")]
+    growth = {name: late.sizes[name] / early.sizes[name] - 1 for name in names}
     basis = ", ".join(f"{name} {share:+.0%}" for name, share in growth.items())
-    breaches = [f"{name} grew by over {_MOST_GROWTH:.0%}." for name in parts if growth[name] > _MOST_GROWTH]
+    breaches = [f"{name} grew by over {_MOST_GROWTH:.0%}." for name in names if growth[name] > _MOST_GROWTH]
     return [Check("Memory is flat", f"{basis} over {between:,} transactions", breaches)]
 
 

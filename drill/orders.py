@@ -1,4 +1,4 @@
-"""What the agents are asked to do, what goes wrong at the shop, and what the reviewers want of each."""
+"""Generates the orders: each one's agent, what goes wrong at the shop, and whether reviewers want it."""
 
 from dataclasses import dataclass
 from enum import StrEnum, auto
@@ -12,10 +12,10 @@ SECOND_APPROVAL_FROM_CENTS = 85_000
 
 
 class Agent(StrEnum):
-    CALLED = auto()  # The guard, with callbacks.
-    POLLING = auto()  # The guard, with no address.
+    CALLED = auto()  # Uses the guard, and gets callbacks.
+    POLLING = auto()  # Uses the guard, and polls.
     TWINS = auto()  # Two replicas that share nothing and both get every callback.
-    PUSHED = auto()  # Runs every instruction that reaches it.
+    PUSHED = auto()  # Runs every instruction that is pushed to it.
 
     @property
     def is_guarded(self) -> bool:
@@ -49,7 +49,7 @@ class Order:
 
     @property
     def effects(self) -> dict[str, int]:
-        """What the ledger holds once the order is complete."""
+        """The ledger entries expected once the order is complete."""
         if Agent(self.agent).is_guarded:
             return {"reserve": 1, "pay": self.cents, "receipt": 1}
         return {"pay": self.cents}
@@ -72,14 +72,14 @@ def plan_orders(count: int, seed: int) -> list[Order]:
         mishap = mishaps[agent].pop()
         is_wanted = mishap == Mishap.NONE or (mishap != Mishap.DECLINED and random.random() < 0.85)
         cents = random.randrange(100, 100_000)
-        # An order that the guard ends by itself reaches the server in no other way.
+        # The server learns of an order that the guard finishes by itself only from progress records.
         records_progress = mishap in (Mishap.NONE, Mishap.DECLINED) or random.random() < 0.25
         orders.append(Order(f"order-{number}", agent, cents, mishap, is_wanted, records_progress))
     return orders
 
 
 def _deal(shares: dict[T, int], count: int, random: Random) -> list[T]:
-    """From whole decks, so that a short run has its share of each kind too."""
+    """Draw `count` values in shuffled rounds, so that even a short run has its share of each."""
     deck = [card for card, share in shares.items() for _ in range(share)]
     dealt: list[T] = []
     while len(dealt) < count:

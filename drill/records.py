@@ -1,4 +1,4 @@
-"""What each side has on record once the drill is over."""
+"""Collects the records of the shop, the agents and the server at the end of the drill."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -15,11 +15,11 @@ from loose_ends_client.values import unpack
 
 
 @dataclass(frozen=True)
-class Books:
+class Records:
     orders: Mapping[str, Order]
-    # The shop's.
+    # What the shop really did.
     ledger: Mapping[str, Effects]
-    # The agents'.
+    # What the agents recorded.
     journals: list[Json]
     runs: list[tuple[str, str]]
     # What Loose Ends acknowledged to the drill's own callers.
@@ -30,7 +30,7 @@ class Books:
     remediations: Mapping[str, Json]
 
 
-def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json]) -> Books:
+def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json]) -> Records:
     escalations = {each["id"]: each for each in site.administrator.escalations()}
     remediations = {last["id"]: last for each in escalations.values() if (last := each["remediation"])}
     runs = site.shop.runs()
@@ -38,8 +38,8 @@ def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decis
         status, answer = site.administrator.ask("GET", f"/remediations/{missing}")
         if status == 200:
             remediations[missing] = answer
-    journals = [record for path in _journals(site) for record in _records(path)]
-    return Books(orders, site.shop.ledger(), journals, runs, handoffs, decisions, escalations, remediations)
+    journals = [record for path in _journals(site) for record in _journal_records(path)]
+    return Records(orders, site.shop.ledger(), journals, runs, handoffs, decisions, escalations, remediations)
 
 
 def unfinished_in_journals(site: Site) -> int:
@@ -50,9 +50,9 @@ def _journals(site: Site) -> list[Path]:
     return sorted(site.folder.glob("journals/*.db"))
 
 
-def _records(path: Path) -> Iterator[Json]:
+def _journal_records(path: Path) -> Iterator[Json]:
     with closing(sqlite3.connect(path, timeout=60)) as database:
         for text, unfinished in database.execute("SELECT record, unfinished FROM records").fetchall():
-            # The rest are the client's notes about the journal itself.
+            # A record with no outbox is the client's note about the journal itself.
             if "outbox" in (record := unpack(text)):
                 yield record | {"unfinished": unfinished}

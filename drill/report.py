@@ -1,4 +1,4 @@
-"""The drill's summary."""
+"""Formats the drill's summary."""
 
 import textwrap
 from collections import Counter
@@ -9,6 +9,8 @@ _MOST_SHOWN = 5
 
 @dataclass(frozen=True)
 class Check:
+    """The result for one promise. `basis` says how much was examined."""
+
     promise: str
     basis: str
     breaches: list[str]

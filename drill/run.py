@@ -1,4 +1,4 @@
-"""The drill from start to end."""
+"""Runs the drill: starts the installation, places orders, injects faults and audits the result."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ from drill.audit import audit
 from drill.dead_agent import DeadAgent
 from drill.faults import Faults
 from drill.orders import Order, plan_orders
-from drill.records import Books, collect, unfinished_in_journals
+from drill.records import Records, collect, unfinished_in_journals
 from drill.report import Check, Report
 from drill.scripted_reviewers import Reviewers
 from drill.site import Site
@@ -44,7 +44,7 @@ class Drill:
         self._placed, self._is_cut_short = 0, False
 
     def cut_short(self) -> None:
-        """Place no more orders, and judge those already placed."""
+        """Place no more orders, and audit those already placed."""
         self._is_cut_short = True
 
     def run(self) -> Report:
@@ -59,35 +59,35 @@ class Drill:
             reviewers.start()
             early = self._work_through_faults()
             self._wait_for(site.unfinished, _MOST_UNFINISHED)
-            late = memory.weigh(site, self._placed)
-            # A part that lived through the faults and stopped working must not hide behind its twin.
+            late = memory.measure(site, self._placed)
+            # Kill the first of each pair, to show that the second still works after the faults.
             self._say("worker-2 and scheduler-2 finish alone")
-            site.parts["worker-1"].kill()
-            site.parts["scheduler-1"].kill()
+            site.processes["worker-1"].kill()
+            site.processes["scheduler-1"].kill()
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
             reviewers.finish()
-            self._say("comparing the books")
+            self._say("comparing the records")
             placed = dict(islice(self._orders.items(), self._placed))
-            books = collect(site, placed, dead_agent.handoffs, reviewers.decisions)
-        checks = [*audit(books), *self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
+            records = collect(site, placed, dead_agent.handoffs, reviewers.decisions)
+        checks = [*audit(records), *self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
         seconds = time.monotonic() - self._began
         title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"
         title += f", cut short of {len(self._orders):,}" if self._placed < len(self._orders) else ""
-        return Report(title, self._tallies(books), memory.table(early, late), checks)
+        return Report(title, self._tallies(records), memory.table(early, late), checks)
 
     def _work_through_faults(self) -> memory.Sample:
-        """Each fault strikes just after its share of orders. Returns the memory a quarter of the way in."""
+        """Inject each fault after its share of the orders. Return the memory a quarter of the way in."""
         orders = list(self._orders.values())
         plan: list[str | None] = [*self._faults.plan(self._options.rounds)] or [None]
-        early = memory.weigh(self._site, 0)
+        early = memory.measure(self._site, 0)
         for number, fault in enumerate(plan, start=1):
             if not self._place(orders[self._placed : len(orders) * number // len(plan)]):
                 break
             if number > len(plan) / 4 and not early.transactions:
-                early = memory.weigh(self._site, self._placed)
+                early = memory.measure(self._site, self._placed)
             if fault:
                 self._say(fault)
-                self._faults.strike(fault)
+                self._faults.inject(fault)
         return early
 
     def _place(self, orders: list[Order]) -> bool:
@@ -99,7 +99,7 @@ class Drill:
         return True
 
     def _wait_for(self, count: Callable[[], int], most: int) -> bool:
-        """Until the count is down to `most`. Returns False once it has stopped falling."""
+        """Wait until the count is down to `most`. Return False if it stops falling."""
         lowest, since = sys.maxsize, time.monotonic()
         while (now := count()) > most:
             if self._reviewers.error:
@@ -108,16 +108,16 @@ class Drill:
                 lowest, since = now, time.monotonic()
             elif time.monotonic() > since + PATIENCE:
                 return False
-            self._site.tend()
+            self._site.restart_dead()
             time.sleep(0.3)
         return True
 
     def _service_checks(self, has_settled: bool) -> list[Check]:
         site, faults = self._site, self._faults
         errors = [
-            f"{part.name}: {line[:200]}"
-            for part in site.parts.values()
-            for line in part.output.splitlines()
+            f"{process.name}: {line[:200]}"
+            for process in site.processes.values()
+            for line in process.output.splitlines()
             if "Internal Server Error" in line or "could not handle" in line
         ]
         stalled = [] if has_settled else [f"Work was left, and none of it ended for {PATIENCE} s."]
@@ -128,22 +128,22 @@ class Drill:
                 faults.wrong_answers,
             ),
             Check(
-                "No part answers 500, dies by itself or stalls",
-                f"{faults.struck.total():,} faults",
+                "No process answers 500, dies by itself or stalls",
+                f"{faults.injected.total():,} faults",
                 [*site.deaths, *stalled, *errors],
             ),
         ]
 
-    def _tallies(self, books: Books) -> dict[str, Counter[str]]:
+    def _tallies(self, records: Records) -> dict[str, Counter[str]]:
         escalations = [
-            each for each in books.escalations.values() if each["transaction"]["id"] in self._orders
+            each for each in records.escalations.values() if each["transaction"]["id"] in self._orders
         ]
         return {
-            "Faults": self._faults.struck,
+            "Faults": self._faults.injected,
             "Agents answered": Counter(self._site.shop.happenings("answered: ")),
             "Opened by": Counter(each["origin"] for each in escalations),
-            "Decisions": Counter(each["kind"] for each in books.remediations.values()),
-            "Decisions ended": Counter(each["state"] for each in books.remediations.values()),
+            "Decisions": Counter(each["kind"] for each in records.remediations.values()),
+            "Decisions ended": Counter(each["state"] for each in records.remediations.values()),
             "Refused as": Counter(self._reviewers.refusals),
             "Closed as": Counter(each["outcome"] or "still open" for each in escalations),
         }

@@ -1,4 +1,4 @@
-"""`loose-ends`, with a `start` that succeeds for a second runner. The drill has to notice."""
+"""Runs `loose-ends` with a bug that lets two runners start one decision. The drill must then fail."""
 
 import os
 

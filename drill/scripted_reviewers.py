@@ -1,4 +1,4 @@
-"""Scripted reviewers. They know what they want of an order, and of its effects only what the API says."""
+"""Scripted reviewers. They know whether an order is wanted, but learn its effects only from the API."""
 
 import threading
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from drill.orders import SETTLE_SECONDS, Order
 from drill.site import DEAD, PEOPLE, Site
 from harness.waiting import HarnessError
 
-_GOING_ON = ("approve", "confirm", "retry")
+_CONTINUING = ("approve", "confirm", "retry")
 _STOPPING = ("compensate", "reject", "abort")
 _UNTIL_ABSENCE_COUNTS = timedelta(seconds=SETTLE_SECONDS + 5)
 _IMPATIENT = 0.2
@@ -21,7 +21,7 @@ class Reviewers(threading.Thread):
     def __init__(self, site: Site, orders: Mapping[str, Order], seed: int) -> None:
         super().__init__(daemon=True)
         self._site, self._orders, self._seed = site, orders, seed
-        self._over = threading.Event()
+        self._stopped = threading.Event()
         self._waited_after: set[str] = set()
         self.decisions: list[Json] = []
         self.refusals: list[str] = []
@@ -30,18 +30,18 @@ class Reviewers(threading.Thread):
     def run(self) -> None:
         try:
             with ThreadPoolExecutor(len(PEOPLE)) as pool:
-                while not self._over.wait(0.3):
+                while not self._stopped.wait(0.3):
                     waiting = list(self._site.administrator.escalations("state=open,awaiting_approval"))
                     list(pool.map(self._review, reversed(waiting)))
         except Exception as error:
             self.error = error
 
     def finish(self) -> None:
-        self._over.set()
+        self._stopped.set()
         self.join()
 
     def _review(self, escalation: Json) -> None:
-        if self._over.is_set():
+        if self._stopped.is_set():
             return
         latest = escalation["remediation"] or {}
         random = Random(f"{self._seed} {escalation['transaction']['id']} {escalation['revision']}")
@@ -54,18 +54,18 @@ class Reviewers(threading.Thread):
                 self._close(who, escalation, "unknown")
             else:
                 self._decide(who, escalation, "verify")
-        elif latest.get("kind") in _GOING_ON and latest["state"] == "succeeded":
-            # The agent did as it was told, and Loose Ends still found the books wrong.
+        elif latest.get("kind") in _CONTINUING and latest["state"] == "succeeded":
+            # The agent carried out the decision, but an expectation is still unmet.
             self._close(who, escalation, "attested")
         else:
-            self._move_on(who, escalation, impatient=random.random() < _IMPATIENT)
+            self._decide_next(who, escalation, impatient=random.random() < _IMPATIENT)
 
-    def _move_on(self, who: str, escalation: Json, *, impatient: bool) -> None:
-        """The impatient press on while a step is in doubt, and have to be refused."""
+    def _decide_next(self, who: str, escalation: Json, *, impatient: bool) -> None:
+        """Decide, check or hold. An impatient reviewer tries to continue while a step is in doubt."""
         transaction, latest = escalation["transaction"], escalation["remediation"] or {}
         in_doubt = any(step["state"] in ("submitted", "unresolved") for step in transaction["steps"])
         if self._orders[transaction["id"]].is_wanted:
-            kinds = _GOING_ON if impatient or not in_doubt else ()
+            kinds = _CONTINUING if impatient or not in_doubt else ()
         else:
             kinds = () if in_doubt else _STOPPING
         for kind in kinds:
@@ -75,13 +75,13 @@ class Reviewers(threading.Thread):
             self._waited_after.add(latest["id"])
             until = datetime.now(UTC) + _UNTIL_ABSENCE_COUNTS
             hold = {"until": until.isoformat(), "reason": "It may still land."}
-            # After an outage the time may have passed on the way, which is refused and does no harm.
+            # During an outage `until` may pass before the request arrives. The refusal is harmless.
             self._site.callers[who].ask("POST", f"/escalations/{escalation['id']}/hold", hold)
         else:
             self._decide(who, escalation, "verify")
 
     def _decide(self, who: str, escalation: Json, kind: str) -> str | None:
-        """Returns the code of a refusal."""
+        """Send a decision, and return the error code if it is refused."""
         body = {"kind": kind, "revision": escalation["revision"], "reason": "As the script says."}
         answer = self._post(who, f"/escalations/{escalation['id']}/remediations", body)
         if "code" not in answer:

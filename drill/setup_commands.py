@@ -1,4 +1,4 @@
-"""Runs a JSON list of `loose-ends` commands in one process, which spares a start of Django for each."""
+"""Runs a JSON list of `loose-ends` commands in one process, so that Django starts only once."""
 
 import json
 import sys

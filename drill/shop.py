@@ -1,4 +1,4 @@
-"""The shop's ledger. It knows no idempotency keys, so every repeated write shows."""
+"""The shop's orders and ledger, in SQLite. It has no idempotency keys, so every repeated write shows."""
 
 import sqlite3
 import time
@@ -33,36 +33,37 @@ class Shop:
             database.executescript(_SCHEMA)
 
     def place(self, orders: Iterable[Order]) -> None:
-        with self._alone() as database:
+        with self._locked() as database:
             database.executemany("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?, 0)", map(astuple, orders))
 
     def order(self, key: str) -> Order:
-        with self._alone() as database:
+        with self._locked() as database:
             return Order(*database.execute(f"{_ORDERS} WHERE key = ?", [key]).fetchone())
 
     def waiting(self) -> list[Order]:
-        """An order waits until its agent has ended or handed it over, so it comes again after a kill."""
-        with self._alone() as database:
+        """Return the orders not yet finished or handed over, so that a killed agent retries them."""
+        with self._locked() as database:
             return [Order(*row) for row in database.execute(f"{_ORDERS} WHERE NOT is_done")]
 
     def mark_done(self, order: Order) -> None:
-        with self._alone() as database:
+        with self._locked() as database:
             database.execute("UPDATE orders SET is_done = 1 WHERE key = ?", [order.key])
 
     def first_time(self, key: str, what: str) -> bool:
-        with self._alone() as database:
+        """Record that `what` happened to this order, and return whether that is new."""
+        with self._locked() as database:
             return bool(
                 database.execute("INSERT OR IGNORE INTO happened VALUES (?, ?)", [key, what]).rowcount
             )
 
     def happenings(self, prefix: str) -> list[str]:
-        with self._alone() as database:
+        with self._locked() as database:
             rows = database.execute("SELECT what FROM happened").fetchall()
         return [what.removeprefix(prefix) for (what,) in rows if what.startswith(prefix)]
 
     def write(self, key: str, kind: str, amount: int, *, until: float, lands_in: float = 0) -> None:
-        """Nothing is written after `until`, so `settle_seconds` holds however slow the machine is."""
-        with self._alone() as database:
+        """Add a ledger entry, but never after `until`, so that `settle_seconds` holds on a slow machine."""
+        with self._locked() as database:
             if (now := time.time()) > until:
                 raise NotSent("The time allowed for the write had passed.")
             database.execute("INSERT INTO effects VALUES (?, ?, ?, ?)", [key, kind, amount, now + lands_in])
@@ -82,30 +83,30 @@ class Shop:
 
     def total(self, key: str, kind: str) -> int:
         query = "SELECT coalesce(sum(amount), 0) FROM effects WHERE key = ? AND kind = ? AND lands_at <= ?"
-        with self._alone() as database:
+        with self._locked() as database:
             return int(database.execute(query, [key, kind, time.time()]).fetchone()[0])
 
     def note_run(self, remediation_id: str, key: str) -> None:
-        with self._alone() as database:
+        with self._locked() as database:
             database.execute("INSERT INTO runs VALUES (?, ?)", [remediation_id, key])
 
     def runs(self) -> list[tuple[str, str]]:
-        """Each instruction that an agent without the guard was given, with its order's key."""
-        with self._alone() as database:
+        """Return the remediation id and order key of each instruction that an unguarded agent ran."""
+        with self._locked() as database:
             return database.execute("SELECT remediation, key FROM runs").fetchall()
 
     def ledger(self) -> dict[str, Effects]:
         found: dict[str, Effects] = defaultdict(dict)
-        with self._alone() as database:
+        with self._locked() as database:
             for key, kind, amount in database.execute("SELECT key, kind, amount FROM effects"):
                 found[key].setdefault(kind, []).append(amount)
         return dict(found)
 
     @contextmanager
-    def _alone(self) -> Iterator[sqlite3.Connection]:
-        """Reads take the lock too, so none can miss a write that is under way."""
+    def _locked(self) -> Iterator[sqlite3.Connection]:
+        """Open a transaction with the write lock. Reads use it too, so none misses a write under way."""
         with closing(sqlite3.connect(self._path, timeout=120)) as database, database:
-            # The drill kills processes and never the machine.
+            # The drill kills only processes, so it needs no fsync.
             database.execute("PRAGMA synchronous = OFF")
             database.execute("BEGIN IMMEDIATE")
             yield database

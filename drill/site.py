@@ -1,4 +1,4 @@
-"""The installation under drill: two of each part, their services, and the agents and people who use them."""
+"""The drill's installation: two of each process, PostgreSQL, Redis, and the agents and people who use it."""
 
 import json
 import secrets
@@ -23,7 +23,7 @@ RESULT_TIMEOUT = 12
 DEAD, HEALTHY = "dead", "healthy"
 PEOPLE = ("ada@example.com", "ben@example.com", "cleo@example.com")
 
-# Each agent has one web server, so a kill cuts it off. The twins have one each, so their starts race.
+# Each agent uses one web server, so a kill cuts it off. The twins use one each, so their starts race.
 _WEBS_OF = {Agent.CALLED: [0], Agent.POLLING: [1], Agent.TWINS: [0, 1], Agent.PUSHED: [1]}
 _UNFINISHED = f"""
 SELECT (SELECT count(*) FROM escalations_escalation WHERE state <> 'closed')
@@ -54,7 +54,7 @@ class Site:
             "LOOSE_ENDS_RESULT_TIMEOUT": str(RESULT_TIMEOUT),
         }
         program = ["-m", "drill.sabotage"] if sabotaged else ["manage.py"]
-        self.parts = {
+        self.processes = {
             f"{kind}-{number}": self._python(f"{kind}-{number}", *program, kind, *options)
             for number, port in enumerate(web_ports, start=1)
             for kind, options in [("web", [f"--port={port}"]), ("worker", []), ("scheduler", [])]
@@ -62,57 +62,57 @@ class Site:
         self.agents = {name: self._python(name, "-m", "drill.agents", str(folder), name) for name in Agent}
         self.callers: dict[str, Caller] = {}
         self.deaths: list[str] = []
-        self._over = threading.Event()
+        self._stopped = threading.Event()
 
     @property
     def administrator(self) -> Caller:
         return self.callers[PEOPLE[0]]
 
     def start(self, stack: ExitStack) -> None:
-        """Closing `stack` ends every process."""
+        """Start everything. Closing `stack` ends it all."""
         stack.callback(self.postgresql.stop)
-        processes = [*self.parts.values(), *self.agents.values()]
-        for process in (self.redis, *processes):
+        everything = [*self.processes.values(), *self.agents.values()]
+        for process in (self.redis, *everything):
             stack.callback(process.kill)
-        stack.callback(self._over.set)
+        stack.callback(self._stopped.set)
         self.shop.open()
         self.postgresql.start()
         self.redis.start()
         self._add_accounts()
-        for process in processes:
+        for process in everything:
             process.start()
         self.wait_until_ready()
         second_approval = {"from_amount": {"EUR": SECOND_APPROVAL_FROM_CENTS // 100}}
         self.administrator.do("PATCH", "/queues/triage", {"second_approval": second_approval})
         self.administrator.do("PATCH", f"/queues/{DEAD}", {"start_within_seconds": 10})
 
-    def tend(self) -> None:
-        """Start what has died, as a service manager would. Only a start with no database may end so."""
-        for process in (*self.parts.values(), *self.agents.values()):
+    def restart_dead(self) -> None:
+        """Restart dead processes, and record each death unless the database was down when it started."""
+        for process in (*self.processes.values(), *self.agents.values()):
             if process.has_died:
-                last_words = process.output.strip().rpartition("\n")[2]
-                if "Cannot use the database" not in last_words:
-                    self.deaths.append(f"{process.name} ended by itself: {last_words}")
+                last_line = process.output.strip().rpartition("\n")[2]
+                if "Cannot use the database" not in last_line:
+                    self.deaths.append(f"{process.name} ended by itself: {last_line}")
                 process.start()
 
     def wait_for_webs(self) -> None:
         def both_answer() -> bool:
-            self.tend()
+            self.restart_dead()
             return all(status_of(f"{url}/healthz") == 200 for url in self.urls)
 
         wait_until(both_answer, "the web servers")
 
     def wait_until_ready(self) -> None:
         def all_have_the_broker() -> bool:
-            self.tend()
-            others = [part for name, part in self.parts.items() if not name.startswith("web")]
-            return all(_is_connected(part, self.redis.port) for part in others)
+            self.restart_dead()
+            others = [each for name, each in self.processes.items() if not name.startswith("web")]
+            return all(_is_connected(each, self.redis.port) for each in others)
 
         self.wait_for_webs()
         wait_until(all_have_the_broker, "the workers and schedulers to reach the broker")
 
     def unfinished(self) -> int:
-        """Orders not yet taken, open escalations, and closings that a living agent has yet to hear of."""
+        """Count waiting orders, open escalations, and closing callbacks still owed to a live agent."""
         with self.postgresql.connect() as database:
             [(count,)] = database.execute(_UNFINISHED)
         return len(self.shop.waiting()) + int(count)
@@ -130,7 +130,7 @@ class Site:
             commands.append(["add-agent", name, *address, *more])
         for account in self._run(commands):
             if "token" in account:
-                caller = Caller(self.urls, account["token"], self._over)
+                caller = Caller(self.urls, account["token"], self._stopped)
                 self.callers[account.get("email") or account["name"]] = caller
             if (name := account.get("name")) in _WEBS_OF:
                 urls = [self.urls[number] for number in _WEBS_OF[name]]

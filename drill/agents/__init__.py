@@ -1,1 +1,1 @@
-"""The agents. Each is a process that knows Loose Ends only through the client and HTTP."""
+"""The drill's agents. Each is a process that uses Loose Ends only through the client and HTTP."""

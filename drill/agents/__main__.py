@@ -1,4 +1,4 @@
-"""python -m drill.agents FOLDER NAME: one agent, until it is killed."""
+"""python -m drill.agents FOLDER NAME: runs one agent until it is killed."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""Where callbacks arrive, and how an agent misbehaves on getting one."""
+"""Receives callbacks, and makes an agent answer some of them slowly, with an error, or never."""
 
 import json
 import time
@@ -9,11 +9,11 @@ from random import Random
 from drill.shop import Shop
 from harness import loopback
 
-# None is no answer at all: the connection stays open until the caller gives up.
+# The status and body. None means no answer: the connection stays open until the caller gives up.
 Answer = tuple[int, bytes] | None
 Respond = Callable[[bytes, Mapping[str, str]], Answer]
 
-_MANNERS = {"well": 78, "slowly": 8, "500": 5, "500 after acting": 5, "never": 2, "never after acting": 2}
+_BEHAVIOURS = {"well": 78, "slowly": 8, "500": 5, "500 after acting": 5, "never": 2, "never after acting": 2}
 _SLOW_SECONDS = 2
 
 
@@ -31,21 +31,21 @@ def receiving(port: int, respond: Respond) -> AbstractContextManager[str]:
 
 
 def unreliable(respond: Respond, shop: Shop, seed: int) -> Respond:
-    """Misbehaves at most once for each order, so that every order can end."""
+    """Wrap `respond` so that it misbehaves, at most once for each order so that every order can finish."""
 
     def misbehave(body: bytes, headers: Mapping[str, str]) -> Answer:
         callback = json.loads(body)["data"]
         key = callback["key"]
         random = Random(f"{seed} {key}")
-        [manner] = random.choices(list(_MANNERS), list(_MANNERS.values()))
-        # An instruction to look is harmless, so a pushed agent saves its manner for one that writes.
-        if manner == "well" or callback.get("run") == [] or not shop.first_time(key, f"answered: {manner}"):
+        [how] = random.choices(list(_BEHAVIOURS), list(_BEHAVIOURS.values()))
+        # A check is harmless, so a pushed agent misbehaves only on an instruction that writes.
+        if how == "well" or callback.get("run") == [] or not shop.first_time(key, f"answered: {how}"):
             return respond(body, headers)
-        if manner == "slowly":
+        if how == "slowly":
             time.sleep(_SLOW_SECONDS)
             return respond(body, headers)
-        if manner.endswith("acting"):
+        if how.endswith("acting"):
             respond(body, headers)
-        return (500, b"") if manner.startswith("500") else None
+        return (500, b"") if how.startswith("500") else None
 
     return misbehave

@@ -1,4 +1,4 @@
-"""Reserve, pay and send a receipt, under the client's guard."""
+"""The guarded agents' transaction: reserve stock, pay and send a receipt."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def guard_checkout(loose_ends: LooseEnds, shop: Shop) -> Callable[[str], object]
             return lambda _: shop.total(key, kind) > 0
 
         def find_payment(_: Call) -> bool:
-            if order.mishap == Mishap.ANSWER_LOST and shop.first_time(key, "looked"):
+            if order.mishap == Mishap.ANSWER_LOST and shop.first_time(key, "checked"):
                 raise TimeoutError("The shop did not answer.")
             return shop.total(key, "pay") > 0
 

@@ -1,4 +1,4 @@
-"""One payment, with no guard and no look before a retry. Only Loose Ends stands between it and a second."""
+"""The unguarded agents' payment. They retry without a check, so only the server prevents a double payment."""
 
 import json
 import math
@@ -30,7 +30,7 @@ def pay_and_hand_over(loose_ends: LooseEnds, shop: Shop, key: str) -> None:
 
 
 def twins(replicas: Sequence[LooseEnds], shop: Shop, secret: str) -> Respond:
-    """Hands each callback to all the replicas at once."""
+    """Return a callback handler that gives each callback to all the replicas at once."""
 
     def carry_out(given: Instruction) -> dict[str, Any]:
         return _carry_out(shop, given.id, given.key, bool(given.run), given.act_before)

@@ -1,0 +1,1 @@
+"""Tests of the Python client and its guard, against the fake and against a real server."""

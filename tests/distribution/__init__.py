@@ -1,0 +1,1 @@
+"""Tests of the wheels, the set-up scripts and the docs."""

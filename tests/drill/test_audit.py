@@ -5,15 +5,15 @@ import pytest
 from drill import memory
 from drill.audit import audit
 from drill.orders import Agent, Mishap, Order, plan_orders
-from drill.records import Books
+from drill.records import Records
 
 
-def sound_books():
+def sound_records():
     steps = [{"attempts": [{"id": "a1"}]}]
     decision = {"id": "r1", "key": "o1", "kind": "retry", "escalation_id": "e1", "started_at": "noon"}
     escalation = {"id": "e1", "key": "o1", "agent": "called", "state": "closed", "outcome": "verified"}
     record = {"key": "o1", "escalation": {"id": "e1"}, "refusals": [], "unfinished": False}
-    return Books(
+    return Records(
         orders={"o1": Order("o1", Agent.CALLED, 500, Mishap.REQUEST_LOST, True, False)},
         ledger={"o1": {"reserve": [1], "pay": [500], "receipt": [1]}},
         journals=[record | {"guarding": {"steps": {"pay": {"attempts": [{"id": "a1"}]}}}}],
@@ -25,45 +25,48 @@ def sound_books():
     )
 
 
-def failed(books):
-    return " ".join(check.promise for check in audit(books) if check.breaches)
+def failed(records):
+    return " ".join(check.promise for check in audit(records) if check.breaches)
 
 
-def test_sound_books_pass():
-    assert failed(sound_books()) == ""
+def test_sound_records_pass():
+    assert failed(sound_records()) == ""
 
 
 @pytest.mark.parametrize(
     ("promise", "spoil"),
     [
-        ("lost", lambda books: books.handoffs.append({"id": "e2", "key": "o2"})),
-        ("lost", lambda books: books.journals[0].update(escalation={"id": "e2"})),
-        ("lost", lambda books: books.escalations["e1"]["transaction"].update(steps=[])),
-        ("lost", lambda books: books.journals[0].update(refusals=[{"kind": "x", "problem": {"code": "y"}}])),
-        ("twice", lambda books: books.ledger["o1"]["pay"].append(500)),
-        ("twice", lambda books: books.runs.append(("r1", "o1"))),
-        ("stuck", lambda books: books.remediations.clear()),
-        ("stuck", lambda books: books.remediations["r1"].update(started_at=None)),
-        ("stuck", lambda books: books.remediations["r1"].update(state="pending")),
-        ("stuck", lambda books: books.remediations["r1"].update(state="started")),
-        ("stuck", lambda books: books.remediations["r1"].update(state="expired")),
-        ("stuck", lambda books: books.escalations["e1"].update(state="on_hold", outcome=None)),
-        ("stuck", lambda books: books.journals[0].update(unfinished=True)),
-        ("contradicts", lambda books: books.ledger["o1"].update(pay=[501])),
-        ("contradicts", lambda books: books.ledger["o1"].update(refund=[500])),
-        ("contradicts", lambda books: books.ledger["o1"].pop("receipt")),
-        ("contradicts", lambda books: books.escalations["e1"].update(outcome="compensated")),
-        ("completed", lambda books: books.ledger.clear()),
-        ("completed", lambda books: books.escalations["e1"].update(outcome="attested")),
+        ("lost", lambda records: records.handoffs.append({"id": "e2", "key": "o2"})),
+        ("lost", lambda records: records.journals[0].update(escalation={"id": "e2"})),
+        ("lost", lambda records: records.escalations["e1"]["transaction"].update(steps=[])),
+        (
+            "lost",
+            lambda records: records.journals[0].update(refusals=[{"kind": "x", "problem": {"code": "y"}}]),
+        ),
+        ("twice", lambda records: records.ledger["o1"]["pay"].append(500)),
+        ("twice", lambda records: records.runs.append(("r1", "o1"))),
+        ("stuck", lambda records: records.remediations.clear()),
+        ("stuck", lambda records: records.remediations["r1"].update(started_at=None)),
+        ("stuck", lambda records: records.remediations["r1"].update(state="pending")),
+        ("stuck", lambda records: records.remediations["r1"].update(state="started")),
+        ("stuck", lambda records: records.remediations["r1"].update(state="expired")),
+        ("stuck", lambda records: records.escalations["e1"].update(state="on_hold", outcome=None)),
+        ("stuck", lambda records: records.journals[0].update(unfinished=True)),
+        ("contradicts", lambda records: records.ledger["o1"].update(pay=[501])),
+        ("contradicts", lambda records: records.ledger["o1"].update(refund=[500])),
+        ("contradicts", lambda records: records.ledger["o1"].pop("receipt")),
+        ("contradicts", lambda records: records.escalations["e1"].update(outcome="compensated")),
+        ("completed", lambda records: records.ledger.clear()),
+        ("completed", lambda records: records.escalations["e1"].update(outcome="attested")),
     ],
 )
-def test_spoilt_books_fail(promise, spoil):
-    books = sound_books()
-    spoil(books)
-    assert promise in failed(books)
+def test_spoilt_records_fail(promise, spoil):
+    records = sound_records()
+    spoil(records)
+    assert promise in failed(records)
 
 
-def test_memory_is_judged_on_the_parts_that_were_not_restarted():
+def test_memory_is_judged_on_the_processes_that_were_not_restarted():
     early = memory.Sample(
         500, {"web-1": 1, "web-2": 2, "worker-2": 3}, {"web-1": 50, "web-2": 90, "worker-2": 90}
     )

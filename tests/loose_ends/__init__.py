@@ -1,0 +1,1 @@
+"""Tests of the project package: infrastructure, operations and the demo."""

@@ -1,0 +1,1 @@
+"""Tests that no order of events causes a double payment or a false closing."""

@@ -1,0 +1,1 @@
+"""Tests of signing in, grants, agents and the settings pages."""

@@ -1,0 +1,1 @@
+"""A seeded simulation of the client and the server under faults. See docs/simulation.md."""

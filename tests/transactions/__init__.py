@@ -1,0 +1,1 @@
+"""Tests of parsing and merging the evidence that agents send."""

@@ -1,0 +1,1 @@
+"""Tests that each release's stored database upgrades to this version."""

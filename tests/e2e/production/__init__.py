@@ -1,0 +1,1 @@
+"""Tests of the production deployment that the docs describe."""

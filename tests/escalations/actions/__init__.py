@@ -1,0 +1,1 @@
+"""Tests of the actions that change an escalation, mostly through the API."""

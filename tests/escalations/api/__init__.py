@@ -1,0 +1,1 @@
+"""Tests of the input that the API accepts, and of its limits."""

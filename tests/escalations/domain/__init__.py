@@ -1,0 +1,1 @@
+"""Tests of grouping by cause and of counting working hours."""

@@ -1,0 +1,1 @@
+"""Tests of who may use each page and API route."""

@@ -1,0 +1,1 @@
+"""Tests of who is notified, and of sending by mail and to chat services."""

@@ -1,0 +1,1 @@
+"""Tests of the HTML pages, through Django's test client."""

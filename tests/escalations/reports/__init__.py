@@ -1,0 +1,1 @@
+"""Tests of the reports' figures, sign-offs and exports."""

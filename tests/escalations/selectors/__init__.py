@@ -1,0 +1,1 @@
+"""Tests that optimised queries give the same answers as plain ones."""

@@ -1,0 +1,1 @@
+"""Tests of the database layer, configuration, logs, the broker and outbound HTTP."""

@@ -1,0 +1,1 @@
+"""Tests of the demo, its shop and its agent."""

@@ -1,0 +1,1 @@
+"""Tests of the `loose-ends` commands: serve, add-*, backup, restore and doctor."""

@@ -1,0 +1,1 @@
+"""Tests of deciding many escalations at once."""

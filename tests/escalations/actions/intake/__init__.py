@@ -1,0 +1,1 @@
+"""Tests of receiving handoffs, progress records and later evidence."""

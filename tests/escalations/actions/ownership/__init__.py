@@ -1,0 +1,1 @@
+"""Tests of routing, claims, transfers, holds and deadlines."""

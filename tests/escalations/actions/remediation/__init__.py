@@ -1,0 +1,1 @@
+"""Tests of decisions, approvals, callbacks, results and closings."""

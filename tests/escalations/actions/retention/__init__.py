@@ -1,0 +1,1 @@
+"""Tests of erasing evidence, and of what happens after a restore."""

@@ -1,0 +1,1 @@
+"""Tests of labelling closed escalations and tracking recurring failures."""
