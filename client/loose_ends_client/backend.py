@@ -12,8 +12,8 @@ from types import MappingProxyType
 from .clock import Clock
 from .errors import Busy, UncertainOwner, Unreachable, UsageError
 from .journal import Journal, locking
-from .journal_metadata import note_open
-from .ownership import Owners, Whose
+from .journal_metadata import update_open_index
+from .ownership import Owners, Ownership
 from .record import Guarding, Json, Record
 from .transport import Transport
 from .values import pack, unpack
@@ -21,20 +21,20 @@ from .values import pack, unpack
 logger = logging.getLogger("loose_ends_client")
 
 _SECONDS_BETWEEN_ASKING_THE_TIME = 60
-_OURS = (Whose.OURS, Whose.PRESUMED_OURS)
+_OURS = (Ownership.OURS, Ownership.PRESUMED_OURS)
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Entry:
     """A record, with its key in the journal and whether it belongs to this agent."""
 
     key: str
-    whose: Whose
+    ownership: Ownership
     record: Record
 
 
 # The records that this context has locked, by (id of the backend, record key).
-_held: contextvars.ContextVar[Mapping[tuple[int, str], _Place]] = contextvars.ContextVar(
+_held: contextvars.ContextVar[Mapping[tuple[int, str], _Entry]] = contextvars.ContextVar(
     "held", default=MappingProxyType({})
 )
 
@@ -86,11 +86,11 @@ class Backend:
 
     def read_at(self, journal_key: str) -> Record | None:
         """Return the record stored under this exact journal key, if it belongs to this agent."""
-        place = self._place(journal_key)
-        if place and place.whose == Whose.UNCERTAIN and journal_key not in self._warned_of:
+        entry = self._entry(journal_key)
+        if entry and entry.ownership == Ownership.UNCERTAIN and journal_key not in self._warned_of:
             self._warned_of.add(journal_key)
-            logger.error("%s", _uncertain(place.record.key, self.owners))
-        return place.record if place and place.whose in _OURS else None
+            logger.error("%s", _uncertain(entry.record.key, self.owners))
+        return entry.record if entry and entry.ownership in _OURS else None
 
     def unfinished(self) -> Iterator[Record]:
         """Yield this agent's unfinished records, skipping any that cannot be read."""
@@ -104,72 +104,72 @@ class Backend:
                 yield record
 
     def save(self, record: Record) -> None:
-        place = _held.get().get((id(self), record.key)) or self._find(record.key)
+        entry = _held.get().get((id(self), record.key)) or self._find(record.key)
         was_listed, record.listed = record.listed, record.open_id
         if record.listed not in (None, was_listed):
-            note_open(self.journal, {str(record.listed): place.key})
+            update_open_index(self.journal, {str(record.listed): entry.key})
         fields = {**vars(record), "guarding": record.guarding and vars(record.guarding)}
-        fields["owner"] = self.owners.mark(place.whose)
+        fields["owner"] = self.owners.mark(entry.ownership)
         unfinished = record.has_mail or record.is_midway or record.instruction is not None
-        self.journal.write(place.key, pack(fields), unfinished=unfinished or record.is_watched)
+        self.journal.write(entry.key, pack(fields), unfinished=unfinished or record.is_watched)
         if was_listed and was_listed != record.listed:
-            note_open(self.journal, {was_listed: None})
+            update_open_index(self.journal, {was_listed: None})
 
     @contextmanager
     def locked(self, key: str, *, wait: float, adopting: bool = False) -> Iterator[Record]:
         """Lock and yield this agent's record for a key. Raises Busy after `wait` seconds."""
-        place = self._find(key, adopting=adopting)
-        if any(place.key == each.key for each in _held.get().values()):
+        entry = self._find(key, adopting=adopting)
+        if any(entry.key == each.key for each in _held.get().values()):
             raise (UsageError if wait else Busy)(
                 f"{key} is being worked on by the very code that made this call. "
                 "Return the evidence from the step or handler instead."
             )
         while True:
-            with locking(self.journal, wanted := place.key, wait=wait, name=key):
-                place = self._find(key, adopting=adopting)
+            with locking(self.journal, wanted := entry.key, wait=wait, name=key):
+                entry = self._find(key, adopting=adopting)
                 # If the keys differ, another agent took the free journal key meanwhile, so try again.
-                if place.key == wanted:
-                    token = _held.set({**_held.get(), (id(self), key): place})
+                if entry.key == wanted:
+                    token = _held.set({**_held.get(), (id(self), key): entry})
                     try:
-                        if place.whose == Whose.PRESUMED_OURS:
+                        if entry.ownership == Ownership.PRESUMED_OURS:
                             # Save the owner now, so that the record stays ours whoever opens the journal
                             # later.
-                            self.save(place.record)
-                        yield place.record
+                            self.save(entry.record)
+                        yield entry.record
                     finally:
                         _held.reset(token)
                     return
 
     def is_locked(self, record: Record) -> bool:
         """Return whether this exact object came from a `locked` block that is still open."""
-        place = _held.get().get((id(self), record.key))
-        return place is not None and place.record is record
+        entry = _held.get().get((id(self), record.key))
+        return entry is not None and entry.record is record
 
-    def _find(self, key: str, *, adopting: bool = False) -> _Place:
+    def _find(self, key: str, *, adopting: bool = False) -> _Entry:
         """Find this agent's record. If several agents use one key, all but the first get numbered keys."""
         uncertain = None
         for number in count():
             journal_key = f"loose-ends/shared/{number}/{sha256(key.encode()).hexdigest()}" if number else key
-            if (place := self._place(journal_key)) is None:
+            if (entry := self._entry(journal_key)) is None:
                 break
-            if place.whose in _OURS:
-                return place
-            if place.whose == Whose.UNCERTAIN:
-                uncertain = uncertain or place
+            if entry.ownership in _OURS:
+                return entry
+            if entry.ownership == Ownership.UNCERTAIN:
+                uncertain = uncertain or entry
         if uncertain and adopting:
-            return _Place(uncertain.key, Whose.PRESUMED_OURS, uncertain.record)
+            return _Entry(uncertain.key, Ownership.PRESUMED_OURS, uncertain.record)
         if uncertain:
             raise _uncertain(key, self.owners)
-        return _Place(journal_key, Whose.OURS, Record(key))
+        return _Entry(journal_key, Ownership.OURS, Record(key))
 
-    def _place(self, journal_key: str) -> _Place | None:
+    def _entry(self, journal_key: str) -> _Entry | None:
         owners, text = self.owners, self.journal.read(journal_key)
         if not text:
             return None
         fields: Json = unpack(text)
-        whose, guarding = owners.whose(fields), fields.pop("guarding", None)
+        ownership, guarding = owners.ownership_of(fields), fields.pop("guarding", None)
         fields.pop("owner", None)
-        return _Place(journal_key, whose, Record(**fields, guarding=guarding and Guarding(**guarding)))
+        return _Entry(journal_key, ownership, Record(**fields, guarding=guarding and Guarding(**guarding)))
 
 
 def _uncertain(key: str, owners: Owners) -> UncertainOwner:

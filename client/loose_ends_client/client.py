@@ -15,7 +15,7 @@ from .escalation import Escalation, escalation_of
 from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
 from .journal import Journal, SQLiteJournal
-from .lost_escalations import Watch
+from .lost_escalations import LostEscalationFinder
 from .receiver import Receiver
 from .record import Record
 from .runner import Handler, Runner
@@ -52,7 +52,7 @@ class LooseEnds:
     ) -> None:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = SQLiteJournal(journal)
-        clock, self._watch = Clock(), Watch()
+        clock, self._finder = Clock(), LostEscalationFinder()
         fields = (secret_fields,) if isinstance(secret_fields, str) else tuple(secret_fields)
         transport = HttpTransport(url, token, clock, timeout)
         self._runner = Runner(Backend(transport, journal, clock, fields, transport.credentials))
@@ -82,7 +82,7 @@ class LooseEnds:
         `key` is your unique name for this handoff, and `fields` are any other fields of `POST /escalations`.
         If the server is unreachable, the handoff waits in the journal and the state is `unsent`.
         """
-        return self._tell(key, "handoff", {"key": key, "title": title, **fields})
+        return self._send(key, "handoff", {"key": key, "title": title, **fields})
 
     def add_evidence(
         self,
@@ -92,11 +92,11 @@ class LooseEnds:
         expectations: Iterable[Mapping[str, Any]] = (),
     ) -> Escalation:
         """Add attempts, checks and observations to the escalation with this key, and return it."""
-        return self._tell(key, "evidence", {"steps": list(steps), "expectations": list(expectations)})
+        return self._send(key, "evidence", {"steps": list(steps), "expectations": list(expectations)})
 
     def withdraw(self, key: str) -> Escalation:
         """Withdraw the escalation with this key, because it no longer needs a person."""
-        return self._tell(key, "withdraw", {})
+        return self._send(key, "withdraw", {})
 
     def escalation(self, key: str) -> Escalation:
         """Fetch the escalation with this key. If the server is unreachable, return the last copy."""
@@ -150,7 +150,7 @@ class LooseEnds:
             except Exception:
                 logger.exception("%s could not be resumed. It stays in the journal.", record.key)
         with suppress(Unreachable):
-            self._watch.look(runner.backend, runner.outbox)
+            self._finder.poll(runner.backend, runner.outbox)
 
     def adopt(self, *keys: str) -> None:
         """Claim records that raise UncertainOwner for this agent: those with these keys, or else all."""
@@ -193,7 +193,7 @@ class LooseEnds:
         """Stop the background thread that resends messages. Unsent ones stay in the journal."""
         self._runner.outbox.close()
 
-    def _tell(self, key: str, kind: str, body: Mapping[str, Any]) -> Escalation:
+    def _send(self, key: str, kind: str, body: Mapping[str, Any]) -> Escalation:
         backend, outbox = self._runner.backend, self._runner.outbox
         backend.transport.verify_settings()
         with backend.locked(str(key), wait=_LOCK_WAIT) as record:

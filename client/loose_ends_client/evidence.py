@@ -9,7 +9,7 @@ from .clock_correction import objects, transaction_in
 from .errors import UsageError
 from .redaction import redact
 from .shortened import is_whole, shorten, size_of
-from .size_limit import LARGEST_BODY, LARGEST_WHOLE, fitted
+from .size_limit import LARGEST_BODY, LARGEST_WHOLE, fit_to_limits
 from .values import DEEPEST, plain
 
 # Only these fields are redacted. Ids, keys, references and `resume` must arrive unchanged.
@@ -34,7 +34,7 @@ def outgoing(body: Mapping[str, Any], secret_fields: tuple[str, ...]) -> dict[st
             # The rules compare references as text, so shorten a long one the same way in every message.
             if len(str(check.get("reference"))) > _LONGEST_REFERENCE:
                 check["reference"] = shorten(str(check["reference"]), 100)
-    message = fitted(cleaned)
+    message = fit_to_limits(cleaned)
     if "resume" in message and size_of(message) > LARGEST_BODY:
         raise UsageError(f"resume leaves no room for the rest of this handoff. {_RESUME_ADVICE}")
     return message

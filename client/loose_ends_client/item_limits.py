@@ -19,20 +19,20 @@ def is_within_limits(body: Json) -> bool:
     return _count_records(transaction) <= _MOST_RECORDS and facts <= _MOST_FACTS and not _surplus_steps(body)
 
 
-def thinned(body: Json, most: int | None) -> Json:
+def with_fewer_items(body: Json, most: int | None) -> Json:
     """Return a copy with about `most` items of each kind. With None, drop only steps over the limit."""
     body = deepcopy(body)
-    _thin_steps(body)
+    _limit_steps(body)
     if most is None:
         return body
     transaction = transaction_in(body)
     if _count_records(transaction) > most:
         steps = objects(transaction, "steps")
         for step in steps:
-            _thin_records(step, most // (len(_RECORDS) * len(steps)))
+            _limit_records(step, most // (len(_RECORDS) * len(steps)))
     most = max(most, 20)
-    _thin_expectations(transaction, most)
-    _thin_preconditions(transaction, most)
+    _limit_expectations(transaction, most)
+    _limit_preconditions(transaction, most)
     if isinstance(references := transaction.get("references"), dict):
         kept = {beginning(name, 2000): value for name, value in list(references.items())[:most]}
         left_out = len(references) - len(kept)
@@ -44,17 +44,19 @@ def _count_records(transaction: Json) -> int:
     return sum(len(objects(step, name)) for step in objects(transaction, "steps") for name in _RECORDS)
 
 
-def _thin_records(step: Json, newest: int) -> None:
+def _limit_records(step: Json, newest: int) -> None:
     for name in _RECORDS:
         records = objects(step, name)
         in_time = sorted(records, key=lambda record: read_time(record.get("at")) or _LONG_AGO)
-        kept = {id(record) for record in (*_telling(in_time), *in_time[max(0, len(in_time) - newest) :])}
+        kept = {
+            id(record) for record in (*_decisive_records(in_time), *in_time[max(0, len(in_time) - newest) :])
+        }
         if len(kept) < len(records):
             step[name] = [record for record in records if id(record) in kept]
             step["records_left_out"] = step.get("records_left_out", 0) + len(records) - len(kept)
 
 
-def _telling(records: list[Json]) -> list[Json]:
+def _decisive_records(records: list[Json]) -> list[Json]:
     """Return the records that can affect a verdict: each kind's first, last, and any that differ."""
     sorts = defaultdict(list)
     for record in records:
@@ -68,26 +70,26 @@ def _telling(records: list[Json]) -> list[Json]:
     return found
 
 
-def _thin_expectations(transaction: Json, most: int) -> None:
+def _limit_expectations(transaction: Json, most: int) -> None:
     expectations = objects(transaction, "expectations")
     if len(expectations) > most:
         expectations.sort(key=lambda each: digest(each.get("expected")) == digest(each.get("observed")))
         # Add an expectation that can never be met, so that the rest cannot close the escalation alone.
-        stand_in = {
+        placeholder = {
             "id": "[shortened]",
             "description": f"{len(expectations) - most:,} more expectations, too many to send",
             "expected": shorten([each.get("id") for each in expectations[most:]], 200),
         }
-        transaction["expectations"] = [*expectations[:most], stand_in]
+        transaction["expectations"] = [*expectations[:most], placeholder]
 
 
-def _thin_preconditions(transaction: Json, most: int) -> None:
+def _limit_preconditions(transaction: Json, most: int) -> None:
     preconditions = sorted(
         objects(transaction, "preconditions"), key=lambda each: each.get("met") is not False
     )
     if len(preconditions) > most:
-        stand_in = {"description": f"[shortened] {len(preconditions) - most:,} more, too many to send"}
-        transaction["preconditions"] = [*preconditions[:most], stand_in]
+        placeholder = {"description": f"[shortened] {len(preconditions) - most:,} more, too many to send"}
+        transaction["preconditions"] = [*preconditions[:most], placeholder]
 
 
 def _surplus_steps(body: Json) -> set[str]:
@@ -107,7 +109,7 @@ def _surplus_steps(body: Json) -> set[str]:
     return surplus | {str(step.get("id")) for step in listed if str(step.get("undoes")) in surplus}
 
 
-def _thin_steps(body: Json) -> None:
+def _limit_steps(body: Json) -> None:
     """Drop steps over the limit. Then offer only verify and abort, since other plans need every step."""
     if not (surplus := _surplus_steps(body)):
         return

@@ -14,40 +14,40 @@ _LOCK_WAIT = 60
 _PARTS = 8
 
 
-def read_note(journal: Journal, name: str) -> dict[str, Any]:
+def read_metadata(journal: Journal, name: str) -> dict[str, Any]:
     text = journal.read(_key(name))
     return dict(unpack(text)["kept"]) if text else {}
 
 
 @contextmanager
-def changing_note(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
-    with _locking_note(journal, name):
-        yield (note := read_note(journal, name))
+def changing_metadata(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
+    with _locking_metadata(journal, name):
+        yield (note := read_metadata(journal, name))
         journal.write(_key(name), pack({"key": _key(name), "guarding": None, "kept": note}), unfinished=False)
 
 
 def open_escalations(journal: Journal) -> dict[str, str]:
     """Return the journal key of each escalation that was last known to be open, by escalation id."""
-    parts = (read_note(journal, f"open/{part}") for part in range(_PARTS))
-    return {escalation_id: place for part in parts for escalation_id, place in part.items()}
+    parts = (read_metadata(journal, f"open/{part}") for part in range(_PARTS))
+    return {escalation_id: journal_key for part in parts for escalation_id, journal_key in part.items()}
 
 
-def note_open(journal: Journal, escalations: dict[str, str | None]) -> None:
+def update_open_index(journal: Journal, escalations: dict[str, str | None]) -> None:
     """Update the index of open escalations. A value of None removes that escalation."""
     parts: dict[int, list[str]] = {}
     for escalation_id in escalations:
         parts.setdefault(crc32(escalation_id.encode()) % _PARTS, []).append(escalation_id)
     for part, ids in parts.items():
-        with changing_note(journal, f"open/{part}") as note:
+        with changing_metadata(journal, f"open/{part}") as note:
             for escalation_id in ids:
-                if place := escalations[escalation_id]:
-                    note[escalation_id] = place
+                if journal_key := escalations[escalation_id]:
+                    note[escalation_id] = journal_key
                 else:
                     note.pop(escalation_id, None)
 
 
 @contextmanager
-def _locking_note(journal: Journal, name: str) -> Iterator[None]:
+def _locking_metadata(journal: Journal, name: str) -> Iterator[None]:
     """Lock a metadata entry. If the journal has one lock for all keys, the record's lock has to do."""
     with journal.lock(_key(name)) as is_ours:
         if is_ours or _has_one_lock(journal):

@@ -6,7 +6,7 @@ from itertools import islice
 
 from .backend import Backend
 from .errors import Busy, Refused
-from .journal_metadata import note_open, open_escalations
+from .journal_metadata import open_escalations, update_open_index
 from .outbox import Outbox
 
 logger = logging.getLogger("loose_ends_client")
@@ -16,17 +16,17 @@ _IDS_IN_A_REQUEST = 100
 _READINGS_IN_A_ROUND = 100
 
 
-class Watch:
+class LostEscalationFinder:
     def __init__(self) -> None:
         self._next_round = float("-inf")
-        self._anothers: set[str] = set()
+        self._of_other_agents: set[str] = set()
 
-    def look(self, backend: Backend, outbox: Outbox) -> None:
+    def poll(self, backend: Backend, outbox: Outbox) -> None:
         """Fetch the states of open escalations, and refresh the lost and closed. Raises Unreachable."""
         if backend.clock.elapsed() < self._next_round:
             return
-        places = open_escalations(backend.journal)
-        ids = [each for each in places if each not in self._anothers]
+        journal_keys = open_escalations(backend.journal)
+        ids = [each for each in journal_keys if each not in self._of_other_agents]
         if len(ids) > _IDS_IN_A_REQUEST:
             self._next_round = backend.clock.elapsed() + len(ids) / _IDS_IN_A_REQUEST
         states: dict[str, str] = {}
@@ -40,13 +40,13 @@ class Watch:
         gone = [each for each in ids if each not in states]
         closed = (each for each in ids if states.get(each) == "closed")
         for escalation_id in [*gone, *islice(closed, _READINGS_IN_A_ROUND)]:
-            record = backend.read_at(places[escalation_id])
+            record = backend.read_at(journal_keys[escalation_id])
             if record is None:
-                self._anothers.add(escalation_id)
+                self._of_other_agents.add(escalation_id)
                 continue
             if record.open_id == escalation_id:
                 outbox.refresh(record)
             # Saving normally updates the index, but not for a 0.1.0 record or if a crash interrupted it.
             with suppress(Busy), backend.locked(record.key, wait=0) as stored:
                 if stored.open_id != escalation_id:
-                    note_open(backend.journal, {escalation_id: None})
+                    update_open_index(backend.journal, {escalation_id: None})

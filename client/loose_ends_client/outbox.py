@@ -15,8 +15,16 @@ from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Json, Record
-from .resending import evidence_of, forgotten, later_evidence, remember, restated, steps_of_calls, with_steps
-from .size_limit import fitted
+from .resending import (
+    evidence_of,
+    keep_for_resending,
+    later_evidence,
+    lost_evidence,
+    rebuilt_messages,
+    steps_of_calls,
+    with_steps,
+)
+from .size_limit import fit_to_limits
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -26,19 +34,19 @@ class Outbox:
         self._backend = backend
         self._closed = threading.Event()
         self._has_work = threading.Event()
-        self._courier: threading.Thread | None = None
-        self._courier_lock = threading.Lock()
+        self._sender: threading.Thread | None = None
+        self._sender_lock = threading.Lock()
 
     def add(self, record: Record, kind: str, body: Mapping[str, Any], remediation: str | None = None) -> None:
         message: Json = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": remediation}
         if not any(message.items() <= waiting.items() for waiting in record.outbox):
             is_own = not (record.guarding or record.adapter)
-            dating = {"stamp": stamp(message["body"], self._backend.clock)} if is_own else {}
-            record.outbox.append(message | dating)
+            stamped = {"stamp": stamp(message["body"], self._backend.clock)} if is_own else {}
+            record.outbox.append(message | stamped)
 
-    def add_forgotten(self, record: Record) -> None:
+    def add_lost_evidence(self, record: Record) -> None:
         """Queue again any evidence that the server lost from this escalation in a restore from backup."""
-        record.outbox += [_again("evidence", body) for body in forgotten(record)]
+        record.outbox += [_again("evidence", body) for body in lost_evidence(record)]
 
     def send(self, record: Record) -> Refused | None:
         """Send a locked record's messages in order, retrying failures later. Return the last refusal."""
@@ -73,8 +81,8 @@ class Outbox:
 
     def close(self) -> None:
         self._closed.set()
-        if courier := self._courier:
-            courier.join()
+        if sender := self._sender:
+            sender.join()
 
     def _drain(self, record: Record) -> Refused | None:
         if record.guarding and record.guarding.status == "stopped":
@@ -86,22 +94,22 @@ class Outbox:
             record.outbox += later
             record.guarding.status = "escalated"
             self._backend.save(record)
-        refusal, has_restated = None, False
+        refusal, has_rebuilt = None, False
         while record.outbox or record.lost:
             if record.lost:
                 if record.instruction is not None or record.is_midway:
                     # The interrupted work has no known outcome yet. `Runner.pick_up` sends again afterwards.
                     break
-                if has_restated:
+                if has_rebuilt:
                     raise Unreachable("Loose Ends took the handoff and then did not find it.")
-                self._restate(record)
-                has_restated = True
+                self._rebuild_handoff(record)
+                has_rebuilt = True
             message = record.outbox[0]
             self._correct_times(record, message)
             try:
                 self._post(record, message)
             except Refused as error:
-                if self._is_forgotten(record, message, error):
+                if self._prepare_resend_if_lost(record, message, error):
                     self._backend.save(record)
                     continue
                 # Keep the message: a token can be fixed, and a guarded transaction has no other way to reach
@@ -113,7 +121,7 @@ class Outbox:
                 record.refusals.append({**message, "status": error.status, "problem": error.problem})
                 refusal = error
             else:
-                remember(record, message)
+                keep_for_resending(record, message)
             record.outbox.pop(0)
             self._backend.save(record)
         return refusal
@@ -132,11 +140,11 @@ class Outbox:
                 raise
             # Do not resend a closed escalation. The journal still stops its steps from running again.
             if record.open_id:
-                _lose(record)
+                _mark_lost(record)
                 if self._backend.is_locked(record):
                     self._backend.save(record)
 
-    def _is_forgotten(self, record: Record, message: Json, error: Refused) -> bool:
+    def _prepare_resend_if_lost(self, record: Record, message: Json, error: Refused) -> bool:
         """Return whether a restore lost what this message refers to. If so, prepare to resend it."""
         if not record.escalation:
             return False
@@ -146,13 +154,13 @@ class Outbox:
             record.outbox[0] = {"kind": "evidence", "body": body, "to": message["to"]}
             return True
         if message["kind"] in ("evidence", "withdraw") and error.code == "not_found":
-            _lose(record)
+            _mark_lost(record)
             return True
         return False
 
-    def _restate(self, record: Record) -> None:
+    def _rebuild_handoff(self, record: Record) -> None:
         logger.warning("Loose Ends no longer has the escalation of %s. It is sent again.", record.key)
-        again = [_again(kind, body) for kind, body in restated(self._backend, record)]
+        again = [_again(kind, body) for kind, body in rebuilt_messages(self._backend, record)]
         if record.guarding or record.adapter:
             # The rebuilt handoff includes all the evidence that was waiting.
             record.outbox = [each for each in record.outbox if each["kind"] == "withdraw"]
@@ -184,7 +192,7 @@ class Outbox:
     def _post(self, record: Record, message: Json) -> None:
         request, kind, body = self._backend.transport.request, message["kind"], message["body"]
         # An earlier release may have saved a message that is too large for the server.
-        body = fitted(body)
+        body = fit_to_limits(body)
         try:
             if kind == "result":
                 answer = request("POST", f"/remediations/{message['to']}/result", body)
@@ -225,11 +233,11 @@ class Outbox:
         return request("POST", "/escalations", body)
 
     def _send_later(self) -> None:
-        with self._courier_lock:
+        with self._sender_lock:
             self._has_work.set()
-            if not (self._courier and self._courier.is_alive()) and not self._closed.is_set():
-                self._courier = threading.Thread(target=self._keep_sending, name="loose-ends", daemon=True)
-                self._courier.start()
+            if not (self._sender and self._sender.is_alive()) and not self._closed.is_set():
+                self._sender = threading.Thread(target=self._keep_sending, name="loose-ends", daemon=True)
+                self._sender.start()
 
     def _keep_sending(self) -> None:
         for tries in count(1):
@@ -237,9 +245,9 @@ class Outbox:
                 return
             self._has_work.clear()
             is_empty = self._send_all()
-            with self._courier_lock:
+            with self._sender_lock:
                 if is_empty and not self._has_work.is_set():
-                    self._courier = None
+                    self._sender = None
                     return
 
     def _send_all(self) -> bool:
@@ -262,7 +270,7 @@ def _again(kind: str, body: Json) -> Json:
     return {"kind": kind, "body": body, "to": None, "is_again": True}
 
 
-def _lose(record: Record) -> None:
+def _mark_lost(record: Record) -> None:
     record.lost, record.escalation = record.escalation, None
 
 

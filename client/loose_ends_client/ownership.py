@@ -9,26 +9,24 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any
 
 from .errors import Refused, Unreachable
 from .identity import TOKEN_PREFIX, Identity, fingerprint_of, identity_in, name_digest
 from .journal import Journal, SQLiteJournal
-from .journal_metadata import changing_note, note_open, read_note
+from .journal_metadata import changing_metadata, read_metadata, update_open_index
+from .record import Json
 from .values import unpack
-
-Json = dict[str, Any]
 
 _SECONDS_BETWEEN_ASKING = 60
 # The placeholder owner of records written by version 0.1.0, which saved no owner.
 _RELEASED = "0.1.0"
 
 
-class Whose(Enum):
+class Ownership(Enum):
     OURS = auto()
     # We may work on it, but it is not so certainly ours that another agent may start the same key afresh.
     PRESUMED_OURS = auto()
-    ANOTHERS = auto()
+    OTHER_AGENT = auto()
     UNCERTAIN = auto()
 
 
@@ -49,54 +47,58 @@ class Owners:
         # The fake needs no token, and has one agent.
         self._me = identity_in(self.token) if self.token else Identity("", "")
         if self.token:
-            self._introduce()
+            self._register()
 
     @property
     def me(self) -> Identity:
         if self._me is None:
-            known = read_note(self.journal, "agents").get("tokens", {}).get(fingerprint_of(self.token))
+            known = read_metadata(self.journal, "agents").get("tokens", {}).get(fingerprint_of(self.token))
             self._me = known and Identity(**known)
         if self._me is None:
-            self._consult_server()
+            self._ask_server()
         # The id of an agent created by 0.1.0 is its first token's fingerprint, so this is usually right.
         return self._me or Identity(fingerprint_of(self.token), None)
 
-    def mark(self, whose: Whose) -> Json:
+    def mark(self, ownership: Ownership) -> Json:
         """Return the value to save as a record's owner."""
         me = self.me
         return {
             **vars(me),
             "url": self.url,
-            "is_presumed": whose == Whose.PRESUMED_OURS,
+            "is_presumed": ownership == Ownership.PRESUMED_OURS,
             "is_refused": me.name is None and self._is_refused,
         }
 
-    def whose(self, fields: Json) -> Whose:
+    def ownership_of(self, fields: Json) -> Ownership:
         owner, me = fields.get("owner"), self.me
         if owner and owner["id"] == me.id:
-            return Whose.PRESUMED_OURS if owner["is_presumed"] else Whose.OURS
-        whose = self._judge(fields)
-        if whose == Whose.UNCERTAIN and self._consult_server(at_once=False):
-            whose = self._judge(fields)
-        return whose
+            return Ownership.PRESUMED_OURS if owner["is_presumed"] else Ownership.OURS
+        ownership = self._judge(fields)
+        if ownership == Ownership.UNCERTAIN and self._ask_server(at_once=False):
+            ownership = self._judge(fields)
+        return ownership
 
     def adopt_all(self) -> None:
         """Adopt the records of version 0.1.0, and those of agents with this name at other server URLs."""
-        self._consult_server(at_once=True)
+        self._ask_server(at_once=True)
         me = self.me
-        with changing_note(self.journal, "agents") as note:
+        with changing_metadata(self.journal, "agents") as note:
             namesakes = [agent_id for agent_id, name in note.get("ids", {}).items() if name == me.name]
             note.setdefault("adopted", {})[me.id] = [_RELEASED, *namesakes]
 
-    def _judge(self, fields: Json) -> Whose:
-        note, me = read_note(self.journal, "agents"), self.me
+    def _judge(self, fields: Json) -> Ownership:
+        note, me = read_metadata(self.journal, "agents"), self.me
         adopted = note.get("adopted", {}).get(me.id, ())
         owner = fields.get("owner")
         if owner is None or owner["is_refused"]:
             name = (fields.get("escalation") or {}).get("agent")
             if name and me.name:
-                return Whose.OURS if name_digest(name) == me.name else Whose.ANOTHERS
-            return Whose.PRESUMED_OURS if _RELEASED in adopted or self._is_alone(note) else Whose.UNCERTAIN
+                return Ownership.OURS if name_digest(name) == me.name else Ownership.OTHER_AGENT
+            return (
+                Ownership.PRESUMED_OURS
+                if _RELEASED in adopted or self._is_alone(note)
+                else Ownership.UNCERTAIN
+            )
         other = Identity(owner["id"], owner["name"])
         if other.name is None and other.id in note.get("tokens", {}):
             other = Identity(**note["tokens"][other.id])
@@ -105,12 +107,12 @@ class Owners:
         # Names are unique on a server, so this agent was added again after a restore or a reinstall.
         is_added_again = me.name is not None and (other.name, owner["url"]) == (me.name, self.url)
         if other.id == me.id or is_added_again:
-            return Whose.PRESUMED_OURS if owner["is_presumed"] else Whose.OURS
+            return Ownership.PRESUMED_OURS if owner["is_presumed"] else Ownership.OURS
         if other.id in adopted or (owner["is_presumed"] and _RELEASED in adopted):
-            return Whose.PRESUMED_OURS
+            return Ownership.PRESUMED_OURS
         if owner["is_presumed"] or me.name is None or other.name in (None, me.name):
-            return Whose.UNCERTAIN
-        return Whose.ANOTHERS
+            return Ownership.UNCERTAIN
+        return Ownership.OTHER_AGENT
 
     def _is_alone(self, note: Json) -> bool:
         """Return whether the journal shows no other agent, and there is a sign that it is this agent's."""
@@ -120,7 +122,7 @@ class Owners:
         is_default = isinstance(self.journal, SQLiteJournal) and self.journal.is_default
         return not is_default or bool(note.get("named_by_escalations") or self._answer.get("is_only_agent"))
 
-    def _consult_server(self, *, at_once: bool = False) -> bool:
+    def _ask_server(self, *, at_once: bool = False) -> bool:
         """Ask the server who we are, at most once a minute unless `at_once`. Return whether it answered."""
         is_due = self._asked_at is None or self.elapsed() - self._asked_at > _SECONDS_BETWEEN_ASKING
         if not self.token or not (is_due or at_once):
@@ -134,24 +136,28 @@ class Owners:
             # Count from the end of the request, because a hanging server can take longer than the interval.
             self._asked_at = self.elapsed()
         self._me = me = Identity(answer["id"], name_digest(answer["name"]))
-        with changing_note(self.journal, "agents") as note:
+        with changing_metadata(self.journal, "agents") as note:
             note.setdefault("ids", {})[me.id] = me.name
             note.setdefault("tokens", {}).update(dict.fromkeys(answer["token_fingerprints"], vars(me)))
         return True
 
-    def _introduce(self) -> None:
+    def _register(self) -> None:
         """Register this agent in the journal. The first agent also indexes the records left by 0.1.0."""
-        note, me = read_note(self.journal, "agents"), self._me
+        note, me = read_metadata(self.journal, "agents"), self._me
         if "named_by_escalations" in note and (me is None or me.id in note.get("ids", {})):
             return
-        survey = {} if "named_by_escalations" in note else {"named_by_escalations": _survey(self.journal)}
-        with changing_note(self.journal, "agents") as note:
+        survey = (
+            {}
+            if "named_by_escalations" in note
+            else {"named_by_escalations": _index_old_records(self.journal)}
+        )
+        with changing_metadata(self.journal, "agents") as note:
             note.update(survey | note)
             if me:
                 note.setdefault("ids", {})[me.id] = me.name
 
 
-def _survey(journal: Journal) -> list[str]:
+def _index_old_records(journal: Journal) -> list[str]:
     """Index the open escalations saved by 0.1.0, and return digests of the agent names in all of them."""
     names, still_open = set(), dict[str, str | None]()
     for key in _keys_with_escalations(journal):
@@ -160,7 +166,7 @@ def _survey(journal: Journal) -> list[str]:
             if "owner" not in fields and (escalation := fields.get("escalation")):
                 names |= {name_digest(escalation["agent"])} if "agent" in escalation else set()
                 still_open |= {} if escalation.get("state") == "closed" else {escalation["id"]: key}
-    note_open(journal, still_open)
+    update_open_index(journal, still_open)
     return sorted(names)
 
 

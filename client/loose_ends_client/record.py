@@ -142,6 +142,7 @@ class Record:
 
     @property
     def has_mail(self) -> bool:
+        """Whether the record has anything left to send to the server."""
         is_stopped = self.guarding is not None and self.guarding.status == "stopped"
         return bool(self.outbox or self.lost) or is_stopped
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from .backend import Backend
 from .clock_correction import objects, read_time, transaction_in
 from .evidence import outgoing
-from .guard.handoff import handoff
+from .guard.handoff import handoff, pick_fields
 from .record import Guarding, Json, Record
 from .rules import CLOCK_TOLERANCE
 
@@ -25,7 +25,7 @@ _SENT_AGAIN = "Loose Ends lost this escalation, as a restore does, so the agent 
 _MAY_HAVE_RUN = "A decision that Loose Ends has lost may have run this."
 
 
-def remember(record: Record, message: Json) -> None:
+def keep_for_resending(record: Record, message: Json) -> None:
     """Keep an accepted message for resending, unless the journal already has its content elsewhere."""
     kind, body = message["kind"], message["body"]
     if record.guarding or message.get("is_again") or (record.adapter and kind != "handoff"):
@@ -39,25 +39,33 @@ def remember(record: Record, message: Json) -> None:
         record.told.append(told)
 
 
-def restated(backend: Backend, record: Record) -> list[tuple[str, Json]]:
+def rebuilt_messages(backend: Backend, record: Record) -> list[tuple[str, Json]]:
     """Return (kind, body) for each message needed to recreate an escalation that the server lost."""
     reading = record.lost or {}
     first = next((each["body"] for each in record.told if each["kind"] == "handoff"), None)
     later = [each["body"] for each in record.told if each["kind"] == "evidence"]
     if record.guarding or record.adapter:
-        body = _of_guard(record.guarding, reading) if record.guarding else _of_calls(backend, record, first)
-        body["summary"] = " ".join(filter(None, [body.get("summary"), _SENT_AGAIN, _decided(reading)]))
+        body = (
+            _handoff_from_guard(record.guarding, reading)
+            if record.guarding
+            else _handoff_from_calls(backend, record, first)
+        )
+        body["summary"] = " ".join(
+            filter(None, [body.get("summary"), _SENT_AGAIN, _describe_decision(reading)])
+        )
         first = outgoing(body, backend.secret_fields)
     else:
         # The handoff and results are missing if version 0.1.0 or another machine sent them.
-        first = first or _of_reading(record.key, reading)
+        first = first or _handoff_from_copy(record.key, reading)
         decision, reported = (
             reading.get("remediation"),
             {each["to"] for each in [*record.told, *record.outbox]},
         )
         if decision and decision["id"] not in reported and decision["state"] not in ("cancelled", "expired"):
             later.append(_all_in_doubt(reading, backend.clock.now()))
-    if findings := _findings(reading, [first, *later], is_complete=bool(record.guarding or record.adapter)):
+    if findings := _server_only_evidence(
+        reading, [first, *later], is_complete=bool(record.guarding or record.adapter)
+    ):
         later.append({"steps": findings})
     return [("handoff", first), *(("evidence", body) for body in later)]
 
@@ -74,7 +82,7 @@ def later_evidence(record: Record) -> list[Json]:
     ]
 
 
-def forgotten(record: Record) -> list[Json]:
+def lost_evidence(record: Record) -> list[Json]:
     """Return the sent evidence with attempts that the server's copy lacks, as after a restore."""
     steps = (record.escalation or {}).get("transaction", {}).get("steps", ())
     if not any("attempts" in step for step in steps):
@@ -133,7 +141,7 @@ def with_steps(body: Json, steps: list[Json]) -> Json:
     return {**body, "transaction": {**body["transaction"], "steps": list(merged.values())}}
 
 
-def _of_guard(guarding: Guarding, reading: Json) -> Json:
+def _handoff_from_guard(guarding: Guarding, reading: Json) -> Json:
     if "reason" not in guarding.handoff:
         # The server opened this escalation when the agent was overdue, so the guard never built a handoff.
         tried = [step_id for step_id, step in guarding.steps.items() if step["attempts"]]
@@ -146,9 +154,9 @@ def _of_guard(guarding: Guarding, reading: Json) -> Json:
     return handoff(guarding)
 
 
-def _of_calls(backend: Backend, record: Record, first: Json | None) -> Json:
+def _handoff_from_calls(backend: Backend, record: Record, first: Json | None) -> Json:
     resume = {"adapter": record.adapter, "run": record.kept["run"]}
-    first = first or _of_reading(record.key, record.lost or {}) | {"resume": resume}
+    first = first or _handoff_from_copy(record.key, record.lost or {}) | {"resume": resume}
     steps = steps_of_calls(backend, record)
     # A paused action has to show the same input as its step, which a reviewer may have edited.
     inputs = {step["id"]: step["input"] for step in steps}
@@ -156,29 +164,33 @@ def _of_calls(backend: Backend, record: Record, first: Json | None) -> Json:
     return with_steps(first, steps) | {"paused_actions": paused}
 
 
-def _of_reading(key: str, reading: Json) -> Json:
+def _handoff_from_copy(key: str, reading: Json) -> Json:
     transaction = reading.get("transaction", {})
     steps = [
         {
-            **_some(step, _STEP),
-            "attempts": [_some(attempt, _ATTEMPT) for attempt in objects(step, "attempts")],
+            **pick_fields(step, _STEP),
+            "attempts": [pick_fields(attempt, _ATTEMPT) for attempt in objects(step, "attempts")],
             "checks": [
-                _some(check, _CHECK) for check in objects(step, "checks") if check["method"] != "manual"
+                pick_fields(check, _CHECK) for check in objects(step, "checks") if check["method"] != "manual"
             ],
         }
         for step in transaction.get("steps", ())
     ]
-    expectations = [_some(each, _EXPECTATION) for each in transaction.get("expectations", ())]
+    expectations = [pick_fields(each, _EXPECTATION) for each in transaction.get("expectations", ())]
     return {
         "key": key,
         "title": key,
-        **_some(reading, _HANDOFF),
-        "paused_actions": [_some(action, _PAUSED) for action in reading.get("paused_actions", ())],
-        "transaction": {**_some(transaction, _TRANSACTION), "steps": steps, "expectations": expectations},
+        **pick_fields(reading, _HANDOFF),
+        "paused_actions": [pick_fields(action, _PAUSED) for action in reading.get("paused_actions", ())],
+        "transaction": {
+            **pick_fields(transaction, _TRANSACTION),
+            "steps": steps,
+            "expectations": expectations,
+        },
     }
 
 
-def _decided(reading: Json) -> str:
+def _describe_decision(reading: Json) -> str:
     if not (decision := reading.get("remediation")):
         return ""
     edits = f" with edits to {', '.join(decision['edits'])}" if decision.get("edits") else ""
@@ -204,7 +216,7 @@ def _all_in_doubt(reading: Json, now: datetime) -> Json:
     return {"steps": [step | {"attempts": attempts} for step in run]}
 
 
-def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
+def _server_only_evidence(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
     """Return the signs of a write that only the server knew of, as steps to send back to it.
 
     `is_complete` means that `bodies` hold every attempt. An agent cannot post a person's check, so that is
@@ -216,7 +228,7 @@ def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> li
     for step in reading.get("transaction", {}).get("steps", ()):
         checks = [
             {
-                **_some(check, ("at", "result", "duplicate", "reference")),
+                **pick_fields(check, ("at", "result", "duplicate", "reference")),
                 "method": "self_report",
                 "detail": f"{check['by']} recorded this before Loose Ends lost it. {check['detail']}",
             }
@@ -224,12 +236,12 @@ def _findings(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> li
             if check["method"] == "manual" and check["result"] in ("present", "differs", "undone")
         ]
         unknown_here = [] if is_complete or step["id"] in tried else objects(step, "attempts")
-        attempts = [_some(attempt, _ATTEMPT) for attempt in unknown_here]
+        attempts = [pick_fields(attempt, _ATTEMPT) for attempt in unknown_here]
         seen = [each for each in objects(step, "checks") if each["method"] != "manual"]
         if checks and not (seen and seen[-1]["result"] == checks[-1]["result"]):
             attempts.append({"at": checks[-1]["at"], "outcome": "unknown", "error": checks[-1]["detail"]})
         if checks or attempts:
-            steps.append({**_some(step, ("id", "undoes")), "attempts": attempts, "checks": checks})
+            steps.append({**pick_fields(step, ("id", "undoes")), "attempts": attempts, "checks": checks})
     return steps
 
 
@@ -240,7 +252,7 @@ def _result_as_evidence(result: Json) -> Json:
     reports_attempts = any(step.get("attempts") for step in steps.values())
     for item in result.get("run", ()):
         step = steps.setdefault(item["step"], {"id": item["step"]})
-        key = _some(item, ("idempotency_key",))
+        key = pick_fields(item, ("idempotency_key",))
         attempts = [key | attempt for attempt in objects(step, "attempts")]
         if body["outcome"] == "succeeded":
             inferred = None if attempts else "succeeded"
@@ -250,12 +262,8 @@ def _result_as_evidence(result: Json) -> Json:
             inferred = None if any(each.get("outcome") == "succeeded" for each in attempts) else "unknown"
         if inferred:
             attempts.append({"id": str(result["to"]), "at": result["ended_at"], "outcome": inferred, **key})
-        step.update(_some(item, ("undoes",)), attempts=attempts)
+        step.update(pick_fields(item, ("undoes",)), attempts=attempts)
     # Without a timestamp, an observation would be dated when it arrives again.
     dated = {"observed_at": result["ended_at"]} if "ended_at" in result else {}
     observed = [dated | each if "observed" in each else each for each in objects(body, "expectations")]
     return {"steps": list(steps.values()), "expectations": observed}
-
-
-def _some(fields: Json, names: tuple[str, ...]) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}

@@ -71,7 +71,7 @@ class Runner:
                     return False
                 record.escalation = escalation
                 # Send what an earlier runner did before the server validates this decision again.
-                self.outbox.add_forgotten(record)
+                self.outbox.add_lost_evidence(record)
                 self.pick_up(record)
                 if record.outbox:
                     return False
@@ -89,6 +89,7 @@ class Runner:
         return record.adapter in self.adapters if record.adapter else self.handler is not None
 
     def tend(self, key: str, *, at_once: bool = True) -> None:
+        """Let the record's adapter, if it has one, handle closed escalations and crashed calls."""
         record = self.backend.read(key)
         if adapter := self.adapters.get(record.adapter or ""):
             adapter.tend(record, at_once=at_once)

@@ -6,7 +6,7 @@ from typing import Any
 
 from . import exact_json
 from .clock_correction import Json, objects
-from .item_limits import is_within_limits, thinned
+from .item_limits import is_within_limits, with_fewer_items
 from .shortened import beginning, digest, shorten, size_of
 
 # The server accepts 2 MiB.
@@ -56,12 +56,12 @@ class _Field:
         return saved
 
 
-def fitted(body: Json) -> Json:
+def fit_to_limits(body: Json) -> Json:
     """Return the message if it fits the limits, or else a copy with as little removed as possible."""
     if is_within_limits(body) and size_of(body) <= LARGEST_BODY:
         return body
     for most in (None, 4000, 1000, 100, 0):
-        smaller = thinned(body, most)
+        smaller = with_fewer_items(body, most)
         if is_within_limits(smaller) and _shorten_values(
             smaller, for_approval=0 if most == 0 else LARGEST_WHOLE
         ):

@@ -11,7 +11,7 @@ CLIENT, GUARD, RULES = "loose_ends_client", "loose_ends_client.guard", "loose_en
 FAKE = "loose_ends_client.testing.fake_evidence"
 
 _ATTEMPT = f"{GUARD}.progress:Progress.attempt"
-_FINDING_NOTHING = f"{RULES}.states:_finding_nothing"
+_FINDING_NOTHING = f"{RULES}.states:_finding_after_absence"
 _FILL = "transactions.merging.arrival:Arrival.fill"
 _SHAPES = f"{CLIENT}.redaction.shapes:redact_shapes"
 _NO_FOLLOWING = f"{CLIENT}.clock:Clock.follow", "if not least <= self.origin <= most:", "if not self.origin:"
@@ -52,7 +52,7 @@ REMOVALS = {
         seed=1229,
     ),
     "wait-for-a-lagging-check": Removal(
-        (f"{GUARD}.attempt_checks:_look_until_answered", "seconds=check.lag_seconds", "seconds=0"),
+        (f"{GUARD}.attempt_checks:_check_until_answered", "seconds=check.lag_seconds", "seconds=0"),
         finds=FALSE_ENDING,
         seed=113,
     ),
@@ -199,7 +199,7 @@ REMOVALS = {
         seed=2920,
     ),
     "give-records-an-owner": Removal(
-        (f"{CLIENT}.ownership:Owners.whose", 'if owner and owner["id"] == me.id:', "if owner:"),
+        (f"{CLIENT}.ownership:Owners.ownership_of", 'if owner and owner["id"] == me.id:', "if owner:"),
         finds=FALSE_ENDING,
         seed=4,
     ),
@@ -214,7 +214,7 @@ REMOVALS = {
         seed=49,
     ),
     "shorten-a-large-handoff": Removal(
-        (f"{CLIENT}.size_limit:fitted", "if is_within_limits(body) and", "if True or"),
+        (f"{CLIENT}.size_limit:fit_to_limits", "if is_within_limits(body) and", "if True or"),
         finds=LOST,
         seed=449,
     ),

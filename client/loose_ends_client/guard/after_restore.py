@@ -9,7 +9,7 @@ from ..instruction import Instruction
 from ..record import Guarding, Json
 from ..redaction import has_redaction
 from ..rules import AttemptOutcome, StepState
-from .checking import SIGHTINGS
+from .checking import FOUND_RESULTS
 
 
 def correct_reported(guarding: Guarding, instruction: Instruction) -> None:
@@ -29,7 +29,7 @@ def objections(guarding: Guarding, instruction: Instruction) -> Iterator[str]:
     to_run = {item["step"] for item in instruction.run}
     for step_id, step in guarding.steps.items():
         writes = [each for each in step["attempts"] if AttemptOutcome(each["outcome"]).may_have_written]
-        sightings = [each for each in step["checks"] if each["result"] in SIGHTINGS]
+        sightings = [each for each in step["checks"] if each["result"] in FOUND_RESULTS]
         done = [each for each in writes if sightings or each["outcome"] == "succeeded"]
         held = _held(step, instruction)
         known = {*held["attempts"], *held["checks"]} if held else set()

@@ -11,13 +11,14 @@ from ..calling import call
 from ..responses import attribute, status_of
 from ..rules import CheckResult
 from ..rules.phrases import listed
+from ..rules.wire import reference_of
 from ..values import plain
 from .declaration import Call, Check, Found
 from .envelopes import fields_of, is_error, is_record, names_an_error
 from .failures import describe
 
 # The check results that show that a write happened, even if it was changed or undone later.
-SIGHTINGS = ("present", "differs", "undone")
+FOUND_RESULTS = ("present", "differs", "undone")
 
 _MOST_RECORDS = 20
 _AN_ID = re.compile(r"(?=.*\d)(?!\d{1,3}$|-?\d+\.\d{1,3}$)[\w.:#-]{2,255}")
@@ -46,8 +47,8 @@ def undo_found(found: Found, *, was_seen: bool) -> Found:
 def reference_in(record: Any) -> str | None:
     if isinstance(record, list) and len(record) == 1:
         record = record[0]
-    identifier = record.get("id") if isinstance(record, Mapping) else None
-    return str(identifier)[:255] if isinstance(identifier, str | int) else None
+    reference = reference_of(record)
+    return reference and reference[:255]
 
 
 def _as_found(answer: Any, *, is_search: bool) -> Found:

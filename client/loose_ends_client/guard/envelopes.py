@@ -83,12 +83,12 @@ def is_error(fields: Fields) -> bool:
         or fields.get("type") == "error"
         # PayPal's errors.
         or fields.keys() >= {"name", "message", "debugid"}
-        or _is_only_a_complaint(fields)
+        or _is_bare_error_message(fields)
         or fields.get("returncode") not in (None, 0)
     )
 
 
-def _is_only_a_complaint(fields: Fields) -> bool:
+def _is_bare_error_message(fields: Fields) -> bool:
     """Return whether this is an error with only a message, as gateways and Django REST framework send."""
     return fields.keys() <= {"message", "detail"} and any(map(names_an_error, fields.values()))
 

@@ -19,8 +19,8 @@ from .envelopes import error_status, fields_of, is_error
 
 # Not 409: providers also return it while an earlier request with the same key is still being applied.
 _REFUSALS = frozenset({400, 401, 402, 403, 404, 405, 406, 410, 411, 412, 413, 414, 415, 422, 428, 431})
-_REFUSALS_FOR_NOW = frozenset({423, 425, 429})
-_NEVER_LEFT = frozenset(
+_TEMPORARY_REFUSALS = frozenset({423, 425, 429})
+_NEVER_SENT = frozenset(
     {
         *("requests.ConnectTimeout", "requests.MissingSchema", "requests.InvalidSchema"),
         *("httpx.ConnectError", "httpx.ConnectTimeout", "httpx.PoolTimeout", "httpx.UnsupportedProtocol"),
@@ -72,7 +72,7 @@ def from_exception(error: Exception, now: datetime) -> Failure:
     if answered := _from_http(response if status_of(response) else error, now):
         # An unknown SDK may have retried internally, and there is no way to tell.
         return replace(answered if names & _STATUS_ERRORS else _in_doubt(answered), error=text)
-    if _never_left(error, names) and not _is_a_read(error):
+    if _never_sent(error, names) and not _is_a_read(error):
         cause = error.args[0] if error.args and isinstance(error.args[0], Exception) else error
         tries = [each for frame in _locals_in(cause, "urllib3") for each in _tries(frame.get("retries"))]
         return _after(tries, Failure("not_sent", text))
@@ -135,7 +135,7 @@ def _from_http(response: Any, now: datetime) -> Failure | None:
 
 
 def _from_status(status: int, text: str, body: Any, headers: Any, now: datetime) -> Failure:
-    if status in _REFUSALS | _REFUSALS_FOR_NOW:
+    if status in _REFUSALS | _TEMPORARY_REFUSALS:
         outcome = "rejected"
     else:
         outcome = "timeout" if status in (408, 504) else "error"
@@ -160,7 +160,7 @@ def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:
     if failure.seems_harmless and any((each.status or 0) >= 500 for each in earlier_tries):
         return replace(failure, outcome="error")
     is_harmless = all(
-        each.status in _REFUSALS_FOR_NOW or "urllib3.ConnectTimeoutError" in _class_names(each.error)
+        each.status in _TEMPORARY_REFUSALS or "urllib3.ConnectTimeoutError" in _class_names(each.error)
         for each in earlier_tries
     )
     return failure if is_harmless else _in_doubt(failure)
@@ -197,11 +197,11 @@ def _in_doubt(failure: Failure) -> Failure:
     return replace(failure, outcome="unknown") if failure.seems_harmless else failure
 
 
-def _never_left(error: Exception, names: set[str]) -> bool:
+def _never_sent(error: Exception, names: set[str]) -> bool:
     if "requests.ConnectionError" in names and error.args:
         # requests raises this class both when it cannot connect and when a connection breaks midway.
         return "urllib3.ConnectTimeoutError" in _class_names(getattr(error.args[0], "reason", None))
-    return bool(names & _NEVER_LEFT)
+    return bool(names & _NEVER_SENT)
 
 
 def _is_a_read(source: Any) -> bool:

@@ -113,7 +113,7 @@ def _get_ready(progress: Progress, step_id: str) -> bool:
     if progress.steps[step_id]["attempts"]:
         progress.look(step_id)
     if not progress.cover(0):
-        raise _unheard(progress, step_id)
+        raise _lease_not_renewed(progress, step_id)
     # Gates and pauses take time, during which a key or the authority can expire.
     assessment = progress.assess()[step_id]
     if not assessment.verdict.safe or left_a_record(progress, step_id):
@@ -210,7 +210,7 @@ def _record_left(progress: Progress, step_id: str) -> _Stop:
     return _Stop(reason, step_id, title, describe_record_left(progress, step_id))
 
 
-def _unheard(progress: Progress, step_id: str) -> _Stop:
+def _lease_not_renewed(progress: Progress, step_id: str) -> _Stop:
     why = "Loose Ends could not be told that the agent was still at work, so a person may have stepped in."
     if progress.steps[step_id].get("undoes"):
         return _Stop("compensation_failed", step_id, f"{progress.name(step_id)} was held back", why)

@@ -24,8 +24,8 @@ def paused_action(guarding: Guarding, step_id: str) -> Json:
     pause, stop = guarding.pausable.get(step_id, {}), guarding.handoff
     is_asked_about = stop.get("reason") == "approval_required" and stop.get("failed_step", step_id) == step_id
     return {
-        **_some(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
-        **_some(pause, ("destination", "consequence")),
+        **pick_fields(guarding.steps[step_id], _SHOWN_WHEN_PAUSED),
+        **pick_fields(pause, ("destination", "consequence")),
         "needs_approval": is_asked_about or bool(pause.get("needs_approval")),
     }
 
@@ -41,7 +41,10 @@ def new_evidence(guarding: Guarding) -> Json:
             is_unknown_undo = step.get("undoes") and f"step {step_id}" not in reported
             steps.append({**(step if is_unknown_undo else {"id": step_id}), **new})
     observed = [each for each in guarding.expectations.values() if each.get("observed") is not None]
-    return {"steps": steps, "expectations": [_some(e, ("id", "observed", "observed_at")) for e in observed]}
+    return {
+        "steps": steps,
+        "expectations": [pick_fields(e, ("id", "observed", "observed_at")) for e in observed],
+    }
 
 
 def _paused(guarding: Guarding) -> list[str]:
@@ -65,5 +68,5 @@ def _kinds(guarding: Guarding) -> list[str]:
     return ["verify", "retry", "confirm", "skip", *undo, "abort"]
 
 
-def _some(fields: Json, names: tuple[str, ...]) -> Json:
+def pick_fields(fields: Json, names: tuple[str, ...]) -> Json:
     return {name: fields[name] for name in names if fields.get(name) is not None}

@@ -10,7 +10,7 @@ from ..values import plain
 from .declaration import Transaction, declared
 
 
-def default_key(agent: str, workflow: str, transaction_id: str, step_id: str) -> str:
+def default_key(workflow: str, transaction_id: str, step_id: str, agent: str = "") -> str:
     """Derive a step's idempotency key. It is not random, so it still protects if the journal is lost.
 
     Without `agent` this is the key of version 0.1.0, which transactions begun by that version must keep.
@@ -29,7 +29,7 @@ def open_guarding(workflow: str, arguments: Json, transaction: Transaction, back
         if step.key_seconds or step.replays_errors:
             # Count from now, which is no later than when the provider first sees the key.
             steps[step_id]["idempotency"] = {
-                "key": default_key(agent, workflow, transaction.id, step_id),
+                "key": default_key(workflow, transaction.id, step_id, agent),
                 "expires_at": now + timedelta(seconds=step.key_seconds or 0),
                 "replays_errors": step.replays_errors,
             }

@@ -25,6 +25,8 @@ _LONGEST_RETRY_AFTER = 365 * 86400
 
 
 class Progress:
+    """A transaction in progress: its saved state, joined with the functions that the agent declared."""
+
     def __init__(
         self, guarding: Guarding, transaction: Transaction, clock: Clock, save: Callable[[], None]
     ) -> None:
@@ -259,7 +261,7 @@ class Progress:
             step=step_id,
             input=deepcopy(self.steps[subject]["input"]),
             idempotency_key=key
-            or default_key(guarding.agent, guarding.workflow, self.transaction.id, step_id),
+            or default_key(guarding.workflow, self.transaction.id, step_id, guarding.agent),
             timeout=declaration.timeout if declaration else 60,
             result=results.get(subject),
             reference=guarding.references.get(subject),

@@ -13,7 +13,7 @@ from ..record import Json
 from ..rules import StepState
 from .after_restore import correct_reported, lost_edits, objections
 from .attempt_checks import describe_record_left, follow_up, left_a_record
-from .checking import SIGHTINGS
+from .checking import FOUND_RESULTS
 from .declaration import commits
 from .editing import edited
 from .handoff import new_evidence
@@ -56,6 +56,7 @@ def after_crash(progress: Progress, instruction: Instruction) -> Json:
 
 
 def look_at_doubts(progress: Progress, instruction: Instruction) -> None:
+    """Check each step that is in doubt."""
     _add_undos(progress, instruction)
     correct_reported(progress.guarding, instruction)
     for step_id, assessment in progress.assess().items():
@@ -120,6 +121,7 @@ def _add_undos(progress: Progress, instruction: Instruction) -> None:
 
 
 def look_at_everything(progress: Progress, instruction: Instruction) -> None:
+    """Check each step that has been attempted."""
     tried = {listed["id"] for listed in instruction.steps if listed["state"] != StepState.PREPARED}
     for step_id, step in progress.steps.items():
         if step["attempts"] or step_id in tried:
@@ -180,7 +182,7 @@ def undo(progress: Progress, instruction: Instruction) -> None:
 
 
 def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
-    _look_before_repeating(progress, step_id)
+    _check_before_retry(progress, step_id)
     patience = Patience(progress, act_before)
     follow_up(progress, patience, step_id, progress.attempt(step_id, act_before))
     attempt = progress.steps[step_id]["attempts"][-1]
@@ -197,7 +199,7 @@ def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
     raise Halt(f"{progress.name(step_id)} is not confirmed. {attempt.get('error', '')}".strip())
 
 
-def _look_before_repeating(progress: Progress, step_id: str) -> None:
+def _check_before_retry(progress: Progress, step_id: str) -> None:
     """Check before a retry, and raise Halt if the write is found. The proof of absence may be stale."""
-    if progress.steps[step_id]["attempts"] and (result := progress.look(step_id)) in SIGHTINGS:
+    if progress.steps[step_id]["attempts"] and (result := progress.look(step_id)) in FOUND_RESULTS:
         raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {result}.")

@@ -43,7 +43,7 @@ class Reporter:
         self._now, self._is_asked = now, transaction.silence_seconds is not None
         self._grace = timedelta(seconds=transaction.silence_seconds or 0)
         self._longest_call = timedelta(seconds=max(s.timeout for s in declared(transaction).steps.values()))
-        self._is_unheard = False
+        self._last_report_failed = False
 
     def resume(self) -> None:
         """Report after a restart. Keep `due_at`, since moving it would cancel any pending decision."""
@@ -60,7 +60,7 @@ class Reporter:
         needed = timedelta(seconds=pause) + self._longest_call
         is_short = guarding.due_at is not None and guarding.due_at < self._now() + needed + self._grace / 2
         # While the server is unreachable, every report would delay the transaction by seconds.
-        if is_short or (self._has_news() and not self._is_unheard):
+        if is_short or (self._has_unreported_attempts() and not self._last_report_failed):
             self._send(needed + self._grace)
         # A write is cut off when the lease ends, so half of its timeout is enough to begin.
         return guarding.due_at is None or guarding.due_at > self._now() + needed / 2
@@ -91,14 +91,14 @@ class Reporter:
             answer = transport.request("PUT", f"/transactions/{quote(self._record.key, safe='')}", body)
         except (Unreachable, Refused) as error:
             logger.warning("The progress of %s is not recorded. %s", self._record.key, error)
-            self._is_unheard = True
+            self._last_report_failed = True
             return
         guarding.reported += self._unreported()
         if "steps" in answer:
             # Mark anything that a restore has lost as unreported.
             held = {name for step in answer["steps"] for name in _names(step)}
             guarding.reported = [name for name in guarding.reported if name in held]
-        guarding.due_at, self._is_unheard = due_at or guarding.due_at, False
+        guarding.due_at, self._last_report_failed = due_at or guarding.due_at, False
         if answer["escalations"]:
             # Leave the state out, so that `refresh` fetches the escalation even if it has closed.
             self._record.escalation = {"id": answer["escalations"][0]["id"]}
@@ -114,7 +114,7 @@ class Reporter:
             if name not in reported
         ]
 
-    def _has_news(self) -> bool:
+    def _has_unreported_attempts(self) -> bool:
         return bool(self._unreported(("attempts",)))
 
     def _body(self) -> Json:

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from loose_ends_client.rules.duplicates import duplicates, is_vouched_for, not_refuted, unsettled_rivals
+from loose_ends_client.rules.duplicates import (
+    duplicates,
+    is_cleared_by_a_person,
+    not_refuted,
+    possible_duplicates,
+)
 from loose_ends_client.rules.edits import json_type
 from loose_ends_client.rules.expectations import Reading as Reading
 from loose_ends_client.rules.expectations import read_expectations as read_expectations
@@ -52,6 +57,7 @@ def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
 
 
 def reconcile(case: Case, assessments: Assessments) -> Reckoning:
+    """Test whether every live step is done and every expectation is met, with no extra writes."""
     gaps = ["An undo was attempted."] if case.undo_attempted else []
     gaps += [
         f"{named(each.step)} {_NOT_DONE[each.state]}."
@@ -124,7 +130,7 @@ def _unapproved(assessments: Assessments) -> Iterator[str]:
         if step.set_aside and each.state.applied and Unapproved.STEP in ways:
             # Even if a check finds it as intended, the decision was to leave this step out.
             yield _ran_anyway(step)
-        elif is_vouched_for(step):
+        elif is_cleared_by_a_person(step):
             continue
         elif Unapproved.INPUT in ways:
             yield f"{named(step)} ran with other input than was approved. {_PUT_IT_RIGHT}"
@@ -140,20 +146,20 @@ def _possible_duplicate(each: Assessment, proof: Sequence[Reading]) -> Iterator[
     step = each.step
     if len(step.attempts) < 2 or each.state.in_doubt:
         return
-    settled_at = unsettled_rivals(step).settled_at(step.settle_seconds)
+    settled_at = possible_duplicates(step).settled_at(step.settle_seconds)
     if settled_at is None:
         return
-    looks = [
+    check_times = [
         check.at - timedelta(seconds=check.lag_seconds)
         for check in step.checks
         if check.is_authoritative
         and check.result != CheckResult.INCONCLUSIVE
         and each.finding.writes.precede_check(check)
     ]
-    looks += [
+    check_times += [
         r.observation.at for r in proof if r.observation and r.met and r.expectation.step in (step.id, None)
     ]
-    if not any(at >= settled_at for at in looks):
+    if not any(at >= settled_at for at in check_times):
         wait = span(timedelta(seconds=step.settle_seconds) + SETTLE_MARGIN)
         yield (
             f"{named(step)} may happen twice: it was sent more than once with no shared idempotency key, and "
@@ -173,6 +179,7 @@ def _unmet(reading: Reading) -> str:
 
 
 def compensation(assessments: Assessments) -> Reckoning:
+    """Test whether every step that can be undone has been, with no extra writes."""
     undos = [
         each
         for each in assessments.values()

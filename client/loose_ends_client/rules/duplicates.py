@@ -18,12 +18,12 @@ def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[
     for each in assessments.values():
         step = each.step
         if any(check.duplicate for check in step.checks):
-            if not (standing and is_vouched_for(step)):
+            if not (standing and is_cleared_by_a_person(step)):
                 yield f"A check found that {named(step)} happened more than once."
             yield from _undone_twice(step, undos[step.id])
             continue
         # A search can match another order's record, so it proves no duplicate, but it does block closing.
-        found = _sightings(step) if standing else _found(step, CheckResult.PRESENT)
+        found = _present_checks(step) if standing else _found(step, CheckResult.PRESENT)
         if len(step.attempts) < 2 and len(found) < 2 and not undos[step.id]:
             continue
         undone = undone_at(step, undos[step.id])
@@ -33,7 +33,7 @@ def duplicates(assessments: Assessments, *, standing: bool = False) -> Iterator[
             sightings = [check for check in found if bool(undone and check.at > undone) == is_after]
             sure = [check for check in sightings if check.is_authoritative]
             if fact := _two_records(step, sightings) or _two_writes(step, writes, sure):
-                if not (standing and is_vouched_for(step)):
+                if not (standing and is_cleared_by_a_person(step)):
                     yield fact
                 break
         yield from _undone_twice(step, undos[step.id])
@@ -65,23 +65,25 @@ def not_refuted(step: Step, writes: Sequence[Attempt]) -> list[Attempt]:
     return [a for a in writes if not any(disproves(check, a, step.settle_seconds) for check in newest)]
 
 
-def is_vouched_for(step: Step) -> bool:
+def is_cleared_by_a_person(step: Step) -> bool:
     """Return whether a person checked the step after every write and record, and found nothing wrong."""
-    looks = [c for c in step.checks if c.is_by_a_person and c.result != CheckResult.INCONCLUSIVE]
-    look = max(looks, key=lambda check: (check.at, check.arrival), default=None)
+    manual = [c for c in step.checks if c.is_by_a_person and c.result != CheckResult.INCONCLUSIVE]
+    newest = max(manual, key=lambda check: (check.at, check.arrival), default=None)
     earlier: list[Attempt | Check] = [*step.writes, *(check for check in step.checks if check.duplicate)]
-    if look is None or look.result == CheckResult.DIFFERS or not all(follows(look, e) for e in earlier):
+    if newest is None or newest.result == CheckResult.DIFFERS or not all(follows(newest, e) for e in earlier):
         return False
-    sightings = [check for check in _sightings(step) if check.reference]
-    known = {_reference(check) for check in sightings if follows(look, check)}
+    sightings = [check for check in _present_checks(step) if check.reference]
+    known = {_reference(check) for check in sightings if follows(newest, check)}
     found = {_reference(check) for check in sightings}
     return found == known or len(found) == 1
 
 
-def unsettled_rivals(step: Step) -> Writes:
+def possible_duplicates(step: Step) -> Writes:
     """Return the writes with no known outcome that would be duplicates if they took effect."""
     reported = [attempt for attempt in step.writes if not attempt.gained]
-    writes = [a for a in not_refuted(step, step.writes) if not (a.gained and _stands_for_one_of(a, reported))]
+    writes = [
+        a for a in not_refuted(step, step.writes) if not (a.gained and _was_reported_later(a, reported))
+    ]
     # A run starts only when it is safe, so an unreported run cannot have duplicated earlier writes.
     while len(writes) > 1 and (last := max(writes, key=ended_by)).gained and last.start:
         if last.outcome != AttemptOutcome.UNKNOWN:
@@ -92,7 +94,7 @@ def unsettled_rivals(step: Step) -> Writes:
     return Writes(attempt for attempt in writes if attempt.outcome != AttemptOutcome.SUCCEEDED)
 
 
-def _stands_for_one_of(gained: Attempt, reported: Sequence[Attempt]) -> bool:
+def _was_reported_later(gained: Attempt, reported: Sequence[Attempt]) -> bool:
     """Return whether the agent has since reported the attempt that was inferred."""
     until = ended_by(gained) + (CLOCK_TOLERANCE if gained.start else timedelta())
     return any(attempt.arrival > gained.arrival and attempt.at <= until for attempt in reported)
@@ -114,7 +116,7 @@ def _found(step: Step, result: CheckResult) -> list[Check]:
     return [check for check in step.checks if check.is_authoritative and check.result == result]
 
 
-def _sightings(step: Step) -> list[Check]:
+def _present_checks(step: Step) -> list[Check]:
     return [c for c in step.checks if c.result == CheckResult.PRESENT and c.method != CheckMethod.SELF_REPORT]
 
 

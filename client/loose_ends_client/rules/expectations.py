@@ -109,8 +109,8 @@ def read_expectations(case: Case) -> list[Reading]:
         edits = own_edits[step.id] if step else all_edits
         expected, is_current = edits.apply_to(declared.expected)
         # Editing an amount probably changes other amounts too, but a status or a flag should still hold.
-        is_moot = not is_current and edits.change_an_amount and _has_amount(expected)
-        is_moot = is_moot and is_whole(expected)
+        is_obsolete = not is_current and edits.change_an_amount and _has_amount(expected)
+        is_obsolete = is_obsolete and is_whole(expected)
 
         last = writes[step.id] if step else all_writes
         fresh = [
@@ -123,7 +123,7 @@ def read_expectations(case: Case) -> list[Reading]:
                 newest,
                 fresh=bool(fresh),
                 matches=newest is not None and values_match(expected, newest.value),
-                applies=(not step or case.is_live(step)) and not is_moot,
+                applies=(not step or case.is_live(step)) and not is_obsolete,
                 outdated=not is_current,
                 shortened=newest is not None and _may_match_if_whole(expected, newest.value, edits),
             )

@@ -7,7 +7,7 @@ from loose_ends_client.rules.records import Conditions, Step
 from loose_ends_client.rules.vocabulary import CheckMethod
 
 _LONGEST_NAME = 80
-_LOOKS = {
+_METHOD_NAMES = {
     CheckMethod.STATUS_ENDPOINT: "a status check",
     CheckMethod.CLIENT_REFERENCE: "a lookup by reference",
     CheckMethod.RECORD_READ: "a read of the record",
@@ -35,7 +35,7 @@ def span(duration: timedelta) -> str:
 
 
 def look(method: CheckMethod) -> str:
-    return _LOOKS[method]
+    return _METHOD_NAMES[method]
 
 
 def sentence(text: str) -> str:

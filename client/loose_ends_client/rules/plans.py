@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from loose_ends_client.rules.duplicates import unsettled_rivals
+from loose_ends_client.rules.duplicates import possible_duplicates
 from loose_ends_client.rules.edits import EditError, Edits, validate
 from loose_ends_client.rules.explanations import expired_authority
 from loose_ends_client.rules.idempotency import key_is_spent
@@ -204,7 +204,7 @@ def _compensating(conditions: Conditions, assessments: Assessments) -> Plan:
             "Ask the agent to look again, or look yourself and record the check."
         )
     for step, undos in still_to_undo(assessments):
-        settled_at = unsettled_rivals(step).settled_at(step.settle_seconds)
+        settled_at = possible_duplicates(step).settled_at(step.settle_seconds)
         if settled_at and conditions.now < settled_at:
             obstacles.append(
                 f"{named(step)} was sent more than once, and one attempt can still land after the undo. "

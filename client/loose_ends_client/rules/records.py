@@ -189,6 +189,7 @@ class Case:
     disputed: frozenset[str] = frozenset()
 
     def is_live(self, step: Step) -> bool:
+        """Return whether the step must still happen for the transaction to be complete."""
         if step.undoes or step.set_aside:
             return False
         return not step.paused or step.id in self.paused_actions or step.id == self.failed_step

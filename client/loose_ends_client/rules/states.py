@@ -84,7 +84,7 @@ def _own_finding(step: Step) -> Finding:
     decisive = [check for check in usable if writes.could_be_decided_by(check, step.settle_seconds)]
     deciding = _newest(decisive)
     if deciding and deciding.result == CheckResult.ABSENT:
-        return _finding_nothing(step, writes, usable, decisive, deciding)
+        return _finding_after_absence(step, writes, usable, decisive, deciding)
     by_a_person = _newest(check for check in decisive if check.is_by_a_person)
     is_objection = by_a_person and by_a_person.result in (CheckResult.DIFFERS, CheckResult.UNDONE)
     if deciding and deciding.result == CheckResult.PRESENT and is_objection:
@@ -109,7 +109,7 @@ def _own_finding(step: Step) -> Finding:
     return Finding(step, state, writes, deciding)
 
 
-def _finding_nothing(
+def _finding_after_absence(
     step: Step, writes: Writes, usable: list[Check], decisive: list[Check], absence: Check
 ) -> Finding:
     """Judge a step whose newest check found nothing. It is absent only if nothing else shows a write."""

@@ -9,7 +9,7 @@ from loose_ends_client.rules.records import Step
 from loose_ends_client.rules.vocabulary import CheckResult
 
 
-def holdings(step: Step, attempt_ids: Mapping[int, str], check_ids: Iterable[str]) -> dict[str, Any]:
+def stored_evidence(step: Step, attempt_ids: Mapping[int, str], check_ids: Iterable[str]) -> dict[str, Any]:
     """Summarize one step. `attempt_ids` maps an index in `step.attempts` to the agent's id for it."""
     absences = (c for c in step.checks if c.is_by_a_person and c.result == CheckResult.ABSENT)
     absence = max(absences, key=lambda check: (check.arrival, check.at), default=None)

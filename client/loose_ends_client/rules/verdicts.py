@@ -41,11 +41,11 @@ def assess(steps: Sequence[Step], conditions: Conditions) -> dict[str, Assessmen
 
 
 def _verdict(finding: Finding, conditions: Conditions) -> Verdict:
-    retry, reason, lapses = _first_match(finding, conditions)
+    retry, reason, expires_at = _first_match(finding, conditions)
     until = None
     if retry == Retry.SAFE:
         authority = None if finding.step.undoes else conditions.authority_expires_at
-        until = min(filter(None, (lapses, authority)), default=None)
+        until = min(filter(None, (expires_at, authority)), default=None)
     return Verdict(retry, reason, explain(reason, finding, conditions, until), until)
 
 

@@ -106,6 +106,7 @@ class Kind(StrEnum):
 
     @property
     def goes_on(self) -> bool:
+        """Whether this kind continues the transaction, rather than checking, undoing or ending it."""
         return self in (Kind.RETRY, Kind.CONFIRM, Kind.APPROVE, Kind.SKIP)
 
     @property

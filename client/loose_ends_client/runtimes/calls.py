@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, Literal, TypedDict
 
 from ..evidence import comparable
-from ..exact_json import canonical
+from ..exact_json import canonical, dumps
 from ..guard.declaration import Budget, Check, StepFunction, Undo
 from .delegation import OuterCall
 
@@ -111,6 +111,10 @@ class Ruling:
     handle: str
     value: Any = None
     note: str = ""
+
+    def as_text(self) -> str:
+        text = self.value if isinstance(self.value, str | None) else dumps(comparable(self.value))
+        return "\n".join(filter(None, [text, self.note]))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ..errors import UsageError
-from .context import holding
+from .context import setting
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class InnerCallPaused(Exception):
 
 
 _outer: ContextVar[OuterCall | None] = ContextVar("outer_call", default=None)
-_at_work: set[object] = set()
+_active_runs: set[object] = set()
 
 
 def outer_call() -> OuterCall | None:
@@ -77,14 +77,14 @@ def outer_call() -> OuterCall | None:
 
 @contextmanager
 def within(outer: OuterCall | None) -> Iterator[None]:
-    _at_work.add(this := object())
+    _active_runs.add(this := object())
     try:
-        with holding(_outer, outer):
+        with setting(_outer, outer):
             yield
     finally:
-        _at_work.remove(this)
+        _active_runs.remove(this)
 
 
-def is_any_run_at_work() -> bool:
+def is_any_run_active() -> bool:
     """Return whether any run is active in this process. A stray call may then be from a tool's thread."""
-    return bool(_at_work)
+    return bool(_active_runs)

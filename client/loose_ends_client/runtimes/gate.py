@@ -23,7 +23,7 @@ from ..values import plain
 from . import conversions
 from .arguments import changes
 from .calls import Answer, Limits, Postponed, Ruling, ToolCall, digest
-from .context import holding
+from .context import setting
 from .delegation import OuterCall, within
 from .repeats import (
     Rejections,
@@ -131,7 +131,7 @@ class Gate:
                 limits.before_try()
             outer = OuterCall(run_id, handle, call.pauses_at, call.tool, is_guarded=True)
             try:
-                with holding(_current, given), within(outer):
+                with setting(_current, given), within(outer):
                     arguments = _to_run(stored, call, given.input)
                     returned.append(awaited(action, arguments, timeout=given.timeout))
             finally:

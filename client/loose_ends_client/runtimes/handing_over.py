@@ -31,9 +31,9 @@ def hand_over(
         if stored.guarding.status == "running":
             with suppress(Busy), store.lock_call(handle, wait=wait):
                 stored = store.read_call(handle)
-                if stored.guarding.status == "running" and _is_quiet(store, stored, crashed_for):
+                if stored.guarding.status == "running" and _is_idle(store, stored, crashed_for):
                     _stop_after_crash(stored, store.idle_progress(handle, stored))
-        if stored.guarding.status == "stopped" and _is_quiet(store, stored, paused_for):
+        if stored.guarding.status == "stopped" and _is_idle(store, stored, paused_for):
             ready.append(handle)
         elif stored.guarding.status in ("completed", "compensated"):
             over.append(handle)
@@ -72,7 +72,7 @@ def _send(store: Store, record: Record, run_id: str, handles: list[str]) -> None
     outbox.send(record)
 
 
-def _is_quiet(store: Store, stored: StoredCall, seconds: float) -> bool:
+def _is_idle(store: Store, stored: StoredCall, seconds: float) -> bool:
     return not seconds or stored.guarding.idle_for(store.backend.clock) > timedelta(seconds=seconds)
 
 

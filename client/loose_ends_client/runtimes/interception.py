@@ -14,7 +14,7 @@ from types import CodeType, FunctionType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .context import holding
+from .context import setting
 
 # Called with the original function and the arguments. For an async function it returns an awaitable.
 Interceptor = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
@@ -34,7 +34,7 @@ _is_undoing: ContextVar[bool] = ContextVar("is_undoing", default=False)
 
 def undoing() -> AbstractContextManager[None]:
     """Mark the block as an undo, which is a step of its own and may call guarded tools directly."""
-    return holding(_is_undoing, True)
+    return setting(_is_undoing, True)
 
 
 def is_undoing() -> bool:

@@ -15,30 +15,28 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command, interrupt
 
-from .. import exact_json
 from ..calling import call as awaited
 from ..client import LooseEnds
 from ..errors import NotCalled, UsageError
-from ..evidence import comparable
 from .calls import Resumption, Ruling, ToolCall, ToolOptions, digest
-from .context import holding
+from .context import setting
 from .delegation import outer_call, within
 from .gate import current_call
 from .langgraph_gate import (
     Invoking,
     Request,
-    Watch,
-    come_to_gate,
+    UngatedToolBlocker,
     current_invoking,
     current_request,
     pause_if,
+    send_to_gate,
     task_of,
 )
 from .langgraph_pauses import ABOUT, AT_THE_GATE, QUESTION, REUSED, Pauses, is_question, reuses_id, turns_of
-from .langgraph_tools import Invocation, is_gated, put_behind
+from .langgraph_tools import Invocation, ToolError, add_gate, is_gated
 from .runs import Run, Runs
 
-__all__ = ["LangGraphRuns"]
+__all__ = ["LangGraphRuns", "ToolError"]
 
 T = TypeVar("T")
 
@@ -71,14 +69,14 @@ class LangGraphRuns(Runs):
         self._options, self._is_async = options, is_async
         self._graph: Any = None
         self._has_gate = False
-        self._watch = Watch(self)
+        self._blocker = UngatedToolBlocker(self)
         self._tools: dict[str, BaseTool] = {}
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
         """Declare that this tool writes, and return it. Agents can now run it only in this adapter's runs."""
         super().guard(tool, **options)
         if isinstance(tool, BaseTool):
-            self._tools[tool.name] = put_behind(come_to_gate, tool)
+            self._tools[tool.name] = add_gate(send_to_gate, tool)
         return tool
 
     def middleware(self) -> AgentMiddleware[Any, Any, Any]:
@@ -166,10 +164,10 @@ class LangGraphRuns(Runs):
 
     def _invoke(self, thread_id: str, input: Any, answered: frozenset[str] = frozenset()) -> Any:
         graph = self._attached()
-        config = merge_configs(self._config(thread_id), {"callbacks": [self._watch]})
+        config = merge_configs(self._config(thread_id), {"callbacks": [self._blocker]})
         # Save each turn before its tools run, or a crash would lose the calls that they were run for.
         options = {"durability": "sync", **self._options(thread_id), "config": config}
-        with holding(current_invoking, Invoking(self, thread_id)), holding(current_request, None):
+        with setting(current_invoking, Invoking(self, thread_id)), setting(current_request, None):
             result = awaited(lambda: (graph.ainvoke if self._is_async else graph.invoke)(input, **options))
         return self._note_pauses(thread_id, result, answered)
 
@@ -213,22 +211,22 @@ class LangGraphRuns(Runs):
         if self._guards(thread_id, call) or self._gate.awaits(thread_id, call.tool):
             if request.tool is not None:
                 request = self._with_gate(request, request.tool, passed_on)
-            with holding(current_request, passed_on):
+            with setting(current_request, passed_on):
                 result = awaited(handler, request)
             self._require_running(thread_id)
             return result
         if outer:
-            with holding(current_request, passed_on):
+            with setting(current_request, passed_on):
                 return awaited(handler, request)
         outer = self._outer_call(thread_id, call)
         callbacks = request.runtime.config.get("callbacks")
         if current_invoking.get() is None and isinstance(callbacks, BaseCallbackManager):
             # The developer invoked the graph directly, so this tool's inner agents have no blocker yet.
-            callbacks.add_handler(self._watch)
+            callbacks.add_handler(self._blocker)
         if "|" in configurable.get("checkpoint_ns", ""):
             outer.position = task_of(configurable)
         try:
-            with within(outer), holding(current_request, passed_on):
+            with within(outer), setting(current_request, passed_on):
                 result = awaited(handler, request)
         finally:
             is_paused = outer.end()
@@ -238,7 +236,7 @@ class LangGraphRuns(Runs):
 
     def _with_gate(self, request: ToolCallRequest, tool: BaseTool, passed_on: Request) -> ToolCallRequest:
         if not is_gated(tool):
-            request = request.override(tool=put_behind(come_to_gate, tool.model_copy()))
+            request = request.override(tool=add_gate(send_to_gate, tool.model_copy()))
         call = passed_on.call
         if self._answer(passed_on.thread_id, call).edited is None:
             return request
@@ -286,7 +284,7 @@ class _ToolNode(ToolNode):
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
         pauses: list[GraphInterrupt] = []
-        with holding(_node_pauses, pauses):
+        with setting(_node_pauses, pauses):
             result = super().invoke(input, config, **options)
         if pauses:
             raise pauses[0]
@@ -294,7 +292,7 @@ class _ToolNode(ToolNode):
 
     async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Any:
         pauses: list[GraphInterrupt] = []
-        with holding(_node_pauses, pauses):
+        with setting(_node_pauses, pauses):
             result = await super().ainvoke(input, config, **options)
         if pauses:
             raise pauses[0]
@@ -346,9 +344,8 @@ def _result(call: ToolCall, invocation: Invocation, ruling: Ruling) -> _Result:
         if ruling.kind == "refused":
             raise ToolException(ruling.note)
         return ruling.note if value is None else value
-    text = value if value is None or isinstance(value, str) else exact_json.dumps(comparable(value))
     return ToolMessage(
-        "\n".join(filter(None, [text, ruling.note])),
+        ruling.as_text(),
         name=call.tool,
         tool_call_id=call.id,
         status="error" if ruling.kind == "refused" else "success",

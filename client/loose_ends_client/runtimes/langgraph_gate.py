@@ -12,7 +12,7 @@ from langgraph.types import interrupt
 
 from ..errors import UsageError
 from .calls import ToolCall, digest
-from .delegation import OuterCall, is_any_run_at_work, outer_call
+from .delegation import OuterCall, is_any_run_active, outer_call
 from .langgraph_pauses import AT_THE_GATE
 from .langgraph_tools import Invocation, is_being_tried
 
@@ -44,7 +44,7 @@ current_invoking: ContextVar[Invoking | None] = ContextVar("invoking", default=N
 current_request: ContextVar[Request | None] = ContextVar("request", default=None)
 
 
-def come_to_gate(invocation: Invocation) -> Any:
+def send_to_gate(invocation: Invocation) -> Any:
     name, request, invoking = invocation.tool.name, current_request.get(), current_invoking.get()
     config = ensure_config(invocation.config)
     configurable = config.get("configurable", {})
@@ -52,7 +52,7 @@ def come_to_gate(invocation: Invocation) -> Any:
     is_nested, outer = "|" in configurable.get("checkpoint_ns", ""), outer_call()
     if (source := invoking or request) is None:
         is_in_runnable = getattr(config.get("callbacks"), "parent_run_id", None) is not None
-        if invocation.call_id is None and not (is_in_runnable or is_any_run_at_work()):
+        if invocation.call_id is None and not (is_in_runnable or is_any_run_active()):
             return invocation.run_directly()
         raise UsageError(
             f"{name} is guarded, so it runs only in a graph that its adapter runs. It was not run."
@@ -91,7 +91,7 @@ def pause_if(is_paused: bool) -> None:
         interrupt(AT_THE_GATE)
 
 
-class Watch(BaseCallbackHandler):
+class UngatedToolBlocker(BaseCallbackHandler):
     """A callback that stops a tool with a guarded name from running without the gate."""
 
     raise_error = run_inline = True

@@ -20,7 +20,7 @@ from ..calling import call as awaited
 from ..calling import in_thread
 from ..errors import NotCalled, Rejected, UsageError
 from .arguments import as_decided, shown, to_validate, with_defaults
-from .context import holding
+from .context import setting
 from .interception import is_undoing
 
 
@@ -66,7 +66,7 @@ class Invocation:
             given = {**given, **decided}
         attempt = _Try(self.tool, decided)
         try:
-            with holding(_try, attempt):
+            with setting(_try, attempt):
                 input = given if self.call_id is None else {**self._input, "args": given}
                 result = awaited(self._invoke, input, timeout=timeout)
         except Rejected:
@@ -86,7 +86,7 @@ class Invocation:
 
     def run_directly(self) -> Any:
         """Run the tool as if it were not guarded."""
-        with holding(_try, _Try(self.tool, {})):
+        with setting(_try, _Try(self.tool, {})):
             return awaited(self._invoke, self._input)
 
     def evidence(self, result: Any) -> Any:
@@ -102,7 +102,7 @@ class Invocation:
 Gate = Callable[[Invocation], Any]
 
 
-def put_behind(gate: Gate, tool: BaseTool) -> BaseTool:
+def add_gate(gate: Gate, tool: BaseTool) -> BaseTool:
     """Make the tool pass through the gate. It is changed in place, since agents may already hold it."""
     if not is_gated(tool):
         tool.__class__ = _gated_class(type(tool), gate)

@@ -29,17 +29,17 @@ from ..calling import call as awaited
 from ..client import LooseEnds
 from ..errors import NotCalled, UsageError
 from .calls import MovedOn, Resumption, ToolCall, ToolOptions
-from .context import holding
+from .context import setting
 from .openai_agents_gate import (
     Gated,
     Halted,
     Turn,
     Unattached,
     Unguarded,
+    current_turn,
     is_outermost,
     needs_person,
     original_of,
-    working_on,
 )
 from .openai_agents_tools import OriginalTool
 from .runs import Run, Runs
@@ -138,7 +138,7 @@ class OpenAIAgentsRuns(Runs):
                 if not self._answer_all(run_id, given, position, result):
                     return result
             turn, at_the_pause = Turn(self, run_id, position), result
-            with holding(working_on, turn), suppress(Halted):
+            with setting(current_turn, turn), suppress(Halted):
                 result = awaited(lambda input: Runner.run(self._attached(), input, **options), given)
             if turn.mistake:
                 raise turn.mistake

@@ -19,9 +19,8 @@ from agents.util._approvals import evaluate_function_tool_approval
 from .. import exact_json
 from ..calling import call as awaited
 from ..errors import NotCalled, RunStopped, UsageError
-from ..evidence import comparable
 from .calls import Ruling, ToolCall
-from .delegation import InnerCallPaused, OuterCall, is_any_run_at_work, outer_call, within
+from .delegation import InnerCallPaused, OuterCall, is_any_run_active, outer_call, within
 from .interception import is_undoing
 from .openai_agents_tools import OriginalTool
 
@@ -51,7 +50,7 @@ class Turn:
             has_ended.set()
 
 
-working_on: ContextVar[Turn | None] = ContextVar("working_on", default=None)
+current_turn: ContextVar[Turn | None] = ContextVar("current_turn", default=None)
 
 
 class Halted(AgentsException):
@@ -68,7 +67,7 @@ class _Invoker:
         self.original, self.name = original, original.tool.qualified_name
 
     async def __call__(self, context: ToolContext[Any], text: str) -> Any:
-        turn, work = working_on.get(), self.invoke(context, text)
+        turn, work = current_turn.get(), self.invoke(context, text)
         return await (work if turn is None or outer_call() else turn.alongside(work))
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
@@ -79,7 +78,7 @@ class Unguarded(_Invoker):
     """Invokes a tool that needs no gate itself, but may run an agent whose tools do."""
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
-        if (turn := working_on.get()) is None or outer_call():
+        if (turn := current_turn.get()) is None or outer_call():
             return await super().invoke(context, text)
         outer = turn.runs._outer_call(
             turn.run_id, ToolCall(context.tool_call_id, self.name, {}, turn.position)
@@ -100,7 +99,7 @@ class Gated(_Invoker):
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
         if is_undoing():
             return await super().invoke(context, text)
-        if (turn := working_on.get()) is None:
+        if (turn := current_turn.get()) is None:
             raise UsageError(f"{self.name} is guarded, so its agent must be run with runs.run(id, input).")
         runs, original, outer = turn.runs, self.original, outer_call()
         if self.name not in runs._originals:
@@ -147,10 +146,10 @@ class Unattached(_Invoker):
         return not outer_call() and await needs_person(self.original.tool, context, text, call_id)
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
-        if getattr(context, "agent", None) is None and not is_any_run_at_work():
+        if getattr(context, "agent", None) is None and not is_any_run_active():
             # The caller is a script or a test, not an agent.
             return await super().invoke(context, text)
-        if (turn := working_on.get()) is None or outer_call():
+        if (turn := current_turn.get()) is None or outer_call():
             return await Gated(self.original).invoke(context, text)
         call = ToolCall(context.tool_call_id, self.name, {}, turn.position)
         # The SDK paused this call, and a reviewer has approved it.
@@ -175,8 +174,7 @@ def _output(ruling: Ruling, *, is_typed: bool) -> Any:
     value = ruling.value
     if ruling.kind == "ran" and (is_typed or not ruling.note or not isinstance(value, str | dict)):
         return value
-    text = value if value is None or isinstance(value, str) else exact_json.dumps(comparable(value))
-    return "\n".join(filter(None, [text, ruling.note]))
+    return ruling.as_text()
 
 
 async def needs_person(

@@ -23,15 +23,15 @@ from ..client import LooseEnds
 from ..errors import UsageError
 from .arguments import to_validate
 from .calls import MovedOn, Resumption, ToolCall, ToolOptions
-from .context import holding
+from .context import setting
 from .pydantic_ai_gate import (
     AT_THE_GATE,
     FOR_INNER_CALL,
     GateCapability,
+    add_gate,
     asked_for,
     executing_call,
     position_of,
-    put_behind_gate,
 )
 from .runs import Run, Runs
 
@@ -101,7 +101,7 @@ class PydanticAIRuns(Runs):
         )
 
     def _intercept(self, tool: object, name: str) -> None:
-        if put_behind_gate(tool, name):
+        if add_gate(tool, name):
             self._names.add(name)
 
     def _find_named(self, toolset: AbstractToolset[Any]) -> None:
@@ -159,7 +159,7 @@ class PydanticAIRuns(Runs):
         options = {**self._options(run_id), **given}
         gate = replace(gate or GateCapability(self, run_id, ""), more_toolsets=options.get("toolsets") or ())
         options["capabilities"] = [*options.get("capabilities", ()), gate]
-        with holding(executing_call, None):
+        with setting(executing_call, None):
             result = awaited(lambda: agent.run(**options))
         if not isinstance(requests := result.output, DeferredToolRequests):
             self._paused(run_id, state=None)

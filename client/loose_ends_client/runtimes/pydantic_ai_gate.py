@@ -32,7 +32,7 @@ from ..calling import call as awaited
 from ..errors import NotCalled, UsageError
 from .arguments import as_decided, changes, with_defaults
 from .calls import Ruling, ToolCall
-from .context import holding
+from .context import setting
 from .delegation import InnerCallPaused, outer_call, within
 from .gate import current_call
 from .interception import intercept, is_undoing, owner_of
@@ -122,8 +122,8 @@ class _GatedTools(WrapperToolset[Any]):
     ) -> Any:
         try:
             return await self._call(name, tool_args, ctx, tool)
-        except ApprovalRequired as wish:
-            self.gate.questions[position_of(ctx.messages), str(ctx.tool_call_id)] = _question(wish)
+        except ApprovalRequired as request:
+            self.gate.questions[position_of(ctx.messages), str(ctx.tool_call_id)] = _question(request)
             raise
 
     async def _call(
@@ -133,7 +133,7 @@ class _GatedTools(WrapperToolset[Any]):
         call = ToolCall(
             id, name, arguments, position_of(ctx.messages), asked=asked_for(ctx.messages, id, arguments)
         )
-        is_resumed, wishes = call.position == gate.resumed_at, list[ApprovalRequired]()
+        is_resumed, requests = call.position == gate.resumed_at, list[ApprovalRequired]()
         if not await runs._off_loop(lambda: runs._guards(gate.run_id, call)):
             # A deferred call can be rerun only by approving it, but no person approved this one.
             ctx = replace(ctx, tool_call_approved=False) if is_resumed and id in gate.outer_ids else ctx
@@ -146,7 +146,7 @@ class _GatedTools(WrapperToolset[Any]):
         is_asked_about_first = tool.tool_def.kind == "unapproved" or tool.args_validator_func is not None
 
         async def run_tool(given: dict[str, Any], ctx: RunContext[Any]) -> Any:
-            with holding(executing_call, _Executing(gate, ctx, ctx.messages, name)):
+            with setting(executing_call, _Executing(gate, ctx, ctx.messages, name)):
                 return await self.wrapped.call_tool(name, given, ctx, tool)
 
         async def action(decided: Mapping[str, Any]) -> Any:
@@ -158,26 +158,26 @@ class _GatedTools(WrapperToolset[Any]):
                 # The tool restarts and may read another price, so first let it ask for approval again.
                 try:
                     return await run_tool(given, replace(ctx, tool_call_approved=False))
-                except ApprovalRequired as wish:
-                    if not _is_same_question(question, _question(wish), decided):
-                        wishes.append(wish)
+                except ApprovalRequired as request:
+                    if not _is_same_question(question, _question(request), decided):
+                        requests.append(request)
                         raise NotCalled(_OTHER_QUESTION) from None
             try:
                 return await run_tool(given, ctx)
-            except ApprovalRequired as wish:
-                wishes.append(wish)
+            except ApprovalRequired as request:
+                requests.append(request)
                 raise NotCalled("The tool asked for approval.") from None
 
         ruling = await runs._off_loop(lambda: runs._rule(gate.run_id, call, action, as_evidence=_returned))
         if ruling.kind == "paused":
             is_asked_anew = False
-            if wishes and ctx.tool_call_approved:
-                anew = replace(call, question=_question(wishes[0]))
+            if requests and ctx.tool_call_approved:
+                anew = replace(call, question=_question(requests[0]))
                 is_asked_anew = await runs._off_loop(lambda: runs._gate.ask_anew(ruling.handle, anew))
             if not is_asked_anew:
                 raise CallDeferred(metadata={AT_THE_GATE: True})
-        if wishes:
-            raise wishes[0]
+        if requests:
+            raise requests[0]
         return _result(ruling)
 
     async def _as_outer_call(
@@ -186,7 +186,7 @@ class _GatedTools(WrapperToolset[Any]):
         runs = self.gate.runs
         outer = runs._outer_call(self.gate.run_id, call)
         try:
-            with within(outer), holding(executing_call, _Executing(self.gate, ctx, ctx.messages)):
+            with within(outer), setting(executing_call, _Executing(self.gate, ctx, ctx.messages)):
                 return await run()
         finally:
             # If an inner call paused, the outer call pauses too, even if the tool caught the exception.
@@ -198,15 +198,15 @@ class _GatedTools(WrapperToolset[Any]):
 _guarded: dict[Callable[..., Any], dict[tuple[str, int], tuple[str, object]]] = {}
 
 
-def put_behind_gate(tool: object, name: str) -> bool:
+def add_gate(tool: object, name: str) -> bool:
     """Intercept the tool's function, and return whether it has Python code that could be intercepted."""
-    if original := intercept(tool, _come_to_gate):
+    if original := intercept(tool, _send_to_gate):
         owner = owner_of(tool)
         _guarded.setdefault(original, {})[name, id(owner)] = name, owner
     return original is not None
 
 
-def _come_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+def _send_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
     """Handle every call of a guarded function, whether from an agent or from ordinary code."""
     executing, ctx = executing_call.get(), get_current_run_context()
     if is_undoing() or (executing is None and ctx is None):
@@ -289,7 +289,7 @@ def _inner_call(
             _validate_edit(function, parameter, value)
         for parameter, value in as_decided(values, decided, _as_data).items():
             (more if parameter in more else bound.arguments)[parameter] = value
-        with holding(executing_call, replace(executing, ctx=ctx, tool=name, begun={function})):
+        with setting(executing_call, replace(executing, ctx=ctx, tool=name, begun={function})):
             return awaited(lambda: function(*bound.args, **bound.kwargs), timeout=current_call().timeout)
 
     ruling = runs._rule_inner(outer, call, action, is_by_model=is_by_model, as_evidence=_returned)
@@ -308,8 +308,8 @@ def _validate_edit(function: Callable[..., Any], parameter: str, value: Any) -> 
         raise NotCalled(f"The edit of {parameter} is invalid. {error.errors()[0]['msg']}") from None
 
 
-def _question(wish: ApprovalRequired) -> Any:
-    return _as_data(wish.metadata or None)
+def _question(request: ApprovalRequired) -> Any:
+    return _as_data(request.metadata or None)
 
 
 def _is_same_question(seen: Any, asked: Any, decided: Mapping[str, Any]) -> bool:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .runs import Runs
 
 # Without this interval, a poller would fetch every open escalation on every poll.
-_SECONDS_BETWEEN_LOOKS = 30
+_SECONDS_BETWEEN_REFRESHES = 30
 # A run that has just paused releases its turn lock within moments.
 _TURN_WAIT = 3
 
@@ -28,7 +28,7 @@ class Remediations:
 
     def __init__(self, runs: "Runs") -> None:
         self._runs, self._store = runs, runs._store
-        self._looked_at, self._looking_since = set[str](), time.monotonic()
+        self._refreshed, self._interval_began = set[str](), time.monotonic()
 
     @contextmanager
     def holding(self, record: Record, kind: str) -> Iterator[Handler]:
@@ -45,23 +45,23 @@ class Remediations:
         resumes = Kind(kind).goes_on or kind == Kind.REJECT
         with runs._turn(run_id, wait=_TURN_WAIT) if resumes else nullcontext():
             if resumes:
-                runs._notice_closings(run_id, only_waiting=True)
+                runs._handle_closed_escalations(run_id, only_waiting=True)
             yield lambda instruction: Decision(self._store, record, instruction).carry_out(resume, stop)
         if results:
-            runs._tell(runs._standing(run_id, results[0]))
+            runs._call_on_resumed(runs._run_status(run_id, results[0]))
 
     def after_crash(self, record: Record, instruction: Instruction) -> Json:
         return Decision(self._store, record, instruction).after_crash()
 
     def tend(self, record: Record, *, at_once: bool) -> None:
         runs, store, run_id, now = self._runs, self._store, record.kept["run"], time.monotonic()
-        if now - self._looking_since > _SECONDS_BETWEEN_LOOKS:
-            self._looked_at, self._looking_since = set(), now
-        if not at_once and run_id in self._looked_at:
+        if now - self._interval_began > _SECONDS_BETWEEN_REFRESHES:
+            self._refreshed, self._interval_began = set(), now
+        if not at_once and run_id in self._refreshed:
             return
-        self._looked_at.add(run_id)
+        self._refreshed.add(run_id)
         with suppress(Busy), store.turn(run_id, wait=0):
             runs._hand_over(run_id, wait=0)
         send_handoffs(store, run_id)
-        if runs._notice_closings(run_id):
-            runs._tell(runs._standing(run_id))
+        if runs._handle_closed_escalations(run_id):
+            runs._call_on_resumed(runs._run_status(run_id))

@@ -126,12 +126,12 @@ class Runs(ABC):
         if request_id is not None and not (request_id := str(request_id).strip()):
             raise UsageError("request_id is empty. Give the id of the job or message, or leave it out.")
         with self._turn(run_id):
-            self._notice_closings(run_id)
+            self._handle_closed_escalations(run_id)
             run = store.read_run(run_id)
             if run.is_stopped:
-                return self._standing(run_id)
+                return self._run_status(run_id)
             if not is_new_input:
-                return self._standing(run_id, self._work(run_id, work))
+                return self._run_status(run_id, self._work(run_id, work))
             if request_id is None:
                 return self._take_input(run_id, work, None)
             return self._take_request(run_id, work, str(request_id), input)
@@ -141,7 +141,7 @@ class Runs(ABC):
             run.waiting, run.state, run.output, run.has_calls = [], None, None, False
             run.requests_taken, run.request_id = run.requests_taken + 1, request_id
             run.is_cut_short, run.inner_calls = request_id is not None, {}
-        return self._standing(run_id, self._work(run_id, work))
+        return self._run_status(run_id, self._work(run_id, work))
 
     def _take_request(self, run_id: str, work: Callable[[], Any], request_id: str, input: Any) -> Run:
         store, given = self._store, digest(input)
@@ -157,7 +157,7 @@ class Runs(ABC):
             if is_unfinished:
                 with suppress(MovedOn):
                     result = self._work(run_id, lambda: self._carry_on(run_id))
-            return replace(self._standing(run_id, result), is_repeat=True)
+            return replace(self._run_status(run_id, result), is_repeat=True)
 
         def first_delivery() -> Any:
             store.save_request_inputs(run_id, request_id, [*known, given])
@@ -186,7 +186,7 @@ class Runs(ABC):
         """Return whether the call must go through `_rule`. Raises RunStopped if the run has stopped."""
         is_known = self._gate.knows(run_id, call)
         if not is_known:
-            self._notice_closings(run_id, only_waiting=True)
+            self._handle_closed_escalations(run_id, only_waiting=True)
         self._require_running(run_id)
         return is_known or call.tool in self._store.tools
 
@@ -331,7 +331,7 @@ class Runs(ABC):
         if self._store.read_run(run_id).is_stopped:
             raise RunStopped(f"The run {run_id} has been stopped. Nothing more runs in it.")
 
-    def _standing(self, run_id: str, result: Any = None) -> Run:
+    def _run_status(self, run_id: str, result: Any = None) -> Run:
         run = self._store.read_run(run_id)
         if run.is_stopped:
             return Run(run_id, "stopped")
@@ -347,7 +347,7 @@ class Runs(ABC):
             run.is_stopped, run.state = True, None
         self._end(run_id)
 
-    def _notice_closings(self, run_id: str, *, only_waiting: bool = False) -> bool:
+    def _handle_closed_escalations(self, run_id: str, *, only_waiting: bool = False) -> bool:
         """Stop the run if an escalation it waits on was closed by someone else. Return whether it stopped."""
         store, has_stopped = self._store, False
         run = store.read_run(run_id)
@@ -364,7 +364,7 @@ class Runs(ABC):
             let_go(store, run_id, key, was_told=False)
         return has_stopped
 
-    def _tell(self, run: Run) -> None:
+    def _call_on_resumed(self, run: Run) -> None:
         try:
             if self._on_resumed:
                 awaited(self._on_resumed, run)

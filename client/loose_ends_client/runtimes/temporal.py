@@ -186,7 +186,7 @@ class _Gate(ActivityInboundInterceptor):
 
         def rule() -> Ruling:
             # Another branch of the workflow may wait on an escalation that has been closed by hand.
-            runs._notice_closings(run_id, only_waiting=True)
+            runs._handle_closed_escalations(run_id, only_waiting=True)
             try:
                 is_repeat = info.attempt > 1 or number != "1"
                 ruling = runs._rule(run_id, call, action, is_repeat=is_repeat, limits=execution.limits)

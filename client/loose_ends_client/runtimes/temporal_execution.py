@@ -73,7 +73,7 @@ class Execution:
                     self._heartbeats.repeat()
         except asyncio.CancelledError:
             self._is_cancelled = True
-            if not await self._outlasts_cancellation():
+            if not await self._survives_cancellation():
                 # The gate goes on to check the call, and escalates it if the check settles nothing.
                 ruling.add_done_callback(_log_failure)
                 raise
@@ -101,10 +101,10 @@ class Execution:
     def is_abandoned(self) -> bool:
         """Return whether the workflow no longer wants this call, and so will not escalate it."""
         with suppress(NotSent):
-            return self._standing() == "abandoned"
+            return self._status() == "abandoned"
         return False
 
-    async def _outlasts_cancellation(self) -> bool:
+    async def _survives_cancellation(self) -> bool:
         """Cancel the try in progress, and return whether the activity caught that and finished."""
         if self._try is None or not self._try.cancel():
             return False
@@ -120,13 +120,13 @@ class Execution:
             and not (self._is_cancelled or activity.is_cancelled())
         ):
             return
-        standing = self._standing()
-        if standing == "abandoned":
+        status = self._status()
+        if status == "abandoned":
             raise NotCalled("Temporal cancelled the activity before this try.")
-        if standing == "superseded" or self._is_cancelled or activity.is_cancelled():
+        if status == "superseded" or self._is_cancelled or activity.is_cancelled():
             raise Postponed
 
-    def _standing(self) -> Literal["current", "superseded", "abandoned"]:
+    def _status(self) -> Literal["current", "superseded", "abandoned"]:
         """Ask Temporal for the attempt's status. Cancellations otherwise arrive only with heartbeats."""
         try:
             workflow = self._workflow()

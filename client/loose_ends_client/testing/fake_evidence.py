@@ -11,7 +11,7 @@ from .. import rules
 from ..exact_json import canonical
 from ..record import Json
 from ..rules import AttemptOutcome, CheckResult, Kind
-from ..rules.stored_evidence import holdings
+from ..rules.stored_evidence import stored_evidence
 
 _Dated = TypeVar("_Dated", rules.Attempt, rules.Check, rules.Observation)
 _FILLED_LATER = ("name", "system", "input", "editable", "compensation", "undoes", "idempotency")
@@ -92,7 +92,8 @@ class FakeEvidence:
 
     def held(self) -> list[Json]:
         return [
-            holdings(step, self._attempt_ids[key], self._check_ids[key]) for key, step in self.steps.items()
+            stored_evidence(step, self._attempt_ids[key], self._check_ids[key])
+            for key, step in self.steps.items()
         ]
 
     def change(self, step_id: str, **fields: Any) -> None:

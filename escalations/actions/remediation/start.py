@@ -15,7 +15,7 @@ from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Starting
 from loose_ends.core.refusals import Conflict
 from loose_ends_client.rules import Kind, StepState
-from loose_ends_client.rules.stored_evidence import holdings
+from loose_ends_client.rules.stored_evidence import stored_evidence
 from reviewers.tokens import digest_of
 from transactions.evidence import StepEvidence
 from transactions.models import Agent
@@ -153,4 +153,6 @@ def instruction(work: Work, remediation: Remediation) -> Instruction:
 
 def _held(step: StepEvidence) -> HeldEvidence:
     attempt_ids = dict(enumerate(row.external_id for row in step.attempts))
-    return cast(HeldEvidence, holdings(step.record(), attempt_ids, [row.external_id for row in step.checks]))
+    return cast(
+        HeldEvidence, stored_evidence(step.record(), attempt_ids, [row.external_id for row in step.checks])
+    )
