@@ -26,6 +26,7 @@ from escalations.pages.detail.progress import stages
 from escalations.pages.detail.related import provider_links, runbook_of
 from escalations.pages.detail.steps import ShownStep, shown_steps
 from escalations.pages.detail.timeline import timeline
+from escalations.pages.forms import int_or_zero
 from escalations.pages.inbox.listing import Listing
 from escalations.pages.inbox.views import list_context
 from escalations.selectors.access import get_escalation
@@ -59,9 +60,9 @@ def escalation_page(request: Visit, escalation_id: UUID) -> HttpResponse:
 @page("GET", VIEWER)
 def escalation_changes(request: Visit, escalation_id: UUID) -> HttpResponse:
     """Nothing, unless the timeline has grown or a time that the page depends on has come."""
-    fresh_until = number(request, "fresh_until")
+    fresh_until = int_or_zero(request.GET.get("fresh_until"))
     lapsed = 0 < fresh_until <= timezone.now().timestamp()
-    if number(request, "seen") == _last_event(escalation_id) and not lapsed:
+    if int_or_zero(request.GET.get("seen")) == _last_event(escalation_id) and not lapsed:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     response = render(request, "escalation/changes.html", _context(request, escalation_id))
     return trigger_client_event(response, "changed")
@@ -73,7 +74,7 @@ def step_fragment(request: Visit, escalation_id: UUID, step_id: int) -> HttpResp
     evidence = next((step for step in situation.evidence.steps.values() if step.row.pk == step_id), None)
     if evidence is None:
         raise NotFound
-    shown = ShownStep(situation, evidence, skip=number(request, "skip"))
+    shown = ShownStep(situation, evidence, skip=int_or_zero(request.GET.get("skip")))
     template = "escalation/records.html" if shown.skip else "escalation/step_body.html"
     context = {"shown": shown, "escalation": situation.escalation}
     return render(request, template, context | _rights(_role(request, situation)))
@@ -81,15 +82,8 @@ def step_fragment(request: Visit, escalation_id: UUID, step_id: int) -> HttpResp
 
 @page("GET", VIEWER)
 def timeline_fragment(request: Visit, escalation_id: UUID) -> HttpResponse:
-    return render(
-        request, "escalation/events.html", {"timeline": timeline(escalation_id, number(request, "before"))}
-    )
-
-
-def number(request: Visit, name: str) -> int:
-    """A count or an id from the query string, or 0."""
-    text = request.GET.get(name, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else 0
+    older = timeline(escalation_id, int_or_zero(request.GET.get("before")))
+    return render(request, "escalation/events.html", {"timeline": older})
 
 
 @compiled

@@ -1,33 +1,85 @@
-"""What every preview shares: it opens over the page or as one, and a refusal keeps what was typed."""
+"""What all dialogs share. A dialog opens as a modal with htmx, and as a full page without it."""
 
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import datetime
 from http import HTTPStatus
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils import timezone
-from django.utils.dateparse import parse_datetime
 from django_htmx.http import trigger_client_event
 
 from escalations.domain.situation import Situation
-from escalations.http.page_decorator import Visit
+from escalations.http.page_decorator import View, Visit, page
+from escalations.http.permissions import REVIEWER, Permission
 from escalations.pages.detail.timeline import events_to_show
-from escalations.pages.detail.views import number, situation_of
-from loose_ends.core.refusals import Invalid, Refusal
+from escalations.pages.detail.views import situation_of
+from escalations.pages.forms import IdField, LocalTimeField, PageForm, TextField
+from loose_ends.core.refusals import Conflict, Invalid, Refusal
+from transactions.schemas.parsing import RequestT, read
 
 _MOST_CHANGES = 8
+
+
+class Dialog(PageForm):
+    """A form that runs one action on an escalation. If the action refuses, the form is shown again.
+
+    A subclass declares its fields and `template`, and defines `submit`.
+    """
+
+    template: ClassVar[str]
+    permission: ClassVar[Permission] = REVIEWER
+
+    def __init__(self, request: Visit, escalation_id: UUID) -> None:
+        super().__init__(request.POST)
+        self.request, self.escalation_id = request, escalation_id
+
+    @classmethod
+    def as_view(cls) -> View:
+        @page("GET POST", cls.permission)
+        def view(request: Visit, escalation_id: UUID) -> HttpResponse:
+            dialog, refusal = cls(request, escalation_id), None
+            if request.method == "POST":
+                try:
+                    return dialog.submit()
+                except (Conflict, Invalid) as error:
+                    refusal = error
+            situation = situation_of(request, escalation_id)
+            return show_dialog(request, cls.template, situation, refusal, **dialog.context(situation))
+
+        return view
+
+    def submit(self) -> HttpResponse:
+        raise NotImplementedError
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        return {}
+
+    def run(self, action: Callable[..., object], schema: type[RequestT]) -> HttpResponse:
+        """Pass the form's values to an action, as the API passes a request body, and close the dialog."""
+        action(self.escalation_id, read(schema, self.values()), actor=self.request.user)
+        return done(self.request, self.escalation_id)
+
+
+class ReasonForm(PageForm):
+    reason = TextField()
+
+
+class RevisionForm(PageForm):
+    """The revision of the escalation that the user last saw."""
+
+    revision = IdField()
 
 
 def show_dialog(
     request: Visit, template: str, situation: Situation, refusal: Refusal | None = None, **context: Any
 ) -> HttpResponse:
-    """If the visitor last saw an older revision, it says what changed and moves the form to the new one."""
+    """Render a dialog at the current revision, listing the events since the one that the user last saw."""
     escalation = situation.escalation
-    seen = request.POST.get("revision", "") if request.method == "POST" else str(number(request, "revision"))
-    is_behind = seen.isascii() and seen.isdigit() and len(seen) < 10 and 0 < int(seen) < escalation.revision
+    seen = RevisionForm(request.POST if request.method == "POST" else request.GET).value("revision")
+    is_behind = 0 < seen < escalation.revision
     changes = (
         list(events_to_show(escalation.pk).filter(revision__gt=seen)[:_MOST_CHANGES]) if is_behind else []
     )
@@ -44,44 +96,29 @@ def show_dialog(
 
 
 def show_refusal(request: Visit, escalation_id: UUID, refusal: Refusal) -> HttpResponse:
-    """For an action that has no form to return to."""
+    """Render the refusal of an action that has no dialog of its own."""
     return show_dialog(request, "dialogs/refused.html", situation_of(request, escalation_id), refusal)
 
 
 def done(request: Visit, escalation_id: UUID) -> HttpResponse:
+    """Close the dialog and refresh the escalation's page."""
     if not request.htmx:
         return redirect("escalation", escalation_id)
     return trigger_client_event(HttpResponse(), "acted")
 
 
 def decided(request: Visit, escalation_id: UUID) -> HttpResponse:
-    """Like `done`, when the visitor has nothing more to do here and the inbox may open the next one."""
+    """Close the dialog as `done` does, and let the inbox move on to the next escalation."""
     follow = reverse("follow", args=[escalation_id])
     return trigger_client_event(done(request, escalation_id), "decided", {"follow": follow})
 
 
 def typed_text(request: Visit, name: str) -> str:
-    return request.POST.get(name, "").replace("\r\n", "\n").strip()
-
-
-def local_time(moment: datetime) -> str:
-    """As a datetime-local control holds it."""
-    return f"{timezone.localtime(moment):%Y-%m-%dT%H:%M:%S}"
+    return str(TextField().clean(request.POST.get(name)))
 
 
 def typed_time(request: Visit, name: str, *, past: bool = False) -> datetime:
-    """A time with no offset is in the reader's zone, which the form names beside it.
-
-    When the clocks go back, an hour comes twice. The nearer one on the right side of now is meant.
-    """
-    try:
-        moment = parse_datetime(typed_text(request, name))
-        if moment is None:
-            raise ValueError
-        zone = moment.tzinfo or timezone.get_current_timezone()
-        first, second = sorted(moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-    except (ValueError, OverflowError):
-        raise Invalid(name, "Enter a valid date and time.") from None
-    if past:
-        return second if second <= timezone.now() else first
-    return first if first > timezone.now() else second
+    form = PageForm(request.POST)
+    form.fields[name] = LocalTimeField(past=past)
+    moment: datetime = form.value(name)
+    return moment

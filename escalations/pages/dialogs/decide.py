@@ -1,4 +1,4 @@
-"""Previewing and making a decision, approving another person's, and calling one off."""
+"""Previewing and making a decision, approving another person's proposal, and cancelling either."""
 
 from typing import Any
 from uuid import UUID
@@ -14,8 +14,9 @@ from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models.choices import RemediationState
 from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import decided, done, show_dialog, show_refusal, typed_text
-from escalations.pages.dialogs.previews import editables, preview, typed_edits
+from escalations.pages.dialogs.base import ReasonForm, decided, done, show_dialog, show_refusal
+from escalations.pages.dialogs.decision_form import DecisionForm
+from escalations.pages.dialogs.previews import preview
 from escalations.schemas import escalations
 from escalations.selectors.access import get_remediation
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
@@ -43,28 +44,26 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
 
 
 def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
-    edits = typed_edits(editables(situation, kind, request.POST))
-    posted = {"kind": kind, "revision": request.POST.get("revision"), "reason": typed_text(request, "reason")}
-    decision = read(escalations.Decision, posted | {"edits": edits})
+    form = DecisionForm(request.POST, situation, kind)
+    posted = {"kind": kind, "revision": form.value("revision"), "reason": form.value("reason")}
+    decision = read(escalations.Decision, posted | {"edits": form.edits()})
     is_current = decision.revision == situation.escalation.revision
-    if is_current and digest(decision.edits) != request.POST.get("shown", digest({})):
+    if is_current and digest(decision.edits) != (form.value("shown") or digest({})):
         raise Conflict("edits_unseen", "Your changes are now shown below. Read them, then send.")
     decisions.decide(situation.escalation.pk, decision, actor=request.user)
 
 
 def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str, Any]:
     escalation = situation.escalation
-    controls = editables(situation, kind, request.POST)
+    form = DecisionForm(request.POST, situation, kind)
     edits: dict[str, Any] = {}
     edit_problem = ""
     try:
-        decision = read(escalations.Decision, {"kind": kind, "revision": 0, "edits": typed_edits(controls)})
+        decision = read(escalations.Decision, {"kind": kind, "revision": 0, "edits": form.edits()})
         plan, edits = situation.plan(kind, decision.edits), decision.edits
     except (Invalid, rules.EditError) as error:
-        plan, edit_problem = (
-            situation.plan(kind),
-            error.problem if isinstance(error, Invalid) else error.detail,
-        )
+        plan = situation.plan(kind)
+        edit_problem = error.problem if isinstance(error, Invalid) else error.detail
     context = preview(situation, plan)
     needed = counts_as(situation, plan)
     others = people_deciding(escalation.queue, *needed).exclude(pk=request.user.pk)
@@ -79,21 +78,21 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
         "escalation": escalation,
         "kind": kind,
         "action": ACTIONS[kind],
-        "editables": controls,
-        "has_fields": any(each.fields or each.dropped for each in controls),
+        "editables": form.steps,
+        "has_fields": any(each.fields or each.dropped for each in form.steps),
         "edit_problem": edit_problem,
         "shown": digest(edits),
         "not_granted": not_granted,
         "is_possible": not escalation.is_closed
         and not not_granted
         and kind in escalation.offered
-        and (plan.allowed or bool(controls)),
+        and (plan.allowed or bool(form.steps)),
     }
 
 
 @page("GET POST", REVIEWER)
 def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
-    """The URL names the proposal, so an approval cannot land on one that has replaced it."""
+    """Show or approve a proposal. The URL has its id, so a newer proposal is never approved by mistake."""
     refusal: Refusal | None = None
     if request.method == "POST":
         try:
@@ -125,11 +124,8 @@ def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
 def cancel(request: Visit, remediation_id: UUID) -> HttpResponse:
     escalation_id = get_remediation(remediation_id, actor=request.user).escalation_id
     try:
-        decisions.cancel(
-            remediation_id,
-            read(escalations.Remark, {"reason": typed_text(request, "reason")}),
-            actor=request.user,
-        )
+        remark = read(escalations.Remark, ReasonForm(request.POST).values())
+        decisions.cancel(remediation_id, remark, actor=request.user)
     except Conflict as refusal:
         return show_refusal(request, escalation_id, refusal)
     return done(request, escalation_id)

@@ -1,14 +1,16 @@
-"""Correcting a label, and saying whether the agent stopped at the right time."""
+"""Correcting an escalation's pattern labels, and saying whether the agent stopped at the right time."""
 
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
 
 from escalations.actions.review import feedback
+from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER, REVIEWER
-from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import done, show_dialog, show_refusal, typed_text
+from escalations.pages.dialogs.base import Dialog, done, show_refusal
+from escalations.pages.forms import PageForm, TextField
 from escalations.schemas.findings import Correction, StopJudgement
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.rules import Pattern
@@ -22,27 +24,32 @@ _MEANINGS = {
 }
 
 
-@page("GET POST", MANAGER)
-def correct_pattern(request: Visit, escalation_id: UUID) -> HttpResponse:
-    refusal = None
-    if request.method == "POST":
-        verb, _, pattern = typed_text(request, "change").partition(":")
-        try:
-            posted = {"pattern": pattern, "applies": verb == "add", "reason": typed_text(request, "reason")}
-            feedback.correct_pattern(escalation_id, read(Correction, posted), actor=request.user)
-            return done(request, escalation_id)
-        except Invalid as error:
-            refusal = error
-    situation = situation_of(request, escalation_id)
-    verbs = {pattern: "remove" if pattern in situation.escalation.patterns else "add" for pattern in Pattern}
-    changes = [(f"{verb}:{pattern}", verb, pattern, _MEANINGS[pattern]) for pattern, verb in verbs.items()]
-    return show_dialog(request, "dialogs/pattern.html", situation, refusal, options=changes)
+class PatternDialog(Dialog):
+    template, permission = "dialogs/pattern.html", MANAGER
+
+    change = TextField()  # "add:PATTERN" or "remove:PATTERN"
+    reason = TextField()
+
+    def values(self) -> dict[str, Any]:
+        verb, _, pattern = self.value("change").partition(":")
+        return {"pattern": pattern, "applies": verb == "add", "reason": self.value("reason")}
+
+    def submit(self) -> HttpResponse:
+        return self.run(feedback.correct_pattern, Correction)
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        verbs = {each: "remove" if each in situation.escalation.patterns else "add" for each in Pattern}
+        return {"options": [(f"{verb}:{each}", verb, each, _MEANINGS[each]) for each, verb in verbs.items()]}
+
+
+class StopForm(PageForm):
+    stopped = TextField()
 
 
 @page("POST", REVIEWER)
 def judge_stop(request: Visit, escalation_id: UUID) -> HttpResponse:
     try:
-        judgement = read(StopJudgement, {"stopped": typed_text(request, "stopped")})
+        judgement = read(StopJudgement, StopForm(request.POST).values())
         feedback.judge_stop(escalation_id, judgement, actor=request.user)
     except (Conflict, Invalid) as refusal:
         return show_refusal(request, escalation_id, refusal)

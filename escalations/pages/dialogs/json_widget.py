@@ -1,11 +1,9 @@
-"""A form control for a JSON value, which gives back a value of the same type."""
+"""A form field for editing a JSON value without changing its type."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from django.http import QueryDict
+from django import forms
 
-from loose_ends.core.refusals import Invalid
 from loose_ends_client import exact_json
 from loose_ends_client.rules.edits import json_type
 from transactions.schemas.parsing import digest
@@ -16,58 +14,57 @@ _CONTROLS = {"a number": "number", "true or false": "flag", "text": "text"}
 
 
 def control_name(*about: str) -> str:
-    """Named for what it is about, not for its place, so that typed text can never land on another step."""
+    """Name a field after its subject, not its position, so that input never lands on another step."""
     return f"field-{digest(about)[:16]}"
 
 
-def as_typed(value: Any) -> str:
+def as_text(value: Any) -> str:
     text = value if isinstance(value, str) else exact_json.dumps(value, indent=2, ensure_ascii=False)
-    return _lines(text)
+    return _with_lf(text)
 
 
-def _lines(text: str) -> str:
+def _with_lf(text: str) -> str:
     # Browsers send every kind of line ending as CRLF.
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-@dataclass(frozen=True)
-class TypedValue:
-    """`like` gives the type. `initial` is the control's text before anyone types."""
-
-    name: str
-    label: str
-    like: Any
-    initial: str
-    form: QueryDict
-
-    @property
-    def control(self) -> str:
-        return _CONTROLS.get(json_type(self.like), "json")
+class BoundJsonField(forms.BoundField):
+    """What dialogs/control.html needs to draw a JsonField."""
 
     @property
     def text(self) -> str:
-        return _lines(self.form.get(self.name, self.initial))
+        return _with_lf(self.initial if self.data is None else self.data)
 
     @property
     def rows(self) -> int:
         return min(8, self.text.count("\n") + 1 + len(self.text) // 70)
 
-    @property
-    def changed(self) -> bool:
-        return self.text != self.initial
 
-    def value(self) -> Any:
+class JsonField(forms.Field):
+    """Cleans to a value of the same JSON type as `like`, or to None if the text was left as `initial`.
+
+    With `required=False`, blank text also cleans to None.
+    """
+
+    bound_field_class = BoundJsonField
+
+    def __init__(self, like: Any, *, label: str, initial: str = "", required: bool = True) -> None:
+        super().__init__(label=label, initial=initial, required=required)
+        self.type = json_type(like)
+        self.control = _CONTROLS.get(self.type, "json")
+
+    def clean(self, value: str | None) -> Any:
+        if value is None or _with_lf(value) == self.initial or not (self.required or value.strip()):
+            return None
         try:
-            value = self._parse()
+            parsed = self._parse(_with_lf(value))
         except ValueError as error:
-            raise Invalid(self.name, f"{self.label}: {error}") from None
-        if json_type(value) != json_type(self.like):
-            raise Invalid(self.name, f"{self.label} must be {json_type(self.like)}.")
-        return value
+            raise forms.ValidationError(f"{self.label}: {error}") from None
+        if json_type(parsed) != self.type:
+            raise forms.ValidationError(f"{self.label} must be {self.type}.")
+        return parsed
 
-    def _parse(self) -> Any:
+    def _parse(self, text: str) -> Any:
         if self.control == "text":
-            return self.text
-        if self.control == "number":
-            return exact_json.loads(f"{read_amount(self.text):f}")
-        return exact_json.loads(self.text)
+            return text
+        return exact_json.loads(f"{read_amount(text):f}" if self.control == "number" else text)

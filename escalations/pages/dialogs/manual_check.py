@@ -1,9 +1,9 @@
-"""A reviewer records what they saw in the system themselves, or takes that back."""
+"""The dialogs in which a reviewer records a manual check of a system, or withdraws one."""
 
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.utils import timezone
 
 from escalations.actions.intake import check_withdrawals
@@ -12,8 +12,9 @@ from escalations.domain.situation import Situation, in_flight_on
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import REVIEWER
 from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import done, local_time, show_dialog, show_refusal, typed_text, typed_time
-from escalations.pages.dialogs.json_widget import TypedValue, control_name
+from escalations.pages.dialogs.base import ReasonForm, RevisionForm, done, show_dialog, show_refusal
+from escalations.pages.dialogs.json_widget import JsonField, control_name
+from escalations.pages.forms import LocalTimeField, TextField, local_time
 from escalations.schemas import escalations
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client.rules import CheckMethod, CheckResult
@@ -31,37 +32,73 @@ _FINDINGS: dict[str, str] = {
 }
 
 
+class CheckForm(RevisionForm):
+    """A check of one step, and an optional observed value for each expectation."""
+
+    at = LocalTimeField(past=True)
+    step = TextField()
+    result = TextField()
+    reference = TextField()
+    detail = TextField()
+
+    def __init__(self, data: QueryDict, situation: Situation) -> None:
+        super().__init__(data)
+        self.steps = {control_name("step", id): each.step for id, each in situation.assessments.items()}
+        readings = sorted((each for each in situation.readings if each.applies), key=lambda each: each.met)
+        expectations = [each.expectation for each in readings if each.expectation.expected is not None]
+        self.expectations = {control_name("observed", e.id): e for e in expectations[:_MOST_EXPECTATIONS]}
+        for name, each in self.expectations.items():
+            self.fields[name] = JsonField(each.expected, label=each.description or each.id, required=False)
+
+    def evidence(self) -> dict[str, Any]:
+        """Return the form's values as a NewEvidence body, or raise Invalid."""
+        at, result, step = self.value("at"), self.value("result"), self.steps.get(self.value("step"))
+        if at > timezone.now():
+            raise Invalid("at", "That time is in the future. Say when you looked.")
+        observed = [
+            {"id": expectation.id, "observed": value, "observed_at": at}
+            for name, expectation in self.expectations.items()
+            if (value := self.value(name)) is not None
+        ]
+        check = {"at": at, "method": CheckMethod.MANUAL, "result": result}
+        if result == _DUPLICATE:
+            check |= {"result": CheckResult.DIFFERS, "duplicate": True}
+        check |= {name: self.value(name) for name in ("reference", "detail")}
+        steps = [{"id": step.id, "checks": [check]}] if result and step else []
+        if not (steps or observed):
+            raise Invalid("result", "Say what you found.")
+        return {"steps": steps, "expectations": observed}
+
+
 @page("GET POST", REVIEWER)
 def record_check(request: Visit, escalation_id: UUID) -> HttpResponse:
     situation, refusal = situation_of(request, escalation_id), None
     if request.method == "POST":
         try:
-            # What someone saw before a retry ran must not be taken for what is there after it.
-            typed = typed_text(request, "revision")
-            revision = int(typed) if typed.isdecimal() and len(typed) < 10 else 0
-            posted = read(escalations.NewEvidence, _evidence(request, situation))
-            add_evidence(escalation_id, posted, actor=request.user, revision=revision)
+            form = CheckForm(request.POST, situation)
+            posted = read(escalations.NewEvidence, form.evidence())
+            # The revision stops a check made before a retry from counting as one made after it.
+            add_evidence(escalation_id, posted, actor=request.user, revision=form.value("revision"))
             return done(request, escalation_id)
         except (Conflict, Invalid) as error:
             situation, refusal = situation_of(request, escalation_id), error
 
-    every = list(situation.assessments.values())
-    in_doubt = [each for each in every if each.state.in_doubt]
+    form = CheckForm(request.POST, situation)
+    in_doubt = [each for each in situation.assessments.values() if each.state.in_doubt]
     first = situation.failed if situation.failed.state.in_doubt or not in_doubt else in_doubt[0]
-    expected = {each.expectation.id: each.expectation.expected for each in situation.readings}
     settling = [(each.step, at) for each in in_doubt if (at := each.settled_at()) and at > situation.now]
     return show_dialog(
         request,
         "dialogs/check.html",
         situation,
         refusal,
-        steps=[(control_name("step", each.step.id), each.step) for each in every],
-        chosen=request.POST.get("step") or control_name("step", first.step.id),
+        steps=form.steps.items(),
+        chosen=form.value("step") or control_name("step", first.step.id),
         findings=_FINDINGS.items(),
         settling=settling[:5],
         observations=[
-            (field, situation.evidence.expectations[id].row, expected[id])
-            for id, field in _observations(request, situation).items()
+            (form[name], situation.evidence.expectations[each.id].row, each.expected)
+            for name, each in form.expectations.items()
         ],
         opened_at=local_time(situation.now),
     )
@@ -77,7 +114,7 @@ def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: in
         return show_refusal(request, escalation_id, error)
     if request.method == "POST":
         try:
-            reason = typed_text(request, "reason")
+            reason = ReasonForm(request.POST).value("reason")
             posted = read(escalations.CheckWithdrawal, {"step": name, "check": number, "reason": reason})
             check_withdrawals.withdraw_check(escalation_id, posted, actor=request.user)
             return done(request, escalation_id)
@@ -94,38 +131,3 @@ def withdraw_check(request: Visit, escalation_id: UUID, step_id: int, number: in
         finding=_FINDINGS[_DUPLICATE if check.duplicate else check.result],
         is_running=running and running.blocks_other_actions and running.started_at,
     )
-
-
-def _observations(request: Visit, situation: Situation) -> dict[str, TypedValue]:
-    readings = sorted((each for each in situation.readings if each.applies), key=lambda each: each.met)
-    expectations = [each.expectation for each in readings if each.expectation.expected is not None]
-    return {
-        each.id: TypedValue(
-            control_name("observed", each.id), each.description or each.id, each.expected, "", request.POST
-        )
-        for each in expectations[:_MOST_EXPECTATIONS]
-    }
-
-
-def _evidence(request: Visit, situation: Situation) -> dict[str, Any]:
-    at, result = typed_time(request, "at", past=True), typed_text(request, "result")
-    if at > timezone.now():
-        raise Invalid("at", "That time is in the future. Say when you looked.")
-    observed = [
-        {"id": expectation_id, "observed": field.value(), "observed_at": at}
-        for expectation_id, field in _observations(request, situation).items()
-        if field.text.strip()
-    ]
-    step_id = next(
-        (id for id in situation.assessments if control_name("step", id) == request.POST.get("step")), None
-    )
-    if not (result and step_id) and not observed:
-        raise Invalid("result", "Say what you found.")
-    check = {"at": at, "method": CheckMethod.MANUAL, "result": result}
-    if result == _DUPLICATE:
-        check |= {"result": CheckResult.DIFFERS, "duplicate": True}
-    check |= {name: typed_text(request, name) for name in ("reference", "detail")}
-    return {
-        "steps": [{"id": step_id, "checks": [check]}] if result and step_id else [],
-        "expectations": observed,
-    }

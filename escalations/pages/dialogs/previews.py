@@ -1,9 +1,7 @@
-"""What a remediation would do, as a person sees it before deciding or approving."""
+"""The preview of what a remediation would do, shown before a person decides or approves it."""
 
 from dataclasses import dataclass
 from typing import Any
-
-from django.http import QueryDict
 
 from escalations.domain.approvals import second_approval_reason
 from escalations.domain.situation import Situation
@@ -12,25 +10,12 @@ from escalations.models.choices import RemediationState
 from escalations.pages.detail.expectations import affected_by_edits
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.detail.views import unmet_preconditions
-from escalations.pages.dialogs.json_widget import LONGEST_TYPED, TypedValue, as_typed, control_name
 from escalations.pages.safe_text import hides_something
 from loose_ends_client import rules
-from loose_ends_client.exact_json import canonical, dumps
+from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.duplicates import duplicates
-from loose_ends_client.rules.edits import editable_fields
 from loose_ends_client.rules.phrases import listed, named, quoted
 from transactions.agents import is_polling
-
-
-@dataclass(frozen=True)
-class Editable:
-    """The controls for one step: its editable fields and, for a paused action, dropping it."""
-
-    step: rules.Step
-    fields: list[TypedValue]
-    drop_name: str | None
-    dropped: bool
-    held_by_key: bool
 
 
 @dataclass(frozen=True)
@@ -45,52 +30,8 @@ class StepToRun:
         return [(name, self.planned.step.input[name], value) for name, value in self.planned.edits.items()]
 
 
-def editables(situation: Situation, kind: rules.Kind, form: QueryDict) -> list[Editable]:
-    case, found = situation.case, []
-    for each in situation.assessments.values() if kind.goes_on else ():
-        step = each.step
-        if (
-            not case.is_live(step)
-            or each.state.applied
-            or (kind == rules.Kind.SKIP and step.id == case.failed_step)
-        ):
-            continue
-        texts = {
-            name: as_typed(step.input[name]) for name in editable_fields(step) if step.input[name] is not None
-        }
-        fields = [
-            TypedValue(control_name("edit", step.id, name), name, step.input[name], text, form)
-            for name, text in texts.items()
-            if len(text) <= LONGEST_TYPED
-        ]
-        held_by_key = bool(fields) and each.verdict.reason == rules.VerdictReason.KEY_PROTECTS
-        may_drop = step.id in case.paused_actions and not (
-            kind == rules.Kind.RETRY and step.id == case.failed_step
-        )
-        drop_name = control_name("drop", step.id) if may_drop else None
-        if fields or may_drop:
-            found.append(
-                Editable(step, [] if held_by_key else fields, drop_name, drop_name in form, held_by_key)
-            )
-    return found
-
-
-def typed_edits(controls: list[Editable]) -> dict[str, Any]:
-    """Only what really differs, so that an untouched form is no edit."""
-    edits: dict[str, Any] = {}
-    for each in controls:
-        if each.dropped:
-            edits[each.step.id] = False
-            continue
-        typed = {field.label: field.value() for field in each.fields if field.changed}
-        if changed := {
-            n: value for n, value in typed.items() if canonical(value) != canonical(each.step.input[n])
-        }:
-            edits[each.step.id] = changed
-    return edits
-
-
 def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
+    """Return the context for dialogs/plan.html."""
     steps = situation.evidence.steps
     shown = {step_id: ShownStep(situation, evidence) for step_id, evidence in steps.items()}
     run = [

@@ -1,7 +1,7 @@
-"""Transferring, assigning and putting on hold."""
+"""The dialogs that transfer an escalation, assign it, or put it on hold."""
 
 from datetime import timedelta
-from uuid import UUID
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -10,90 +10,74 @@ from django.urls import reverse
 from django_htmx.http import HttpResponseClientRedirect
 
 from escalations.actions.ownership import holds, transfers
+from escalations.domain.situation import Situation
 from escalations.domain.timing.expiry import upcoming_expiries
-from escalations.http.page_decorator import Visit, page, roles
-from escalations.http.permissions import REVIEWER
+from escalations.http.page_decorator import roles
 from escalations.models.choices import IN_FLIGHT
-from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import done, local_time, show_dialog, typed_text, typed_time
+from escalations.pages.dialogs.base import Dialog, done
+from escalations.pages.forms import LocalTimeField, TextField, local_time
 from escalations.schemas import escalations
-from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role, people_with
 from transactions.schemas.parsing import read
 
 _SUGGESTED_HOLD = timedelta(hours=1)
+_CHOOSE = {"required": "Choose where it should go."}
 
 
-def _pass_on(request: Visit, escalation_id: UUID, to: str) -> HttpResponse:
-    if not typed_text(request, to):
-        raise Invalid(to, "Choose where it should go.")
-    posted = read(escalations.Transfer, {name: typed_text(request, name) for name in (to, "reason")})
-    queue = transfers.transfer(escalation_id, posted, actor=request.user)
-    if queue.pk in roles(request):
-        return done(request, escalation_id)
-    messages.success(request, f"Transferred to {queue}. You have no grant there, so it has left your lists.")
-    return HttpResponseClientRedirect(reverse("inbox")) if request.htmx else redirect("inbox")
+class _MoveDialog(Dialog):
+    reason = TextField()
+
+    def submit(self) -> HttpResponse:
+        request, posted = self.request, read(escalations.Transfer, self.values())
+        queue = transfers.transfer(self.escalation_id, posted, actor=request.user)
+        if queue.pk in roles(request):
+            return done(request, self.escalation_id)
+        messages.success(
+            request, f"Transferred to {queue}. You have no grant there, so it has left your lists."
+        )
+        return HttpResponseClientRedirect(reverse("inbox")) if request.htmx else redirect("inbox")
 
 
-@page("GET POST", REVIEWER)
-def transfer(request: Visit, escalation_id: UUID) -> HttpResponse:
-    refusal = None
-    if request.method == "POST":
-        try:
-            return _pass_on(request, escalation_id, "queue")
-        except (Conflict, Invalid) as error:
-            refusal = error
-    situation = situation_of(request, escalation_id)
-    queue, transaction = situation.escalation.queue, situation.transaction
-    return show_dialog(
-        request,
-        "dialogs/transfer.html",
-        situation,
-        refusal,
-        queues=[
-            (each.slug, each.pk in roles(request))
-            for each in transfers.destinations(request.user).exclude(pk=queue.pk)
-        ],
-        others=transaction.escalations.count() - 1,
-        in_flight=transaction.remediations.filter(state__in=IN_FLIGHT).first(),
-        carries_approvals=bool(
-            queue.second_approval_kinds or queue.second_approval_amounts or transaction.carried_approvals
-        ),
-    )
+class TransferDialog(_MoveDialog):
+    template = "dialogs/transfer.html"
+
+    queue = TextField(required=True, error_messages=_CHOOSE)
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        queue, transaction = situation.escalation.queue, situation.transaction
+        destinations = transfers.destinations(self.request.user).exclude(pk=queue.pk)
+        return {
+            "queues": [(each.slug, each.pk in roles(self.request)) for each in destinations],
+            "others": transaction.escalations.count() - 1,
+            "in_flight": transaction.remediations.filter(state__in=IN_FLIGHT).first(),
+            "carries_approvals": bool(
+                queue.second_approval_kinds or queue.second_approval_amounts or transaction.carried_approvals
+            ),
+        }
 
 
-@page("GET POST", REVIEWER)
-def assign(request: Visit, escalation_id: UUID) -> HttpResponse:
-    refusal = None
-    if request.method == "POST":
-        try:
-            return _pass_on(request, escalation_id, "assignee")
-        except (Conflict, Invalid) as error:
-            refusal = error
-    situation = situation_of(request, escalation_id)
-    people = people_with(situation.escalation.queue, Role.REVIEWER).order_by("email")
-    others = [person.email for person in people if person != situation.escalation.assignee]
-    return show_dialog(request, "dialogs/assign.html", situation, refusal, people=others)
+class AssignDialog(_MoveDialog):
+    template = "dialogs/assign.html"
+
+    assignee = TextField(required=True, error_messages=_CHOOSE)
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        people = people_with(situation.escalation.queue, Role.REVIEWER).order_by("email")
+        return {"people": [person.email for person in people if person != situation.escalation.assignee]}
 
 
-@page("GET POST", REVIEWER)
-def hold(request: Visit, escalation_id: UUID) -> HttpResponse:
-    refusal = None
-    if request.method == "POST":
-        try:
-            posted = {"until": typed_time(request, "until"), "reason": typed_text(request, "reason")}
-            holds.hold(escalation_id, read(escalations.Hold, posted), actor=request.user)
-            return done(request, escalation_id)
-        except (Conflict, Invalid) as error:
-            refusal = error
-    situation = situation_of(request, escalation_id)
-    return show_dialog(
-        request,
-        "dialogs/hold.html",
-        situation,
-        refusal,
-        suggested=local_time(situation.now + _SUGGESTED_HOLD)[:-3],
-        lapses=[
-            lapse for lapse in upcoming_expiries(situation) if lapse.at < situation.now + holds.LONGEST_HOLD
-        ][:3],
-    )
+class HoldDialog(Dialog):
+    template = "dialogs/hold.html"
+
+    until = LocalTimeField()
+    reason = TextField()
+
+    def submit(self) -> HttpResponse:
+        return self.run(holds.hold, escalations.Hold)
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        latest = situation.now + holds.LONGEST_HOLD
+        return {
+            "suggested": local_time(situation.now + _SUGGESTED_HOLD)[:-3],
+            "lapses": [each for each in upcoming_expiries(situation) if each.at < latest][:3],
+        }

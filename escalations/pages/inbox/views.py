@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.db.models.functions import Left
 from django.http import HttpResponse
@@ -16,6 +17,7 @@ from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Escalation
 from escalations.models.choices import Severity, State
+from escalations.pages.forms import PageForm, TextField
 from escalations.pages.inbox.listing import (
     PAGE_SIZE,
     Listing,
@@ -107,15 +109,20 @@ def suggestions(request: Visit) -> HttpResponse:
     return render(request, "inbox/suggestions.html", {"lists": lists})
 
 
+class SavedViewForm(PageForm):
+    name = TextField()
+    forget = forms.BooleanField(required=False)
+
+
 @page("POST", VIEWER)
 def save_view(request: Visit) -> HttpResponse:
     """Saves the list that the URL's query describes or, asked to, forgets it."""
-    listing = Listing.of(request).first_page
+    listing, form = Listing.of(request).first_page, SavedViewForm(request.POST)
     try:
-        if "forget" in request.POST:
+        if form.value("forget"):
             runbooks.forget_view(listing.query, actor=request.user)
         else:
-            runbooks.save_view(request.POST.get("name", ""), listing.query, actor=request.user)
+            runbooks.save_view(form.value("name"), listing.query, actor=request.user)
     except Invalid as refusal:
         messages.error(request, f"The view was not saved. {refusal.problem}")
     return redirect(listing.url)

@@ -17,7 +17,7 @@ from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models import Escalation, RecurringFailure
 from escalations.models.choices import RecurringStatus
-from escalations.pages.dialogs.base import typed_text
+from escalations.pages.forms import NoteForm, PageForm, TextField
 from escalations.pages.inbox.listing import PAGE_SIZE, for_rows
 from escalations.pages.recurring.trend import bars, figures
 from escalations.schemas.escalations import Note
@@ -40,6 +40,19 @@ _VIEWS = {
     "tolerated": ("Tolerated", [RecurringStatus.TOLERATED]),
 }
 _MOST_ENTRIES = 200
+_EDITABLE = ("owner", "status", "fix_url")
+
+
+class FailureForm(PageForm):
+    """The editable fields of a recurring failure, each with its value when the page was opened."""
+
+    owner, was_owner = TextField(), TextField()
+    status, was_status = TextField(), TextField()
+    fix_url, was_fix_url = TextField(), TextField()
+
+    def changes(self) -> dict[str, str]:
+        """Return only what this user changed, so that a stale page cannot mark a reopened failure fixed."""
+        return {name: self.value(name) for name in _EDITABLE if self.value(name) != self.value(f"was_{name}")}
 
 
 @page("GET", VIEWER)
@@ -68,20 +81,18 @@ def failure_page(request: Visit, failure_id: UUID) -> HttpResponse:
 
 @page("POST", REVIEWER)
 def change(request: Visit, failure_id: UUID) -> HttpResponse:
-    # Only what this person changed: a page left open must not mark it fixed again after it has come back.
-    typed = {name: typed_text(request, name) for name in ("owner", "status", "fix_url")}
-    changed = {name: text for name, text in typed.items() if text != typed_text(request, f"was_{name}")}
+    form = FailureForm(request.POST)
     try:
-        if changed:
+        if changed := form.changes():
             change_failure(failure_id, read(RecurringChanges, changed), actor=request.user)
     except Invalid as refusal:
-        return _show(request, failure_id, refusal, typed)
+        return _show(request, failure_id, refusal, form.values())
     return redirect("recurring_failure", failure_id)
 
 
 @page("POST", REVIEWER)
 def add_note(request: Visit, failure_id: UUID) -> HttpResponse:
-    if text := typed_text(request, "text"):
+    if text := NoteForm(request.POST).value("text"):
         add_failure_note(failure_id, read(Note, {"text": text}), actor=request.user)
     return redirect("recurring_failure", failure_id)
 
@@ -130,7 +141,7 @@ def _show(
         "statuses": [(status, meaning) for status, (_, meaning) in _STATUSES.items()],
         "can_review": role >= Role.REVIEWER,
         "can_change": may_change(failure, request.user, role),
-        "stored": {name: typed_text(request, f"was_{name}") for name in stored} if refusal else stored,
+        "stored": {name: typed[f"was_{name}"] for name in stored} if typed else stored,
         "typed": typed or stored,
         "refusal": refusal,
         **older_page(request, recurring.escalations_of(failure.queue_id, failure.cause)),

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.functions import Greatest
 from django.http import HttpResponse
@@ -16,8 +17,9 @@ from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import CallbackTest, Delivery, Escalation
 from escalations.models.choices import DeliveryState
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce, found, picked, respond, typed
-from escalations.pages.settings.tokens import OVERLAPS, token_actions, token_context, typed_overlap
+from escalations.pages.forms import PageForm, RowField, StorableTextField
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, get_or_not_found, respond
+from escalations.pages.settings.tokens import RotationForm, token_actions, token_context
 from reviewers.models import TRIAGE, Queue, RequestCount
 from transactions.agents import add_agent, revoke_old_secret, rotate_secret, secret_version, signing_secrets
 from transactions.models import Agent, AgentToken
@@ -26,8 +28,8 @@ _MOST_DELIVERIES = 30
 
 
 @dataclass(frozen=True)
-class Sent:
-    """A delivery or a test, as a row of the agent's page."""
+class CallbackRow:
+    """A callback or a test callback, as a row in the table on the agent's page."""
 
     at: datetime
     type: str
@@ -38,20 +40,29 @@ class Sent:
     escalation_id: UUID | None = None
 
 
+class AgentForm(PageForm):
+    queue = RowField("queue", Queue.objects.all(), required=False)
+    callback_url = StorableTextField()
+    push = forms.BooleanField(required=False)
+
+
+class NewAgentForm(AgentForm):
+    name = StorableTextField()
+
+
+class SecretRotationForm(RotationForm):
+    version = StorableTextField()
+
+
 @page("GET POST", ADMINISTRATOR)
 def agents(request: Visit) -> HttpResponse:
     def context() -> dict[str, Any]:
         return {"agents": _agents().order_by("name"), "queues": _queues(), "triage": TRIAGE}
 
     def add() -> ShownOnce:
-        url = actions.guarded_url(typed(request, "callback_url"))
-        agent, token = add_agent(
-            typed(request, "name"),
-            queue=_queue(request),
-            callback_url=url,
-            push="push" in request.POST,
-            actor=request.user,
-        )
+        posted = NewAgentForm(request.POST).values()
+        posted["callback_url"] = actions.guarded_url(posted["callback_url"])
+        agent, token = add_agent(**posted, actor=request.user)
         return ShownOnce(f"Added {agent}.", {"Token": token, "Signing secret": agent.signing_secret})
 
     return respond(request, "settings/agents.html", context, {"add": add})
@@ -59,10 +70,10 @@ def agents(request: Visit) -> HttpResponse:
 
 @page("GET POST", ADMINISTRATOR)
 def agent(request: Visit, agent_id: int) -> HttpResponse:
-    actor, agent = request.user, found(Agent.objects.all(), agent_id)
+    actor, agent = request.user, get_or_not_found(Agent.objects.all(), agent_id)
 
     def context() -> dict[str, Any]:
-        current, sent = found(_agents(), agent_id), _sent(agent)
+        current, sent = get_or_not_found(_agents(), agent_id), _callback_rows(agent)
         return token_context(agent) | {
             "agent": current,
             "queues": _queues(),
@@ -74,15 +85,13 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
         }
 
     def save() -> Done:
-        url, push = typed(request, "callback_url"), "push" in request.POST
-        actions.change_agent(agent.pk, queue=_queue(request), callback_url=url, push=push, actor=actor)
+        actions.change_agent(agent.pk, **AgentForm(request.POST).values(), actor=actor)
         return Done(f"Saved {agent}.")
 
     def rotate() -> ShownOnce:
-        secret = rotate_secret(
-            agent.pk, replacing=typed(request, "version"), overlap=typed_overlap(request), actor=actor
-        )
-        note = f"The old one stops signing {OVERLAPS[typed(request, 'overlap')]}."
+        form = SecretRotationForm(request.POST)
+        secret = rotate_secret(agent.pk, replacing=form.value("version"), overlap=form.period(), actor=actor)
+        note = f"The old one stops signing {form.period_in_words()}."
         return ShownOnce("Signing secret rotated.", {"Signing secret": secret}, note)
 
     def revoke() -> Done:
@@ -98,7 +107,7 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
 
 
 def _agents() -> QuerySet[Agent]:
-    """The counts of requests do not survive a crash of the database, so polls and handoffs count too."""
+    """Return agents with `seen_at`. A database crash loses request counts, so use polls and handoffs too."""
     digests = AgentToken.objects.filter(agent=OuterRef(OuterRef("pk"))).values("digest")
     requested = RequestCount.objects.filter(digest__in=digests).order_by("-since").values("since")[:1]
     handed_over = Escalation.objects.filter(agent=OuterRef("pk")).order_by("-pk").values("created_at")[:1]
@@ -110,16 +119,12 @@ def _queues() -> QuerySet[Queue]:
     return Queue.objects.exclude(slug=TRIAGE).order_by("slug")
 
 
-def _queue(request: Visit) -> Queue | None:
-    return picked(request, "queue", Queue.objects.all()) if typed(request, "queue") else None
-
-
-def _sent(agent: Agent) -> list[Sent]:
+def _callback_rows(agent: Agent) -> list[CallbackRow]:
     deliveries = Delivery.objects.filter(escalation__agent=agent).order_by("-pk")[:_MOST_DELIVERIES]
     tests = agent.callback_tests.order_by("-pk")[:_MOST_DELIVERIES]
     rows = [
         *(
-            Sent(
+            CallbackRow(
                 d.created_at,
                 d.type,
                 _delivery_label(d),
@@ -130,7 +135,7 @@ def _sent(agent: Agent) -> list[Sent]:
             )
             for d in deliveries
         ),
-        *(Sent(t.created_at, actions.TEST_TYPE, _test_label(t), t.status, t.error, 1) for t in tests),
+        *(CallbackRow(t.created_at, actions.TEST_TYPE, _test_label(t), t.status, t.error, 1) for t in tests),
     ]
     return sorted(rows, key=lambda row: row.at, reverse=True)[:_MOST_DELIVERIES]
 

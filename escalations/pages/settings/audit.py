@@ -1,4 +1,4 @@
-"""The audit of settings, newest first. A manager reads only the entries of queues that they manage."""
+"""The audit log of changes to settings. A manager sees only the entries of queues that they manage."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import ANY_MANAGER
-from escalations.pages.settings.form_actions import typed_id
+from escalations.pages.forms import int_or_zero
 from loose_ends_client.exact_json import dumps, storable
 from reviewers.grants import Role
 from reviewers.models import Change
@@ -26,7 +26,7 @@ def audit(request: Visit) -> HttpResponse:
         )
     if q := str(storable(request.GET.get("q", ""))).strip()[:300]:
         changes = changes.filter(Q(subject__icontains=q) | Q(actor__email__icontains=q))
-    if before := typed_id(request.GET.get("before", "")):
+    if before := int_or_zero(request.GET.get("before")):
         changes = changes.filter(pk__lt=before)
     rows = list(changes[: _PAGE_SIZE + 1])
     context = {
@@ -38,18 +38,18 @@ def audit(request: Visit) -> HttpResponse:
 
 
 def _fields(change: Change) -> list[tuple[str, str, str]]:
-    """Each field's name, and its values before and after. One that it did not have is blank."""
+    """Return each changed field's name, old value and new value. A missing value is blank."""
     return [
-        (name, *(_words(side[name]) if name in side else "" for side in (change.before, change.after)))  # type: ignore[misc]
+        (name, *(_as_text(side[name]) if name in side else "" for side in (change.before, change.after)))  # type: ignore[misc]
         for name in change.before | change.after
     ]
 
 
-def _words(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if value in (None, "", [], {}):
         return "none"
     if isinstance(value, list):
-        return ", ".join(map(_words, value))
+        return ", ".join(map(_as_text, value))
     return value if isinstance(value, str) else dumps(value, ensure_ascii=False)

@@ -14,7 +14,7 @@ _CODE, _NUMBER = r"[A-Za-z]{3,10}", r"-?[0-9](?:[0-9.,' ]*[0-9])?"
 
 
 class DurationField(forms.CharField):
-    """Seconds, typed as `15 min` or `1 h 30 min`."""
+    """A number of seconds, typed as `15 min` or `1 h 30 min`."""
 
     def __init__(self, *, most_days: int = 90, **options: Any) -> None:
         super().__init__(**options)
@@ -41,7 +41,7 @@ class DurationField(forms.CharField):
 
 
 class ListField(forms.CharField):
-    """Items on lines of their own, or between commas."""
+    """A list whose items are separated by newlines, commas or semicolons."""
 
     widget = forms.Textarea(attrs={"rows": 2, "spellcheck": "false"})
     separators = "[\n,;]"
@@ -54,13 +54,13 @@ class ListField(forms.CharField):
 
 
 class LinesField(ListField):
-    """For names, which may hold commas."""
+    """A list with one item on each line, for names that may contain commas."""
 
     separators = "\n"
 
 
 class AmountsField(ListField):
-    """Currency to amount, one to a line. The amounts are read by the same code as the API's."""
+    """Amounts by currency, one on each line. They stay text, for the API's schema to parse."""
 
     separators = "[\n;]|, +"
 
@@ -83,6 +83,6 @@ class AmountsField(ListField):
 
 
 def add_refusal(form: forms.Form, refusal: Invalid) -> None:
-    """Beside the field that the refusal's path names."""
+    """Add a refusal to the form, as an error on the field that its path names."""
     field = next((name for name in re.findall(r"\w+", refusal.path) if name in form.fields), None)
     form.add_error(field, refusal.problem)

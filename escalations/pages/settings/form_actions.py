@@ -1,4 +1,4 @@
-"""A settings page has several small forms. Each posts to the page, and names its action in `do`."""
+"""Serving a settings page with several small forms. Each posts to the page and names its action in `do`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from escalations.http.page_decorator import Visit
+from escalations.pages.forms import PageForm, StorableTextField
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from loose_ends_client.exact_json import storable
 
@@ -19,7 +20,7 @@ M = TypeVar("M", bound=Model)
 
 @dataclass(frozen=True)
 class ShownOnce:
-    """Secrets by their labels. They go into the answer to the POST and nowhere else, not even the session."""
+    """An action's result that has secrets, by label. They appear only in the response, not in the session."""
 
     heading: str
     secrets: dict[str, str]
@@ -28,7 +29,7 @@ class ShownOnce:
 
 @dataclass(frozen=True)
 class Done:
-    """With no `url`, the visitor returns to the same page."""
+    """An action's result: show `message` and redirect to `url`, or to the same page if that is empty."""
 
     message: str
     url: str = ""
@@ -37,21 +38,25 @@ class Done:
 Action = Callable[[], Done | ShownOnce]
 
 
+class ActionForm(PageForm):
+    do = StorableTextField()
+
+
 def respond(
     request: Visit, template: str, context: Callable[[], dict[str, Any]], actions: Mapping[str, Action]
 ) -> HttpResponse:
-    """A refused form comes back with the reason, and with what was typed."""
+    """Run the posted action, if any, and render the page. After a refusal, show why and keep the input."""
     extra: dict[str, Any] = {}
     status: int = HTTPStatus.OK
     if request.method == "POST":
         try:
-            action = actions.get(typed(request, "do"))
+            action = actions.get(ActionForm(request.POST).value("do"))
             if action is None:
                 raise Invalid("", "This page has no such action. Reload it and try again.")
             result = action()
         except (Conflict, Invalid) as refusal:
             problem = refusal.problem if isinstance(refusal, Invalid) else refusal.detail
-            extra = {"problem": problem, "typed": {name: typed(request, name) for name in request.POST}}
+            extra = {"problem": problem, "typed": storable(request.POST.dict())}
             status = refusal.status
         else:
             if isinstance(result, Done):
@@ -61,23 +66,7 @@ def respond(
     return render(request, template, context() | extra, status=status)
 
 
-def typed(request: Visit, name: str) -> str:
-    return str(storable(request.POST.get(name, ""))).strip()
-
-
-def typed_id(text: str) -> int:
-    """0, which is nobody's id, for anything else."""
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 18 else 0
-
-
-def picked(request: Visit, name: str, choices: QuerySet[M]) -> M:
-    choice = choices.filter(pk=typed_id(typed(request, name))).first()
-    if choice is None:
-        raise Invalid(name, f"Choose the {name} from the list.")
-    return choice
-
-
-def found(rows: QuerySet[M], pk: int) -> M:
+def get_or_not_found(rows: QuerySet[M], pk: int) -> M:
     row = rows.filter(pk=pk).first()
     if row is None:
         raise NotFound

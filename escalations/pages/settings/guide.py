@@ -1,4 +1,4 @@
-"""From an empty installation to its first handoff."""
+"""The getting-started page, which takes a new installation to its first handoff."""
 
 import json
 import shlex
@@ -13,7 +13,8 @@ from escalations.actions.settings.tokens import issue_token
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import Escalation, new_id
-from escalations.pages.settings.form_actions import Done, ShownOnce, picked, respond, typed
+from escalations.pages.forms import PageForm, RowField, StorableTextField
+from escalations.pages.settings.form_actions import Done, ShownOnce, respond
 from escalations.schemas.escalations import Handoff
 from reviewers.audit import record_change
 from reviewers.installation import FIRST_ADMINISTRATOR
@@ -22,9 +23,14 @@ from transactions.models import Agent
 from transactions.schemas.parsing import read
 
 
+class GuideForm(PageForm):
+    name = StorableTextField()
+    agent = RowField("agent", Agent.objects.all())
+
+
 @page("GET POST", ADMINISTRATOR)
 def guide(request: Visit) -> HttpResponse:
-    actor = request.user
+    actor, form = request.user, GuideForm(request.POST)
 
     def context() -> dict[str, Any]:
         agent = Agent.objects.order_by("-pk").first()
@@ -39,17 +45,17 @@ def guide(request: Visit) -> HttpResponse:
         }
 
     def add() -> ShownOnce:
-        agent, token = add_agent(typed(request, "name"), actor=actor)
+        agent, token = add_agent(form.value("name"), actor=actor)
         secrets = {"Token": token, "Signing secret": agent.signing_secret, "First handoff": _curl(token)}
         return ShownOnce(f"Added {agent}.", secrets)
 
     def issue() -> ShownOnce:
-        token = issue_token(picked(request, "agent", Agent.objects.all()), actor=actor)
+        token = issue_token(form.value("agent"), actor=actor)
         return ShownOnce("Token issued.", {"Token": token, "First handoff": _curl(token)})
 
     @atomic
     def send() -> Done:
-        agent = picked(request, "agent", Agent.objects.all())
+        agent = form.value("agent")
         escalation = hand_over(read(Handoff, _sample()), actor=agent).situation.escalation
         record_change(
             actor=actor, subject=f"agent {agent}", before={}, after={"sample_handoff": escalation.key}

@@ -1,9 +1,10 @@
-"""What reaches a person, and a queue's addresses."""
+"""The pages for a person's notification preferences and for a queue's chat and pager addresses."""
 
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
+from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
@@ -14,7 +15,8 @@ from escalations.http.permissions import MANAGER, VIEWER
 from escalations.models import Message
 from escalations.models.choices import Severity, Topic
 from escalations.notifications import addresses, preferences, test_messages
-from escalations.pages.dialogs.base import typed_text
+from escalations.pages.forms import CheckboxesField, TextField
+from escalations.pages.settings.form_actions import ActionForm
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.grants import Role
 from reviewers.models import Queue
@@ -22,7 +24,7 @@ from reviewers.queues import get_queue
 from transactions.schemas.values import clean_text
 
 _LONGEST_NAME = 60
-# Each topic's label, and when it reaches a person.
+# Each topic's label and description.
 _TOPICS = {
     Topic.ARRIVAL: ("Arrivals", "An escalation is handed over or transferred to a queue that you review."),
     Topic.ASSIGNMENT: ("Assignments", "Someone assigns one to you."),
@@ -35,7 +37,7 @@ _TOPICS = {
     Topic.MENTION: ("Mentions", "Someone names you in a note."),
     Topic.OTHER: ("Anything else for you", "Something in a queue that is not an escalation needs you."),
 }
-_FROM = {
+_SEVERITIES = {
     Severity.LOW: "Every severity",
     Severity.NORMAL: "Normal and above",
     Severity.HIGH: "High and critical",
@@ -43,19 +45,48 @@ _FROM = {
 }
 
 
+class PreferenceForm(ActionForm):
+    least_severity = forms.TypedChoiceField(choices=_SEVERITIES, coerce=Severity)
+    topics = CheckboxesField()
+    queues = CheckboxesField()
+    shown = CheckboxesField()  # Every queue that the form listed, ticked or not.
+
+
+class AddressForm(ActionForm):
+    address = forms.UUIDField(required=False)
+    topics = CheckboxesField()
+    name = TextField()
+    url = TextField()
+
+    def clean_name(self) -> str:
+        name = " ".join(clean_text(self.cleaned_data["name"]).split())
+        if len(name) > _LONGEST_NAME or "://" in name:
+            raise forms.ValidationError(
+                f"Give up to {_LONGEST_NAME} characters, and no URL: the whole queue sees it."
+            )
+        return name
+
+    def address_id(self) -> UUID:
+        address: UUID | None = None if "address" in self.errors else self.value("address")
+        if address is None:
+            raise NotFound
+        return address
+
+
 @page("GET POST", VIEWER)
 def my_notifications(request: Visit) -> HttpResponse:
     reviewed = [queue_id for queue_id, role in roles(request).items() if role >= Role.REVIEWER]
     queues = Queue.objects.filter(pk__in=reviewed).order_by("slug")
     if request.method == "POST":
-        if request.POST.get("do") == "test":
+        form = PreferenceForm(request.POST)
+        if form.value("do") == "test":
             test_messages.send_test_email(actor=request.user)
-        elif (severity := request.POST.get("least_severity")) in list(Severity):
-            # Only those that the form showed: a queue granted since then must not be muted unseen.
-            unticked = set(request.POST.getlist("shown")) - set(request.POST.getlist("queues"))
+        elif form.is_valid():
+            # Mute only queues that the form listed, not one that was granted after the page loaded.
+            unticked = set(form.value("shown")) - set(form.value("queues"))
             preferences.save_preferences(
-                topics=request.POST.getlist("topics"),
-                least_severity=Severity(severity or ""),
+                topics=form.value("topics"),
+                least_severity=form.value("least_severity"),
                 muted_queues=[queue.pk for queue in queues if queue.slug in unticked],
                 actor=request.user,
             )
@@ -67,7 +98,7 @@ def my_notifications(request: Visit) -> HttpResponse:
     context = {
         "preference": preferences.preference_of(request.user),
         "topics": _TOPICS,
-        "severities": _FROM,
+        "severities": _SEVERITIES,
         "queues": queues,
         "has_mail": settings.EMAIL_ENABLED,
         "last": tried.order_by("-tried_at").first(),
@@ -80,12 +111,13 @@ def queue_notifications(request: Visit, slug: str) -> HttpResponse:
     queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
     context: dict[str, Any] = {"queue": queue, "has_mail": settings.EMAIL_ENABLED}
     if request.method == "POST":
+        form = AddressForm(request.POST)
         try:
-            _act(request, slug)
+            _change_addresses(request, slug, form)
             return redirect("queue_notifications", queue.slug)
         except Invalid as refusal:
-            unticked = [topic for topic in Topic if topic not in request.POST.getlist("topics")]
-            context |= {"refusal": refusal, "typed": request.POST, "unticked": unticked}
+            unticked = [topic for topic in Topic if topic not in form.value("topics")]
+            context |= {"refusal": refusal, "typed": form.data, "unticked": unticked}
     # A test that is waiting has no `tried_at`, which PostgreSQL sorts first.
     tried = Message.objects.filter(address__queue=queue).exclude(is_test=False, tried_at=None)
     last = {each.address_id: each for each in tried.order_by("address", "-tried_at").distinct("address")}
@@ -95,31 +127,19 @@ def queue_notifications(request: Visit, slug: str) -> HttpResponse:
     return render(request, "settings/queue_notifications.html", context, status=status)
 
 
-def _act(request: Visit, slug: str) -> None:
-    topics = request.POST.getlist("topics")
-    match request.POST.get("do"):
+def _change_addresses(request: Visit, slug: str, form: AddressForm) -> None:
+    topics = form.value("topics")
+    match form.value("do"):
         case "test":
-            test_messages.send_test_to_address(slug, _address_id(request), actor=request.user)
+            test_messages.send_test_to_address(slug, form.address_id(), actor=request.user)
         case "save":
-            addresses.change_address(slug, _address_id(request), topics=topics, actor=request.user)
+            addresses.change_address(slug, form.address_id(), topics=topics, actor=request.user)
             messages.success(request, "Saved.")
         case "remove":
-            addresses.remove_address(slug, _address_id(request), actor=request.user)
+            addresses.remove_address(slug, form.address_id(), actor=request.user)
             messages.success(request, "The address was removed.")
         case _:
-            name = " ".join(clean_text(typed_text(request, "name")).split())
-            if len(name) > _LONGEST_NAME or "://" in name:
-                raise Invalid(
-                    "name",
-                    f"Give up to {_LONGEST_NAME} characters, and no URL: the whole queue sees it.",
-                )
-            [url] = addresses.check_urls([typed_text(request, "url")], path="url")
+            name = form.value("name")
+            [url] = addresses.check_urls([form.value("url")], path="url")
             addresses.add_address(slug, url, name=name, topics=topics, actor=request.user)
             messages.success(request, "The address was added. Send a test to see that it works.")
-
-
-def _address_id(request: Visit) -> UUID:
-    try:
-        return UUID(request.POST.get("address", ""))
-    except ValueError:
-        raise NotFound from None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from allauth.mfa.models import Authenticator
+from django import forms
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db.models import Exists, OuterRef, QuerySet
@@ -16,12 +17,22 @@ from escalations.http.allauth_adapters import mail_password_link
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import OPEN, Escalation
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce, found, respond, typed
+from escalations.pages.forms import PageForm, StorableTextField
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, get_or_not_found, respond
 from escalations.pages.settings.grants import remove_grant
 from escalations.pages.settings.tokens import token_actions, token_context
 from reviewers import accounts
 from reviewers.grant_changes import grants_to
 from reviewers.models import Identity, Queue, Reviewer
+
+
+class InvitationForm(PageForm):
+    email = StorableTextField()
+    administrator = forms.BooleanField(required=False)
+
+
+class DeactivationForm(PageForm):
+    successor = StorableTextField()
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -32,20 +43,19 @@ def people(request: Visit) -> HttpResponse:
 
     @atomic
     def invite() -> ShownOnce:
-        administrator = "administrator" in request.POST
-        invited = accounts.invite(typed(request, "email"), administrator=administrator, actor=request.user)
-        return _pass_on(f"Invited {invited}.", invited, accounts.password_link(invited), request.user)
+        invited = accounts.invite(**InvitationForm(request.POST).values(), actor=request.user)
+        return _send_link(f"Invited {invited}.", invited, accounts.password_link(invited), request.user)
 
     return respond(request, "settings/people.html", context, {"invite": invite})
 
 
 @page("GET POST", ADMINISTRATOR)
 def person(request: Visit, person_id: int) -> HttpResponse:
-    actor, person = request.user, found(_people(), person_id)
+    actor, person = request.user, get_or_not_found(_people(), person_id)
 
     def context() -> dict[str, Any]:
         return token_context(person) | {
-            "person": found(_people(), person_id),
+            "person": get_or_not_found(_people(), person_id),
             "grants": grants_to(person),
             "teams": Group.objects.filter(user=person).order_by("name"),
             "owned": Queue.objects.filter(owner=person).order_by("slug"),
@@ -56,38 +66,38 @@ def person(request: Visit, person_id: int) -> HttpResponse:
 
     @atomic
     def reset_password() -> ShownOnce:
-        return _pass_on(
+        return _send_link(
             f"Made a new link for {person}.", person, accounts.reset_password(person, actor=actor), actor
         )
 
-    def doing(change: Callable[[], None], message: str) -> Action:
+    def as_action(change: Callable[[], None], message: str) -> Action:
         def action() -> Done:
             change()
             release_orphans()
-            is_shut_out = person == actor and not (person.is_active and person.is_superuser)
-            return Done(f"{person} {message}", reverse("inbox") if is_shut_out else "")
+            lost_access = person == actor and not (person.is_active and person.is_superuser)
+            return Done(f"{person} {message}", reverse("inbox") if lost_access else "")
 
         return action
 
     actions: dict[str, Action] = {
         "reset_password": reset_password,
-        "remove_two_factor": doing(
+        "remove_two_factor": as_action(
             lambda: accounts.remove_two_factor(person, actor=actor), "no longer has two-factor."
         ),
-        "unlink": doing(lambda: accounts.unlink(person, actor=actor), "is unlinked from the provider."),
-        "promote": doing(
+        "unlink": as_action(lambda: accounts.unlink(person, actor=actor), "is unlinked from the provider."),
+        "promote": as_action(
             lambda: accounts.set_administrator(person, True, actor=actor), "is now an administrator."
         ),
-        "demote": doing(
+        "demote": as_action(
             lambda: accounts.set_administrator(person, False, actor=actor), "is no longer an administrator."
         ),
-        "deactivate": doing(
-            lambda: accounts.deactivate(person, successor=typed(request, "successor"), actor=actor),
+        "deactivate": as_action(
+            lambda: accounts.deactivate(person, **DeactivationForm(request.POST).values(), actor=actor),
             "is deactivated.",
         ),
-        "reactivate": doing(lambda: accounts.reactivate(person, actor=actor), "is active again."),
+        "reactivate": as_action(lambda: accounts.reactivate(person, actor=actor), "is active again."),
         "remove_grant": lambda: remove_grant(request, person),
-        # Never issuing or rotating: whoever holds a person's token can decide in their name.
+        # An administrator cannot issue or rotate a person's token: it would let them decide as that person.
         "revoke_token": token_actions(request, person)["revoke_token"],
     }
     return respond(request, "settings/person.html", context, actions)
@@ -100,7 +110,7 @@ def _people() -> QuerySet[Reviewer]:
     )
 
 
-def _pass_on(heading: str, person: Reviewer, link: str, sender: Reviewer) -> ShownOnce:
+def _send_link(heading: str, person: Reviewer, link: str, sender: Reviewer) -> ShownOnce:
     mail_password_link(person, link, sender=sender)
     how = (
         "It is also on its way by email."

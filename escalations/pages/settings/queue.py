@@ -1,4 +1,4 @@
-"""One queue's settings, for its managers."""
+"""The settings page of one queue, for its managers."""
 
 from http import HTTPStatus
 
@@ -21,8 +21,7 @@ from transactions.schemas.parsing import read
 @page("GET POST", MANAGER)
 def queue_settings(request: Visit, slug: str) -> HttpResponse:
     queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
-    posted = request.POST.get("section")
-    sections = [section(queue, request.POST if section.name == posted else None) for section in SECTIONS]
+    sections = [section(queue, request.POST) for section in SECTIONS]
     for form in sections:
         if form.is_valid():
             try:

@@ -1,9 +1,10 @@
-"""The sections of a queue's settings page. Each is a form that says the same as a PATCH of the queue."""
+"""The sections of a queue's settings page. Each is a form that yields a PATCH body for the queue."""
 
 from typing import Any, ClassVar
 
 from django import forms
 from django.conf import settings
+from django.http import QueryDict
 from django.utils import timezone
 
 from escalations.domain.timing.deadlines import Deadlines
@@ -15,7 +16,7 @@ from loose_ends_client.rules import Kind
 from reviewers.models import Queue
 
 
-def ticks(values: Any, label: str, **options: Any) -> forms.MultipleChoiceField:
+def checkboxes(values: Any, label: str, **options: Any) -> forms.MultipleChoiceField:
     choices = [(str(value), value.replace("_", " ").capitalize()) for value in values]
     return forms.MultipleChoiceField(
         label=label, choices=choices, widget=forms.CheckboxSelectMultiple, required=False, **options
@@ -28,8 +29,9 @@ class Section(forms.Form):
     about: ClassVar[str]
     layout: ClassVar[str] = "settings/form_fields.html"
 
-    def __init__(self, queue: Queue, data: Any = None) -> None:
-        super().__init__(data, auto_id=f"{self.name}-%s")
+    def __init__(self, queue: Queue, data: QueryDict) -> None:
+        """Bind the form to `data` only if this is the section that was posted."""
+        super().__init__(data if data.get("section") == self.name else None, auto_id=f"{self.name}-%s")
         self.initial = self.stored(queue)
 
     def stored(self, queue: Queue) -> dict[str, Any]:
@@ -58,13 +60,13 @@ class Ownership(Section):
     )
 
 
-class TimeAllowed(Section):
+class TimeLimits(Section):
     name, title, layout = "deadlines", "Deadlines", "settings/queue_deadlines.html"
     about = (
         "The time to claim is also the time between steps of the chain. Changes apply to open escalations."
     )
 
-    def __init__(self, queue: Queue, data: Any = None) -> None:
+    def __init__(self, queue: Queue, data: QueryDict) -> None:
         super().__init__(queue, data)
         for severity in Severity:
             for deadline in ("claim", "close"):
@@ -92,10 +94,10 @@ class Hours(Section):
         "For the ticked severities only working time counts, so “1 d” is three working days of eight hours."
     )
 
-    severities = ticks(
+    severities = checkboxes(
         Severity, "Count in working hours", help_text="With none, time counts round the clock."
     )
-    days = ticks(DAYS, "Working days")
+    days = checkboxes(DAYS, "Working days")
     time_zone = forms.CharField(widget=forms.TextInput({"list": "time-zones", "autocomplete": "off"}))
     start = forms.CharField(label="From", widget=forms.TimeInput({"type": "time"}))
     end = forms.CharField(
@@ -111,7 +113,7 @@ class Hours(Section):
         return {"working_hours": self.cleaned_data}
 
 
-class Looks(Section):
+class AutomaticChecks(Section):
     name, title = "looks", "Automatic looks"
     about = (
         "Until somebody claims an escalation, the agent can be asked to look again, read-only, from when a "
@@ -137,7 +139,7 @@ class SecondApproval(Section):
     name, title = "approval", "Second approval"
     about = "These decisions wait until a second, different reviewer approves them."
 
-    kinds = ticks(
+    kinds = checkboxes(
         Kind,
         "Always",
         help_text="Approve covers any decision that runs a paused action. Verify stops automatic looks.",
@@ -188,10 +190,10 @@ class Retention(Section):
 
     retention_days = forms.IntegerField(label="Days after closing", min_value=0, max_value=36_500)
 
-    def __init__(self, queue: Queue, data: Any = None) -> None:
+    def __init__(self, queue: Queue, data: QueryDict) -> None:
         super().__init__(queue, data)
         usual = f"{settings.RETENTION_DAYS:,} days" if settings.RETENTION_DAYS else "for ever"
         self.fields["retention_days"].help_text = f"0 keeps it for the installation's time: {usual}."
 
 
-SECTIONS = (Ownership, TimeAllowed, Hours, Looks, SecondApproval, Lifetimes, Recurrence, Retention)
+SECTIONS = (Ownership, TimeLimits, Hours, AutomaticChecks, SecondApproval, Lifetimes, Recurrence, Retention)

@@ -10,10 +10,17 @@ from escalations.actions.settings.queues import delete_queue, restore_queue
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import ANY_MANAGER
 from escalations.models import OPEN, Escalation
-from escalations.pages.settings.form_actions import Done, picked, respond, typed
+from escalations.pages.forms import PageForm, RowField, StorableTextField
+from escalations.pages.settings.form_actions import Done, respond
+from escalations.pages.settings.grants import QueueForm
 from reviewers.grants import Role, require_administrator
 from reviewers.models import TRIAGE, Queue, Reviewer
 from reviewers.queues import add_queue
+
+
+class NewQueueForm(PageForm):
+    slug = StorableTextField()
+    owner = RowField("owner", Reviewer.objects.filter(is_active=True))
 
 
 @page("GET POST", ANY_MANAGER)
@@ -36,20 +43,21 @@ def queues(request: Visit) -> HttpResponse:
 
     def add() -> Done:
         require_administrator(actor)
-        queue = add_queue(typed(request, "slug"), owner=picked(request, "owner", people), actor=actor)
+        queue = add_queue(**NewQueueForm(request.POST).values(), actor=actor)
         return Done(f"Added {queue}. Now choose who works in it.", reverse("grants", args=[queue.slug]))
 
-    def any_queue() -> Queue:
-        # Before looking, or the answer would tell a manager which other queues exist.
+    def chosen_queue() -> Queue:
+        # Check this before the lookup, or the error would tell a manager which other queues exist.
         require_administrator(actor)
-        return picked(request, "queue", Queue.with_deleted.all())
+        queue: Queue = QueueForm(request.POST).value("queue")
+        return queue
 
     def delete() -> Done:
-        delete_queue(queue := any_queue(), actor=actor)
+        delete_queue(queue := chosen_queue(), actor=actor)
         return Done(f"Deleted {queue}. Its closed escalations can still be read.")
 
     def restore() -> Done:
-        restore_queue((queue := any_queue()).pk, actor=actor)
+        restore_queue((queue := chosen_queue()).pk, actor=actor)
         return Done(f"Restored {queue}, with its settings and grants.")
 
     return respond(

@@ -13,14 +13,20 @@ from escalations.domain.routing import CONDITIONS, values_of
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models.choices import Reason, Severity
-from escalations.pages.detail.views import number
+from escalations.pages.forms import TextField, int_or_zero
 from escalations.pages.settings.fields import AmountsField, LinesField, add_refusal
-from escalations.pages.settings.queue_sections import ticks
+from escalations.pages.settings.form_actions import ActionForm
+from escalations.pages.settings.queue_sections import checkboxes
 from escalations.schemas.routing import Routing
 from escalations.selectors.routing_preview import preview
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.models import Queue
 from transactions.schemas.parsing import digest, read
+
+
+class RuleActionForm(ActionForm):
+    seen = TextField()  # The digest of the stored rules when the page was opened.
+    previewed = TextField()  # The digest of the rules that were last previewed.
 
 
 class RuleFields(forms.Form):
@@ -33,8 +39,8 @@ class RuleFields(forms.Form):
     agent = LinesField(required=False, help_text="One name to a line.")
     workflow = LinesField(required=False)
     system = LinesField(required=False, help_text="That of the failed step.")
-    reason = ticks(Reason, "Reason")
-    severity = ticks(Severity, "Severity")
+    reason = checkboxes(Reason, "Reason")
+    severity = checkboxes(Severity, "Severity")
     from_amount = AmountsField(required=False, help_text="One currency to a line, such as EUR 500.")
 
     def __init__(self, data: Any, rule: RuleForm | None, others: list[RuleForm], position: int) -> None:
@@ -46,7 +52,7 @@ class RuleFields(forms.Form):
         places = ["First", *(f"After “{other['name']}”" for other in others)]
         self.fields["position"].choices = list(enumerate(places))  # type: ignore[attr-defined]
 
-    def among(self, others: list[RuleForm]) -> Routing:
+    def inserted_into(self, others: list[RuleForm]) -> Routing:
         typed = self.cleaned_data
         match = {name: typed[name] for name in (*CONDITIONS, "from_amount") if typed[name]}
         rule, at = {"name": typed["name"], "queue": typed["queue"], "match": match}, typed["position"]
@@ -61,9 +67,10 @@ def rules_page(request: Visit) -> HttpResponse:
 
 @page("GET POST", ADMINISTRATOR)
 def rule_page(request: Visit) -> HttpResponse:
-    """`?n=` is the number of the rule to change. Without it, this adds one."""
-    rules, n = read_rules(actor=request.user), number(request, "n")
-    seen = request.POST.get("seen", digest(rules))
+    """Preview, save or delete rule number `?n=`. Without that parameter, add a rule."""
+    rules, n = read_rules(actor=request.user), int_or_zero(request.GET.get("n"))
+    action = RuleActionForm(request.POST).values()
+    seen = action["seen"] or digest(rules)
     if n > len(rules) and request.method == "GET":
         raise NotFound
     rule = rules[n - 1] if 0 < n <= len(rules) else None
@@ -72,14 +79,14 @@ def rule_page(request: Visit) -> HttpResponse:
     context: dict[str, Any] = {"form": form, "rule": rule, "seen": seen}
     try:
         require_unchanged(rules, seen)
-        if rule and request.POST.get("do") == "delete":
+        if rule and action["do"] == "delete":
             replace_rules(read(Routing, {"rules": others}), actor=request.user, seen=seen)
             messages.success(request, f"Deleted the rule “{rule['name']}”.")
             return redirect("routing")
         if form.is_valid():
-            routing, position = form.among(others), form.cleaned_data["position"]
+            routing, position = form.inserted_into(others), form.cleaned_data["position"]
             previewed = digest(routing.content())
-            if request.POST.get("do") == "save" and request.POST.get("previewed") == previewed:
+            if action["do"] == "save" and action["previewed"] == previewed:
                 replace_rules(routing, actor=request.user, seen=seen)
                 messages.success(request, f"Saved the rule “{routing.rules[position].name}”.")
                 return redirect("routing")
@@ -87,7 +94,7 @@ def rule_page(request: Visit) -> HttpResponse:
                 "preview": preview(routing.rules, position),
                 "previewed": previewed,
                 "takes_all": not routing.rules[position].match.stored(),
-                "edited": request.POST.get("do") == "save",
+                "edited": action["do"] == "save",
             }
     except Invalid as refusal:
         add_refusal(form, refusal)

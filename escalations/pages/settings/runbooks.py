@@ -1,4 +1,4 @@
-"""A queue's runbooks and link templates."""
+"""The page of a queue's runbooks and link templates."""
 
 from django.contrib import messages
 from django.http import HttpResponse
@@ -7,10 +7,22 @@ from django.shortcuts import redirect, render
 from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
-from escalations.pages.dialogs.base import typed_text
+from escalations.pages.forms import PageForm, TextField, int_or_zero
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role
 from reviewers.queues import get_queue
+
+
+class RunbooksForm(PageForm):
+    """The fields of all the forms on the page. `form` says which one was posted."""
+
+    form = TextField()
+    remove = TextField()
+    workflow = TextField()
+    text = TextField()
+    source = TextField()
+    label = TextField()
+    url = TextField()
 
 
 @page("GET POST", MANAGER)
@@ -35,15 +47,12 @@ def queue_runbooks(request: Visit, slug: str) -> HttpResponse:
 
 
 def _change(request: Visit, slug: str) -> None:
-    def typed(*names: str) -> list[str]:
-        return [typed_text(request, name) for name in names]
-
-    [form, removed] = typed("form", "remove")
-    if form == "link":
-        runbooks.add_link_template(slug, *typed("source", "label", "url"), actor=request.user)
-    elif form == "links" and removed.isdecimal() and len(removed) < 18:
-        runbooks.remove_link_template(slug, int(removed), actor=request.user)
-    elif removed:
-        runbooks.write_runbook(slug, typed_text(request, "workflow"), "", "", actor=request.user)
+    posted, actor = RunbooksForm(request.POST).values(), request.user
+    if posted["form"] == "link":
+        runbooks.add_link_template(slug, posted["source"], posted["label"], posted["url"], actor=actor)
+    elif posted["form"] == "links":
+        runbooks.remove_link_template(slug, int_or_zero(posted["remove"]), actor=actor)
+    elif posted["remove"]:
+        runbooks.write_runbook(slug, posted["workflow"], "", "", actor=actor)
     else:
-        runbooks.write_runbook(slug, *typed("workflow", "text", "url"), actor=request.user)
+        runbooks.write_runbook(slug, posted["workflow"], posted["text"], posted["url"], actor=actor)

@@ -11,11 +11,21 @@ from django.urls import reverse
 from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
-from escalations.pages.settings.form_actions import Action, Done, found, picked, respond, typed
+from escalations.pages.forms import PageForm, RowField, StorableTextField
+from escalations.pages.settings.form_actions import Action, Done, get_or_not_found, respond
 from escalations.pages.settings.grants import remove_grant
 from reviewers.grant_changes import grants_to
 from reviewers.models import Reviewer
 from reviewers.teams import delete_team, save_team, set_member
+
+
+class TeamForm(PageForm):
+    name = StorableTextField()
+    provider_group = StorableTextField()
+
+
+class MemberForm(PageForm):
+    person = RowField("person", Reviewer.objects.all())
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -29,7 +39,7 @@ def teams(request: Visit) -> HttpResponse:
 
 @page("GET POST", ADMINISTRATOR)
 def team(request: Visit, team_id: int) -> HttpResponse:
-    actor, team = request.user, found(Group.objects.select_related("source"), team_id)
+    actor, team = request.user, get_or_not_found(Group.objects.select_related("source"), team_id)
     people = Reviewer.objects.order_by("email")
 
     def context() -> dict[str, Any]:
@@ -41,8 +51,8 @@ def team(request: Visit, team_id: int) -> HttpResponse:
             "provider": settings.OIDC,
         }
 
-    def move(is_member: bool) -> Done:
-        set_member(team, person := picked(request, "person", people), is_member, actor=actor)
+    def set_membership(is_member: bool) -> Done:
+        set_member(team, person := MemberForm(request.POST).value("person"), is_member, actor=actor)
         release_orphans()
         return Done(f"{person} has {'joined' if is_member else 'left'} {team}.")
 
@@ -53,8 +63,8 @@ def team(request: Visit, team_id: int) -> HttpResponse:
 
     actions: dict[str, Action] = {
         "save": lambda: _save(request, team),
-        "add_member": lambda: move(True),
-        "remove_member": lambda: move(False),
+        "add_member": lambda: set_membership(True),
+        "remove_member": lambda: set_membership(False),
         "remove_grant": lambda: remove_grant(request, team),
         "delete": delete,
     }
@@ -62,5 +72,6 @@ def team(request: Visit, team_id: int) -> HttpResponse:
 
 
 def _save(request: Visit, team: Group) -> Done:
-    save_team(team, typed(request, "name"), typed(request, "provider_group"), actor=request.user)
+    form = TeamForm(request.POST)
+    save_team(team, form.value("name"), form.value("provider_group"), actor=request.user)
     return Done(f"Saved {team}.", reverse("team", args=[team.pk]))

@@ -1,21 +1,34 @@
-"""The list of tokens, as an agent's page and a person's own both have it."""
+"""The API tokens section, shared by the pages of agents and people."""
 
 from datetime import timedelta
 from typing import Any
 
+from django import forms
+
 from escalations.actions.settings import tokens
 from escalations.http.page_decorator import Visit
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce, typed, typed_id
-from loose_ends.core.refusals import Invalid
+from escalations.pages.forms import IdField, PageForm, StorableTextField
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce
 
 OVERLAPS = {"24": "in 24 hours", "1": "in 1 hour", "168": "in 7 days", "0": "at once"}
+_CHOOSE = dict.fromkeys(("required", "invalid_choice"), "Choose when the old one ends.")
 
 
-def typed_overlap(request: Visit) -> timedelta:
-    hours = typed(request, "overlap")
-    if hours not in OVERLAPS:
-        raise Invalid("overlap", "Choose when the old one ends.")
-    return timedelta(hours=int(hours))
+class RotationForm(PageForm):
+    """How many hours the old token or secret keeps working beside the new one."""
+
+    overlap = forms.ChoiceField(choices=OVERLAPS, error_messages=_CHOOSE)
+
+    def period(self) -> timedelta:
+        return timedelta(hours=int(self.value("overlap")))
+
+    def period_in_words(self) -> str:
+        return OVERLAPS[self.value("overlap")]
+
+
+class TokenForm(RotationForm):
+    token = IdField()
+    token_name = StorableTextField()
 
 
 def token_context(holder: tokens.Holder) -> dict[str, Any]:
@@ -23,20 +36,18 @@ def token_context(holder: tokens.Holder) -> dict[str, Any]:
 
 
 def token_actions(request: Visit, holder: tokens.Holder) -> dict[str, Action]:
-    token_id = typed_id(typed(request, "token"))
+    form = TokenForm(request.POST)
 
     def issue() -> ShownOnce:
-        text = tokens.issue_token(holder, typed(request, "token_name"), actor=request.user)
+        text = tokens.issue_token(holder, form.value("token_name"), actor=request.user)
         return ShownOnce("Token issued.", {"Token": text})
 
     def rotate() -> ShownOnce:
-        text = tokens.rotate_token(holder, token_id, typed_overlap(request), actor=request.user)
-        return ShownOnce(
-            "Token rotated.", {"Token": text}, f"The old one ends {OVERLAPS[typed(request, 'overlap')]}."
-        )
+        text = tokens.rotate_token(holder, form.value("token"), form.period(), actor=request.user)
+        return ShownOnce("Token rotated.", {"Token": text}, f"The old one ends {form.period_in_words()}.")
 
     def revoke() -> Done:
-        tokens.revoke_token(holder, token_id, actor=request.user)
+        tokens.revoke_token(holder, form.value("token"), actor=request.user)
         return Done("The token is revoked.")
 
     return {"issue_token": issue, "rotate_token": rotate, "revoke_token": revoke}
