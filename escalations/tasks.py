@@ -1,4 +1,4 @@
-"""Celery's entry points. A task carries only an id, and running it twice does no harm."""
+"""The Celery tasks. A task carries at most an id, and running it twice does no harm."""
 
 import logging
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ from loose_ends.core.db.analyze import analyse_outgrown_tables
 
 logger = logging.getLogger(__name__)
 
-# SQLSTATE prefixes; an error that the server did not send has none. A deadlock or a full disk is no outage.
+# SQLSTATE prefixes of a lost connection. An error with no SQLSTATE did not come from the server, and also
+# counts. A deadlock or a full disk does not.
 _CONNECTION_LOST = ("08", "57P")
 
 
@@ -42,9 +43,10 @@ def send_callback_test(test_id: str) -> None:
 
 @contextmanager
 def _logging_database_outage() -> Iterator[None]:
-    """Every task fails while the database is down, and none of their stacks says more than this line.
+    """Log a lost database connection as one line, instead of raising.
 
-    Celery would copy each stack with the positions of all its code, and the worker would grow by that.
+    Every task fails while the database is down, and the tracebacks add nothing. Celery would copy each one
+    with the positions of all its code, which makes the worker's memory grow.
     """
     try:
         yield

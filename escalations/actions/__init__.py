@@ -1,5 +1,5 @@
-"""Every change of state. Pages, API, tasks and commands all call these same functions.
+"""The functions that change escalations. Pages, the API, tasks and commands all call these same functions.
 
-Each takes a keyword-only `actor`, and in one database transaction locks the row, checks permission, checks
-state, writes, and appends an Event. Those without an actor are Loose Ends's own, called by the sweep.
+A typical action takes a keyword-only `actor`. In one database transaction it locks the row, checks
+permission, checks state, writes, and appends an Event. Actions with no actor are run by Loose Ends itself.
 """

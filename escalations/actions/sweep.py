@@ -1,4 +1,7 @@
-"""What happens because time has passed. Any number of sweeps may run at once, or none for a while."""
+"""The periodic sweep, which does all work that falls due with time.
+
+It is safe for several sweeps to run at once, or for none to run for a while.
+"""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -67,12 +70,13 @@ def sweep() -> None:
     _each(reopen_if_back, just_fixed())
     add_up_backlog()
     wake_batches()
-    # After the rest, so that whatever this sweep found goes out together.
+    # After the steps above, so that all of this sweep's notifications go out together.
     sweep_notifications()
     erase_what_is_due()
 
 
 def _queues_to_retime() -> Iterable[tuple[int, int]]:
+    """Return the id and version of each queue with due dates that predate its latest settings."""
     # One index seek for each queue. A join on the two versions would read every open escalation.
     oldest = Escalation.objects.filter(OPEN, queue=OuterRef("pk")).order_by("queue_version")
     changed = Queue.objects.filter(version__gt=Subquery(oldest.values("queue_version")[:1]))
@@ -86,7 +90,7 @@ def _each(action: Callable[[Id], None], ids: Iterable[Id]) -> None:
         except OperationalError:
             raise
         except Exception:
-            # One record that cannot be handled must not hold up all the others.
+            # One record that fails must not block all the others.
             logger.exception("The sweep could not handle %s", record_id)
 
 

@@ -1,4 +1,4 @@
-"""The moves between states that several actions share. Each runs inside an action's Work."""
+"""State changes that several actions share. Each runs inside the calling action's `Work`."""
 
 from escalations.actions.unit_of_work import Work
 from escalations.domain.summary import left_out, outcome_in_general
@@ -18,14 +18,14 @@ _MOST_GAPS = 10
 
 
 def move_remediation(work: Work, remediation: Remediation, state: RemediationState) -> None:
-    """Put a remediation in a state, and its escalation in the one that goes with it."""
+    """Set the remediation's state, and set its escalation's state to match."""
     remediation.state = state
     if not remediation.in_flight:
         remediation.ended_at = work.now
     remediation.save()
     work.in_flight = remediation if remediation.in_flight else None
     escalation = remediation.escalation
-    # A look that nobody claimed it for leaves a hold alone, and an automatic one is not somebody's decision.
+    # A check that runs during a hold does not end the hold, and an automatic check leaves the state alone.
     if not escalation.held_until and remediation.decided_by_id:
         escalation.state = _ESCALATION_STATES.get(state, State.OPEN)
     if remediation.kind != Kind.VERIFY:
@@ -46,6 +46,7 @@ def cancel_remediation(
 
 
 def expire_if_due(work: Work, remediation: Remediation) -> bool:
+    """Expire the remediation if it was not approved or started in time. Return whether it expired."""
     if remediation.started_at or not remediation.in_flight or remediation.expires_at > work.now:
         return False
     missing = (
@@ -98,13 +99,13 @@ def close(
 
 
 def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -> tuple[str, ...]:
-    """Apply the closing test that the escalation is waiting on. Returns the gaps that keep it open."""
+    """Close the escalation if its evidence passes the closing test for `retest`. Return what is missing."""
     situation = work.situation(escalation)
     kind = Kind(escalation.retest)
     reckoning = rules.closing_test(kind, situation.case, situation.assessments)
     outcome = reckoning.outcome
     if escalation.erased_at and rules.Pattern.DUPLICATE_COMMITMENT in escalation.patterns:
-        # Erasing removes the references that told the two records apart.
+        # Erasing removed the references that told the two duplicate records apart.
         outcome = None
     if not outcome and kind.goes_on and work.open_escalations[-1] is not escalation:
         outcome = Outcome.SUPERSEDED
@@ -114,7 +115,7 @@ def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -
 
 
 def return_to_reviewers(work: Work, remediation: Remediation, gaps: tuple[str, ...]) -> None:
-    """Say why an escalation is open again after a remediation that should have closed it."""
+    """Record why an escalation is still open after a remediation that should have closed it."""
     escalation = remediation.escalation
     if remediation.kind == Kind.COMPENSATE:
         escalation.reason, summary = Reason.COMPENSATION_FAILED, "Returned: the undoing is not complete."

@@ -1,1 +1,1 @@
-"""Which queue a new escalation goes to."""
+"""The business rules of escalations: routing, approvals, causes, summaries and timing."""

@@ -1,4 +1,4 @@
-"""What a decision counts as, and when it needs a second person. Both go by what it would run."""
+"""Which grants a decision needs, and when it needs a second person. Both depend on the steps it would run."""
 
 from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
@@ -22,7 +22,7 @@ _BECAUSE = {
 
 
 def counts_as(situation: Situation, plan: rules.Plan) -> list[Kind]:
-    """The kinds that it takes a grant for: its own, and then those whose writes it would make."""
+    """Return the kinds whose grants the plan needs: its own, then any whose writes it would make."""
     kinds = [plan.kind]
     for planned in plan.run:
         step = planned.step
@@ -35,7 +35,7 @@ def counts_as(situation: Situation, plan: rules.Plan) -> list[Kind]:
 
 
 def missing_grant(situation: Situation, plan: rules.Plan, granted: Set[Kind]) -> str:
-    """Why someone who is granted these kinds may not decide or approve this plan. Empty if they may."""
+    """Return why a person with these grants may not decide or approve the plan, or "" if they may."""
     for kind in counts_as(situation, plan):
         if kind not in granted:
             return _because(plan, kind) + not_granted(situation.escalation.queue, kind)
@@ -43,7 +43,7 @@ def missing_grant(situation: Situation, plan: rules.Plan, granted: Set[Kind]) ->
 
 
 def second_approval_reason(situation: Situation, plan: rules.Plan) -> str | None:
-    """Why this plan needs a second person, or None if it does not."""
+    """Return why the plan needs a second person, or None if it does not."""
     queue = situation.escalation.queue
     if why := _reason(queue.slug, _policy(queue), situation, plan):
         return why
@@ -56,20 +56,24 @@ def second_approval_reason(situation: Situation, plan: rules.Plan) -> str | None
 
 
 def second_approval_thresholds(queue: Queue, transaction: Transaction) -> list[Mapping[str, str]]:
-    """Each is currency to amount. A batch's total is held against all of them."""
+    """Return every {currency: amount} threshold that applies. A batch's total is compared with them all."""
     return [policy["amounts"] for policy in (_policy(queue), *transaction.carried_approvals)]
 
 
 def carry_approvals(queue: Queue, transaction: Transaction, gained: Set[str]) -> None:
-    """Otherwise one person could move a refund to a laxer queue and decide it alone.
+    """Keep the old queue's second-approval policy on a transaction that is being transferred.
 
-    `gained` has the kinds that whoever moves it may decide there and not here.
+    Otherwise one person could move a refund to a laxer queue and decide it alone. `gained` has the kinds that
+    the person transferring may decide in the new queue but not in the old. Those need a second person too.
     """
     _carry(transaction, _policy(queue) | {"kinds": sorted({*queue.second_approval_kinds, *gained})})
 
 
 def carry_routed_approvals(queue: Queue, transaction: Transaction) -> None:
-    """A transaction stays in its first queue, but takes on the rule of one that routing now picks for it."""
+    """Add to the transaction the second-approval policy of the queue that routing would now choose.
+
+    The transaction itself stays in its first queue.
+    """
     _carry(transaction, _policy(queue) | {"routed": True})
 
 
@@ -112,7 +116,10 @@ def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: ru
 
 
 def _implied_kinds(situation: Situation, plan: rules.Plan) -> Iterator[Kind]:
-    """Kinds whose judgement it includes. They add no write, so they take no grant of their own."""
+    """Yield the kinds whose judgement the plan implies, such as `confirm` when it goes on past a done step.
+
+    They count for second approval, but add no write and so need no grant of their own.
+    """
     if plan.kind.goes_on:
         if situation.failed.state.done:
             yield Kind.CONFIRM
@@ -121,7 +128,7 @@ def _implied_kinds(situation: Situation, plan: rules.Plan) -> Iterator[Kind]:
 
 
 def _edited(step: StepEvidence | None, planned: rules.PlannedStep) -> Iterator[tuple[Any, Any]]:
-    """Each input with its edits. An earlier start's edits are still in force, so they count again."""
+    """Yield (input, edits) pairs to compare. An earlier start's edits still apply, so they count again."""
     yield planned.step.input, planned.edits
     if step and step.starts:
         yield step.row.input, {**step.starts[-1].edits, **planned.edits}

@@ -1,4 +1,4 @@
-"""The likely cause of an escalation: what stays the same across the handoffs of one outage."""
+"""Working out an escalation's likely cause: the details that all handoffs from one outage share."""
 
 import hashlib
 import re
@@ -27,7 +27,10 @@ _GAPS = re.compile(rf"[-+#]?{GAP}(?:[\s.,:/+-]{{0,3}}{GAP})*")
 
 @dataclass(frozen=True)
 class Cause:
-    """`digest` is equal for escalations with one cause. `text` reads "workflow › step › system: error"."""
+    """A likely cause. Escalations that share it have the same `digest`.
+
+    `text` reads "workflow › step › system: error".
+    """
 
     digest: str
     text: str
@@ -46,13 +49,13 @@ def cause_of(evidence: Evidence, failed_step: str, reason: str) -> Cause:
 
 
 def erased_cause(workflow: str, failed_step: str, system: str) -> str:
-    """A cause's text without the step's name and its error."""
+    """Return the cause text for an erased escalation, which leaves out the step's name and its error."""
     names = [name[:_LONGEST_NAME] for name in (workflow, generalised(failed_step), system)]
     return f"{' › '.join(filter(None, names))}: {ERASED}"
 
 
 def generalised(text: str) -> str:
-    """The text with its ids, numbers, addresses and times each replaced by a gap."""
+    """Return the text with each id, number, address and time replaced by `GAP`."""
     text = " ".join(text[:_READ].split())
     for varying in (_UUID, _ADDRESS, _DATE):
         text = varying.sub(GAP, text)
@@ -70,11 +73,11 @@ def _error(step: StepEvidence, reason: str) -> str:
     if said is None:
         if reported and reported[-1].outcome != AttemptOutcome.SUCCEEDED:
             return reported[-1].outcome.replace("_", " ")
-        # A success is no cause. What went wrong is what was found afterwards.
+        # The last attempt did not fail, so the cause is whatever was found afterwards.
         differs = any(check.result == CheckResult.DIFFERS for check in step.checks)
         return "its record differs" if differs else reason.replace("_", " ")
     if status := _BARE_STATUS.fullmatch(said.error.strip()):
-        # Without its number this would say nothing. One outage gives 502, 503 and 504 alike.
+        # Keep the first digit, or nothing useful is left. One outage gives 502, 503 and 504 alike.
         return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(_message(said.response))]))
     return generalised(said.error)
 

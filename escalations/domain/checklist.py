@@ -1,4 +1,4 @@
-"""What a handoff should hold for a person to act on it, and how often each agent's do."""
+"""The checklist of what a handoff should contain, and how often each agent's handoffs contain it."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -64,7 +64,10 @@ class AgentSummary:
 
 
 def checklist_of(evidence: Evidence, failed_step: str, reason: str) -> dict[str, bool]:
-    """As it stands at the handoff, which is when a person needs it. Items that do not apply are left out."""
+    """Return whether the evidence has each checklist item, leaving out items that do not apply.
+
+    Call this at the handoff, which is when a person needs the evidence.
+    """
     step = evidence.steps[failed_step]
     reported = [attempt for attempt in step.attempts if not attempt.gained]
     failures = [attempt for attempt in reported if attempt.outcome != AttemptOutcome.SUCCEEDED]

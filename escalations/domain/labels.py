@@ -1,4 +1,4 @@
-"""What pages call things. A label's tone picks its colour and its sign."""
+"""The labels that pages show for states, verdicts and actions. A label's tone sets its colour and icon."""
 
 from typing import NamedTuple
 
@@ -80,7 +80,7 @@ ACTIONS = {
         "Abort", "The agent stops for good and leaves things as they are.", "Abort the transaction"
     ),
 }
-# In a list, and above the explanation.
+# Each verdict's short text for lists, its headline for the escalation's page, and its tone.
 _VERDICTS = {
     VerdictReason.ALREADY_APPLIED: ("It happened", "Do not retry: it happened", "info"),
     VerdictReason.DIFFERS: ("Differs", "Do not retry: the record differs", "bad"),
@@ -114,7 +114,7 @@ def headline(escalation: Escalation, reason: str) -> Label:
 
 
 def caution(failed: Assessment) -> Label | None:
-    """In place of the headline, where the verdict's usual words would claim too much."""
+    """Return a warning to show instead of the headline, if the usual headline would claim too much."""
     if failed.finding.found_despite_refusal:
         return Label("Do not retry: it failed, but left a record", "warn")
     if failed.verdict.reason == VerdictReason.PROVEN_ABSENT and may_complete_later(failed.step):
@@ -123,7 +123,7 @@ def caution(failed: Assessment) -> Label | None:
 
 
 def status_label(escalation: Escalation) -> Label:
-    """The one thing to know about an escalation in a list."""
+    """Return the label that sums up an escalation in a list: its outcome, its state or its verdict."""
     if escalation.is_closed:
         outcome = Outcome(escalation.outcome)
         return Label(f"Closed: {outcome.replace('_', ' ')}", _OUTCOME_TONES.get(outcome, "plain"))

@@ -1,4 +1,4 @@
-"""Whether evidence that arrives after a closing calls that closing into question."""
+"""Finding where evidence that arrives after an escalation has closed contradicts the closing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,9 +24,9 @@ class Contradiction:
 
 
 def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[Contradiction]:
-    """What the records of one arrival show that the closing did not allow for.
+    """Return the facts in the evidence numbered `arrival` that contradict the closing.
 
-    `is_result` means that they came as the late result of a remediation.
+    `is_result` means that the evidence came as the late result of a remediation.
     """
     case = _before(closed.case, arrival)
     before = rules.assess(case.steps, closed.conditions)
@@ -48,7 +48,10 @@ def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[
 
 
 def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
-    """A weak sighting or a longer settle time can bring back doubt that the closing had ruled out."""
+    """Yield any doubt or excess write that the closing had ruled out and the evidence now shows.
+
+    A non-authoritative check that finds a record, or a longer settle time, can put a step in doubt again.
+    """
     outcome = closed.escalation.outcome
     if outcome in (Outcome.UNKNOWN, Outcome.ATTESTED):
         return
@@ -61,6 +64,7 @@ def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
 
 
 def _before(case: rules.Case, arrival: int) -> rules.Case:
+    """Return the case as it was before the evidence numbered `arrival` was stored."""
     steps = tuple(
         replace(
             step,
@@ -91,7 +95,10 @@ def _new_write(was: rules.Assessment, now: rules.Assessment, arrival: int, is_re
 
 
 def _were_allowed_for(new: list[rules.Attempt], was: rules.Assessment, is_result: bool) -> bool:
-    """Each is older than the check that decided the step, or is the attempt that Loose Ends had inferred."""
+    """Return whether the closing already accounted for all these newly reported attempts.
+
+    It did if each is older than the check that decided the step, or is the one that Loose Ends had inferred.
+    """
     inferred = [attempt for attempt in was.step.writes if attempt.gained]
     check = was.finding.deciding_check
     covered_until = max([a.at for a in inferred] + ([check.at] if check else []), default=None)

@@ -1,4 +1,4 @@
-"""What stands in a plan's way because stored evidence is missing: erased, shortened or lost in a restore."""
+"""Blocking a plan whose evidence is missing because it was erased, shortened or lost in a restore."""
 
 from collections.abc import Iterator, Set
 
@@ -13,7 +13,10 @@ from transactions.evidence import Evidence, StepEvidence
 def evidence_obstacles(
     plan: rules.Plan, escalation: Escalation, evidence: Evidence, shortened: Set[str]
 ) -> Iterator[str]:
-    """`shortened` has the ids of the paused actions that cannot be shown whole."""
+    """Yield a sentence for each piece of missing evidence that blocks the plan.
+
+    `shortened` has the ids of the paused actions that cannot be shown in full.
+    """
     if not plan.kind.goes_on and plan.kind != Kind.COMPENSATE:
         return
     if escalation.erased_at or evidence.transaction.erased_at:

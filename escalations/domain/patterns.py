@@ -1,4 +1,4 @@
-"""The labels in force on an escalation: what its evidence showed, as a manager corrected it."""
+"""An escalation's pattern labels: the patterns that its evidence showed, with managers' corrections."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,15 +7,18 @@ from typing import Any
 from escalations.models import Escalation
 from loose_ends_client.rules import Pattern
 
-# Resolving an escalation removes the signs of these two, and it still was one. The other two are about what
-# was done, so they go only if later evidence shows that it was not.
+# Resolving an escalation removes the signs of these two patterns, but they did occur, so their labels stay.
+# The other two describe what was done, so they go only if later evidence shows that it was not.
 _KEPT_AFTER_REPAIR = (Pattern.SPLIT_TRUTH, Pattern.SILENT_INCOMPLETION)
 _MOST_FACTS = 5
 
 
 @dataclass(frozen=True)
 class Label:
-    """`facts` is empty if the evidence never showed it. `correction` has `applies` and `by`."""
+    """One pattern's label on an escalation.
+
+    `facts` is empty if the evidence never showed the pattern. `correction` has the keys `applies` and `by`.
+    """
 
     pattern: Pattern
     in_force: bool
@@ -32,7 +35,7 @@ def relabel(escalation: Escalation, found: Mapping[Pattern, list[str]]) -> None:
     }
     facts |= {name.value: {"facts": shown[:_MOST_FACTS], "still": True} for name, shown in found.items()}
     if escalation.erased_at:
-        # Its labels rest on values that are gone.
+        # The values that showed the patterns are erased, so keep the labels as they were.
         facts = escalation.pattern_facts
     corrected = {name: each["applies"] for name, each in escalation.pattern_corrections.items()}
     escalation.pattern_facts = facts
@@ -40,7 +43,7 @@ def relabel(escalation: Escalation, found: Mapping[Pattern, list[str]]) -> None:
 
 
 def labels_of(escalation: Escalation) -> list[Label]:
-    """Those in force, and those that a manager took off."""
+    """Return the escalation's current labels, and those that a manager removed."""
     labels = []
     for pattern in Pattern:
         shown = escalation.pattern_facts.get(pattern, {"facts": [], "still": True})

@@ -1,4 +1,4 @@
-"""Days in the reader's time zone, and the dates and times that a URL may name."""
+"""Periods of days in the reader's time zone, and parsing the dates and times in a URL."""
 
 import re
 from collections.abc import Sequence
@@ -31,12 +31,12 @@ def read_day(text: str) -> date:
 
 
 def start_of(text: str) -> datetime:
-    """A time, or the first moment of a date."""
+    """Parse a time or a date. For a date, return the midnight at which it starts."""
     return midnight(read_day(text)) if _DATE.fullmatch(text) else _time(text)
 
 
 def end_of(text: str) -> datetime:
-    """A time, or the first moment after a date."""
+    """Parse a time or a date. For a date, return the midnight at which it ends."""
     return midnight(read_day(text) + DAY) if _DATE.fullmatch(text) else _time(text)
 
 
@@ -55,7 +55,7 @@ def _time(text: str) -> datetime:
 
 @dataclass(frozen=True)
 class Period:
-    """Whole days, both included."""
+    """A range of whole days that includes both `first` and `last`."""
 
     first: date
     last: date
@@ -75,7 +75,10 @@ class Period:
         return f"{self.first:%a} {first}" if self.days == 1 else f"{first} to {last}"
 
     def parts(self, most: int) -> list["Period"]:
-        """Days if there are few enough, else whole weeks. Counted back, so only the first can be short."""
+        """Split the period into at most `most` parts: single days if they fit, otherwise runs of whole weeks.
+
+        Parts are counted back from the last day, so only the first can be short.
+        """
         size = 1 if self.days <= most else 7 * -(-self.days // (7 * most))
         ends = range(self.days - 1, -1, -size)
         return [
@@ -85,11 +88,14 @@ class Period:
 
 
 def bounds_of(parts: Sequence[Period]) -> list[datetime]:
-    """The start of each, and the end of the last, as the filters read them."""
+    """Return the start time of each period, followed by the end time of the last."""
     return [*(midnight(part.first) for part in parts), midnight(parts[-1].last + DAY)]
 
 
 def part_of(column: str, parts: Sequence[Period]) -> Func:
-    """From 1. An earlier time is 0, and a later one is past the last."""
+    """Return an SQL expression for the number of the period that a time column falls in, counting from 1.
+
+    A time before the first period gives 0, and a time after the last gives `len(parts) + 1`.
+    """
     thresholds = Value(bounds_of(parts), ArrayField(DateTimeField()))
     return Func(column, thresholds, function="width_bucket", output_field=IntegerField())

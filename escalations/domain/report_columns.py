@@ -1,10 +1,10 @@
-"""What actions store as they go, for reports and for the printed record."""
+"""Computing the values that actions store for reports and for the printed record."""
 
 from typing import Any
 
 from escalations.domain.situation import Situation
 from escalations.models.choices import EventKind
-from escalations.models.review import normalised_name
+from escalations.models.copies import normalised_name
 from loose_ends_client.rules import AttemptOutcome, Reading, StepState
 
 DECISIONS = (
@@ -32,9 +32,10 @@ def copy_for_reports(situation: Situation) -> None:
 
 
 def what_was_seen(situation: Situation, revision: int) -> dict[str, Any]:
-    """The conclusions as a decision was made on them. Later rules or queue settings could give others.
+    """Return a snapshot of the verdict and states that a person decided on.
 
-    Attempts, checks and observations are permanent, so `arrivals` is enough to say which there were.
+    It is stored because later rules or queue settings could give other conclusions. Attempts, checks and
+    observations are permanent, so the count in `arrivals` is enough to say which of them existed.
     """
     verdict = situation.verdict
     return {

@@ -1,4 +1,7 @@
-"""Choosing a queue: the transaction's own, then the first rule that matches, the agent's queue, `triage`."""
+"""Choosing a handoff's queue.
+
+The order is: the transaction's existing queue, the first rule that matches, the agent's queue, `triage`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ _RULES = "SELECT name, queue_id, match::json FROM escalations_routingrule ORDER 
 
 @dataclass(frozen=True)
 class Facts:
-    """What a rule can ask about a handoff. `system` is that of its failed step."""
+    """The facts about a handoff that a routing rule can match. `system` is the failed step's system."""
 
     agent: str
     workflow: str
@@ -41,7 +44,7 @@ def values_of(match: Mapping[str, Any], condition: str) -> list[str]:
 
 
 def matches(match: Mapping[str, Any], facts: Facts) -> bool:
-    """Every condition must hold, each by any one of its values."""
+    """Return whether the facts meet all of a rule's conditions. Any one value meets a condition."""
     for condition in CONDITIONS:
         wanted = {value.casefold() for value in values_of(match, condition)}
         if wanted and getattr(facts, condition).strip().casefold() not in wanted:
@@ -54,7 +57,10 @@ def matches(match: Mapping[str, Any], facts: Facts) -> bool:
 
 
 def shared_route(transaction: Transaction) -> Route | None:
-    """A transaction's escalations share a queue: they share its evidence, and one remediation at a time."""
+    """Return the queue of the transaction's earlier escalations, if it has any.
+
+    They must share a queue because they share evidence, and have one remediation in flight between them.
+    """
     if not transaction.arrivals:  # Then it cannot have had an escalation.
         return None
     shared = Queue.with_deleted.select_related("owner").filter(escalations__transaction=transaction).first()

@@ -1,4 +1,4 @@
-"""An escalation with its evidence, and what the rules make of it at one moment."""
+"""Situation: an escalation with its evidence, and what the rules conclude from them at one moment."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,10 @@ from transactions.models import Status, Transaction
 
 @dataclass(frozen=True)
 class Situation:
-    """Its conclusions are cached, so make a new one after the evidence changes."""
+    """An escalation and its evidence at one moment.
+
+    Conclusions are cached, so make a new Situation after the evidence changes.
+    """
 
     escalation: Escalation
     evidence: Evidence
@@ -38,7 +41,7 @@ class Situation:
 
     @cached_property
     def paused(self) -> list[tuple[StepEvidence, PausedAction]]:
-        """This escalation's paused actions, in the order in which they would run."""
+        """Return this escalation's paused actions, in the order in which they would run."""
         by_step = {action.step_id: action for action in self.paused_rows}
         return [
             (step, by_step[step.row.pk]) for step in self.evidence.steps.values() if step.row.pk in by_step
@@ -80,14 +83,14 @@ class Situation:
 
     @property
     def patterns(self) -> dict[rules.Pattern, list[str]]:
-        """The labels in force, with their facts."""
+        """Return the escalation's current pattern labels, each with the facts that showed it."""
         return {label.pattern: label.facts for label in labels_of(self.escalation) if label.in_force}
 
     @cached_property
     def found_patterns(self) -> dict[rules.Pattern, list[str]]:
-        """What the evidence shows now."""
+        """Return the patterns that the evidence shows now, before managers' corrections."""
         escalation, status, due_at = self.escalation, self.transaction.status, self.transaction.due_at
-        # An agent that handed over in time has not gone quiet, however long people then take.
+        # An agent that handed over in time is not overdue, however long people then take.
         was_late = status == Status.RUNNING and due_at is not None and due_at <= escalation.created_at
         finished = (
             status == Status.COMPLETED
@@ -104,7 +107,7 @@ class Situation:
 
     @cached_property
     def shortened(self) -> frozenset[str]:
-        """The ids of the paused actions that cannot be shown whole."""
+        """Return the ids of the paused actions that cannot be shown in full."""
         told = {step.row.external_id: [each.destination, each.consequence] for step, each in self.paused}
         return frozenset(
             step.id
@@ -114,7 +117,10 @@ class Situation:
         )
 
     def awaits_approval(self, step: rules.Step) -> bool:
-        """Also true of the step that a request for approval stopped at, if it lists no paused action."""
+        """Return whether the step needs a person's approval.
+
+        That includes the failed step of a request for approval, when that step is not a paused action.
+        """
         stored, escalation = self.evidence.steps.get(step.id), self.escalation
         if stored and stored.row.awaits_approval:
             return True
@@ -157,10 +163,10 @@ def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedActi
 
 
 def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> list[Situation]:
-    """For reading, in a fixed number of queries and without locks.
+    """Load the escalations' situations for display, in a fixed number of queries and without locks.
 
-    The escalations were read first, so the evidence is at least as new as their revisions: a decision made on
-    what this shows is refused as stale if anything slipped in between.
+    The escalations were read first, so the evidence is at least as new as their revisions. If anything
+    changed in between, a decision made on what this shows is refused as stale.
     """
     evidence = load_all_evidence(escalation.transaction for escalation in escalations)
     paused = load_paused(escalations)

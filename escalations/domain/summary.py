@@ -1,4 +1,4 @@
-"""The short answers about an escalation: what is known, what is unknown, what is paused, and who has it."""
+"""Summarising an escalation: what is known, what is unknown, what is paused, and who has it."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -56,12 +56,15 @@ def answers(situation: Situation) -> Answers:
 
 
 def _is_unsent_undo(each: Assessment) -> bool:
-    """An undo that was never sent. A restore cannot put it in doubt, so its absence may be out of date."""
+    """Return whether the step is an undo that was never sent, and was found absent.
+
+    Summaries leave it out: a restore cannot put it in doubt, so its absence may be out of date.
+    """
     return bool(each.step.undoes) and not each.step.attempts and each.state == StepState.ABSENT
 
 
 def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
-    """What the outcome means here. It names no step, so erasing the evidence leaves it true."""
+    """Return a sentence that explains the outcome. It names no step, so it need not be erased later."""
     if outcome in _WITHOUT_SOME_STEPS and _not_run(situation):
         return _WITHOUT_SOME_STEPS[outcome]
     if outcome == Outcome.SKIPPED and situation.failed.state.applied:
@@ -70,7 +73,7 @@ def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
 
 
 def left_out(outcome: Outcome, situation: Situation) -> str:
-    """A sentence that names what a closing went on without, if anything."""
+    """Return a sentence naming the steps that the transaction finished without, or "" if there are none."""
     steps = _not_run(situation) if outcome in (*_WITHOUT_SOME_STEPS, Outcome.SKIPPED) else []
     return f"Left out: {listed([named(step) for step in steps], 8)}." if steps else ""
 
@@ -89,7 +92,7 @@ def _not_run(situation: Situation) -> list[Step]:
 
 
 def account(situation: Situation) -> str:
-    """A text that the agent can pass on to its user."""
+    """Return a plain-language account of the transaction, which the agent can pass on to its user."""
 
     def names(*states: StepState) -> str:
         return listed(

@@ -1,4 +1,4 @@
-"""The work: escalations, what was decided about them, and their permanent timeline."""
+"""The models of escalations, remediations, batches, notifications and the permanent timeline."""
 
 from escalations.models.backlog import BacklogEntry
 from escalations.models.batch import Batch, BatchEvent, BatchItem

@@ -1,4 +1,4 @@
-"""How many escalations are open, without reading them."""
+"""Running counts of open escalations, so that counting does not read the escalations table."""
 
 from django.db import models
 
@@ -8,8 +8,8 @@ from reviewers.models import Queue, Reviewer
 class BacklogEntry(models.Model):
     """The sum of `change` is the number of open escalations with this queue, assignee and cause.
 
-    A trigger adds an entry with each change to an escalation, so the sum is exact in every snapshot. It never
-    updates one, so handoffs do not wait for each other. The sweep adds the entries up.
+    A trigger inserts an entry with each change to an escalation, so the sum is exact in every snapshot. The
+    trigger never updates an entry, so handoffs do not wait for each other. The sweep merges the entries.
     """
 
     queue = models.ForeignKey(Queue, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")

@@ -1,4 +1,4 @@
-"""One decision about many escalations, carried out an item at a time."""
+"""The models of a batch: one decision about many escalations, carried out one item at a time."""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -14,20 +14,23 @@ from reviewers.models import Reviewer
 
 
 class Batch(models.Model):
-    """Its row is the lock for itself and its items, and is always taken before a transaction's."""
+    """One decision about many escalations.
+
+    Locking this row locks the batch and its items. Always take that lock before a transaction's.
+    """
 
     id = models.UUIDField(primary_key=True, default=new_id)
     kind = models.TextField()
-    # The other kinds that any of its items counts as.
+    # The other remediation kinds whose grants any of its items needs.
     also_counts_as = ArrayField(models.TextField(), default=list, db_default=[])
     state = models.TextField()
     reason = models.TextField(default="")
     per_second = models.FloatField()
-    # Of the items that it took on. It takes a grant on every one of these queues to see the batch.
+    # The queues, causes and number of the accepted items. Seeing the batch takes a grant on all these queues.
     queues = ArrayField(models.BigIntegerField())
     causes = ArrayField(models.TextField())
     size = models.IntegerField()
-    # Currency to amount, the amount as text so that it stays exact. Only items that would write count.
+    # {currency: amount}, with the amount as text to keep it exact. Only items that would write are counted.
     amounts = models.JSONField(default=dict)
 
     decided_by = models.ForeignKey(Reviewer, models.PROTECT, related_name="+")
@@ -37,9 +40,9 @@ class Batch(models.Model):
     ended_at = models.DateTimeField(null=True)
 
     next_at = models.DateTimeField()
-    # Whether each of its latest results was a failure, oldest first, since it last started running.
+    # Whether each recent result was a failure, oldest first, since the batch last started running.
     failures = ArrayField(models.BooleanField(), default=list)
-    # Only spares other workers the trouble: the row lock and `next_at` are what hold the pace.
+    # The lease only saves other workers wasted effort. The row lock and `next_at` enforce the pace.
     leased_until = models.DateTimeField(null=True)
 
     class Meta:
@@ -72,12 +75,13 @@ class Batch(models.Model):
 
 class BatchItem(models.Model):
     batch = models.ForeignKey(Batch, models.PROTECT, db_index=False, related_name="items")
-    # The id as it was given. `escalation` is null if there is none, or the decider could not see it.
+    # The id as it was posted. `escalation` is null if there is none with that id, or the decider cannot see
+    # it.
     given_id = models.TextField()
     escalation = models.ForeignKey(Escalation, models.PROTECT, null=True, related_name="batch_items")
     revision = models.IntegerField()
     state = models.TextField(default=ItemState.WAITING.value)
-    # Why it was left out.
+    # Why the item was left out.
     code = models.TextField(default="")
     detail = models.TextField(default="")
     remediation = models.OneToOneField(Remediation, models.PROTECT, null=True, related_name="batch_item")

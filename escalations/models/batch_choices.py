@@ -6,6 +6,8 @@ from loose_ends_client.rules import VerdictReason
 
 
 class Part(StrEnum):
+    """The parts that a group of escalations is divided into, by verdict."""
+
     CONFIRM = auto()
     RETRY = auto()
     DIFFERS = auto()
@@ -21,7 +23,7 @@ class Part(StrEnum):
         return [reason for reason in VerdictReason if Part.of(reason) == self]
 
 
-# A live key makes a retry safe, but says nothing of what happened, so that stays unknown.
+# An unexpired idempotency key makes a retry safe but does not say what happened, so its part is unknown.
 _PARTS = {
     VerdictReason.ALREADY_APPLIED: Part.CONFIRM,
     VerdictReason.COMPENSATED: Part.UNDONE,
@@ -43,7 +45,7 @@ UNFINISHED = (BatchState.PROPOSED.value, BatchState.RUNNING.value, BatchState.PA
 
 
 class ItemState(StrEnum):
-    """A `sent` item has a remediation whose end the batch has not yet taken in."""
+    """A batch item's state. `sent` means that the batch has not yet recorded its remediation's end."""
 
     WAITING = auto()
     SENT = auto()

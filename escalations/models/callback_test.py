@@ -1,4 +1,4 @@
-"""A callback that asks for nothing, to learn whether an agent can be reached."""
+"""The CallbackTest model."""
 
 from django.db import models
 from django.db.models import Q
@@ -8,7 +8,10 @@ from transactions.models import Agent
 
 
 class CallbackTest(models.Model):
-    """It is tried once: whoever asked for it is watching, and wants the first answer."""
+    """A callback that only tests whether an agent can be reached.
+
+    It is never retried, because the administrator who asked for it is waiting for the first answer.
+    """
 
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="callback_tests")

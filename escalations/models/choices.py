@@ -13,7 +13,7 @@ class Reason(StrEnum):
 
 
 class Severity(StrEnum):
-    """Most urgent first."""
+    """The severities, most urgent first."""
 
     CRITICAL = auto()
     HIGH = auto()
@@ -40,7 +40,7 @@ class RoutedBy(StrEnum):
 
 
 class Origin(StrEnum):
-    """What opened an escalation. Only the first is the agent's own doing."""
+    """What opened an escalation: a handoff, an overdue agent, or evidence that came after a closing."""
 
     HANDOFF = auto()
     SILENCE = auto()
@@ -48,7 +48,7 @@ class Origin(StrEnum):
 
 
 class Stopped(StrEnum):
-    """A reviewer's view of when the agent stopped."""
+    """A reviewer's view of whether the agent stopped at the right moment."""
 
     TOO_EARLY = auto()
     RIGHTLY = auto()

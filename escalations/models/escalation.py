@@ -1,4 +1,4 @@
-"""One handoff of a transaction to people."""
+"""The Escalation model and its paused actions."""
 
 from datetime import UTC, datetime
 
@@ -10,10 +10,9 @@ from django.db.models import Q
 from django.db.models.functions import Coalesce, Least
 
 from escalations.models.choices import Origin, Reason, RoutedBy, Severity, State, Stopped
+from escalations.models.copies import Copies
 from escalations.models.due_dates import DueDates
-from escalations.models.findings import Findings
 from escalations.models.ids import new_id
-from escalations.models.review import NEEDS_SIGN_OFF, REPORTED, UNPROVEN_OUTCOMES, Review
 from loose_ends.core.db.constraints import one_of
 from loose_ends_client.rules import Outcome
 from reviewers.models import Queue, Reviewer
@@ -25,58 +24,79 @@ UNCOUNTED = ~Q(counted_in=models.F("queue"))
 UNRECONCILED = Q(reason__in=[Reason.RECONCILIATION_FAILED.value, Reason.COMPENSATION_FAILED.value]) | ~Q(
     patterns=[]
 )
+# These outcomes rest on a person's word, so a manager signs them off.
+UNPROVEN_OUTCOMES = (Outcome.ATTESTED.value, Outcome.UNKNOWN.value)
+NEEDS_SIGN_OFF = Q(outcome__in=UNPROVEN_OUTCOMES, signed_off_at=None)
 NEAREST_DEADLINE = Coalesce(
     Least("claim_due_at", "close_due_at"), models.Value(datetime(9999, 1, 1, tzinfo=UTC))
 )
 
 
-class Escalation(Findings, DueDates, Review):
+class Escalation(DueDates, Copies):
+    """One handoff of a transaction to people.
+
+    The columns here are facts. `DueDates` adds the timing columns, and `Copies` those derived for lists.
+    """
+
+    # Identity.
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="escalations")
     transaction = models.ForeignKey(Transaction, models.PROTECT, related_name="escalations")
-    queue = models.ForeignKey(Queue, models.PROTECT, db_index=False, related_name="escalations")
-    routed_by = models.TextField(default=RoutedBy.AGENT.value)
-    # The name that the routing rule had when it matched.
-    rule = models.TextField(default="")
     key = models.TextField()
+    # A digest of the handoff's content, to tell a repeat from a different handoff under the same key.
     digest = models.TextField()
+    origin = models.TextField(default=Origin.HANDOFF.value)
+    # The closed escalation that late evidence called into question.
+    follows = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="followed_by")
+    # Whether it is part of the demo's made-up history.
+    sample = models.BooleanField(default=False)
+    created_at = models.DateTimeField()
 
+    # What was handed over.
     title = models.TextField()
     summary = models.TextField(default="")
+    # Changes if a remediation fails to close the escalation.
     reason = models.TextField()
     severity = models.TextField()
-    urgency = models.GeneratedField(
-        expression=models.Case(
-            *(models.When(severity=s.value, then=rank) for rank, s in enumerate(Severity))
-        ),
-        output_field=models.IntegerField(),
-        db_persist=True,
-    )
     failed_step = models.TextField()
-    # Fixed at the handoff, so that an escalation stays in its group whatever later attempts report.
-    cause = models.TextField(default="")
-    cause_text = models.TextField(default="")
+    # The kinds of remediation that the agent can carry out.
     offered = ArrayField(models.TextField())
     state_snapshot = ExactJSONField(null=True)
     resume = ExactJSONField(null=True)
     callback_url = models.TextField(default="")
     warnings = ArrayField(models.TextField(), default=list)
 
-    state = models.TextField(default=State.OPEN.value)
-    outcome = models.TextField(default="")
+    # Computed once, at the handoff.
+    # The likely cause. It is fixed so that an escalation stays in its group whatever later attempts report.
+    cause = models.TextField(default="")
+    cause_text = models.TextField(default="")
+    # {checklist item that applies: whether the handoff had it}
+    checklist = models.JSONField(default=dict)
+
+    # Ownership.
+    queue = models.ForeignKey(Queue, models.PROTECT, db_index=False, related_name="escalations")
+    routed_by = models.TextField(default=RoutedBy.AGENT.value)
+    # The name that the routing rule had when it matched.
+    rule = models.TextField(default="")
     assignee = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+
+    # Progress.
+    state = models.TextField(default=State.OPEN.value)
+    # Rises with each change that could affect a decision. A decision on an older revision is refused.
     revision = models.IntegerField(default=1)
     # The kind of remediation whose closing test is repeated whenever evidence arrives.
     retest = models.TextField(default="")
-    created_at = models.DateTimeField()
+    outcome = models.TextField(default="")
     closed_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
 
-    # Copies for lists and search. Decisions never read them: they work the verdict out again.
-    verdict_retry = models.TextField()
-    verdict_reason = models.TextField()
-    verdict_changes_at = models.DateTimeField(null=True)
-    terms = ArrayField(models.TextField(), default=list)
+    # People's review.
+    # {pattern: {"applies": bool, "by": the manager's email}}. The timeline has the reason.
+    pattern_corrections = models.JSONField(default=dict)
+    # A reviewer's view of whether the agent stopped at the right moment.
+    stopped = models.TextField(default="")
+    signed_off_at = models.DateTimeField(null=True)
+    signed_off_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
 
     class Meta:
         constraints = [
@@ -93,55 +113,79 @@ class Escalation(Findings, DueDates, Review):
             one_of("reason", Reason),
             one_of("severity", Severity),
         ]
+        # Every handoff pays for these, so each names the query that needs it.
         indexes = [
+            # The inbox, most severe first.
             models.Index(fields=["urgency", "id"], condition=OPEN, name="inbox"),
+            # One queue's inbox. The included columns let /metrics read this index alone.
             models.Index(
                 fields=["queue", "urgency", "id"],
-                # So that the metrics read this index alone.
                 include=["state", "created_at", "claimed_at", "claim_due_at", "close_due_at"],
                 condition=OPEN,
                 name="inbox_by_queue",
             ),
+            # The inbox's "Mine" view.
             models.Index(
                 fields=["assignee", "urgency", "id"],
                 condition=OPEN & Q(assignee__isnull=False),
                 name="inbox_by_assignee",
             ),
+            # The inbox, least time left first.
             models.Index(NEAREST_DEADLINE, "id", condition=OPEN, name="inbox_by_deadline"),
-            models.Index(fields=["id"], condition=UNRECONCILED, name="unreconciled"),
+            # Search, and the open escalations that share a reference.
+            GinIndex(fields=["terms"], name="escalations_by_term"),
+            # Newest-first lists of one queue or one agent that has a small share of the table.
+            # They also stand in for the indexes of these two foreign keys.
             models.Index(fields=["queue", "id"], name="escalations_by_queue"),
             models.Index(fields=["agent", "id"], name="escalations_by_agent"),
-            models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),
-            models.Index(
-                fields=["verdict_changes_at"],
-                condition=OPEN & Q(verdict_changes_at__isnull=False),
-                name="verdicts_that_lapse",
-            ),
-            models.Index(fields=["attend_at"], condition=OPEN, name="escalations_to_attend"),
-            models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
+            # The `cause` filter. The included columns let recurring failures' trends read this index alone.
             models.Index(
                 fields=["cause", "id"],
                 include=["queue", "reason", "state", "created_at"],
                 name="escalations_by_cause",
             ),
+            # The storm pages: a cause's open escalations, without reading its closed ones.
             models.Index(fields=["queue", "cause"], condition=OPEN, name="groups"),
-            models.Index(fields=["created_at"], include=REPORTED, name="arrivals_for_reports"),
+            # The sweep: `count_causes`.
+            models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),
+            # The sweep: copied verdicts that are out of date.
+            models.Index(
+                fields=["verdict_changes_at"],
+                condition=OPEN & Q(verdict_changes_at__isnull=False),
+                name="verdicts_that_lapse",
+            ),
+            # The sweep: escalations that are due for `handle_deadlines`.
+            models.Index(fields=["attend_at"], condition=OPEN, name="escalations_to_attend"),
+            # The sweep: due dates computed before their queue's settings changed.
+            models.Index(fields=["queue", "queue_version"], condition=OPEN, name="escalations_to_retime"),
+            # Reports on a period's arrivals and closings. The included columns spare them the wide rows.
+            models.Index(
+                fields=["created_at"],
+                include=[
+                    *("queue", "agent", "workflow", "system", "sample", "state", "outcome", "patterns"),
+                    *("endings", "retry_unneeded", "claim_missed", "close_missed"),
+                    *("first_claimed_at", "closed_at"),
+                ],
+                name="arrivals_for_reports",
+            ),
             models.Index(
                 fields=["closed_at"],
                 include=["created_at", "queue", "agent", "workflow", "system"],
                 name="closings_for_reports",
             ),
+            # The review page's closings to sign off.
             models.Index(
                 fields=["queue", "closed_at"], condition=NEEDS_SIGN_OFF, name="closings_to_sign_off"
             ),
-            GinIndex(fields=["terms"], name="escalations_by_term"),
+            # The reconciliation page, and the `unreconciled` filter.
+            models.Index(fields=["id"], condition=UNRECONCILED, name="unreconciled"),
         ]
 
     def __str__(self) -> str:
         return self.key
 
     def get_absolute_url(self) -> str:
-        # Not by `reverse`, which would load every page into a worker, and is slow for a list of fifty.
+        # `reverse` would import every page into a worker, and is slow for a list of fifty.
         return f"/escalations/{self.pk}"
 
     @property
@@ -158,13 +202,13 @@ class Escalation(Findings, DueDates, Review):
 
 
 class PausedAction(models.Model):
-    """A step as one escalation described it to the reviewer."""
+    """A step that waits for a person's decision, as one escalation described it to the reviewer."""
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="paused_actions")
     step = models.ForeignKey(Step, models.PROTECT, db_index=False, related_name="+")
     destination = models.TextField(default="")
     consequence = models.TextField(default="")
-    # Set only when this escalation described the step otherwise than it is stored. It may then not run.
+    # Set only when this escalation gave other input than the stored step has. The step may then not run.
     disputed_input = ExactJSONField(null=True)
 
     class Meta:

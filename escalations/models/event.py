@@ -1,4 +1,4 @@
-"""The permanent timeline."""
+"""The Event model: an escalation's permanent timeline."""
 
 from django.db import models
 from django.db.models import Q
@@ -13,8 +13,8 @@ from transactions.models import Agent
 class Event(models.Model):
     """One entry in the timeline. A trigger refuses to delete it, or to change it except by erasing.
 
-    `summary` is our own sentence. What people and agents wrote is in `text` and `data` alone.
-    It says nothing of a queue, because after a transfer other people read it: that goes in `asides`.
+    Loose Ends writes `summary`. What people and agents wrote is only in `text` and `data`. `summary` never
+    mentions a queue, because after a transfer another queue's people read it. Such sentences go in `asides`.
     """
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="events")
@@ -27,11 +27,12 @@ class Event(models.Model):
     summary = models.TextField()
     text = models.TextField(default="")
     data = ExactJSONField(null=True)
-    # Pairs of a queue's id and a sentence for those with a grant on it. Without one, `data` is hidden too.
+    # [queue id, sentence] pairs, each shown only to people with a grant on that queue. A reader who lacks one
+    # of those grants does not see `data` either.
     asides = models.JSONField(default=list)
-    # On a person's decision: the verdict and the states that it was made on.
+    # For a person's decision: the verdict and step states at that moment.
     seen = ExactJSONField(null=True)
-    # For what is recorded once, however often it is sent.
+    # A digest of the request, for events that are recorded once however often the request is repeated.
     digest = models.TextField(default="")
 
     class Meta:

@@ -1,4 +1,4 @@
-"""What people keep to make the daily work quicker: saved views, runbooks and links to providers."""
+"""Models that speed up reviewers' daily work: saved views, runbooks and links to providers."""
 
 from urllib.parse import quote
 
@@ -22,7 +22,7 @@ class SavedView(models.Model):
 
 
 class Runbook(models.Model):
-    """With no `workflow`, it serves those that have none of their own."""
+    """A queue's instructions for one workflow. With no `workflow`, it is the default for the others."""
 
     queue = models.ForeignKey(Queue, models.CASCADE, db_index=False, related_name="runbooks")
     workflow = models.TextField(default="")
@@ -37,7 +37,10 @@ class Runbook(models.Model):
 
 
 class LinkTemplate(models.Model):
-    """`source` names one of a transaction's references, or a system whose checks found one."""
+    """A URL pattern that turns a reference into a link to the provider.
+
+    `source` names one of a transaction's references, or a system whose checks found a reference.
+    """
 
     queue = models.ForeignKey(Queue, models.CASCADE, related_name="link_templates")
     source = models.TextField()
@@ -48,5 +51,5 @@ class LinkTemplate(models.Model):
         return self.label
 
     def link(self, reference: str) -> str | None:
-        # Browsers read a part made of dots as a step up the path, however it is quoted.
+        # Browsers treat a path segment of dots as a relative path, even when it is percent-encoded.
         return self.url.replace(PLACEHOLDER, quote(reference, safe="")) if reference.strip(".") else None

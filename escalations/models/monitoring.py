@@ -1,17 +1,20 @@
-"""What the running processes say of themselves. Nothing here is needed to decide anything."""
+"""Heartbeats and counters that the running processes report. No decision depends on them."""
 
 from django.db import models
 
 
 class Heartbeat(models.Model):
-    """One process. Its times are the database's, so a machine with a wrong clock does not look dead."""
+    """The latest report of one process.
+
+    Times come from the database's clock, so a machine with a wrong clock does not look dead.
+    """
 
     id = models.UUIDField(primary_key=True)
     part = models.TextField()
     host = models.TextField()
     pid = models.IntegerField()
     version = models.TextField()
-    # A variable's name to a keyed digest of its value, to find processes that were set up differently.
+    # {environment variable: keyed digest of its value}, to find processes that are configured differently.
     variables = models.JSONField()
     started_at = models.DateTimeField()
     at = models.DateTimeField()
@@ -27,7 +30,7 @@ class Heartbeat(models.Model):
 
 
 class Tally(models.Model):
-    """A running total over every process that there has been."""
+    """A metric's running total over all processes, past and present."""
 
     pk = models.CompositePrimaryKey("name", "labels")
     name = models.TextField()

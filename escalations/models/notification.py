@@ -1,4 +1,4 @@
-"""Telling people: a notice becomes one notification for each recipient, and those share messages."""
+"""Notification models. A Notice becomes one Notification per recipient, and those are sent in Messages."""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -12,9 +12,9 @@ from reviewers.models import Queue, Reviewer
 
 
 class Notice(models.Model):
-    """An event that people must hear of, kept until the worker has worked out who they are.
+    """An event that people must be notified of, kept until the worker has worked out the recipients.
 
-    Every handoff writes one, so it has no index or constraint to pay for but its key.
+    Every handoff inserts one, so the table has no index or constraint except its primary key.
     """
 
     event = models.ForeignKey(Event, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="+")
@@ -26,7 +26,7 @@ class Notice(models.Model):
 
 
 class Address(models.Model):
-    """A queue's chat room, pager or webhook. Its URL is a secret, so people know it by its service and id."""
+    """A queue's chat room, pager or webhook. The URL is a secret, so pages show its service and name."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     queue = models.ForeignKey(Queue, models.CASCADE, related_name="addresses")
@@ -44,11 +44,11 @@ class Address(models.Model):
 
 
 class Preference(models.Model):
-    """What a person has chosen not to get. With no row, they get everything."""
+    """The notifications that a person has muted. A person with no row gets all of them."""
 
     person = models.OneToOneField(Reviewer, models.CASCADE, primary_key=True, related_name="+")
     muted = ArrayField(models.TextField(), default=list)
-    # These two narrow only what goes to all of a queue's reviewers.
+    # These two apply only to notifications that go to all of a queue's reviewers.
     least_severity = models.TextField(default=Severity.LOW.value)
     muted_queues = ArrayField(models.BigIntegerField(), default=list)
 
@@ -62,7 +62,7 @@ class Preference(models.Model):
 class Message(models.Model):
     """One email, or one post to an address.
 
-    With a `subject` its words are fixed. Otherwise they are written from its notifications at each try.
+    A message with a `subject` has fixed text. Otherwise its text is built from its notifications at each try.
     """
 
     id = models.UUIDField(primary_key=True, default=new_id)
@@ -72,12 +72,12 @@ class Message(models.Model):
     subject = models.TextField(default="")
     sealed_body = models.TextField(default="")
     is_test = models.BooleanField(default=False)
-    # Notifications of one lane may share a message.
+    # Notifications with the same `lane` may be combined into one message.
     lane = models.TextField(default="")
 
     state = models.TextField(default=DeliveryState.PENDING.value)
     planned_at = models.DateTimeField()
-    # While `leased`, this is when the lease lapses.
+    # The time of the next try. While `leased`, the time at which the lease expires.
     due_at = models.DateTimeField()
     leased = models.BooleanField(default=False)
     tries = models.IntegerField(default=0)

@@ -1,4 +1,4 @@
-"""A cause that keeps coming back, and who is fixing it."""
+"""The models of recurring failures and their history."""
 
 from django.conf import settings
 from django.db import models
@@ -10,7 +10,10 @@ from reviewers.models import Queue, Reviewer
 
 
 class RecurringFailure(models.Model):
-    """Its escalations are those now in `queue` with this `cause`. The same cause elsewhere is another."""
+    """A cause that keeps coming back in one queue, and who is fixing it.
+
+    Its escalations are those now in `queue` with this `cause`. Each queue has its own row for the same cause.
+    """
 
     id = models.UUIDField(primary_key=True, default=new_id)
     queue = models.ForeignKey(Queue, models.PROTECT, db_index=False, related_name="recurring_failures")
@@ -44,14 +47,14 @@ class RecurringFailure(models.Model):
 
 
 class RecurringEntry(models.Model):
-    """One entry in a recurring failure's history. `summary` is our sentence and `text` a person's."""
+    """One entry in a recurring failure's history. Loose Ends writes `summary`, and a person `text`."""
 
     failure = models.ForeignKey(RecurringFailure, models.PROTECT, related_name="entries")
     at = models.DateTimeField()
     reviewer = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
     summary = models.TextField()
     text = models.TextField(default="")
-    # Set where the status changed, so that the trend can mark fixes.
+    # Set when this entry changed the status, so that the trend chart can mark fixes.
     status = models.TextField(default="")
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""A person's decision, and the callbacks that carry word of it."""
+"""The models of remediations (people's decisions) and of the callbacks that are sent to agents."""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -20,7 +20,7 @@ class Remediation(models.Model):
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="remediations")
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="remediations")
     kind = models.TextField()
-    # The other kinds that it takes a grant for, by what it would run.
+    # The other remediation kinds whose grants it needs, because of the steps that it would run.
     also_counts_as = ArrayField(models.TextField(), default=list, db_default=[])
     state = models.TextField()
     reason = models.TextField(default="")
@@ -33,7 +33,7 @@ class Remediation(models.Model):
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField()
 
-    # Only a digest: whoever knows the runner's text may repeat its start.
+    # A digest of the runner's token. The token is not stored, since whoever knows it may repeat the start.
     runner = models.TextField(default="")
     start_revision = models.IntegerField(null=True)
     started_at = models.DateTimeField(null=True)
@@ -79,12 +79,12 @@ class Remediation(models.Model):
 
     @property
     def blocks_other_actions(self) -> bool:
-        """A verify only looks, so anything else may displace it."""
+        """Return whether this is in flight and is not a `verify`, which only reads and may be replaced."""
         return self.in_flight and self.kind != Kind.VERIFY
 
 
 class Delivery(models.Model):
-    """A callback that must reach an agent. It exists before any worker hears of it."""
+    """A callback that must reach an agent. The row is committed before a worker is woken to send it."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     escalation = models.ForeignKey(Escalation, models.PROTECT, related_name="deliveries")
@@ -93,7 +93,7 @@ class Delivery(models.Model):
     type = models.TextField()
     state = models.TextField(default=DeliveryState.PENDING.value)
     created_at = models.DateTimeField()
-    # The next try. While a worker is sending, the end of its lease.
+    # The time of the next try. While a worker is sending, the time at which its lease expires.
     due_at = models.DateTimeField()
     woken_at = models.DateTimeField(null=True)
     tries = models.IntegerField(default=0)

@@ -1,4 +1,4 @@
-"""The rules that send a handoff to a queue."""
+"""The RoutingRule model: which queue a handoff goes to."""
 
 from django.db import models
 
@@ -9,7 +9,7 @@ class RoutingRule(models.Model):
     position = models.IntegerField(unique=True)
     name = models.TextField(unique=True)
     queue = models.ForeignKey(Queue, models.PROTECT, related_name="routing_rules")
-    # A condition's name to one value or a list of them, and `from_amount` as currency to text.
+    # {condition: a value or a list of values}. `from_amount` is {currency: amount as text}.
     match = models.JSONField(default=dict)
 
     class Meta:

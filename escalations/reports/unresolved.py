@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db.models import Count, F, QuerySet
 
-from escalations.models.review import NONE
+from escalations.models.copies import NONE
 from escalations.reports.scope import Figure, Scope, Where, counters
 from escalations.reports.snapshot import select_from
 from escalations.selectors.filters import NOBODY

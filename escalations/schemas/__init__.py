@@ -1,0 +1,1 @@
+"""The pydantic models that validate request bodies, for the API and the pages alike."""

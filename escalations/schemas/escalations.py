@@ -124,7 +124,8 @@ class Handoff(Request):
         inputs = {step.id: step.input for step in self.transaction.steps if step.input is not None}
         for index, action in enumerate(self.paused_actions):
             listed = inputs.get(action.id, action.input)
-            # Where one is shortened, a difference does not refuse the handoff. It makes the action disputed.
+            # If either input is shortened, a difference marks the action as disputed and the handoff is
+            # accepted.
             are_whole = not (is_shortened(listed) or is_shortened(action.input))
             if action.input is not None and are_whole and digest(listed) != digest(action.input):
                 detail = (
@@ -138,7 +139,10 @@ class Handoff(Request):
         return self.transaction.id or self.key
 
     def without_defaults(self) -> Self:
-        """A repeat is the same handoff whether or not it spells out the transaction's usual id and status."""
+        """Return a copy with the transaction's id and status blanked where they equal their defaults.
+
+        A repeated handoff then has the same digest whether or not it spells them out.
+        """
         usual = {"id": (self.key, ""), "status": (Status.RUNNING, None)}
         blanks = {
             name: blank for name, (value, blank) in usual.items() if getattr(self.transaction, name) == value
@@ -164,7 +168,7 @@ class Result(Request, PostedEvidence):
 
 
 def _free_of_secrets(edits: dict[str, Any]) -> dict[str, Any]:
-    # Evidence can lose a secret and still serve. An edit cannot: the agent would send "[redacted]".
+    # Evidence is still useful with a secret redacted. An edit is not: the agent would send "[redacted]".
     for step_id, values in edits.items():
         for name, value in values.items() if isinstance(values, dict) else ():
             if has_redaction(clean_json({name: value})):
@@ -303,7 +307,7 @@ class QueueChanges(Request):
     open_to_transfers: bool | None = None
 
     def changes(self) -> dict[str, Any]:
-        """By the names of Queue's fields."""
+        """Return the posted changes, keyed by the names of Queue's fields."""
         changes = self.model_dump(exclude_defaults=True, exclude={"looks", "notify", "second_approval"})
         if self.working_hours:
             changes["working_hours"] = self.working_hours.stored()

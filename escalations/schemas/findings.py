@@ -38,6 +38,7 @@ class Recording(Request, PostedTransaction):
     ] = Field(default=[], description="Steps that the agent will not run until a person decides.")
 
     def if_silent(self) -> dict[str, Any]:
+        """Return the fields for the escalation that is opened if the agent becomes overdue."""
         paused = {
             action.id: {"destination": action.destination, "consequence": action.consequence}
             for action in self.paused_actions
@@ -63,7 +64,7 @@ class StopJudgement(Request):
 
 
 def _web_address(text: str) -> str:
-    """It becomes a link for others to follow, so `javascript:` and the like must never get in."""
+    """Validate an http or https URL. People will click it, so `javascript:` and the like are refused."""
     url = text.strip()
     if not url:
         return url

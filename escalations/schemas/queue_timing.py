@@ -1,4 +1,4 @@
-"""A queue's settings about time, as they are posted."""
+"""The request bodies for a queue's deadlines, working hours and automatic checks."""
 
 import re
 from datetime import date
@@ -19,7 +19,7 @@ _DAY_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday"
 
 @cache
 def time_zones() -> dict[str, str]:
-    """By their names in lower case."""
+    """Return the names of the time zones, keyed by their lower-case form."""
     return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
 
 
@@ -56,7 +56,7 @@ TimeOfDay = Annotated[str, PlainValidator(_time_of_day), _TEXT]
 
 
 class Setting(Wire):
-    """A misspelt field is refused: ignoring it would leave a manager believing in a setting that is off."""
+    """A base for settings that refuses unknown fields, so that a misspelt setting is not silently ignored."""
 
     model_config = ConfigDict(extra="forbid")
 

@@ -1,4 +1,4 @@
-"""Routing rules, as they are posted."""
+"""The request bodies for routing rules."""
 
 from typing import Annotated, Any, Self
 

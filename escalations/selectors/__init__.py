@@ -1,0 +1,1 @@
+"""Queries that several pages, API routes and actions share."""

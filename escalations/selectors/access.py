@@ -1,4 +1,4 @@
-"""Loading and authorising in one call. What the actor may not see is not found."""
+"""Loading a record and checking access to it in one call. A record hidden from the actor raises NotFound."""
 
 from uuid import UUID
 
@@ -22,7 +22,7 @@ def visible_escalations(actor: Actor) -> QuerySet[Escalation]:
 
 
 def authorise(escalation: Escalation, actor: Actor, role: Role) -> None:
-    """An agent needs only to own the escalation; a person needs the role in its queue."""
+    """Raise unless the actor is the escalation's agent, or a person with this role in its queue."""
     if isinstance(actor, Reviewer):
         require_role(actor, escalation.queue, role)
     elif escalation.agent_id != actor.pk:
@@ -32,7 +32,7 @@ def authorise(escalation: Escalation, actor: Actor, role: Role) -> None:
 def get_escalation(
     escalation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, whole: bool = True
 ) -> Escalation:
-    """Unless `whole`, only what it takes to authorise is loaded."""
+    """Load an escalation that the actor may access. With `whole=False`, load only its agent and queue."""
     escalation = (_whole if whole else _to_authorise).first(_uuid(escalation_id))
     if escalation is None:
         raise NotFound

@@ -1,4 +1,4 @@
-"""Narrowing a list of escalations by what a URL asks for. The inbox, the API and exports share it."""
+"""Filtering escalations by a URL's query parameters. The inbox, the API and exports share this."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -13,8 +13,8 @@ from escalations.domain.periods import end_of, start_of
 from escalations.models import OPEN, Escalation
 from escalations.models.batch_choices import Part
 from escalations.models.choices import IN_FLIGHT, RemediationState, Severity, State
-from escalations.models.escalation import UNRECONCILED
-from escalations.models.review import NEEDS_SIGN_OFF, NONE, normalised_name
+from escalations.models.copies import NONE, normalised_name
+from escalations.models.escalation import NEEDS_SIGN_OFF, UNRECONCILED
 from escalations.selectors.recurring import FAILURES
 from escalations.selectors.search import by_ids_if_few, containing
 from loose_ends.core.db.fast.compiled import compiled
@@ -31,7 +31,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class Filters(BaseModel):
-    """Each as typed; an empty one does not apply. A name hidden from the reader matches nothing."""
+    """The filters as typed. Empty ones are ignored. A name hidden from the reader matches nothing."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -106,7 +106,10 @@ def _any_of(known: Iterable[str], *columns: str) -> Callable[[str], Q]:
 
 
 def _one_of(conditions: Callable[[], Mapping[str, Q]]) -> Callable[[str], Q]:
-    """Any of the conditions that the text names. They are made afresh, since some depend on the time."""
+    """Build a filter that matches any of the named conditions in a comma-separated text.
+
+    `conditions` is called on each use, because some conditions depend on the current time.
+    """
 
     def condition(text: str) -> Q:
         known, wanted = conditions(), {plain_word(name) for name in text.split(",")} - {""}
@@ -148,7 +151,7 @@ def _duration(text: str) -> timedelta:
 
 @compiled
 def _queue_named(slug: str) -> QuerySet[Queue, int]:
-    """With its id, and not a join, PostgreSQL reads the queue's own part of an index."""
+    """Select a queue's id. Filtering by id instead of a join lets PostgreSQL seek in the queue indexes."""
     return Queue.with_deleted.filter(slug=slug).values_list("pk", flat=True)
 
 

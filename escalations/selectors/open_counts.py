@@ -25,7 +25,7 @@ _ADD_UP = """
 
 
 def open_by(*columns: str, where: Q) -> QuerySet[BacklogEntry, Any]:
-    """A tuple for each of these columns' values that anything open has, ending in the count, named `size`."""
+    """Count open escalations by these columns. Each row is the columns' values, then the count, `size`."""
     return (
         BacklogEntry.objects.filter(where)
         .values_list(*columns)
@@ -35,7 +35,7 @@ def open_by(*columns: str, where: Q) -> QuerySet[BacklogEntry, Any]:
 
 
 def large_causes(queues: Collection[int], smallest: int) -> QuerySet[BacklogEntry, Any]:
-    """Each cause that `smallest` or more open ones have, with their number. Largest first."""
+    """Return (cause, count) for each cause with at least `smallest` open escalations, largest first."""
     entries = BacklogEntry.objects.filter(queue__in=queues).exclude(cause="")
     by_cause = entries.values_list("cause").annotate(size=Sum("change"))
     return by_cause.filter(size__gte=smallest).order_by("-size", "-cause")
@@ -45,5 +45,6 @@ large_causes_in = compiled(large_causes)
 
 
 def add_up_backlog() -> None:
+    """Merge the backlog entries that share a queue, assignee and cause, to keep the table small."""
     with connection.cursor() as cursor:
         cursor.execute(_ADD_UP)

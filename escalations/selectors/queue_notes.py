@@ -1,4 +1,4 @@
-"""What an event says about a queue is read only by those with a grant on that queue."""
+"""Hiding what an event says about a queue from readers who have no grant on that queue."""
 
 from collections.abc import Container
 
@@ -6,7 +6,10 @@ from escalations.models import Event
 
 
 def summary_for(event: Event, queues: Container[int] | None) -> str:
-    """`queues` are those that the reader has a grant on. None is the agent, which knows where its work is."""
+    """Return the event's summary, followed by the queue-specific sentences that the reader may see.
+
+    `queues` holds the ids of the reader's queues. Pass None for the agent, which sees every sentence.
+    """
     readable = (sentence for queue, sentence in event.asides if queues is None or queue in queues)
     return " ".join([event.summary, *readable])
 

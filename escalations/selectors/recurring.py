@@ -20,13 +20,16 @@ from reviewers.models import Reviewer
 from transactions.retention import ERASED
 
 TREND_DAYS = 28
-# Asking for approval is an agent working as designed, however often it does so.
+# A request for approval is not a failure, however often it happens: the agent is working as designed.
 FAILURES = ~Q(reason=Reason.APPROVAL_REQUIRED.value) & ~Q(cause="")
 
 
 @dataclass(frozen=True)
 class Trend:
-    """`days` are the last four weeks in the reader's zone, oldest first, each with its escalations."""
+    """A recurring failure's counts of escalations.
+
+    `days` has a (date, count) for each day of the last four weeks in the reader's time zone, oldest first.
+    """
 
     total: int
     open: int
@@ -64,7 +67,7 @@ def escalations_of(queue_id: int, cause: str) -> QuerySet[Escalation]:
 
 
 def trends(failures: Sequence[RecurringFailure]) -> dict[UUID, Trend]:
-    """One query, however many failures. It reads only the index of causes."""
+    """Return each failure's trend by id, in one query that reads only the `escalations_by_cause` index."""
     today = timezone.localdate()
     days = Period(today - (TREND_DAYS - 1) * DAY, today).parts(TREND_DAYS)
     rows = Escalation.objects.filter(
@@ -90,6 +93,9 @@ def _trend(by_day: Mapping[int, Any], days: Sequence[Period]) -> Trend:
 
 @compiled
 def is_known_to_recur(queue_id: int, cause: str) -> QuerySet[RecurringFailure, tuple[int]]:
-    """And one more escalation would neither reopen it nor give it back its erased name."""
+    """Select the recurring failure for this cause, if counting one more escalation would not change it.
+
+    Counting would change a fixed failure, by reopening it, and an erased one, by restoring its text.
+    """
     known = RecurringFailure.objects.filter(queue=queue_id, cause=cause).exclude(status=RecurringStatus.FIXED)
     return known.exclude(cause_text__endswith=ERASED).values_list("queue")

@@ -1,4 +1,4 @@
-"""What a list of rules would have done with recent handoffs."""
+"""Previewing which recent handoffs a routing rule would have matched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ RECENT = 500
 
 @dataclass(frozen=True)
 class Preview:
-    """`shadowed` match the rule too, but each has an earlier rule that takes it."""
+    """The recent escalations that a rule matches.
+
+    The rule would route those in `taken`. Those in `shadowed` come with the name of an earlier rule that
+    wins.
+    """
 
     tried: int
     taken: list[Escalation]
@@ -38,10 +42,13 @@ def preview(rules: Sequence[PostedRule], position: int) -> Preview:
 
 
 def _recent() -> list[tuple[Escalation, Facts]]:
-    """Only each transaction's first escalation: later ones follow it, whatever the rules say."""
+    """Return recent escalations with their routing facts, only the first of each transaction.
+
+    Later escalations go to the first one's queue, whatever the rules say.
+    """
     earlier = Escalation.objects.filter(transaction=OuterRef("transaction"), pk__lt=OuterRef("pk"))
     failed = Step.objects.filter(transaction=OuterRef("transaction"), external_id=OuterRef("failed_step"))
-    # An escalation's reason changes when it returns. Rules see the one that it arrived with.
+    # A failed remediation can change an escalation's reason. Rules see the reason that it arrived with.
     arrival = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.HANDED_OVER)
     about = (
         "transaction__workflow",

@@ -1,7 +1,7 @@
 """Finding an escalation by its words and references.
 
-Both sides are split here rather than by PostgreSQL's text parser, which reads `order-1042` as `order` and
-`-1042`, so that a search for the order number misses it.
+Stored text and queries are both split into words here. PostgreSQL's text parser reads `order-1042` as `order`
+and `-1042`, so a search for the order number would miss it.
 """
 
 import re
@@ -20,7 +20,7 @@ _LONGEST_TERM = 100
 _READ_OF_EACH_TEXT = 2000
 _NEWEST_RECORDS = 20
 _HEAD_OF_TITLE = 200
-# How a NUL or half an emoji is stored. It must not join the word after it.
+# A NUL or a lone surrogate is stored as this escape, which must not become part of the next word.
 _ESCAPE = re.compile(r"\\u[0-9a-f]{4}")
 _WORD = re.compile(r"[^\W_]+")
 
@@ -30,21 +30,21 @@ def terms_of(escalation: Escalation, evidence: Evidence) -> list[str]:
 
 
 def terms_of_keys(escalation: Escalation) -> list[str]:
-    """All that an erased escalation is found by."""
+    """Return the search terms of the escalation's key and ids, which are all that an erased one keeps."""
     return _terms([escalation.key, escalation.transaction.external_id, str(escalation.pk)])
 
 
 def containing(query: str) -> Q:
-    """The escalations with every word of the query. One with no words finds nothing."""
+    """Return a condition for escalations with every word of the query. A query with no words matches none."""
     terms = _terms([query])
     return Q(terms__contains=terms) if terms else Q(pk__in=[])
 
 
 def by_ids_if_few(condition: Q) -> Q:
-    """The same escalations, by their ids if they are few.
+    """Run the condition and, if few escalations match, return an equivalent condition on their ids.
 
-    PostgreSQL takes any word that it has no figures on to be in thousands of rows. Asked for the newest
-    fifty, it may then read the whole table, newest first, for an order number that is in one.
+    PostgreSQL assumes that a word missing from its statistics is in thousands of rows. Asked for the newest
+    fifty, it may then scan the whole table, newest first, for an order number that is in one row.
     """
     ids = list(Escalation.objects.filter(condition).values_list("pk", flat=True)[: _FEW + 1])
     return Q(pk__in=ids) if len(ids) <= _FEW else condition
@@ -62,7 +62,7 @@ def _words(text: str) -> list[str]:
 
 
 def _texts(escalation: Escalation, evidence: Evidence) -> Iterator[str]:
-    """What people paste comes first, in case there is more than fits."""
+    """Yield the texts to index. Ids and references come first, because the number of terms is limited."""
     transaction, steps = evidence.transaction, evidence.steps.values()
     yield from (escalation.key, transaction.external_id, str(escalation.pk))
     yield from (escalation.title[:_HEAD_OF_TITLE], *transaction.references.values(), escalation.title)

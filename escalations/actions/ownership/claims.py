@@ -1,4 +1,4 @@
-"""Who holds an escalation, and what they write on it."""
+"""Claiming and releasing an escalation, and adding notes to it."""
 
 from uuid import UUID
 
@@ -40,7 +40,7 @@ def add_note(escalation_id: UUID, note: Note, *, actor: Reviewer) -> None:
 
 
 def require_free(escalation: Escalation, actor: Reviewer) -> None:
-    """Open, and held by nobody else."""
+    """Raise Conflict unless the escalation is open and is not assigned to someone else."""
     require_open(escalation)
     if (holder := escalation.assignee) not in (None, actor):
         detail = f"{holder} has claimed this. Ask them, or a manager, to release it."

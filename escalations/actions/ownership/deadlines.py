@@ -1,4 +1,7 @@
-"""What time does to an open escalation. It brings in people and asks for looks, and never picks a write."""
+"""Handling an open escalation's deadlines: notifying people and requesting read-only checks.
+
+A deadline never causes a write to a provider.
+"""
 
 from uuid import UUID
 
@@ -14,7 +17,10 @@ from reviewers.grants import Role, people_with
 
 
 def handle_deadlines(escalation_id: UUID) -> None:
-    """Everything is tested again under the lock, so a second scheduler finds nothing left to do."""
+    """Do whatever is due: end a hold, expire a claim, send reminders and warnings, request a check.
+
+    Each due date is tested again under the lock, so a second scheduler finds nothing left to do.
+    """
     with working_on(escalation_id, actor=None) as (work, escalation):
         if escalation.is_closed:
             return
@@ -61,7 +67,10 @@ def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
 
 
 def _chain_recipients(escalation: Escalation) -> list[str]:
-    """This step's person, and whoever has the escalation. Those who have lost their grant are passed over."""
+    """Return the emails of the person at the escalation chain's current step, and of the assignee.
+
+    People who have lost their grant are skipped. If the owner has, administrators come last instead.
+    """
     queue, holder = escalation.queue, [escalation.assignee.email] if escalation.assignee else []
     people = people_with(queue, Role.VIEWER).values_list("email", flat=True)
     granted = set(people.filter(email__in=[*queue.chain, queue.owner.email, *holder]))

@@ -1,4 +1,4 @@
-"""Putting an escalation aside until a time, and waking it."""
+"""Putting an escalation on hold until a given time, and taking it off hold."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -15,7 +15,7 @@ LONGEST_HOLD = timedelta(days=30)
 
 
 def hold(escalation_id: UUID, posted: Hold, *, actor: Reviewer) -> None:
-    """Claims it, so that somebody is there when it wakes."""
+    """Put the escalation on hold and claim it, so that it has an assignee when the hold ends."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_free(escalation, actor)
         if (running := work.in_flight) and running.escalation is escalation and running.blocks_other_actions:
@@ -39,7 +39,7 @@ def end_hold(escalation_id: UUID, *, actor: Reviewer) -> None:
 def take_off_hold(
     work: Work, escalation: Escalation, summary: str | None, *, actor: Reviewer | None = None
 ) -> None:
-    """Does nothing unless it is on hold. Give no `summary` where another event already says why."""
+    """End the escalation's hold, if it has one. Pass no `summary` if another event already says why."""
     if escalation.held_until and not escalation.is_closed:
         checking = work.in_flight and work.in_flight.escalation is escalation and work.in_flight.decided_by_id
         escalation.state, escalation.held_until = State.REMEDIATING if checking else State.OPEN, None

@@ -1,7 +1,7 @@
-"""Work does not stay with someone who can no longer do it.
+"""Taking work away from people who have lost the grant for it. Such work is called an orphan.
 
-Whatever takes access away calls `release_orphans` afterwards. The sweep looks too, for a claim or decision
-that was being committed at that very moment.
+Code that removes access calls `release_orphans` afterwards. The sweep also searches for orphans, to catch a
+claim or decision that was being committed at that very moment.
 """
 
 from uuid import UUID
@@ -35,7 +35,7 @@ def release_orphans() -> None:
 
 
 def orphans() -> set[UUID]:
-    """Escalations that are held, or have a decision waiting, in the name of someone who lost the grant."""
+    """Return the ids of escalations that were claimed or decided by someone who has lost the grant."""
     found: set[UUID] = set()
     for assignee, queue, _ in _held_without_grant():
         held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
@@ -57,7 +57,10 @@ _approved_without_grant = compiled(lambda: _waiting_without_grant("approved_by")
 
 
 def release_orphan(escalation_id: UUID) -> None:
-    """A remediation that has started is left to end: the agent may already have written."""
+    """Cancel an unstarted remediation, and release the claim, of anyone who has lost the grant.
+
+    A remediation that has started is left to finish, because the agent may already have written.
+    """
     with working_on(escalation_id, actor=None) as (work, escalation):
         waiting = work.in_flight
         is_waiting = waiting and waiting.escalation is escalation and waiting.state in NOT_STARTED

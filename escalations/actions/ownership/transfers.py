@@ -1,4 +1,4 @@
-"""Passing an escalation to another queue, or to a person."""
+"""Transferring an escalation to another queue, or assigning it to a person."""
 
 from uuid import UUID
 
@@ -21,13 +21,13 @@ from reviewers.people import clean_email
 
 
 def destinations(person: Reviewer) -> QuerySet[Queue]:
-    """The queues that this person may know of: their own, and those that their managers have opened."""
+    """Return the queues that this person may transfer to: their own, and those open to transfers."""
     known = Q(pk__in=list(roles_of(person))) | Q(open_to_transfers=True)
     return Queue.objects.filter(known).select_related("owner").order_by("slug")
 
 
 def transfer(escalation_id: UUID, posted: Transfer, *, actor: Reviewer) -> Queue:
-    """Returns the queue that it is now in, which the actor may have no grant on."""
+    """Transfer or assign the escalation. Return its new queue, which the actor may have no grant on."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_open(escalation)
         slug = posted.queue.strip().lower()
@@ -61,7 +61,7 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
             detail = f"The agent has started a {running.kind}. Wait for its result, then transfer it."
             raise Conflict("in_flight", detail, remediation_id=str(running.pk))
         if not running.started_at:
-            # It was decided under this queue's rules, by people who may have no say in the next.
+            # It was decided under the old queue's rules, by people who may have no grant on the new queue.
             cancel_remediation(
                 work, running, "the escalation was transferred before it started.", actor=actor
             )
@@ -69,7 +69,7 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
     carry_approvals(source, work.transaction, gained)
 
     asides = [[source.pk, f"From {source}."], [queue.pk, f"To {queue}."]]
-    # Closed ones go too. They show the same evidence, which this queue's people must no longer see grow.
+    # Closed escalations move too. They share the evidence, and the old queue must not see what is added.
     for pk in work.transaction.escalations.order_by("pk").values_list("pk", flat=True):
         each = work.escalation(pk)
         each.queue, each.routed_by = queue, RoutedBy.TRANSFER
@@ -81,7 +81,7 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
         start_in_new_queue(each, work.now)
         work.record(each, EventKind.TRANSFERRED, "Transferred it.", actor=actor, text=reason, asides=asides)
         take_off_hold(work, each, None)
-        # Queues differ in how long they trust an absence.
+        # The verdict can change, because queues differ in how long a check that found nothing stays valid.
         work.copy_for_lists(each)
 
 

@@ -1,0 +1,1 @@
+"""Actions that take a remediation from a person's decision, through the agent's run, to a closing."""

@@ -1,4 +1,4 @@
-"""A manager gives the agent more time to act."""
+"""Renewing an agent's authority, which gives it more time to act on a transaction."""
 
 from uuid import UUID
 

@@ -1,4 +1,4 @@
-"""Asking the agent to look again without claiming anything."""
+"""Asking the agent for a read-only check, without claiming the escalation."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -19,10 +19,11 @@ _MINUTE = timedelta(minutes=1)
 def request_check(
     work: Work, escalation: Escalation, *, actor: Reviewer | None, reason: str = ""
 ) -> Remediation:
-    """A `verify` that leaves a claim or a hold as it is, and displaces nothing.
+    """Submit a `verify` that leaves any claim or hold as it is, and replaces no other remediation.
 
-    The caller has authorised `actor`, through `working_on`. With none, Loose Ends itself asks. It refuses
-    before it changes anything: `closed`, `in_flight`, `not_offered`, or `second_person` to Loose Ends.
+    The caller has authorised `actor` through `working_on`. With no actor, Loose Ends itself is asking. Raises
+    Conflict before changing anything: `closed`, `in_flight`, `not_offered` or, with no actor,
+    `second_person`.
     """
     require_open(escalation)
     if earlier := work.in_flight:
@@ -40,11 +41,12 @@ def request_check_if_due(work: Work, escalation: Escalation) -> None:
         decided_by=None, created_at__gt=work.now - _MINUTE, escalation__queue=queue
     )
     if recent.count() >= queue.looks_per_minute:
-        # An outage hands over hundreds at once, and the system they would all ask is the one that is unwell.
+        # An outage causes hundreds of handoffs at once, and their checks would all hit the failing system.
         escalation.next_look_at = work.now + _MINUTE * uniform(1, 2)
         return
     escalation.next_look_at = work.now + timedelta(seconds=queue.looks_every_seconds)
-    # Evidence is shared, so a look would also disturb whoever holds another escalation of the transaction.
+    # Evidence is shared, so a check would also disturb whoever claimed another of the transaction's
+    # escalations.
     if not any(each.claimed_at for each in work.open_escalations):
         with suppress(Conflict):
             request_check(work, escalation, actor=None)

@@ -1,4 +1,4 @@
-"""A callback's address, body and Standard Webhooks signature."""
+"""Building a callback's URL, body and Standard Webhooks signature."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,7 +26,10 @@ class Message:
 
 
 def same_origin(url: str, registered: str) -> bool:
-    """Compared in the form that will be requested, so that two parsers cannot see different hosts."""
+    """Return whether two URLs have the same scheme, host and port.
+
+    They are compared in the form that will be requested, so that two parsers cannot see different hosts.
+    """
     try:
         first, second = (
             (parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme])
@@ -38,7 +41,7 @@ def same_origin(url: str, registered: str) -> bool:
 
 
 def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:
-    """Every try has the same id and body, and a fresh timestamp and signature."""
+    """Build the signed request. Every try has the same id and body, and a fresh timestamp and signature."""
     escalation = delivery.escalation
     agent = escalation.agent
     body = dumps({"type": delivery.type, "timestamp": delivery.created_at, "data": data})
@@ -48,7 +51,7 @@ def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:
 
 
 def signed_headers(agent: Agent, row_id: UUID, body: str, now: datetime) -> dict[str, str]:
-    """While two secrets overlap, each signs, and a receiver that knows either accepts it."""
+    """Return the webhook headers. During a secret's rotation both secrets sign, so either one verifies."""
     message_id = f"msg_{row_id.hex}"
     signatures = (Webhook(secret).sign(message_id, now, body) for secret in signing_secrets(agent, now))
     return {

@@ -1,4 +1,4 @@
-"""Closing without a remediation: by a reviewer's hand, or because the agent withdraws."""
+"""Closing an escalation without a remediation: a reviewer closes it by hand, or the agent withdraws it."""
 
 from uuid import UUID
 

@@ -1,4 +1,4 @@
-"""A person decides, a second one may have to approve, and either can call it off before it starts."""
+"""Deciding on a remediation, approving it as a second person, and cancelling it before it starts."""
 
 from collections.abc import Set
 from datetime import timedelta
@@ -27,7 +27,10 @@ from reviewers.models import Reviewer
 def decide(
     escalation_id: UUID, decision: Decision, *, actor: Reviewer, batch: Batch | None = None
 ) -> Remediation:
-    """`batch` is the running batch that this is a turn of. Its second approval stands for this one's."""
+    """Claim the escalation and create the remediation that the actor decided on.
+
+    Pass `batch` when the decision is one item of a running batch. The batch's second approval then covers it.
+    """
     with working_on(escalation_id, actor=actor) as (work, escalation):
         granted = require_kind(actor, escalation.queue, decision.kind)
         earlier, situation = work.in_flight, work.situation(escalation)
@@ -36,7 +39,7 @@ def decide(
         if batch:
             _require_covered(situation, plan, batch)
 
-        # Checking a whole group must not make one person the holder of all of it, nor end anybody's hold.
+        # Checking a whole group must not assign all of it to one person, nor end anybody's hold.
         is_batch_check = batch is not None and decision.kind == rules.Kind.VERIFY
         if not is_batch_check:
             take_claim(work, escalation, actor)
@@ -50,7 +53,10 @@ def decide(
 def require_decidable(
     situation: Situation, in_flight: Remediation | None, decision: Decision, actor: Reviewer
 ) -> rules.Plan:
-    """Every test of a decision but the actor's grant. It reads nothing more, and changes nothing."""
+    """Return the decision's plan, or raise if the decision is not allowed now.
+
+    This tests everything except the actor's grant. It makes no further query and changes nothing.
+    """
     require_free(situation.escalation, actor)
     if in_flight and in_flight.blocks_other_actions:
         detail = f"A {in_flight.kind} is already under way on this transaction. Wait for it, or cancel it."
@@ -65,7 +71,7 @@ def require_granted(situation: Situation, plan: rules.Plan, granted: Set[rules.K
 
 
 def _require_covered(situation: Situation, plan: rules.Plan, batch: Batch) -> None:
-    """A batch's approval, or its needing none, must still hold for this item where it is now."""
+    """Raise Conflict unless the batch's approval, or its not needing one, still holds for this escalation."""
     escalation = situation.escalation
     if escalation.queue_id not in batch.queues:
         raise Conflict("stale_revision", "This has moved to another queue since the batch was decided.")
@@ -173,7 +179,7 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
 
 
 def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediation:
-    """Any of the queue's reviewers may, since stopping is the safe direction."""
+    """Cancel a remediation that has not started. Any reviewer of the queue may, since stopping is safe."""
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
         if remediation.state == RemediationState.STARTED:
             raise Conflict("already_started", f"The agent has already started this {remediation.kind}.")
@@ -184,9 +190,10 @@ def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediat
 
 
 def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
-    """The plan, if it is still the one that was decided. Otherwise the remediation is cancelled.
+    """Plan the remediation again, and return the plan if it is still allowed and runs the same steps.
 
-    The refusal is returned, for the caller to raise once the cancellation has been committed.
+    Otherwise cancel the remediation and return a Conflict, for the caller to raise once the cancellation has
+    been committed.
     """
     situation = work.situation(remediation.escalation)
     try:
@@ -208,7 +215,7 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
 
 
 def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
-    """Those who decided or approved it, and could not do so now."""
+    """Return the people who decided or approved the remediation and no longer have the grant to."""
     people = filter(None, (remediation.decided_by, remediation.approved_by))
     queue = remediation.escalation.queue
     return [who for who in people if not decidable_kinds(who, queue).issuperset(remediation.kinds)]

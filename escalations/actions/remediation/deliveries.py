@@ -30,7 +30,7 @@ from loose_ends_client import exact_json
 from transactions.schemas.parsing import read
 from transactions.schemas.values import clean_text
 
-# Longer than a request can take, so that a lease lapses only when its worker has died.
+# Longer than a request can take, so that a lease expires only when its worker has died.
 LEASE = timedelta(seconds=15)
 _BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
 _LONGEST_WAIT = timedelta(hours=1)
@@ -43,7 +43,11 @@ _lanes = Lanes()
 
 
 def deliver(delivery_id: UUID) -> None:
-    """One that finds its agent's lane full waits as a row, until a call ends or the sweep comes."""
+    """Try to send one callback.
+
+    If its agent already has the most calls allowed at once, the callback stays pending until one of them ends
+    or the next sweep runs.
+    """
     row = Delivery.objects.filter(pk=delivery_id)
     agent_id = row.values_list("agent", flat=True).get()
     with _lanes.entering(agent_id) as has_room:
@@ -53,13 +57,13 @@ def deliver(delivery_id: UUID) -> None:
         answer = _try_once(delivery_id)
         if answer:
             _lanes.note(agent_id, answered=answer.status is not None)
-    # The sweep alone calls on silent agents, so that they take turns at the few places that they share.
+    # Only the sweep retries unresponsive agents, so that they take turns on the few threads that they share.
     if answer is None or answer.status is not None:
         _wake_next(agent_id, 1)
 
 
 def wake_due_deliveries() -> None:
-    """For the sweep: a few for each agent, so that nobody waits behind another's backlog."""
+    """Queue a few due callbacks for each agent, so that no agent waits behind another's backlog."""
     agent_ids = list(_due().values_list("agent", flat=True).distinct())
     shuffle(agent_ids)
     for agent_id in agent_ids:
@@ -87,7 +91,7 @@ def _try_once(delivery_id: UUID) -> outbound.Answer | None:
     if message is None:
         return None
     answer = outbound.post(message.url, message.body, message.headers)
-    # The answer is nowhere else, and may hold a pushed agent's result. So it waits out a short outage.
+    # The answer exists only in memory and may hold a push agent's result, so retry through a short outage.
     give_up_at = time.monotonic() + _KEEP_ANSWER_SECONDS
     while True:
         try:
@@ -137,7 +141,7 @@ def _lease(work: Work, delivery: Delivery) -> Message | None:
 
 
 def _payload(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
-    """What to send, or None if there is no longer anything to say."""
+    """Return the callback's data, or None if the callback should no longer be sent."""
     escalation, remediation = delivery.escalation, delivery.remediation
     about = {"escalation_id": str(escalation.pk), "key": escalation.key}
     if remediation is None:
@@ -150,7 +154,11 @@ def _payload(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
 
 
 def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
-    """A pushed instruction is the right to act itself, so it goes again only if it certainly never left."""
+    """Return whether the instruction may be pushed now, starting or failing the remediation as needed.
+
+    A pushed instruction lets the agent write, so it is resent only if the earlier request was certainly never
+    sent.
+    """
     if remediation.state == RemediationState.PENDING:
         return begin(work, remediation, PUSHED) is None
     if (
@@ -210,7 +218,7 @@ def _retry_delay(delivery: Delivery, answer: outbound.Answer) -> timedelta:
 
 
 def _take_result(remediation: Remediation, body: bytes) -> None:
-    """A push agent may answer with its result. Anything else in the body is only an acknowledgement."""
+    """Store the result in a push agent's response, if there is one. Any other body is an acknowledgement."""
     try:
         data = exact_json.loads(body)
     except exact_json.InvalidJSON:

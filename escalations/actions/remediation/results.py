@@ -1,4 +1,4 @@
-"""A started remediation ends: by the agent's result, or by the lack of one."""
+"""Ending a started remediation, when the agent reports its result or when no result comes in time."""
 
 from uuid import UUID
 
@@ -17,7 +17,7 @@ from transactions.merging import Arrival, gain_attempt, merge_expectations, merg
 from transactions.models import Agent
 from transactions.schemas.parsing import digest
 
-# The runner of a remediation that Loose Ends started itself. No digest of an agent's runner can equal it.
+# The `runner` of a remediation that Loose Ends started for a push agent. No runner's digest can equal it.
 PUSHED = "push"
 _REPORTED = {
     ResultOutcome.SUCCEEDED: "succeeded",
@@ -27,7 +27,7 @@ _REPORTED = {
 
 
 def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Remediation:
-    """The first result fixes the outcome. A later one only adds its evidence."""
+    """Store an agent's result. The first result ends the remediation, and a later one only adds evidence."""
     escalation_id = get_remediation(remediation_id, actor=actor).escalation_id
     with (
         keeping_conflicts(escalation_id, result, actor),
@@ -87,7 +87,7 @@ def time_out(remediation_id: UUID) -> None:
 
 
 def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
-    """End a started remediation without its result."""
+    """End a started remediation as unknown, because its result never arrived."""
     escalation = remediation.escalation
     summary = f"{why} The {remediation.kind} is unknown, and is never sent again."
     work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
@@ -98,13 +98,14 @@ def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
 
 
 def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:
-    """A pushed instruction that certainly never left: nothing ran, so no step gains an attempt."""
+    """Fail a pushed remediation whose request was certainly never sent. No step gains an attempt."""
     move_remediation(work, remediation, RemediationState.FAILED)
     summary = f"The {remediation.kind} failed and nothing ran: {why}."
     work.record(remediation.escalation, EventKind.RESULT, summary, actor=None, remediation=remediation)
 
 
 def _infer_attempts(work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome) -> None:
+    """Add the attempts that the outcome implies and that the agent did not report."""
     run = {step_id: work.evidence.steps[step_id] for step_id in remediation.run}
     if run:
         start = start_record(run[remediation.run[0]].starts[-1])

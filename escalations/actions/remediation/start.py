@@ -1,4 +1,4 @@
-"""One runner takes the right to act, and is told exactly what it may run."""
+"""Starting a remediation: one runner gets the right to act, and the list of steps that it may run."""
 
 from datetime import datetime, timedelta
 from typing import Any, NotRequired, cast
@@ -84,7 +84,10 @@ def start(remediation_id: UUID, starting: Starting, *, actor: Agent) -> Instruct
 
 
 def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
-    """Start it, or return the refusal to raise once an expiry or cancellation has been committed."""
+    """Start the remediation and return None, or return the Conflict that says why it cannot start.
+
+    The caller raises the Conflict after committing, so that an expiry or cancellation is not rolled back.
+    """
     expire_if_due(work, remediation)
     if remediation.state == RemediationState.STARTED:
         return Conflict("already_started", "Another runner has started this. Run nothing.")
@@ -117,7 +120,11 @@ def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
 
 
 def instruction(work: Work, remediation: Remediation) -> Instruction:
-    """Only while it is started: no later start can then have changed the keys and edits in force."""
+    """Build what the agent is told to run.
+
+    Call this only while the remediation is `started`. After that, a later start may have changed the steps'
+    keys and edits.
+    """
     escalation, steps = remediation.escalation, work.evidence.steps
     situation = work.situation(escalation)
     return {

@@ -1,7 +1,8 @@
-"""After a restore: whatever the backup shows as still to do may have been done since.
+"""Putting open work in doubt after a restore, since it may have been done after the backup was taken.
 
-That goes for more than pending decisions. An approval that nobody had decided may have been decided, carried
-out and closed, all of it lost. So every unfinished step is treated as if a runner had taken it and vanished.
+This covers more than pending remediations. An undecided approval may since have been decided, carried out and
+closed, with every record of that lost. So each unfinished step is treated as if a runner had started it and
+never reported.
 """
 
 from collections.abc import Iterator
@@ -24,7 +25,10 @@ from transactions.starts import record_lost_start
 
 
 def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
-    """One commit for each transaction. Called again with the same times, it does only what is left."""
+    """Mark every unfinished step as possibly run, and stop unfinished batches.
+
+    Each transaction is committed separately. A second call with the same times does only what is left.
+    """
     watched = Transaction.objects.filter(silent_at__isnull=False)
     Step.objects.filter(transaction__in=watched).exclude(
         transaction__in=Escalation.objects.filter(OPEN).values("transaction")
@@ -64,7 +68,10 @@ def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:
 
 
 def _end_remediation(work: Work) -> list[rules.Step]:
-    """Returns the undos that it would have run. Most are not among the steps until it starts."""
+    """End the remediation in flight, and return the undo steps that it would have run.
+
+    Most undo steps are not stored until their remediation starts.
+    """
     if (decision := work.in_flight) is None:
         return []
     if decision.started_at and decision.blocks_other_actions:
@@ -83,9 +90,9 @@ def _end_remediation(work: Work) -> list[rules.Step]:
 def _unfinished(work: Work) -> Iterator[rules.Step]:
     for each in work.situation(work.open_escalations[0]).assessments.values():
         step = each.step
-        # An attempt on an undo would bar going on for good, and nobody had asked for this one.
+        # Nobody asked for this undo, and an attempt on it would block the transaction from ever going on.
         is_idle_undo = step.undoes and not step.attempts
-        # One that was only accepted, or that differed, may have been proven absent and retried since.
+        # A step that was only accepted, or that differed, may have been proven absent and retried since.
         is_final = each.state in (StepState.CONFIRMED, StepState.COMPENSATED)
         if not (is_final or step.set_aside or is_idle_undo):
             yield step

@@ -1,4 +1,4 @@
-"""Erasing a transaction's evidence: when its time is up, or at once on a manager's word."""
+"""Erasing a transaction's evidence, when its retention period ends or when a manager asks."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -53,7 +53,10 @@ def erase_now(escalation_id: UUID, erasure: Erasure, *, actor: Reviewer) -> None
 
 
 def erase_what_is_due() -> None:
-    """For the sweep: one batch, the oldest of each queue first. What an action holds is left for the next."""
+    """Erase up to `AT_A_TIME` transactions whose retention has ended, oldest first within each queue.
+
+    A transaction that an action has locked is left for the next sweep.
+    """
     now, room = timezone.now(), AT_A_TIME
     for queue_id, days in _retentions(now):
         due = Transaction.objects.filter(kept_in=queue_id, kept_since__lte=now - timedelta(days=days))
@@ -68,7 +71,7 @@ def erase_what_is_due() -> None:
 
 
 def _retentions(now: datetime) -> Iterator[tuple[int, int]]:
-    """Each queue that has something due, with its days. It takes one index seek for each queue."""
+    """Yield the id and retention days of each queue with something to erase, at one index seek per queue."""
     kept = Transaction.objects.filter(kept_in=OuterRef("pk"), kept_since__isnull=False).order_by("kept_since")
     queues = Queue.with_deleted.annotate(oldest=Subquery(kept.values("kept_since")[:1]))
     if not settings.RETENTION_DAYS:

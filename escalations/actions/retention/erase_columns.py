@@ -1,7 +1,7 @@
-"""Erasing what was written on escalations, and every copy of it. Callers hold the transactions' locks.
+"""Erasing the text stored on escalations, and every copy of it. Callers hold the transactions' locks.
 
-A column that holds an agent's or a person's words belongs here. `test_erasing.py` fails on a text
-column that it has not been told of.
+Any column that holds an agent's or a person's words must be erased here. `test_erasing.py` fails on a text
+column that it does not list.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from transactions.retention import ERASED, erased_json, erased_text
 
 
 def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Escalation]:
-    """Returns them, with only their light columns loaded."""
+    """Erase these transactions' escalations, and return them with only their small columns loaded."""
     rows = Escalation.objects.filter(transaction__in=transaction_ids)
     light = ("key", "queue", "revision", "cause", "failed_step", "pattern_facts")
     named = ("transaction__external_id", "transaction__workflow")
@@ -71,7 +71,7 @@ def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Esc
 
 
 def _erase_remediations(ids: Sequence[UUID]) -> None:
-    """That a step was edited or dropped is part of the decision, and stays."""
+    """Erase reasons and edited values, but keep the record of which steps were edited or dropped."""
     remediations = Remediation.objects.filter(escalation__in=ids)
     remediations.exclude(reason="").update(reason=ERASED)
     for pk, edits in remediations.exclude(edits={}).values_list("pk", "edits"):
@@ -82,7 +82,7 @@ def _erase_remediations(ids: Sequence[UUID]) -> None:
 def _erase_events(ids: Sequence[UUID]) -> None:
     events = Event.objects.filter(escalation__in=ids)
     events.exclude(text__in=("", ERASED)).update(text=ERASED)
-    # The `data` of any other kind is Loose Ends' own: verdicts, times and who was told.
+    # Loose Ends writes the `data` of every other kind itself: verdicts, times and who was notified.
     events.filter(kind=EventKind.EVIDENCE_REFUSED, data__isnull=False).update(data=None)
     decisions = list(events.filter(seen__isnull=False).only("seen"))
     for event in decisions:
@@ -91,14 +91,14 @@ def _erase_events(ids: Sequence[UUID]) -> None:
 
 
 def lock_batches(transaction_ids: Sequence[int]) -> None:
-    """Call it first: a batch's lock is always taken before a transaction's."""
+    """Lock the batches that include these transactions. Call this before locking the transactions."""
     items = BatchItem.objects.filter(escalation__transaction__in=transaction_ids)
     batches = Batch.objects.filter(pk__in=items.values("batch")).order_by("pk")
     list(batches.select_for_update(no_key=True).values_list("pk"))
 
 
 def _erase_batches(ids: Sequence[UUID]) -> None:
-    """A batch's reason is about all its escalations, and goes with the last of them."""
+    """Erase the batch items' details, and a batch's reason once all its escalations are erased."""
     items = BatchItem.objects.filter(escalation__in=ids)
     items.exclude(detail="").update(detail=ERASED)
     readable = BatchItem.objects.filter(
@@ -109,7 +109,7 @@ def _erase_batches(ids: Sequence[UUID]) -> None:
 
 
 def _erase_recurring(escalations: Sequence[Escalation]) -> None:
-    """A recurring failure is named after its error, for as long as one of its escalations holds that."""
+    """Erase the error in a recurring failure's name once all its escalations are erased."""
     texts = {each.cause: each.cause_text for each in escalations}
     failures = RecurringFailure.objects.filter(cause__in=texts).exclude(cause_text__endswith=ERASED)
     for failure in failures.order_by("pk"):

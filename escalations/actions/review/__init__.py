@@ -1,0 +1,1 @@
+"""Actions for learning from escalations: feedback, sign-off and recurring failures."""

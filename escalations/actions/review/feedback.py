@@ -1,4 +1,4 @@
-"""What people say of an escalation, for others to learn from. None of it changes what may run."""
+"""Recording people's feedback on an escalation. Feedback never changes which steps may run."""
 
 from uuid import UUID
 
@@ -12,7 +12,7 @@ from reviewers.models import Reviewer
 
 
 def correct_pattern(escalation_id: UUID, correction: Correction, *, actor: Reviewer) -> None:
-    """The correction outlasts later evidence. Only another correction replaces it."""
+    """Add or remove a pattern label. Later evidence does not undo this; only another correction does."""
     with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, escalation):
         pattern, applies = correction.pattern, correction.applies
         if (pattern in escalation.patterns) == applies:
@@ -27,6 +27,7 @@ def correct_pattern(escalation_id: UUID, correction: Correction, *, actor: Revie
 
 
 def judge_stop(escalation_id: UUID, judgement: StopJudgement, *, actor: Reviewer) -> None:
+    """Record whether a reviewer thinks that the agent stopped too early, rightly or too late."""
     with working_on(escalation_id, actor=actor) as (work, escalation):
         if not escalation.is_closed:
             raise Conflict("not_closed", "Say this once it has closed, when you know how it turned out.")

@@ -1,4 +1,4 @@
-"""Noticing that a cause recurs, and what its owner does about it."""
+"""Detecting recurring failures, and changing their owner, status and notes."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,7 +29,10 @@ _JUST_NOW = timedelta(minutes=10)
 
 
 def count_causes() -> None:
-    """For the sweep, so that a handoff waits for none of this. Counting an escalation twice does no harm."""
+    """Open or reopen recurring failures for the escalations that have not been counted yet.
+
+    The sweep does this so that a handoff need not wait for it. Counting an escalation twice does no harm.
+    """
     fresh: dict[int, list[UUID]] = defaultdict(list)
     for pk, queue_id in (
         Escalation.objects.filter(UNCOUNTED).order_by("pk").values_list("pk", "queue")[:_AT_A_TIME]
@@ -38,13 +41,14 @@ def count_causes() -> None:
     for queue in Queue.objects.filter(pk__in=fresh).select_related("owner"):
         rows = Escalation.objects.filter(pk__in=fresh[queue.pk], queue=queue)
         _count(queue, dict(rows.filter(FAILURES).order_by("created_at").values_list("cause", "created_at")))
-        # A row that an action holds is left for the next sweep. Waiting for it could deadlock.
+        # A row that an action has locked is left for the next sweep. Waiting for it could deadlock.
         with atomic():
             free = rows.select_for_update(no_key=True, skip_locked=True).values("pk")
             Escalation.objects.filter(pk__in=free).update(counted_in=queue.pk)
 
 
 def _count(queue: Queue, newest: dict[str, datetime]) -> None:
+    """Open or reopen the queue's recurring failures. `newest` maps each cause to its latest arrival time."""
     known = {each.cause: each for each in queue.recurring_failures.filter(cause__in=newest)}
     for failure in known.values():
         if failure.cause_text.endswith(ERASED):
@@ -53,7 +57,7 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
             reopen_if_back(failure.pk)
     others = queue.escalations.filter(FAILURES, cause__in=newest.keys() - known.keys()).values_list("cause")
     for cause, _ in others.annotate(count=Count("pk")).filter(count__gte=queue.recurring_threshold):
-        # Measured back from the arrival, so that a scheduler which was down comes to the same result.
+        # The window ends at the arrival, not now, so that the result is the same after scheduler downtime.
         since = newest[cause] - timedelta(days=queue.recurring_days)
         rows = escalations_of(queue.pk, cause).filter(created_at__gt=since)
         if (times := rows.values("transaction").distinct().count()) >= queue.recurring_threshold:
@@ -61,6 +65,7 @@ def _count(queue: Queue, newest: dict[str, datetime]) -> None:
 
 
 def _restore_cause_text(failure: RecurringFailure) -> None:
+    """Replace a failure's erased text with that of its newest escalation that is not erased."""
     readable = escalations_of(failure.queue_id, failure.cause).filter(erased_at=None).order_by("-pk")
     if text := readable.values_list("cause_text", flat=True).first():
         RecurringFailure.objects.filter(pk=failure.pk).update(cause_text=text)
@@ -78,9 +83,11 @@ def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
 
 
 def just_fixed() -> QuerySet[RecurringFailure, UUID]:
-    """What arrived while one was being marked fixed could not see the mark, and has been counted already.
+    """Return the ids of the failures that were marked fixed in the last few minutes.
 
-    Each look reads all of a cause, so it is not kept up. Without a sweep in time, the next arrival reopens.
+    An escalation that arrives while a failure is being marked fixed can be counted without seeing the mark,
+    so the sweep tests these again. The test reads all of a cause's escalations, so it is repeated only
+    briefly. If no sweep runs in that time, the next arrival reopens the failure.
     """
     fixed = RecurringFailure.objects.filter(status=RecurringStatus.FIXED)
     return fixed.filter(fixed_at__gt=timezone.now() - _JUST_NOW).values_list("pk", flat=True)[:_AT_A_TIME]
@@ -88,6 +95,7 @@ def just_fixed() -> QuerySet[RecurringFailure, UUID]:
 
 @atomic
 def reopen_if_back(failure_id: UUID) -> None:
+    """Reopen a fixed failure if a new transaction has met its cause since the fix."""
     failure = RecurringFailure.objects.select_for_update(no_key=True).get(pk=failure_id)
     if failure.status != RecurringStatus.FIXED:
         return
@@ -115,6 +123,7 @@ def orphaned_failures() -> QuerySet[RecurringFailure, UUID]:
 
 @atomic
 def reassign_failure(failure_id: UUID) -> None:
+    """Give a failure to the queue's owner if its own owner has lost the grant."""
     if failure := _orphaned().select_for_update(no_key=True, of=["self"]).filter(pk=failure_id).first():
         summary = f"{failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
         failure.owner = failure.queue.owner
@@ -124,7 +133,7 @@ def reassign_failure(failure_id: UUID) -> None:
 
 
 def _orphaned() -> QuerySet[RecurringFailure]:
-    """Those still to be fixed by someone who has lost the grant."""
+    """Return the unfixed failures whose owner has lost the grant on their queue."""
     unfixed = RecurringFailure.objects.filter(
         status__in=(RecurringStatus.OPEN, RecurringStatus.FIXING), queue__deleted_at=None
     )
@@ -169,7 +178,7 @@ def _working_on(failure_id: UUID, *, actor: Reviewer) -> Iterator[RecurringFailu
 
 
 def _eligible(failure: RecurringFailure, email: str) -> Reviewer:
-    # One answer for a stranger to the queue and for nobody at all, so that it tells of no one's account.
+    # The error is the same for an unknown email and for a person with no grant, so it reveals no account.
     if owner := people_with(failure.queue, Role.REVIEWER).filter(email=email.strip().lower()).first():
         return owner
     raise Invalid("owner", f"Give the email of a reviewer or manager of {failure.queue}.")

@@ -1,4 +1,4 @@
-"""A manager accepts a closing that evidence did not settle."""
+"""A manager's sign-off of an escalation that was closed as attested or unknown."""
 
 from uuid import UUID
 
@@ -11,7 +11,10 @@ from reviewers.models import Reviewer
 
 
 def sign_off(escalation_id: UUID, signing: SigningOff, *, actor: Reviewer) -> None:
-    """The outcome stays what it is. A queue may have one manager, so their own closing is only marked so."""
+    """Record a manager's sign-off, leaving the outcome unchanged.
+
+    A queue may have only one manager, so signing off one's own closing is allowed, and the event says so.
+    """
     with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, escalation):
         if escalation.signed_off_by:
             raise Conflict("signed_off", f"{escalation.signed_off_by} has already signed this off.")

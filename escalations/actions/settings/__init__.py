@@ -1,0 +1,1 @@
+"""Actions that change configuration: agents, queues, routing rules, runbooks and tokens."""

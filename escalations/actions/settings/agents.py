@@ -1,4 +1,4 @@
-"""Changing how an agent is reached, and testing that it can be."""
+"""Changing an agent's queue and callback settings, and sending it test callbacks."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -20,13 +20,16 @@ from transactions.models import Agent
 from transactions.schemas.values import clean_text
 
 TEST_TYPE = "callback.test"
-# A test that no worker has finished by then is not worth an answer.
+# A test callback that no worker has sent within this time is dropped.
 TEST_LASTS = timedelta(minutes=2)
 _LONGEST_URL = 2000
 
 
 def guarded_url(url: str) -> str:
-    """Not inside a transaction: looking the host up can take seconds."""
+    """Return the trimmed callback URL, or raise Invalid if it may not be called.
+
+    Do not call this inside a database transaction: resolving the host can take seconds.
+    """
     url = url.strip()
     if len(url) > _LONGEST_URL or not url.isprintable():
         raise Invalid("callback_url", f"A callback URL has at most {_LONGEST_URL:,} visible characters.")
@@ -38,7 +41,10 @@ def guarded_url(url: str) -> str:
 def change_agent(
     agent_id: int, *, queue: Queue | None, callback_url: str, push: bool, actor: Reviewer
 ) -> None:
-    """Escalations that it has handed over stay where they are. Waiting callbacks go to the new address."""
+    """Change an agent's queue, callback URL and push mode.
+
+    Its existing escalations stay in their queues. Pending callbacks go to the new URL.
+    """
     require_administrator(actor)
     url = guarded_url(callback_url)
     if push and not url:

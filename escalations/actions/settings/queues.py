@@ -1,4 +1,7 @@
-"""Deleting a queue takes it out of use. Its closed escalations stay readable to those who had a grant."""
+"""Deleting and restoring queues.
+
+Deleting only takes a queue out of use. Its closed escalations stay readable to those who had a grant.
+"""
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
@@ -35,7 +38,7 @@ def _obstacle(queue: Queue) -> str:
 
 
 def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
-    """With no actor, Loose Ends does it because work has arrived."""
+    """Put a deleted queue back in use. With no actor, Loose Ends is restoring it because work arrived."""
     with changing_access(actor):
         if actor:
             require_administrator(actor)
@@ -43,7 +46,7 @@ def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
         if not queue.deleted_at:
             return
         before = {"deleted": True, "owner": queue.owner}
-        # While it was deleted, its owner could lose the grant with no successor.
+        # While the queue was deleted, its owner may have lost the grant without a successor being named.
         if not has_role(queue.owner, queue, Role.MANAGER):
             queue.owner = actor or Queue.objects.get(slug=TRIAGE).owner
         queue.deleted_at = None
@@ -54,7 +57,10 @@ def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
 
 
 def restore_queues_with_work() -> None:
-    """A handoff can race with the deletion, or belong to a transaction that the queue already has."""
+    """Restore any deleted queue that has open escalations.
+
+    A handoff can race with the deletion, or belong to a transaction that was already in the queue.
+    """
     has_work = Exists(Escalation.objects.filter(OPEN, queue=OuterRef("pk")))
     for queue in Queue.with_deleted.filter(has_work, deleted_at__isnull=False):
         restore_queue(queue.pk, actor=None)

@@ -1,4 +1,4 @@
-"""An administrator reads and replaces the routing rules."""
+"""Reading and replacing the routing rules, for administrators."""
 
 from typing import Any
 
@@ -29,9 +29,12 @@ def read_rules(*, actor: Reviewer) -> list[RuleForm]:
 
 @atomic
 def replace_rules(routing: Routing, *, actor: Reviewer, seen: str | None = None) -> list[RuleForm]:
-    """`seen` is the digest of the rules that this change was made to. No open escalation moves."""
+    """Replace all the routing rules. Existing escalations stay in their queues.
+
+    `seen` is the digest of the rules as the actor last read them. If they have changed, this raises Conflict.
+    """
     with connection.cursor() as cursor:
-        # One writer at a time. Intake only reads, and is not held up.
+        # This allows one writer at a time. Intake only reads the table, so it is not blocked.
         cursor.execute("LOCK TABLE escalations_routingrule IN EXCLUSIVE MODE")
     before = read_rules(actor=actor)
     require_unchanged(before, seen)

@@ -1,4 +1,4 @@
-"""Saving views, and a manager's changes to a queue's runbooks and link templates."""
+"""Changing a person's saved views, and a queue's runbooks and link templates."""
 
 from urllib.parse import urlsplit
 
@@ -23,7 +23,7 @@ _LONGEST_TEXT = 5000
 
 
 def save_view(name: str, query: str, *, actor: Reviewer) -> None:
-    """A view with the same name is replaced."""
+    """Save the inbox query under this name, replacing the actor's view of the same name."""
     name = _short("name", name, _LONGEST_NAME)
     if actor.saved_views.exclude(name=name).count() >= MOST_SAVED_VIEWS:
         raise Invalid("name", f"The limit is {MOST_SAVED_VIEWS} saved views. Forget one first.")
@@ -40,7 +40,7 @@ def forget_view(query: str, *, actor: Reviewer) -> None:
 
 @atomic
 def write_runbook(slug: str, workflow: str, text: str, url: str, *, actor: Reviewer) -> None:
-    """With neither text nor a link, the workflow's runbook is removed."""
+    """Save the queue's runbook for a workflow, or remove it if both `text` and `url` are empty."""
     queue = get_queue(slug, actor=actor, role=Role.MANAGER)
     workflow = _short("workflow", workflow, _LONGEST_WORKFLOW, required=False).lower()
     written = {"text": _short("text", text, _LONGEST_TEXT, required=False), "url": url and _web_address(url)}

@@ -23,7 +23,10 @@ def working_tokens(holder: Holder) -> Tokens:
 
 
 def last_use() -> Subquery:
-    """To annotate tokens with. Right to a minute, and free: every request is counted for the rate limit."""
+    """Return an annotation for when a token was last used, accurate to a minute.
+
+    It reads the rate limit's counters, so requests make no extra write for it.
+    """
     return Subquery(RequestCount.objects.filter(digest=OuterRef("digest")).values("since"))
 
 
@@ -40,7 +43,7 @@ def issue_token(holder: Holder, name: str = "", *, actor: Reviewer) -> str:
 
 @atomic
 def rotate_token(holder: Holder, token_id: int, overlap: timedelta, *, actor: Reviewer) -> str:
-    """The old one works until the overlap ends."""
+    """Issue and return a replacement token. The old token keeps working for `overlap`."""
     token = _locked(holder, token_id, actor)
     if token.expires_at:
         raise Conflict("already_rotated", "This token has been rotated already.")

@@ -1,1 +1,4 @@
-"""When things are due: working hours, deadlines, the chain, lapses and automatic looks. It saves nothing."""
+"""Calculations of when things are due: deadlines, reminders, expiry warnings and automatic checks.
+
+Nothing here writes to the database.
+"""

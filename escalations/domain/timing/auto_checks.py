@@ -1,4 +1,4 @@
-"""When it is worth asking the agent to look again by itself."""
+"""Working out when Loose Ends should automatically ask the agent for another check."""
 
 from datetime import datetime
 
@@ -9,12 +9,13 @@ from loose_ends_client.rules import CLOCK_TOLERANCE, Kind, StepState
 
 
 def check_useful_from(situation: Situation) -> datetime | None:
-    """The first moment at which a look could settle something either way. None if nothing is open."""
+    """Return the earliest time at which a check could settle something, or None if nothing needs one."""
     times = [situation.escalation.created_at] if situation.escalation.retest else []
     for each in situation.assessments.values():
         lag = max((check.lag_seconds for check in each.step.checks if check.is_authoritative), default=0)
         if each.state.in_doubt and (settled_at := each.settled_at(lag)):
-            # Any sooner, and finding nothing would prove nothing. The agent's clock may be a little behind.
+            # An earlier check that found nothing would prove nothing. The agent's clock may be a little
+            # behind.
             times.append(settled_at + CLOCK_TOLERANCE)
         elif each.state == StepState.ABSENT and (check := each.finding.deciding_check):
             times.append(check.at + situation.conditions.absent_lasts)
@@ -22,7 +23,10 @@ def check_useful_from(situation: Situation) -> datetime | None:
 
 
 def auto_check_due_at(escalation: Escalation) -> datetime | None:
-    """Never once somebody has claimed it: new evidence would make the page they are deciding on stale."""
+    """Return when the next automatic check is due, or None if there should be none.
+
+    A claimed escalation gets none, because new evidence would make the reviewer's page stale.
+    """
     queue = escalation.queue
     if (
         escalation.look_from is None

@@ -1,4 +1,4 @@
-"""The time that a queue allows for each severity."""
+"""The time that a queue allows to claim and to close an escalation of each severity."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta

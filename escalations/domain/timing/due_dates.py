@@ -1,4 +1,4 @@
-"""Keeping an escalation's clocks true to its state, so that no action has to remember to."""
+"""Computing an escalation's due dates from its state, so that no action has to set them itself."""
 
 from datetime import datetime
 
@@ -11,7 +11,7 @@ _OWNER_REMINDERS_BEFORE_BACKOFF = 3
 
 
 def note_activity(escalation: Escalation, now: datetime) -> None:
-    """Its assignee did something. That is a claim, and the chain stands down."""
+    """Record that the assignee acted: mark the escalation claimed and reset the reminders."""
     if escalation.claimed_at is None:
         escalation.claim_missed |= _passed(escalation.claim_due_at, now)
         escalation.claimed_at, escalation.unclaimed_since = now, None
@@ -21,13 +21,17 @@ def note_activity(escalation: Escalation, now: datetime) -> None:
 
 
 def end_claim(escalation: Escalation, now: datetime) -> None:
-    """The time to claim starts again only after a real claim, so passing work around cannot put it off."""
+    """Mark the escalation unclaimed.
+
+    The time to claim restarts only if it had really been claimed, so reassigning cannot postpone the
+    deadline.
+    """
     escalation.claimed_at = escalation.idle_since = None
     escalation.unclaimed_since = escalation.unclaimed_since or now
 
 
 def start_in_new_queue(escalation: Escalation, now: datetime) -> None:
-    """The new queue has its own time to claim, and its own chain. The time to close runs from the handoff."""
+    """Restart the time to claim and the escalation chain. The time to close still runs from the handoff."""
     escalation.claim_missed |= _passed(escalation.claim_due_at, now)
     escalation.close_missed |= _passed(escalation.close_due_at, now)
     escalation.claimed_at = escalation.idle_since = None
@@ -35,9 +39,10 @@ def start_in_new_queue(escalation: Escalation, now: datetime) -> None:
 
 
 def update_due_dates(escalation: Escalation, now: datetime) -> None:
+    """Recompute the escalation's deadlines, and the time at which the sweep must next handle it."""
     if escalation.closed_at:
         if escalation.attend_at:
-            # With no scheduler running, nothing has marked these yet.
+            # If no scheduler was running, missed deadlines have not been marked yet.
             escalation.claim_missed |= _passed(escalation.claim_due_at, escalation.closed_at)
             escalation.close_missed |= _passed(escalation.close_due_at, escalation.closed_at)
         escalation.attend_at = escalation.held_until = None
@@ -73,9 +78,10 @@ def claim_expires_at(escalation: Escalation) -> datetime | None:
 
 
 def next_reminder_at(escalation: Escalation) -> datetime | None:
-    """When the chain's next step is due.
+    """Return when the next step of the escalation chain is due to be notified, or None if none is.
 
-    Each step counts from when the one before really fired, so downtime skips nobody and ends in no flood.
+    Each step counts from when the previous one was really notified, so scheduler downtime skips nobody and
+    causes no flood of reminders.
     """
     allowed, last = Deadlines.of(escalation.queue, escalation.severity), escalation.chased_at
     claim_due_at, overdue = escalation.claim_due_at, escalation.close_chased
@@ -91,7 +97,10 @@ def next_reminder_at(escalation: Escalation) -> datetime | None:
 
 
 def _seconds_between_steps(escalation: Escalation, allowed: Deadlines) -> int:
-    """The time to claim. Once the owner has been told a few times it doubles, up to the time to close."""
+    """Return the gap between reminders, which starts as the time to claim.
+
+    Once the queue's owner has been notified a few times, it doubles at each step, up to the time to close.
+    """
     repeats = escalation.chain_step - len(escalation.queue.chain) - _OWNER_REMINDERS_BEFORE_BACKOFF + 1
     return min(allowed.claim_seconds << min(max(repeats, 0), 32), allowed.close_seconds)
 

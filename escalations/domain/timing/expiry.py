@@ -1,4 +1,4 @@
-"""Keys and authorities that are going to lapse, and when to warn of each."""
+"""Finding the idempotency keys and authorities that are going to expire, and when to warn of each."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -9,13 +9,13 @@ from loose_ends_client.rules import Step, VerdictReason
 from loose_ends_client.rules.idempotency import protects_until
 
 _LEAST_NOTICE, _MOST_NOTICE = 15 * 60, 4 * 3600
-# Agents write the year 9999 for "never", where the calendar has no room left to count in.
+# Agents write the year 9999 for "never", and date arithmetic would overflow there.
 _NEVER = timedelta(days=3650)
 
 
 @dataclass(frozen=True)
 class Expiry:
-    """The authority's, or with a `step`, that of the key which alone makes its retry safe."""
+    """The expiry of the agent's authority or, with a `step`, of the key that makes its retry safe."""
 
     at: datetime
     warn_at: datetime
@@ -23,12 +23,15 @@ class Expiry:
 
     @property
     def name(self) -> str:
-        """A renewed authority has a new one, and so gets a warning of its own."""
+        """Return an id for this expiry. It includes the time, so a renewed authority gets its own warning."""
         return f"{self.at.timestamp():.0f} " + (f"key {self.step.id}" if self.step else "authority")
 
 
 def upcoming_expiries(situation: Situation) -> list[Expiry]:
-    """Those still to come, soonest first. The notice is the time to claim, within limits."""
+    """Return the future expiries, soonest first.
+
+    Each warning comes earlier than its expiry by the queue's time to claim, within fixed limits.
+    """
     escalation, case = situation.escalation, situation.case
     found: list[tuple[datetime | None, Step | None]] = [
         (protects_until(each.step), each.step)

@@ -12,7 +12,10 @@ DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 @dataclass(frozen=True)
 class WorkingHours:
-    """A shift whose `end` is not after its `start` runs into the next day, and belongs to the first."""
+    """A queue's working days and hours.
+
+    If `end` is not after `start`, a shift runs past midnight and belongs to the day on which it starts.
+    """
 
     zone: ZoneInfo
     days: frozenset[int]
@@ -31,7 +34,7 @@ class WorkingHours:
         )
 
     def after(self, moment: datetime, duration: timedelta) -> datetime:
-        """When this much working time has passed."""
+        """Return the time that is `duration` of working time after `moment`."""
         shifts = self._shifts(moment, 1)
         while True:
             opens, closes = next(shifts)
@@ -41,7 +44,7 @@ class WorkingHours:
             duration -= max(closes - opens, timedelta())
 
     def before(self, moment: datetime, duration: timedelta) -> datetime:
-        """When this much working time is still left."""
+        """Return the time that is `duration` of working time before `moment`."""
         shifts = self._shifts(moment, -1)
         while True:
             opens, closes = next(shifts)
@@ -51,7 +54,7 @@ class WorkingHours:
             duration -= max(closes - opens, timedelta())
 
     def _shifts(self, moment: datetime, direction: int) -> Iterator[tuple[datetime, datetime]]:
-        # In UTC, because Python subtracts two times of one zone as if its clocks never changed.
+        # Yield UTC, because Python ignores daylight saving when it subtracts two times in the same zone.
         today = moment.astimezone(self.zone).date()
         for offset in count(-1 if direction > 0 else 0, direction):
             day = today + timedelta(days=offset)
