@@ -1,16 +1,14 @@
-"""Ids for records that appear in URLs."""
+"""Ids for records that appear in URLs. Released migrations import `new_id` from this module."""
 
-import secrets
-import time
-import uuid
+from uuid import UUID
 
-_last_tick = 0
+from uuid_utils.compat import uuid7
 
 
-def new_id() -> uuid.UUID:
-    """A version 7 UUID: it sorts by time, and unlike a counter it says nothing of other people's queues."""
-    global _last_tick
-    # In 4096ths of a millisecond. One process's ids keep their order even if its clock stalls or steps back.
-    tick = _last_tick = max(time.time_ns() * 4096 // 1_000_000, _last_tick + 1)
-    milliseconds, fraction = divmod(tick, 4096)
-    return uuid.UUID(int=milliseconds << 80 | 7 << 76 | fraction << 64 | 2 << 62 | secrets.randbits(62))
+def new_id() -> UUID:
+    """Return a version 7 UUID. Unlike a counter, it reveals nothing about how busy other queues are.
+
+    Lists sort and page by id as the order of arrival. One process's ids always increase, even if the clock
+    steps back. The time is the operating system's, so moving Python's clock does not affect it.
+    """
+    return uuid7()

@@ -26,6 +26,8 @@ def test_the_history_is_closed_marked_silent_and_tells_something(world, client):
     every = list(Escalation.objects.order_by("pk"))
     assert all(each.is_closed and each.sample and "[Sample]" in each.title for each in every)
     assert [each.created_at for each in every] == sorted(each.created_at for each in every)
+    # The first 48 bits of an id are its time in milliseconds.
+    assert max(each.pk.int >> 80 for each in every) < now.timestamp() * 1000
     assert not Event.objects.filter(at__gt=now).exists()
     assert (Notice.objects.count(), Delivery.objects.count()) == (0, 0)
     assert {name for each in every for name in each.patterns} == set(Pattern)
