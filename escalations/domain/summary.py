@@ -95,14 +95,8 @@ def account(situation: Situation) -> str:
     """Return a plain-language account of the transaction, which the agent can pass on to its user."""
 
     def names(*states: StepState) -> str:
-        return listed(
-            [
-                named(each.step)
-                for each in situation.assessments.values()
-                if each.state in states and not _is_unsent_undo(each)
-            ],
-            8,
-        )
+        steps = (each for each in situation.assessments.values() if each.state in states)
+        return listed([named(each.step) for each in steps if not _is_unsent_undo(each)], 8)
 
     found = answers(situation)
     set_aside = [named(step) for step in _not_run(situation) if step.set_aside]
@@ -119,8 +113,8 @@ def account(situation: Situation) -> str:
         "Changed by a reviewer": listed(edited, 8),
     }
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]
-    sentences += islice(duplicates(situation.assessments, standing=True), 3)
     if wrong_writes(situation.assessments):
+        sentences += islice(duplicates(situation.assessments, standing=True), 3)
         sentences.append("Something was written that was not intended or not approved.")
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
         sentences.insert(0, "Nothing has been changed.")

@@ -33,7 +33,7 @@ def get_escalation(
     escalation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, whole: bool = True
 ) -> Escalation:
     """Load an escalation that the actor may access. With `whole=False`, load only its agent and queue."""
-    escalation = (_whole if whole else _to_authorise).first(_uuid(escalation_id))
+    escalation = (_whole if whole else _to_authorise).first(parse_id(escalation_id))
     if escalation is None:
         raise NotFound
     authorise(escalation, actor, role)
@@ -41,7 +41,7 @@ def get_escalation(
 
 
 def get_remediation(remediation_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER) -> Remediation:
-    remediation = _remediation.first(_uuid(remediation_id))
+    remediation = _remediation.first(parse_id(remediation_id))
     if remediation is None:
         raise NotFound
     authorise(remediation.escalation, actor, role)
@@ -69,7 +69,8 @@ def _remediation(remediation_id: UUID) -> QuerySet[Remediation]:
     return remediations_to_show().filter(pk=remediation_id)
 
 
-def _uuid(value: UUID | str) -> UUID:
+def parse_id(value: UUID | str) -> UUID:
+    """Return the value as a UUID, or raise NotFound."""
     try:
         return UUID(str(value))
     except ValueError:

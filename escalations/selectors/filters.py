@@ -93,13 +93,17 @@ class Filters(BaseModel):
         return together
 
 
-def _any_of(known: Iterable[str], *columns: str) -> Callable[[str], Q]:
-    choices = list(known)
+def _chosen(text: str, known: Iterable[str]) -> set[str]:
+    """Return the names in a comma-separated text. Raise ValueError if one is not known."""
+    wanted = {plain_word(name) for name in text.split(",")} - {""}
+    if not wanted <= set(known):
+        raise ValueError(f"Give one or more of: {', '.join(known)}.")
+    return wanted
 
+
+def _any_of(known: Iterable[str], *columns: str) -> Callable[[str], Q]:
     def condition(text: str) -> Q:
-        wanted = {plain_word(name) for name in text.split(",")} - {""}
-        if not wanted <= set(choices):
-            raise ValueError(f"Give one or more of: {', '.join(choices)}.")
+        wanted = _chosen(text, known)
         return Q(*((f"{column}__in", wanted) for column in columns if wanted), _connector=Q.OR)
 
     return condition
@@ -112,10 +116,8 @@ def _one_of(conditions: Callable[[], Mapping[str, Q]]) -> Callable[[str], Q]:
     """
 
     def condition(text: str) -> Q:
-        known, wanted = conditions(), {plain_word(name) for name in text.split(",")} - {""}
-        if not wanted <= known.keys():
-            raise ValueError(f"Give one or more of: {', '.join(known)}.")
-        return Q(*(known[name] for name in sorted(wanted)), _connector=Q.OR)
+        known = conditions()
+        return Q(*(known[name] for name in sorted(_chosen(text, known))), _connector=Q.OR)
 
     return condition
 

@@ -13,6 +13,7 @@ from django.utils import timezone
 from escalations.domain.periods import DAY, Period, part_of
 from escalations.models import OPEN, Escalation, RecurringFailure
 from escalations.models.choices import Reason, RecurringStatus
+from escalations.selectors.access import parse_id
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role, require_role, roles_of
@@ -52,12 +53,10 @@ def visible_failures(reviewer: Reviewer) -> QuerySet[RecurringFailure]:
 
 
 def get_failure(failure_id: UUID | str, *, actor: Reviewer, role: Role = Role.VIEWER) -> RecurringFailure:
-    try:
-        failure = RecurringFailure.objects.select_related("queue__owner", "owner").get(
-            pk=UUID(str(failure_id))
-        )
-    except (ValueError, RecurringFailure.DoesNotExist):
-        raise NotFound from None
+    rows = RecurringFailure.objects.select_related("queue__owner", "owner")
+    failure = rows.filter(pk=parse_id(failure_id)).first()
+    if failure is None:
+        raise NotFound
     require_role(actor, failure.queue, role)
     return failure
 

@@ -189,10 +189,8 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
         delivery.state = DeliveryState.ABANDONED
         summary = _NEVER_AGAIN
     elif answer.status == HTTPStatus.GONE:
-        delivery.state, summary = (
-            DeliveryState.ABANDONED,
-            "The agent's address is gone, so it will not be tried again.",
-        )
+        delivery.state = DeliveryState.ABANDONED
+        summary = "The agent's address is gone, so it will not be tried again."
     else:
         delivery.due_at = work.now + _retry_delay(delivery, answer)
         if delivery.remediation and delivery.remediation.act_before:

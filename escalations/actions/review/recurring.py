@@ -108,8 +108,7 @@ def reopen_if_back(failure_id: UUID) -> None:
         return
     summary = "It came back after it was marked fixed."
     if not has_role(failure.owner, failure.queue, Role.REVIEWER):
-        summary += f" {failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
-        failure.owner = failure.queue.owner
+        summary += f" {_give_to_queue_owner(failure)}"
     failure.status, failure.times_reopened = RecurringStatus.OPEN, failure.times_reopened + 1
     failure.save()
     _add_entry(failure, summary, actor=None, status=RecurringStatus.OPEN)
@@ -125,11 +124,16 @@ def orphaned_failures() -> QuerySet[RecurringFailure, UUID]:
 def reassign_failure(failure_id: UUID) -> None:
     """Give a failure to the queue's owner if its own owner has lost the grant."""
     if failure := _orphaned().select_for_update(no_key=True, of=["self"]).filter(pk=failure_id).first():
-        summary = f"{failure.owner} can no longer act in this queue, so it went to {failure.queue.owner}."
-        failure.owner = failure.queue.owner
+        summary = _give_to_queue_owner(failure)
         failure.save()
         _add_entry(failure, summary, actor=None)
         _notify_owner(failure, "A recurring failure has lost its owner, and is now yours")
+
+
+def _give_to_queue_owner(failure: RecurringFailure) -> str:
+    """Change the owner without saving, and return the sentence for the failure's history."""
+    former, failure.owner = failure.owner, failure.queue.owner
+    return f"{former} can no longer act in this queue, so it went to {failure.owner}."
 
 
 def _orphaned() -> QuerySet[RecurringFailure]:
