@@ -6,11 +6,12 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx pgbouncer wrk
+.PHONY: help demo test test-rest test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx pgbouncer wrk
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
-	@echo "make test       Run the tests"
+	@echo "make test       Run the tests, except the slow ones"
+	@echo "make test-rest  Run the slow tests"
 	@echo "make test-all   Run all of them, at full size"
 	@echo "make simulate   Search new histories for a double payment (OPTIONS=--help)"
 	@echo "make bench      Measure speed and memory"
@@ -22,7 +23,10 @@ demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
 test: postgresql chromium curl temporal redis nginx pgbouncer
-	$(PYTEST)
+	$(PYTEST) -m "not full"
+
+test-rest: postgresql chromium curl temporal redis nginx pgbouncer
+	$(PYTEST) -m full
 
 test-all: postgresql chromium curl temporal redis nginx pgbouncer
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)

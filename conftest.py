@@ -12,7 +12,30 @@ pytest_plugins = ["tests.support.installation", "tests.support.world"]
 gc.set_threshold(20_000)  # As the product does.
 
 
-def pytest_collection_modifyitems(config, items):
-    if not os.environ.get("LOOSE_ENDS_TEST_ALL"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+# Workers take whole files in this order, so that no long one is left until last. The rest follow.
+LONGEST_FIRST = (
+    "tests/e2e/browser/test_accessibility.py",
+    "tests/e2e/browser/test_storm.py",
+    "tests/e2e/api/test_openapi.py",
+    "tests/drill/test_drill.py",
+    "tests/properties/",
+    "tests/simulation/",
+    "tests/distribution/",
+    "tests/e2e/",
+    "tests/loose_ends/",
+    "tests/upgrade/",
+    "tests/client/",
+)
+
+
+def pytest_xdist_auto_num_workers():
+    """Use one worker more than there are cores, because tests of real processes spend much time waiting."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        matches = (n for n, path in enumerate(LONGEST_FIRST) if item.nodeid.startswith(path))
+        return next(matches, len(LONGEST_FIRST))
+
+    items.sort(key=rank)

@@ -4,7 +4,6 @@ Hypothesis picks who moves next. The details of a move come from dice that it se
 preference for simple values would keep most runs away from the deep states. A failure prints the whole story.
 """
 
-import os
 import sys
 from collections import Counter
 
@@ -21,9 +20,10 @@ from loose_ends_client.rules import Kind, VerdictReason
 from tests.properties import promises
 from tests.properties.order import Order, weighted
 from tests.properties.provider import FATES
+from tests.support.sizes import size
 from tests.support.world import NOON
 
-RUNS = 120 if os.environ.get("LOOSE_ENDS_TEST_ALL") == "1" else 20
+RUNS = size(small=20, full=120)
 MOST_STARTS = 4
 KINDS = {
     Kind.RETRY: 40,

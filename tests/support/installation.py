@@ -20,16 +20,24 @@ def installation(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def browser():
-    """The system's Chromium, for one test.
+@pytest.fixture(scope="module")
+def chromium():
+    """The system's Chromium, for one file of tests.
 
-    Playwright keeps an event loop running in this thread until it stops, which would break the ORM and
-    asyncio in every later test. For the same reason a browser test reaches the product over HTTP alone.
+    Playwright keeps an event loop running in this thread until it stops, which breaks the ORM and asyncio.
+    So the tests in a file that uses a browser reach the product over HTTP alone.
     """
     executable = find_chromium()
     assert executable, "Chromium is missing. `make test` installs it."
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=executable)
-        yield chromium
-        chromium.close()
+        launched = playwright.chromium.launch(executable_path=executable)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    """Chromium, with no pages or cookies from an earlier test."""
+    yield chromium
+    for context in chromium.contexts:
+        context.close()

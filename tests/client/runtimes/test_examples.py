@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import os
 import re
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import requests
 from tests.client.runtimes.desks import EXAMPLES, RUNTIMES, WITH_MODELS, ledger, paused
 from tests.client.servers import forward, running, serving
 from tests.support.installation import ROOT, free_port, wait_until
+from tests.support.sizes import size
 
 PAGES = {
     "langgraph": "langgraph",
@@ -196,9 +196,7 @@ def test_the_page_shows_the_example_that_is_run(site):
 CRASHES = [(name, moment) for name in WITH_MODELS for moment in ("approved", "first")]
 
 
-@pytest.mark.parametrize(
-    ("name", "moment"), CRASHES if os.environ.get("LOOSE_ENDS_TEST_ALL") else CRASHES[::2]
-)
+@pytest.mark.parametrize(("name", "moment"), size(small=CRASHES[::2], full=CRASHES))
 def test_a_process_killed_in_the_tool_never_writes_twice(
     name, moment, tmp_path, installation, relay, manager, monkeypatch
 ):

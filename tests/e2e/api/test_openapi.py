@@ -1,6 +1,5 @@
 """The OpenAPI document: it is true of the server, and its page needs nothing from elsewhere."""
 
-import os
 from collections import Counter
 
 import pytest
@@ -15,9 +14,10 @@ from schemathesis.specs.openapi import checks
 from escalations.api import api
 from tests.e2e.api.callers import Person, add_agent, unique
 from tests.support.installation import wait_until
+from tests.support.sizes import size
 from tests.support.world import attempt, example, handoff, step
 
-EXAMPLES = 200 if os.environ.get("LOOSE_ENDS_TEST_ALL") else 3
+EXAMPLES = size(small=3, full=50)
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

@@ -1,12 +1,7 @@
-"""The main job in Chromium, against the demo's real processes and its shop's ledger."""
+"""Resolving escalations in Chromium, against the demo's real processes and its shop's ledger."""
 
-import os
 import re
-import subprocess
-import sys
 from decimal import Decimal
-from pprint import pformat
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -14,30 +9,11 @@ from playwright.sync_api import expect
 from loose_ends.demo.shop.orders import Fault
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
-from tests.support.crawling import crawl
-from tests.support.installation import MANAGE, ROOT
-
-# Installing downloads every dependency, so only the full run does it.
-FULL = bool(os.environ.get("LOOSE_ENDS_TEST_ALL"))
-SOURCES = ["checkout", "wheel", "git"] if FULL else ["checkout"]
 
 
-def install(source, folder):
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    pip = [folder / "bin" / "python", "-m", "pip", "--quiet"]
-    wanted = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
-        [wanted] = folder.glob("*.whl")
-    subprocess.run([*pip, "install", wanted], check=True)
-    return folder / "bin" / "loose-ends"
-
-
-@pytest.fixture(scope="module", params=SOURCES)
-def demo(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    executable = MANAGE if request.param == "checkout" else install(request.param, folder / "environment")
-    with Demo(folder, history=FULL, executable=executable).start() as running:
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Demo(tmp_path_factory.mktemp("demo")).start() as running:
         yield running
 
 
@@ -183,35 +159,3 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     expect(page.locator("#followed")).to_contain_text("Closed: verified")
     expect(page.locator("#title")).not_to_contain_text(f"order-{number}")
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
-
-
-@pytest.mark.full
-def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
-    administrator = demo.add("reviewer", "administrator@example.com", "--admin")
-    person = Operator(browser, demo.url, administrator["email"], administrator["password"])
-    page, findings = person.page, {}
-    storm = [demo.place(Fault.OUTAGE_STUCK) for _ in range(3)]
-    first = demo.escalation(f"order-{storm[0]}")
-    demo.api(
-        "POST", "/batches", {"kind": "verify", "items": [{"id": first["id"], "revision": first["revision"]}]}
-    )
-
-    def inspect(path):
-        if "html" not in page.request.get(path).headers["content-type"]:
-            return None
-        page.goto(path)
-        findings.update(person.flaws())
-        return page.content()
-
-    samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
-    demo.wait_for_history()
-    kinds = dict(crawl(inspect, "/", *samples))
-    page.context.clear_cookies()
-    for path in ("/accounts/login/", "/nothing-here"):
-        inspect(path)
-    assert "escalations/<uuid:escalation_id>/check" in kinds
-    assert {"batches/<uuid:batch_id>", "groups/<slug:cause>/export"} <= set(kinds)
-    assert {"reports", "escalations/<uuid:escalation_id>/sign-off", "recurring/<uuid:failure_id>"} <= set(
-        kinds
-    )
-    assert findings == {}, pformat(findings)

@@ -1,6 +1,5 @@
 """An outage in the demo's shop, cleared in Chromium; and a batch that is stopped or killed halfway."""
 
-import os
 import re
 import time
 from collections import Counter
@@ -15,8 +14,9 @@ from loose_ends.demo.shop.systems import SETTLE_SECONDS
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import PATIENCE, wait_until
+from tests.support.sizes import size
 
-SIZE = 400 if os.environ.get("LOOSE_ENDS_TEST_ALL") else 40
+SIZE = size(small=40, full=400)
 CHARGED, LOST, STUCK = SIZE * 30 // 40, SIZE * 9 // 40, SIZE // 40
 SECONDS = PATIENCE * SIZE // 20
 
@@ -27,11 +27,11 @@ def demo(tmp_path_factory):
         yield running
 
 
-def outage(demo, size):
+def outage(demo, count):
     """The newest orders, once the agent has handed them all over."""
     ledger = Ledger(demo.data_dir)
     wait_until(lambda: time.sleep(0.3) or not ledger.open_jobs(), "the outage's handoffs", SECONDS)
-    return ledger.newest(size)
+    return ledger.newest(count)
 
 
 def escalations_of(demo, accounts):

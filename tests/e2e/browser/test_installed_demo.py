@@ -1,0 +1,43 @@
+"""The demo, installed by pip into a new environment, resolves a timed-out charge in Chromium."""
+
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from loose_ends.demo.shop.orders import Fault
+from tests.e2e.browser.person import Operator
+from tests.loose_ends.demo.harness import Demo
+from tests.support.installation import ROOT
+from tests.support.sizes import size
+
+pytestmark = pytest.mark.full
+
+
+def install(source, folder):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    pip = [folder / "bin" / "python", "-m", "pip", "--quiet"]
+    wanted = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
+        [wanted] = folder.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-compile", wanted], check=True)
+    return folder / "bin" / "loose-ends"
+
+
+# pip builds the wheel from a git URL too, so that case covers both.
+@pytest.mark.parametrize("source", size(small=["git"], full=["git", "wheel"]))
+def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(source, tmp_path, browser, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    with Demo(tmp_path, executable=install(source, tmp_path / "environment")).start() as demo:
+        person = Operator(browser, demo.url, demo.email, demo.password)
+        person.stay_after_deciding()
+        person.open("EUR 1,240.00")
+        expect(person.verdict).to_have_css("display", "grid")
+        person.act("Look again", "Ask the agent to look")
+        expect(person.verdict).to_contain_text("it happened")
+        person.act("Confirm", "Confirm and go on")
+        expect(person.verdict).to_contain_text("Closed: verified")
+        assert person.never_reloaded() and person.errors == []
+        assert demo.effects(demo.sample(Fault.LOST_ANSWER)) == ["reservation", "charge", "email"]
