@@ -1,8 +1,8 @@
 """The manager's review page, the sign-off dialog, and the export of an escalation list."""
 
 from typing import Any
-from uuid import UUID
 
+from django import forms
 from django.contrib import messages
 from django.db.models import F, OuterRef, Subquery
 from django.db.models.functions import Left
@@ -10,7 +10,8 @@ from django.db.models.lookups import Exact
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 
-from escalations.actions.review import sign_off
+from escalations.actions.review.sign_off import sign_off
+from escalations.domain.situation import Situation
 from escalations.domain.summary import answers
 from escalations.http.export import export
 from escalations.http.page_decorator import Visit, page
@@ -18,16 +19,15 @@ from escalations.http.permissions import ANY_MANAGER, MANAGER
 from escalations.models import Event, RecurringFailure
 from escalations.models.choices import EventKind, RecurringStatus
 from escalations.pages.detail.timeline import events_to_show
-from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import done, show_dialog, typed_text
+from escalations.pages.dialogs.base import Dialog, done
+from escalations.pages.forms import PageForm, TextField
 from escalations.pages.inbox.listing import Listing, for_rows
 from escalations.pages.recurring.views import TO_FIX, failure_rows
 from escalations.pages.reports.query import heading_context, scope_of
 from escalations.reports.scope import Scope
 from escalations.reports.snapshot import read_in_parallel
 from escalations.reports.unresolved import at_stake, unresolved
-from escalations.schemas import escalations
-from loose_ends.core.refusals import Conflict, Invalid
+from escalations.schemas.escalations import SigningOff
 from transactions.schemas.parsing import read
 
 _MOST_TO_SIGN = 10
@@ -88,24 +88,32 @@ def _recurring_context(scope: Scope) -> dict[str, Any]:
     return {"recurring": failure_rows(found[:_MOST_RECURRING]), "more_recur": len(found) > _MOST_RECURRING}
 
 
-@page("GET POST", MANAGER)
-def sign_off_dialog(request: Visit, escalation_id: UUID) -> HttpResponse:
-    refusal, from_review = None, "from_review" in request.GET or "from_review" in request.POST
-    if request.method == "POST":
-        try:
-            posted = {name: typed_text(request, name) for name in ("revision", "reason")}
-            sign_off.sign_off(escalation_id, read(escalations.SigningOff, posted), actor=request.user)
-        except (Conflict, Invalid) as error:
-            refusal = error
-        else:
-            if not from_review:
-                return done(request, escalation_id)
-            messages.success(request, "Signed off.")
-            return redirect("review")
-    situation = situation_of(request, escalation_id)
-    closing = events_to_show(escalation_id).filter(kind=EventKind.CLOSED).first()
-    context = {"answers": answers(situation), "closing": closing, "from_review": from_review}
-    return show_dialog(request, "dialogs/sign_off.html", situation, refusal, **context)
+class SignOffDialog(Dialog):
+    template, permission = "dialogs/sign_off.html", MANAGER
+
+    revision = TextField()
+    reason = TextField()
+    from_review = forms.BooleanField(required=False)
+
+    def submit(self) -> HttpResponse:
+        posted = {name: self.value(name) for name in ("revision", "reason")}
+        sign_off(self.escalation_id, read(SigningOff, posted), actor=self.request.user)
+        if not self._is_from_review():
+            return done(self.request, self.escalation_id)
+        messages.success(self.request, "Signed off.")
+        return redirect("review")
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        closing = events_to_show(self.escalation_id).filter(kind=EventKind.CLOSED).first()
+        return {"answers": answers(situation), "closing": closing, "from_review": self._is_from_review()}
+
+    def _is_from_review(self) -> bool:
+        return "from_review" in self.request.GET or self.value("from_review")
+
+
+class FormatForm(PageForm):
+    # A button with no value: it is posted as "" when pressed, and is None otherwise.
+    jsonl = forms.Field(required=False)
 
 
 @page("POST", ANY_MANAGER)
@@ -113,4 +121,5 @@ def export_list(request: Visit) -> HttpResponseBase:
     """Export the whole list that the query string describes. It is a POST because it is audited."""
     listing = Listing.of(request)
     asked = {"list": listing.title, **listing.filters.given}
-    return export(listing.matching, "jsonl" if "jsonl" in request.POST else "csv", asked, actor=request.user)
+    is_csv = FormatForm(request.POST).value("jsonl") is None
+    return export(listing.matching, "csv" if is_csv else "jsonl", asked, actor=request.user)

@@ -8,6 +8,6 @@ urlpatterns = [
     path("reports", report.report, name="report"),
     path("reports/definitions", report.definitions, name="definitions"),
     path("export", review.export_list, name="export"),
-    path("escalations/<uuid:escalation_id>/sign-off", review.sign_off_dialog, name="sign_off"),
+    path("escalations/<uuid:escalation_id>/sign-off", review.SignOffDialog.as_view(), name="sign_off"),
     path("escalations/<uuid:escalation_id>/record", record.printed_record, name="record"),
 ]

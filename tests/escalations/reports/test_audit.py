@@ -89,6 +89,8 @@ def test_an_export_is_the_filtered_list_and_is_audited_in_each_queue(world, pape
     assert not Page.open(world.reviewer, "/").html.select("form.exporting")
     manager.get("/exports/escalations.csv?state=shut", 422)
     assert entries.all().count() == 4
+    lines = inbox.browser.post(action, {"jsonl": ""}).getvalue().splitlines()
+    assert [json.loads(line)["key"] for line in lines] == ["e", "d"]
 
 
 def test_an_export_reads_a_page_at_a_time_and_holds_no_way_back_to_the_agent(world, monkeypatch):
