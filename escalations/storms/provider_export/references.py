@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"[^\W_]+")
 _DIGITS = re.compile(r"\d+")
 _NUMBER_OR_TIME = re.compile(r"[-+\d\s.,:/TZ]+(?:[AP]M|UTC)?")
 _ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
-# How spreadsheets are told to keep a number as text, and what they add when they are not.
+# Spreadsheet wrappers: ="123" and '123 keep a number as text, and 123.00 is a formatted number.
 _WRAPPED = re.compile(r"""="(.*)"|'(.*)|(\d+)[.,]0{1,2}""")
 _SPREADSHEET_DIGITS = 15
 _NUMBER = re.compile(r"\d{1,40}(?:\.\d{1,40})?")
