@@ -8,14 +8,13 @@ from contextlib import suppress
 from importlib.metadata import version
 from types import FrameType
 
-import django
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, ManagementUtility, call_command
 from django.db import OperationalError, connection
 
-from loose_ends.core import environment, logs
+from loose_ends.core import environment
 from loose_ends.core.errors import SetupError
-from loose_ends.ops import parent_watch
+from loose_ends.ops import parent_watch, startup
 
 HELP = """\
 Loose Ends: where AI agents hand over the transactions they cannot safely finish.
@@ -86,13 +85,9 @@ def main() -> None:
 
 
 def _run(name: str) -> None:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "loose_ends.config.settings"
     if name == "demo":
         _isolate_demo()
-    # At Python's 700, a fifth of the time to start goes on looking for garbage among modules.
-    gc.set_threshold(20_000)
-    django.setup()
-    logs.log_uncaught_exceptions()
+    startup.set_up_django()
     if parent_watch.is_supervised():
         # Every part counts as a user, so the last to leave stops the database if `serve` itself is killed.
         if settings.EMBEDDED_DATABASE:

@@ -1,6 +1,5 @@
 """A whole installation in one command."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -67,17 +66,6 @@ def greet(address: Address) -> None:
 def migrate_unless_supervised() -> None:
     if not parent_watch.is_supervised():
         call_command("migrate", verbosity=0)
-
-
-def settle_memory() -> None:
-    """Once everything is loaded: collect garbage often, which is cheap with all of that set aside.
-
-    Python puts a full collection off until the heap has grown by a quarter, so closed connections and
-    finished work would pile up for hours.
-    """
-    gc.freeze()
-    gc.collect()
-    gc.set_threshold(5000, 2, 2)
 
 
 def disconnect() -> None:

@@ -1,7 +1,4 @@
-import multiprocessing
-from multiprocessing.util import Finalize
 from typing import Any
-from wsgiref.types import WSGIApplication
 
 from django.core.management import BaseCommand, CommandParser
 from django.core.servers.basehttp import get_internal_wsgi_application
@@ -9,10 +6,7 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
-from escalations.monitoring.heartbeat import Heart
-from escalations.monitoring.processes import Part
-from loose_ends.ops import listen_address, parent_watch, serve
-from loose_ends.ops.unread_body import closing_when_unread
+from loose_ends.ops import listen_address, parent_watch, serve, startup, web_worker
 
 THREADS = 8
 
@@ -28,10 +22,10 @@ class Command(BaseCommand):
         serve.migrate_unless_supervised()
         if not parent_watch.is_supervised():
             serve.greet(claimed)
-        # Loaded and frozen before the fork, the application's memory is shared by all the workers.
+        # Where workers are forked, loading and freezing the application here lets them share its memory.
         get_internal_wsgi_application()
         serve.disconnect()
-        serve.settle_memory()
+        startup.freeze_loaded_objects()
         Granian(
             "loose-ends",
             address=claimed.ip,
@@ -48,13 +42,4 @@ class Command(BaseCommand):
             workers_kill_timeout=parent_watch.GRACE_SECONDS - 5,
             log_level=LogLevels.error,
             log_dictconfig={"handlers": {}, "loggers": {"_granian": {"propagate": True}}},
-        ).serve(target_loader=_load_in_worker, wrap_loader=False)
-
-
-def _load_in_worker() -> WSGIApplication:
-    if parent := multiprocessing.parent_process():
-        parent_watch.follow(parent.sentinel)
-    heart = Heart(Part.WEB)
-    heart.start()
-    Finalize(None, heart.stop, exitpriority=0)  # A forked process runs no atexit handler.
-    return closing_when_unread(get_internal_wsgi_application())
+        ).serve(target_loader=web_worker.load_application, wrap_loader=False)

@@ -11,7 +11,7 @@ from django.core.management import BaseCommand
 from escalations.monitoring.heartbeat import Heart
 from escalations.monitoring.processes import Part
 from loose_ends.core.celery import app
-from loose_ends.ops import serve
+from loose_ends.ops import serve, startup
 
 
 class Command(BaseCommand):
@@ -32,7 +32,7 @@ class Command(BaseCommand):
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _finish_work_in_hand)
-        serve.settle_memory()
+        startup.freeze_loaded_objects()
         with Heart(Part.WORKER):
             worker.start()
         sys.exit(worker.exitcode)
