@@ -7,14 +7,13 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
-import time_machine
 from django.db.models import F
 from django.db.transaction import atomic
 
 from escalations.models import Escalation, Notice
 from loose_ends.demo import accounts
 from loose_ends.demo.history import stories
-from loose_ends.demo.history.ids import back_dated_ids
+from loose_ends.demo.history.clock import replace_process_clock
 from loose_ends.demo.history.recurrences import note_what_recurred
 from loose_ends.demo.history.sample_case import Stage, Workflow
 from reviewers.grants import Role, people_with
@@ -90,9 +89,9 @@ def write_history(now: datetime, days: int = DAYS) -> None:
     }
     people = people_with(queues[accounts.PAYMENTS], Role.REVIEWER).filter(email__in=accounts.PEOPLE)
     manager, reviewer = people.order_by("email")
-    with time_machine.travel(now, tick=False) as clock, back_dated_ids():
+    with replace_process_clock(now) as clock:
         for number, planned in enumerate(sorted(_plan(now, days, chance), key=lambda each: each.at), 501):
-            clock.move_to(planned.at)
+            clock.now = planned.at
             pair = (manager, reviewer) if chance.random() < 0.25 else (reviewer, manager)
             amount, currency = (
                 Decimal(chance.randrange(1500, 70000)).scaleb(-2),

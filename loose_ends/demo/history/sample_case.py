@@ -1,12 +1,11 @@
 """One sample escalation, taken through the real actions on a clock that the story moves."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from django.utils import timezone
-from time_machine import Traveller
 
 from escalations.actions.intake import evidence
 from escalations.actions.intake import hand_over as intake
@@ -21,6 +20,7 @@ from escalations.models import Escalation, Remediation
 from escalations.models.choices import RemediationState
 from escalations.schemas import escalations
 from escalations.schemas.findings import Recording, StopJudgement
+from loose_ends.demo.history.clock import Clock
 from reviewers.models import Reviewer
 from transactions.models import Agent
 from transactions.schemas.parsing import read
@@ -57,7 +57,7 @@ def check(result: str, detail: str, **fields: Any) -> Posted:
 class Stage:
     """`claim_after` and `work_for` are the minutes that its reviewer takes."""
 
-    clock: Traveller
+    clock: Clock
     workflow: Workflow
     agent: Agent
     reviewer: Reviewer
@@ -90,7 +90,7 @@ class Stage:
         posted = {"title": self._title(what), "due_at": timezone.now() + timedelta(minutes=5)}
         recording = read(Recording, self._transaction(write, None, self.amount, True) | posted)
         recorded = record_transaction(self.key, recording, actor=self.agent)
-        self.clock.shift(5 * 60 + 2)
+        self.clock.advance(5 * 60 + 2)
         notice_silence(recorded.evidence.transaction.pk)
 
     def _title(self, what: str) -> str:
@@ -129,11 +129,11 @@ class Stage:
 
     def wait(self, minutes: float) -> None:
         """Deadlines that pass meanwhile are chased, as the sweep would."""
-        until: datetime = timezone.now() + timedelta(minutes=minutes)
+        until = self.clock.now + timedelta(minutes=minutes)
         while (due_at := (escalation := self.escalation).attend_at) and due_at <= until:
-            self.clock.move_to(max(due_at, timezone.now()) + timedelta(seconds=1))
+            self.clock.now = max(due_at, self.clock.now) + timedelta(seconds=1)
             handle_deadlines(escalation.pk)
-        self.clock.move_to(max(until, timezone.now()))
+        self.clock.now = max(until, self.clock.now)
 
     def claim(self) -> None:
         self.wait(self.claim_after)
@@ -149,15 +149,15 @@ class Stage:
         if remediation.state == RemediationState.PROPOSED:
             self.wait(9)
             decisions.approve(remediation.pk, actor=self.colleague)
-        self.clock.shift(2)
+        self.clock.advance(2)
         start.start(remediation.pk, read(escalations.Starting, {"runner": self.key}), actor=self.agent)
-        self.clock.shift(3)
+        self.clock.advance(3)
         return Running(self, remediation)
 
     def check_by_hand(self, result: str, detail: str) -> None:
         posted = {"steps": [{"id": "write", "checks": [check(result, detail, method="manual")]}]}
         evidence.add_evidence(self.escalation.pk, read(escalations.NewEvidence, posted), actor=self.reviewer)
-        self.clock.shift(40)
+        self.clock.advance(40)
 
     def close_by_hand(self, outcome: str, reason: str) -> None:
         escalation = self.escalation
@@ -189,4 +189,4 @@ class Running:
             escalations.Result, {"outcome": outcome, "steps": list(steps), "expectations": observed}
         )
         results.report_result(self.remediation.pk, result, actor=self.stage.agent)
-        self.stage.clock.shift(45)
+        self.stage.clock.advance(45)

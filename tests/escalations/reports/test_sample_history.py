@@ -29,6 +29,7 @@ def test_the_history_is_closed_marked_silent_and_tells_something(world, client):
     # The first 48 bits of an id are its time in milliseconds.
     assert max(each.pk.int >> 80 for each in every) < now.timestamp() * 1000
     assert not Event.objects.filter(at__gt=now).exists()
+    assert all(each.transaction.created_at <= each.created_at for each in every)
     assert (Notice.objects.count(), Delivery.objects.count()) == (0, 0)
     assert {name for each in every for name in each.patterns} == set(Pattern)
     assert {each.outcome for each in every} >= {"verified", "reported", "compensated", "attested", "unknown"}
