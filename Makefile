@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-rest test-all simulate bench drill lint release environment postgresql chromium curl temporal redis nginx pgbouncer wrk
+.PHONY: help demo test test-rest test-all simulate bench drill lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk python3.14
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -18,17 +18,19 @@ help:
 	@echo "make drill      Break a running installation, and check that nothing is lost"
 	@echo "make lint       Check style, types and imports"
 	@echo "make release    Store this version's database for the upgrade test"
+	@echo "make lock       Update requirements.lock from pyproject.toml (OPTIONS=--upgrade)"
 
+demo: ENVIRONMENT_OPTIONS := --server-only
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
 test: postgresql chromium curl temporal redis nginx pgbouncer
 	$(PYTEST) -m "not full"
 
-test-rest: postgresql chromium curl temporal redis nginx pgbouncer
+test-rest: postgresql chromium curl temporal redis nginx pgbouncer python3.14
 	$(PYTEST) -m full
 
-test-all: postgresql chromium curl temporal redis nginx pgbouncer
+test-all: postgresql chromium curl temporal redis nginx pgbouncer python3.14
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -51,9 +53,13 @@ lint: environment
 	$(BIN)/lint-imports
 
 environment:
-	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py
+	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py $(ENVIRONMENT_OPTIONS)
 
-postgresql chromium curl temporal redis nginx pgbouncer wrk: environment
+lock: environment
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
+		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(OPTIONS)
+
+postgresql chromium curl temporal redis nginx pgbouncer wrk python3.14: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

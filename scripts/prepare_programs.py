@@ -1,4 +1,4 @@
-"""Makes sure that this machine has one of the programs that the demo and the tests need."""
+"""Find the programs that the demo and the tests need. Run with a program's name, install it if missing."""
 
 import shlex
 import shutil
@@ -13,45 +13,66 @@ from loose_ends.core.db.embedded.provision import find_programs
 from loose_ends.core.errors import SetupError
 from scripts import packages
 
-BROWSERS = (
-    "chromium",
-    "chromium-browser",
-    "google-chrome",
-    "/Applications/Chromium.app/Contents/MacOS/Chromium",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-)
+CACHE = platformdirs.user_cache_path("loose-ends")
+SERVERS = CACHE / "servers"
 
 
 def find_chromium() -> str | None:
-    return next(filter(None, map(shutil.which, BROWSERS)), None)
+    return _first_found(
+        "chromium",
+        "chromium-browser",
+        "google-chrome",
+        "/Applications/Chromium.app/Contents/MacOS/Chromium",
+        "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    )
 
 
-def prepare_chromium() -> None:
-    if not find_chromium():
-        packages.install("Chromium", _install_command("chromium", "brew install --cask google-chrome"))
+def find_temporal() -> str | None:
+    return _first_found("temporal", CACHE / "temporal/bin/temporal")
 
 
-def prepare_curl() -> None:
-    if not shutil.which("curl"):
-        packages.install("curl", _install_command("curl", "brew install curl"))
+def find_python_314() -> str | None:
+    return _first_found(CACHE / "python3.14/bin/python3.14", "python3.14")
 
 
-def prepare_wrk() -> None:
-    if not shutil.which("wrk"):
-        packages.install("wrk", _install_command("wrk", "brew install wrk"))
+def find_redis() -> str | None:
+    return _first_found("redis-server", SERVERS / "usr/bin/redis-server")
 
 
-def _install_command(package: str, otherwise: str) -> str:
-    commands = {
-        "apt-get": packages.apt(package),
-        "dnf": f"{packages.SUDO}dnf install -y {package}",
-        "apk": f"{packages.SUDO}apk add {package}",
-        "pacman": f"{packages.SUDO}pacman -S --noconfirm {package}",
-    }
-    return next((command for manager, command in commands.items() if shutil.which(manager)), otherwise)
+def find_nginx() -> str | None:
+    return _first_found("nginx", "/usr/sbin/nginx", SERVERS / "usr/sbin/nginx")
 
 
-def prepare_postgresql() -> None:
+def find_pgbouncer() -> str | None:
+    return _first_found("pgbouncer", "/usr/sbin/pgbouncer", SERVERS / "usr/sbin/pgbouncer")
+
+
+def _first_found(*places: str | Path) -> str | None:
+    return next(filter(None, (shutil.which(str(place)) for place in places)), None)
+
+
+def prepare(name: str) -> None:
+    match name:
+        case "postgresql":
+            _prepare_postgresql()
+        case "chromium" if not find_chromium():
+            packages.install("Chromium", _system_command(name, brew="--cask google-chrome"))
+        case "curl" | "wrk" if not shutil.which(name):
+            packages.install(name, _system_command(name, brew=name))
+        case "temporal" if not find_temporal():
+            packages.install("Temporal's CLI", _conda_command(name, "temporalio-cli", brew=name))
+        case "python3.14" if not find_python_314():
+            packages.install("Python 3.14", _conda_command(name, "python=3.14", brew="python@3.14"))
+        case "redis" if not find_redis():
+            # redis-tools has the program itself, and no service. redis-server has only a link to it.
+            packages.install("Redis", _server_command(name, "redis-server redis-tools", needs="redis-tools"))
+        case "nginx" if not find_nginx():
+            packages.install("nginx", _server_command(name, name, needs="openssl"))
+        case "pgbouncer" if not find_pgbouncer():
+            packages.install("PgBouncer", _server_command(name, name, needs="libevent-dev libc-ares2"))
+
+
+def _prepare_postgresql() -> None:
     given = environment.folder("LOOSE_ENDS_POSTGRES_BIN")
     try:
         find_programs(given, None)
@@ -62,82 +83,36 @@ def prepare_postgresql() -> None:
         find_programs(None, None)
 
 
-def temporal_prefix() -> Path:
-    return platformdirs.user_cache_path("loose-ends") / "temporal"
+def _system_command(package: str, *, brew: str) -> str:
+    commands = {
+        "apt-get": packages.apt(package),
+        "dnf": f"{packages.SUDO}dnf install -y {package}",
+        "apk": f"{packages.SUDO}apk add {package}",
+        "pacman": f"{packages.SUDO}pacman -S --noconfirm {package}",
+    }
+    return next((line for manager, line in commands.items() if shutil.which(manager)), f"brew install {brew}")
 
 
-def find_temporal() -> str | None:
-    return shutil.which("temporal") or shutil.which(temporal_prefix() / "bin" / "temporal")
-
-
-def prepare_temporal() -> None:
-    if find_temporal():
-        return
+def _conda_command(folder: str, package: str, *, brew: str) -> str:
     conda = programs.conda()
+    if not conda and shutil.which("brew"):
+        return f"brew install {brew}"
     options = "--yes --quiet --override-channels --channel conda-forge"
-    prefix = shlex.quote(str(temporal_prefix()))
-    command = f"{Path(conda or 'micromamba').name} create {options} --prefix {prefix} temporalio-cli"
-    packages.install(
-        "Temporal's CLI", command if conda or not shutil.which("brew") else "brew install temporal"
-    )
-
-
-def _servers_prefix() -> Path:
-    return platformdirs.user_cache_path("loose-ends") / "servers"
-
-
-def find_redis() -> str | None:
-    return shutil.which("redis-server") or shutil.which(_servers_prefix() / "usr/bin/redis-server")
-
-
-def find_nginx() -> str | None:
-    places = ("nginx", "/usr/sbin/nginx", str(_servers_prefix() / "usr/sbin/nginx"))
-    return next(filter(None, map(shutil.which, places)), None)
-
-
-def find_pgbouncer() -> str | None:
-    places = ("pgbouncer", "/usr/sbin/pgbouncer", str(_servers_prefix() / "usr/sbin/pgbouncer"))
-    return next(filter(None, map(shutil.which, places)), None)
-
-
-def prepare_pgbouncer() -> None:
-    if not find_pgbouncer():
-        packages.install(
-            "PgBouncer", _server_command("pgbouncer", "pgbouncer", needs="libevent-dev libc-ares2")
-        )
-
-
-def prepare_redis() -> None:
-    if not find_redis():
-        # redis-tools has the program itself, and no service. redis-server has only a link to it.
-        packages.install("Redis", _server_command("redis", "redis-server redis-tools", needs="redis-tools"))
-
-
-def prepare_nginx() -> None:
-    if not find_nginx():
-        packages.install("nginx", _server_command("nginx", "nginx", needs="openssl"))
+    prefix = shlex.quote(str(CACHE / folder))
+    return f"{Path(conda or 'micromamba').name} create {options} --prefix {prefix} {package}"
 
 
 def _server_command(name: str, debs: str, *, needs: str) -> str:
-    """Debian starts the servers that it installs, so there they are only unpacked, in the user's cache."""
+    """Return the command that gets a server. Debian would start it, so there it is only unpacked."""
     if not shutil.which("apt-get"):
-        return _install_command(name, f"brew install {name}")
-    prefix = shlex.quote(str(_servers_prefix()))
+        return _system_command(name, brew=name)
+    prefix = shlex.quote(str(SERVERS))
     unpack = 'for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done'
     return f"{packages.apt(needs)} && mkdir -p {prefix} && cd {prefix} && apt-get download {debs} && {unpack}"
 
 
 if __name__ == "__main__":
     try:
-        {
-            "chromium": prepare_chromium,
-            "curl": prepare_curl,
-            "nginx": prepare_nginx,
-            "pgbouncer": prepare_pgbouncer,
-            "postgresql": prepare_postgresql,
-            "redis": prepare_redis,
-            "temporal": prepare_temporal,
-            "wrk": prepare_wrk,
-        }[sys.argv[1]]()
+        prepare(sys.argv[1])
     except SetupError as error:
         sys.exit(str(error))
