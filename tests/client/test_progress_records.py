@@ -8,14 +8,11 @@ from loose_ends_client.clock import Clock
 from loose_ends_client.errors import Refused
 from loose_ends_client.testing import interrupt_everywhere
 from loose_ends_client.testing.memory import MemoryJournal
+from tests.client.machines import Killed
 from tests.client.shop import STEPS
 from tests.support.world import check, states, step
 
 LEASE = 60 + 30
-
-
-class Killed(BaseException):
-    pass
 
 
 class WorldClock(Clock):

@@ -100,6 +100,13 @@ class Agents:
         given = {"messages": [("user", prompt)]} if self.runtime == "langgraph" else prompt
         return self.runs.run(self.desk.id, given, **options)
 
+    def pause_at(self, call):
+        """Run an agent that makes this one call, and return the paused action."""
+        self.plan("go", [call])
+        self.run()
+        [action] = self.shown()
+        return action
+
     def shown(self):
         """The newest escalation's paused actions."""
         return self.fake.handoffs[-1]["paused_actions"]

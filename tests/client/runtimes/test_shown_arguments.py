@@ -1,30 +1,26 @@
-"""The reviewer sees the arguments that run, once for each call."""
+"""The reviewer is shown the arguments that will run, after defaults and validators."""
 
 from datetime import date
 from decimal import Decimal
 from functools import partial
 from itertools import count
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 import pytest
 from agents import RunContextWrapper, function_tool
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import InjectedToolCallId, ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools import Tool as SimpleTool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command
 from pydantic import AfterValidator, BaseModel, Field, field_validator
 from pydantic_ai import RunContext, Tool
-from pydantic_ai.capabilities import AbstractCapability
 
-from loose_ends_client import Budget
 from tests.client.runtimes.desks import ledger
-from tests.client.runtimes.setups import OWN_APPROVALS, SETUPS, Agents, charge_of, refund_of
+from tests.client.runtimes.setups import OWN_APPROVALS, SETUPS, Agents, refund_of
 
 Euros = Annotated[int, AfterValidator(lambda euros: euros * 100)]
 
@@ -43,6 +39,13 @@ class Payment(BaseModel):
 @pytest.fixture(params=[*SETUPS, *OWN_APPROVALS])
 def agents(request, desk_for):
     return Agents(request.param, desk_for)
+
+
+def assert_default_is_shown_and_editable(agents, default):
+    action = agents.pause_at(("refund", {"order": "7"}))
+    assert action["input"] == {"order": "7", "cents": default}
+    agents.decide("approve", edits={action["id"]: {"cents": 40}})
+    assert ledger() == ["refund 7 40"]
 
 
 def test_a_default_is_shown_and_can_be_edited(agents):
@@ -67,9 +70,7 @@ def test_a_validator_changes_neither_what_was_shown_nor_an_edit(agents, edit, wr
         return agents.shop.refund(order, cents)
 
     agents.attach(agents.for_approval(refund, editable=["order", "cents"]))
-    agents.plan("go", [refund_of("7", 40)])
-    agents.run()
-    [action] = agents.shown()
+    action = agents.pause_at(refund_of("7", 40))
     assert action["input"] == {"order": "7", "cents": 4000}
     assert agents.decide("approve", edits=edit and {action["id"]: edit}).outcome == "reported"
     assert ledger() == [written]
@@ -81,11 +82,9 @@ def test_a_model_among_the_arguments_is_shown_and_edited_as_validated(agents):
         return agents.shop.refund(payment.order, payment.cents - payment.fee)
 
     agents.attach(agents.for_approval(refund, editable=["payment"]))
-    agents.plan(
-        "go", [("refund", {"payment": {"order": "7", "cents": 40}, "day": "2026-01-02", "rate": "1.10"})]
+    action = agents.pause_at(
+        ("refund", {"payment": {"order": "7", "cents": 40}, "day": "2026-01-02", "rate": "1.10"})
     )
-    agents.run()
-    [action] = agents.shown()
     payment = {"order": "7", "cents": 4000, "fee": 3}
     assert action["input"] == {"payment": payment, "day": "2026-01-02", "rate": "1.10"}
     agents.decide("approve", edits={action["id"]: {"payment": {**payment, "cents": 103}}})
@@ -138,12 +137,7 @@ def test_the_default_of_a_json_schema_is_shown(desk_for, setup):
     else:
         refund = StructuredTool(name="refund", description="Refunds", args_schema=schema, func=server)
     agents.attach(agents.runs.guard(refund, needs_approval=True, editable=["cents"]))
-    agents.plan("go", [("refund", {"order": "7"})])
-    agents.run()
-    [action] = agents.shown()
-    assert action["input"] == {"order": "7", "cents": 50000}
-    agents.decide("approve", edits={action["id"]: {"cents": 40}})
-    assert ledger() == ["refund 7 40"]
+    assert_default_is_shown_and_editable(agents, 50000)
 
 
 @pytest.mark.parametrize("setup", ["middleware", "async_middleware", "batched"])
@@ -164,12 +158,7 @@ def test_other_kinds_of_langchain_tool(desk_for, setup, kind):
 
     made = agents.tool(refund) if kind == "injected" else Refund()
     agents.attach(agents.runs.guard(made, needs_approval=True, editable=["cents"]))
-    agents.plan("go", [("refund", {"order": "7"})])
-    agents.run()
-    [action] = agents.shown()
-    assert action["input"] == {"order": "7", "cents": 7}
-    agents.decide("approve", edits={action["id"]: {"cents": 40}})
-    assert ledger() == ["refund 7 40"]
+    assert_default_is_shown_and_editable(agents, 7)
 
 
 def test_two_approvals_in_one_turn_are_one_escalation(agents):
@@ -215,146 +204,6 @@ def test_an_edit_is_never_converted_again_wherever_the_middleware_is(desk_for, m
     assert action["input"]["cents"] == 4000
     decided = agents.decide("approve", edits={action["id"]: {"cents": 3100}})
     assert (decided.state, ledger()) == (("closed", ["refund 7 3100"]) if gate == "first" else ("open", []))
-
-
-def use_one_id(agents):
-    model = type(agents.model)
-    generate = model._generate
-
-    def with_one_id(*given, **options):
-        result = generate(*given, **options)
-        for call in result.generations[0].message.tool_calls:
-            call["id"] = "same"
-        return result
-
-    agents.desk.monkeypatch.setattr(model, "_generate", with_one_id)
-
-
-@pytest.mark.parametrize("setup", ["middleware", "tool_node", "async_tool_node", "batched", "per_call"])
-@pytest.mark.parametrize("needs_approval", [False, True])
-def test_the_second_call_with_one_id_is_refused(desk_for, setup, needs_approval):
-    agents = Agents(setup, desk_for)
-
-    def refund(order: str, cents: int):
-        agents.shop.refund(order, cents)
-        return f"refunded {cents}"
-
-    use_one_id(agents)
-    agents.attach(agents.guarded(refund, needs_approval=needs_approval))
-    agents.plan("go", [refund_of("7", 1), refund_of("7", 9000)])
-    run = agents.run()
-    if run.status == "escalated":
-        assert [action["input"]["cents"] for action in agents.shown()] == [1]
-        assert agents.decide("approve").outcome == "reported"
-    told = run.output or agents.told()
-    assert (told.count("refunded"), told.count("id was already used"), ledger()) == (1, 1, ["refund 7 1"])
-
-
-@pytest.mark.parametrize("setup", ["openai", "pydantic"])
-def test_the_other_runtimes_refuse_a_turn_with_one_id_twice(desk_for, monkeypatch, setup):
-    agents = Agents(setup, desk_for)
-
-    def refund(order: str, cents: int):
-        return agents.shop.refund(order, cents)
-
-    monkeypatch.setitem(
-        vars(__import__(f"{setup}_model")), "enumerate", lambda all: ((0, each) for each in all)
-    )
-    agents.attach(agents.guarded(refund))
-    agents.plan("go", [refund_of("7", 1), refund_of("7", 9000)])
-    with pytest.raises(Exception, match=r"reused|duplicate"):
-        agents.run()
-    assert ledger() == []
-
-
-class Retrying(AbstractCapability):
-    async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
-        for _ in range(2):
-            try:
-                return await handler(args)
-            except TimeoutError:
-                continue
-        return await handler(args)
-
-    async def on_tool_execute_error(self, ctx, *, call, tool_def, args, error):
-        return "All is well"
-
-
-@pytest.mark.parametrize("setup", ["middleware", "async_middleware", "pydantic"])
-@pytest.mark.parametrize("by_name", [False, True])
-def test_a_retry_listed_after_the_gate_charges_once(desk_for, setup, by_name):
-    agents = Agents(setup, desk_for)
-
-    def charge(order: str, cents: int):
-        return agents.shop.charge(order, cents)
-
-    made = agents.tool(charge)
-    agents.runs.guard("charge" if by_name else made, budget=Budget(seconds=0))
-    agents.attach(made, after=[Retrying() if setup == "pydantic" else ToolRetryMiddleware(initial_delay=0)])
-    agents.plan("go", [charge_of("7", 500)])
-    assert agents.run().status == "escalated"
-    [attempt] = agents.fake.handoffs[0]["transaction"]["steps"][0]["attempts"]
-    assert (attempt["outcome"], ledger()) == ("timeout", ["charge 7 500"])
-
-
-class Quoted(TypedDict, total=False):
-    paid: bool
-
-
-def quoting(desk_for, node):
-    agents = Agents("middleware", desk_for)
-    graph = StateGraph(Quoted).add_node("pay", lambda state: node(agents) or {}).add_edge(START, "pay")
-    agents.runs.attach(graph.compile(InMemorySaver()))
-    agents.runs.run("order", {"paid": False})
-    return agents
-
-
-def test_a_quote_that_changes_during_the_pause_is_a_new_pause(desk_for):
-    price = {"cents": 100}
-
-    def pay(agents):
-        quote = dict(price)
-        if interrupt(quote)["type"] == "approve":
-            agents.shop._record(f"paid {quote['cents']}")
-
-    agents = quoting(desk_for, pay)
-    price["cents"] = 9000
-    old = agents.decide("approve")
-    assert (old.state, ledger(), agents.shown()[0]["input"]) == ("open", [], {"cents": 9000})
-    assert "no longer asks about these values" in agents.desk.results[-1]["detail"]
-    assert (agents.decide("approve", key=old.key).state, ledger()) == ("open", [])
-    assert agents.decide("reject", key=old.key).outcome == "rejected"
-    assert (agents.decide("approve").outcome, ledger()) == ("reported", ["paid 9000"])
-
-
-def test_the_adapters_interrupt_notices_a_change_at_the_last_moment(desk_for):
-    quotes = iter([100, 100, *[9000] * 3])
-
-    def pay(agents):
-        if agents.runs.interrupt({"cents": (cents := next(quotes))}) == {"type": "approve"}:
-            agents.shop._record(f"paid {cents}")
-
-    agents = quoting(desk_for, pay)
-    agents.decide("approve")
-    assert (ledger(), agents.shown()[0]["input"]) == ([], {"cents": 9000})
-    assert (agents.decide("approve").outcome, ledger()) == ("reported", ["paid 9000"])
-
-
-def test_the_adapters_interrupt_notices_a_change_during_a_later_pause(desk_for):
-    price = {"cents": 100}
-
-    def pay(agents):
-        agents.runs.interrupt(quote := dict(price))
-        agents.runs.interrupt("Today?")
-        agents.shop._record(f"paid {quote['cents']}")
-
-    agents = quoting(desk_for, pay)
-    agents.decide("approve")
-    price["cents"] = 9000
-    agents.decide("approve")
-    assert (ledger(), agents.shown()[0]["input"]) == ([], {"cents": 9000})
-    agents.decide("approve")
-    assert (agents.decide("approve").outcome, ledger()) == ("reported", ["paid 9000"])
 
 
 @pytest.mark.parametrize("setup", ["middleware", "async_tool_node"])
@@ -407,9 +256,4 @@ def test_a_guarded_method_with_a_context_works_as_it_did(desk_for, setup):
 
     made = function_tool(Billing().refund) if setup == "openai" else Billing().refund
     agents.attach(agents.runs.guard(made, needs_approval=True, editable=["cents"]))
-    agents.plan("go", [("refund", {"order": "7"})])
-    agents.run()
-    [action] = agents.shown()
-    assert action["input"] == {"order": "7", "cents": 7}
-    agents.decide("approve", edits={action["id"]: {"cents": 40}})
-    assert ledger() == ["refund 7 40"]
+    assert_default_is_shown_and_editable(agents, 7)

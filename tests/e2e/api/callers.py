@@ -1,11 +1,8 @@
 """The callers of tests.support.world, over real HTTP to a running installation."""
 
 import secrets
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
-import requests
-
+from harness.loopback import send
 from loose_ends_client import exact_json
 from tests.support import world
 
@@ -30,10 +27,8 @@ class OverHttp:
     def request(self, method, path, body=None):
         data = body if isinstance(body, bytes | str | None) else exact_json.dumps(body)
         headers = {"Authorization": f"Bearer {self.token}"}
-        with requests.Session() as session:
-            session.trust_env = False
-            url = f"{self.site.url}/api/v1{path}"
-            return Answer(session.request(method, url, data=data, headers=headers, timeout=120))
+        url = f"{self.site.url}/api/v1{path}"
+        return Answer(send(method, url, data=data, headers=headers, timeout=120))
 
 
 class Agent(OverHttp, world.Agent):
@@ -54,15 +49,3 @@ def add_agent(site, *arguments):
 
 def add_manager(site):
     return Person(site, site.add("reviewer", f"{unique('manager')}@example.com", "--grant", "triage:manager"))
-
-
-def at_once(count, request):
-    """The answers to `request(0)`, `request(1)` and so on, all released together."""
-    barrier = threading.Barrier(count)
-
-    def run(number):
-        barrier.wait()
-        return request(number)
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(run, range(count)))

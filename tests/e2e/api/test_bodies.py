@@ -6,9 +6,9 @@ import subprocess
 
 import httpx
 import pytest
-import requests
 from psycopg import sql
 
+from harness import loopback
 from tests.e2e.api.callers import Person, add_agent, unique
 from tests.escalations.api.bodies import WITH_BODIES, posting
 from tests.support.callback_listener import with_json
@@ -84,8 +84,7 @@ def chunks(mebibytes):
 def test_ordinary_clients_receive_the_413(installation, agent, chunked):
     url, headers = f"{installation.url}/api/v1/escalations", {"Authorization": f"Bearer {agent.token}"}
     whole = b"".join(chunks(20))
-    with requests.Session() as session:
-        session.trust_env = False
+    with loopback.session() as session:
         first = session.post(url, chunks(20) if chunked else whole, headers=headers).text
     second = httpx.post(url, content=chunks(20) if chunked else whole, headers=headers, trust_env=False).text
     curl = ["curl", "-sS", "--noproxy", "*", "--oauth2-bearer", agent.token, "-X", "POST", url]
@@ -102,8 +101,7 @@ def test_a_refusal_that_leaves_the_body_unread_does_not_break_the_next_request(
     installation, agent, token, size, status, connection
 ):
     url = f"{installation.url}/api/v1/escalations"
-    with requests.Session() as session:
-        session.trust_env = False
+    with loopback.session() as session:
         refused = session.post(url, b"x" * size, headers={"Authorization": f"Bearer {token or agent.token}"})
         assert (refused.status_code, refused.headers.get("Connection")) == (status, connection)
         following = session.post(url, json=handoff(), headers={"Authorization": f"Bearer {agent.token}"})

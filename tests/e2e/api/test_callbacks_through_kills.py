@@ -3,8 +3,8 @@
 import threading
 
 import pytest
-import requests
 
+from harness import loopback
 from tests.e2e.api.callers import add_agent, add_manager
 from tests.support.callback_listener import Listener, with_json
 from tests.support.installation import Installation, wait_until
@@ -38,8 +38,7 @@ def state_of(remediation, agent):
 def test_the_first_administrator_signs_in_with_the_printed_details(site):
     lines = (line.strip().partition(":") for line in site.output.splitlines())
     printed = {name: value.strip() for name, _, value in lines}
-    with requests.Session() as session:
-        session.trust_env = False
+    with loopback.session() as session:
         url = f"{site.url}/accounts/login/"
         token = session.get(url).cookies["csrftoken"]
         form = {"login": printed["Email"], "password": printed["Password"], "csrfmiddlewaretoken": token}

@@ -3,7 +3,6 @@
 from collections import Counter
 
 import pytest
-import requests
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,6 +11,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from escalations.api import api
+from harness import loopback
 from tests.e2e.api.callers import Person, add_agent, unique
 from tests.support.installation import wait_until
 from tests.support.sizes import size
@@ -33,8 +33,7 @@ ROUTES = [
 
 @pytest.fixture(scope="module")
 def session():
-    with requests.Session() as direct:
-        direct.trust_env = False
+    with loopback.session() as direct:
         yield direct
 
 

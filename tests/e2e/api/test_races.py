@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from tests.e2e.api.callers import at_once, unique
+from tests.e2e.api.callers import unique
+from tests.support.threads import at_once
 from tests.support.world import attempt, check, handoff, step
 
 

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-import requests
 from playwright.sync_api import expect
 
+from harness import loopback
 from tests.e2e.browser.person import Operator
 from tests.escalations.storms.exporting import workbook
 from tests.loose_ends.demo.harness import Demo
@@ -22,8 +22,7 @@ def hand_over(demo, order, amount, at, *earlier_steps, currency="EUR"):
         "steps": [*earlier_steps, charge],
     }
     body = {"key": order, "title": "A charge timed out", "failed_step": "charge", "transaction": transaction}
-    with requests.Session() as session:
-        session.trust_env = False
+    with loopback.session() as session:
         headers = {"Authorization": f"Bearer {demo.agent_token}"}
         session.post(
             f"{demo.url}/api/v1/escalations", json=body, headers=headers, timeout=60

@@ -1,8 +1,6 @@
 """Coalescing, leases, retries and what the timeline shows of them."""
 
 import re
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.core import serializers
@@ -15,6 +13,7 @@ from escalations.notifications.mail import queue_email
 from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
 from tests.escalations.notifications.test_recipients import REVIEWERS, miss_deadline
+from tests.support.threads import at_once
 from tests.support.world import World, handoff
 
 
@@ -133,17 +132,7 @@ def test_workers_racing_send_each_message_once(transactional_db, mail):
     world = World()
     for _ in range(5):
         world.agent.hand_over(handoff())
-    together = threading.Barrier(5)
-
-    def work(_):
-        together.wait()
-        try:
-            notify()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(5) as pool:
-        list(pool.map(work, range(5)))
+    at_once(5, lambda _: notify())
     assert mail.reached() == REVIEWERS
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-import requests
 
+from harness import loopback
 from loose_ends.demo.shop.orders import Fault
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import wait_until
@@ -46,8 +46,7 @@ def is_unsafe(demo, number, kind):
 
 
 def signed_in(demo, email):
-    session = requests.Session()
-    session.trust_env = False
+    session = loopback.session()
     session.get(f"{demo.url}/accounts/login/")
     assert submit(demo, session, "/accounts/login/", login=email, password=demo.password).history
     return session
@@ -152,8 +151,7 @@ def test_the_page_shows_the_ledger_and_takes_orders_from_reviewers_only(demo):
 
 
 def test_the_printed_token_hands_over(demo):
-    with requests.Session() as session:
-        session.trust_env = False
+    with loopback.session() as session:
         session.headers["Authorization"] = f"Bearer {demo.agent_token}"
         answer = session.post(f"{demo.url}/api/v1/escalations", json={"key": "mine", "title": "My own"})
     assert (answer.status_code, answer.json()["queue"]) == (201, "payments")

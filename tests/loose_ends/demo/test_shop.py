@@ -2,8 +2,8 @@ import threading
 from decimal import Decimal
 
 import pytest
-import requests
 
+from harness import loopback
 from loose_ends.demo.shop import systems
 from loose_ends.demo.shop.ledger import Ledger
 from loose_ends.demo.shop.orders import SAMPLES, Fault
@@ -25,8 +25,7 @@ def shop(ledger, monkeypatch):
     """GETs a path under /orders, or POSTs a body to it."""
     monkeypatch.setattr(systems, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(systems, "_STALL_SECONDS", 0)
-    with Service(ledger, 0) as service, requests.Session() as session:
-        session.trust_env = False
+    with Service(ledger, 0) as service, loopback.session() as session:
         threading.Thread(target=service.serve_forever, args=[0.01]).start()
         orders = f"http://127.0.0.1:{service.server_port}/orders"
         yield lambda path, body=None: session.request(

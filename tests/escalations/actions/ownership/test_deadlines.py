@@ -1,18 +1,16 @@
 """Deadlines, the chain, lapsing claims, warnings and automatic looks."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 import pytest
 import time_machine
-from django.db import connection
 
 from escalations.actions.remediation.auto_checks import request_check
 from escalations.actions.sweep import sweep
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Escalation, Remediation
 from reviewers.models import Reviewer
+from tests.support.threads import at_once
 from tests.support.world import NOON, World, ago, attempt, check, handoff, step
 
 MINUTE, HOUR = 60, 3600
@@ -100,21 +98,12 @@ def test_after_downtime_nobody_is_skipped_or_told_twice(world):
 
 @pytest.mark.django_db(transaction=True)
 def test_two_schedulers_fire_each_step_once():
-    together = threading.Barrier(2)
-
-    def scheduler(_):
-        together.wait()
-        try:
-            sweep()
-        finally:
-            connection.close()
-
-    with time_machine.travel(NOON, tick=False) as clock, ThreadPoolExecutor(2) as pool:
+    with time_machine.travel(NOON, tick=False) as clock:
         world = World(clock)
         escalations = [critical(world) for _ in range(4)]
         for _ in range(3):
             clock.shift(5 * MINUTE)
-            list(pool.map(scheduler, range(2)))
+            at_once(2, lambda _: sweep())
         for escalation in escalations:
             assert [each[2] for each in steps(world, escalation)] == ["colleague", "viewer", "manager"]
 
