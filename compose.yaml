@@ -1,4 +1,4 @@
-# One machine, with PostgreSQL and Redis. docs/production.md says what goes in .env.
+# One machine, with PostgreSQL and Redis. docs/how-to/deploy.md says what goes in .env.
 name: loose-ends
 
 x-part: &part

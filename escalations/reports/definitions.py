@@ -1,4 +1,4 @@
-"""The definition of each number in a report. Pages show them, and a test compares docs/reports.md."""
+"""The definition of each number in a report. Pages show them, and docs/reports.md links here."""
 
 DEFINITIONS = {
     "open": ("Open", "Escalations that have not closed, those on hold or with the agent included."),

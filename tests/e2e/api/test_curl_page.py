@@ -1,4 +1,4 @@
-"""Runs the commands of docs/agents-without-a-client.md as its reader would."""
+"""Runs the commands of docs/how-to/use-curl.md as its reader would."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import subprocess
 from tests.support.callback_listener import with_json
 from tests.support.installation import ROOT, wait_until
 
-PAGE = (ROOT / "docs" / "agents-without-a-client.md").read_text()
+PAGE = (ROOT / "docs" / "how-to" / "use-curl.md").read_text()
 
 
 def blocks(language):

@@ -1,4 +1,4 @@
-"""The deployment in docs/production.md: two of each process, external PostgreSQL, a broker and nginx."""
+"""The deployment in docs/how-to/deploy.md: two of each process, external PostgreSQL, a broker and nginx."""
 
 import json
 import re
@@ -79,7 +79,7 @@ class Deployment(ExitStack):
         authority.cert_pem.write_to_path(self.authority)
         both = self.folder / "site.pem"
         authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(both)
-        (text,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/production.md").read_text(), re.DOTALL)
+        (text,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/how-to/deploy.md").read_text(), re.DOTALL)
         for theirs, ours in {
             "10.0.0.11:8000": f"127.0.0.1:{self.web_ports[0]}",
             "10.0.0.12:8000": f"127.0.0.1:{self.web_ports[1]}",
