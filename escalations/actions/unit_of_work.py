@@ -24,12 +24,12 @@ from escalations.notifications.notices import write_notices
 from escalations.selectors.access import Actor, authorise
 from escalations.selectors.recurring import is_known_to_recur
 from escalations.selectors.search import terms_of
+from loose_ends.core.db.fast import bulk_write
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Conflict, NotFound
 from loose_ends_client.rules import Retry
 from reviewers.grants import Role
 from reviewers.models import Reviewer
-from transactions import bulk_write
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Transaction
 
@@ -210,7 +210,7 @@ def working_on_new_transaction(
     external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
 ) -> Iterator[Work]:
     """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
-    with atomic(), bulk_write.together(ids):
+    with atomic(), bulk_write.deferring_inserts(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
         work.save()

@@ -10,8 +10,8 @@ from typing import Any
 
 from escalations.models.choices import RoutedBy
 from loose_ends.core.db.fast import prepared
+from loose_ends.core.db.fast.compiled import compiled
 from reviewers.models import TRIAGE, Queue
-from transactions import bulk_write
 from transactions.models import Agent, Transaction
 
 CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
@@ -70,15 +70,15 @@ def shared_route(transaction: Transaction) -> Route | None:
 def first_route(facts: Facts, agent: Agent) -> Route:
     for name, queue_id, match in prepared.run(_RULES):
         if matches(match, facts):
-            return Route(_queue("id", queue_id), RoutedBy.RULE, name)
+            return Route(_queue_by_id(queue_id)[0], RoutedBy.RULE, name)
     if agent.queue_id:
-        return Route(_queue("id", agent.queue_id), RoutedBy.AGENT)
-    return Route(_queue("slug", TRIAGE), RoutedBy.FALLBACK)
+        return Route(_queue_by_id(agent.queue_id)[0], RoutedBy.AGENT)
+    return Route(_triage_queue()[0], RoutedBy.FALLBACK)
 
 
-def _queue(column: str, value: int | str) -> Queue:
-    queue: Queue = bulk_write.find(Queue, column, value, along_with="owner")
-    return queue
+_QUEUES = Queue.with_deleted.select_related("owner")
+_queue_by_id = compiled(lambda pk: _QUEUES.filter(pk=pk))
+_triage_queue = compiled(lambda: _QUEUES.filter(slug=TRIAGE))
 
 
 def explain(routed_by: str, rule: str) -> str:

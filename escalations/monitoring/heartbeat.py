@@ -121,7 +121,7 @@ class Heart:
         if _sweeps.finished:
             row.swept_at = now - timedelta(seconds=ticks - _sweeps.finished)
         row.sweep_seconds = _sweeps.seconds
-        if row._state.adding:
+        if row._state.adding:  # noqa: SLF001 (Django documents it.)
             # Pages read the whole table, so a process that keeps restarting must not fill it.
             Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()
         row.save()

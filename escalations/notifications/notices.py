@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from escalations.models import BatchItem, Event, Notice, Remediation
 from escalations.models.choices import EventKind, State, Topic
 from escalations.notifications.wake_worker import wake_worker_throttled
+from loose_ends.core.db.fast import bulk_write
 from loose_ends_client.rules import Kind
-from transactions import bulk_write
 
 _TOPICS = {
     EventKind.HANDED_OVER: Topic.ARRIVAL,

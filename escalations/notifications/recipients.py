@@ -13,7 +13,6 @@ from escalations.models import Address, Event, Notice, Notification, Preference
 from escalations.models.choices import Severity, Topic
 from escalations.notifications.coalescing import Outgoing, coalesce
 from escalations.notifications.wake_worker import wake_worker
-from loose_ends.core.db.fast.compiled import compiled
 from reviewers.decision_rights import people_deciding
 from reviewers.grants import Role, has_role, people_with
 from reviewers.models import Queue, Reviewer
@@ -26,7 +25,6 @@ _CHUNK_SIZE = 200
 _LOCK = 0x6E6F7469  # Any number that no other advisory lock uses.
 _SEVERITIES = list(Severity)
 _DEFAULT_PREFERENCE = Preference()
-_any_address = compiled(lambda: Address.objects.values_list("pk")[:1])
 
 
 def notify_person(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
@@ -70,7 +68,7 @@ def events_for_messages() -> QuerySet[Event]:
 
 
 def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
-    if not settings.EMAIL_ENABLED and not _any_address():
+    if not settings.EMAIL_ENABLED and not Address.objects.exists():
         return
     events = events_for_messages().in_bulk([notice.event_id for notice in notices])
     audiences: dict[int, _Audience] = {}

@@ -17,7 +17,6 @@ from escalations.models.copies import NONE, normalised_name
 from escalations.models.escalation import NEEDS_SIGN_OFF, UNRECONCILED
 from escalations.selectors.recurring import FAILURES
 from escalations.selectors.search import by_ids_if_few, containing
-from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
@@ -151,15 +150,14 @@ def _duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[found[2][0]]: int(found[1])})
 
 
-@compiled
-def _queue_named(slug: str) -> QuerySet[Queue, int]:
-    """Select a queue's id. Filtering by id instead of a join lets PostgreSQL seek in the queue indexes."""
-    return Queue.with_deleted.filter(slug=slug).values_list("pk", flat=True)
+def _in_queue(slug: str) -> Q:
+    """Filter by the queue's id and not by a join, so that PostgreSQL reads only its part of an index."""
+    return Q(queue=Queue.with_deleted.filter(slug=slug.lower()).values_list("pk", flat=True).first() or 0)
 
 
 _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "q": lambda text: by_ids_if_few(containing(text)),
-    "queue": lambda text: Q(queue=_queue_named.first(text.lower()) or 0),
+    "queue": _in_queue,
     "state": _any_of(State, "state"),
     "verdict": _any_of([*Retry, *VerdictReason], "verdict_retry", "verdict_reason"),
     "severity": _any_of(Severity, "severity"),

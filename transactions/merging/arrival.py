@@ -7,11 +7,11 @@ from typing import Any
 
 from django.db import models
 
+from loose_ends.core.db.fast import bulk_write
 from loose_ends.core.refusals import Forbidden, Invalid
 from loose_ends_client.rules import CLOCK_TOLERANCE
 from loose_ends_client.shortened import digest, is_shortened
 from reviewers.models import Reviewer
-from transactions import bulk_write
 from transactions.evidence import Evidence
 from transactions.models import Attempt, Check, Expectation, Observation, Step
 from transactions.schemas.evidence import MOST_STEPS

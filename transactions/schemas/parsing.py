@@ -77,7 +77,7 @@ def read(schema: type[RequestT], data: Any) -> RequestT:
         first, *more = map(_named, error.errors(include_url=False, include_input=False)[:_MOST_NAMED])
         raise Invalid(*first, more=more) from None
     unknown = islice(_unknown_fields(request, data, ()), _MOST_NAMED)
-    request._warnings = [f"{path} is not a known field, and was ignored." for path in unknown]
+    request._warnings = [f"{path} is not a known field, and was ignored." for path in unknown]  # noqa: SLF001
     return request
 
 

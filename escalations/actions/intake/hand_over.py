@@ -22,11 +22,11 @@ from escalations.models import Escalation, Event, PausedAction
 from escalations.models.choices import EventKind, Reason
 from escalations.schemas.escalations import Handoff, PostedPausedAction, approvals_needed
 from escalations.selectors.access import RELATED
-from loose_ends.core.db.fast import prepared
+from loose_ends.core.db.fast import bulk_write, prepared
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
-from transactions import bulk_write, merging
+from transactions import merging
 from transactions.evidence import StepEvidence
 from transactions.models import Agent, Expectation, Step, Transaction
 from transactions.schemas.evidence import PostedStep
@@ -38,7 +38,7 @@ _REFERRED_TO = (Transaction, Step, Expectation, Event)
 _SEEN = f"""
     SELECT EXISTS({_KEY_IN_USE}),
         EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s),
-        {", ".join(map(bulk_write.drawing_ids, _REFERRED_TO))}"""
+        {", ".join(map(bulk_write.reserve_ids_sql, _REFERRED_TO))}"""
 # These may hold what was never redacted, so they stay off the timeline.
 _PRIVATE = ("resume", "callback_url")
 

@@ -30,11 +30,13 @@ def events_to_show(escalation_id: UUID) -> QuerySet[Event]:
 
 
 _newest = compiled(lambda escalation_id: events_to_show(escalation_id)[: _PAGE_SIZE + 1])
-_older = compiled(lambda escalation_id, pk: events_to_show(escalation_id).filter(pk__lt=pk)[: _PAGE_SIZE + 1])
 
 
 def timeline(escalation_id: UUID, before: int = 0) -> Timeline:
-    found = _older(escalation_id, before) if before else _newest(escalation_id)
+    if before:
+        found = list(events_to_show(escalation_id).filter(pk__lt=before)[: _PAGE_SIZE + 1])
+    else:
+        found = _newest(escalation_id)
     if len(found) <= _PAGE_SIZE:
         return Timeline(found, None)
     return Timeline(found[:-1], f"{reverse('timeline', args=[escalation_id])}?before={found[-2].pk}")

@@ -1,12 +1,10 @@
-"""Keeping plans right while a new installation's tables first grow.
+"""Keeps query plans right while a new installation's tables first grow.
 
-For a table of a page or two, PostgreSQL plans to read all of it, and keeps that plan for prepared statements
-and foreign keys until the table is analysed. Autovacuum looks once a minute, which is too late for a storm.
+For a table of a page or two, PostgreSQL plans a full scan, and keeps that plan for prepared statements and
+foreign keys until the table is analysed. Autovacuum runs once a minute, which is too late for a storm.
 """
 
 from django.db import connection
-
-from loose_ends.core.db.fast import prepared
 
 _OUTGROWN = """
     SELECT oid::regclass::text FROM pg_class
@@ -15,6 +13,7 @@ _OUTGROWN = """
 
 
 def analyse_outgrown_tables() -> None:
-    for (table,) in prepared.run(_OUTGROWN):
-        with connection.cursor() as cursor:
+    with connection.cursor() as cursor:
+        cursor.execute(_OUTGROWN)
+        for (table,) in cursor.fetchall():
             cursor.execute(f"ANALYZE (SKIP_LOCKED) {table}")

@@ -10,9 +10,9 @@ from escalations.models import OPEN, BacklogEntry, Escalation
 from escalations.pages.inbox import listing
 from escalations.selectors import search
 from escalations.selectors.open_counts import open_by
+from loose_ends.core.db.fast import bulk_write
 from tests.escalations.pages.reading import Page
 from tests.support.world import attempt, handoff, step
-from transactions import bulk_write
 from transactions.models import Transaction
 
 COLUMNS = ("queue", "assignee", "cause")

@@ -1,6 +1,6 @@
-"""Querysets that are turned into SQL once, for the reads that every page, decision or handoff makes.
+"""Compiles a queryset to SQL once, and runs that SQL with new arguments at each call. No result is cached.
 
-Django spends several times longer on writing such a query than PostgreSQL does on answering it.
+Django spends several times longer building a short query than PostgreSQL spends answering it.
 """
 
 import threading
@@ -40,7 +40,7 @@ class _Statement:
         )
         written = (sql % tuple(texts)).replace("%", "%%")
         self._sql = written.replace(" IN (\0)", " = ANY(\0)").replace("\0", "%s")
-        # Django still makes the models from the rows. It is only handed them instead of asking.
+        # Django still builds the model instances, but its compiler is handed the rows that `run` fetched.
         self._queryset, self._fetched = queryset, threading.local()
         converters = compiler.get_converters([each[0] for each in compiler.select[: compiler.col_count]])
         compiler.get_converters = lambda _: converters
@@ -55,10 +55,10 @@ class _Statement:
 
 
 class compiled(Generic[Found]):
-    """Makes a function that returns a queryset into one that returns its results, afresh at each call.
+    """Turn a function that returns a queryset into one that returns a list of the query's current results.
 
-    The function runs once, with stand-ins for its arguments, so it may use them only as the values of
-    lookups, and must depend on nothing else that changes. Call it with ids, texts or times; for `in`, a list.
+    The function runs only once, with placeholders for its arguments. So it may use them only as values in
+    filters, and must depend on nothing else that changes. Pass ids, strings or times, or a list for `in`.
     """
 
     def __init__(self, build: Callable[..., QuerySet[Any, Found]]) -> None:
