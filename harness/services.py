@@ -1,5 +1,6 @@
-"""A private PostgreSQL and a private Redis."""
+"""A private PostgreSQL, PgBouncer and Redis."""
 
+import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,12 +12,13 @@ import psutil
 import psycopg
 import redis
 
-from harness.loopback import free_port
+from harness.loopback import free_port, listens
 from harness.processes import Process, alive, family, kill_together
 from harness.waiting import HarnessError, wait_until
 from loose_ends.core import environment
 from loose_ends.core.db.embedded.cluster import DATABASE, ROLE, Cluster
-from scripts.prepare_programs import find_redis
+from loose_ends.core.db.embedded.launch import UNSHARE
+from scripts.prepare_programs import find_pgbouncer, find_redis
 
 
 class PostgreSQL:
@@ -63,6 +65,30 @@ class PostgreSQL:
     def processes(self) -> list[psutil.Process]:
         postmaster = self.postmaster()
         return family(postmaster.pid) if postmaster else []
+
+
+class PgBouncer(Process):
+    """A pooler in front of `postgresql`, with three sessions for `user` in each database, used in turn."""
+
+    def __init__(self, folder: Path, postgresql: PostgreSQL, user: str, mode: str = "transaction") -> None:
+        if not (program := find_pgbouncer()):
+            raise HarnessError("PgBouncer is missing. `make pgbouncer` installs it.")
+        self.port, self._user = free_port(), user
+        configuration = folder / f"pgbouncer-{mode}.ini"
+        configuration.write_text(
+            f"[databases]\n* = host={postgresql.cluster.socket_dir} user={user}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = {mode}\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        # Like PostgreSQL, it does not run as root.
+        prefix = UNSHARE if os.geteuid() == 0 else ()
+        super().__init__([*prefix, program, configuration], configuration.with_suffix(".log"), cwd=folder)
+
+    def start(self, until: Callable[[], object] | None = None) -> Self:
+        return super().start(until or (lambda: listens(self.port)))
+
+    def url(self, database: str) -> str:
+        return f"postgresql://{self._user}@127.0.0.1:{self.port}/{database}"
 
 
 class Redis(Process):

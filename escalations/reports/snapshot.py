@@ -11,6 +11,8 @@ from django.db.models import QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from loose_ends.core.db.pooler import is_behind_pooler
+
 First = TypeVar("First")
 Second = TypeVar("Second")
 
@@ -42,7 +44,8 @@ def read_in_parallel(first: Callable[[], First], second: Callable[[], Second]) -
     This uses a second core, which PostgreSQL itself cannot do for a percentile.
     """
     # Inside a transaction, no other connection could see what this one has written.
-    if connection.in_atomic_block or not _second_connection.acquire(blocking=False):
+    # Behind a small pooler, reports could take every session and each wait for a second one.
+    if connection.in_atomic_block or is_behind_pooler() or not _second_connection.acquire(blocking=False):
         with read_snapshot():
             return first(), second()
     zone = timezone.get_current_timezone()

@@ -137,31 +137,34 @@ ALLAUTH_TRUSTED_PROXY_COUNT = environment.proxy_count(default=1 if SESSION_COOKI
 # Database
 
 WORKER_THREADS = 32
-_external = environment.database()
-EMBEDDED_DATABASE = None if _external else Cluster(DATA_DIR, environment.folder("LOOSE_ENDS_POSTGRES_BIN"))
-_database: dict[str, Any] = EMBEDDED_DATABASE.django_settings() if EMBEDDED_DATABASE else _external or {}
-DATABASES = {
-    "default": {
-        **_database,
-        "ENGINE": "loose_ends.core.db",
-        "OPTIONS": {
-            "connect_timeout": 3,
-            # A host that vanishes without a reset would otherwise hold its callers for hours.
-            "keepalives_idle": 10,
-            "keepalives_interval": 5,
-            "tcp_user_timeout": 30_000,
-            **_database["OPTIONS"],
-            # The short reconnect_timeout stops the pool backing off for minutes after an outage.
-            "pool": {
-                "min_size": 1,
-                "max_size": WORKER_THREADS + 1,
-                "max_idle": 30,
-                "timeout": 3,
-                "reconnect_timeout": 1,
-            },
+
+
+def _connection(address: dict[str, Any]) -> dict[str, Any]:
+    options = {
+        "connect_timeout": 3,
+        # A host that vanishes without a reset would otherwise hold its callers for hours.
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
+        **address["OPTIONS"],
+        # The short reconnect_timeout stops the pool backing off for minutes after an outage.
+        "pool": {
+            "min_size": 1,
+            "max_size": WORKER_THREADS + 1,
+            "max_idle": 30,
+            "timeout": 3,
+            "reconnect_timeout": 1,
         },
     }
-}
+    return address | {"ENGINE": "loose_ends.core.db", "OPTIONS": options}
+
+
+_external, _direct = environment.database(), environment.database("LOOSE_ENDS_DIRECT_DATABASE_URL")
+EMBEDDED_DATABASE = None if _external else Cluster(DATA_DIR, environment.folder("LOOSE_ENDS_POSTGRES_BIN"))
+_address = EMBEDDED_DATABASE.django_settings() if EMBEDDED_DATABASE else _external or {}
+DATABASES = {"default": _connection(_address)}
+# The same database without the pooler in front of it, for backup, restore and unfreeze.
+DIRECT_DATABASE = _connection(_direct) if _external and _direct else None
 
 # Templates and static files: inside the package in a wheel, beside it in a checkout.
 

@@ -156,9 +156,9 @@ def callback_allow() -> list[str]:
     return entries
 
 
-def database() -> dict[str, Any] | None:
-    """Django's connection settings for an external PostgreSQL, read by libpq so that psql would agree."""
-    url = text("LOOSE_ENDS_DATABASE_URL")
+def database(name: str = "LOOSE_ENDS_DATABASE_URL") -> dict[str, Any] | None:
+    """Return Django's settings for a PostgreSQL URL. libpq parses it, so that psql would agree."""
+    url = text(name)
     if not url:
         return None
     options: dict[str, Any] = {}
@@ -167,7 +167,7 @@ def database() -> dict[str, Any] | None:
             options = conninfo_to_dict(url)
     if not options.get("dbname") or not re.fullmatch(r"[\d,]*", options.get("port", "")):
         raise SetupError(
-            "LOOSE_ENDS_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+            f"{name} must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
             "with punctuation in the password percent-encoded."
         )
     names = {"NAME": "dbname", "USER": "user", "PASSWORD": "password", "HOST": "host", "PORT": "port"}

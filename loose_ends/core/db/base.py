@@ -1,4 +1,4 @@
-"""Django's PostgreSQL backend, which starts the embedded database when a connection is first needed."""
+"""Django's PostgreSQL backend, extended to start the embedded database and to detect a connection pooler."""
 
 import os
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.backends.postgresql import base, client
 from psycopg import pq
 
-from loose_ends.core.db.fast.prepared import reading_times_quickly
+from loose_ends.core.db.fast.prepared import with_fast_time_loader
 
 
 class DatabaseClient(client.DatabaseClient):
@@ -23,9 +23,11 @@ class DatabaseClient(client.DatabaseClient):
 class DatabaseWrapper(base.DatabaseWrapper):
     client_class = DatabaseClient
 
-    # Shared by all threads. Until the database is known to answer, it is asked directly: that fails at
-    # once and names the cause, where the pool would hold each request for its whole timeout.
+    # Shared by all threads. While it is false, a plain connection is tried before psycopg's pool: that fails
+    # at once and names the cause, whereas the pool would hold each request for its whole timeout.
     known_to_answer = False
+    # Whether the connection goes through an external pooler, such as PgBouncer. Set on connecting.
+    is_behind_pooler = False
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         if settings.EMBEDDED_DATABASE:
@@ -46,15 +48,26 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self._checked_connection(conn_params)
 
     def create_cursor(self, name: Any = None) -> Any:
-        return reading_times_quickly(super().create_cursor(name))
+        return with_fast_time_loader(super().create_cursor(name))
+
+    def chunked_cursor(self) -> Any:
+        self.ensure_connection()
+        # Outside a transaction, a pooler may send each fetch to a session that does not have the cursor.
+        if self.is_behind_pooler and not self.in_atomic_block:
+            return self.cursor()
+        return super().chunked_cursor()
 
     def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
+        """Take a connection from the pool, test it, and note whether it goes through a pooler."""
         connection = super().get_new_connection(conn_params)
         try:
-            if connection.pgconn.exec_(b"").status != pq.ExecStatus.EMPTY_QUERY:
+            result = connection.pgconn.exec_(b"SELECT pg_backend_pid()")
+            if result.status != pq.ExecStatus.TUPLES_OK:
                 raise psycopg.OperationalError(connection.pgconn.get_error_message())
         except psycopg.OperationalError:
             connection.close()
-            connection._pool.putconn(connection)
+            self.pool.putconn(connection)
             raise
+        # A pooler invents the process id that it gives a client at login.
+        self.is_behind_pooler = int(result.get_value(0, 0)) != connection.pgconn.backend_pid
         return connection

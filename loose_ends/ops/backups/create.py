@@ -14,6 +14,7 @@ from django.utils import timezone
 from psycopg import sql
 
 from escalations.models import Escalation
+from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import connect, is_being_restored
 from loose_ends.core.errors import SetupError
 from loose_ends.ops.backups import archive, postgresql
@@ -23,6 +24,7 @@ from loose_ends.ops.backups.freeze import frozen
 
 def back_up(path: Path, *, with_key: bool, final: bool = False) -> Manifest:
     """It never migrates, so it can be the first thing that a new version does to an old database."""
+    bypass_pooler()
     _require_installation()
     with frozen() if final else nullcontext(), archive.writing(path) as file:
         manifest = _dump(file, final)

@@ -3,21 +3,29 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import psycopg
+from django.conf import settings
 from psycopg import sql
 
+from escalations.monitoring.heartbeat import BEAT_SECONDS
 from loose_ends.core.db.serving_guard import connect
 from loose_ends.core.errors import SetupError
 from loose_ends.ops.serve import disconnect
 
 _OTHERS = """
-    SELECT count(*) FROM pg_stat_activity
+    SELECT pid, state, state_change FROM pg_stat_activity
     WHERE datname = current_database() AND usename = current_user AND backend_type = 'client backend'
     AND pid <> pg_backend_pid()
 """
+_END_OTHERS = f"SELECT pg_terminate_backend(pid) FROM ({_OTHERS}) AS others"
+_IF_ALL_IDLE = f"""
+    WHERE NOT EXISTS (SELECT FROM ({_OTHERS}) AS others WHERE state <> 'idle' OR state_change > now() - %s)"""
 _LEAVING_SECONDS = 2
+# Every running process writes a heartbeat more often than this.
+_IDLE_SECONDS = BEAT_SECONDS + 2
 
 
 @contextmanager
@@ -34,13 +42,20 @@ def frozen() -> Iterator[None]:
             yield
         except BaseException:
             if not was_frozen:
-                _set(database, "DEFAULT")
+                _thaw(database)
             raise
 
 
 def unfreeze() -> None:
     with connect() as database:
-        _set(database, "DEFAULT")
+        _thaw(database)
+
+
+def _thaw(database: psycopg.Connection[Any]) -> None:
+    _set(database, "DEFAULT")
+    if settings.DIRECT_DATABASE:
+        # The pooler would go on handing out the read-only sessions that it opened in the meantime.
+        database.execute(_END_OTHERS)
 
 
 def _set(database: psycopg.Connection[Any], value: str) -> None:
@@ -53,8 +68,12 @@ def _set(database: psycopg.Connection[Any], value: str) -> None:
 
 
 def _require_alone(database: psycopg.Connection[Any]) -> None:
-    deadline = time.monotonic() + _LEAVING_SECONDS
-    while next(database.execute(_OTHERS)) != (0,):
+    has_pooler = bool(settings.DIRECT_DATABASE)
+    deadline = time.monotonic() + _LEAVING_SECONDS + (_IDLE_SECONDS if has_pooler else 0)
+    while database.execute(_OTHERS).fetchone():
+        if has_pooler:
+            # A pooler keeps sessions open after its clients have gone, and those could still write.
+            database.execute(_END_OTHERS + _IF_ALL_IDLE, [timedelta(seconds=_IDLE_SECONDS)])
         if time.monotonic() > deadline:
             raise SetupError("The database is in use. Stop every part of Loose Ends before a final backup.")
         time.sleep(0.05)

@@ -17,6 +17,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.retention.after_restore import put_in_doubt
+from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import RESTORING, connect, is_being_restored, one_at_a_time
 from loose_ends.core.encryption import seal, unseal
 from loose_ends.core.errors import SetupError
@@ -56,6 +57,7 @@ def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False)
             "LOOSE_ENDS_SECRET_KEY to the old one. If that is lost, pass --lose-secrets, and enter the "
             "queues' chat and pager addresses again."
         )
+    bypass_pooler()
     with connect() as database:
         database.execute("SET statement_timeout = 0")
         if next(database.execute("SELECT pg_try_advisory_lock(%s)", [_LOCK])) != (True,):

@@ -1,3 +1,5 @@
+"""The doctor's checks of the database."""
+
 import shutil
 from collections.abc import Iterator
 
@@ -5,6 +7,7 @@ from django.conf import settings
 from django.db import Error, connection
 
 from escalations.monitoring import schema
+from loose_ends.core.db.pooler import require_direct_access
 from loose_ends.core.errors import SetupError
 from loose_ends.ops.doctor.findings import Advice, Problem, first_line
 
@@ -12,7 +15,7 @@ _LITTLE_DISK = 2**30
 
 
 def unusable() -> Problem | None:
-    """Why nothing else can be asked of the database."""
+    """Return the problem that prevents all other checks of the database, if there is one."""
     embedded = settings.EMBEDDED_DATABASE
     # Connecting would create one.
     if embedded and not (settings.DATA_DIR / "postgres").exists():
@@ -39,6 +42,13 @@ def examine() -> Iterator[Problem]:
         yield Problem(
             "The database is read-only.",
             "Point LOOSE_ENDS_DATABASE_URL at the primary. If it is that, see whether its disk is full.",
+        )
+    try:
+        require_direct_access()
+    except SetupError as error:
+        yield Problem(
+            f"No backup can be taken. {error}",
+            "Give LOOSE_ENDS_DIRECT_DATABASE_URL the same user and database, at PostgreSQL's own address.",
         )
     with connection.cursor() as cursor:
         cursor.execute("SELECT name, setting FROM pg_settings")

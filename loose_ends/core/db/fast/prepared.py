@@ -1,7 +1,8 @@
-"""Prepared statements, for the few that every request or handoff makes.
+"""Runs SQL as prepared statements, inside Django's transaction and with Django's exceptions.
 
-Reading and planning these is half of PostgreSQL's work on them, and psycopg's cursor costs more than the
-database does. So they go straight to libpq, inside Django's transaction and its handling of errors.
+Parsing and planning are half of PostgreSQL's work on a short query. The statements go straight to libpq,
+because psycopg's cursor uses more CPU than the query does. Behind a connection pooler they run unprepared,
+since the next transaction may get a server session that has never seen them.
 """
 
 from collections.abc import Sequence
@@ -13,45 +14,51 @@ from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 
-_IDLE = pq.TransactionStatus.IDLE
 _TIME = psycopg.adapters.types["timestamptz"].oid
 _TIME_LOADER: Any = psycopg.adapters.get_loader(_TIME, pq.Format.TEXT)
 
 
-def reading_times_quickly(cursor: psycopg.Cursor[Any]) -> psycopg.Cursor[Any]:
-    """With psycopg's loader, which is in C. The session is in UTC, so Django's gives the same times."""
+def with_fast_time_loader(cursor: psycopg.Cursor[Any]) -> psycopg.Cursor[Any]:
+    """Make the cursor parse timestamps with psycopg's C loader. In UTC it gives the same as Django's."""
     cursor.adapters.register_loader(_TIME, _TIME_LOADER)
     return cursor
 
 
 class _Cursor:
-    """One for each connection. It has as much of a cursor as Django's wrappers ask for."""
+    """The part of a cursor that Django's wrappers need. Each connection has one."""
 
-    _query = None
+    _query = None  # Django reads this when it logs queries.
 
-    def __init__(self, raw: psycopg.Connection[Any]) -> None:
+    def __init__(self, raw: psycopg.Connection[Any], *, prepares: bool) -> None:
         self._raw = raw
-        self._values = Transformer(reading_times_quickly(raw.cursor()))
+        self._prepares = prepares
+        self._transformer = Transformer(with_fast_time_loader(raw.cursor()))
         self._names: dict[str, bytes] = {}
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
-        link, values = self._raw.pgconn, self._values
-        if not self._raw.autocommit and link.transaction_status == _IDLE:
-            self._checked(link.exec_(b"BEGIN"))
-        if sql not in self._names:
-            name = b"loose_ends_%d" % len(self._names)
-            numbered = sql % tuple(f"${place + 1}" for place in range(len(parameters)))
-            self._checked(link.prepare(name, numbered.encode()))
-            self._names[sql] = name
-        given: list[Any] = [
+        libpq, transformer = self._raw.pgconn, self._transformer
+        if not self._raw.autocommit and libpq.transaction_status == pq.TransactionStatus.IDLE:
+            self._checked(libpq.exec_(b"BEGIN"))
+        values: list[Any] = [
             each
             if each is None or isinstance(each, bytes)
-            else values.get_dumper(each, PyFormat.TEXT).dump(each)
+            else transformer.get_dumper(each, PyFormat.TEXT).dump(each)
             for each in parameters
         ]
-        result = self._checked(link.exec_prepared(self._names[sql], given))
-        values.set_pgresult(result)
-        return values.load_rows(0, result.ntuples, tuple)
+        if self._prepares:
+            result = libpq.exec_prepared(self._prepare(sql, len(values)), values)
+        else:
+            result = libpq.exec_params(_numbered(sql, len(values)), values)
+        transformer.set_pgresult(self._checked(result))
+        return transformer.load_rows(0, result.ntuples, tuple)
+
+    def _prepare(self, sql: str, parameter_count: int) -> bytes:
+        """Return the statement's name, preparing it on first use."""
+        if sql not in self._names:
+            name = b"loose_ends_%d" % len(self._names)
+            self._checked(self._raw.pgconn.prepare(name, _numbered(sql, parameter_count)))
+            self._names[sql] = name
+        return self._names[sql]
 
     def _checked(self, result: pq.abc.PGresult) -> pq.abc.PGresult:
         if self._raw.broken:
@@ -61,13 +68,20 @@ class _Cursor:
         return result
 
 
+def _numbered(sql: str, parameter_count: int) -> bytes:
+    return (sql % tuple(f"${index + 1}" for index in range(parameter_count))).encode()
+
+
 def run(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
-    """Its rows. `sql` must be one of a fixed few. Bytes are taken as text in UTF-8."""
+    """Run a statement and return its rows. A parameter of bytes is sent as UTF-8 text.
+
+    Prepared statements are never freed, so `sql` must be one of a fixed set of texts.
+    """
     connection: Any = connections[DEFAULT_DB_ALIAS]
     if connection.connection is None:
         connection.ensure_connection()
     raw = connection.connection
-    if not hasattr(raw, "preparing"):
-        raw.preparing = _Cursor(raw)
-    found: list[tuple[Any, ...]] = connection._prepare_cursor(raw.preparing).execute(sql, parameters)
-    return found
+    if not hasattr(raw, "fast_cursor"):
+        raw.fast_cursor = _Cursor(raw, prepares=not connection.is_behind_pooler)
+    rows: list[tuple[Any, ...]] = connection._prepare_cursor(raw.fast_cursor).execute(sql, parameters)
+    return rows

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import is_frozen
 from loose_ends.ops.backups.freeze import unfreeze
 
@@ -11,6 +12,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
+        bypass_pooler()
         if not is_frozen():
             self.stdout.write("This database is not frozen.")
             return
