@@ -11,9 +11,12 @@ from importlib.metadata import version
 from itertools import chain
 from typing import Any, TypeVar
 
+from csp.constants import SELF, UNSAFE_INLINE
+from csp.decorators import csp_update
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.datastructures import MultiValueDict
+from django.utils.decorators import method_decorator
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.openapi.schema import OpenAPISchema
@@ -70,13 +73,21 @@ class QueryReader(Parser):
         return {name: ",".join(values) for name, values in given.items() if values}
 
 
+class Reference(Swagger):
+    """The API reference page. Swagger UI needs inline styles and icons, and shows nothing from agents."""
+
+    @method_decorator(csp_update({"style-src": [SELF, UNSAFE_INLINE], "img-src": [SELF, "data:"]}))
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        return super().render_page(request, api, **kwargs)
+
+
 api = API(
     title="Loose Ends",
     version=version("loose-ends"),
     description=_DESCRIPTION,
     urls_namespace="api",
     parser=QueryReader(),
-    docs=Swagger(settings={"validatorUrl": None}),
+    docs=Reference(settings={"validatorUrl": None}),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
+from csp.constants import NONE, SELF
 
 from loose_ends.core import environment, oidc
 from loose_ends.core.db.embedded.cluster import Cluster
@@ -51,9 +52,9 @@ MIDDLEWARE = [
     "escalations.http.request_logging.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "escalations.http.middleware.content_security_policy",
+    "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "escalations.http.middleware.readers_time_zone",
+    "escalations.http.middleware.user_time_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -63,6 +64,10 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "escalations.http.errors.FailureMiddleware",
 ]
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {"default-src": [SELF], "base-uri": [NONE], "object-src": [NONE], "frame-ancestors": [NONE]}
+}
 
 ROOT_URLCONF = "loose_ends.config.urls"
 WSGI_APPLICATION = "loose_ends.config.wsgi.application"

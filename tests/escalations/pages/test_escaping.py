@@ -62,8 +62,14 @@ def test_markup_template_syntax_and_links_stay_text_everywhere(world):
     assert pages[0].text("#title") == pages[-1].typed()["reason"] == MARKUP
 
 
-def test_the_policy_allows_no_script_but_ours(world):
-    assert world.viewer.browser().get("/")["Content-Security-Policy"].startswith("default-src 'self';")
+@pytest.mark.parametrize(
+    "path", ["/", "/nowhere", "/api/v1/escalations", "/api/v1/openapi.json", "/api/v1/docs"]
+)
+def test_the_policy_allows_no_script_but_ours(world, path):
+    expected = {"default-src 'self'", "base-uri 'none'", "object-src 'none'", "frame-ancestors 'none'"}
+    if path == "/api/v1/docs":
+        expected |= {"style-src 'self' 'unsafe-inline'", "img-src 'self' data:"}
+    assert set(world.viewer.browser().get(path)["Content-Security-Policy"].split("; ")) == expected
 
 
 @pytest.mark.parametrize("part", ["", "/decide/approve"])
