@@ -1,9 +1,10 @@
-"""Other people's text as HTML that hides nothing: markup stays text, and invisible characters are named."""
+"""Showing untrusted text safely: markup is escaped, and invisible characters are made visible."""
 
 import re
 import unicodedata
 from html import escape
 
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from loose_ends_client.redaction import REDACTED
@@ -15,26 +16,29 @@ _DECEPTIVE = (
 )
 # Joiners, variation selectors and unusual spaces. Prose and emoji need them, but in an address or an input
 # they make two different values look alike.
-_UNSEEN = (
+_INVISIBLE = (
     r"\xa0\xad\u034f\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200d\u202f\u205f\u2800\u3000\ufe00-\ufe0f"
     r"\ufff0-\ufff8\U00013430-\U0001343f\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
 )
 _IN_PROSE = re.compile(rf"([{_DECEPTIVE}]|\r(?!\n))\1*")
-_IN_VALUES = re.compile(rf"([{_DECEPTIVE}{_UNSEEN}]|\r(?!\n))\1*")
-_REMOVED = f'<mark class="redacted" title="A secret was removed before this was stored">{REDACTED}</mark>'
+_IN_VALUES = re.compile(rf"([{_DECEPTIVE}{_INVISIBLE}]|\r(?!\n))\1*")
+_MARK = '<mark class="{}" title="{}">{}</mark>'
+_REMOVED = format_html(_MARK, "redacted", "A secret was removed before this was stored", REDACTED)
 
 
 def reveal(text: str, *, strict: bool) -> SafeString:
+    """Escape text and mark its invisible characters. `strict` also marks those that are normal in prose."""
+
     def mark(found: re.Match[str]) -> str:
         name = unicodedata.name(found[1], "control character").lower()
-        return f'<mark class="invisible" title="Invisible: {name}">{_code(found)}</mark>'
+        return format_html(_MARK, "invisible", f"Invisible: {name}", _code(found))
 
     html = (_IN_VALUES if strict else _IN_PROSE).sub(mark, escape(text))
     return SafeString(html.replace(REDACTED, _REMOVED))
 
 
 def reveal_plainly(text: str, *, strict: bool = True) -> str:
-    """For where there can be no markup, or too much of it."""
+    """Replace invisible characters with their code points, for plain or very long text."""
     return (_IN_VALUES if strict else _IN_PROSE).sub(lambda found: f"⟨{_code(found)}⟩", text)
 
 

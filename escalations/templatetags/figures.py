@@ -1,23 +1,20 @@
-"""How templates show a report's numbers: each links to its escalations, and each term to its definition."""
+"""Template filters and tags for reports. A number links to its escalations, and a term to its definition."""
 
 import sys
 from datetime import datetime, timedelta
-from html import escape
 from typing import Any
 
 from django import template
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import conditional_escape, format_html
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from escalations.pages.safe_text import reveal
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure
 from escalations.reports.unresolved import Stake
-from escalations.templatetags.formatting import exact
-from loose_ends_client.exact_json import dumps
+from escalations.templatetags.formatting import as_json, text
 from loose_ends_client.rules.phrases import span
 from transactions.money import format_money
 
@@ -26,9 +23,10 @@ register = template.Library()
 
 @register.filter
 def linked(figure: Figure, words: str = "") -> SafeString:
-    zero, label = "" if figure.count else " zero", conditional_escape(words) if words else f"{figure.count:,}"
-    url = escape(figure.url)
-    return SafeString(f'<a class="figure{zero}" href="{url}" data-count="{figure.count:d}">{label}</a>')
+    """Show a count, or `words` in its place, as a link to the escalations counted."""
+    link = '<a class="figure{}" href="{}" data-count="{}">{}</a>'
+    zero = "" if figure.count else " zero"
+    return format_html(link, zero, figure.url, figure.count, words or f"{figure.count:,}")
 
 
 @register.filter
@@ -42,7 +40,7 @@ def slow(wait: Wait | None) -> SafeString:
 
 
 def _roughly(seconds: float) -> str:
-    """Beside ten minutes or more, the seconds are noise."""
+    """Format a duration, rounded to the minute from ten minutes up."""
     return span(timedelta(seconds=seconds) if seconds < 600 else timedelta(minutes=round(seconds / 60)))
 
 
@@ -55,38 +53,34 @@ def staked(stake: Stake) -> SafeString:
 
 @register.simple_tag
 def term(name: str, words: str = "") -> SafeString:
+    """Show a report's term, or `words` in its place, as a link to its definition."""
     usual, meaning = DEFINITIONS[name]
     link = '<a class="term" href="{}#{}" title="{}">{}</a>'
     return format_html(link, reverse("definitions"), name, meaning, words or usual)
 
 
-@register.simple_tag
-def bar(value: float, of: float, reaching: float = 0) -> SafeString:
-    """A horizontal bar, drawn on faintly to `reaching`. Its numbers are always beside it as text."""
-    rectangle = '<rect class="{}" width="{}%" height="100%" rx="2"/>'
+@register.inclusion_tag("parts/bar.html")
+def bar(value: float, of: float, reaching: float = 0) -> dict[str, str]:
+    """Draw a horizontal bar with a faint extension to `reaching`. Screen readers skip it."""
     faint, solid = (f"{max(100 * each / of, 1) if each and of else 0:.1f}" for each in (reaching, value))
-    return format_html(
-        '<svg class="meter" aria-hidden="true">{}{}</svg>',
-        format_html(rectangle, "faint", faint) if reaching else "",
-        format_html(rectangle, "solid", solid),
-    )
+    return {"faint": faint if reaching else "", "solid": solid}
 
 
 @register.filter
 def in_full(value: Any) -> SafeString:
-    """Nothing is cut from a record, since paper has no link to the rest."""
+    """Show a value without truncating it, because a printed record cannot link to the rest."""
     if isinstance(value, str):
-        return format_html("<bdi>{}</bdi>", reveal(value, strict=False))
+        return text(value, sys.maxsize)
     return json_in_full(value)
 
 
 @register.filter
 def json_in_full(value: Any) -> SafeString:
-    return format_html("<code>{}</code>", exact(dumps(value, ensure_ascii=False), sys.maxsize))
+    return as_json(value, sys.maxsize)
 
 
 @register.filter
 def stamp(moment: datetime | str) -> SafeString:
-    """With its year and zone, since paper does not say what "today" was."""
+    """Show a time with its full date and zone, for a printed record."""
     local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
     return format_html('<time datetime="{}">{}</time>', local.isoformat(), f"{local:%Y-%m-%d %H:%M:%S %Z}")

@@ -1,4 +1,4 @@
-"""How templates show text, values, times and money. Long values are cut, with a link to the whole."""
+"""Template filters and tags for text, JSON values, times and money. Long values are truncated."""
 
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -7,7 +7,7 @@ from typing import Any
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from escalations.domain import labels
@@ -21,11 +21,6 @@ register = template.Library()
 
 _LONGEST_VALUE = 1500
 _MOST_FIELDS = 24
-_COPY = (
-    '<button type="button" class="copy" data-copy="{}" aria-label="Copy" title="Copy">'
-    '<svg viewBox="0 0 16 16" aria-hidden="true"><rect x="5.5" y="5.5" width="8" height="8" rx="1.5"/>'
-    '<path d="M10.5 3.5v-1h-8v8h1"/></svg></button>'
-)
 
 
 def _cut(text: str, length: int) -> str:
@@ -34,25 +29,25 @@ def _cut(text: str, length: int) -> str:
 
 @register.filter
 def text(value: object, length: int = _LONGEST_VALUE) -> SafeString:
-    """Prose."""
-    return SafeString(f"<bdi>{reveal(_cut(str(value), length), strict=False)}</bdi>")
+    """Show prose from an agent or a person, with deceptive characters marked."""
+    return format_html("<bdi>{}</bdi>", reveal(_cut(str(value), length), strict=False))
 
 
 @register.filter
 def exact(value: object, length: int = _LONGEST_VALUE) -> SafeString:
-    """A destination, an id or an input, where every character matters."""
-    return SafeString(f"<bdi>{reveal(_cut(str(value), length), strict=True)}</bdi>")
+    """Show a destination, an id or an input, with every invisible character marked."""
+    return format_html("<bdi>{}</bdi>", reveal(_cut(str(value), length), strict=True))
 
 
 @register.filter
 def plain(value: object, length: int = 100) -> str:
-    """For a window's title or an option, which can hold no markup."""
+    """Show prose where markup is not allowed, as in a page title or an option."""
     return reveal_plainly(_cut(str(value), length), strict=False)
 
 
 @register.filter
 def typed(value: str) -> str:
-    """What the visitor typed, back in its control."""
+    """Return what the user typed, made safe to put back in its form control."""
     return str(storable(value))
 
 
@@ -61,29 +56,22 @@ def as_json(value: Any, length: int = 300) -> SafeString:
     return format_html("<code>{}</code>", exact(dumps(value, ensure_ascii=False), length))
 
 
-@register.filter
-def copyable(value: object) -> SafeString:
-    whole = str(value)
-    button = format_html(_COPY, whole) if len(whole) <= _LONGEST_VALUE else ""
-    return format_html("<code>{}</code>{}", exact(whole, 300), button)
+@register.inclusion_tag("parts/copyable.html")
+def copyable(value: object) -> dict[str, Any]:
+    """Show a value with a button that copies it."""
+    return {"value": str(value), "fits": len(str(value)) <= _LONGEST_VALUE}
 
 
-@register.simple_tag
-def data(value: Any, whole_url: str) -> SafeString:
-    """Any JSON value. An object reads as a list of its fields."""
-    if isinstance(value, dict) and value:
-        shown = [(name, _as_text(item), item) for name, item in islice(value.items(), _MOST_FIELDS)]
-        length = max(200, 2 * _LONGEST_VALUE // len(shown))
-        rows = ((exact(name, 100), _styled(item, words, length)) for name, words, item in shown)
-        html = format_html(
-            '<dl class="facts data">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows)
-        )
-        is_cut = len(value) > len(shown) or any(len(n) > 100 or len(words) > length for n, words, _ in shown)
-    else:
-        words = _as_text(value)
-        html, is_cut = format_html('<pre class="data">{}</pre>', exact(words)), len(words) > _LONGEST_VALUE
-    link = '<p><strong>This is cut short.</strong> <a href="{}" target="_blank">Read all of it</a></p>'
-    return html + format_html(link, whole_url) if is_cut else html
+@register.inclusion_tag("parts/data.html")
+def data(value: Any, whole_url: str) -> dict[str, Any]:
+    """Show a JSON value, and an object as a list of fields. If it is truncated, link to `whole_url`."""
+    if not (isinstance(value, dict) and value):
+        whole = _as_text(value)
+        return {"text": whole, "is_cut": len(whole) > _LONGEST_VALUE, "whole_url": whole_url}
+    fields = [(name, _as_text(v), not isinstance(v, str)) for name, v in islice(value.items(), _MOST_FIELDS)]
+    length = max(200, 2 * _LONGEST_VALUE // len(fields))
+    is_cut = len(value) > len(fields) or any(len(name) > 100 or len(v) > length for name, v, _ in fields)
+    return {"fields": fields, "length": length, "is_cut": is_cut, "whole_url": whole_url}
 
 
 def _as_text(value: Any) -> str:
@@ -94,16 +82,9 @@ def _as_text(value: Any) -> str:
     return dumps(value, indent=2, ensure_ascii=False) if 60 < len(short) < 4 * _LONGEST_VALUE else short
 
 
-def _styled(value: Any, words: str, length: int) -> SafeString:
-    return (
-        exact(words, length)
-        if isinstance(value, str)
-        else format_html("<code>{}</code>", exact(words, length))
-    )
-
-
 @register.filter
 def when(moment: datetime | str) -> SafeString:
+    """Show a time in the user's zone, with the date unless it is today."""
     local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
     today = timezone.now().astimezone(local.tzinfo).date()
     day = (
@@ -111,14 +92,13 @@ def when(moment: datetime | str) -> SafeString:
         if local.date() == today
         else f"{local.day} {local:%b}{'' if local.year == today.year else f' {local.year}'}, "
     )
-    return SafeString(
-        f'<time datetime="{local.isoformat()}" title="{local:%c %Z}">{day}{local:%H:%M:%S}</time>'
-    )
+    html = '<time datetime="{}" title="{}">{}</time>'
+    return format_html(html, local.isoformat(), f"{local:%c %Z}", f"{day}{local:%H:%M:%S}")
 
 
 @register.filter
 def age(moment: datetime) -> str:
-    """In its largest unit alone."""
+    """Say how long ago a time was, in one unit, such as "3 h ago"."""
     passed = timezone.now() - moment
     return "just now" if passed < timedelta(minutes=1) else " ".join([*span(passed).split()[:2], "ago"])
 

@@ -1,11 +1,10 @@
-"""How templates show deadlines, routing, and what an event says about queues."""
+"""Template filters for deadlines, routing and event summaries."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from html import escape
 
 from django import template
 from django.utils import timezone
-from django.utils.safestring import SafeString
 
 from escalations.domain.routing import explain
 from escalations.http.page_decorator import Visit, roles
@@ -18,38 +17,46 @@ register = template.Library()
 _SOON_SECONDS = 15 * 60
 
 
+@dataclass(frozen=True)
+class TimeLeft:
+    """What parts/time_left.html shows. `deadline` is "claim" or "close"."""
+
+    deadline: str
+    due_at: datetime
+    local_time: str
+    seconds: int
+    amount: str
+    tone: str
+
+
 @register.filter
 def summary(event: Event, request: Visit) -> str:
+    """Return the event's summary without details of queues that the user cannot see."""
     return summary_for(event, roles(request))
 
 
 @register.filter
 def how_routed(escalation: Escalation) -> str:
-    """Nothing in the ordinary case, where it is in its agent's queue."""
+    """Explain why the escalation is in its queue, unless that is simply its agent's queue."""
     ordinary = escalation.routed_by == RoutedBy.AGENT
     return "" if ordinary else f", {explain(escalation.routed_by, escalation.rule)}"
 
 
 @register.filter
-def time_left(escalation: Escalation) -> SafeString:
-    """Until the nearer of its deadlines."""
+def nearest_deadline(escalation: Escalation) -> TimeLeft | None:
     deadlines = [(escalation.claim_due_at, "claim"), (escalation.close_due_at, "close")]
     nearest = min(((due_at, name) for due_at, name in deadlines if due_at), default=None)
-    return left_to(*nearest) if nearest else SafeString()
+    return time_left(*nearest) if nearest else None
 
 
 @register.filter
-def left_to(due_at: datetime, deadline: str) -> SafeString:
+def time_left(due_at: datetime, deadline: str) -> TimeLeft:
     seconds = round((due_at - timezone.now()).total_seconds())
     # static/app.js counts down in the same units.
     size, unit = next(
         (s, u) for s, u in ((86400, "d"), (3600, "h"), (60, "min")) if abs(seconds) >= 2 * s or s == 60
     )
     tone = "overdue" if seconds <= 0 else "soon" if seconds <= _SOON_SECONDS else ""
-    to = f"to {escape(deadline)}"
-    return SafeString(
-        f'<time class="{tone}" datetime="{due_at.isoformat()}" '
-        f'title="{to.capitalize()} by {timezone.localtime(due_at):%a %d %b, %H:%M %Z}">'
-        f'<span data-seconds="{seconds}">{max(1, round(abs(seconds) / size))} {unit}</span> '
-        f"{to if seconds > 0 else f'late {to}'}</time>"
-    )
+    amount = f"{max(1, round(abs(seconds) / size))} {unit}"
+    local_time = f"{timezone.localtime(due_at):%a %d %b, %H:%M %Z}"
+    return TimeLeft(deadline, due_at, local_time, seconds, amount, tone)
