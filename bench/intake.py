@@ -1,4 +1,4 @@
-"""Handoffs a second, beside Alerta taking the same text into the same PostgreSQL."""
+"""Measures handoffs a second, compared with Alerta storing the same text in the same PostgreSQL."""
 
 import json
 import os

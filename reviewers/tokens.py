@@ -1,4 +1,4 @@
-"""Making bearer tokens, and counting their use."""
+"""Issues bearer tokens, and limits the rate of their requests."""
 
 import hashlib
 import math
@@ -35,12 +35,12 @@ def issue(token: Token) -> str:
 
 
 def moment(at: datetime) -> str:
-    """As the audit says when a secret ends."""
+    """Format an expiry time for the audit log."""
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def count_request(token: Token) -> None:
-    """Counted in the database, so that the limit holds across web processes and machines."""
+    """Count a request, and refuse it if over the limit. All web processes share the count in the database."""
     now = timezone.now()
     ((since, count),) = prepared.run(_COUNT, token.digest, now, now - _WINDOW, now - _WINDOW)
     if count > settings.RATE_LIMIT:

@@ -1,4 +1,4 @@
-"""Adding agents, and knowing whether one is listening."""
+"""Adds agents, rotates their signing secrets, and tracks whether they are polling."""
 
 import base64
 import re
@@ -29,7 +29,7 @@ def add_agent(
     push: bool = False,
     actor: Reviewer | None = None,
 ) -> tuple[Agent, str]:
-    """Returns the agent and its token. The caller has already put the URL to the address guard."""
+    """Create an agent, and return it with its token. The caller must have checked that the URL is allowed."""
     if actor:
         require_administrator(actor)
     name = name.strip()
@@ -52,19 +52,19 @@ def add_agent(
 
 
 def signing_secrets(agent: Agent, now: datetime) -> list[str]:
-    """Newest first."""
+    """Return the secrets that currently sign the agent's callbacks, newest first."""
     overlapping = agent.old_secret_expires_at is not None and now < agent.old_secret_expires_at
     return [agent.signing_secret, *([agent.old_signing_secret] if overlapping else [])]
 
 
 def secret_version(agent: Agent) -> str:
-    """Names the current signing secret without giving it away."""
+    """Return an identifier of the current signing secret that does not reveal it."""
     return tokens.digest_of(agent.signing_secret)[:8]
 
 
 @transaction.atomic
 def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: Reviewer) -> str:
-    """`replacing` is the version that the actor saw, so that a form sent twice rotates once."""
+    """Return a new signing secret. `replacing` is the version the actor saw, so a repeat is refused."""
     require_administrator(actor)
     agent, now = Agent.objects.select_for_update(no_key=True).get(pk=agent_id), timezone.now()
     if replacing != secret_version(agent):
@@ -92,7 +92,7 @@ def _new_secret() -> str:
 
 
 def note_poll(agent: Agent, now: datetime) -> None:
-    # Most polls find nothing and should stay reads.
+    # Most polls find no work, and should not write to the database.
     if agent.polled_at is None or agent.polled_at < now - _NOTE_POLLS_EVERY:
         Agent.objects.filter(pk=agent.pk).update(polled_at=now)
 

@@ -1,4 +1,4 @@
-"""Everything stored about a transaction, loaded in a fixed number of queries and offered to the rules."""
+"""Loads a transaction's evidence in a fixed number of queries, and converts it to the rules' records."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from transactions.schemas.parsing import digest
 
 @dataclass
 class StepEvidence:
-    """A step with its history, each list in the order stored."""
+    """A step and its history, with each list in the order stored."""
 
     row: Step
     starts: list[Start] = field(default_factory=list)
@@ -33,7 +33,7 @@ class StepEvidence:
 
     @property
     def withdrawn(self) -> set[int]:
-        """The ids of the checks that were withdrawn."""
+        """Return the ids of the checks that were withdrawn."""
         return {check.withdraws_id for check in self.checks if check.withdraws_id}
 
     def key_under(self, start: Start | None) -> str:
@@ -43,11 +43,11 @@ class StepEvidence:
         return {**self.row.input, **start.edits} if start and start.edits else self.row.input
 
     def known_keys(self) -> set[str]:
-        """The declared key, and each that a start issued."""
+        """Return the declared idempotency key, and each key that a start issued."""
         return {self.key_under(start) for start in [None, *self.starts]}
 
     def known_inputs(self) -> dict[str, Any]:
-        """The declared input and each edited one, by digest."""
+        """Return the declared input and each edited version of it, by digest."""
         edited = (self.input_under(start) for start in self.starts if start.edits)
         return {self.input_digest(None): self.row.input} | {digest(value): value for value in edited}
 
@@ -89,7 +89,7 @@ class StepEvidence:
                 at=attempt.at,
                 outcome=rules.AttemptOutcome(attempt.outcome),
                 idempotency_key=attempt.idempotency_key or None,
-                # The rules only compare inputs, so any other is as well represented by its digest.
+                # The rules only compare inputs, so a digest will do for one that the step does not hold.
                 input=inputs.get(attempt.input_digest, attempt.input_digest),
                 arrival=attempt.arrival,
                 gained=attempt.gained,
@@ -126,7 +126,7 @@ class ExpectationEvidence:
 
 @dataclass
 class Evidence:
-    """Steps and expectations by the agent's ids, in order."""
+    """A transaction with its steps and expectations, in order and keyed by the agent's ids."""
 
     transaction: Transaction
     steps: dict[str, StepEvidence] = field(default_factory=dict)
@@ -177,7 +177,7 @@ def load_evidence(transaction: Transaction) -> Evidence:
 
 
 def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence]:
-    """Hold the transactions' locks, or read in one snapshot, for the queries to agree with each other."""
+    """Return evidence by transaction id. It is consistent only under the locks or in one snapshot."""
     found = {transaction.pk: Evidence(transaction) for transaction in transactions}
     steps: dict[int, StepEvidence] = {}
     for step in _steps(list(found)):
@@ -195,7 +195,7 @@ def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence
             row
         )
     for seen in _observations(list(found)) if expectations else ():
-        # A reader without the lock can meet an observation of an expectation that has only just arrived.
+        # Without the lock, this query can find an expectation that arrived after the one above ran.
         if seen.expectation_id in expectations:
             expectations[seen.expectation_id].observations.append(seen)
     return found

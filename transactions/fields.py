@@ -1,4 +1,4 @@
-"""Columns that give back exactly what they were given."""
+"""Model fields that store JSON and decimals without changing or rounding them."""
 
 from decimal import Decimal
 from typing import Any

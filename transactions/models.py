@@ -1,8 +1,8 @@
-"""What an agent reported. `external_id` is always the agent's own name for the record.
+"""Models for agents and what they report. `external_id` is always the agent's own id for the record.
 
-A null in a declared field means "not said yet", which later evidence may fill. Starts, attempts, checks and
-observations are permanent: a trigger refuses to delete them, or to change them except by erasing their texts.
-A record's `at` is never later than its arrival. If it was dated ahead, `stated_at` has that date.
+A null in a declared field means "not given yet", and later evidence may fill it.
+Starts, attempts, checks and observations are permanent: a trigger lets only their texts be erased.
+A record's `at` is never later than its arrival. If the agent gave a future time, `stated_at` has it.
 """
 
 import secrets
@@ -37,7 +37,7 @@ class Agent(models.Model):
     callback_url = models.TextField(default="")
     push = models.BooleanField(default=False)
     signing_secret = models.TextField()
-    # After a rotation the secret before it signs too, for a while.
+    # After a rotation, callbacks are also signed with the previous secret until it expires.
     old_signing_secret = models.TextField(default="")
     old_secret_expires_at = models.DateTimeField(null=True)
     polled_at = models.DateTimeField(null=True)
@@ -68,7 +68,7 @@ class AgentToken(Token):
 
 
 class Transaction(models.Model):
-    """Its row is the lock for itself, its evidence and all its escalations and remediations."""
+    """One business commitment. Locking its row also protects its evidence, escalations and remediations."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False)
     external_id = models.TextField()
@@ -76,16 +76,16 @@ class Transaction(models.Model):
     intent = models.TextField(default="")
     status = models.TextField(default=Status.RUNNING.value)
     due_at = models.DateTimeField(null=True)
-    # `due_at`, while it is running and has never had an escalation: when its silence would open one.
+    # When the agent becomes overdue: a copy of `due_at` while it is running and has never had an escalation.
     silent_at = models.DateTimeField(null=True)
-    # The `title`, `severity`, `remediations` and `paused_actions` that the agent gave for that escalation.
+    # The `title`, `severity`, `remediations` and `paused_actions` to use if the agent becomes overdue.
     if_silent = ExactJSONField(default=dict)
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)
-    # The expiry that the agent gave, once a manager has replaced it.
+    # The expiry that the agent gave, kept after a manager has replaced it.
     authority_renewed_from = models.DateTimeField(null=True)
-    # The largest amount that it has asked for. If it has used several currencies, this is the one that
+    # The largest amount that the agent has reported. With several currencies, this is the one that
     # rose last, and `other_amounts` has the largest in each of the rest, as text.
     amount_value = ExactDecimalField(null=True)
     amount_currency = models.TextField(default="")
@@ -100,11 +100,11 @@ class Transaction(models.Model):
     arrivals = models.IntegerField(default=0)
     # Roughly the bytes posted about it, which lets a list stop before an answer grows huge.
     size = models.BigIntegerField(default=0)
-    # From when its retention counts, and the id of the queue that sets it, or 0.
-    # Null while it is open or watched, and once there is nothing left to erase.
+    # When its retention period began, and the id of the queue whose period applies, or 0. The time is null
+    # while an escalation is open or `silent_at` is set, and once there is nothing left to erase.
     kept_since = models.DateTimeField(null=True)
     kept_in = models.BigIntegerField(default=0, db_default=0)
-    # Until another handoff, nothing that describes it is stored again.
+    # Once erased, no descriptive text is stored for it until another handoff arrives.
     erased_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -137,7 +137,7 @@ class Transaction(models.Model):
 
 
 class Step(models.Model):
-    """A step as declared. Its newest Start holds the key and input that are in force now."""
+    """A step as declared. Its newest Start holds the key and input that now apply."""
 
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="steps")
     external_id = models.TextField()
@@ -159,9 +159,9 @@ class Step(models.Model):
     needs_approval = models.BooleanField(null=True)
     set_aside = models.TextField(default="")
     erased = models.BooleanField(default=False, db_default=False)
-    # Only a check made since can say what became of it after the backup.
+    # Set by a restore. The step may have run after the backup, so only a later check can settle it.
     restored_at = models.DateTimeField(null=True)
-    # From when a write is not approved: it waits for approval, or a remediation started without it.
+    # Writes after this time are unapproved: the step awaits approval, or a remediation started without it.
     left_out_at = models.DateTimeField(null=True)
     # It was set aside when it was known not to have happened.
     left_undone = models.BooleanField(default=False, db_default=False)
@@ -181,7 +181,7 @@ class Step(models.Model):
 
 
 class Start(models.Model):
-    """A step was listed in a remediation's `run`, with this key and these edits (all so far)."""
+    """Records that a remediation told the agent to run a step, with this key and all edits so far."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="starts")
     arrival = models.IntegerField()
@@ -228,7 +228,7 @@ class Attempt(models.Model):
 
 
 class Check(models.Model):
-    """A manual check is withdrawn by adding an inconclusive one that `withdraws` it, with the reason."""
+    """One read of the provider. To withdraw a manual check, an inconclusive one `withdraws` it."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
     external_id = models.TextField(default="")

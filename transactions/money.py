@@ -1,4 +1,4 @@
-"""Amounts as people read them, and as providers count them."""
+"""Formats amounts of money, and knows each currency's minor units."""
 
 from decimal import Decimal
 from functools import lru_cache
@@ -15,7 +15,7 @@ _ISO_MINOR_UNITS = {each.code: each.exponent for each in Currency if each.expone
 
 
 def minor_unit_places(currency: str, provider: str = "") -> int:
-    """The decimals in an amount given in cents. People write fewer for HUF, IDR and others."""
+    """Return the decimal places of the currency's minor unit. HUF, IDR and others are shown with fewer."""
     return OWN_MINOR_UNITS.get(provider, {}).get(currency, _ISO_MINOR_UNITS.get(currency, 2))
 
 
@@ -25,7 +25,7 @@ def _places(currency: str) -> int | None:
 
 
 def format_money(value: Decimal, currency: str) -> str:
-    """With the currency's own decimals, and any further ones that are not zero: nothing is rounded."""
+    """Format an amount with the currency's usual decimals, or with more if needed. It is never rounded."""
     whole, _, fraction = f"{value:,f}".partition(".")
     if (places := _places(currency)) is not None:
         fraction = fraction.rstrip("0").ljust(places, "0")

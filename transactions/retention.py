@@ -1,6 +1,6 @@
-"""Erasing what agents and people wrote about transactions. Callers hold the transactions' locks.
+"""Erases what agents and people wrote about transactions. Callers hold the transactions' locks.
 
-What the rules read stays, so every step keeps its state. So do the digests by which a repeat is known.
+Fields that the rules read are kept, so every step keeps its state. So are the digests that detect repeats.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ ERASED_OTHER = "[erased: another value]"
 
 
 def erased_text(column: str) -> Case:
-    """What was never said stays empty."""
+    """Return an expression that replaces a column's text with ERASED, but leaves an empty one empty."""
     return Case(When(**{column: ""}, then=Value("")), default=Value(ERASED))
 
 
@@ -51,7 +51,7 @@ def erase_evidence(ids: Sequence[int], now: datetime) -> None:
 
 
 def _erase_expectations(ids: Sequence[int]) -> None:
-    """An observation that matched still does, and one that did not still does not."""
+    """Erase expected and observed values, while preserving whether each observation matched."""
     expectations = Expectation.objects.filter(transaction__in=ids, erased=False)
     observations = Observation.objects.filter(expectation__in=list(expectations.values_list("pk", flat=True)))
     edited = _expected_after_edits(ids)
@@ -68,7 +68,7 @@ def _erase_expectations(ids: Sequence[int]) -> None:
 
 
 def _expected_after_edits(ids: Sequence[int]) -> dict[int, Any]:
-    """By the expectation's primary key, for the transactions in which a reviewer edited a step."""
+    """Return expected values by expectation id, for transactions in which a reviewer edited a step."""
     edited = Start.objects.filter(step__transaction__in=ids).exclude(edits={}).values("step__transaction")
     expected = {}
     for transaction in Transaction.objects.filter(pk__in=edited).iterator():

@@ -1,4 +1,4 @@
-"""Recording that steps were handed to a runner. Callers hold the transaction's lock."""
+"""Records that steps were given to a runner. Callers hold the transaction's lock."""
 
 import secrets
 from collections.abc import Sequence, Set
@@ -11,7 +11,7 @@ from transactions.schemas.values import LONGEST_ID
 
 
 def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before: datetime) -> None:
-    """Add the plan's new undos, issue keys, put edits in force and set steps aside."""
+    """Add the plan's new undos, issue idempotency keys, apply edits and set steps aside."""
     transaction = evidence.transaction
     transaction.arrivals += 1
     transaction.aborted |= plan.kind == rules.Kind.ABORT
@@ -53,7 +53,7 @@ def _note_left_out(evidence: Evidence, run: Set[str], now: datetime) -> None:
 def record_lost_start(
     evidence: Evidence, steps: Sequence[rules.Step], now: datetime, act_before: datetime
 ) -> list[StepEvidence]:
-    """These steps may have been handed to a runner of which no record is left. Undos may be new."""
+    """Record a start for steps that may have run after the restored backup was taken. Add missing undos."""
     transaction = evidence.transaction
     transaction.arrivals += 1
     transaction.save(update_fields=["arrivals"])

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
 from escalations.actions.batches.pacing import wake_batches
-from escalations.actions.intake.overdue_agents import notice_silence
+from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
 from escalations.actions.remediation.deliveries import wake_due_deliveries
@@ -60,7 +60,7 @@ def sweep() -> None:
     outdated = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
     _each(_refresh_verdict, outdated.values_list("pk", flat=True)[:_AT_A_TIME])
     overdue = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
-    _each(notice_silence, overdue.values_list("pk", flat=True)[:_AT_A_TIME])
+    _each(escalate_if_overdue, overdue.values_list("pk", flat=True)[:_AT_A_TIME])
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
     _each(handle_deadlines, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])

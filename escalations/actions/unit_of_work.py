@@ -1,4 +1,4 @@
-"""The unit of work of every action: one transaction's lock, and what changes under it."""
+"""The unit of work that actions use: it locks one transaction, tracks changes, and saves them at the end."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -35,13 +35,13 @@ from transactions.models import Agent, Transaction
 
 
 class Work:
-    """`transaction` is locked. Each record is loaded once, so a whole action sees the same object."""
+    """The records of one locked transaction. Each is loaded once, so a whole action shares one instance."""
 
     def __init__(self, transaction: Transaction, *, is_new: bool = False) -> None:
         self.transaction = transaction
         self.is_new = is_new
         self._arrivals_before = transaction.arrivals
-        # Read after the lock was won, so that times under one lock never run backwards.
+        # Read after taking the lock, so that one transaction's times never run backwards.
         self.now = timezone.now()
         self._escalations: dict[UUID, Escalation] = {}
         self._paused: dict[UUID, list[PausedAction]] = {}
@@ -52,7 +52,7 @@ class Work:
             self.evidence = Evidence(transaction)
             self.in_flight = None
         else:
-            self._keep(_open_escalations(transaction.pk))
+            self._remember(_open_escalations(transaction.pk))
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -68,13 +68,13 @@ class Work:
 
     @property
     def open_escalations(self) -> list[Escalation]:
-        """Oldest first."""
+        """Return the transaction's open escalations, oldest first."""
         still_open = (each for each in self._escalations.values() if not each.is_closed)
         return sorted(still_open, key=lambda each: (each.created_at, each.pk))
 
     def escalation(self, escalation_id: UUID) -> Escalation:
         if escalation_id not in self._escalations:
-            self._keep(_escalation(self.transaction.pk, escalation_id))
+            self._remember(_escalation(self.transaction.pk, escalation_id))
         return self._escalations[escalation_id]
 
     def remediation(self, remediation_id: UUID) -> Remediation:
@@ -95,7 +95,7 @@ class Work:
         cause = cause_of(self.evidence, escalation.failed_step, escalation.reason)
         escalation.cause, escalation.cause_text = cause.digest, cause.text
         if is_known_to_recur(escalation.queue_id, cause.digest):
-            # Counting would change nothing, and in a storm the sweep would write every row a second time.
+            # Mark it as counted now. Otherwise, in a storm, the sweep would write every row a second time.
             escalation.counted_in = escalation.queue_id
         situation = self.copy_for_lists(escalation)
         update_due_dates(escalation, self.now)
@@ -103,6 +103,7 @@ class Work:
         return situation
 
     def touch(self, escalation: Escalation) -> None:
+        """Mark the escalation to be saved when the work ends."""
         self._touched[escalation.pk] = escalation
 
     def record(
@@ -131,10 +132,10 @@ class Work:
         bulk_write.insert(self._events)
         write_notices(self._events)
         observe_events(self._events)
-        self._count_retention()
+        self._update_retention()
 
-    def _count_retention(self) -> None:
-        """It counts from the last thing stored about a transaction that nobody is waiting on."""
+    def _update_retention(self) -> None:
+        """Restart the retention period if anything was stored. It does not run while open or watched."""
         transaction = self.transaction
         since, queue_id = transaction.kept_since, transaction.kept_in
         stored = transaction.arrivals != self._arrivals_before or any(e.text or e.data for e in self._events)
@@ -147,13 +148,14 @@ class Work:
             transaction.kept_since, transaction.kept_in = since, queue_id
             transaction.save(update_fields=["kept_since", "kept_in"])
 
-    def _keep(self, loaded: list[Escalation]) -> None:
+    def _remember(self, loaded: list[Escalation]) -> None:
         for escalation in loaded:
             escalation.transaction = self.transaction
             self._revisions_read[escalation.pk] = escalation.revision
             self._escalations[escalation.pk] = escalation
 
     def copy_for_lists(self, escalation: Escalation) -> Situation:
+        """Recompute the columns that lists, reports and the sweep read instead of loading the evidence."""
         situation = self.situation(escalation)
         verdict = situation.verdict
         escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
@@ -194,7 +196,7 @@ def _locked(lock: compiled[Transaction], key: UUID | int) -> Iterator[Work]:
 
 @contextmanager
 def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
-    """Creates the agent's transaction if it is new."""
+    """Lock the agent's transaction, creating it if it is new."""
     with atomic():
         transaction = Transaction(agent=actor, external_id=external_id)
         if not (created := bulk_write.insert_unless_taken(transaction)):
@@ -209,7 +211,7 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
 def working_on_new_transaction(
     external_id: str, ids: Mapping[type[Model], Sequence[int]], *, actor: Agent
 ) -> Iterator[Work]:
-    """All its rows are written at the end, `together`. That raises IntegrityError if it is not new."""
+    """Create a transaction, inserting all its rows at the end. Raise IntegrityError if it already exists."""
     with atomic(), bulk_write.deferring_inserts(ids):
         work = Work(Transaction(agent=actor, external_id=external_id), is_new=True)
         yield work
@@ -217,7 +219,7 @@ def working_on_new_transaction(
 
 
 def working_on_recorded(transaction_id: int) -> AbstractContextManager[Work]:
-    """For Loose Ends itself, on a transaction that may have no escalation."""
+    """Lock a transaction that may have no escalation. No permission is checked."""
     return _locked(_lock, transaction_id)
 
 
@@ -225,7 +227,7 @@ def working_on_recorded(transaction_id: int) -> AbstractContextManager[Work]:
 def working_on(
     escalation_id: UUID, *, actor: Actor | None, role: Role = Role.REVIEWER
 ) -> Iterator[tuple[Work, Escalation]]:
-    """With no actor, Loose Ends itself is acting."""
+    """Lock the escalation's transaction, and check the actor's role. No actor means the server itself."""
     with _locked(_lock_by_escalation, escalation_id) as work:
         escalation = work.escalation(escalation_id)
         if actor:

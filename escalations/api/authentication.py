@@ -1,4 +1,4 @@
-"""From a bearer token to an actor who is allowed on this route."""
+"""Finds the agent or reviewer who owns a bearer token, and checks the route's permission."""
 
 from django.db.models import QuerySet
 from django.http import HttpRequest

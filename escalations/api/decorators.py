@@ -1,4 +1,4 @@
-"""Declaring a route: its permission, its body and its place in the OpenAPI document.
+"""The `route` decorator, which declares an API view's permission, body and OpenAPI entry.
 
 django-ninja routes, authenticates and documents. Bodies are read here, because its own reader would round
 numbers, keep the last of a repeated field, and give one message for every kind of bad JSON.
@@ -44,7 +44,7 @@ What you may not see is 404, exactly as if it did not exist. Lists are newest fi
 
 class API(NinjaAPI):
     documented: set[type] = {Problem}
-    # By operation. Given these, ninja would build a model of each at every start, and never use it.
+    # Response types by operation id. Passed to ninja, each would be built into a model at every start.
     answers: dict[str, Any] = {}
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
@@ -61,7 +61,7 @@ class API(NinjaAPI):
 
 
 class QueryReader(Parser):
-    """An empty parameter is the same as none. Of a repeated one, ninja would silently keep the last."""
+    """Ignores empty query parameters, and refuses repeated ones, of which ninja would keep the last."""
 
     def parse_querydict(
         self, data: MultiValueDict[str, str], list_fields: list[str], request: HttpRequest
@@ -94,10 +94,10 @@ api = API(
 def route(
     method: str, path: str, permission: Permission, *, statuses: tuple[int, ...] = (200,), streams: str = ""
 ) -> Callable[[View], View]:
-    """The view takes `actor`, then `body` if it has one, then the path's and the query's parameters.
+    """Register a view that takes `actor`, then `body` if it has one, then path and query parameters.
 
-    It returns its answer; with several `statuses`, a pair of the status and the answer. One that `streams`
-    a media type returns the response itself.
+    The view returns the response's content, or (status, content) if there are several `statuses`. A view
+    that `streams` a media type returns an HTTP response.
     """
 
     def register(view: View) -> View:

@@ -1,4 +1,4 @@
-"""The default broker: Celery's pgmq transport, in the product's own database."""
+"""The default broker: Celery's pgmq transport, in the application's own database."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from psycopg_pool import ConnectionPool
 
 
 class Transport(pgmq.Transport):
-    """Connects as Django does. pgmq's own way drops options such as sslmode, and breaks on a space."""
+    """Uses Django's parameters. pgmq's URL handling drops options like sslmode, and fails on spaces."""
 
     def _create_pgmq_client(self) -> PGMQueue:
         if settings.EMBEDDED_DATABASE:

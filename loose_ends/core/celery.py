@@ -1,4 +1,4 @@
-"""Celery only wakes a worker. The work itself is a row, which the sweep finds if a wake-up is lost."""
+"""The Celery app. A task only wakes a worker: the work is a row, which the sweep finds if a task is lost."""
 
 import logging
 import os
@@ -66,10 +66,10 @@ _starting = threading.Lock()
 
 def wake(task_name: str, *args: object) -> None:
     """Send a task once the current transaction commits. Never raises, and never waits for the broker."""
-    transaction.on_commit(lambda: _hand_to_sender(task_name, args), robust=True)
+    transaction.on_commit(lambda: _enqueue(task_name, args), robust=True)
 
 
-def _hand_to_sender(task_name: str, args: tuple[object, ...]) -> None:
+def _enqueue(task_name: str, args: tuple[object, ...]) -> None:
     global _sender
     with _starting:
         if not (_sender and _sender.is_alive()):

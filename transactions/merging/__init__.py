@@ -1,4 +1,4 @@
-"""Adding what was posted to what is stored. Callers hold the transaction's lock.
+"""Merges posted evidence into stored evidence. Callers hold the transaction's lock.
 
 An `Arrival` gathers one request's changes in memory, so a refusal stores nothing and saving takes a fixed
 number of queries.
@@ -7,7 +7,7 @@ number of queries.
 from transactions.merging.arrival import Arrival
 from transactions.merging.details import merge_amount, merge_details
 from transactions.merging.expectations import merge_expectations
-from transactions.merging.records import EvidenceConflict, gain_attempt, withdraw_check
+from transactions.merging.records import EvidenceConflict, infer_attempt, withdraw_check
 from transactions.merging.steps import (
     merge_approvals,
     merge_paused,
@@ -19,7 +19,7 @@ from transactions.merging.steps import (
 __all__ = [
     "Arrival",
     "EvidenceConflict",
-    "gain_attempt",
+    "infer_attempt",
     "merge_amount",
     "merge_approvals",
     "merge_details",

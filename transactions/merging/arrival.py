@@ -1,4 +1,4 @@
-"""One request's additions to a transaction."""
+"""Collects one request's changes to a transaction's evidence, and saves them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -18,7 +18,7 @@ from transactions.schemas.evidence import MOST_STEPS
 
 MOST_STORED_RECORDS = 20_000
 _MOST_WARNINGS = 50
-_WIRE_NAMES = {
+_POSTED_NAMES = {
     "idempotency_key": "idempotency.key",
     "key_expires_at": "idempotency.expires_at",
     "replays_errors": "idempotency.replays_errors",
@@ -37,17 +37,20 @@ _MORE_CAUTIOUS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def _is_missing(name: str, value: Any) -> bool:
-    """Where any JSON is allowed, an empty string is a value."""
+    """Return whether a field has no value. In a field that takes any JSON, an empty string is a value."""
     return value is None or (value == "" and name not in ("input", "expected"))
 
 
 def _completes(value: Any, stored: Any) -> bool:
-    """Whether this is the whole of what an earlier request had to shorten."""
+    """Return whether `value` is the full form of a stored value that was shortened."""
     return is_shortened(stored) and not is_shortened(value) and digest(stored) == digest(value)
 
 
 class Arrival:
-    """`prefix` is where `steps` sits in the request, for errors. `reviewer` is None for an agent."""
+    """One request's unsaved changes.
+
+    `prefix` is the path to `steps` in the request, for error messages. `reviewer` is None for an agent.
+    """
 
     def __init__(
         self, evidence: Evidence, now: datetime, *, reviewer: Reviewer | None = None, prefix: str = ""
@@ -101,7 +104,7 @@ class Arrival:
             raise Forbidden(f"{path}: {detail}", errors=[{"path": path, "detail": detail}])
 
     def take_corrections(self, row: models.Model, posted: Mapping[str, Any], path: str) -> None:
-        """Like `fill`, but only for the values that are more cautious than those stored."""
+        """Apply only the posted values that are more cautious than the stored ones."""
         for name in _MORE_CAUTIOUS.keys() & posted.keys():
             stored, value = getattr(row, name), posted[name]
             if None not in (stored, value) and _MORE_CAUTIOUS[name](stored, value) != stored:
@@ -110,14 +113,14 @@ class Arrival:
     def fill(
         self, row: models.Model, posted: Mapping[str, Any], path: str, known: Collection[str] = ()
     ) -> None:
-        """Keep stored fields, fill missing ones, and take corrections towards caution.
+        """Keep stored fields, fill missing ones, and accept a value that is more cautious.
 
-        Other differences earn a warning, except in the `known` fields.
+        Other differences cause a warning, except in the `known` fields.
         """
         for name, value in posted.items():
             if _is_missing(name, value):
                 continue
-            stored, where = getattr(row, name), f"{path}.{_WIRE_NAMES.get(name, name)}"
+            stored, where = getattr(row, name), f"{path}.{_POSTED_NAMES.get(name, name)}"
             if _is_missing(name, stored) or _completes(value, stored):
                 self.require_agent(where)
                 self.change(row, name, value)

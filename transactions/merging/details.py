@@ -1,4 +1,4 @@
-"""Merging a transaction's own fields."""
+"""Merges a transaction's own fields."""
 
 from loose_ends_client.rules.phrases import quoted
 from transactions.merging.arrival import Arrival
@@ -33,7 +33,7 @@ def merge_details(arrival: Arrival, posted: PostedTransaction) -> None:
 
 
 def merge_amount(arrival: Arrival, amount: PostedAmount | None) -> None:
-    """The largest in each currency stands, whatever its sign: thresholds must see all that may be paid."""
+    """Keep the largest absolute amount in each currency, so that thresholds see all that may be paid."""
     if amount is None:
         return
     transaction = arrival.evidence.transaction

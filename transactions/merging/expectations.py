@@ -1,4 +1,4 @@
-"""Merging expectations and their observations. Call it last: it looks at this arrival's attempts."""
+"""Merges expectations and their observations. Do this after the steps: it reads their new attempts."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -70,7 +70,7 @@ def _is_repeat(
             (seen.stated_at or seen.at) == posted.observed_at and digest(seen.value) == value
             for seen in expectation.observations
         )
-    # With no date it is news only if the value changed or something was done since. Otherwise an agent that
+    # An undated observation is new only if its value changed or a step ran since. Otherwise an agent that
     # resends a request would cancel a decision each time.
     newest = expectation.newest
     if newest is None or digest(newest.value) != value:

@@ -1,4 +1,4 @@
-"""Merging attempts and checks: a repeat is skipped, and nothing stored is ever replaced."""
+"""Merges attempts and checks: a repeat is skipped, and nothing stored is ever replaced."""
 
 from collections import defaultdict
 from itertools import product
@@ -22,14 +22,14 @@ class EvidenceConflict(Conflict):
 
 
 class _Stored:
-    """The records of one step, by content and by id."""
+    """An index of one step's attempts or checks, by content and by id, for detecting repeats."""
 
     def __init__(self) -> None:
         self._ids_by_content: dict[tuple[str, ...], set[str]] = defaultdict(set)
         self._ids: set[str] = set()
 
     def add(self, record_id: str, content: str, *optional: str) -> None:
-        """A repeat may leave the `optional` parts out."""
+        """Index a record, with and without each `optional` part, since a repeat may omit those."""
         self._ids.add(record_id)
         for said in product(*((part, "") for part in optional)):
             self._ids_by_content[content, *said].add(record_id)
@@ -42,25 +42,25 @@ class _Stored:
         return record_id in ids or "" in ids or (bool(ids) and not record_id)
 
 
-class _InForce:
-    """The key and input of an attempt that names none: a start's, those beside it, or the step's."""
+class _AttemptDefaults:
+    """The key and input of an attempt that gives none: from its start, or the posted or stored step."""
 
-    def __init__(self, step: StepEvidence, beside: PostedStep) -> None:
+    def __init__(self, step: StepEvidence, posted: PostedStep) -> None:
         self._step = step
         self._inputs = {start: step.input_digest(start) for start in [None, *step.starts]}
-        # Beside an attempt, an agent may well repeat its first key or input after a start has replaced it.
-        # One that we have never seen is not such a repeat, and is believed.
-        self._beside_key = beside.idempotency.key
-        self._beside_input = "" if beside.input is None else digest(beside.input)
-        self._key_is_new = self._beside_key not in step.known_keys()
-        self.input_is_new = self._beside_input not in ("", *self._inputs.values())
+        # An agent may post its step with the original key or input after a start has replaced them.
+        # A value that was never seen before is not such a repeat, so it is taken as the one used.
+        self._posted_key = posted.idempotency.key
+        self._posted_input = "" if posted.input is None else digest(posted.input)
+        self._key_is_new = self._posted_key not in step.known_keys()
+        self.input_is_new = self._posted_input not in ("", *self._inputs.values())
 
     def key(self, start: Start | None) -> str:
-        believed = self._beside_key if start is None or self._key_is_new else ""
+        believed = self._posted_key if start is None or self._key_is_new else ""
         return believed or self._step.key_under(start)
 
     def input_digest(self, start: Start | None) -> str:
-        believed = self._beside_input if start is None or self.input_is_new else ""
+        believed = self._posted_input if start is None or self.input_is_new else ""
         return believed or self._inputs[start]
 
     def approved_other_than(self, input_digest: str, start: Start | None) -> bool:
@@ -76,8 +76,8 @@ def merge_attempts(
     stored = _Stored()
     for row in step.attempts:
         stored.add(row.external_id, row.digest, row.idempotency_key, row.input_digest)
-    in_force, is_inferred = _InForce(step, posted), any(row.gained for row in step.attempts)
-    unstored_input = posted.input if in_force.input_is_new and not step.row.erased else None
+    defaults, is_inferred = _AttemptDefaults(step, posted), any(row.gained for row in step.attempts)
+    unstored_input = posted.input if defaults.input_is_new and not step.row.erased else None
 
     for index, attempt in enumerate(as_first_sent(posted.attempts, step.attempts, ("error", "response"))):
         where = f"{path}.attempts[{index}]"
@@ -97,13 +97,13 @@ def merge_attempts(
             (s for s in reversed(step.starts) if is_new_to(start_record(s), dates["at"], arrival.number)),
             None,
         )
-        input_digest = own_input or in_force.input_digest(start)
+        input_digest = own_input or defaults.input_digest(start)
         # A slow clock can date an attempt before its run. If the run's own result is the first to report
-        # it, and no inferred attempt stands for it, then nobody allowed for it.
+        # it, and no attempt was inferred in its place, judge it as made during the run.
         started_at = None if is_inferred else arrival.run_started_at
         judged_at = max(dates["at"], started_at or dates["at"])
         judged_start = next((s for s in step.starts if s.at == started_at), start)
-        has_other_input = in_force.approved_other_than(input_digest, judged_start if own_input else start)
+        has_other_input = defaults.approved_other_than(input_digest, judged_start if own_input else start)
         left_out_at = step.row.left_out_at or (started_at if arrival.is_abort else None)
         row = Attempt(
             step=step.row,
@@ -113,7 +113,7 @@ def merge_attempts(
             outcome=attempt.outcome,
             unapproved=unapproved(judged_at, left_out_at, has_other_input=has_other_input) or "",
             start=start,
-            idempotency_key=attempt.idempotency_key or in_force.key(start),
+            idempotency_key=attempt.idempotency_key or defaults.key(start),
             input_digest=input_digest,
             input=attempt.input,
             status_code=attempt.status_code,
@@ -128,11 +128,11 @@ def merge_attempts(
         arrival.add(row)
 
 
-def gain_attempt(
+def infer_attempt(
     arrival: Arrival, step: StepEvidence, outcome: AttemptOutcome, start: Start | None = None
 ) -> None:
     """Record an attempt that the agent did not report, but that we must assume."""
-    in_force = start or (step.starts[-1] if step.starts else None)
+    current = start or (step.starts[-1] if step.starts else None)
     row = Attempt(
         step=step.row,
         arrival=arrival.number,
@@ -140,8 +140,8 @@ def gain_attempt(
         outcome=outcome,
         gained=True,
         start=start,
-        idempotency_key=step.key_under(in_force),
-        input_digest=step.input_digest(in_force),
+        idempotency_key=step.key_under(current),
+        input_digest=step.input_digest(current),
         digest=_attempt_digest(PostedAttempt.model_construct(at=arrival.now, outcome=outcome)),
     )
     step.attempts.append(row)

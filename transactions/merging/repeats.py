@@ -1,4 +1,4 @@
-"""Recognising an attempt or a check that one request had to shorten and another did not."""
+"""Recognises an attempt or a check that one request had to shorten and another did not."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ Posted = TypeVar("Posted", PostedAttempt, PostedCheck)
 def as_first_sent(
     posted: Sequence[Posted], stored: Sequence[Attempt | Check], names: Sequence[str]
 ) -> Iterator[Posted]:
-    """Each record, with the stored form of any of these fields that differs only by its shortening."""
+    """Yield each record, using the stored value of any named field that differs only by being shortened."""
     rows = {row.external_id or row.at: row for row in stored}
     for record in posted:
         row = rows.get(record.id or record.at)

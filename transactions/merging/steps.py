@@ -1,4 +1,4 @@
-"""Merging steps, and keeping them in the order in which they would run."""
+"""Merges steps, and keeps them in the order in which they would run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -45,7 +45,7 @@ def merge_paused(arrival: Arrival, posted: Sequence[PostedStep], needs_approval:
 
 
 def merge_approvals(arrival: Arrival, needs_approval: Mapping[str, bool]) -> None:
-    """A step that has once needed approval always does."""
+    """Mark the steps that need approval. A later request cannot remove the mark."""
     for step_id, is_needed in needs_approval.items():
         step = arrival.evidence.steps.get(step_id)
         if step and is_needed and not step.row.awaits_approval:
@@ -55,7 +55,7 @@ def merge_approvals(arrival: Arrival, needs_approval: Mapping[str, bool]) -> Non
 
 
 def salvage_writes(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
-    """From a refused request, store each sign of a write and each correction towards caution."""
+    """Store a refused request's signs of a write, and its values that are more cautious than ours."""
     for index, each in enumerate(posted):
         path, signs = f"{arrival.prefix}steps[{index}]", signs_of_writes(each)
         step = arrival.evidence.steps.get(each.id)
@@ -69,14 +69,14 @@ def salvage_writes(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
 
 
 def signs_of_writes(posted: PostedStep) -> PostedStep:
-    """With only the attempts that may have written, and the agent's checks that found a record."""
+    """Return the step with only attempts that may have written, and agent checks that found a record."""
     attempts = [attempt for attempt in posted.attempts if attempt.outcome.may_have_written]
     checks = [c for c in posted.checks if c.result.found_a_record and c.method != CheckMethod.MANUAL]
     return posted.model_copy(update={"attempts": attempts, "checks": checks})
 
 
 def _waiting_tail(steps: dict[str, StepEvidence]) -> list[str]:
-    """The paused actions at the end that have not run. A step declared later still comes before them."""
+    """Return the ids of the trailing paused actions that have not run. New steps go before them."""
     tail = []
     for step_id, step in reversed(steps.items()):
         if not step.row.paused or step.attempts or step.starts:
@@ -94,7 +94,7 @@ def _declare(arrival: Arrival, posted: PostedStep, path: str) -> StepEvidence:
         row = Step(transaction=arrival.evidence.transaction, external_id=posted.id, position=len(steps))
         step = steps[posted.id] = StepEvidence(row)
         arrival.add(row)
-    # An agent may repeat its step with the key and input that a start gave it. That is no difference.
+    # An agent may repeat its step with the key and input that a start gave it. Do not warn of that.
     issued = set()
     if step.starts and posted.idempotency.key in step.known_keys():
         issued.add("idempotency_key")
@@ -106,7 +106,7 @@ def _declare(arrival: Arrival, posted: PostedStep, path: str) -> StepEvidence:
 
 
 def _keep_default_settle_time(arrival: Arrival, step: StepEvidence, posted: PostedStep) -> None:
-    """Once a write has been judged by the default, a value that comes later is a correction of it."""
+    """Store the default settle time if a write was judged by it, so that a later value cannot shorten it."""
     is_first_given = step.row.settle_seconds is None and posted.settle_seconds is not None
     if is_first_given and not arrival.reviewer and step.record().writes:
         step.row.settle_seconds = DEFAULT_SETTLE_SECONDS

@@ -1,1 +1,1 @@
-"""What callers post: value types, the reader that applies them, and the schema of evidence."""
+"""Pydantic schemas for request bodies: value types, parsing, and posted evidence."""

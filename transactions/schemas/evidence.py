@@ -149,7 +149,7 @@ class PostedExpectation(Wire):
 
 
 def _within_limits(steps: Any) -> Any:
-    """Counted before any is read, so that the refusal is quick."""
+    """Refuse too many steps or records before validating any of them, which would be slow."""
     if isinstance(steps, list) and len(steps) > 2 * MOST_STEPS:
         raise ValueError(f"The limit is {MOST_STEPS} steps, and their undos.")
     objects = [step for step in steps if isinstance(step, dict)] if isinstance(steps, list) else []

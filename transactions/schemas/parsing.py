@@ -1,4 +1,4 @@
-"""From parsed JSON to a clean request, or to a refusal that names each field at fault."""
+"""Validates parsed JSON against a request schema, and names each invalid field in the error."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -55,12 +55,12 @@ class Request(Wire):
         return list(self._warnings)
 
     def content(self) -> dict[str, Any]:
-        """What was said, without defaults, so that a field added in a later release changes no digest."""
+        """Return the posted fields without defaults, so that adding a field later changes no digest."""
         return self.model_dump(exclude_defaults=True)
 
 
 class FieldError(ValueError):
-    """For a validator of a whole object, to name the field inside it that is at fault."""
+    """Raised by a validator of a whole object, to name the invalid field inside it."""
 
     def __init__(self, path: Sequence[str | int], detail: str) -> None:
         super().__init__(detail)
@@ -103,7 +103,7 @@ def _path(parts: Sequence[str | int]) -> str:
 
 @cache
 def _nested(schema: type[Wire]) -> frozenset[str]:
-    """The fields that hold posted objects of their own."""
+    """Return the names of the fields that hold nested objects."""
     return frozenset(name for name, field in schema.model_fields.items() if _holds_wire(field.annotation))
 
 

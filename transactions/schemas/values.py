@@ -1,4 +1,4 @@
-"""The kinds of value in a request. Each accepts what libraries really emit and gives one clean form."""
+"""Field types for requests. Each accepts the forms that common libraries emit, and normalises them."""
 
 import re
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _GROUPED_AMOUNT = re.compile(r"-?\d{1,3}(?P<group>[,.'\s])\d{3}(?:(?P=group)\d{3
 
 
 def clean_text(text: str) -> str:
-    """Any free text on its way to the database."""
+    """Redact secrets from free text, and escape the characters that PostgreSQL cannot store."""
     cleaned: str = _clean(text, redact_text)
     return cleaned
 
@@ -36,11 +36,11 @@ def clean_json(value: Any) -> Any:
 
 
 def _clean(value: Any, remove_secrets: Callable[..., Any]) -> Any:
-    # A NUL that has been spelled out joins the word after it, which would hide a secret that starts there.
+    # Redact first: an escaped NUL joins the word after it, which would hide a secret that starts there.
     redacted = remove_secrets(value, extra_fields=settings.REDACT_FIELDS)
-    spelled = exact_json.storable(redacted)
-    # Once more, so that what an agent reads and sends back is cleaned to the same text.
-    return redacted if spelled == redacted else remove_secrets(spelled, extra_fields=settings.REDACT_FIELDS)
+    escaped = exact_json.storable(redacted)
+    # Redact again, so that what an agent reads and sends back is cleaned to the same text.
+    return redacted if escaped == redacted else remove_secrets(escaped, extra_fields=settings.REDACT_FIELDS)
 
 
 def _is_number(value: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Actions that take in what agents report: handoffs, later evidence and progress on a transaction."""

@@ -1,8 +1,8 @@
-"""A person takes back a check made by hand. It stays on record, and stops counting."""
+"""Withdraws a manual check. The check stays on record, but the rules ignore it."""
 
 from uuid import UUID
 
-from escalations.actions.intake.evidence import outdate, with_open
+from escalations.actions.intake.evidence import raise_revision, with_open
 from escalations.actions.intake.reopening import reopen_for_doubt
 from escalations.actions.unit_of_work import working_on
 from escalations.models.choices import EventKind
@@ -33,16 +33,16 @@ def withdraw_check(escalation_id: UUID, withdrawal: CheckWithdrawal, *, actor: R
             f"Withdrew a check that {check.made_by} made by hand. The step is in doubt until a new check."
         )
         text = f"{named(before.step)} had been found {check.result}.\n{withdrawal.reason}"
-        told = with_open(work, escalation)
-        for each in told:
+        affected = with_open(work, escalation)
+        for each in affected:
             work.record(each, EventKind.CHECK_WITHDRAWN, summary, actor=actor, text=text)
-        outdate(work, told)
+        raise_revision(work, affected)
         if not before.state.in_doubt:
             reopen_for_doubt(work, before.step.id, f"A check of {named(before.step)} was withdrawn.")
 
 
 def find_manual_check(evidence: Evidence, step_id: str, number: int) -> tuple[StepEvidence, Check]:
-    """A step's checks are numbered from 1, in the order stored."""
+    """Return the step and its check with this number, counted from 1, if that check can be withdrawn."""
     if (step := evidence.steps.get(step_id)) is None:
         raise Invalid("step", f"There is no step “{step_id}”.")
     if not 0 < number <= len(step.checks):

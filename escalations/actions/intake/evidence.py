@@ -1,4 +1,4 @@
-"""Adding evidence, and what follows from it for every escalation of the transaction."""
+"""Adds evidence to a transaction, and updates each of its escalations accordingly."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -31,9 +31,9 @@ _MOST_LINES = 6
 def add_evidence(
     escalation_id: UUID, posted: NewEvidence, *, actor: Actor, revision: int | None = None
 ) -> None:
-    """With a `revision`, it is refused if the escalation has changed since."""
+    """Add the evidence. If `revision` is given, refuse if the escalation has changed since that revision."""
     with (
-        keeping_conflicts(escalation_id, posted, actor),
+        recording_conflicts(escalation_id, posted, actor),
         working_on(escalation_id, actor=actor) as (work, escalation),
     ):
         if revision is not None:
@@ -48,7 +48,7 @@ def merge_evidence(work: Work, escalation: Escalation, posted: NewEvidence, *, a
     merge_expectations(arrival, posted.expectations)
     store(work, arrival, escalation, posted, actor=actor)
     if arrival.is_new_evidence:
-        retest(work, aware=None if reviewer else escalation)
+        close_settled(work, aware=None if reviewer else escalation)
 
 
 def store(
@@ -59,7 +59,7 @@ def store(
     *,
     actor: Actor | None,
 ) -> None:
-    """Save what arrived through one escalation, and let all of the transaction's open ones know."""
+    """Save evidence posted to one escalation, and record it on the transaction's other open ones too."""
     arrival.save(size=len(dumps(posted.content())) if posted else 0)
     warnings = list(
         dict.fromkeys([*escalation.warnings, *(posted.warnings if posted else ()), *arrival.warnings])
@@ -67,22 +67,24 @@ def store(
     if warnings != escalation.warnings:
         escalation.warnings = warnings[-_MOST_WARNINGS:]
         work.touch(escalation)
-    announce(work, arrival, with_open(work, escalation), actor=actor)
+    record_arrival(work, arrival, with_open(work, escalation), actor=actor)
     reopen_if_surprised(work, arrival, is_result=isinstance(posted, Result))
 
 
-def announce(work: Work, arrival: Arrival, escalations: Sequence[Escalation], *, actor: Actor | None) -> None:
+def record_arrival(
+    work: Work, arrival: Arrival, escalations: Sequence[Escalation], *, actor: Actor | None
+) -> None:
     if not arrival.stores_anything or not escalations:
         return
     summary, text = _describe(arrival)
     for escalation in escalations:
         work.record(escalation, EventKind.EVIDENCE_ADDED, summary, actor=actor, text=text)
     if arrival.is_new_evidence:
-        outdate(work, escalations)
+        raise_revision(work, escalations)
 
 
-def outdate(work: Work, escalations: Sequence[Escalation]) -> None:
-    """What people saw is out of date, and so is any decision that rests on it and has not started."""
+def raise_revision(work: Work, escalations: Sequence[Escalation]) -> None:
+    """Raise each escalation's revision, end its hold, and cancel a decision that has not started."""
     for escalation in escalations:
         escalation.revision += 1
         work.touch(escalation)
@@ -91,10 +93,10 @@ def outdate(work: Work, escalations: Sequence[Escalation]) -> None:
         cancel_remediation(work, work.in_flight, "new evidence arrived before it started.", actor=None)
 
 
-def retest(work: Work, *, aware: Escalation | None, but: Escalation | None = None) -> None:
-    """Close whichever escalations, `but` one, the evidence now settles.
+def close_settled(work: Work, *, aware: Escalation | None, but: Escalation | None = None) -> None:
+    """Close the open escalations that the evidence now settles, except `but`.
 
-    The agent needs no callback about the one it is `aware` of, because it is reading our answer.
+    `aware` is the escalation that the agent is reading in this response, so it gets no callback about it.
     """
     if work.in_flight and work.in_flight.blocks_other_actions:
         # Half-way through a run, the evidence can show a state that the rest of the run is about to change.
@@ -105,36 +107,38 @@ def retest(work: Work, *, aware: Escalation | None, but: Escalation | None = Non
 
 
 @contextmanager
-def keeping_conflicts(escalation_id: UUID, posted: NewEvidence | Result, actor: Actor) -> Iterator[None]:
-    """Goes around the Work: that is rolled back first, and what it refused is then kept."""
+def recording_conflicts(escalation_id: UUID, posted: NewEvidence | Result, actor: Actor) -> Iterator[None]:
+    """On an EvidenceConflict, record the refused request. Wrap this around the Work, which rolls back."""
     try:
         yield
     except EvidenceConflict as conflict:
         with working_on(escalation_id, actor=actor) as (work, escalation):
             if isinstance(actor, Agent):
                 salvage(work, posted.steps, actor=actor)
-            keep_refused(work, with_open(work, escalation), posted.content(), conflict, actor=actor)
+            record_refused(work, with_open(work, escalation), posted.content(), conflict, actor=actor)
         raise
 
 
 def salvage(work: Work, steps: Sequence[PostedStep], *, actor: Agent) -> None:
+    """Store whatever in a refused request suggests that a write happened."""
     arrival = Arrival(work.evidence, work.now)
     salvage_writes(arrival, steps)
     arrival.save()
-    announce(work, arrival, work.open_escalations, actor=actor)
+    record_arrival(work, arrival, work.open_escalations, actor=actor)
     reopen_if_surprised(work, arrival)
 
 
-def keep_refused(
+def record_refused(
     work: Work, escalations: Sequence[Escalation], content: dict[str, Any], refusal: Refusal, *, actor: Actor
 ) -> None:
+    """Put a refused request on each escalation's timeline, unless it is already there."""
     fingerprint = digest(content)
-    has_it = set(
+    recorded = set(
         Event.objects.filter(escalation__in=escalations, digest=fingerprint).values_list(
             "escalation", flat=True
         )
     )
-    lacking = [escalation for escalation in escalations if escalation.pk not in has_it]
+    lacking = [escalation for escalation in escalations if escalation.pk not in recorded]
     kept = "not kept, because the evidence was erased" if work.transaction.erased_at else "kept here"
     summary = (
         f"Sent something that contradicts what is stored. It was refused as {refusal.code} and is {kept}."
@@ -150,12 +154,13 @@ def keep_refused(
             digest=fingerprint,
         )
     if lacking:
-        outdate(work, list({each.pk: each for each in [*lacking, *work.open_escalations]}.values()))
+        raise_revision(work, list({each.pk: each for each in [*lacking, *work.open_escalations]}.values()))
         if isinstance(refusal, EvidenceConflict) and isinstance(actor, Agent):
             reopen_if_contradicted(work)
 
 
 def with_open(work: Work, escalation: Escalation) -> list[Escalation]:
+    """Return this escalation, followed by the transaction's other open ones."""
     return [escalation, *(other for other in work.open_escalations if other is not escalation)]
 
 

@@ -1,11 +1,17 @@
-"""An agent hands a transaction over."""
+"""Opens an escalation for an agent's handoff, or recognises the handoff as a repeat."""
 
 from dataclasses import dataclass
 
 from django.db import IntegrityError
 from django.db.models import Model
 
-from escalations.actions.intake.evidence import announce, keep_refused, merge_evidence, retest, salvage
+from escalations.actions.intake.evidence import (
+    close_settled,
+    merge_evidence,
+    record_arrival,
+    record_refused,
+    salvage,
+)
 from escalations.actions.intake.open_by_server import follow_routing, routing_facts
 from escalations.actions.intake.raised_amounts import salvage_amount
 from escalations.actions.remediation.callback_signing import same_origin
@@ -33,13 +39,12 @@ from transactions.schemas.evidence import PostedStep
 from transactions.schemas.parsing import digest
 
 _MAIN_STEP = "main"
-_KEY_IN_USE = "SELECT 1 FROM escalations_escalation WHERE agent_id = %s AND key = %s"
 _REFERRED_TO = (Transaction, Step, Expectation, Event)
-_SEEN = f"""
-    SELECT EXISTS({_KEY_IN_USE}),
+_EXISTING_AND_IDS = f"""
+    SELECT EXISTS(SELECT FROM escalations_escalation WHERE agent_id = %s AND key = %s),
         EXISTS(SELECT FROM transactions_transaction WHERE agent_id = %s AND external_id = %s),
         {", ".join(map(bulk_write.reserve_ids_sql, _REFERRED_TO))}"""
-# These may hold what was never redacted, so they stay off the timeline.
+# These fields are not redacted, so they are kept off the timeline.
 _PRIVATE = ("resume", "callback_url")
 
 
@@ -50,47 +55,51 @@ class Receipt:
 
 
 def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
-    """A fixed number of queries, however many steps, attempts and checks arrive."""
+    """Store the handoff, in a fixed number of queries however many steps, attempts and checks it has."""
     if handoff.callback_url and not same_origin(handoff.callback_url, actor.callback_url):
         raise Invalid(
             "callback_url", "This must have the scheme, host and port of the agent's registered URL."
         )
     content = handoff.without_defaults().content()
     fingerprint, size = digest(content), len(dumps(content))
-    key_in_use, ids = _look_first(handoff, actor)
+    key_in_use, ids = _check_and_reserve_ids(handoff, actor)
     if ids and not handoff.later_evidence:
         try:
             with working_on_new_transaction(handoff.transaction_id, ids, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=size, actor=actor)
             return Receipt(opened, created=True)
         except IntegrityError:  # Another request has just taken the key, or the transaction's id.
-            key_in_use = bool(prepared.run(_KEY_IN_USE, actor.pk, handoff.key))
+            key_in_use = _is_key_in_use(handoff, actor)
     if not key_in_use:
         try:
             with working_on_transaction(handoff.transaction_id, actor=actor) as work:
                 opened = _open(work, handoff, fingerprint, size=size, actor=actor)
                 for posted in handoff.later_evidence:
-                    # In this commit, so that nobody reads or decides on the handoff without it.
+                    # In the same commit, so that nobody sees the handoff without its later evidence.
                     merge_evidence(work, opened.escalation, posted, actor=actor)
             return Receipt(work.situation(opened.escalation), created=True)
         except (IntegrityError, merging.EvidenceConflict) as error:
             # Another request with this key may have won the race, in which case this one is its repeat.
-            if not prepared.run(_KEY_IN_USE, actor.pk, handoff.key):
+            if not _is_key_in_use(handoff, actor):
                 if isinstance(error, merging.EvidenceConflict):
-                    _keep_conflict(handoff, error, actor=actor)
+                    _record_conflict(handoff, error, actor=actor)
                 raise
     first = Escalation.objects.select_related(*RELATED).get(agent=actor, key=handoff.key)
     if first.digest != fingerprint:
-        raise _keep_reuse(first, handoff, actor=actor)
+        raise _record_reused_key(first, handoff, actor=actor)
     return Receipt(load_situations([first])[0], created=False)
 
 
-def _look_first(handoff: Handoff, agent: Agent) -> tuple[bool, dict[type[Model], list[int]]]:
-    """Whether the key is in use; and, if both it and the transaction are new, ids for their rows."""
+def _is_key_in_use(handoff: Handoff, agent: Agent) -> bool:
+    return Escalation.objects.filter(agent=agent, key=handoff.key).exists()
+
+
+def _check_and_reserve_ids(handoff: Handoff, agent: Agent) -> tuple[bool, dict[type[Model], list[int]]]:
+    """Return whether the key is in use, and ids for the new rows if both key and transaction are new."""
     posted = handoff.transaction
-    most = (1, max(len(posted.steps), 1) + len(handoff.paused_actions), len(posted.expectations), 1)
+    id_counts = (1, max(len(posted.steps), 1) + len(handoff.paused_actions), len(posted.expectations), 1)
     ((key_in_use, is_recorded, *ids),) = prepared.run(
-        _SEEN, agent.pk, handoff.key, agent.pk, handoff.transaction_id, *most
+        _EXISTING_AND_IDS, agent.pk, handoff.key, agent.pk, handoff.transaction_id, *id_counts
     )
     return key_in_use, {} if key_in_use or is_recorded else dict(zip(_REFERRED_TO, ids, strict=True))
 
@@ -116,7 +125,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     if handoff.reason == Reason.APPROVAL_REQUIRED and not steps[failed_step].row.paused:
         merging.merge_approvals(arrival, {failed_step: True})
     if handoff.reason not in (Reason.REJECTED, Reason.APPROVAL_REQUIRED) and not steps[failed_step].attempts:
-        merging.gain_attempt(arrival, steps[failed_step], AttemptOutcome.UNKNOWN)
+        merging.infer_attempt(arrival, steps[failed_step], AttemptOutcome.UNKNOWN)
     merging.merge_expectations(arrival, posted.expectations)
     arrival.save(size)
 
@@ -152,9 +161,9 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         data={"reason": handoff.reason},
         asides=[[route.queue.pk, f"It went to {route.queue} {explain(route.by, route.rule)}."]],
     )
-    announce(work, arrival, earlier, actor=actor)
+    record_arrival(work, arrival, earlier, actor=actor)
     if arrival.is_new_evidence:
-        retest(work, aware=None)
+        close_settled(work, aware=None)
     return opened
 
 
@@ -177,7 +186,7 @@ def _default_failed_step(handoff: Handoff, stored: dict[str, StepEvidence]) -> s
 def _paused(
     escalation: Escalation, step: StepEvidence, action: PostedPausedAction, earlier_name: str
 ) -> PausedAction:
-    # A model can reuse a call's id for a new call. Approving the stored one would then run the new one.
+    # An LLM can reuse a tool call's id for a new call. Approving the stored call would then run the new one.
     disputed = None
     if earlier_name and action.name and digest(action.name) != digest(earlier_name):
         disputed = {"name": action.name, "input": action.input}
@@ -192,16 +201,16 @@ def _paused(
     )
 
 
-def _keep_conflict(handoff: Handoff, conflict: Conflict, *, actor: Agent) -> None:
+def _record_conflict(handoff: Handoff, conflict: Conflict, *, actor: Agent) -> None:
     with working_on_transaction(handoff.transaction_id, actor=actor) as work:
         salvage(work, handoff.transaction.steps, actor=actor)
         salvage_amount(work, handoff.transaction.amount, actor=actor)
         newest = work.transaction.escalations.order_by("-created_at").values_list("pk", flat=True)[:1]
         escalations = work.open_escalations or [work.escalation(pk) for pk in newest]
-        keep_refused(work, escalations, _public(handoff), conflict, actor=actor)
+        record_refused(work, escalations, _public(handoff), conflict, actor=actor)
 
 
-def _keep_reuse(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflict:
+def _record_reused_key(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflict:
     refusal = Conflict(
         "key_reused",
         "This key was used for a handoff with other content. Add to that one as evidence, or use a new key.",
@@ -216,7 +225,7 @@ def _keep_reuse(first: Escalation, handoff: Handoff, *, actor: Agent) -> Conflic
     with working_on(first.pk, actor=actor) as (work, escalation):
         if is_its_own:
             salvage_amount(work, handoff.transaction.amount, actor=actor)
-        keep_refused(work, [escalation], _public(handoff), refusal, actor=actor)
+        record_refused(work, [escalation], _public(handoff), refusal, actor=actor)
     return refusal
 
 

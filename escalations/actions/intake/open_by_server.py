@@ -1,4 +1,4 @@
-"""Loose Ends opens an escalation that no agent asked for. From then on it is like any other."""
+"""Opens an escalation without a handoff, for example when an agent is overdue."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,16 @@ from escalations.models.choices import EventKind
 _KEY_PREFIX = 200
 
 
-def open_unasked(work: Work, escalation: Escalation, paused: Sequence[PausedAction], why: str) -> None:
-    """`escalation` has its origin and what a handoff would have said. This gives it a key and a queue."""
+def open_without_handoff(
+    work: Work, escalation: Escalation, paused: Sequence[PausedAction], why: str
+) -> None:
+    """Give the escalation a key and a queue, and save it. The caller has set its origin and content."""
     transaction = work.transaction
     escalation.agent, escalation.transaction, escalation.created_at = transaction.agent, transaction, work.now
     shared = shared_route(transaction)
     route = shared or first_route(routing_facts(work, escalation)[0], transaction.agent)
     escalation.queue, escalation.routed_by, escalation.rule = route.queue, route.by, route.rule
-    # Keys are the agent's to choose, so this one must be none that it would use for a later handoff.
+    # Agents choose their own keys, so this one must not collide with that of a later handoff.
     escalation.key = f"{transaction.external_id[:_KEY_PREFIX]}:{escalation.origin}:{escalation.pk.hex[-12:]}"
     for action in paused:
         action.escalation = escalation
@@ -37,7 +39,7 @@ def open_unasked(work: Work, escalation: Escalation, paused: Sequence[PausedActi
 
 
 def routing_facts(work: Work, escalation: Escalation) -> list[Facts]:
-    """What routing asks about, as things stand: once for each currency, that of the main amount first."""
+    """Return the facts that routing rules test, once for each currency, starting with the main amount's."""
     transaction = work.transaction
     return [
         Facts(
@@ -54,7 +56,10 @@ def routing_facts(work: Work, escalation: Escalation) -> list[Facts]:
 
 
 def follow_routing(work: Work, escalations: Sequence[Escalation]) -> None:
-    """Otherwise a small first request would keep a large later one out of a stricter queue's reach."""
+    """Add the approval rules of each queue that routing would now choose, without moving the escalations.
+
+    Otherwise a small first request would let a large later one escape a stricter queue's rules.
+    """
     for escalation in escalations:
         for facts in routing_facts(work, escalation):
             route = first_route(facts, escalation.agent)

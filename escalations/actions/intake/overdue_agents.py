@@ -1,8 +1,8 @@
-"""Escalating a recorded transaction whose agent went quiet, or called it complete when it was not."""
+"""Escalates a recorded transaction whose agent is overdue, or wrongly reported it complete."""
 
 from typing import Any
 
-from escalations.actions.intake.open_by_server import open_unasked
+from escalations.actions.intake.open_by_server import open_without_handoff
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import Escalation, PausedAction
 from escalations.models.choices import Origin, Reason, Severity
@@ -17,8 +17,8 @@ _USUAL_KINDS = (Kind.VERIFY, Kind.RETRY, Kind.CONFIRM, Kind.APPROVE, Kind.REJECT
 _MOST_GAPS = 5
 
 
-def notice_silence(transaction_id: int) -> None:
-    """For the sweep. Under the lock, only the first of several schedulers still finds it watched."""
+def escalate_if_overdue(transaction_id: int) -> None:
+    """Open an escalation if the transaction is past its due time. The lock lets only one sweep do so."""
     with working_on_recorded(transaction_id) as work:
         silent_at = work.transaction.silent_at
         if silent_at is None or silent_at > work.now:
@@ -28,11 +28,14 @@ def notice_silence(transaction_id: int) -> None:
             _escalate(work, "It was still running at its due time, and the agent has said nothing since.")
 
 
-def watch(work: Work) -> None:
-    """After the agent has recorded something about a transaction that has never had an escalation."""
+def track_progress(work: Work) -> None:
+    """Track a running transaction's due time, or escalate a completed one that does not reconcile.
+
+    Call this after the agent records progress on a transaction that has never had an escalation.
+    """
     status = work.transaction.status
     _watch_until_due(work, status == Status.RUNNING)
-    if status == Status.COMPLETED and (gaps := rules.reconcile(*_judged(work)).gaps):
+    if status == Status.COMPLETED and (gaps := rules.reconcile(*_assess(work)).gaps):
         _escalate(work, " ".join(["The agent reported it complete.", *gaps[:_MOST_GAPS]]))
 
 
@@ -43,7 +46,7 @@ def _watch_until_due(work: Work, is_watched: bool) -> None:
         work.transaction.save(update_fields=["silent_at"])
 
 
-def _judged(work: Work) -> tuple[rules.Case, dict[str, rules.Assessment]]:
+def _assess(work: Work) -> tuple[rules.Case, dict[str, rules.Assessment]]:
     steps = work.evidence.step_records()
     paused = frozenset(step.id for step in steps if step.paused)
     case = rules.Case(steps, "", paused, work.evidence.expectation_records())
@@ -55,16 +58,16 @@ def _escalate(work: Work, what_happened: str) -> None:
     arrival = merging.Arrival(work.evidence, work.now)
     if not steps:
         merging.merge_steps(arrival, [PostedStep(id="main")])
-    case, assessments = _judged(work)
+    case, assessments = _assess(work)
     failed = _failed_step(case, assessments)
-    # The agent may have done more than it recorded. Only a paused action is safe from that: nobody was asked.
+    # The agent may have run more steps than it recorded, though not one that still awaits approval.
     doubted = [
         each.step
         for each in assessments.values()
         if not (each.state.applied or each.state == StepState.COMPENSATED or _awaits_approval(each.step))
     ]
     for step in doubted:
-        merging.gain_attempt(arrival, steps[step.id], AttemptOutcome.UNKNOWN)
+        merging.infer_attempt(arrival, steps[step.id], AttemptOutcome.UNKNOWN)
     arrival.save()
 
     asked: dict[str, Any] = transaction.if_silent
@@ -88,7 +91,7 @@ def _escalate(work: Work, what_happened: str) -> None:
         if step.row.paused
     ]
     why = "the transaction was reported complete and is not" if is_complete else "the agent went quiet"
-    open_unasked(work, escalation, paused, why)
+    open_without_handoff(work, escalation, paused, why)
 
 
 def _awaits_approval(step: rules.Step) -> bool:
@@ -96,7 +99,7 @@ def _awaits_approval(step: rules.Step) -> bool:
 
 
 def _failed_step(case: rules.Case, assessments: dict[str, rules.Assessment]) -> rules.Step:
-    """Where the agent would have to go on from: the first thing that is missing."""
+    """Return the step from which the agent would resume: the first that is unfinished or not as expected."""
     missing = [e.step for e in assessments.values() if not e.state.done and e.state != StepState.COMPENSATED]
     if case.undo_attempted:
         missing = [step for step in missing if step.undoes] or missing
@@ -112,6 +115,6 @@ def _reason(failed: rules.Step, is_complete: bool) -> Reason:
 
 
 def _offered(kinds: list[str], failed: rules.Step) -> list[str]:
-    """A retry must not stand in for an approval: a queue may ask for a second person on approvals alone."""
+    """Return the kinds that suit the step. A retry must not bypass a queue's two-person rule on approvals."""
     unfit = (Kind.RETRY, Kind.CONFIRM, Kind.SKIP) if _awaits_approval(failed) else (Kind.APPROVE, Kind.REJECT)
     return [kind for kind in kinds if kind not in unfit]

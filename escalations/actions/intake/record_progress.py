@@ -1,10 +1,10 @@
-"""An agent records a transaction's intent and progress, before anything has gone wrong."""
+"""Records a transaction's intent and progress, which an agent can report before anything goes wrong."""
 
 from dataclasses import dataclass
 
-from escalations.actions.intake.evidence import keep_refused, outdate, retest, salvage, store
+from escalations.actions.intake.evidence import close_settled, raise_revision, record_refused, salvage, store
 from escalations.actions.intake.open_by_server import follow_routing
-from escalations.actions.intake.overdue_agents import watch
+from escalations.actions.intake.overdue_agents import track_progress
 from escalations.actions.intake.raised_amounts import salvage_amount
 from escalations.actions.intake.reopening import last_closed
 from escalations.actions.unit_of_work import Work, working_on_transaction
@@ -28,7 +28,7 @@ class Recorded:
 
 
 def record_transaction(external_id: str, posted: Recording, *, actor: Agent) -> Recorded:
-    """A fixed number of queries, however many steps, attempts and checks arrive."""
+    """Store the progress, in a fixed number of queries however many steps, attempts and checks it has."""
     if posted.id not in ("", external_id):
         raise Invalid("id", "This differs from the id in the URL. Leave it out, or make the two the same.")
     try:
@@ -38,10 +38,10 @@ def record_transaction(external_id: str, posted: Recording, *, actor: Agent) -> 
         with working_on_transaction(external_id, actor=actor) as work:
             salvage(work, posted.steps, actor=actor)
             salvage_amount(work, posted.amount, actor=actor)
-            if told := work.open_escalations or list(filter(None, [last_closed(work)])):
-                keep_refused(work, told, posted.content(), conflict, actor=actor)
+            if affected := work.open_escalations or list(filter(None, [last_closed(work)])):
+                record_refused(work, affected, posted.content(), conflict, actor=actor)
             else:
-                watch(work)
+                track_progress(work)
         raise
     return Recorded(work.evidence, work.is_new, warnings)
 
@@ -51,7 +51,7 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
     escalation = None if work.is_new else next(reversed(work.open_escalations), None) or last_closed(work)
     moves_date = posted.due_at not in (None, transaction.due_at)
     before = transaction.due_at, transaction.if_silent
-    # Neither is evidence, or an agent that moves its date while it waits would cancel every decision.
+    # These two do not count as evidence, or an agent that keeps moving its due time would cancel decisions.
     transaction.due_at = posted.due_at or transaction.due_at
     if not transaction.erased_at:
         transaction.if_silent = transaction.if_silent | posted.if_silent()
@@ -71,23 +71,23 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
 
     if escalation is None:
         arrival.save(size=len(dumps(posted.content())))
-        watch(work)
+        track_progress(work)
         is_unwatched = transaction.status == Status.RUNNING and transaction.due_at is None
         return arrival.warnings + [_UNWATCHED] * is_unwatched
     store(work, arrival, escalation, posted, actor=actor)
     if transaction.amounts != amounts:
         follow_routing(work, work.open_escalations)
     if moves_date and transaction.status == Status.RUNNING:
-        _tell_of_return(work, actor)
+        _record_agent_is_back(work, actor)
     if arrival.is_new_evidence:
-        retest(work, aware=None)
+        close_settled(work, aware=None)
     return arrival.warnings
 
 
-def _tell_of_return(work: Work, actor: Agent) -> None:
-    """Whoever decided on a silence took the agent for gone, and it may be about to run the same step."""
+def _record_agent_is_back(work: Work, actor: Agent) -> None:
+    """Record that an overdue agent is back, and cancel waiting decisions: it may run the same step itself."""
     if silences := [each for each in work.open_escalations if each.origin == Origin.SILENCE]:
         summary = "Is at work on the transaction again, and moved its due time."
         for escalation in silences:
             work.record(escalation, EventKind.EVIDENCE_ADDED, summary, actor=actor)
-        outdate(work, work.open_escalations)
+        raise_revision(work, work.open_escalations)

@@ -1,8 +1,8 @@
-"""A closed escalation stays closed. Evidence against its closing opens a new one, linked to it."""
+"""Opens a new, linked escalation when evidence contradicts a closed one. The closed one stays closed."""
 
 from collections.abc import Sequence
 
-from escalations.actions.intake.open_by_server import open_unasked
+from escalations.actions.intake.open_by_server import open_without_handoff
 from escalations.actions.unit_of_work import Work
 from escalations.domain.late_evidence import Contradiction, contradictions
 from escalations.models import Escalation, PausedAction
@@ -14,7 +14,7 @@ _PREFIX = "After closing: "
 
 
 def last_closed(work: Work) -> Escalation | None:
-    """The escalation whose closing was the last word on the transaction. None while one is open."""
+    """Return the transaction's most recently closed escalation, or None if any is still open."""
     if work.open_escalations:
         return None
     newest = work.transaction.escalations.order_by("-closed_at", "-pk").values_list("pk", flat=True).first()
@@ -22,14 +22,14 @@ def last_closed(work: Work) -> Escalation | None:
 
 
 def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False) -> None:
-    """An open escalation hears of all new evidence itself, so however much arrives, one is opened."""
+    """Open a follow-up if the new evidence contradicts the last closing, unless an escalation is open."""
     closed = last_closed(work) if arrival.is_new_evidence else None
     if closed and (found := contradictions(work.situation(closed), arrival.number, is_result=is_result)):
         _reopen(work, closed, found)
 
 
 def reopen_if_contradicted(work: Work) -> None:
-    """The agent has given another account of a record that a closing may rest on."""
+    """Open a follow-up because the agent contradicted a record on which the last closing may depend."""
     if closed := last_closed(work):
         fact = "The agent contradicted a stored record. The closed escalation's timeline has what it sent."
         _reopen(work, closed, [Contradiction(closed.failed_step, fact)])
@@ -63,7 +63,9 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
         )
         for step, action in work.situation(closed).paused
     ]
-    open_unasked(work, escalation, paused, "evidence that came after a closing calls it into question")
+    open_without_handoff(
+        work, escalation, paused, "evidence that came after a closing calls it into question"
+    )
     work.record(
         closed,
         EventKind.FOLLOWED_UP,

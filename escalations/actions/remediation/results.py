@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from escalations.actions.intake.evidence import keeping_conflicts, retest, store
+from escalations.actions.intake.evidence import close_settled, recording_conflicts, store
 from escalations.actions.transitions import close_on_evidence, move_remediation, return_to_reviewers
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.models import Delivery, Event, Remediation
@@ -13,7 +13,7 @@ from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, ResultOutcome
 from transactions.evidence import start_record
-from transactions.merging import Arrival, gain_attempt, merge_expectations, merge_steps
+from transactions.merging import Arrival, infer_attempt, merge_expectations, merge_steps
 from transactions.models import Agent
 from transactions.schemas.parsing import digest
 
@@ -30,7 +30,7 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
     """Store an agent's result. The first result ends the remediation, and a later one only adds evidence."""
     escalation_id = get_remediation(remediation_id, actor=actor).escalation_id
     with (
-        keeping_conflicts(escalation_id, result, actor),
+        recording_conflicts(escalation_id, result, actor),
         working_on_remediation(remediation_id, actor=actor) as (work, remediation),
     ):
         if remediation.started_at is None:
@@ -65,7 +65,7 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
         if is_first:
             _end(work, remediation, RemediationState(result.outcome))
         if arrival.is_new_evidence or is_first:
-            retest(
+            close_settled(
                 work,
                 aware=escalation,
                 but=escalation if is_first and remediation.kind != Kind.VERIFY else None,
@@ -83,7 +83,7 @@ def time_out(remediation_id: UUID) -> None:
             fail_unsent(work, remediation, "the agent could not be reached")
             return
         end_without_result(work, remediation, "No result came in time.")
-        retest(work, aware=None, but=remediation.escalation)
+        close_settled(work, aware=None, but=remediation.escalation)
 
 
 def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
@@ -111,7 +111,7 @@ def _infer_attempts(work: Work, arrival: Arrival, remediation: Remediation, outc
         start = start_record(run[remediation.run[0]].starts[-1])
         records = [step.record() for step in run.values()]
         for step_id, gained in rules.gained_attempts(outcome, records, start, arrival.number).items():
-            gain_attempt(arrival, run[step_id], gained, run[step_id].starts[-1])
+            infer_attempt(arrival, run[step_id], gained, run[step_id].starts[-1])
 
 
 def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:

@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 
 from escalations.actions.batches.lifecycle import stop_unfinished
-from escalations.actions.intake.evidence import outdate
+from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.remediation.results import end_without_result
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, working_on_recorded
@@ -19,7 +19,7 @@ from escalations.models import OPEN, Escalation
 from escalations.models.choices import EventKind
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind, StepState
-from transactions.merging import Arrival, gain_attempt
+from transactions.merging import Arrival, infer_attempt
 from transactions.models import Attempt, Step, Transaction
 from transactions.starts import record_lost_start
 
@@ -52,7 +52,7 @@ def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:
     started = record_lost_start(work.evidence, list(steps.values()), work.now, act_before)
     arrival = Arrival(work.evidence, work.now)
     for step in started:
-        gain_attempt(arrival, step, AttemptOutcome.UNKNOWN, step.starts[-1])
+        infer_attempt(arrival, step, AttemptOutcome.UNKNOWN, step.starts[-1])
     for attempt in arrival.created[Attempt]:
         # A lost start may have issued a new key, so the stored one protects nothing.
         attempt.idempotency_key = ""
@@ -64,7 +64,7 @@ def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:
     )
     for escalation in work.open_escalations:
         work.record(escalation, EventKind.RESTORED, summary, actor=None)
-    outdate(work, work.open_escalations)
+    raise_revision(work, work.open_escalations)
 
 
 def _end_remediation(work: Work) -> list[rules.Step]:

@@ -1,1 +1,1 @@
-"""The database backend."""
+"""The database backend, and helpers for working with PostgreSQL."""

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from escalations.actions.intake import evidence
 from escalations.actions.intake import hand_over as intake
-from escalations.actions.intake.overdue_agents import notice_silence
+from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.actions.intake.record_progress import record_transaction
 from escalations.actions.ownership import claims
 from escalations.actions.ownership.deadlines import handle_deadlines
@@ -91,7 +91,7 @@ class Stage:
         recording = read(Recording, self._transaction(write, None, self.amount, True) | posted)
         recorded = record_transaction(self.key, recording, actor=self.agent)
         self.clock.advance(5 * 60 + 2)
-        notice_silence(recorded.evidence.transaction.pk)
+        escalate_if_overdue(recorded.evidence.transaction.pk)
 
     def _title(self, what: str) -> str:
         return f"[Sample] {self.workflow.thing.capitalize()} {self.number}: {what}"

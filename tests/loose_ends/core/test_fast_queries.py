@@ -1,4 +1,4 @@
-"""The quick ways to the database give what Django's own would."""
+"""The fast queries give the same results as Django's ORM."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -94,20 +94,20 @@ def test_a_handoff_is_stored_alike_in_one_statement_and_under_the_lock(world, mo
         return answer | {"id": 0, "url": 0}, row | {"id": 0, "transaction_id": 0}
 
     at_once = stored()
-    monkeypatch.setattr(hand_over, "_look_first", lambda *_: (False, {}))
+    monkeypatch.setattr(hand_over, "_check_and_reserve_ids", lambda *_: (False, {}))
     assert stored() == at_once
 
 
 def test_a_handoff_that_loses_the_race_for_a_new_transaction_joins_it(world, monkeypatch):
-    look_first, order = hand_over._look_first, {"id": "order-1"}
+    check_first, order = hand_over._check_and_reserve_ids, {"id": "order-1"}
 
     def overtaken(*arguments):
-        seen = look_first(*arguments)
+        seen = check_first(*arguments)
         monkeypatch.undo()
         world.agent.hand_over(handoff(step("reserve", attempt()), transaction=order))
         return seen
 
-    monkeypatch.setattr(hand_over, "_look_first", overtaken)
+    monkeypatch.setattr(hand_over, "_check_and_reserve_ids", overtaken)
     later = world.agent.hand_over(handoff(step("charge", attempt()), transaction=order))
     assert [each["id"] for each in later["transaction"]["steps"]] == ["reserve", "charge"]
     assert (Transaction.objects.count(), Step.objects.count(), Escalation.objects.count()) == (1, 2, 2)

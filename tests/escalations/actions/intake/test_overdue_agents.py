@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from escalations.actions.intake.overdue_agents import notice_silence
+from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.models import Notice
 from tests.support.world import ago, attempt, check, handoff, states, step
 from transactions.models import Transaction
@@ -88,13 +88,13 @@ def test_it_is_routed_timed_and_notified(world):
     rule = {"name": "mail", "queue": "support", "match": {"system": "email", "severity": "high"}}
     world.person("administrator", admin=True).call("PUT", "/routing", {"rules": [rule]})
     put(world, charged(), step("email", system="email"), due_at=ago(1), severity="High", expect=201)
-    notice_silence(Transaction.objects.get().pk)
+    escalate_if_overdue(Transaction.objects.get().pk)
     assert [(each.queue, each.topic) for each in Notice.objects.all()] == [(world.other_queue, "arrival")]
     assert Transaction.objects.get().escalations.get().claim_due_at
 
 
 def test_a_second_scheduler_with_the_same_list_opens_nothing(world, quiet):
-    notice_silence(Transaction.objects.get().pk)
+    escalate_if_overdue(Transaction.objects.get().pk)
     assert listed(world) == [quiet]
 
 
@@ -106,7 +106,7 @@ def test_an_agent_that_ends_it_or_moves_the_date_is_left_alone(world, later):
     world.wait(59)
     put(world, **later)
     world.wait(86400)
-    notice_silence(Transaction.objects.get().pk)
+    escalate_if_overdue(Transaction.objects.get().pk)
     assert listed(world) == []
 
 
