@@ -1,11 +1,11 @@
-// Pages work without this file. It adds the reader's time zone, dialogs, copying and word of failed requests.
+// Pages work without this file. It adds the user's time zone, dialogs, copy buttons and error messages.
 (() => {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 
   const toast = document.getElementById("toast");
   let toastTimer;
-  function say(text) {
+  function showToast(text) {
     // A modal dialog covers everything outside it.
     (document.querySelector("dialog[open]") || document.body).append(toast);
     toast.textContent = text;
@@ -14,16 +14,16 @@
     toastTimer = setTimeout(() => (toast.hidden = true), 8000);
   }
   for (const name of ["htmx:sendError", "htmx:timeout"]) {
-    document.addEventListener(name, () => say("Loose Ends is not answering, so this page may be out of date."));
+    document.addEventListener(name, () => showToast("Loose Ends is not answering, so this page may be out of date."));
   }
   document.addEventListener("htmx:responseError", (event) => {
     const page = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html");
     const id = event.detail.xhr.status >= 500 && page.getElementById("request-id")?.textContent;
     const failure = page.getElementById("failure")?.textContent || "That did not work. Try again.";
-    say(id ? `${failure} (Request ${id})` : failure);
+    showToast(id ? `${failure} (Request ${id})` : failure);
   });
 
-  // A live update replaces parts of the page. What the reader unfolded or folded stays as they left it.
+  // A live update replaces parts of the page. Keep each <details> open or closed as the user left it.
   const folds = new Map();
   document.addEventListener("click", (event) => {
     const fold = event.target.closest("summary")?.parentElement;
@@ -33,7 +33,7 @@
     for (const [id, open] of folds) document.getElementById(id)?.toggleAttribute("open", open);
   });
 
-  // The page reloads its parts only when something happens, so the time left is counted down here.
+  // The page refreshes only when something happens, so count the time left down here.
   setInterval(() => {
     for (const left of document.querySelectorAll("#standing [data-seconds]")) {
       left.dataset.shownAt ||= Date.now() - 1000;
@@ -44,7 +44,7 @@
   }, 1000);
 
   document.addEventListener("htmx:beforeSwap", (event) => {
-    // Replacing a button between its press and its release would swallow the click, and it may be Stop.
+    // Replacing a button between its press and its release would lose the click, which may be on a batch's Stop.
     if (event.detail.target.matches("#live:active")) event.detail.shouldSwap = false;
   });
 
@@ -53,7 +53,7 @@
     if (event.target === dialog) {
       if (!dialog.querySelector("form, section")) return dialog.close();
       if (!dialog.open) dialog.showModal();
-      // Never the submit button: a second press of Enter must not move money.
+      // Never focus the submit button: a second press of Enter must not move money.
       (dialog.querySelector("[role=alert]:not(#toast)") || dialog.querySelector("h2"))?.focus();
     }
     if (event.target.id === "detail") {
@@ -89,7 +89,7 @@
         target.classList.add("copied");
         setTimeout(() => target.classList.remove("copied"), 1200);
       } catch {
-        say("The browser does not allow copying here. Select the text instead.");
+        showToast("The browser does not allow copying here. Select the text instead.");
       }
     }
   });

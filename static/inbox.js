@@ -1,4 +1,4 @@
-// Working through the inbox: keys, and moving on after a decision.
+// The inbox's keyboard shortcuts, and opening the next escalation after a decision.
 (() => {
   const find = (selector) => document.querySelector(selector);
   const prefers = (name) => localStorage.getItem(name) !== "off";
@@ -7,7 +7,7 @@
     box.addEventListener("change", () => localStorage.setItem(box.dataset.preference, box.checked ? "on" : "off"));
   }
 
-  // Several presses can come before the first answer, so this follows the presses and not the page.
+  // Track the selected row here, because several keys can be pressed before the first response arrives.
   let current = find(".row[aria-current=true]");
   document.addEventListener("click", (event) => {
     current = event.target.closest(".row") || current;
@@ -22,7 +22,7 @@
     const next = rows[current ? rows.indexOf(current) + by : 0];
     open(next || (by > 0 ? find(".rows .more a") : null));
   }
-  // Until the next escalation has loaded, the buttons on screen are still the last one's.
+  // Until the next escalation has loaded, the buttons on screen are still those of the previous one.
   const press = (selector) => find(".row.htmx-request") || find(selector)?.click();
 
   const keys = {
@@ -50,7 +50,7 @@
     }
   });
 
-  // The one that was decided stays in sight, on a line that follows it to its result.
+  // After a decision, open the next escalation and show a status line for the one just decided.
   document.addEventListener("decided", (event) => {
     const rows = [...document.querySelectorAll(".row")];
     const place = rows.indexOf(current);
@@ -62,7 +62,7 @@
     open(next);
   });
 
-  // An address with only the filters that are set is one that people can read and share.
+  // Leave empty filters out of the URL, so that it is easy to read and share.
   find("#search").addEventListener("formdata", ({ formData }) => {
     for (const [name, value] of [...formData]) if (!value) formData.delete(name);
   });

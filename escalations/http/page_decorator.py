@@ -1,4 +1,4 @@
-"""Declaring a page: its methods and its permission."""
+"""The `page` decorator for HTML views, and the signed-in user's rights, cached on the request."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -21,7 +21,7 @@ View = Callable[..., HttpResponseBase]
 
 
 class Visit(HttpRequest):
-    """A request by someone who has signed in."""
+    """A request from a signed-in user."""
 
     user: Reviewer
     htmx: HtmxDetails
@@ -30,6 +30,7 @@ class Visit(HttpRequest):
 
 
 def page(methods: str, permission: Permission) -> Callable[[View], View]:
+    """Restrict a view to `methods`, such as "GET POST", enforce `permission`, and disable caching."""
     allowed = methods.replace("GET", "GET HEAD").split()
 
     def declare(view: View) -> View:
@@ -54,20 +55,20 @@ def page(methods: str, permission: Permission) -> Callable[[View], View]:
 def _to_sign_in(request: Visit) -> HttpResponse:
     if not request.htmx:
         return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
-    # A fragment must not be replaced by the sign-in page: the whole window goes there.
+    # Redirect the whole window, or htmx would swap the sign-in page into a fragment.
     current = urlsplit(request.htmx.current_url_abs_path or "/")
     return HttpResponseClientRedirect(redirect_to_login(current.geturl()).url)
 
 
 def roles(request: Visit) -> dict[int, Role]:
-    """The visitor's role by queue id, fetched once per request."""
+    """Return the user's role by queue id, fetched once per request."""
     if not hasattr(request, "roles"):
         request.roles = roles_of(request.user)
     return request.roles
 
 
 def kinds(request: Visit) -> dict[int, frozenset[Kind]]:
-    """What the visitor may decide, by queue id, fetched once per request."""
+    """Return the kinds of remediation that the user may decide, by queue id, fetched once per request."""
     if not hasattr(request, "kinds"):
         request.kinds = kinds_by_queue(request.user)
     return request.kinds

@@ -1,4 +1,4 @@
-"""The pages of django-allauth that we serve. There is no sign-up."""
+"""The django-allauth pages for signing in, passwords and two-factor. There is no sign-up."""
 
 import logging
 from collections.abc import Callable
@@ -29,8 +29,11 @@ from reviewers.models import Reviewer
 logger = logging.getLogger(__name__)
 
 
-def _own(view: View, applies: Callable[[Reviewer], bool], **audited: str) -> View:
-    """A page about the visitor's own sign-in. If it does not apply to them, their account page says why."""
+def _account_view(view: View, applies: Callable[[Reviewer], bool], **audited: str) -> View:
+    """Wrap an allauth view that changes how the user signs in.
+
+    Redirect to the account page unless `applies`. Log `audited` if the user's authenticators change.
+    """
 
     @page("GET POST", VIEWER)
     def handle(request: Visit) -> HttpResponseBase:
@@ -52,7 +55,7 @@ def _authenticators(person: Reviewer) -> set[int]:
     return set(Authenticator.objects.filter(user=person).values_list("pk", flat=True))
 
 
-def _can_prove_it(person: Reviewer) -> bool:
+def _can_reauthenticate(person: Reviewer) -> bool:
     return person.has_usable_password() or bool(is_mfa_enabled(person))
 
 
@@ -70,14 +73,14 @@ def ask_for_reset(request: HttpRequest) -> HttpResponseBase:
 
 @page("GET POST", PUBLIC)
 def second_factor(request: HttpRequest) -> HttpResponseBase:
-    # allauth takes a form without this field for a passkey, which we do not offer.
+    # allauth treats a POST without this field as a passkey sign-in, which we do not offer.
     if request.method == "POST" and "code" not in request.POST:
         return redirect("mfa_authenticate")
     view: View = two_factor.authenticate
     return view(request)
 
 
-def _through_provider(view: View) -> View:
+def _oidc_view(view: View) -> View:
     def handle(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         if not settings.OIDC:
             return redirect("account_login")
@@ -99,8 +102,12 @@ urlpatterns = [
     path("login/", login, name="account_login"),
     path("logout/", page("GET POST", PUBLIC)(views.logout), name="account_logout"),
     path("inactive/", page("GET", PUBLIC)(views.account_inactive), name="account_inactive"),
-    path("reauthenticate/", _own(views.reauthenticate, _can_prove_it), name="account_reauthenticate"),
-    path("password/", _own(views.password_change, _has_password), name="account_change_password"),
+    path(
+        "reauthenticate/",
+        _account_view(views.reauthenticate, _can_reauthenticate),
+        name="account_reauthenticate",
+    ),
+    path("password/", _account_view(views.password_change, _has_password), name="account_change_password"),
     path("password/reset/", ask_for_reset, name="account_reset_password"),
     path(
         "password/reset/sent/",
@@ -113,29 +120,35 @@ urlpatterns = [
         name="account_reset_password_from_key",
     ),
     path("two-factor/", second_factor, name="mfa_authenticate"),
-    path("two-factor/again/", _own(two_factor.reauthenticate, is_mfa_enabled), name="mfa_reauthenticate"),
     path(
-        "two-factor/on/", _own(totp.activate_totp, _can_prove_it, two_factor="on"), name="mfa_activate_totp"
+        "two-factor/again/",
+        _account_view(two_factor.reauthenticate, is_mfa_enabled),
+        name="mfa_reauthenticate",
+    ),
+    path(
+        "two-factor/on/",
+        _account_view(totp.activate_totp, _can_reauthenticate, two_factor="on"),
+        name="mfa_activate_totp",
     ),
     path(
         "two-factor/off/",
-        _own(totp.deactivate_totp, is_mfa_enabled, two_factor="off"),
+        _account_view(totp.deactivate_totp, is_mfa_enabled, two_factor="off"),
         name="mfa_deactivate_totp",
     ),
     path(
         "two-factor/codes/",
-        _own(recovery_codes.view_recovery_codes, is_mfa_enabled),
+        _account_view(recovery_codes.view_recovery_codes, is_mfa_enabled),
         name="mfa_view_recovery_codes",
     ),
     path(
         "two-factor/codes/new/",
-        _own(recovery_codes.generate_recovery_codes, is_mfa_enabled, recovery_codes="replaced"),
+        _account_view(recovery_codes.generate_recovery_codes, is_mfa_enabled, recovery_codes="replaced"),
         name="mfa_generate_recovery_codes",
     ),
-    path("oidc/", page("POST", PUBLIC)(_through_provider(provider.login)), _provider, "openid_connect_login"),
+    path("oidc/", page("POST", PUBLIC)(_oidc_view(provider.login)), _provider, "openid_connect_login"),
     path(
         "oidc/callback/",
-        page("GET", PUBLIC)(_through_provider(provider.callback)),
+        page("GET", PUBLIC)(_oidc_view(provider.callback)),
         _provider,
         "openid_connect_callback",
     ),

@@ -1,3 +1,5 @@
+"""The URLs of all pages except those for settings and signing in."""
+
 from django.urls import include, path
 
 from escalations.pages import worker_banner

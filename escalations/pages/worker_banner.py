@@ -1,4 +1,4 @@
-"""The banner that says the worker or the scheduler has gone quiet. Open pages ask for it again and again."""
+"""The banner that warns when the worker or the scheduler has stopped. Every open page polls it."""
 
 from http import HTTPStatus
 
@@ -13,7 +13,7 @@ from escalations.monitoring.processes import Parts
 @page("GET", VIEWER)
 def banner(request: Visit) -> HttpResponse:
     outage = Parts().outage()
-    # Replacing it with itself would have a screen reader say it again.
+    # Do not send an unchanged banner, or a screen reader would announce it again.
     if request.GET.get("seen") == (outage.quiet if outage else ""):
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     return render(request, "parts/outage.html", {"outage": outage})

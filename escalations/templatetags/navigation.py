@@ -1,3 +1,5 @@
+"""Template tags for the sidebar, the outage banner and the settings tabs."""
+
 from typing import Any
 
 from django import template

@@ -1,4 +1,4 @@
-"""What storms' pages show, and what other pages show of storms."""
+"""Template tags and filters that show storms and batches."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -23,7 +23,7 @@ from transactions.money import format_money
 
 register = template.Library()
 
-_WORTH_A_BANNER = 10
+_SMALLEST_FOR_BANNER = 10
 _MOST_PROPOSALS = 50
 
 
@@ -34,6 +34,7 @@ def amounts(by_currency: Mapping[str, Decimal | str]) -> list[str]:
 
 @register.inclusion_tag("storms/above_the_list.html", takes_context=True)
 def storms_above(context: template.RequestContext, listing: Any) -> dict[str, Any]:
+    """Show above the inbox's rows a link to the filtered group, proposed batches, or the largest storm."""
     request = context["request"]
     given = listing.filters.given
     if given.get("group", "").isalnum() and given["group"].isascii():
@@ -46,12 +47,13 @@ def storms_above(context: template.RequestContext, listing: Any) -> dict[str, An
     queue_ids = list(roles(request))
     if queue := Scope(request).queue:
         queue_ids = [pk for pk, slug in slugs_of(queue_ids) if slug == queue]
-    large = large_causes_in(queue_ids, _WORTH_A_BANNER)
+    large = large_causes_in(queue_ids, _SMALLEST_FOR_BANNER)
     return {"storms": [(size, Scope(request, cause).url) for cause, size in large[:1]]}
 
 
 @register.inclusion_tag("storms/membership.html", takes_context=True)
 def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[str, Any]:
+    """Show the storm that an escalation belongs to, and the batches in which it is waiting."""
     if escalation.is_closed or not escalation.cause:
         return {}
     request = context["request"]

@@ -1,4 +1,4 @@
-"""The actions on an escalation's page: the fitting one first, and a reason for each that is not allowed."""
+"""The action buttons on an escalation's page, with a reason for each one that is disabled."""
 
 from dataclasses import dataclass
 
@@ -23,8 +23,10 @@ class Choice:
     obstacle: str = ""
 
 
-def barrier(situation: Situation, person: Reviewer, role: Role, in_flight: Remediation | None) -> str:
-    """What stops this person from deciding anything at all, if something does."""
+def why_cannot_decide(
+    situation: Situation, person: Reviewer, role: Role, in_flight: Remediation | None
+) -> str:
+    """Return why this person cannot decide anything now, or "" if they can."""
     escalation = situation.escalation
     if role < Role.REVIEWER:
         return f"You can read {escalation.queue}, but not act in it. Its owner is {escalation.queue.owner}."
@@ -42,6 +44,7 @@ def barrier(situation: Situation, person: Reviewer, role: Role, in_flight: Remed
 
 
 def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[Choice]:
+    """Return the action buttons, with the recommended one first."""
     escalation = situation.escalation
     found = {
         kind: Choice(
@@ -57,20 +60,20 @@ def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[
         found["renew"] = Choice("renew", "Renew authority", reverse("renew", args=[escalation.pk]))
     found["close"] = Choice("close", "Close by hand", reverse("close", args=[escalation.pk]))
 
-    fitting = next(name for name in _most_fitting(situation) if name in found and not found[name].obstacle)
-    return [found.pop(fitting), *found.values()]
+    best = next(name for name in _recommended(situation) if name in found and not found[name].obstacle)
+    return [found.pop(best), *found.values()]
 
 
 def _obstacle(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> str:
     plan = situation.plan(kind)
-    if not plan.allowed and _goes_on_once_dropped(situation, kind):
-        # Its dialog is the only place to drop an action.
+    if not plan.allowed and _allowed_after_dropping(situation, kind):
+        # Keep the button enabled, because its dialog is the only place to drop a paused action.
         return "" if kind in granted else missing_grant(situation, plan, granted)
     return missing_grant(situation, plan, granted) or " ".join(plan.obstacles[:_MOST_OBSTACLES])
 
 
-def _goes_on_once_dropped(situation: Situation, kind: Kind) -> bool:
-    """Whether all that stands in its way is paused actions that can never be approved."""
+def _allowed_after_dropping(situation: Situation, kind: Kind) -> bool:
+    """Return whether only paused actions that can never be approved block this kind of remediation."""
     case = situation.case
     to_drop = (situation.shortened | case.disputed) & case.paused_actions
     drops = {step_id: False for step_id in to_drop if not situation.assessments[step_id].state.applied}
@@ -80,20 +83,21 @@ def _goes_on_once_dropped(situation: Situation, kind: Kind) -> bool:
     return plan.allowed and (kind != Kind.APPROVE or bool(plan.run))
 
 
-def _most_fitting(situation: Situation) -> list[str]:
+def _recommended(situation: Situation) -> list[str]:
+    """Return the names of the actions to recommend, best first."""
     states = {each.state for each in situation.assessments.values()}
-    # The agent's check settles neither a disagreement between sources nor a write too many.
+    # A check by the agent cannot resolve sources that disagree, or a write that should not have happened.
     needs_a_person = any(each.finding.doubted_for for each in situation.assessments.values())
     needs_a_person |= bool(wrong_writes(situation.assessments))
-    look = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
+    checks = ["check"] if needs_a_person else [Kind.VERIFY, "check"]
     if situation.case.undo_attempted:
-        return [Kind.COMPENSATE, *look]
+        return [Kind.COMPENSATE, *checks]
     if situation.failed.finding.found_despite_refusal:
         return ["check"]
     if situation.escalation.retest:
-        # It has gone on once already. What is missing is evidence.
-        return [Kind.RETRY, *look]
+        # The agent has already carried out a decision, so only the evidence is missing.
+        return [Kind.RETRY, *checks]
     undo = [Kind.COMPENSATE] if StepState.DIFFERS in states else []
     renew = [] if any(state.in_doubt for state in states) else ["renew"]
     approve = [Kind.APPROVE] if situation.failed.step.paused else []
-    return [*approve, Kind.CONFIRM, Kind.RETRY, Kind.APPROVE, *undo, *renew, *look]
+    return [*approve, Kind.CONFIRM, Kind.RETRY, Kind.APPROVE, *undo, *renew, *checks]

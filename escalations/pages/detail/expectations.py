@@ -1,4 +1,4 @@
-"""An expectation as a page shows it, now or as a plan's edits would leave it."""
+"""Expectations prepared for display, as they are now or as they would be after a plan's edits."""
 
 from dataclasses import dataclass, replace
 
@@ -22,7 +22,7 @@ class ShownExpectation:
         return self.situation.evidence.expectations[self.reading.expectation.id].row
 
     @property
-    def has_followed_an_edit(self) -> bool:
+    def changed_by_edit(self) -> bool:
         return canonical(self.row.expected) != canonical(self.reading.expectation.expected)
 
     @property
@@ -31,7 +31,7 @@ class ShownExpectation:
 
 
 def affected_by_edits(situation: Situation, plan: rules.Plan) -> list[ShownExpectation]:
-    """The expectations that would follow the plan's edits, and those that could not."""
+    """Return the expectations that the plan's edits would change or make outdated."""
     edited = {each.step.id: each.as_started for each in plan.run if each.edits}
     if not edited:
         return []
@@ -41,4 +41,4 @@ def affected_by_edits(situation: Situation, plan: rules.Plan) -> list[ShownExpec
     )
     readings = rules.read_expectations(replace(situation.case, steps=steps))
     shown = (ShownExpectation(situation, reading) for reading in readings)
-    return [each for each in shown if each.reading.outdated or each.has_followed_an_edit][:_MOST_IN_A_PREVIEW]
+    return [each for each in shown if each.reading.outdated or each.changed_by_edit][:_MOST_IN_A_PREVIEW]

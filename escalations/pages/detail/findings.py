@@ -1,4 +1,4 @@
-"""What an escalation's page says of its patterns, its handoff and its neighbours."""
+"""Context for an escalation's page: its patterns, its handoff checklist, and related escalations."""
 
 from typing import Any
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""The whole of a record that its escalation's page cuts short."""
+"""The page that shows in full a record that the escalation's page truncates."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -67,7 +67,7 @@ def _fields(escalation: Escalation, kind: str, record_id: int) -> Mapping[str, A
             return checks.values("method", "result", "reference", "detail").first()
         case "event":
             events = Event.objects.filter(pk=record_id, escalation=escalation)
-            # An event with asides keeps things about a queue in its data, and has no other data to show.
+            # The data of such an event is only about a queue, which this user may have no grant on.
             if events.exclude(asides=[]).exists():
                 return events.values("summary", "text", "remediation__edits").first()
             return events.values("summary", "text", "data", "remediation__edits").first()

@@ -1,4 +1,4 @@
-"""Who can be mentioned in a note."""
+"""Autocompletion of the people who can be mentioned in a note."""
 
 from uuid import UUID
 

@@ -1,4 +1,4 @@
-"""How far a remediation has come: decided, sent, started, result."""
+"""The stages of a remediation's progress bar: decided, approved, sent, started and result."""
 
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What helps with an escalation besides its evidence: its runbook, its links, and others like it."""
+"""An escalation's runbook, its links to providers, and the list of related escalations."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -88,10 +88,11 @@ def related(request: Visit, escalation_id: UUID) -> HttpResponse:
 
 
 def _sharing_a_reference(request: Visit, escalation: Escalation) -> list[UUID]:
-    """The search index finds those with the words; only an equal name and value is the same reference."""
+    """Return the ids of other open escalations that have a reference with the same name and value."""
     references = set(list(escalation.transaction.references.items())[:_MOST_SHOWN])
-    with_the_words = Q(*(containing(value) for _, value in references), pk__in=[], _connector=Q.OR)
-    candidates = visible(request).filter(by_ids_if_few(OPEN & with_the_words))
+    # The search index only narrows the candidates down. The exact comparison is made below.
+    text_matches = Q(*(containing(value) for _, value in references), pk__in=[], _connector=Q.OR)
+    candidates = visible(request).filter(by_ids_if_few(OPEN & text_matches))
     candidates = candidates.exclude(transaction=escalation.transaction)
     found = candidates.order_by("-pk").values_list("pk", "transaction__references")[:_MOST_COMPARED]
     return [pk for pk, theirs in found if references & theirs.items()][:_MOST_SHOWN]

@@ -1,4 +1,4 @@
-"""A step as its page shows it: its state, and one page of its attempts and checks."""
+"""Steps prepared for display, each with its state and one page of its attempts and checks."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ from transactions.models import Attempt, Check
 
 _FIRST_RECORDS = 8
 _MORE_RECORDS = 100
-_MOST_UNFOLDED = 8
+_MOST_EXPANDED = 8
 _UNAPPROVED = {
     rules.Unapproved.STEP: "not approved",
     rules.Unapproved.INPUT: "with input that was not approved",
@@ -37,11 +37,11 @@ class Record:
 
 @dataclass
 class ShownStep:
-    """`skip` is how many of the newest records have been shown already."""
+    """A step for display. `skip` is how many of its newest attempts and checks are already on screen."""
 
     situation: Situation
     evidence: StepEvidence
-    unfolded: bool = False
+    expanded: bool = False
     skip: int = 0
 
     @cached_property
@@ -85,7 +85,7 @@ class ShownStep:
 
     @property
     def earlier(self) -> int:
-        """How many records are older than this page's."""
+        """Count the attempts and checks that are older than this page."""
         return max(0, len(self.evidence.attempts) + len(self.evidence.checks) - self.shown)
 
     @property
@@ -94,7 +94,7 @@ class ShownStep:
 
     @cached_property
     def records(self) -> list[Record]:
-        """Oldest first."""
+        """Return this page's attempts and checks, oldest first."""
         rows: list[Attempt | Check] = [*self.evidence.attempts, *self.evidence.checks]
         rows.sort(key=lambda row: (row.at, row.arrival, isinstance(row, Check), row.pk), reverse=True)
         return [self._record(row) for row in reversed(rows[self.skip : self.shown])]
@@ -143,12 +143,12 @@ class ShownStep:
 
 
 def shown_steps(situation: Situation) -> list[ShownStep]:
-    """The steps that need attention are unfolded. The others load when asked for, if there are many."""
+    """Return every step for display, with the failed step and others that need attention expanded."""
     steps = [ShownStep(situation, evidence) for evidence in situation.evidence.steps.values()]
-    troubled = [each for each in steps if each.label.tone in ("doubt", "bad") or each.step.undoes]
+    need_attention = [each for each in steps if each.label.tone in ("doubt", "bad") or each.step.undoes]
     for each in [
         *(each for each in steps if each.is_failed and not each.paused_action),
-        *troubled[:_MOST_UNFOLDED],
+        *need_attention[:_MOST_EXPANDED],
     ]:
-        each.unfolded = True
+        each.expanded = True
     return steps

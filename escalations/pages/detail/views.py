@@ -1,4 +1,4 @@
-"""Reading one escalation: its page, its live updates, and the parts that load on demand."""
+"""The views of an escalation's page, of its live updates, and of the fragments that load on demand."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,7 +19,7 @@ from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Event
-from escalations.pages.detail.choices import barrier, choices
+from escalations.pages.detail.choices import choices, why_cannot_decide
 from escalations.pages.detail.expectations import ShownExpectation
 from escalations.pages.detail.findings import findings_context
 from escalations.pages.detail.progress import stages
@@ -59,10 +59,10 @@ def escalation_page(request: Visit, escalation_id: UUID) -> HttpResponse:
 
 @page("GET", VIEWER)
 def escalation_changes(request: Visit, escalation_id: UUID) -> HttpResponse:
-    """Nothing, unless the timeline has grown or a time that the page depends on has come."""
+    """Answer a poll with 204, or with fresh sections if there is a new event or `fresh_until` has passed."""
     fresh_until = int_or_zero(request.GET.get("fresh_until"))
-    lapsed = 0 < fresh_until <= timezone.now().timestamp()
-    if int_or_zero(request.GET.get("seen")) == _last_event(escalation_id) and not lapsed:
+    is_stale = 0 < fresh_until <= timezone.now().timestamp()
+    if int_or_zero(request.GET.get("seen")) == _last_event(escalation_id) and not is_stale:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     response = render(request, "escalation/changes.html", _context(request, escalation_id))
     return trigger_client_event(response, "changed")
@@ -96,7 +96,7 @@ def _last_event(escalation_id: UUID) -> int:
 
 
 def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
-    # Read first, so that whatever happens while the rest loads makes the next poll load it again.
+    # Read this first, so that an event added while the rest loads triggers a refresh at the next poll.
     seen = _last_event(escalation_id)
     situation = situation_of(request, escalation_id)
     escalation, transaction, latest = situation.escalation, situation.transaction, situation.remediation
@@ -105,7 +105,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     readings = situation.readings
     if len(readings) > _MOST_EXPECTATIONS:
         readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
-    changes_at = min((at for at in _turning_points(situation) if at and at > situation.now), default=None)
+    changes_at = min((at for at in _refresh_times(situation) if at and at > situation.now), default=None)
     posted = list(_posted(situation))
     context = {
         "situation": situation,
@@ -144,8 +144,8 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "headline": labels.caution(situation.failed) or labels.headline(escalation, situation.verdict.reason),
         "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
         "gaps": _gaps(situation),
-        "lapses": [lapse for lapse in upcoming_expiries(situation) if lapse.warn_at <= situation.now][:3],
-        "barrier": barrier(situation, request.user, role, in_flight),
+        "expiries": [each for each in upcoming_expiries(situation) if each.warn_at <= situation.now][:3],
+        "cannot_decide": why_cannot_decide(situation, request.user, role, in_flight),
         "choices": actions,
         "cannot_approve": not_granted(escalation.queue, lacking[0]) if lacking else "",
         "blocked": [action for action in actions if action.obstacle],
@@ -170,13 +170,15 @@ def _is_long(reading: rules.Reading) -> bool:
 
 
 def _gaps(situation: Situation) -> tuple[str, ...]:
+    """Return what the evidence still has to show before the last remediation can close the escalation."""
     if not situation.escalation.retest:
         return ()
     kind = rules.Kind(situation.escalation.retest)
     return rules.closing_test(kind, situation.case, situation.assessments).gaps
 
 
-def _turning_points(situation: Situation) -> Iterator[datetime | None]:
+def _refresh_times(situation: Situation) -> Iterator[datetime | None]:
+    """Yield the times at which the page becomes stale even without a new event."""
     yield situation.transaction.authority_expires_at
     yield from (situation.escalation.claim_due_at, situation.escalation.close_due_at)
     for each in situation.assessments.values():
@@ -185,6 +187,7 @@ def _turning_points(situation: Situation) -> Iterator[datetime | None]:
 
 
 def _posted(situation: Situation) -> Iterator[Any]:
+    """Yield the submitted values that may have been redacted or shortened."""
     escalation, evidence = situation.escalation, situation.evidence
     yield from (escalation.title, escalation.summary, escalation.state_snapshot, situation.transaction.intent)
     yield from ([action.destination, action.consequence] for action in situation.paused_rows)

@@ -1,7 +1,6 @@
 """What all dialogs share. A dialog opens as a modal with htmx, and as a full page without it."""
 
 from collections.abc import Callable
-from datetime import datetime
 from http import HTTPStatus
 from typing import Any, ClassVar
 from uuid import UUID
@@ -16,7 +15,7 @@ from escalations.http.page_decorator import View, Visit, page
 from escalations.http.permissions import REVIEWER, Permission
 from escalations.pages.detail.timeline import events_to_show
 from escalations.pages.detail.views import situation_of
-from escalations.pages.forms import IdField, LocalTimeField, PageForm, TextField
+from escalations.pages.forms import IdField, PageForm, TextField
 from loose_ends.core.refusals import Conflict, Invalid, Refusal
 from transactions.schemas.parsing import RequestT, read
 
@@ -115,10 +114,3 @@ def decided(request: Visit, escalation_id: UUID) -> HttpResponse:
 
 def typed_text(request: Visit, name: str) -> str:
     return str(TextField().clean(request.POST.get(name)))
-
-
-def typed_time(request: Visit, name: str, *, past: bool = False) -> datetime:
-    form = PageForm(request.POST)
-    form.fields[name] = LocalTimeField(past=past)
-    moment: datetime = form.value(name)
-    return moment

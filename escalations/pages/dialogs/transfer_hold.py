@@ -79,5 +79,5 @@ class HoldDialog(Dialog):
         latest = situation.now + holds.LONGEST_HOLD
         return {
             "suggested": local_time(situation.now + _SUGGESTED_HOLD)[:-3],
-            "lapses": [each for each in upcoming_expiries(situation) if each.at < latest][:3],
+            "expiries": [each for each in upcoming_expiries(situation) if each.at < latest][:3],
         }

@@ -1,4 +1,4 @@
-"""Which escalations the inbox lists, in what order, and the counts beside it."""
+"""The inbox's query for escalations, and the sidebar's links with their counts."""
 
 from collections import Counter
 from contextlib import suppress
@@ -31,7 +31,7 @@ _MOST_COUNTED = 10_000
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
 EVERYTHING = "all"
 _TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
-_IN_A_ROW = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
+_ROW_FIELDS = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
 _DUE = ("claim_due_at", "close_due_at", "closed_at")
 
 
@@ -46,7 +46,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Listing:
-    """All of it lives in the URL. `after` is the id of the last row of the page before."""
+    """One page of the inbox, as its URL describes it. `after` is the id of the previous page's last row."""
 
     request: Visit
     view: str = ""
@@ -90,7 +90,7 @@ class Listing:
 
     @property
     def chips(self) -> list[tuple[str, str, str]]:
-        """Each filter that the title does not show, with the URL of this list without it."""
+        """Return the name, value and removal URL of each filter that the title does not show."""
         hidden = {"q"} if "q" in self.filters.given else {"queue"}
         return [
             (name, text, replace(self.first_page, filters=Filters.of(self.filters.given | {name: ""})).url)
@@ -100,7 +100,7 @@ class Listing:
 
     @cached_property
     def matching(self) -> QuerySet[Escalation]:
-        """Every page of it. Raises Invalid for a filter that cannot be read."""
+        """Return the matching escalations of all pages. Raise Invalid for a malformed filter."""
         return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
 
     @cached_property
@@ -145,9 +145,10 @@ def visible(request: Visit) -> QuerySet[Escalation]:
 
 
 def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
+    """Load only the columns that inbox/rows.html shows."""
     amounts = ("transaction__amount_value", "transaction__amount_currency", "transaction__other_amounts")
     related = ("queue__slug", "assignee__email", *amounts)
-    light = rows.select_related("queue", "assignee", "transaction").only(*_IN_A_ROW, *_DUE, *related)
+    light = rows.select_related("queue", "assignee", "transaction").only(*_ROW_FIELDS, *_DUE, *related)
     return light.annotate(short_title=Left("title", 201))
 
 
@@ -163,17 +164,17 @@ def saved_views_of(reviewer_id: int) -> QuerySet[SavedView]:
 
 _PROPOSALS = Remediation.objects.filter(state=RemediationState.PROPOSED)
 _open_counts = compiled(lambda queue_ids: open_by("queue", "assignee", where=Q(queue__in=queue_ids)))
-_a_proposal = compiled(lambda: _PROPOSALS.order_by("expires_at").values_list("pk")[:1])
-_a_proposed_batch = compiled(lambda: Batch.objects.filter(state=BatchState.PROPOSED).values_list("pk")[:1])
+_any_proposal = compiled(lambda: _PROPOSALS.order_by("expires_at").values_list("pk")[:1])
+_any_proposed_batch = compiled(lambda: Batch.objects.filter(state=BatchState.PROPOSED).values_list("pk")[:1])
 
 
 def _to_approve(request: Visit) -> int:
-    single = visible(request).filter(_condition(request, "approval")).count() if _a_proposal() else 0
-    return single + (awaiting_approval(request.user, kinds(request)).count() if _a_proposed_batch() else 0)
+    single = visible(request).filter(_condition(request, "approval")).count() if _any_proposal() else 0
+    return single + (awaiting_approval(request.user, kinds(request)).count() if _any_proposed_batch() else 0)
 
 
 def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Link]]:
-    """The views and the queues, each with its count of open escalations."""
+    """Return the sidebar's links to views and to queues, each with its count."""
     per_queue: Counter[int] = Counter()
     per_assignee: Counter[int] = Counter()
     for queue, assignee, size in _open_counts(list(roles(request))):

@@ -1,4 +1,4 @@
-"""The orders of the inbox. Each pages by keyset, so a deep page costs no more than the first."""
+"""The sort orders of the inbox. Each uses keyset pagination, so a deep page costs no more than the first."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ _NUMBER = ExactDecimalField()
 
 @dataclass(frozen=True)
 class Sort:
-    """Ascending by `keys`, then by id, which is the order of arrival."""
+    """A sort order: ascending by `keys`, then by id, which is the order of arrival."""
 
     label: str
     keys: tuple[Any, ...] = ()
@@ -27,7 +27,7 @@ class Sort:
         return rows.order_by("-pk") if self.newest_first else rows.order_by(*self.keys, "pk")
 
     def after(self, rows: QuerySet[Escalation], last: QuerySet[Escalation], pk: UUID) -> QuerySet[Escalation]:
-        """The rows that follow the one with this id, which is looked up in `last`."""
+        """Return the rows that sort after the escalation `pk`, which is looked up in `last`."""
         if self.newest_first:
             return rows.filter(pk__lt=pk)
         position = last.filter(pk=pk).values_list(*self.keys, "pk").first()
@@ -41,7 +41,7 @@ SORTS = {
     "due": Sort("Least time left first", (NEAREST_DEADLINE,)),
     "oldest": Sort("Oldest first"),
     "newest": Sort("Newest first", newest_first=True),
-    # Amounts in different currencies cannot be compared, so each currency keeps to itself.
+    # Amounts in different currencies cannot be compared, so rows are grouped by currency.
     "amount": Sort(
         "Largest first, by currency",
         (
@@ -57,5 +57,5 @@ SORTS = {
 
 
 def _row(*columns: Any) -> Func:
-    # PostgreSQL can seek an index to a row comparison. "Greater, or equal and later" makes it scan.
+    # PostgreSQL can use an index for (a, b) > (x, y), but scans for a > x OR (a = x AND b > y).
     return Func(*columns, function="ROW", output_field=IntegerField())

@@ -1,4 +1,4 @@
-"""The inbox, and keeping it current without moving its rows."""
+"""The views of the inbox, its live updates and its saved views."""
 
 from contextlib import suppress
 from http import HTTPStatus
@@ -34,7 +34,7 @@ from loose_ends_client.rules import Retry
 from transactions.schemas.parsing import digest
 
 _SUGGESTED_FROM = 1000
-_TYPED = {
+_TEXT_FILTERS = {
     "q",
     "workflow",
     "agent",
@@ -62,7 +62,7 @@ def list_context(request: Visit) -> dict[str, Any]:
         "has_queues": bool(roles(request)),
         "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
         # Filters that came with a link and have no control of their own.
-        "kept": [(name, text) for name, text in given.items() if name not in {*_TYPED, *choices}],
+        "kept": [(name, text) for name, text in given.items() if name not in {*_TEXT_FILTERS, *choices}],
         "manages": bool(managed(roles(request))),
         "manages_all": len(managed(roles(request))) == len(roles(request)),
         "sorts": SORTS,
@@ -80,7 +80,7 @@ def inbox(request: Visit) -> HttpResponse:
 
 @page("GET", VIEWER)
 def inbox_changes(request: Visit) -> HttpResponse:
-    """Refreshes the rows that are shown where they are. New ones are only counted, until the reader asks."""
+    """Answer a poll by updating the visible rows in place. New rows are only counted, so nothing moves."""
     listing, shown = Listing.of(request), []
     for text in request.GET.get("shown", "").split(",")[:PAGE_SIZE]:
         with suppress(ValueError):
@@ -101,7 +101,7 @@ def inbox_changes(request: Visit) -> HttpResponse:
 
 @page("GET", VIEWER)
 def suggestions(request: Visit) -> HttpResponse:
-    """Names to offer in the filters, from the newest escalations that the visitor can read."""
+    """Suggest filter values, taken from the newest escalations that the user can read."""
     columns = (Left("transaction__workflow", 100), "agent__name", "assignee__email")
     newest = list(visible(request).order_by("-pk").values_list(*columns)[:_SUGGESTED_FROM])
     names = [sorted({row[column] for row in newest if row[column]}) for column in range(len(columns))]
@@ -116,7 +116,7 @@ class SavedViewForm(PageForm):
 
 @page("POST", VIEWER)
 def save_view(request: Visit) -> HttpResponse:
-    """Saves the list that the URL's query describes or, asked to, forgets it."""
+    """Save the filters in the query string as a named view or, with `forget`, delete that view."""
     listing, form = Listing.of(request).first_page, SavedViewForm(request.POST)
     try:
         if form.value("forget"):
@@ -130,6 +130,6 @@ def save_view(request: Visit) -> HttpResponse:
 
 @page("GET", VIEWER)
 def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
-    """One line on an escalation that the visitor has decided and left, which keeps itself current."""
+    """Render a self-updating status line for an escalation that the user has just decided."""
     row = for_rows(visible(request).filter(pk=escalation_id)).get()
     return render(request, "inbox/followed.html", {"row": row})

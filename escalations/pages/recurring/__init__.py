@@ -1,0 +1,1 @@
+"""The pages about recurring failures and about how complete each agent's handoffs are."""

@@ -1,4 +1,4 @@
-"""How complete each agent's handoffs are, over the reader's queues."""
+"""The page that shows how complete each agent's handoffs to the user's queues are."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from loose_ends_client.exact_json import storable
 @page("GET", VIEWER)
 def handoffs_page(request: Visit) -> HttpResponse:
     if agent := storable(request.GET.get("agent", "")):
-        return render(request, "handoffs/behind.html", _behind(request, agent))
+        return render(request, "handoffs/list.html", _list_context(request, agent))
     agents = [
         (summary, [(tally, tally.had + tally.lacked, *ADVICE[tally.item]) for tally in summary.items])
         for summary in checklist.summarise(visible(request))
@@ -26,8 +26,8 @@ def handoffs_page(request: Visit) -> HttpResponse:
     return render(request, "handoffs/summary.html", {"agents": agents, "days": checklist.DAYS})
 
 
-def _behind(request: Visit, agent: str) -> dict[str, Any]:
-    """The escalations behind one number of the summary."""
+def _list_context(request: Visit, agent: str) -> dict[str, Any]:
+    """Return the context that lists the escalations counted by one number in the summary."""
     rows = checklist.recent_handoffs(visible(request)).filter(agent__name=agent)
     lacks, stopped, which, advice = request.GET.get("lacks", ""), request.GET.get("stopped", ""), "", ""
     if lacks in list(Item):

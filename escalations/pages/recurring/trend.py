@@ -1,4 +1,4 @@
-"""A recurring failure's trend: its geometry, for a template to draw as SVG, and its linked numbers."""
+"""The bars of a recurring failure's SVG trend chart, and the totals shown beside it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from escalations.selectors.recurring import Trend
 
 @dataclass(frozen=True)
 class Bar:
-    """In percent of the chart, as text, so that no locale turns the point into a comma."""
+    """One day's bar. Sizes are percentages, kept as text so that no locale prints a decimal comma."""
 
     day: date
     count: int
@@ -34,12 +34,12 @@ def bars(trend: Trend, fixed_on: Collection[date] = ()) -> list[Bar]:
 
 
 def figures(failure: RecurringFailure, trend: Trend) -> dict[str, Figure]:
-    """Viewers read these too, so their lists are not limited to managed queues."""
-    its = {"view": EVERYTHING, "queue": failure.queue.slug, "cause": failure.cause, "failure": "yes"}
+    """Return the totals with their inbox links. Viewers use them too, so they cover any visible queue."""
+    filters = {"view": EVERYTHING, "queue": failure.queue.slug, "cause": failure.cause, "failure": "yes"}
     days = [day for day, _ in trend.days]
     return {
-        "total": Figure(trend.total, its),
-        "open": Figure(trend.open, its | {"closed": "no"}),
-        "this_week": Figure(trend.this_week, its | Period(days[-7], days[-1]).filters),
-        "week_before": Figure(trend.week_before, its | Period(days[-14], days[-8]).filters),
+        "total": Figure(trend.total, filters),
+        "open": Figure(trend.open, filters | {"closed": "no"}),
+        "this_week": Figure(trend.this_week, filters | Period(days[-7], days[-1]).filters),
+        "week_before": Figure(trend.week_before, filters | Period(days[-14], days[-8]).filters),
     }

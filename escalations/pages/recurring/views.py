@@ -1,4 +1,4 @@
-"""The list of recurring failures, and one of them."""
+"""The views that list recurring failures, and show or change one."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -98,7 +98,7 @@ def add_note(request: Visit, failure_id: UUID) -> HttpResponse:
 
 
 def failure_rows(failures: Sequence[RecurringFailure]) -> list[dict[str, Any]]:
-    """For recurring/table.html."""
+    """Return the rows for recurring/table.html."""
     trends = recurring.trends(failures)
     return [
         {
@@ -113,7 +113,7 @@ def failure_rows(failures: Sequence[RecurringFailure]) -> list[dict[str, Any]]:
 
 
 def older_page(request: Visit, escalations: QuerySet[Escalation]) -> dict[str, Any]:
-    """One page of rows, newest first, and the id to go on from."""
+    """Return one page of escalations, newest first, and the id before which the next page starts."""
     with suppress(ValueError):
         escalations = escalations.filter(pk__lt=UUID(request.GET.get("before", "")))
     rows = list(for_rows(escalations.order_by("-pk"))[: PAGE_SIZE + 1])

@@ -1,4 +1,4 @@
-"""A person's own account: password, two-factor, tokens, and what they are granted."""
+"""The page of the user's own account: password, two-factor, tokens and grants."""
 
 from typing import Any
 

@@ -36,7 +36,7 @@ def queue_settings(request: Visit, slug: str) -> HttpResponse:
         "has_mail": settings.EMAIL_ENABLED,
         "saved": request.GET.get("saved"),
         "time_zones": time_zones().values(),
-        "passed_over": sorted(set(queue.chain) - set(granted)),
+        "without_grant": sorted(set(queue.chain) - set(granted)),
     }
     status = HTTPStatus.UNPROCESSABLE_ENTITY if request.method == "POST" else HTTPStatus.OK
     return render(request, "settings/queue.html", context, status=status)

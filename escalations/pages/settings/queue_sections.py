@@ -35,6 +35,7 @@ class Section(forms.Form):
         self.initial = self.stored(queue)
 
     def stored(self, queue: Queue) -> dict[str, Any]:
+        """Return the fields' initial values."""
         return {name: getattr(queue, name) for name in self.fields}
 
     def changes(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The routing rules, for administrators. A rule is saved only after its preview has been shown."""
+"""The pages for editing routing rules. A rule is saved only after its preview has been shown."""
 
 from http import HTTPStatus
 from typing import Any

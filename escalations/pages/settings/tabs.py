@@ -1,4 +1,4 @@
-"""The tabs of the settings pages, and who sees each. A page's own Permission is what keeps people out."""
+"""The tabs of the settings pages, and who sees each. Access is enforced by each page's own Permission."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -20,7 +20,7 @@ class Audience(IntEnum):
 
 @dataclass(frozen=True)
 class Tab:
-    """It is the current tab on its own page, on those below it, and on those below `also`."""
+    """A tab, which is highlighted on any path that starts with its own URL or with one in `also`."""
 
     label: str
     url_name: str
