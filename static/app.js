@@ -35,7 +35,7 @@
 
   // The page refreshes only when something happens, so count the time left down here.
   setInterval(() => {
-    for (const left of document.querySelectorAll("#standing [data-seconds]")) {
+    for (const left of document.querySelectorAll("#overview [data-seconds]")) {
       left.dataset.shownAt ||= Date.now() - 1000;
       const seconds = Math.abs(left.dataset.seconds - (Date.now() - left.dataset.shownAt) / 1000);
       const [size, unit] = [[172800, "d"], [7200, "h"], [0, "min"]].find(([from]) => seconds >= from);

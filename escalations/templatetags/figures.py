@@ -35,7 +35,7 @@ def median(wait: Wait | None) -> SafeString:
 
 
 @register.filter
-def slow(wait: Wait | None) -> SafeString:
+def percentile_90(wait: Wait | None) -> SafeString:
     return linked(wait.figure, _roughly(wait.slow)) if wait else SafeString("None")
 
 
@@ -45,7 +45,7 @@ def _roughly(seconds: float) -> str:
 
 
 @register.filter
-def staked(stake: Stake) -> SafeString:
+def linked_amount(stake: Stake) -> SafeString:
     return linked(
         stake.figure, "No amount" if stake.value is None else format_money(stake.value, stake.currency)
     )
@@ -80,7 +80,7 @@ def json_in_full(value: Any) -> SafeString:
 
 
 @register.filter
-def stamp(moment: datetime | str) -> SafeString:
+def full_time(moment: datetime | str) -> SafeString:
     """Show a time with its full date and zone, for a printed record."""
     local = timezone.localtime(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
     return format_html('<time datetime="{}">{}</time>', local.isoformat(), f"{local:%Y-%m-%d %H:%M:%S %Z}")

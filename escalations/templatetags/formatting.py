@@ -124,4 +124,4 @@ def badge(label: labels.Label) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', label.tone, label.text)
 
 
-register.filter("standing", labels.status_label)
+register.filter(labels.status_label)

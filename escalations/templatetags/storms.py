@@ -33,7 +33,7 @@ def amounts(by_currency: Mapping[str, Decimal | str]) -> list[str]:
 
 
 @register.inclusion_tag("storms/above_the_list.html", takes_context=True)
-def storms_above(context: template.RequestContext, listing: Any) -> dict[str, Any]:
+def storm_banner(context: template.RequestContext, listing: Any) -> dict[str, Any]:
     """Show above the inbox's rows a link to the filtered group, proposed batches, or the largest storm."""
     request = context["request"]
     given = listing.filters.given
@@ -52,7 +52,7 @@ def storms_above(context: template.RequestContext, listing: Any) -> dict[str, An
 
 
 @register.inclusion_tag("storms/membership.html", takes_context=True)
-def storm_of(context: template.RequestContext, escalation: Escalation) -> dict[str, Any]:
+def storm_membership(context: template.RequestContext, escalation: Escalation) -> dict[str, Any]:
     """Show the storm that an escalation belongs to, and the batches in which it is waiting."""
     if escalation.is_closed or not escalation.cause:
         return {}
@@ -74,12 +74,12 @@ def _batches_waiting_for(escalation_id: UUID) -> QuerySet[BatchItem, UUID]:
 
 
 @register.filter
-def where_it_struck(cause_text: str) -> str:
+def cause_location(cause_text: str) -> str:
     return cause_text.partition(": ")[0]
 
 
 @register.filter
-def what_went_wrong(cause_text: str) -> str:
+def cause_error(cause_text: str) -> str:
     return cause_text.partition(": ")[2]
 
 

@@ -31,7 +31,9 @@ def whole_record(request: Visit, escalation_id: UUID, kind: str, record_id: int 
         for name, value in fields.items()
         if value not in (None, "", [], {})
     ]
-    return render(request, "escalation/whole.html", {"escalation": escalation, "kind": kind, "fields": shown})
+    return render(
+        request, "escalation/full_record.html", {"escalation": escalation, "kind": kind, "fields": shown}
+    )
 
 
 def _text(value: Any) -> str:

@@ -53,7 +53,7 @@ def situation_of(request: Visit, escalation_id: UUID) -> Situation:
 def escalation_page(request: Visit, escalation_id: UUID) -> HttpResponse:
     context = _context(request, escalation_id)
     if request.htmx.target == "detail":
-        return render(request, "escalation/opened.html", context | {"listing": Listing.of(request)})
+        return render(request, "escalation/detail_fragment.html", context | {"listing": Listing.of(request)})
     return render(request, "inbox/page.html", context | list_context(request))
 
 

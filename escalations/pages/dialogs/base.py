@@ -83,7 +83,7 @@ def show_dialog(
         list(events_to_show(escalation.pk).filter(revision__gt=seen)[:_MOST_CHANGES]) if is_behind else []
     )
     context |= {
-        "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
+        "frame": "dialogs/modal_frame.html" if request.htmx else "dialogs/page_frame.html",
         "situation": situation,
         "escalation": escalation,
         "typed": request.POST,
@@ -110,7 +110,3 @@ def decided(request: Visit, escalation_id: UUID) -> HttpResponse:
     """Close the dialog as `done` does, and let the inbox move on to the next escalation."""
     follow = reverse("follow", args=[escalation_id])
     return trigger_client_event(done(request, escalation_id), "decided", {"follow": follow})
-
-
-def typed_text(request: Visit, name: str) -> str:
-    return str(TextField().clean(request.POST.get(name)))

@@ -132,4 +132,4 @@ def save_view(request: Visit) -> HttpResponse:
 def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
     """Render a self-updating status line for an escalation that the user has just decided."""
     row = for_rows(visible(request).filter(pk=escalation_id)).get()
-    return render(request, "inbox/followed.html", {"row": row})
+    return render(request, "inbox/decided_status.html", {"row": row})

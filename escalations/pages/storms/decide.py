@@ -96,7 +96,7 @@ def _preview(request: Visit, scope: Scope, kind: Kind, items: list[PostedItem] |
         if not people_deciding(queue, *screening.kinds).exclude(pk=request.user.pk).exists()
     ]
     return summarise(screening, visible(request)) | {
-        "frame": "dialogs/over_page.html" if request.htmx else "dialogs/as_page.html",
+        "frame": "dialogs/modal_frame.html" if request.htmx else "dialogs/page_frame.html",
         "scope": scope,
         "kind": kind,
         "verb": VERBS[kind],

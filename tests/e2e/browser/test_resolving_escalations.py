@@ -46,7 +46,7 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
     expect(operator.verdict).to_contain_text(found)
     operator.act(action, button)
     expect(operator.verdict).to_contain_text("Closed: verified")
-    expect(operator.page.locator(".track .good")).to_have_count(4)
+    expect(operator.page.locator(".stages .good")).to_have_count(4)
     expect(operator.page.locator(".row[aria-current=true]")).to_contain_text("Closed: verified")
     assert operator.never_reloaded()
     assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
@@ -144,7 +144,7 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     expect(page.locator("#title")).to_contain_text(f"order-{number}")
     expect(page.locator(".row.htmx-request")).to_have_count(0)
     keys.press("c")
-    expect(page.locator("#standing")).to_contain_text("Claimed by you")
+    expect(page.locator("#overview")).to_contain_text("Claimed by you")
     keys.press("n")
     keys.type("jack is on it")
     keys.press("Control+Enter")

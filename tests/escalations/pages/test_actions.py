@@ -67,7 +67,7 @@ def test_progress_shows_sent_started_and_result(world):
     escalation = world.agent.hand_over(handoff(step("charge", attempt("rejected"))))
 
     def tones():
-        return [stage["class"][0] for stage in page_of(world.viewer, escalation).html.select(".track li")]
+        return [stage["class"][0] for stage in page_of(world.viewer, escalation).html.select(".stages li")]
 
     page_of(world.reviewer, escalation, "/decide/retry").submit()
     assert tones() == ["good", "warn", "plain", "plain"]

@@ -111,7 +111,7 @@ def test_a_rule_is_saved_only_as_it_was_previewed(world, admin):
     assert Page.open(admin, "/settings/routing").texts("tbody th") == ["1. Cards", "2. Urgent"]
 
     routed = world.agent.hand_over(handoff(step("charge", attempt(), system="psp")))
-    assert "support, by the rule “Cards”" in page_of(world.outsider, routed).text("#standing")
+    assert "support, by the rule “Cards”" in page_of(world.outsider, routed).text("#overview")
 
 
 def test_a_rule_is_not_changed_from_a_stale_page(world, admin):
@@ -145,7 +145,7 @@ def test_pickers_offer_only_what_the_person_may_know(world):
 def test_assigning_and_holding(world):
     escalation = world.agent.hand_over(handoff())
     page_of(world.reviewer, escalation, "/assign").submit(assignee=world.colleague.email, reason="Yours")
-    assert "Assigned to you. Claim" in page_of(world.colleague, escalation).text("#standing")
+    assert "Assigned to you. Claim" in page_of(world.colleague, escalation).text("#overview")
     preview = page_of(world.colleague, escalation, "/hold")
     assert "in the future" in preview.submit(status=422, until="2020-01-01T00:00", reason="x").text()
     preview.submit(reason="The bank opens at one")
@@ -160,10 +160,10 @@ def test_time_left_and_warnings(world):
         "5 min to claim",
         "5 min to claim · 60 min to close",
     )
-    assert page.texts(".lapse") == []
+    assert page.texts(".expiry") == []
     world.wait(8 * 60)
     page = page_of(world.manager, escalation)
     assert page.text(".row .overdue") == "3 min late to claim"
-    assert "authority expires at 12:20:00" in page.text(".lapse")
+    assert "authority expires at 12:20:00" in page.text(".expiry")
     world.agent.do(escalation, "withdraw")
     assert Page.open(world.manager, "/?view=closed").text(".row time") == "8 min ago"

@@ -183,7 +183,7 @@ def test_only_its_owner_or_a_manager_changes_it_and_any_reviewer_notes(world, fa
         == "<b>The pool</b> is small"
     )
     page = Page.open(world.viewer, f"/recurring/{failure['id']}")
-    assert (page.text(".said"), page.html.select("#change, #note-form")) == ("<b>The pool</b> is small", [])
+    assert (page.text(".quote"), page.html.select("#change, #note-form")) == ("<b>The pool</b> is small", [])
 
 
 def test_the_link_to_the_fix_is_a_web_address(world, failure):
