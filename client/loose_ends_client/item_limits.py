@@ -48,9 +48,8 @@ def _limit_records(step: Json, newest: int) -> None:
     for name in _RECORDS:
         records = objects(step, name)
         in_time = sorted(records, key=lambda record: read_time(record.get("at")) or _LONG_AGO)
-        kept = {
-            id(record) for record in (*_decisive_records(in_time), *in_time[max(0, len(in_time) - newest) :])
-        }
+        recent = in_time[max(0, len(in_time) - newest) :]
+        kept = {id(record) for record in (*_decisive_records(in_time), *recent)}
         if len(kept) < len(records):
             step[name] = [record for record in records if id(record) in kept]
             step["records_left_out"] = step.get("records_left_out", 0) + len(records) - len(kept)

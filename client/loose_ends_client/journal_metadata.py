@@ -22,8 +22,10 @@ def read_metadata(journal: Journal, name: str) -> dict[str, Any]:
 @contextmanager
 def changing_metadata(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
     with _locking_metadata(journal, name):
-        yield (note := read_metadata(journal, name))
-        journal.write(_key(name), pack({"key": _key(name), "guarding": None, "kept": note}), unfinished=False)
+        yield (entry := read_metadata(journal, name))
+        journal.write(
+            _key(name), pack({"key": _key(name), "guarding": None, "kept": entry}), unfinished=False
+        )
 
 
 def open_escalations(journal: Journal) -> dict[str, str]:
@@ -38,12 +40,12 @@ def update_open_index(journal: Journal, escalations: dict[str, str | None]) -> N
     for escalation_id in escalations:
         parts.setdefault(crc32(escalation_id.encode()) % _PARTS, []).append(escalation_id)
     for part, ids in parts.items():
-        with changing_metadata(journal, f"open/{part}") as note:
+        with changing_metadata(journal, f"open/{part}") as entry:
             for escalation_id in ids:
                 if journal_key := escalations[escalation_id]:
-                    note[escalation_id] = journal_key
+                    entry[escalation_id] = journal_key
                 else:
-                    note.pop(escalation_id, None)
+                    entry.pop(escalation_id, None)
 
 
 @contextmanager

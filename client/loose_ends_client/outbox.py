@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from . import resending
 from .backend import Backend
 from .clock import backoff
 from .clock_correction import correct, stamp, transaction_in
@@ -15,15 +16,6 @@ from .errors import Busy, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Json, Record
-from .resending import (
-    evidence_of,
-    keep_for_resending,
-    later_evidence,
-    lost_evidence,
-    rebuilt_messages,
-    steps_of_calls,
-    with_steps,
-)
 from .size_limit import fit_to_limits
 
 logger = logging.getLogger("loose_ends_client")
@@ -46,7 +38,7 @@ class Outbox:
 
     def add_lost_evidence(self, record: Record) -> None:
         """Queue again any evidence that the server lost from this escalation in a restore from backup."""
-        record.outbox += [_again("evidence", body) for body in lost_evidence(record)]
+        record.outbox += [_again("evidence", body) for body in resending.lost_evidence(record)]
 
     def send(self, record: Record) -> Refused | None:
         """Send a locked record's messages in order, retrying failures later. Return the last refusal."""
@@ -121,7 +113,7 @@ class Outbox:
                 record.refusals.append({**message, "status": error.status, "problem": error.problem})
                 refusal = error
             else:
-                keep_for_resending(record, message)
+                resending.keep_for_resending(record, message)
             record.outbox.pop(0)
             self._backend.save(record)
         return refusal
@@ -150,7 +142,9 @@ class Outbox:
             return False
         if message["kind"] == "result" and error.code in ("not_found", "not_started"):
             # The server cannot accept a result for a decision that it never started, so send evidence.
-            body = outgoing(evidence_of(self._backend, record, message), self._backend.secret_fields)
+            body = outgoing(
+                resending.evidence_of(self._backend, record, message), self._backend.secret_fields
+            )
             record.outbox[0] = {"kind": "evidence", "body": body, "to": message["to"]}
             return True
         if message["kind"] in ("evidence", "withdraw") and error.code == "not_found":
@@ -160,7 +154,7 @@ class Outbox:
 
     def _rebuild_handoff(self, record: Record) -> None:
         logger.warning("Loose Ends no longer has the escalation of %s. It is sent again.", record.key)
-        again = [_again(kind, body) for kind, body in rebuilt_messages(self._backend, record)]
+        again = [_again(kind, body) for kind, body in resending.rebuilt_messages(self._backend, record)]
         if record.guarding or record.adapter:
             # The rebuilt handoff includes all the evidence that was waiting.
             record.outbox = [each for each in record.outbox if each["kind"] == "withdraw"]
@@ -184,8 +178,8 @@ class Outbox:
                 backend.save(record)
         elif message.get("is_undated"):
             backend.follow_clock()
-            steps = steps_of_calls(backend, record, following=True)
-            message["body"] = outgoing(with_steps(message["body"], steps), backend.secret_fields)
+            steps = resending.steps_of_calls(backend, record, following=True)
+            message["body"] = outgoing(resending.with_steps(message["body"], steps), backend.secret_fields)
             del message["is_undated"]
             backend.save(record)
 
@@ -226,7 +220,7 @@ class Outbox:
     def _hand_over(self, record: Record, body: Json) -> Any:
         """Post a handoff. A repeat includes later evidence, or a step that ran would show as not run."""
         request = self._backend.transport.request
-        if later := later_evidence(record):
+        if later := resending.later_evidence(record):
             # This evidence also has messages of its own, so a refusal here loses nothing.
             with suppress(Refused):
                 return request("POST", "/escalations", body | {"later_evidence": later})

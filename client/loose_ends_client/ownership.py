@@ -82,28 +82,25 @@ class Owners:
         """Adopt the records of version 0.1.0, and those of agents with this name at other server URLs."""
         self._ask_server(at_once=True)
         me = self.me
-        with changing_metadata(self.journal, "agents") as note:
-            namesakes = [agent_id for agent_id, name in note.get("ids", {}).items() if name == me.name]
-            note.setdefault("adopted", {})[me.id] = [_RELEASED, *namesakes]
+        with changing_metadata(self.journal, "agents") as agents:
+            namesakes = [agent_id for agent_id, name in agents.get("ids", {}).items() if name == me.name]
+            agents.setdefault("adopted", {})[me.id] = [_RELEASED, *namesakes]
 
     def _judge(self, fields: Json) -> Ownership:
-        note, me = read_metadata(self.journal, "agents"), self.me
-        adopted = note.get("adopted", {}).get(me.id, ())
+        agents, me = read_metadata(self.journal, "agents"), self.me
+        adopted = agents.get("adopted", {}).get(me.id, ())
         owner = fields.get("owner")
         if owner is None or owner["is_refused"]:
             name = (fields.get("escalation") or {}).get("agent")
             if name and me.name:
                 return Ownership.OURS if name_digest(name) == me.name else Ownership.OTHER_AGENT
-            return (
-                Ownership.PRESUMED_OURS
-                if _RELEASED in adopted or self._is_alone(note)
-                else Ownership.UNCERTAIN
-            )
+            is_presumed = _RELEASED in adopted or self._is_alone(agents)
+            return Ownership.PRESUMED_OURS if is_presumed else Ownership.UNCERTAIN
         other = Identity(owner["id"], owner["name"])
-        if other.name is None and other.id in note.get("tokens", {}):
-            other = Identity(**note["tokens"][other.id])
-        if other.name is None and other.id in note.get("ids", {}):
-            other = replace(other, name=note["ids"][other.id])
+        if other.name is None and other.id in agents.get("tokens", {}):
+            other = Identity(**agents["tokens"][other.id])
+        if other.name is None and other.id in agents.get("ids", {}):
+            other = replace(other, name=agents["ids"][other.id])
         # Names are unique on a server, so this agent was added again after a restore or a reinstall.
         is_added_again = me.name is not None and (other.name, owner["url"]) == (me.name, self.url)
         if other.id == me.id or is_added_again:
@@ -114,13 +111,13 @@ class Owners:
             return Ownership.UNCERTAIN
         return Ownership.OTHER_AGENT
 
-    def _is_alone(self, note: Json) -> bool:
+    def _is_alone(self, agents: Json) -> bool:
         """Return whether the journal shows no other agent, and there is a sign that it is this agent's."""
-        names = {*note.get("named_by_escalations", ()), *note.get("ids", {}).values()}
+        names = {*agents.get("named_by_escalations", ()), *agents.get("ids", {}).values()}
         if names - {self.me.name}:
             return False
         is_default = isinstance(self.journal, SQLiteJournal) and self.journal.is_default
-        return not is_default or bool(note.get("named_by_escalations") or self._answer.get("is_only_agent"))
+        return not is_default or bool(agents.get("named_by_escalations") or self._answer.get("is_only_agent"))
 
     def _ask_server(self, *, at_once: bool = False) -> bool:
         """Ask the server who we are, at most once a minute unless `at_once`. Return whether it answered."""
@@ -136,25 +133,22 @@ class Owners:
             # Count from the end of the request, because a hanging server can take longer than the interval.
             self._asked_at = self.elapsed()
         self._me = me = Identity(answer["id"], name_digest(answer["name"]))
-        with changing_metadata(self.journal, "agents") as note:
-            note.setdefault("ids", {})[me.id] = me.name
-            note.setdefault("tokens", {}).update(dict.fromkeys(answer["token_fingerprints"], vars(me)))
+        with changing_metadata(self.journal, "agents") as agents:
+            agents.setdefault("ids", {})[me.id] = me.name
+            agents.setdefault("tokens", {}).update(dict.fromkeys(answer["token_fingerprints"], vars(me)))
         return True
 
     def _register(self) -> None:
         """Register this agent in the journal. The first agent also indexes the records left by 0.1.0."""
-        note, me = read_metadata(self.journal, "agents"), self._me
-        if "named_by_escalations" in note and (me is None or me.id in note.get("ids", {})):
+        agents, me = read_metadata(self.journal, "agents"), self._me
+        is_indexed = "named_by_escalations" in agents
+        if is_indexed and (me is None or me.id in agents.get("ids", {})):
             return
-        survey = (
-            {}
-            if "named_by_escalations" in note
-            else {"named_by_escalations": _index_old_records(self.journal)}
-        )
-        with changing_metadata(self.journal, "agents") as note:
-            note.update(survey | note)
+        found = {} if is_indexed else {"named_by_escalations": _index_old_records(self.journal)}
+        with changing_metadata(self.journal, "agents") as agents:
+            agents.update(found | agents)
             if me:
-                note.setdefault("ids", {})[me.id] = me.name
+                agents.setdefault("ids", {})[me.id] = me.name
 
 
 def _index_old_records(journal: Journal) -> list[str]:

@@ -41,31 +41,26 @@ def keep_for_resending(record: Record, message: Json) -> None:
 
 def rebuilt_messages(backend: Backend, record: Record) -> list[tuple[str, Json]]:
     """Return (kind, body) for each message needed to recreate an escalation that the server lost."""
-    reading = record.lost or {}
+    last_copy = record.lost or {}
     first = next((each["body"] for each in record.told if each["kind"] == "handoff"), None)
     later = [each["body"] for each in record.told if each["kind"] == "evidence"]
-    if record.guarding or record.adapter:
-        body = (
-            _handoff_from_guard(record.guarding, reading)
-            if record.guarding
-            else _handoff_from_calls(backend, record, first)
-        )
-        body["summary"] = " ".join(
-            filter(None, [body.get("summary"), _SENT_AGAIN, _describe_decision(reading)])
-        )
+    is_guarded = bool(record.guarding or record.adapter)
+    if is_guarded:
+        if record.guarding:
+            body = _handoff_from_guard(record.guarding, last_copy)
+        else:
+            body = _handoff_from_calls(backend, record, first)
+        sentences = [body.get("summary"), _SENT_AGAIN, _describe_decision(last_copy)]
+        body["summary"] = " ".join(filter(None, sentences))
         first = outgoing(body, backend.secret_fields)
     else:
         # The handoff and results are missing if version 0.1.0 or another machine sent them.
-        first = first or _handoff_from_copy(record.key, reading)
-        decision, reported = (
-            reading.get("remediation"),
-            {each["to"] for each in [*record.told, *record.outbox]},
-        )
+        first = first or _handoff_from_copy(record.key, last_copy)
+        decision = last_copy.get("remediation")
+        reported = {each["to"] for each in [*record.told, *record.outbox]}
         if decision and decision["id"] not in reported and decision["state"] not in ("cancelled", "expired"):
-            later.append(_all_in_doubt(reading, backend.clock.now()))
-    if findings := _server_only_evidence(
-        reading, [first, *later], is_complete=bool(record.guarding or record.adapter)
-    ):
+            later.append(_all_in_doubt(last_copy, backend.clock.now()))
+    if findings := _server_only_evidence(last_copy, [first, *later], is_complete=is_guarded):
         later.append({"steps": findings})
     return [("handoff", first), *(("evidence", body) for body in later)]
 
@@ -141,15 +136,15 @@ def with_steps(body: Json, steps: list[Json]) -> Json:
     return {**body, "transaction": {**body["transaction"], "steps": list(merged.values())}}
 
 
-def _handoff_from_guard(guarding: Guarding, reading: Json) -> Json:
+def _handoff_from_guard(guarding: Guarding, last_copy: Json) -> Json:
     if "reason" not in guarding.handoff:
         # The server opened this escalation when the agent was overdue, so the guard never built a handoff.
         tried = [step_id for step_id, step in guarding.steps.items() if step["attempts"]]
         guarding.handoff.update(
-            title=guarding.handoff["title"] or reading.get("title") or guarding.facts["id"],
-            summary=reading.get("summary"),
-            reason=reading.get("reason", "unknown_outcome"),
-            failed_step=reading.get("failed_step") or [next(iter(guarding.steps)), *tried][-1],
+            title=guarding.handoff["title"] or last_copy.get("title") or guarding.facts["id"],
+            summary=last_copy.get("summary"),
+            reason=last_copy.get("reason", "unknown_outcome"),
+            failed_step=last_copy.get("failed_step") or [next(iter(guarding.steps)), *tried][-1],
         )
     return handoff(guarding)
 
@@ -164,8 +159,8 @@ def _handoff_from_calls(backend: Backend, record: Record, first: Json | None) ->
     return with_steps(first, steps) | {"paused_actions": paused}
 
 
-def _handoff_from_copy(key: str, reading: Json) -> Json:
-    transaction = reading.get("transaction", {})
+def _handoff_from_copy(key: str, last_copy: Json) -> Json:
+    transaction = last_copy.get("transaction", {})
     steps = [
         {
             **pick_fields(step, _STEP),
@@ -180,8 +175,8 @@ def _handoff_from_copy(key: str, reading: Json) -> Json:
     return {
         "key": key,
         "title": key,
-        **pick_fields(reading, _HANDOFF),
-        "paused_actions": [pick_fields(action, _PAUSED) for action in reading.get("paused_actions", ())],
+        **pick_fields(last_copy, _HANDOFF),
+        "paused_actions": [pick_fields(action, _PAUSED) for action in last_copy.get("paused_actions", ())],
         "transaction": {
             **pick_fields(transaction, _TRANSACTION),
             "steps": steps,
@@ -190,17 +185,17 @@ def _handoff_from_copy(key: str, reading: Json) -> Json:
     }
 
 
-def _describe_decision(reading: Json) -> str:
-    if not (decision := reading.get("remediation")):
+def _describe_decision(last_copy: Json) -> str:
+    if not (decision := last_copy.get("remediation")):
         return ""
     edits = f" with edits to {', '.join(decision['edits'])}" if decision.get("edits") else ""
     reason = f" Their reason: {decision['reason']}" if decision.get("reason") else ""
     return f"The last decision was {decision['kind']}{edits}, by {decision.get('decided_by')}.{reason}"
 
 
-def _all_in_doubt(reading: Json, now: datetime) -> Json:
+def _all_in_doubt(last_copy: Json, now: datetime) -> Json:
     """Return unknown attempts for every step that the last decision may have run without our record."""
-    kind, steps = reading["remediation"]["kind"], reading["transaction"]["steps"]
+    kind, steps = last_copy["remediation"]["kind"], last_copy["transaction"]["steps"]
     attempts = [{"at": now, "outcome": "unknown", "error": _MAY_HAVE_RUN}]
     applied = [step for step in steps if step["state"] in ("confirmed", "accepted", "differs")]
     if kind == "compensate":
@@ -216,7 +211,7 @@ def _all_in_doubt(reading: Json, now: datetime) -> Json:
     return {"steps": [step | {"attempts": attempts} for step in run]}
 
 
-def _server_only_evidence(reading: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
+def _server_only_evidence(last_copy: Json, bodies: Iterable[Json], *, is_complete: bool) -> list[Json]:
     """Return the signs of a write that only the server knew of, as steps to send back to it.
 
     `is_complete` means that `bodies` hold every attempt. An agent cannot post a person's check, so that is
@@ -225,7 +220,7 @@ def _server_only_evidence(reading: Json, bodies: Iterable[Json], *, is_complete:
     posted = [step for body in bodies for step in objects(transaction_in(body), "steps")]
     tried = {str(step.get("id")) for step in posted if step.get("attempts")}
     steps = []
-    for step in reading.get("transaction", {}).get("steps", ()):
+    for step in last_copy.get("transaction", {}).get("steps", ()):
         checks = [
             {
                 **pick_fields(check, ("at", "result", "duplicate", "reference")),

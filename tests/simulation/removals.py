@@ -194,7 +194,7 @@ REMOVALS = {
         (f"{CLIENT}.outbox:Outbox._read", "if record.open_id:", "if False:"), finds=LOST, seed=104
     ),
     "resend-evidence-with-its-handoff": Removal(
-        (f"{CLIENT}.outbox:Outbox._hand_over", "later_evidence(record)", "None"),
+        (f"{CLIENT}.outbox:Outbox._hand_over", "resending.later_evidence(record)", "None"),
         finds=FALSE_ENDING,
         seed=2920,
     ),

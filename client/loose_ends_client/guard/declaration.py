@@ -197,7 +197,7 @@ class Transaction:
     ) -> None:
         """Declare one write to one system. Steps run in the order declared.
 
-        action, check, undo: functions that take a `Call`, and make, read back and reverse the write.
+        action, check, undo: the functions that make, check and reverse the write. Each takes a `Call`.
         input: the data to write, passed as `call.input`. A reviewer may change its `editable` fields.
         key_seconds: how long the system honours `call.idempotency_key`. Set it only if `action` sends it.
         replays_errors: the system answers a repeated key with the first error, as Stripe does.

@@ -41,10 +41,8 @@ def new_evidence(guarding: Guarding) -> Json:
             is_unknown_undo = step.get("undoes") and f"step {step_id}" not in reported
             steps.append({**(step if is_unknown_undo else {"id": step_id}), **new})
     observed = [each for each in guarding.expectations.values() if each.get("observed") is not None]
-    return {
-        "steps": steps,
-        "expectations": [pick_fields(e, ("id", "observed", "observed_at")) for e in observed],
-    }
+    observations = [pick_fields(each, ("id", "observed", "observed_at")) for each in observed]
+    return {"steps": steps, "expectations": observations}
 
 
 def _paused(guarding: Guarding) -> list[str]:

@@ -167,7 +167,7 @@ class Progress:
         elif result == "absent" and any(
             each.step.undoes == step_id and each.step.writes for each in self.assess().values()
         ):
-            # Our own undo removed the record. Recorded, this would look like someone else's change.
+            # Our own undo removed the record. If recorded, that would look like someone else's change.
             return result
         record = plain(found.record)
         is_one_record = found.result in ("present", "differs") and not found.duplicate
@@ -205,10 +205,8 @@ class Progress:
                 answer = call(test, timeout=60)
                 is_met = bool(answer) and failures.from_response(answer, self.now()) is None
             except Exception as error:
-                return (
-                    None,
-                    f"The precondition “{description}” could not be tested: {failures.describe(error)}",
-                )
+                why = failures.describe(error)
+                return None, f"The precondition “{description}” could not be tested: {why}"
             tested.append({"description": description, "met": is_met, "at": self.now()})
             if not is_met:
                 return False, f"The precondition “{description}” does not hold."

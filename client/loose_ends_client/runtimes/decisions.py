@@ -107,10 +107,8 @@ class Decision:
                     stored.standing = "done"
                 elif stored.standing != "dropped":
                     why = _IN_DOUBT if stored.step in doubts else _DROPPED
-                    stored.standing, stored.why = (
-                        "dropped",
-                        f"{why} Their reason: {reason}" if reason else why,
-                    )
+                    stored.standing = "dropped"
+                    stored.why = f"{why} Their reason: {reason}" if reason else why
                     if stored.step not in doubts:
                         by = self._instruction.decided_by or "a reviewer"
                         note_rejection(self._store, handle, stored, by=by, reason=reason or "")

@@ -12,14 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
 
-from agents import (
-    Agent,
-    FunctionTool,
-    RunContextWrapper,
-    Runner,
-    RunState,
-    ToolApprovalItem,
-)
+from agents import Agent, FunctionTool, RunContextWrapper, Runner, RunState, ToolApprovalItem
 from agents._run_state_agent_identity import _iter_agent_graph
 from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
@@ -243,11 +236,8 @@ class OpenAIAgentsRuns(Runs):
         if known.tool.needs_approval != original.tool.needs_approval:
             raise UsageError(f"Two tools are called {tool.qualified_name}. Give each its own name.")
         gated = set_function_tool_failure_error_function(copy.copy(tool), None)
-        gated.on_invoke_tool, gated.needs_approval, gated.timeout_seconds = (
-            Gated(original),
-            is_outermost,
-            None,
-        )
+        gated.on_invoke_tool = Gated(original)
+        gated.needs_approval, gated.timeout_seconds = is_outermost, None
         return gated
 
 

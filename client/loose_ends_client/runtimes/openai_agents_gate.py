@@ -8,11 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from agents import (
-    AgentsException,
-    FunctionTool,
-    RunContextWrapper,
-)
+from agents import AgentsException, FunctionTool, RunContextWrapper
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 

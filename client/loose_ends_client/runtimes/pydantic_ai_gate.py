@@ -76,11 +76,9 @@ class GateCapability(AbstractCapability[Any]):
         is_ours = call.tool_name in self.runs._store.tools or tool_def.kind == "unapproved"
         is_flat = args.keys() <= tool_def.parameters_json_schema.get("properties", {}).keys()
         is_unvalidated = args == call.args_as_dict()
-        return (
-            with_defaults(args, tool_def.parameters_json_schema)
-            if is_ours and is_flat and is_unvalidated
-            else args
-        )
+        if is_ours and is_flat and is_unvalidated:
+            return with_defaults(args, tool_def.parameters_json_schema)
+        return args
 
     def save_turn(self, messages: Sequence[ModelMessage]) -> None:
         """Save the history. If resumed from an earlier turn, the model would repeat this turn's writes."""
@@ -230,14 +228,8 @@ def _send_to_gate(function: Callable[..., Any], positional: tuple[Any, ...], nam
     def rule() -> Any:
         runs._require_declared(name)
         executing.gate.save_turn(executing.messages)
-        return _inner_call(
-            executing,
-            name,
-            function,
-            inspect.signature(function).bind(*positional, **named),
-            ctx,
-            is_by_model,
-        )
+        bound = inspect.signature(function).bind(*positional, **named)
+        return _inner_call(executing, name, function, bound, ctx, is_by_model)
 
     return runs._off_loop(rule) if inspect.iscoroutinefunction(function) else rule()
 

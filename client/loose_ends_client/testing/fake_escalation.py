@@ -52,15 +52,12 @@ class FakeEscalation:
     def read(self) -> Json:
         assessments = self._assess()
         verdict = assessments[self._failed].verdict
+        state_if_open = "remediating" if self._is_in("pending", "started") else "open"
         return {
             **self.handoff,
             "id": self.id,
             "reason": self._reason,
-            "state": "closed"
-            if self.outcome
-            else "remediating"
-            if self._is_in("pending", "started")
-            else "open",
+            "state": "closed" if self.outcome else state_if_open,
             "outcome": self.outcome,
             "account": f"{self.handoff['title']}. {self.outcome or 'A person has it'}.",
             "verdict": {"retry": verdict.retry, "reason": verdict.reason, "explanation": verdict.explanation},
