@@ -117,14 +117,9 @@ def _processes() -> Iterator[Metric]:
         return backlog.age(at, parts.now) if at else _NEVER
 
     running = Counter({part: len(parts.running(part)) for part in Part})
-    yield _gauge("processes", "Processes heartbeat_ages from in the last 30 seconds.", running, "part")
-    heartbeat_ages = {part: age(parts.last_heard(part)) for part in Part}
-    yield _gauge(
-        "heartbeat_age_seconds",
-        "Time since any process of a part was heartbeat_ages from.",
-        heartbeat_ages,
-        "part",
-    )
+    yield _gauge("processes", "Processes heard from in the last 30 seconds.", running, "part")
+    ages = {part: age(parts.last_heard(part)) for part in Part}
+    yield _gauge("heartbeat_age_seconds", "Time since any process of a part was heard from.", ages, "part")
     last = parts.last_sweep
     yield _gauge(
         "sweep_age_seconds", "Time since a sweep last finished.", age(last.swept_at if last else None)
