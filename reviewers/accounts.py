@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
-from reviewers.grants import changing_access, require_administrator
+from reviewers.grants import changing_access
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
 from reviewers.queues import change_queue
@@ -23,15 +23,14 @@ from reviewers.queues import change_queue
 
 def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Reviewer:
     """Create an account with no password. The person signs in by a `password_link` or through OIDC."""
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         person = Reviewer(email=clean_email(email), is_superuser=administrator)
         if Reviewer.objects.filter(email=person.email).exists():
             raise Conflict("person_exists", f"{person} is already here. Their page can make a new link.")
         person.set_unusable_password()
         person.save()
         after = {"invited": True, "administrator": administrator}
-        record_change(actor=actor, subject=f"person {person}", before={}, after=after)
+        record_change(actor=actor, subject=f"person {person}", after=after)
     return person
 
 
@@ -114,8 +113,7 @@ def reactivate(person: Reviewer, *, actor: Reviewer) -> None:
 
 @contextmanager
 def _audited_change(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         person.refresh_from_db(from_queryset=Reviewer.objects.select_for_update(no_key=True))
         before = {"active": person.is_active, "administrator": person.is_superuser}
         yield

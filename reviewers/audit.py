@@ -12,8 +12,8 @@ def record_change(
     *,
     actor: Reviewer | None,
     subject: str,
-    before: Mapping[str, Any],
-    after: Mapping[str, Any],
+    before: Mapping[str, Any] | None = None,
+    after: Mapping[str, Any] | None = None,
     queue: Queue | None = None,
 ) -> None:
     """Add an entry to the audit log, in the database transaction that makes the change.
@@ -24,7 +24,7 @@ def record_change(
     The managers of `queue` can read the entry, so it must name no other queue. Entries can never be erased:
     record that a secret changed, and never pass the secret.
     """
-    old, new = (json.loads(json.dumps(dict(values), default=str)) for values in (before, after))
+    old, new = (json.loads(json.dumps(dict(values or {}), default=str)) for values in (before, after))
     changed = [name for name in old | new if old.get(name) != new.get(name)]
     if changed:
         Change.objects.create(

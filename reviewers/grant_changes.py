@@ -35,17 +35,15 @@ class Grant:
 
 def grants_in(queue: Queue) -> list[Grant]:
     people, teams = (model.objects.filter(content_object=queue) for model in (ReviewerGrant, TeamGrant))
-    return [*_grants_from(teams, "group"), *_grants_from(people, "user")]
+    return _grants_from(teams) + _grants_from(people)
 
 
 def grants_to(holder: Holder) -> list[Grant]:
     """Return a team's grants, or a person's own grants and those of their teams."""
+    own = _grants_from(_rows(holder))
     if isinstance(holder, Group):
-        return _grants_from(_rows(holder), "group")
-    return [
-        *_grants_from(_rows(holder), "user"),
-        *_grants_from(TeamGrant.objects.filter(group__user=holder), "group"),
-    ]
+        return own
+    return own + _grants_from(TeamGrant.objects.filter(group__user=holder))
 
 
 def set_grant(
@@ -85,14 +83,12 @@ def _auditing(holder: Holder, queue: Queue, actor: Reviewer | None) -> Iterator[
     before = _audit_fields(holder, queue)
     yield
     subject = f"grant to {'team ' if isinstance(holder, Group) else ''}{holder} in {queue}"
-    record_change(
-        actor=actor, subject=subject, before=before, after=_audit_fields(holder, queue), queue=queue
-    )
+    after = _audit_fields(holder, queue)
+    record_change(actor=actor, subject=subject, before=before, after=after, queue=queue)
 
 
 def _audit_fields(holder: Holder, queue: Queue) -> dict[str, Any]:
-    rows = _rows(holder).filter(content_object=queue)
-    found = _grants_from(rows, "group" if isinstance(holder, Group) else "user")
+    found = _grants_from(_rows(holder).filter(content_object=queue))
     if not found:
         return {}
     [held] = found
@@ -105,13 +101,13 @@ def _rows(holder: Holder) -> QuerySet[Any]:
     return ReviewerGrant.objects.filter(user=holder)
 
 
-def _grants_from(rows: QuerySet[Any], holder_field: str) -> list[Grant]:
+def _grants_from(rows: QuerySet[Any]) -> list[Grant]:
     """Turn permission rows into grants. Each grant has a row for its role and for each lesser role."""
+    holder_field = "group" if rows.model is TeamGrant else "user"
     grants: dict[tuple[str, str], Grant] = {}
     for row in rows.select_related(holder_field, "content_object", "permission"):
-        each = Grant(
-            getattr(row, holder_field), row.content_object, ROLES[row.permission.codename], row.kinds
-        )
+        role = ROLES[row.permission.codename]
+        each = Grant(getattr(row, holder_field), row.content_object, role, row.kinds)
         key = (each.queue.slug, str(each.holder))
         if key not in grants or each.role > grants[key].role:
             grants[key] = each

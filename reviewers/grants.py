@@ -31,17 +31,19 @@ _ACCESS_LOCK = int.from_bytes(b"LEaccess")
 
 
 @contextmanager
-def changing_access(actor: Reviewer | None) -> Iterator[None]:
+def changing_access(actor: Reviewer | None, *, as_administrator: bool = False) -> Iterator[None]:
     """Open a database transaction that holds the lock on access changes, and reload the actor's rights.
 
     Without the lock, two administrators could remove each other, or a person could become a queue's owner
-    while being deactivated.
+    while being deactivated. With `as_administrator`, refuse an actor who is not one.
     """
     with transaction.atomic():
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ACCESS_LOCK])
         if actor:
             actor.refresh_from_db(fields=["is_active", "is_superuser"])
+            if as_administrator:
+                require_administrator(actor)
         yield
 
 
@@ -55,7 +57,7 @@ def grant(reviewer: Reviewer, queue: Queue, role: Role) -> None:
 
 
 def roles_of(reviewer: Reviewer, queue_id: int | None = None) -> dict[int, Role]:
-    """The reviewer's role by queue id, in one query.
+    """Return the reviewer's role by queue id, in one query.
 
     Only grants on a queue count. guardian's own listing would also honour a global permission, and would
     answer for a deactivated person.

@@ -49,7 +49,8 @@ def admit(claims: Claims) -> Reviewer:
         known = Reviewer.objects.filter(identities__issuer=claims.issuer, identities__subject=claims.subject)
         is_expected = any(source.provider_group in claims.groups for source in sources)
         person = known.first() or _link(claims, is_expected)
-        _require_active(person)
+        if not person.is_active:
+            raise Forbidden("This account is deactivated. Ask an administrator.")
         for source in sources:
             is_member = source.provider_group in claims.groups
             move_member(source.team, person, is_member, actor=person, why=", by the provider's groups")
@@ -79,10 +80,5 @@ def _link(claims: Claims, is_expected: bool) -> Reviewer:
     if not may_use_password(person):
         person.set_unusable_password()
         person.save(update_fields=["password"])
-    record_change(actor=person, subject=f"person {person}", before={}, after=after)
+    record_change(actor=person, subject=f"person {person}", after=after)
     return person
-
-
-def _require_active(person: Reviewer) -> None:
-    if not person.is_active:
-        raise Forbidden("This account is deactivated. Ask an administrator.")

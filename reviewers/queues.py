@@ -6,7 +6,7 @@ from typing import Any
 
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.audit import record_change
-from reviewers.grants import Role, changing_access, grant, people_with, require_administrator, require_role
+from reviewers.grants import Role, changing_access, grant, people_with, require_role
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email, find_reviewer
 
@@ -31,9 +31,7 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
     slug = slug.strip().lower()
     if not _SLUG.fullmatch(slug):
         raise Invalid("slug", "Use up to 50 letters, digits, hyphens and underscores, such as card-payments.")
-    with changing_access(actor):
-        if actor:
-            require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         owner = find_reviewer(owner.email, "owner")
         queue, created = Queue.with_deleted.get_or_create(slug=slug, defaults={"owner": owner})
         if queue.deleted_at:
@@ -43,9 +41,7 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
             raise Conflict("queue_exists", f"The queue {slug} already exists, and {queue.owner} owns it.")
         grant(owner, queue, Role.MANAGER)
         if created:
-            record_change(
-                actor=actor, subject=f"queue {slug}", before={}, after={"owner": owner}, queue=queue
-            )
+            record_change(actor=actor, subject=f"queue {slug}", after={"owner": owner}, queue=queue)
     return queue
 
 

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from loose_ends.core.refusals import Conflict
 from reviewers.audit import record_change
 from reviewers.grant_changes import grants_to, set_grant
-from reviewers.grants import changing_access, require_administrator
+from reviewers.grants import changing_access
 from reviewers.models import Reviewer, TeamSource
 from reviewers.names import clean_name
 
@@ -15,8 +15,7 @@ def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -
     name, provider_group = clean_name(name, "name"), provider_group.strip()
     if provider_group:
         clean_name(provider_group, "provider_group", longest=500)
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         if Group.objects.filter(name__iexact=name).exclude(pk=team.pk).exists():
             raise Conflict("team_exists", f"There is already a team called {name}.")
         before = _audit_fields(team) if team.pk else {}
@@ -30,21 +29,17 @@ def save_team(team: Group, name: str, provider_group: str, *, actor: Reviewer) -
 
 
 def delete_team(team: Group, *, actor: Reviewer) -> None:
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         # One by one, so that each queue's managers find it in their audit.
         for held in grants_to(team):
             set_grant(team, held.queue, None, actor=actor)
         members = list(Reviewer.objects.filter(groups=team).order_by("email"))
-        record_change(
-            actor=actor, subject=f"team {team}", before=_audit_fields(team) | {"members": members}, after={}
-        )
+        record_change(actor=actor, subject=f"team {team}", before=_audit_fields(team) | {"members": members})
         Group.objects.filter(pk=team.pk).delete()
 
 
 def set_member(team: Group, person: Reviewer, is_member: bool, *, actor: Reviewer) -> None:
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         move_member(team, person, is_member, actor=actor)
 
 

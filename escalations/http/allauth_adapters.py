@@ -72,7 +72,7 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         user.set_password(password)
         # Saving every field could undo a deactivation made while the password was being hashed.
         user.save(update_fields=["password"])
-        record_change(actor=user, subject=f"person {user}", before={}, after={"password": "changed"})
+        record_change(actor=user, subject=f"person {user}", after={"password": "changed"})
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return reverse("account")

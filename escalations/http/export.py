@@ -125,7 +125,7 @@ def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], acto
     for queue in queues or [None]:
         after = {"format": form, "filters": filters, "escalations": counts[queue.pk] if queue else 0}
         subject = f"export from queue {queue}" if queue else "export of nothing"
-        record_change(actor=actor, subject=subject, queue=queue, before={}, after=after)
+        record_change(actor=actor, subject=subject, queue=queue, after=after)
 
 
 def _marking_failure(parts: Iterator[str], last_line: str) -> Iterator[str]:

@@ -45,7 +45,7 @@ def _account_view(view: View, applies: Callable[[Reviewer], bool], **audited: st
             before = _authenticators(request.user)
             response = view(request)
             if _authenticators(request.user) != before:
-                record_change(actor=request.user, subject=f"person {request.user}", before={}, after=audited)
+                record_change(actor=request.user, subject=f"person {request.user}", after=audited)
         return response
 
     return handle

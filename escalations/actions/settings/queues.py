@@ -9,13 +9,12 @@ from django.utils import timezone
 from escalations.models import OPEN, Escalation
 from loose_ends.core.refusals import Conflict
 from reviewers.audit import record_change
-from reviewers.grants import Role, changing_access, grant, has_role, require_administrator
+from reviewers.grants import Role, changing_access, grant, has_role
 from reviewers.models import TRIAGE, Queue, Reviewer
 
 
 def delete_queue(queue: Queue, *, actor: Reviewer) -> None:
-    with changing_access(actor):
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         if obstacle := _obstacle(queue):
             raise Conflict("queue_in_use", obstacle)
         if Queue.objects.filter(pk=queue.pk).update(deleted_at=timezone.now()):
@@ -39,9 +38,7 @@ def _obstacle(queue: Queue) -> str:
 
 def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
     """Put a deleted queue back in use. With no actor, Loose Ends is restoring it because work arrived."""
-    with changing_access(actor):
-        if actor:
-            require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
         queue = Queue.with_deleted.select_related("owner").get(pk=queue_id)
         if not queue.deleted_at:
             return

@@ -68,7 +68,7 @@ def add_link_template(slug: str, source: str, label: str, url: str, *, actor: Re
     if queue.link_templates.count() >= MOST_LINK_TEMPLATES:
         raise Invalid("url", f"The limit is {MOST_LINK_TEMPLATES} link templates in a queue.")
     LinkTemplate.objects.create(queue=queue, **fields)
-    record_change(actor=actor, subject=f"link template of {queue}", before={}, after=fields, queue=queue)
+    record_change(actor=actor, subject=f"link template of {queue}", after=fields, queue=queue)
 
 
 @atomic
@@ -77,7 +77,7 @@ def remove_link_template(slug: str, template_id: int, *, actor: Reviewer) -> Non
     found = queue.link_templates.filter(pk=template_id)
     before = dict(found.values("source", "label", "url").first() or {})
     found.delete()
-    record_change(actor=actor, subject=f"link template of {queue}", before=before, after={}, queue=queue)
+    record_change(actor=actor, subject=f"link template of {queue}", before=before, queue=queue)
 
 
 def _short(path: str, text: str, longest: int, *, required: bool = True) -> str:

@@ -72,4 +72,4 @@ def _locked(holder: Holder, token_id: int, actor: Reviewer) -> ReviewerToken | A
 
 def _audit(holder: Holder, token: ReviewerToken | AgentToken, what: str, actor: Reviewer) -> None:
     subject = f"agent {holder}" if isinstance(holder, Agent) else f"person {holder}"
-    record_change(actor=actor, subject=subject, before={}, after={"token": f"{token.label} {what}"})
+    record_change(actor=actor, subject=subject, after={"token": f"{token.label} {what}"})

@@ -57,9 +57,7 @@ def guide(request: Visit) -> HttpResponse:
     def send() -> Done:
         agent = form.value("agent")
         escalation = hand_over(read(Handoff, _sample()), actor=agent).situation.escalation
-        record_change(
-            actor=actor, subject=f"agent {agent}", before={}, after={"sample_handoff": escalation.key}
-        )
+        record_change(actor=actor, subject=f"agent {agent}", after={"sample_handoff": escalation.key})
         return Done("The sample has been handed over.")
 
     return respond(request, "settings/guide.html", context, {"add": add, "issue": issue, "send": send})
