@@ -11,7 +11,6 @@ from escalations.domain.summary import account
 from escalations.http.transaction_serializers import TransactionForm, Verdict, show_transaction, show_verdict
 from escalations.models import Escalation, Event, Remediation
 from escalations.models.choices import Origin, Reason, RemediationState, RoutedBy, Severity, State, Stopped
-from escalations.selectors.queue_notes import may_read_data, summary_for
 from loose_ends_client import rules
 
 
@@ -188,9 +187,9 @@ def show_event(event: Event, queues: Container[int] | None) -> EventForm:
         "actor": event.actor,
         "revision": event.revision,
         "remediation_id": str(event.remediation_id) if event.remediation_id else None,
-        "summary": summary_for(event, queues),
+        "summary": event.summary_for(queues),
         "text": event.text or None,
-        "data": event.data if may_read_data(event, queues) else None,
+        "data": event.data_for(queues),
     }
 
 

@@ -2,7 +2,6 @@
 
 from escalations.models.backlog import BacklogEntry
 from escalations.models.batch import Batch, BatchEvent, BatchItem
-from escalations.models.callback_test import CallbackTest
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
@@ -10,7 +9,7 @@ from escalations.models.ids import new_id
 from escalations.models.monitoring import Heartbeat, Tally
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
-from escalations.models.remediation import Delivery, Remediation
+from escalations.models.remediation import CallbackTest, Delivery, Remediation
 from escalations.models.rule import RoutingRule
 
 __all__ = [

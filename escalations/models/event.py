@@ -1,5 +1,7 @@
 """The Event model: an escalation's permanent timeline."""
 
+from collections.abc import Container
+
 from django.db import models
 from django.db.models import Q
 
@@ -49,3 +51,12 @@ class Event(models.Model):
     @property
     def actor(self) -> str:
         return str(self.reviewer or self.agent or "Loose Ends")
+
+    def summary_for(self, queues: Container[int] | None) -> str:
+        """Return the summary, then the asides about `queues`. An agent passes None and gets them all."""
+        readable = (sentence for queue, sentence in self.asides if queues is None or queue in queues)
+        return " ".join([self.summary, *readable])
+
+    def data_for(self, queues: Container[int] | None) -> object:
+        """Return `data`, or None if any aside is hidden from a reader of these queues."""
+        return self.data if queues is None or all(queue in queues for queue, _ in self.asides) else None

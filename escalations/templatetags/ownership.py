@@ -10,7 +10,6 @@ from escalations.domain.routing import explain
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
 from escalations.models.choices import RoutedBy
-from escalations.selectors.queue_notes import summary_for
 
 register = template.Library()
 
@@ -32,7 +31,7 @@ class TimeLeft:
 @register.filter
 def summary(event: Event, request: Visit) -> str:
     """Return the event's summary without details of queues that the user cannot see."""
-    return summary_for(event, roles(request))
+    return event.summary_for(roles(request))
 
 
 @register.filter
