@@ -45,19 +45,15 @@ def cancel_remediation(
     )
 
 
-def expire_if_due(work: Work, remediation: Remediation) -> bool:
-    """Expire the remediation if it was not approved or started in time. Return whether it expired."""
+def expire_if_due(work: Work, remediation: Remediation) -> None:
+    """Expire the remediation if it was not approved or started in time."""
     if remediation.started_at or not remediation.in_flight or remediation.expires_at > work.now:
-        return False
-    missing = (
-        "nobody approved it"
-        if remediation.state == RemediationState.PROPOSED
-        else "the agent did not start it"
-    )
+        return
+    is_proposal = remediation.state == RemediationState.PROPOSED
+    missing = "nobody approved it" if is_proposal else "the agent did not start it"
     move_remediation(work, remediation, RemediationState.EXPIRED)
     summary = f"The {remediation.kind} expired: {missing} in time. Nothing ran."
     work.record(remediation.escalation, EventKind.EXPIRED, summary, actor=None, remediation=remediation)
-    return True
 
 
 def queue_callback(

@@ -1,6 +1,6 @@
 """The JSON API under /api/v1."""
 
-from escalations.api import (
+from escalations.api import (  # noqa: F401  Importing a module registers its routes.
     agent,
     escalations,
     findings,
@@ -13,15 +13,4 @@ from escalations.api import (
 )
 from escalations.api.decorators import api
 
-__all__ = [
-    "agent",
-    "api",
-    "escalations",
-    "findings",
-    "queues",
-    "remediations",
-    "reports",
-    "routing_rules",
-    "storms",
-    "transactions",
-]
+__all__ = ["api"]

@@ -1,7 +1,7 @@
 """The routes under /groups and /batches."""
 
 from datetime import UTC, datetime
-from decimal import Decimal
+from typing import cast
 from uuid import UUID
 
 from django.db.models import Q
@@ -171,24 +171,13 @@ def _after(cursor: str) -> Q:
 
 
 def _show_group(group: Group) -> GroupForm:
-    confirm, retry, differs, undone, unknown = (tally.count for tally in group.parts.values())
     return {
         "id": group.id,
         "cause": group.text,
         "count": group.whole.count,
-        "parts": {
-            "confirm": confirm,
-            "retry": retry,
-            "differs": differs,
-            "undone": undone,
-            "unknown": unknown,
-        },
-        "amounts": _exact(group.whole.amounts),
+        "parts": cast(PartsForm, {part.value: tally.count for part, tally in group.parts.items()}),
+        "amounts": {currency: f"{value:f}" for currency, value in sorted(group.whole.amounts.items())},
         "queues": group.queues,
         "first_at": group.first_at,
         "last_at": group.last_at,
     }
-
-
-def _exact(amounts: dict[str, Decimal]) -> dict[str, str]:
-    return {currency: f"{value:f}" for currency, value in sorted(amounts.items())}

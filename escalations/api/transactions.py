@@ -48,7 +48,8 @@ def record_transaction(actor: Agent, body: Recording, transaction_id: str) -> tu
     Merges like evidence: 201, then 200. Loose Ends escalates it by itself if it is still `running` past its
     `due_at`, or is `completed` with a step not done or an expectation unmet. The id may hold slashes.
     """
-    recorded = record_progress.record_transaction(_stored_id(transaction_id), body, actor=actor)
+    external_id = read(_InUrl, {"id": transaction_id}).id
+    recorded = record_progress.record_transaction(external_id, body, actor=actor)
     return 201 if recorded.created else 200, _show(recorded.evidence, recorded.warnings)
 
 
@@ -65,10 +66,6 @@ def read_transaction(actor: Agent, transaction_id: str) -> RecordedForm:
             raise NotFound
         evidence = load_evidence(transaction)
     return _show(evidence, [])
-
-
-def _stored_id(text: str) -> str:
-    return read(_InUrl, {"id": text}).id
 
 
 def _show(evidence: Evidence, warnings: list[str]) -> RecordedForm:

@@ -27,10 +27,7 @@ _GAPS = re.compile(rf"[-+#]?{GAP}(?:[\s.,:/+-]{{0,3}}{GAP})*")
 
 @dataclass(frozen=True)
 class Cause:
-    """A likely cause. Escalations that share it have the same `digest`.
-
-    `text` reads "workflow › step › system: error".
-    """
+    """A likely cause. `text` reads "workflow › step › system: error". Equal causes share a `digest`."""
 
     digest: str
     text: str

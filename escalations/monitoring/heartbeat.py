@@ -26,14 +26,7 @@ logger = logging.getLogger(__name__)
 
 BEAT_SECONDS = 5
 _FORGET_AFTER = timedelta(minutes=2)
-_SHARED_SETTINGS = (
-    "SECRET_KEY",
-    "BASE_URL",
-    "BROKER_URL",
-    "CALLBACK_ALLOW",
-    "RESULT_TIMEOUT",
-    "REDACT_FIELDS",
-)
+_SHARED = ("SECRET_KEY", "BASE_URL", "BROKER_URL", "CALLBACK_ALLOW", "RESULT_TIMEOUT", "REDACT_FIELDS")
 
 
 @dataclass
@@ -61,12 +54,8 @@ def variable_digests() -> dict[str, str]:
 
     The digests are keyed with the secret key, so they do not help anyone to guess the broker's password.
     """
-    return {
-        f"LOOSE_ENDS_{name}": salted_hmac(name, str(getattr(settings, name)), algorithm="sha256").hexdigest()[
-            :12
-        ]
-        for name in _SHARED_SETTINGS
-    }
+    macs = {name: salted_hmac(name, str(getattr(settings, name)), algorithm="sha256") for name in _SHARED}
+    return {f"LOOSE_ENDS_{name}": mac.hexdigest()[:12] for name, mac in macs.items()}
 
 
 def database_time() -> datetime:

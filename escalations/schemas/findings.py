@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from escalations.models.choices import RecurringStatus, Severity, Stopped
-from escalations.schemas.escalations import AnyKind, PostedPausedAction
+from escalations.schemas.escalations import Kinds, PostedPausedAction
 from loose_ends_client.redaction import has_redaction
 from loose_ends_client.rules import Pattern
 from transactions.schemas.evidence import MOST_STEPS, PostedTransaction, distinct_ids
@@ -30,9 +30,7 @@ class Recording(Request, PostedTransaction):
     id: OptionalId = Field(default="", description="Optional. It must be the id in the URL.")
     title: Text = ""
     severity: Annotated[Severity, AnyCase] | None = None
-    remediations: Annotated[list[AnyKind], FirstErrorOnly] | None = Field(
-        default=None, description="The only kinds this agent can carry out."
-    )
+    remediations: Kinds | None = Field(default=None, description="The only kinds this agent can carry out.")
     paused_actions: Annotated[
         list[PostedPausedAction], Field(max_length=MOST_STEPS), FirstErrorOnly, AfterValidator(distinct_ids)
     ] = Field(default=[], description="Steps that the agent will not run until a person decides.")

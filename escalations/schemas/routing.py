@@ -1,6 +1,6 @@
 """The request bodies for routing rules."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -35,19 +35,18 @@ def _name(text: str) -> str:
 
 
 _Name = Annotated[Id, AfterValidator(str.strip)]
-_AT_MOST = Field(max_length=100)
+_Value = TypeVar("_Value")
+_OneOrMore = Annotated[list[_Value], Field(max_length=100), FirstErrorOnly, BeforeValidator(_as_list)]
 
 
 class Match(Setting):
     """Every condition that is given must hold. Each takes one value, or a list of which any will do."""
 
-    agent: Annotated[list[_Name], _AT_MOST, FirstErrorOnly, BeforeValidator(_as_list)] = []
-    workflow: Annotated[list[_Name], _AT_MOST, FirstErrorOnly, BeforeValidator(_as_list)] = []
-    system: Annotated[list[_Name], _AT_MOST, FirstErrorOnly, BeforeValidator(_as_list)] = []
-    reason: Annotated[
-        list[Annotated[Reason, AnyCase]], _AT_MOST, FirstErrorOnly, BeforeValidator(_as_list)
-    ] = []
-    severity: Annotated[list[AnySeverity], _AT_MOST, FirstErrorOnly, BeforeValidator(_as_list)] = []
+    agent: _OneOrMore[_Name] = []
+    workflow: _OneOrMore[_Name] = []
+    system: _OneOrMore[_Name] = []
+    reason: _OneOrMore[Annotated[Reason, AnyCase]] = []
+    severity: _OneOrMore[AnySeverity] = []
     from_amount: Annotated[Thresholds, AfterValidator(_not_empty)] = {}
 
     def stored(self) -> dict[str, Any]:

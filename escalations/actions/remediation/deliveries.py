@@ -110,7 +110,7 @@ def _record_answer(delivery: Delivery, answer: outbound.Answer) -> None:
         if current.tries == delivery.tries and current.state != DeliveryState.DELIVERED:
             _record_try(work, current, answer)
     if delivery.type == Callback.STARTED and delivery.remediation and answer.body:
-        _take_result(delivery.remediation, answer.body)
+        _take_result(delivery.pk, delivery.remediation, answer.body)
 
 
 @contextmanager
@@ -215,7 +215,7 @@ def _retry_delay(delivery: Delivery, answer: outbound.Answer) -> timedelta:
     return timedelta(seconds=min(max(seconds, answer.retry_after or 0), _LONGEST_WAIT.total_seconds()))
 
 
-def _take_result(remediation: Remediation, body: bytes) -> None:
+def _take_result(delivery_id: UUID, remediation: Remediation, body: bytes) -> None:
     """Store the result in a push agent's response, if there is one. Any other body is an acknowledgement."""
     try:
         data = exact_json.loads(body)
@@ -226,13 +226,6 @@ def _take_result(remediation: Remediation, body: bytes) -> None:
     try:
         report_result(remediation.pk, read(Result, data), actor=remediation.escalation.agent)
     except Refusal as refusal:
-        with working_on(remediation.escalation_id, actor=None) as (work, escalation):
+        with _working_on_delivery(delivery_id) as (work, delivery):
             summary = "The agent answered with a result that could not be accepted."
-            work.record(
-                escalation,
-                EventKind.CALLBACK_FAILED,
-                summary,
-                actor=None,
-                remediation=remediation,
-                text=refusal.detail,
-            )
+            _record(work, delivery, EventKind.CALLBACK_FAILED, summary, refusal.detail)

@@ -34,9 +34,8 @@ def count_causes() -> None:
     The sweep does this so that a handoff need not wait for it. Counting an escalation twice does no harm.
     """
     fresh: dict[int, list[UUID]] = defaultdict(list)
-    for pk, queue_id in (
-        Escalation.objects.filter(UNCOUNTED).order_by("pk").values_list("pk", "queue")[:_AT_A_TIME]
-    ):
+    uncounted = Escalation.objects.filter(UNCOUNTED).order_by("pk")
+    for pk, queue_id in uncounted.values_list("pk", "queue")[:_AT_A_TIME]:
         fresh[queue_id].append(pk)
     for queue in Queue.objects.filter(pk__in=fresh).select_related("owner"):
         rows = Escalation.objects.filter(pk__in=fresh[queue.pk], queue=queue)
