@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 import pytest
 import time_machine
 
-from escalations.actions.remediation.auto_checks import request_check
 from escalations.actions.sweep import sweep
-from escalations.actions.unit_of_work import working_on
 from escalations.models import Escalation, Remediation
 from reviewers.models import Reviewer
+from tests.escalations.storms.storm import run, send
 from tests.support.threads import at_once
 from tests.support.world import NOON, World, ago, attempt, check, handoff, step
 
@@ -301,10 +300,9 @@ def test_no_look_unless_the_queue_allows_it(world, changes):
     assert not Remediation.objects.exists()
 
 
-def test_looking_again_leaves_anothers_claim_and_hold(world):
+def test_a_batch_of_checks_leaves_the_claim_and_the_hold(world):
     escalation = world.agent.hand_over(handoff(step("charge", attempt())))
     world.reviewer.do(escalation, "hold", until=ago(-HOUR), reason="Waiting")
-    with working_on(Escalation.objects.get().pk, actor=world.colleague.record) as (work, row):
-        request_check(work, row, actor=world.colleague.record)
+    run(world, send(world.reviewer, "verify", [world.reviewer.read(escalation)]), 0.25)
     after = world.agent.carry_out(*pending(world), "succeeded", step("charge", check("inconclusive")))
     assert (after["state"], after["assignee"]) == ("on_hold", world.reviewer.email)
