@@ -49,10 +49,7 @@ def grants_to(holder: Holder) -> list[Grant]:
 def set_grant(
     holder: Holder, queue: Queue, role: Role | None, kinds: Collection[Kind] = EVERY_KIND, *, actor: Reviewer
 ) -> None:
-    """Replace the holder's grant in this queue, or remove it if `role` is None.
-
-    `kinds` applies only to the reviewer role.
-    """
+    """Replace the holder's grant in the queue. No `role` removes it, and `kinds` limits only a reviewer."""
     if role == Role.REVIEWER and not kinds:
         raise Invalid("kinds", "Tick at least one kind of remediation, or choose the viewer role.")
     is_limited = role == Role.REVIEWER and set(kinds) != EVERY_KIND

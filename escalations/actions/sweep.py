@@ -1,7 +1,4 @@
-"""The periodic sweep, which does all work that falls due with time.
-
-It is safe for several sweeps to run at once, or for none to run for a while.
-"""
+"""The periodic sweep, which does all work that falls due. Sweeps may safely overlap or be missed."""
 
 import logging
 from collections.abc import Callable, Iterable

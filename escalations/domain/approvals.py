@@ -70,10 +70,7 @@ def carry_approvals(queue: Queue, transaction: Transaction, gained: Set[str]) ->
 
 
 def carry_routed_approvals(queue: Queue, transaction: Transaction) -> None:
-    """Add to the transaction the second-approval policy of the queue that routing would now choose.
-
-    The transaction itself stays in its first queue.
-    """
+    """Add the second-approval policy of the queue that routing would now choose, without moving there."""
     _carry(transaction, _policy(queue) | {"routed": True})
 
 

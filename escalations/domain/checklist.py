@@ -64,10 +64,7 @@ class AgentSummary:
 
 
 def checklist_of(evidence: Evidence, failed_step: str, reason: str) -> dict[str, bool]:
-    """Return whether the evidence has each checklist item, leaving out items that do not apply.
-
-    Call this at the handoff, which is when a person needs the evidence.
-    """
+    """Return whether the evidence has each checklist item that applies. Call this at the handoff."""
     step = evidence.steps[failed_step]
     reported = [attempt for attempt in step.attempts if not attempt.gained]
     failures = [attempt for attempt in reported if attempt.outcome != AttemptOutcome.SUCCEEDED]

@@ -1,7 +1,4 @@
-"""Choosing a handoff's queue.
-
-The order is: the transaction's existing queue, the first rule that matches, the agent's queue, `triage`.
-"""
+"""Choosing a handoff's queue: its transaction's, else the first matching rule's, its agent's or `triage`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -23,10 +23,7 @@ from transactions.models import Status, Transaction
 
 @dataclass(frozen=True)
 class Situation:
-    """An escalation and its evidence at one moment.
-
-    Conclusions are cached, so make a new Situation after the evidence changes.
-    """
+    """An escalation and its evidence at one moment. It caches, so make a new one when evidence changes."""
 
     escalation: Escalation
     evidence: Evidence

@@ -31,8 +31,7 @@ _AGENTS_OWN = frozenset({"transaction_id"})
 class Permission:
     """The callers that a route accepts.
 
-    `role` is what a person needs in the queue of the record that the URL names. With None, no person may call
-    it.
+    `role` is what a person needs in the queue of the record that the URL names. None means no person may.
     """
 
     role: Role | None = None

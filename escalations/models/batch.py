@@ -75,8 +75,7 @@ class Batch(models.Model):
 
 class BatchItem(models.Model):
     batch = models.ForeignKey(Batch, models.PROTECT, db_index=False, related_name="items")
-    # The id as it was posted. `escalation` is null if there is none with that id, or the decider cannot see
-    # it.
+    # The id as it was posted. `escalation` is null if it names none that the decider can see.
     given_id = models.TextField()
     escalation = models.ForeignKey(Escalation, models.PROTECT, null=True, related_name="batch_items")
     revision = models.IntegerField()

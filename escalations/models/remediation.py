@@ -113,10 +113,7 @@ class Delivery(models.Model):
 
 
 class CallbackTest(models.Model):
-    """A callback that only tests whether an agent can be reached.
-
-    It is never retried, because the administrator who asked for it is waiting for the first answer.
-    """
+    """A callback that tests whether an agent is reachable. An administrator is waiting, so it has one try."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="callback_tests")

@@ -124,8 +124,7 @@ class Handoff(Request):
         inputs = {step.id: step.input for step in self.transaction.steps if step.input is not None}
         for index, action in enumerate(self.paused_actions):
             listed = inputs.get(action.id, action.input)
-            # If either input is shortened, a difference marks the action as disputed and the handoff is
-            # accepted.
+            # If either input is shortened, a difference is accepted and marks the action as disputed.
             are_whole = not (is_shortened(listed) or is_shortened(action.input))
             if action.input is not None and are_whole and digest(listed) != digest(action.input):
                 detail = (

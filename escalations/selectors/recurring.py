@@ -27,10 +27,7 @@ FAILURES = ~Q(reason=Reason.APPROVAL_REQUIRED.value) & ~Q(cause="")
 
 @dataclass(frozen=True)
 class Trend:
-    """A recurring failure's counts of escalations.
-
-    `days` has a (date, count) for each day of the last four weeks in the reader's time zone, oldest first.
-    """
+    """A recurring failure's counts. `days` is the last four weeks in the reader's zone, oldest first."""
 
     total: int
     open: int

@@ -17,11 +17,7 @@ RECENT = 500
 
 @dataclass(frozen=True)
 class Preview:
-    """The recent escalations that a rule matches.
-
-    The rule would route those in `taken`. Those in `shadowed` come with the name of an earlier rule that
-    wins.
-    """
+    """The recent escalations that a rule matches: `taken` by it, or `shadowed` by the named earlier rule."""
 
     tried: int
     taken: list[Escalation]
@@ -42,10 +38,7 @@ def preview(rules: Sequence[PostedRule], position: int) -> Preview:
 
 
 def _recent() -> list[tuple[Escalation, Facts]]:
-    """Return recent escalations with their routing facts, only the first of each transaction.
-
-    Later escalations go to the first one's queue, whatever the rules say.
-    """
+    """Return recent escalations and their routing facts. Rules route only a transaction's first one."""
     earlier = Escalation.objects.filter(transaction=OuterRef("transaction"), pk__lt=OuterRef("pk"))
     failed = Step.objects.filter(transaction=OuterRef("transaction"), external_id=OuterRef("failed_step"))
     # A failed remediation can change an escalation's reason. Rules see the reason that it arrived with.

@@ -1,7 +1,4 @@
-"""Handling an open escalation's deadlines: notifying people and requesting read-only checks.
-
-A deadline never causes a write to a provider.
-"""
+"""Handling deadlines by notifying people and requesting checks. A deadline never writes to a provider."""
 
 from uuid import UUID
 

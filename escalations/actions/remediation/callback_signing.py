@@ -26,10 +26,7 @@ class Message:
 
 
 def same_origin(url: str, registered: str) -> bool:
-    """Return whether two URLs have the same scheme, host and port.
-
-    They are compared in the form that will be requested, so that two parsers cannot see different hosts.
-    """
+    """Compare two URLs' scheme, host and port as they will be requested, so parsers cannot disagree."""
     try:
         first, second = (
             (parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme])

@@ -68,10 +68,7 @@ def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:
 
 
 def _end_remediation(work: Work) -> list[rules.Step]:
-    """End the remediation in flight, and return the undo steps that it would have run.
-
-    Most undo steps are not stored until their remediation starts.
-    """
+    """End the remediation in flight. Return the undo steps it would have run, which may not be stored."""
     if (decision := work.in_flight) is None:
         return []
     if decision.started_at and decision.blocks_other_actions:

@@ -41,10 +41,7 @@ def guarded_url(url: str) -> str:
 def change_agent(
     agent_id: int, *, queue: Queue | None, callback_url: str, push: bool, actor: Reviewer
 ) -> None:
-    """Change an agent's queue, callback URL and push mode.
-
-    Its existing escalations stay in their queues. Pending callbacks go to the new URL.
-    """
+    """Change an agent's settings. Its escalations stay where they are; pending callbacks use the new URL."""
     require_administrator(actor)
     url = guarded_url(callback_url)
     if push and not url:

@@ -1,7 +1,4 @@
-"""Deleting and restoring queues.
-
-Deleting only takes a queue out of use. Its closed escalations stay readable to those who had a grant.
-"""
+"""Deleting and restoring queues. A deleted queue's escalations stay readable to those who had a grant."""
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone

@@ -23,10 +23,7 @@ def working_tokens(holder: Holder) -> Tokens:
 
 
 def last_use() -> Subquery:
-    """Return an annotation for when a token was last used, accurate to a minute.
-
-    It reads the rate limit's counters, so requests make no extra write for it.
-    """
+    """Return an annotation for a token's last use, to the minute, read from the rate limit's counters."""
     return Subquery(RequestCount.objects.filter(digest=OuterRef("digest")).values("since"))
 
 

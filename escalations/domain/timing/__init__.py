@@ -1,4 +1,1 @@
-"""Calculations of when things are due: deadlines, reminders, expiry warnings and automatic checks.
-
-Nothing here writes to the database.
-"""
+"""Read-only calculations of when deadlines, reminders, expiry warnings and automatic checks are due."""

@@ -14,8 +14,7 @@ def check_useful_from(situation: Situation) -> datetime | None:
     for each in situation.assessments.values():
         lag = max((check.lag_seconds for check in each.step.checks if check.is_authoritative), default=0)
         if each.state.in_doubt and (settled_at := each.settled_at(lag)):
-            # An earlier check that found nothing would prove nothing. The agent's clock may be a little
-            # behind.
+            # An earlier check that found nothing would prove nothing, and the agent's clock may be slow.
             times.append(settled_at + CLOCK_TOLERANCE)
         elif each.state == StepState.ABSENT and (check := each.finding.deciding_check):
             times.append(check.at + situation.conditions.absent_lasts)

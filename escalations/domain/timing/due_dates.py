@@ -21,11 +21,7 @@ def note_activity(escalation: Escalation, now: datetime) -> None:
 
 
 def end_claim(escalation: Escalation, now: datetime) -> None:
-    """Mark the escalation unclaimed.
-
-    The time to claim restarts only if it had really been claimed, so reassigning cannot postpone the
-    deadline.
-    """
+    """Mark the escalation unclaimed. If it already was, its time to claim runs on, even if reassigned."""
     escalation.claimed_at = escalation.idle_since = None
     escalation.unclaimed_since = escalation.unclaimed_since or now
 

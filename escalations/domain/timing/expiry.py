@@ -28,10 +28,7 @@ class Expiry:
 
 
 def upcoming_expiries(situation: Situation) -> list[Expiry]:
-    """Return the future expiries, soonest first.
-
-    Each warning comes earlier than its expiry by the queue's time to claim, within fixed limits.
-    """
+    """Return future expiries, soonest first. The notice for each is the time to claim, within limits."""
     escalation, case = situation.escalation, situation.case
     found: list[tuple[datetime | None, Step | None]] = [
         (protects_until(each.step), each.step)
