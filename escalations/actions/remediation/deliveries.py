@@ -24,7 +24,7 @@ from escalations.models.choices import Callback, DeliveryState, EventKind, Remed
 from escalations.schemas.escalations import Result
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
-from loose_ends.core.outbound.thread_limits import Lanes
+from loose_ends.core.outbound.thread_limits import CallLimits
 from loose_ends.core.refusals import Refusal
 from loose_ends_client import exact_json
 from transactions.schemas.parsing import read
@@ -39,7 +39,7 @@ _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be se
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
 _KEEP_ANSWER_SECONDS = 15
 
-_lanes = Lanes()
+_call_limits = CallLimits()
 
 
 def deliver(delivery_id: UUID) -> None:
@@ -50,13 +50,13 @@ def deliver(delivery_id: UUID) -> None:
     """
     row = Delivery.objects.filter(pk=delivery_id)
     agent_id = row.values_list("agent", flat=True).get()
-    with _lanes.entering(agent_id) as has_room:
+    with _call_limits.taking_slot(agent_id) as has_room:
         if not has_room:
             row.update(woken_at=None)
             return
         answer = _try_once(delivery_id)
         if answer:
-            _lanes.note(agent_id, answered=answer.status is not None)
+            _call_limits.record_response(agent_id, answered=answer.status is not None)
     # Only the sweep retries unresponsive agents, so that they take turns on the few threads that they share.
     if answer is None or answer.status is not None:
         _wake_next(agent_id, 1)
@@ -67,7 +67,7 @@ def wake_due_deliveries() -> None:
     agent_ids = list(_due().values_list("agent", flat=True).distinct())
     shuffle(agent_ids)
     for agent_id in agent_ids:
-        _wake_next(agent_id, _lanes.width(agent_id))
+        _wake_next(agent_id, _call_limits.max_calls(agent_id))
 
 
 def _due() -> QuerySet[Delivery]:

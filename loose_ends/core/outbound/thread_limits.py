@@ -10,7 +10,7 @@ MAX_CALLS_PER_AGENT = 8
 _POOL_SIZES = {"extra": 10, "unresponsive": 4}
 
 
-class Lanes:
+class CallLimits:
     """Counts the callbacks that one worker process is sending to each agent.
 
     An agent is unresponsive from a call that gets no response until a call that gets one.
@@ -23,7 +23,7 @@ class Lanes:
         self._unresponsive: set[int] = set()
 
     @contextmanager
-    def entering(self, agent_id: int) -> Iterator[bool]:
+    def taking_slot(self, agent_id: int) -> Iterator[bool]:
         """Take a slot for a call, and yield whether one was free. Waiting would occupy a thread too."""
         with self._lock:
             pool = self._pool_with_room(agent_id)
@@ -38,11 +38,11 @@ class Lanes:
                     self._calls[agent_id] -= 1
                     self._taken[pool] -= 1
 
-    def note(self, agent_id: int, *, answered: bool) -> None:
+    def record_response(self, agent_id: int, *, answered: bool) -> None:
         with self._lock:
             (self._unresponsive.discard if answered else self._unresponsive.add)(agent_id)
 
-    def width(self, agent_id: int) -> int:
+    def max_calls(self, agent_id: int) -> int:
         return 1 if agent_id in self._unresponsive else MAX_CALLS_PER_AGENT
 
     def _pool_with_room(self, agent_id: int) -> str | None:
@@ -50,4 +50,4 @@ class Lanes:
         pool = "unresponsive" if agent_id in self._unresponsive else "extra"
         if pool == "extra" and not calls:
             return "first"
-        return pool if calls < self.width(agent_id) and self._taken[pool] < _POOL_SIZES[pool] else None
+        return pool if calls < self.max_calls(agent_id) and self._taken[pool] < _POOL_SIZES[pool] else None

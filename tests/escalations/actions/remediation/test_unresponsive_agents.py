@@ -12,7 +12,7 @@ from django.db import connection
 from escalations.actions.remediation import deliveries
 from escalations.models import Delivery
 from loose_ends.core import outbound
-from loose_ends.core.outbound.thread_limits import MAX_CALLS_PER_AGENT, Lanes
+from loose_ends.core.outbound.thread_limits import MAX_CALLS_PER_AGENT, CallLimits
 from tests.support.installation import PATIENCE
 from tests.support.world import World, handoff
 
@@ -23,7 +23,7 @@ DEAD, ALIVE = "http://127.0.0.1/dead", "http://127.0.0.1/alive"
 def woken(monkeypatch):
     """The ids that were sent to the broker."""
     ids = []
-    monkeypatch.setattr(deliveries, "_lanes", Lanes())
+    monkeypatch.setattr(deliveries, "_call_limits", CallLimits())
     monkeypatch.setattr(deliveries, "wake", lambda task, delivery_id: ids.append(UUID(delivery_id)))
     return ids
 
@@ -35,8 +35,8 @@ def owe_callbacks(world, name, url, count):
     return list(Delivery.objects.filter(agent=agent.record).order_by("pk").values_list("pk", flat=True))
 
 
-def enter(lanes, stack, agent_id, times):
-    return sum(stack.enter_context(lanes.entering(agent_id)) for _ in range(times))
+def enter(limits, stack, agent_id, times):
+    return sum(stack.enter_context(limits.taking_slot(agent_id)) for _ in range(times))
 
 
 def test_a_callback_goes_out_while_every_call_to_a_dead_agent_still_hangs(
@@ -98,18 +98,18 @@ def test_each_answer_wakes_the_agents_next_callback(world, woken, monkeypatch, s
 
 
 def test_a_silent_agent_has_one_call_at_a_time_until_it_answers():
-    lanes = Lanes()
+    limits = CallLimits()
     for answered, calls in [(False, 1), (True, MAX_CALLS_PER_AGENT)]:
-        lanes.note(1, answered=answered)
+        limits.record_response(1, answered=answered)
         with ExitStack() as stack:
-            assert enter(lanes, stack, 1, 100) == calls
+            assert enter(limits, stack, 1, 100) == calls
 
 
 def test_many_slow_and_silent_agents_leave_threads_for_the_others(settings):
-    lanes = Lanes()
+    limits = CallLimits()
     with ExitStack() as stack:
         for silent in range(100, 200):
-            lanes.note(silent, answered=False)
-        held = sum(enter(lanes, stack, agent_id, 100) for agent_id in [1, 2, 3, *range(100, 200)])
+            limits.record_response(silent, answered=False)
+        held = sum(enter(limits, stack, agent_id, 100) for agent_id in [1, 2, 3, *range(100, 200)])
         assert held <= settings.WORKER_THREADS - 15  # Notifications can take ten more.
-        assert enter(lanes, stack, 4, 1) == 1
+        assert enter(limits, stack, 4, 1) == 1
