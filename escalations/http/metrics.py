@@ -24,7 +24,7 @@ from escalations.http.request_logging import BUCKETS
 from escalations.models import OPEN, Escalation, Remediation, Tally
 from escalations.models.choices import IN_FLIGHT, EventKind, RemediationState, Severity, State
 from escalations.monitoring import backlog
-from escalations.monitoring.processes import Part, Parts
+from escalations.monitoring.processes import Heartbeats, ProcessKind
 from reviewers.models import Queue
 
 _NEVER = float("inf")
@@ -111,21 +111,21 @@ def _outgoing(now: datetime) -> Iterator[Metric]:
 
 
 def _processes() -> Iterator[Metric]:
-    parts = Parts()
+    heartbeats = Heartbeats()
 
     def age(at: datetime | None) -> float:
-        return backlog.age(at, parts.now) if at else _NEVER
+        return backlog.age(at, heartbeats.now) if at else _NEVER
 
-    running = Counter({part: len(parts.running(part)) for part in Part})
+    running = Counter({part: len(heartbeats.running(part)) for part in ProcessKind})
     yield _gauge("processes", "Processes heard from in the last 30 seconds.", running, "part")
-    ages = {part: age(parts.last_heard(part)) for part in Part}
+    ages = {part: age(heartbeats.last_heartbeat(part)) for part in ProcessKind}
     yield _gauge("heartbeat_age_seconds", "Time since any process of a part was heard from.", ages, "part")
-    last = parts.last_sweep
+    last = heartbeats.last_sweep
     yield _gauge(
         "sweep_age_seconds", "Time since a sweep last finished.", age(last.swept_at if last else None)
     )
     yield _gauge("sweep_duration_seconds", "How long that sweep took.", (last and last.sweep_seconds) or 0)
-    offset = max((abs(row.clock_ahead.total_seconds()) for row in parts.running()), default=0)
+    offset = max((abs(row.clock_ahead.total_seconds()) for row in heartbeats.running()), default=0)
     yield _gauge("clock_offset_seconds", "Furthest that a process's clock is from the database's.", offset)
 
 

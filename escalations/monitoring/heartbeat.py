@@ -20,7 +20,7 @@ from django.utils.crypto import salted_hmac
 
 from escalations.models import Heartbeat
 from escalations.monitoring import counters
-from escalations.monitoring.processes import Part
+from escalations.monitoring.processes import ProcessKind
 
 logger = logging.getLogger(__name__)
 
@@ -65,10 +65,10 @@ def database_time() -> datetime:
     return now
 
 
-class Heart:
+class HeartbeatThread:
     """Writes this process's heartbeat every few seconds, in a background thread."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: ProcessKind) -> None:
         self._started = time.monotonic()
         self._row = Heartbeat(
             id=uuid.uuid4(),

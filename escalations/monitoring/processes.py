@@ -13,16 +13,16 @@ from django.utils import timezone
 from escalations.models import Heartbeat
 from loose_ends.core.db.fast.compiled import compiled
 
-QUIET_AFTER = timedelta(seconds=30)
+STALLED_AFTER = timedelta(seconds=30)
 
 
-class Part(StrEnum):
+class ProcessKind(StrEnum):
     WEB = auto()
     WORKER = auto()
     SCHEDULER = auto()
 
 
-class Quiet(StrEnum):
+class Stalled(StrEnum):
     BOTH = auto()
     WORKER = auto()
     SCHEDULER = auto()
@@ -34,7 +34,7 @@ class Quiet(StrEnum):
 
 @dataclass(frozen=True)
 class Outage:
-    quiet: Quiet
+    stalled: Stalled
     # The last sign of life. None if there has never been one.
     since: datetime | None
 
@@ -44,7 +44,7 @@ def _heartbeats() -> QuerySet[Any]:
     return Heartbeat.objects.annotate(now=Now()).order_by("host", "pid")
 
 
-class Parts:
+class Heartbeats:
     """A snapshot of every process's latest heartbeat."""
 
     def __init__(self) -> None:
@@ -52,11 +52,11 @@ class Parts:
         self.now: datetime = rows[0].now if rows else timezone.now()
         self._rows: list[Heartbeat] = list(rows)
 
-    def running(self, part: Part | None = None) -> list[Heartbeat]:
+    def running(self, part: ProcessKind | None = None) -> list[Heartbeat]:
         alive = [row for row in self._rows if not row.stopped and self._is_recent(row.at)]
         return [row for row in alive if part in (None, row.part)]
 
-    def last_heard(self, part: Part) -> datetime | None:
+    def last_heartbeat(self, part: ProcessKind) -> datetime | None:
         return _latest(row.at for row in self._rows if row.part == part)
 
     @property
@@ -67,33 +67,34 @@ class Parts:
 
     def outage(self) -> Outage | None:
         """Return the outage to show in the banner, if any. A restart or a first start is not an outage."""
-        if not self._has_run_a_while(Part.WEB):
+        if not self._has_run_a_while(ProcessKind.WEB):
             return None
-        worker, scheduler = self.last_heard(Part.WORKER), self.last_heard(Part.SCHEDULER)
+        worker = self.last_heartbeat(ProcessKind.WORKER)
+        scheduler = self.last_heartbeat(ProcessKind.SCHEDULER)
         match self._is_recent(worker), self._is_recent(scheduler):
             case False, False:
-                return Outage(Quiet.BOTH, _latest([worker, scheduler]))
+                return Outage(Stalled.BOTH, _latest([worker, scheduler]))
             case False, True:
-                return Outage(Quiet.WORKER, worker)
+                return Outage(Stalled.WORKER, worker)
             case True, False:
-                return Outage(Quiet.SCHEDULER, scheduler)
+                return Outage(Stalled.SCHEDULER, scheduler)
         return self.stalled_sweep()
 
     def stalled_sweep(self) -> Outage | None:
         """Return an outage if a worker and a scheduler are both running but no sweep has finished lately."""
         swept = _latest(row.swept_at for row in self._rows)
         if self._is_recent(swept) or not (
-            self._has_run_a_while(Part.WORKER) and self._has_run_a_while(Part.SCHEDULER)
+            self._has_run_a_while(ProcessKind.WORKER) and self._has_run_a_while(ProcessKind.SCHEDULER)
         ):
             return None
-        begun = _latest(row.sweep_begun_at for row in self.running(Part.WORKER))
-        return Outage(Quiet.SWEEP if self._is_recent(begun) else Quiet.BROKER, swept)
+        begun = _latest(row.sweep_begun_at for row in self.running(ProcessKind.WORKER))
+        return Outage(Stalled.SWEEP if self._is_recent(begun) else Stalled.BROKER, swept)
 
-    def _has_run_a_while(self, part: Part) -> bool:
+    def _has_run_a_while(self, part: ProcessKind) -> bool:
         return any(not self._is_recent(row.started_at) for row in self.running(part))
 
     def _is_recent(self, at: datetime | None) -> bool:
-        return at is not None and self.now - at < QUIET_AFTER
+        return at is not None and self.now - at < STALLED_AFTER
 
 
 def _latest(times: Iterable[datetime | None]) -> datetime | None:

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from escalations.http.page_decorator import roles
-from escalations.monitoring.processes import Parts
+from escalations.monitoring.processes import Heartbeats
 from escalations.pages.inbox.listing import links, saved_links
 from escalations.pages.settings.tabs import tabs_for
 from escalations.reports.scope import managed
@@ -32,7 +32,7 @@ def navigation(context: template.RequestContext) -> dict[str, Any]:
 
 @register.inclusion_tag("parts/outage.html", takes_context=True)
 def outage_banner(context: template.RequestContext) -> dict[str, Any]:
-    return {"request": context["request"], "outage": Parts().outage()}
+    return {"request": context["request"], "outage": Heartbeats().outage()}
 
 
 @register.inclusion_tag("settings/tabs.html", takes_context=True)

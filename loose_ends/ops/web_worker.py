@@ -21,12 +21,12 @@ def load_application() -> WSGIApplication:
         get_internal_wsgi_application()
         startup.freeze_loaded_objects()
 
-    from escalations.monitoring.heartbeat import Heart  # noqa: PLC0415
-    from escalations.monitoring.processes import Part  # noqa: PLC0415
+    from escalations.monitoring.heartbeat import HeartbeatThread  # noqa: PLC0415
+    from escalations.monitoring.processes import ProcessKind  # noqa: PLC0415
 
     if parent := multiprocessing.parent_process():
         parent_watch.follow(parent.sentinel)
-    heart = Heart(Part.WEB)
-    heart.start()
-    Finalize(None, heart.stop, exitpriority=0)  # A forked process runs no atexit handler.
+    thread = HeartbeatThread(ProcessKind.WEB)
+    thread.start()
+    Finalize(None, thread.stop, exitpriority=0)  # A forked process runs no atexit handler.
     return closing_when_unread(get_internal_wsgi_application())

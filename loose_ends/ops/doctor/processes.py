@@ -8,30 +8,30 @@ from django.utils import timezone
 from escalations.models import Heartbeat
 from escalations.monitoring import backlog
 from escalations.monitoring.heartbeat import variable_digests
-from escalations.monitoring.processes import Part, Parts, Quiet
+from escalations.monitoring.processes import Heartbeats, ProcessKind, Stalled
 from loose_ends.core import environment
 from loose_ends.ops.doctor.findings import Advice, Problem
 
 _CLOCK_SECONDS = 2
 _LATE_SECONDS = 60
 _WITHOUT = {
-    Part.WEB: "No web server is running, so agents cannot hand over.",
-    Part.WORKER: "No worker is running, so callbacks, notifications and deadlines are waiting.",
-    Part.SCHEDULER: "No scheduler is running, so deadlines, timeouts and retries are waiting.",
+    ProcessKind.WEB: "No web server is running, so agents cannot hand over.",
+    ProcessKind.WORKER: "No worker is running, so callbacks, notifications and deadlines are waiting.",
+    ProcessKind.SCHEDULER: "No scheduler is running, so deadlines, timeouts and retries are waiting.",
 }
 
 
 def processes() -> Iterator[Problem]:
-    parts = Parts()
-    running = parts.running()
+    heartbeats = Heartbeats()
+    running = heartbeats.running()
     if not running:
         yield Problem("Nothing is running.", "Run `loose-ends serve`, or `web`, `worker` and `scheduler`.")
         return
-    for part in Part:
-        if not parts.running(part):
+    for part in ProcessKind:
+        if not heartbeats.running(part):
             yield Problem(_WITHOUT[part], f"Run `loose-ends {part}`. If it is running, read its log.")
-    if stalled := parts.stalled_sweep():
-        if stalled.quiet == Quiet.BROKER:
+    if outage := heartbeats.stalled_sweep():
+        if outage.stalled == Stalled.BROKER:
             yield Problem(
                 "No sweep is reaching a worker.",
                 "See that the broker is up, and that the worker and the scheduler can both reach it.",

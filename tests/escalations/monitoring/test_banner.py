@@ -3,8 +3,8 @@ from bs4 import BeautifulSoup
 from django.db import connection
 
 from escalations.models import Heartbeat
-from escalations.monitoring.heartbeat import Heart, timed_sweep
-from escalations.monitoring.processes import Part, Parts
+from escalations.monitoring.heartbeat import HeartbeatThread, timed_sweep
+from escalations.monitoring.processes import Heartbeats, ProcessKind
 from tests.escalations.monitoring.beats import all_well, beat
 from tests.support.world import handoff
 
@@ -72,19 +72,19 @@ def test_watching_costs_a_page_one_query_and_the_api_none(world):
 
 
 def test_a_heart_tells_of_its_sweeps_its_clock_and_its_end(world):
-    heart = Heart(Part.WORKER)
+    thread = HeartbeatThread(ProcessKind.WORKER)
     with timed_sweep():
         pass
-    heart.beat()
-    (row,) = Parts().running()
-    assert Parts().last_sweep == row and row.sweep_begun_at <= row.swept_at <= row.at
+    thread.beat()
+    (row,) = Heartbeats().running()
+    assert Heartbeats().last_sweep == row and row.sweep_begun_at <= row.swept_at <= row.at
     world.wait(row.clock_ahead.total_seconds() * -1 + 86400, sweeping=False)
-    heart.beat(stopped=True)
-    assert Parts().running() == []
+    thread.beat(stopped=True)
+    assert Heartbeats().running() == []
     assert round(Heartbeat.objects.get().clock_ahead.total_seconds() / 3600) == 24
 
 
 def test_a_new_process_clears_away_only_the_dead_of_its_own_part(db):
     _, *kept = beat("worker", 600), beat("worker"), beat("scheduler", 600)
-    Heart(Part.WORKER).beat()
+    HeartbeatThread(ProcessKind.WORKER).beat()
     assert set(Heartbeat.objects.filter(pid=7)) == set(kept)

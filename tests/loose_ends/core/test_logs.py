@@ -91,7 +91,7 @@ def test_a_request_is_logged_under_the_id_it_is_answered_with_and_without_what_i
 
 
 def test_a_failure_gives_the_reader_the_id_of_its_trace(world, log, monkeypatch):
-    monkeypatch.setattr("escalations.pages.worker_banner.Parts", None)
+    monkeypatch.setattr("escalations.pages.worker_banner.Heartbeats", None)
     browser = world.viewer.browser()
     browser.raise_request_exception = False
     page = browser.get("/outage")

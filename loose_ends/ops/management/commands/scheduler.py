@@ -3,8 +3,8 @@ from typing import Any
 from celery import beat
 from django.core.management import BaseCommand
 
-from escalations.monitoring.heartbeat import Heart
-from escalations.monitoring.processes import Part
+from escalations.monitoring.heartbeat import HeartbeatThread
+from escalations.monitoring.processes import ProcessKind
 from loose_ends.core.celery import app
 from loose_ends.ops import serve
 
@@ -18,5 +18,5 @@ class Command(BaseCommand):
         serve.disconnect()
         # This scheduler keeps no file, so there is nothing for a kill to corrupt or for two to fight over.
         service = beat.Service(app, scheduler_cls=beat.Scheduler)
-        with Heart(Part.SCHEDULER):
+        with HeartbeatThread(ProcessKind.SCHEDULER):
             service.start()

@@ -8,8 +8,8 @@ from celery.worker import state
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from escalations.monitoring.heartbeat import Heart
-from escalations.monitoring.processes import Part
+from escalations.monitoring.heartbeat import HeartbeatThread
+from escalations.monitoring.processes import ProcessKind
 from loose_ends.core.celery import app
 from loose_ends.ops import serve, startup
 
@@ -33,7 +33,7 @@ class Command(BaseCommand):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _finish_work_in_hand)
         startup.freeze_loaded_objects()
-        with Heart(Part.WORKER):
+        with HeartbeatThread(ProcessKind.WORKER):
             worker.start()
         sys.exit(worker.exitcode)
 
