@@ -42,7 +42,7 @@ def enter(limits, stack, agent_id, times):
 def test_a_callback_goes_out_while_every_call_to_a_dead_agent_still_hangs(
     transactional_db, woken, monkeypatch
 ):
-    monkeypatch.setattr("loose_ends.core.celery._hand_to_sender", lambda *wake_up: None)
+    monkeypatch.setattr("loose_ends.core.celery._enqueue", lambda *wake_up: None)
     world, threads, over = World(), MAX_CALLS_PER_AGENT + 1, threading.Event()
     backlog = owe_callbacks(world, "dead", DEAD, 2 * threads)
     [other] = owe_callbacks(world, "alive", ALIVE, 1)
