@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 
 from escalations.notifications.content import Content
-from escalations.notifications.failure import Failure
+from escalations.notifications.failures import Failure
 
 logger = logging.getLogger(__name__)
 

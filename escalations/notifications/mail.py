@@ -1,4 +1,4 @@
-"""Queue emails that are not notifications, and send any email through the mail server."""
+"""Queue messages that have a fixed text, and send any email through the mail server."""
 
 import smtplib
 import ssl
@@ -9,21 +9,25 @@ from django.core.mail import EmailMessage
 from django.utils import timezone
 
 from escalations.models import Message
-from escalations.notifications.failure import Failure
+from escalations.notifications.failures import Failure
 from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import seal
 
 
 def queue_email(*, to: str, subject: str, body: str) -> None:
-    """Queue an email to be sent after the current transaction commits. Do nothing if mail is not set up.
-
-    The body may hold a secret: it is stored encrypted, and erased once the email is sent or abandoned.
-    """
+    """Queue an email, or do nothing if mail is not set up."""
     if settings.EMAIL_ENABLED:
-        now = timezone.now()
-        subject = " ".join(subject.split()) or "Loose Ends"
-        Message.objects.create(email=to, subject=subject, sealed_body=seal(body), planned_at=now, due_at=now)
-        wake_worker()
+        queue_message(" ".join(subject.split()) or "Loose Ends", body, email=to)
+
+
+def queue_message(subject: str, body: str, **fields: object) -> None:
+    """Queue a message to be sent after the current transaction commits.
+
+    The body may hold a secret: it is stored encrypted, and erased once the message is sent or abandoned.
+    """
+    now = timezone.now()
+    Message.objects.create(subject=subject, sealed_body=seal(body), planned_at=now, due_at=now, **fields)
+    wake_worker()
 
 
 def send_email(to: str, subject: str, body: str, *, identity: str) -> Failure | None:

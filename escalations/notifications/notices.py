@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from escalations.models import BatchItem, Event, Notice, Remediation
+from escalations.models import BatchItem, Event, Notice
 from escalations.models.choices import EventKind, State, Topic
 from escalations.notifications.wake_worker import wake_worker_throttled
 from loose_ends.core.db.fast import bulk_write
@@ -50,16 +50,13 @@ def _topic(event: Event, together: Sequence[Event]) -> Topic | None:
 
 def _should_notify(ending: Event) -> bool:
     """Return whether to notify of a remediation's end. An automatic check must have changed the verdict."""
-    if ending.remediation and _is_batch_check(ending.remediation):
-        return False
-    if ending.remediation is None or ending.remediation.decided_by_id:
+    if (remediation := ending.remediation) is None:
+        return True
+    if remediation.kind == Kind.VERIFY and BatchItem.objects.filter(remediation=remediation).exists():
+        return False  # A batch sends one notification for all of its checks.
+    if remediation.decided_by_id:
         return True
     if ending.kind != EventKind.RESULT:
         return False
-    asked = ending.escalation.events.get(remediation=ending.remediation, kind=EventKind.DECIDED)
+    asked = ending.escalation.events.get(remediation=remediation, kind=EventKind.DECIDED)
     return bool(asked.data["verdict"] != ending.escalation.verdict_reason)
-
-
-def _is_batch_check(remediation: Remediation) -> bool:
-    """Return whether this is a check in a batch, which sends one notification for all of its items."""
-    return remediation.kind == Kind.VERIFY and BatchItem.objects.filter(remediation=remediation).exists()

@@ -71,16 +71,14 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
     if not settings.EMAIL_ENABLED and not Address.objects.exists():
         return
     events = events_for_messages().in_bulk([notice.event_id for notice in notices])
-    audiences: dict[int, _Audience] = {}
+    audience = cache(_Audience)
     for notice in notices:
         try:
             event, topic = events[notice.event_id], Topic(notice.topic)
             queue = event.escalation.queue
             if queue.pk != notice.queue_id and topic not in PERSONAL:
                 continue
-            if queue.pk not in audiences:
-                audiences[queue.pk] = _Audience(queue)
-            recipients = audiences[queue.pk].of(event, topic)
+            recipients = audience(queue).of(event, topic)
         except Error:
             raise
         except Exception:
@@ -96,7 +94,8 @@ class _Audience:
     """One queue's people and addresses, each loaded once however many notices there are."""
 
     def __init__(self, queue: Queue) -> None:
-        self.queue = queue
+        self.queue, self.addresses = queue, queue.addresses.all()
+        self.reviewers = people_with(queue, Role.REVIEWER, administrators=False)
         self._deciding = cache(
             lambda *kinds: set(people_deciding(queue, *kinds).values_list("pk", flat=True))
         )
@@ -124,7 +123,7 @@ class _Audience:
 
     def _all_reviewers(self, event: Event, topic: Topic) -> list[Reviewer]:
         rank = _SEVERITIES.index(Severity(event.escalation.severity))
-        people = self.reviewers
+        people = list(self.reviewers)
         if topic == Topic.PROPOSAL and event.remediation:
             people = [person for person in people if person.pk in self._deciding(*event.remediation.kinds)]
             if all(person.pk == event.reviewer_id for person in people):
@@ -150,13 +149,5 @@ class _Audience:
         return people_with(self.queue, Role.VIEWER).in_bulk()
 
     @cached_property
-    def reviewers(self) -> list[Reviewer]:
-        return list(people_with(self.queue, Role.REVIEWER, administrators=False))
-
-    @cached_property
     def preferences(self) -> dict[int, Preference]:
         return Preference.objects.in_bulk(self.granted)
-
-    @cached_property
-    def addresses(self) -> list[Address]:
-        return list(self.queue.addresses.all())

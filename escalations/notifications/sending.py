@@ -13,8 +13,7 @@ from escalations.models import Message, Notice, Notification
 from escalations.models.choices import DeliveryState, RemediationState, Topic
 from escalations.notifications import chat
 from escalations.notifications.content import Content, compose
-from escalations.notifications.failure import Failure
-from escalations.notifications.failure_events import record_delivery
+from escalations.notifications.failures import Failure, record_delivery
 from escalations.notifications.mail import send_email
 from escalations.notifications.recipients import PERSONAL, dispatch_notices, events_for_messages
 from escalations.notifications.wake_worker import wake_worker

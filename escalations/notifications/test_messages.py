@@ -3,12 +3,10 @@
 from uuid import UUID
 
 from django.conf import settings
-from django.utils import timezone
 
 from escalations.models import Address, Message
 from escalations.models.choices import DeliveryState
-from escalations.notifications.wake_worker import wake_worker
-from loose_ends.core.encryption import seal
+from escalations.notifications.mail import queue_message
 from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role
 from reviewers.models import Reviewer
@@ -29,8 +27,4 @@ def send_test_email(*, actor: Reviewer) -> None:
 
 def _queue(subject: str, body: str, **to: Address | Reviewer) -> None:
     if not Message.objects.filter(is_test=True, state=DeliveryState.PENDING, **to).exists():
-        now = timezone.now()
-        Message.objects.create(
-            is_test=True, subject=subject, sealed_body=seal(body), planned_at=now, due_at=now, **to
-        )
-        wake_worker()
+        queue_message(subject, body, is_test=True, **to)

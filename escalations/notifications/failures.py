@@ -1,6 +1,7 @@
-"""Record a message's failure, and any later success, on the timelines of the escalations it was about."""
+"""Why a message was not sent, and the events that show this on its escalations' timelines."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from django.utils import timezone
 
@@ -13,6 +14,14 @@ _OUTCOMES = {
     DeliveryState.ABANDONED: (EventKind.NOTIFICATION_FAILED, "failed, and will not be tried again"),
     DeliveryState.DELIVERED: (EventKind.NOTIFICATION_SENT, "went through on a later try"),
 }
+
+
+class Failure(NamedTuple):
+    """Why a message was not sent. `why` is shown to people, so it must not contain secrets."""
+
+    why: str
+    is_final: bool = False
+    retry_after: float = 0
 
 
 def record_delivery(message: Message, about: Sequence[Event]) -> None:
