@@ -18,7 +18,7 @@ from escalations.pages.detail.steps import ShownStep
 from escalations.pages.reports.query import heading_context, scope_of, url_with
 from escalations.reports.snapshot import read_snapshot
 from escalations.selectors.access import RELATED
-from loose_ends_client.rules import Pattern, Reading
+from loose_ends_client.rules import Reading
 
 _PAGE_SIZE = 20
 _MOST_OF_EACH = 12
@@ -36,10 +36,6 @@ class Comparison:
     situation: Situation
     systems: list[tuple[str, System]]
     left_out: int
-
-    @property
-    def patterns(self) -> list[tuple[Pattern, list[str]]]:
-        return list(self.situation.patterns.items())
 
 
 @page("GET", ANY_MANAGER)

@@ -1,5 +1,6 @@
 """The printable record of an escalation: what each person saw, what they decided and what followed."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -9,7 +10,6 @@ from django.shortcuts import render
 
 from escalations.domain.labels import ATTEMPTS, CHECKS, READINGS, STEP_STATES, Label
 from escalations.domain.report_columns import expectation_status
-from escalations.domain.situation import Situation
 from escalations.domain.summary import explain_outcome
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import VIEWER
@@ -19,7 +19,7 @@ from escalations.pages.detail.views import situation_of
 from escalations.reports.snapshot import read_snapshot
 from loose_ends_client.rules import AttemptOutcome, CheckResult, StepState
 from transactions.evidence import Evidence
-from transactions.models import Attempt, Check, Observation
+from transactions.models import Attempt, Check, Expectation, Observation, Step
 
 _EXHIBITS_SHOWN = 4
 
@@ -29,7 +29,7 @@ class Exhibit:
     """An attempt, a check or an observation, numbered in the order in which they were stored."""
 
     kind: str
-    about: str
+    about: Step | Expectation
     row: Attempt | Check | Observation
     label: Label | None = None
     number: int = 0
@@ -39,7 +39,7 @@ class Exhibit:
 class StateAtDecision:
     """A step or expectation as it was at a decision, with its latest exhibits and a count of older ones."""
 
-    row: Any
+    row: Step | Expectation
     label: Label
     exhibits: list[Exhibit]
     earlier: int
@@ -70,39 +70,32 @@ def printed_record(request: Visit, escalation_id: UUID) -> HttpResponse:
         "outcome": explain_outcome(situation) if escalation.is_closed else "",
         "patterns": list(situation.patterns.items()),
         "references": list(situation.transaction.references.items()),
-        "decisions": _decisions(situation, [e for e in events if e.escalation_id == escalation.pk], exhibits),
+        "decisions": _decisions(evidence, [e for e in events if e.escalation_id == escalation.pk], exhibits),
         "steps": [ShownStep(situation, step) for step in evidence.steps.values()],
         "readings": [
             (evidence.expectations[each.expectation.id].row, each, READINGS[expectation_status(each)])
             for each in situation.readings
         ],
-        "exhibits": sorted((each for some in exhibits.values() for each in some), key=lambda e: e.number),
+        "exhibits": exhibits,
         "others": [(pk, key) for pk, key in keys.items() if pk != escalation.pk],
         "history": [(event, keys[event.escalation_id]) for event in events],
     }
     return render(request, "record/page.html", context)
 
 
-def _exhibits(evidence: Evidence) -> dict[tuple[str, str], list[Exhibit]]:
-    """Return the numbered exhibits, keyed by ("steps" or "expectations", the id that the agent gave)."""
-    exhibits: dict[tuple[str, str], list[Exhibit]] = {}
-    for step_id, step in evidence.steps.items():
-        exhibits["steps", step_id] = [
-            *(
-                Exhibit("attempt", str(step.row), a, ATTEMPTS[AttemptOutcome(a.outcome)])
-                for a in step.attempts
-            ),
-            *(Exhibit("check", str(step.row), check, _check_label(check)) for check in step.checks),
-        ]
-    for name, expectation in evidence.expectations.items():
-        about = str(expectation.row)
-        exhibits["expectations", name] = [Exhibit("observation", about, o) for o in expectation.observations]
-    every = sorted(
-        (each for some in exhibits.values() for each in some), key=lambda e: (e.row.arrival, e.row.at)
-    )
-    for number, exhibit in enumerate(every, 1):
+def _exhibits(evidence: Evidence) -> list[Exhibit]:
+    exhibits: list[Exhibit] = []
+    for step in evidence.steps.values():
+        exhibits += (
+            Exhibit("attempt", step.row, a, ATTEMPTS[AttemptOutcome(a.outcome)]) for a in step.attempts
+        )
+        exhibits += (Exhibit("check", step.row, check, _check_label(check)) for check in step.checks)
+    for expectation in evidence.expectations.values():
+        exhibits += (Exhibit("observation", expectation.row, each) for each in expectation.observations)
+    exhibits.sort(key=lambda each: (each.row.arrival, each.row.at))
+    for number, exhibit in enumerate(exhibits, 1):
         exhibit.number = number
-    return {name: sorted(some, key=lambda each: each.number) for name, some in exhibits.items()}
+    return exhibits
 
 
 def _check_label(check: Check) -> Label:
@@ -111,23 +104,24 @@ def _check_label(check: Check) -> Label:
     return CHECKS[CheckResult(check.result)]
 
 
-def _decisions(
-    situation: Situation, events: list[Event], exhibits: dict[tuple[str, str], list[Exhibit]]
-) -> list[Decision]:
-    def state_then(seen: Any, key: tuple[str, str], row: Any, label: Label) -> StateAtDecision:
-        by_then = [each for each in exhibits[key] if each.row.arrival <= seen["arrivals"]]
+def _decisions(evidence: Evidence, events: list[Event], exhibits: list[Exhibit]) -> list[Decision]:
+    about = defaultdict(list)
+    for exhibit in exhibits:
+        about[exhibit.about].append(exhibit)
+
+    def state_then(seen: Any, row: Step | Expectation, label: Label) -> StateAtDecision:
+        by_then = [each for each in about[row] if each.row.arrival <= seen["arrivals"]]
         return StateAtDecision(row, label, by_then[-_EXHIBITS_SHOWN:], len(by_then[:-_EXHIBITS_SHOWN]))
 
-    evidence = situation.evidence
     decisions: list[Decision] = []
     for event in events:
         if seen := event.seen:
             steps = [
-                state_then(seen, ("steps", name), evidence.steps[name].row, STEP_STATES[StepState(state)])
+                state_then(seen, evidence.steps[name].row, STEP_STATES[StepState(state)])
                 for name, state in seen["steps"].items()
             ]
             expectations = [
-                state_then(seen, ("expectations", name), evidence.expectations[name].row, READINGS[standing])
+                state_then(seen, evidence.expectations[name].row, READINGS[standing])
                 for name, standing in seen["expectations"].items()
             ]
             decisions.append(Decision(event, steps, expectations))
