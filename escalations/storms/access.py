@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from escalations.models import Batch, Escalation
 from escalations.models.batch_choices import BatchState
-from escalations.selectors.access import Actor
+from escalations.selectors.access import Actor, parse_id
 from loose_ends.core.refusals import Forbidden, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import Role, roles_of
@@ -28,14 +28,17 @@ def awaiting_approval(actor: Reviewer, kinds: Mapping[int, frozenset[Kind]]) -> 
     return Batch.objects.filter(covered, state=BatchState.PROPOSED).exclude(decided_by=actor)
 
 
+def missing_kind(batch: Batch, kinds: Mapping[int, frozenset[Kind]]) -> str | None:
+    """Return the first kind that the batch needs and that `kinds` lacks in one of its queues, or None."""
+    lacking = (kind for kind in batch.kinds for queue in batch.queues if kind not in kinds.get(queue, ()))
+    return next(lacking, None)
+
+
 def get_batch(batch_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, lock: bool = False) -> Batch:
     if not isinstance(actor, Reviewer):
         raise NotFound
     roles = roles_of(actor)
-    try:
-        found = visible_batches(actor, roles).filter(pk=UUID(str(batch_id)))
-    except ValueError:
-        raise NotFound from None
+    found = visible_batches(actor, roles).filter(pk=parse_id(batch_id))
     if lock:
         found = found.select_for_update(no_key=True, of=["self"])
     batch = found.select_related("decided_by", "approved_by").first()

@@ -18,7 +18,6 @@ COUNTS = (
     *("waiting", "to_repeat", "pending", "started"),
     *("succeeded", "failed", "unknown", "expired", "cancelled", "left_out"),
 )
-_UNFINISHED = COUNTS[:4]
 
 
 @dataclass
@@ -35,10 +34,6 @@ class Progress:
     @property
     def total(self) -> int:
         return sum(self.counts.values())
-
-    @property
-    def unfinished(self) -> int:
-        return sum(self.counts[name] for name in _UNFINISHED)
 
 
 def readable_items(reader: Reviewer, queue_ids: Iterable[int]) -> QuerySet[BatchItem]:

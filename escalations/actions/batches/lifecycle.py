@@ -18,7 +18,7 @@ from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.choices import NOT_STARTED
 from escalations.notifications.recipients import notify_person
 from escalations.schemas.batches import BatchDecision, PostedItem
-from escalations.storms.access import get_batch
+from escalations.storms.access import get_batch, missing_kind
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from reviewers.decision_rights import decidable_kinds, kinds_by_queue, people_deciding
@@ -207,7 +207,5 @@ def _locked_batch(batch_id: UUID, actor: Reviewer) -> Iterator[Batch]:
 
 
 def _require_kind(batch: Batch, actor: Reviewer) -> None:
-    granted = kinds_by_queue(actor)
-    for kind in batch.kinds:
-        if any(kind not in granted.get(queue, ()) for queue in batch.queues):
-            raise Forbidden(f"Your grant does not let you {kind} here.", "kind_not_granted")
+    if kind := missing_kind(batch, kinds_by_queue(actor)):
+        raise Forbidden(f"Your grant does not let you {kind} here.", "kind_not_granted")

@@ -5,7 +5,7 @@ sent.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
@@ -77,12 +77,8 @@ class Screening:
 
     @cached_property
     def amounts(self) -> dict[str, Decimal]:
-        """Total the items that would write, by currency. Refunds add to the total instead of reducing it."""
-        totals: dict[str, Decimal] = defaultdict(Decimal)
-        for each in self.taken:
-            for currency, amount in each.situation.transaction.amounts.items() if each.plan.run else ():
-                totals[currency] += amount.copy_abs()
-        return dict(sorted(totals.items()))
+        """Total the items that would write, by currency."""
+        return add_up(each.situation.transaction.amounts for each in self.taken if each.plan.run)
 
     @cached_property
     def second_person(self) -> str | None:
@@ -101,7 +97,7 @@ class Screening:
             for currency, amount in amounts.items()
         }
         for currency, threshold in sorted(thresholds):
-            if currency in self.amounts and self.amounts[currency] + earlier[currency] >= threshold:
+            if currency in self.amounts and self.amounts[currency] + earlier.get(currency, 0) >= threshold:
                 total, limit = (format_money(each, currency) for each in (self.amounts[currency], threshold))
                 reason = f"It totals {total}, and a second person is needed from {limit}."
                 if self.amounts[currency] < threshold:
@@ -118,11 +114,16 @@ class Screening:
         # A transfer must not split a total either, so with a transferred item, batches in all queues count.
         if not any(each.situation.transaction.carried_approvals for each in self.taken):
             recent = recent.filter(queues__overlap=[queue.pk for queue in self.queues])
-        totals: dict[str, Decimal] = defaultdict(Decimal)
-        for amounts in recent.values_list("amounts", flat=True):
-            for currency, amount in amounts.items():
-                totals[currency] += Decimal(amount)
-        return totals
+        return add_up(recent.values_list("amounts", flat=True))
+
+
+def add_up(amounts: Iterable[Mapping[str, Decimal | str]]) -> dict[str, Decimal]:
+    """Total amounts by currency. Refunds add to the total instead of reducing it."""
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for each in amounts:
+        for currency, amount in each.items():
+            totals[currency] += Decimal(amount).copy_abs()
+    return dict(sorted(totals.items()))
 
 
 def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: bool = False) -> Screening:

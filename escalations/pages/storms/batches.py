@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from uuid import UUID
 
 from django import forms
@@ -27,7 +26,7 @@ from escalations.pages.storms.live import live_page
 from escalations.pages.storms.scope import Scope
 from escalations.pages.storms.summaries import summarise
 from escalations.schemas.batches import PostedItem
-from escalations.storms.access import get_batch
+from escalations.storms.access import get_batch, missing_kind
 from escalations.storms.progress import Progress, load_progress, readable_items
 from loose_ends.core.refusals import Conflict, Forbidden
 from loose_ends_client.rules import Kind
@@ -83,10 +82,6 @@ class ShownBatch:
         return slices((label.tone, count) for count, label in self.counts)
 
     @property
-    def amounts(self) -> dict[str, Decimal]:
-        return {currency: Decimal(amount) for currency, amount in self.batch.amounts.items()}
-
-    @property
     def still_open(self) -> int:
         """Count the remediations that succeeded but did not close their escalations."""
         is_check = self.batch.kind == Kind.VERIFY
@@ -100,7 +95,7 @@ class ShownBatch:
     def is_checking(self) -> bool:
         """Return whether first checks are running. Repeats, which may be far off, block no new batch."""
         is_running = (self.batch.kind, self.batch.state) == (Kind.VERIFY, BatchState.RUNNING)
-        return is_running and self.progress.unfinished > self.progress.counts["to_repeat"]
+        return is_running and any(self.progress.counts[name] for name in ("waiting", "pending", "started"))
 
     @property
     def seconds_left(self) -> int:
@@ -124,9 +119,7 @@ def show_batches(request: Visit, found: Sequence[Batch]) -> list[ShownBatch]:
             each.batch,
             each,
             may_stop=all(queue in granted for queue in each.batch.queues),
-            may_decide=all(
-                kind in granted.get(queue, ()) for queue in each.batch.queues for kind in each.batch.kinds
-            ),
+            may_decide=not missing_kind(each.batch, granted),
         )
         for each in load_progress(found, request.user, roles(request))
     ]
@@ -137,7 +130,6 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
     batch = get_batch(batch_id, actor=request.user)
     [shown] = show_batches(request, [batch])
     attention, others = listed_items(request, batch)
-    group = Scope(request, batch.causes[0]) if len(batch.causes) == 1 and batch.causes[0] else None
     context = {
         "shown": shown,
         "is_own_page": True,
@@ -145,7 +137,7 @@ def one_batch(request: Visit, batch_id: UUID) -> HttpResponse:
         "attention": attention,
         "others": others,
         "most_listed": MOST_LISTED,
-        "group": group and {"url": group.url, "text": group.text},
+        "group": Scope(request, batch.causes[0]) if len(batch.causes) == 1 and batch.causes[0] else None,
     }
     if batch.state == BatchState.PROPOSED and shown.may_decide:
         waiting = readable_items(request.user, roles(request)).filter(batch=batch, state=ItemState.WAITING)

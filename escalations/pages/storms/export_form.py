@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache, cached_property
 from typing import Any
 from zoneinfo import available_timezones
@@ -16,13 +16,8 @@ from escalations.domain.situation import Situation
 from escalations.pages.dialogs.json_widget import control_name
 from escalations.pages.forms import LocalTimeField, PageForm, TextField
 from escalations.storms.provider_export.column_mapping import ColumnMapping
-from escalations.storms.provider_export.dates import DateFormat, DateRange, Dates
-from escalations.storms.provider_export.layouts import (
-    PURPOSES,
-    column_named,
-    likely_columns,
-    recognise,
-)
+from escalations.storms.provider_export.dates import DateFormat, DateRange, Dates, instants
+from escalations.storms.provider_export.layouts import PURPOSES, column_named, likely_columns, recognise
 from escalations.storms.provider_export.matching import pays_out
 from escalations.storms.provider_export.payments import rows_that_count
 from escalations.storms.provider_export.references import comparable, references_of
@@ -100,7 +95,7 @@ class ExportForm(PageForm):
     def clean_exported_at(self) -> datetime:
         # When the clocks go back, an hour occurs twice. Take the first, so that the export covers less.
         local = timezone.localtime(self.cleaned_data["exported_at"])
-        exported_at = min(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+        exported_at = min(instants(local, [timezone.get_current_timezone()]))
         if exported_at > timezone.now():
             raise forms.ValidationError("That time is in the future. Say when the provider made the export.")
         return exported_at

@@ -108,13 +108,11 @@ def all_groups(request: Visit) -> HttpResponse:
     scope = Scope(request)
     large = causes_among(scope.rows, SMALLEST_STORM)
     sizes = {each["cause"]: each["size"] for each in large[: _MOST_GROUPS + 1]}
-    causes = list(sizes)
-    batches = _batches(request)
     context = {
-        "groups": _show_groups(scope, causes[:_MOST_GROUPS], frozenset()),
-        "has_more": len(causes) > _MOST_GROUPS,
+        "groups": _show_groups(scope, list(sizes)[:_MOST_GROUPS], frozenset()),
+        "has_more": len(sizes) > _MOST_GROUPS,
         "smallest": SMALLEST_STORM,
-        "batches": batches,
+        "batches": _batches(request),
         "queue": scope.queue,
     }
     return live_page(

@@ -1,8 +1,7 @@
 """The rows that list a batch's escalations, each with its status."""
 
 from datetime import timedelta
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any
 
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Left
@@ -35,21 +34,12 @@ _STATUS_LABELS = {
 }
 
 
-class ShownItem(NamedTuple):
-    id: UUID
-    key: str
-    title: str
-    amount: str
-    label: Label
-    detail: str
-
-
 def status_labels(batch: Batch) -> dict[str, Label]:
     """Return the label for each item status. Checks say "checked", as "succeeded" would suggest a payment."""
     return _STATUS_LABELS | ({"succeeded": Label("checked", "good")} if batch.kind == Kind.VERIFY else {})
 
 
-def listed_items(request: Visit, batch: Batch) -> tuple[list[ShownItem], list[ShownItem]]:
+def listed_items(request: Visit, batch: Batch) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Return two lists: the items that were left out, went wrong or are slow to start, and the rest."""
     needs_attention = Q(state=ItemState.LEFT_OUT) | Q(remediation__state__in=_WENT_WRONG)
     needs_attention |= Q(
@@ -64,7 +54,7 @@ def listed_items(request: Visit, batch: Batch) -> tuple[list[ShownItem], list[Sh
     return _shown(batch, rows.filter(needs_attention)), _shown(batch, rows.exclude(needs_attention))
 
 
-def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[ShownItem]:
+def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[dict[str, Any]]:
     rows = items.values(
         *("escalation", "state", "repeats", "code", "detail", "remediation__state"),
         key=F("escalation__key"),
@@ -73,16 +63,12 @@ def _shown(batch: Batch, items: QuerySet[BatchItem]) -> list[ShownItem]:
         value=F("escalation__transaction__amount_value"),
         currency=F("escalation__transaction__amount_currency"),
     )
-    return [
-        ShownItem(
-            row["escalation"],
-            row["key"],
-            row["title"],
-            "" if row["value"] is None else format_money(row["value"], row["currency"]),
-            *_status(batch, row),
-        )
-        for row in rows[:MOST_LISTED]
-    ]
+    shown = []
+    for row in rows[:MOST_LISTED]:
+        label, detail = _status(batch, row)
+        amount = "" if row["value"] is None else format_money(row["value"], row["currency"])
+        shown.append({**row, "amount": amount, "label": label, "detail": detail})
+    return shown
 
 
 def _status(batch: Batch, row: Any) -> tuple[Label, str]:

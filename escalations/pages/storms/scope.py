@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from urllib.parse import urlencode
 from uuid import UUID
 
 from django.db.models import OrderBy, QuerySet
@@ -45,14 +44,13 @@ class Scope:
         return self.link("group")
 
     def link(self, name: str, *arguments: str, **query: str) -> str:
-        return self._with_query(reverse(name, args=[self.cause, *arguments]), query)
+        return reverse(name, args=[self.cause, *arguments], query=self._query(**query))
 
     def list_url(self, part: str = "") -> str:
-        return self._with_query(reverse("inbox"), {"group": self.cause, "part": part})
+        return reverse("inbox", query=self._query(group=self.cause, part=part))
 
-    def _with_query(self, path: str, query: dict[str, str]) -> str:
-        given = {name: value for name, value in {"queue": self.queue, **query}.items() if value}
-        return f"{path}?{urlencode(given)}" if given else path
+    def _query(self, **query: str) -> dict[str, str]:
+        return {name: value for name, value in {"queue": self.queue, **query}.items() if value}
 
 
 def as_many_as_fit(rows: QuerySet[Escalation], *first: OrderBy) -> tuple[dict[UUID, int], bool]:

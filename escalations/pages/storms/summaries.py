@@ -1,14 +1,13 @@
 """Summarise a batch for its preview: the steps it would run, its warnings and what it leaves out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any
 
 from django.db.models import QuerySet
 
-from escalations.actions.batches.screening import Screening, Taken
+from escalations.actions.batches.screening import Screening, Taken, add_up
 from escalations.models import Escalation, Remediation
 from escalations.models.choices import RemediationState
 from escalations.pages.detail.views import unmet_preconditions
@@ -16,7 +15,7 @@ from escalations.pages.dialogs.previews import UNDECLARED_STEPS
 from escalations.pages.safe_text import hides_something
 from escalations.storms.duplicates import find_duplicates
 from loose_ends_client.exact_json import dumps
-from loose_ends_client.rules import Kind, PlannedStep, VerdictReason, cautions
+from loose_ends_client.rules import Kind, VerdictReason, cautions
 from transactions.agents import is_polling
 
 _MOST_LINES = 12
@@ -61,8 +60,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
     steps: dict[tuple[str, str, bool], Line] = {}
     warnings: dict[str, Line] = {}
     left_out: dict[str, Line] = {}
-    at_stake: dict[str, Decimal] = defaultdict(Decimal)
-    stays_done: Counter[str] = Counter()
+    stays_done = Counter(step.id for each in screening.taken for step in each.plan.stays_done)
     after_unknown = _had_unknown_results(screening)
     duplicates = find_duplicates([each.situation for each in screening.taken if each.plan.run], visible)
     for each in screening.taken:
@@ -78,9 +76,6 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
             warnings.setdefault(text, Line(text)).add(escalation)
         if transaction.pk in duplicates and each.plan.run:
             warnings.setdefault(_DUPLICATE, Line(_DUPLICATE)).add(escalation)
-        for currency, amount in transaction.amounts.items():
-            at_stake[currency] += amount.copy_abs()
-        stays_done.update(step.id for step in each.plan.stays_done)
     for line in steps.values():
         # Show a step's name only if all share it: "Charge Visa 4242" would misdescribe the other cards.
         line.text = next(iter(line.names)) if len(line.names) == 1 else line.text
@@ -92,7 +87,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
         "steps": list(steps.values())[:_MOST_LINES],
         "more_steps": sum(line.count for line in list(steps.values())[_MOST_LINES:]),
         "irreversible": sum(line.count for line in steps.values() if line.irreversible),
-        "at_stake": dict(at_stake),
+        "at_stake": add_up(each.situation.transaction.amounts for each in screening.taken),
         "stays_done": stays_done.most_common(_MOST_LINES),
         "warnings": sorted(warnings.values(), key=lambda line: -line.count)[:_MOST_LINES],
         "more_warnings": max(0, len(warnings) - _MOST_LINES),
@@ -123,9 +118,5 @@ def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
     for planned in plan.run:
         if planned.verdict.reason == VerdictReason.KEY_PROTECTS:
             yield "A step may have happened. Only its idempotency key prevents a duplicate."
-        if _hides_something(planned, destinations.get(planned.step.id, "")):
+        if hides_something(destinations.get(planned.step.id, "") + dumps(planned.input, ensure_ascii=False)):
             yield "A step's input or destination holds invisible characters."
-
-
-def _hides_something(planned: PlannedStep, destination: str) -> bool:
-    return hides_something(destination + dumps(planned.input, ensure_ascii=False))

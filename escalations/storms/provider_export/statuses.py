@@ -49,10 +49,6 @@ def letters(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
-def sounds_pending(status: str) -> bool:
-    return not status or bool(_NOT_FINAL.search(letters(status)))
-
-
 def sounds_failed(status: str) -> bool:
     return bool(_FAILED.fullmatch(letters(status)))
 
@@ -66,7 +62,7 @@ def require_possible(status: str, meaning: Status) -> None:
 
     A wrong "failed" allows a second charge, and a wrong "done" ships an order unpaid.
     """
-    if meaning == Status.FAILED and sounds_pending(status):
+    if meaning == Status.FAILED and (not status or _NOT_FINAL.search(letters(status))):
         raise Invalid("statuses", f"“{status[:60]}” may still go through, so it cannot count as failed.")
     if meaning == Status.FAILED and _WENT_THROUGH.fullmatch(letters(status)):
         raise Invalid("statuses", f"“{status[:60]}” says that it went through, so it cannot count as failed.")

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from itertools import chain, islice
@@ -21,6 +22,7 @@ MOST_UNMATCHED = 50
 _LATE_LANDING = timedelta(hours=1)
 
 
+@dataclass
 class UnmatchedRows:
     """Searches the unmatched payments for those that could be a given step's charge.
 
@@ -28,30 +30,25 @@ class UnmatchedRows:
     column (`by_amount`, `by_date`).
     """
 
-    def __init__(
-        self,
-        unmatched: Sequence[Payment],
-        payments: Sequence[Payment],
-        *,
-        by_amount: bool,
-        is_unit_proven: bool,
-        by_date: bool,
-    ) -> None:
-        self._unmatched, self._payments = unmatched, payments
-        self._by_amount, self._by_date = by_amount, by_date
-        self._is_unit_proven = is_unit_proven
+    unmatched: Sequence[Payment]
+    payments: Sequence[Payment]
+    by_amount: bool
+    is_unit_proven: bool
+    by_date: bool
+
+    def __post_init__(self) -> None:
         self._by_currency: dict[str, dict[Decimal | None, list[Payment]]] = {}
         self._sorted: dict[tuple[str, Decimal | None], list[Payment]] = {}
 
     def that_could_be(self, situation: Situation, *, is_one_of_several: bool) -> list[Payment]:
         """Return the first few candidates. If a transaction has several charges, any amount is possible."""
         currency = situation.transaction.amount_currency
-        if could_be_any_amount(situation) or is_one_of_several or not self._by_amount:
+        if could_be_any_amount(situation) or is_one_of_several or not self.by_amount:
             currency, amounts = "", set()
         else:
             expected = {situation.transaction.amount_value, amount_due(situation)}
             whole = [each for each in expected if each is not None]
-            in_any_unit = [*amounts_in_inputs(situation), *([] if self._is_unit_proven else whole)]
+            in_any_unit = [*amounts_in_inputs(situation), *([] if self.is_unit_proven else whole)]
             scaled = (each.scaleb(places) for each in in_any_unit for places in (-3, -2, 0, 2, 3))
             amounts = set(map(abs, (*whole, *scaled)))
         found = chain.from_iterable(self._in_period(situation, currency, each) for each in (None, *amounts))
@@ -59,7 +56,7 @@ class UnmatchedRows:
 
     def _in_period(self, situation: Situation, currency: str, amount: Decimal | None) -> Iterator[Payment]:
         found = self._grouped(currency).get(amount, [])
-        if not (found and self._by_date and (dates := found[0].dates)):
+        if not (found and self.by_date and (dates := found[0].dates)):
             return iter(found)
         if (currency, amount) not in self._sorted:
             self._sorted[currency, amount] = sorted(found, key=lambda each: (each.when or UNREADABLE).latest)
@@ -75,11 +72,11 @@ class UnmatchedRows:
             # An export with nothing in this currency may show what its payments were converted to.
             is_listed = bool(currency) and any(
                 could_be(amount.unit, currency)
-                for each in self._payments
+                for each in self.payments
                 if (amount := amount_of(each, currency))
             )
             grouped = self._by_currency[currency] = defaultdict(list)
-            for each in self._unmatched:
+            for each in self.unmatched:
                 amount = amount_of(each, currency) if is_listed else None
                 if amount is None or could_be(amount.unit, currency):
                     grouped[abs(amount.value) if amount else None].append(each)
