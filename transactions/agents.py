@@ -47,7 +47,7 @@ def add_agent(
     if not created:
         raise Conflict("agent_exists", f"There is already an agent called {name}. Choose another name.")
     after = {"queue": queue, "callback_url": origin_of(callback_url), "push": push}
-    record_change(actor=actor, subject=f"agent {name}", before={}, after=after)
+    record_change(actor=actor, subject=f"agent {name}", after=after)
     return agent, tokens.issue(AgentToken(agent=agent))
 
 
@@ -75,7 +75,7 @@ def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: R
     agent.signing_secret, agent.old_secret_expires_at = _new_secret(), now + overlap
     agent.save(update_fields=["signing_secret", "old_signing_secret", "old_secret_expires_at"])
     after = {"signing_secret": "rotated", "old_secret_ends": tokens.moment(now + overlap)}
-    record_change(actor=actor, subject=f"agent {agent}", before={}, after=after)
+    record_change(actor=actor, subject=f"agent {agent}", after=after)
     return agent.signing_secret
 
 
@@ -84,7 +84,7 @@ def revoke_old_secret(agent: Agent, *, actor: Reviewer) -> None:
     require_administrator(actor)
     overlapping = Agent.objects.filter(pk=agent.pk, old_secret_expires_at__gt=timezone.now())
     if overlapping.update(old_signing_secret="", old_secret_expires_at=None):
-        record_change(actor=actor, subject=f"agent {agent}", before={}, after={"old_secret": "revoked"})
+        record_change(actor=actor, subject=f"agent {agent}", after={"old_secret": "revoked"})
 
 
 def _new_secret() -> str:
