@@ -52,7 +52,10 @@ class StepEvidence:
         return {self.input_digest(None): self.row.input} | {digest(value): value for value in edited}
 
     def input_digest(self, start: Start | None) -> str:
-        value = self.input_under(start)
+        return self.digest_of(self.input_under(start))
+
+    def digest_of(self, value: Any) -> str:
+        """Return an input's digest, remembering the last one."""
         # A merge replaces an input, and never changes one in place.
         if self._digested is None or self._digested[0] is not value:
             self._digested = value, digest(value)

@@ -148,6 +148,8 @@ _DECODER = json.JSONDecoder(
 def _writable(value: Any) -> Any:
     if value is None or isinstance(value, _AS_THEY_ARE):
         return value
+    if type(value) is datetime:
+        return _time(value)
     if isinstance(value, _ARRAYS):
         return [_writable(item) for item in value]
     if isinstance(value, _OBJECTS):
@@ -177,8 +179,11 @@ def _canonical(value: Any) -> str:
     if isinstance(value, str):
         return _quoted(value)
     if isinstance(value, dict):
-        fields = sorted([f"{_quoted(str(key))}:{_canonical(item)}" for key, item in value.items()])
-        return "{" + ",".join(fields) + "}"
+        fields = [
+            f"{_quoted(str(key))}:{_quoted(item) if type(item) is str else _canonical(item)}"
+            for key, item in value.items()
+        ]
+        return "{" + ",".join(sorted(fields)) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_canonical, value)) + "]"
     if value is None or isinstance(value, bool):
@@ -186,7 +191,9 @@ def _canonical(value: Any) -> str:
     if type(value) is int and 0 < value < _SHORT:
         significant = (written := str(value)).rstrip("0")
         return f"{significant}e{len(written) - len(significant)}"
-    plain = _time(value) if type(value) is datetime else _writable(value)
+    if type(value) is datetime:
+        return f'"{_time(value)}"'
+    plain = _writable(value)
     if not isinstance(plain, _NUMBERS):
         return _canonical(plain)
     # Decimal.normalize() would round to the context's precision.

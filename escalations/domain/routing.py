@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from django.db.models.expressions import RawSQL
+
 from escalations.models.choices import RoutedBy
-from loose_ends.core.db.fast import prepared
 from loose_ends.core.db.fast.compiled import compiled
 from reviewers.models import TRIAGE, Queue
 from transactions.models import Agent, Transaction
 
 CONDITIONS = ("agent", "workflow", "system", "reason", "severity")
-_RULES = "SELECT name, queue_id, match::json FROM escalations_routingrule ORDER BY position"
+_RULES = """
+    SELECT json_agg(json_build_array(rule.name, rule.queue_id, rule.match::json) ORDER BY rule.position)
+    FROM escalations_routingrule AS rule"""
 
 
 @dataclass(frozen=True)
@@ -65,17 +68,20 @@ def shared_route(transaction: Transaction) -> Route | None:
 
 
 def first_route(facts: Facts, agent: Agent) -> Route:
-    for name, queue_id, match in prepared.run(_RULES):
+    default = (_queue_and_rules(agent.queue_id) if agent.queue_id else _triage_and_rules())[0]
+    for name, queue_id, match in default.all_rules or ():
         if matches(match, facts):
-            return Route(_queue_by_id(queue_id)[0], RoutedBy.RULE, name)
-    if agent.queue_id:
-        return Route(_queue_by_id(agent.queue_id)[0], RoutedBy.AGENT)
-    return Route(_triage_queue()[0], RoutedBy.FALLBACK)
+            queue = default if queue_id == default.pk else _queue(queue_id)[0]
+            return Route(queue, RoutedBy.RULE, name)
+    return Route(default, RoutedBy.AGENT if agent.queue_id else RoutedBy.FALLBACK)
 
 
 _QUEUES = Queue.with_deleted.select_related("owner")
-_queue_by_id = compiled(lambda pk: _QUEUES.filter(pk=pk))
-_triage_queue = compiled(lambda: _QUEUES.filter(slug=TRIAGE))
+# The rules are fetched with the default queue, which saves each handoff a query.
+_WITH_RULES = _QUEUES.annotate(all_rules=RawSQL(_RULES, ()))
+_queue = compiled(lambda pk: _QUEUES.filter(pk=pk))
+_queue_and_rules = compiled(lambda pk: _WITH_RULES.filter(pk=pk))
+_triage_and_rules = compiled(lambda: _WITH_RULES.filter(slug=TRIAGE))
 
 
 def explain(routed_by: str, rule: str) -> str:

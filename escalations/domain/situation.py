@@ -94,7 +94,7 @@ class Situation:
             or escalation.origin == Origin.SILENCE
             or (was_late and escalation.origin == Origin.HANDOFF)
         )
-        found = rules.find_patterns(self.case, self.assessments, finished=finished)
+        found = rules.find_patterns(self.case, self.assessments, finished=finished, readings=self.readings)
         silent = rules.Pattern.SILENT_INCOMPLETION
         if escalation.origin == Origin.SILENCE and silent not in found:
             gaps = [] if escalation.is_closed else list(rules.reconcile(self.case, self.assessments).gaps)

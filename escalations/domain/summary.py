@@ -94,9 +94,10 @@ def _not_run(situation: Situation) -> list[Step]:
 def account(situation: Situation) -> str:
     """Return a plain-language account of the transaction, which the agent can pass on to its user."""
 
+    shown = [(e.state, named(e.step)) for e in situation.assessments.values() if not _is_unsent_undo(e)]
+
     def names(*states: StepState) -> str:
-        steps = (each for each in situation.assessments.values() if each.state in states)
-        return listed([named(each.step) for each in steps if not _is_unsent_undo(each)], 8)
+        return listed([name for state, name in shown if state in states], 8)
 
     found = answers(situation)
     set_aside = [named(step) for step in _not_run(situation) if step.set_aside]

@@ -130,7 +130,7 @@ class Arrival:
                 self.warn(
                     f"{where} differs from what was stored. The new value is more cautious, so it was taken."
                 )
-            elif name not in known and digest(stored) != digest(value):
+            elif name not in known and stored is not value and digest(stored) != digest(value):
                 self.warn_of_difference(where)
 
     def save(self, size: int = 0) -> None:

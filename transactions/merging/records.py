@@ -51,7 +51,7 @@ class _AttemptDefaults:
         # An agent may post its step with the original key or input after a start has replaced them.
         # A value that was never seen before is not such a repeat, so it is taken as the one used.
         self._posted_key = posted.idempotency.key
-        self._posted_input = "" if posted.input is None else digest(posted.input)
+        self._posted_input = "" if posted.input is None else step.digest_of(posted.input)
         self._key_is_new = self._posted_key not in step.known_keys()
         self.input_is_new = self._posted_input not in ("", *self._inputs.values())
 

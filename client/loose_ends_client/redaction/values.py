@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from ..exact_json import rename_keys
@@ -19,6 +20,7 @@ from .names import (
 from .shapes import redact_shapes
 
 _MAX_PASSES = 5
+_LONGEST_CACHED_KEY = 40
 _NAME_FIELDS = ("name", "Name", "key", "Key", "header", "field")
 _VALUE_FIELDS = ("value", "Value", "values", "Values")
 
@@ -76,7 +78,7 @@ def _value(value: Any, name: str, extra: frozenset[str], *, in_list: bool = Fals
         cleaned = _text(value, extra)
         is_number = cleaned != value and value.replace("-", "").isdigit()
         return value if is_number and is_identifier(name) else cleaned
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):  # The test for dict is much the faster.
         return _object(value, name, extra)
     if isinstance(value, list | tuple):
         return _array(value, name, extra, is_pair=len(value) == 2 and (in_list or isinstance(value, tuple)))
@@ -94,10 +96,19 @@ def _object(fields: Mapping[Any, Any], name: str, extra: frozenset[str]) -> dict
         else:
             is_reference = name == "references" and not isinstance(item, Mapping)
             cleaned[key] = _value(item, f"{label} reference" if is_reference else label, extra)
+    return rename_keys(cleaned, lambda key: _key(key, extra))
+
+
+def _key(key: Any, extra: frozenset[str]) -> Any:
     # Records are often keyed by their ids, so a key that is only digits stays.
-    return rename_keys(
-        cleaned, lambda key: _text(key, extra) if isinstance(key, str) and not key.isdigit() else key
-    )
+    if not isinstance(key, str) or key.isdigit():
+        return key
+    return key if len(key) <= _LONGEST_CACHED_KEY and _is_clean_key(key, extra) else _text(key, extra)
+
+
+@lru_cache(maxsize=4096)
+def _is_clean_key(key: str, extra: frozenset[str]) -> bool:
+    return _text(key, extra) == key
 
 
 def _names_its_value(fields: Mapping[Any, Any], extra: frozenset[str]) -> bool:

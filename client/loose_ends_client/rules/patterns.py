@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from loose_ends_client.rules.duplicates import duplicates, undone_at, undos_of
-from loose_ends_client.rules.expectations import read_expectations
+from loose_ends_client.rules.expectations import Reading, read_expectations
 from loose_ends_client.rules.ordering import Writes
 from loose_ends_client.rules.phrases import named, quoted
 from loose_ends_client.rules.records import Case, Step
@@ -13,15 +13,21 @@ from loose_ends_client.rules.verdicts import Assessments
 from loose_ends_client.rules.vocabulary import AttemptOutcome, CheckResult, Pattern, StepState
 
 
-def find_patterns(case: Case, assessments: Assessments, *, finished: bool) -> dict[Pattern, list[str]]:
+def find_patterns(
+    case: Case, assessments: Assessments, *, finished: bool, readings: list[Reading] | None = None
+) -> dict[Pattern, list[str]]:
     """Return each pattern found, with the facts that show it.
 
-    `finished` means that the agent reported the transaction complete, or is overdue.
+    `finished` means that the agent reported the transaction complete, or is overdue. A caller that has
+    already read the expectations passes them as `readings`.
     """
     found = {
         Pattern.PREMATURE_COMMITMENT: list(_premature(assessments)),
         Pattern.DUPLICATE_COMMITMENT: list(duplicates(assessments)),
-        Pattern.SPLIT_TRUTH: [*_records_disagree(assessments), *_not_as_expected(case, assessments)],
+        Pattern.SPLIT_TRUTH: [
+            *_records_disagree(assessments),
+            *_not_as_expected(case, assessments, readings),
+        ],
         Pattern.SILENT_INCOMPLETION: list(_incomplete(case, assessments)) if finished else [],
     }
     return {pattern: facts for pattern, facts in found.items() if facts}
@@ -30,6 +36,8 @@ def find_patterns(case: Case, assessments: Assessments, *, finished: bool) -> di
 def _premature(assessments: Assessments) -> Iterator[str]:
     """Describe irreversible steps that ran before an earlier step or the commit point was known done."""
     steps = [each.step for each in assessments.values() if not each.step.undoes and not each.step.set_aside]
+    if not any(step.irreversible and step.writes for step in steps):
+        return
     done_at = {step.id: _first_known_done(step) for step in steps}
     for index, step in enumerate(steps):
         sent_at = min((attempt.at for attempt in step.writes if not attempt.gained), default=None)
@@ -81,12 +89,12 @@ def _succeeded_after(step: Step, moment: datetime) -> bool:
     )
 
 
-def _not_as_expected(case: Case, assessments: Assessments) -> Iterator[str]:
+def _not_as_expected(case: Case, assessments: Assessments, readings: list[Reading] | None) -> Iterator[str]:
     if case.undo_attempted:
         # Expectations describe the finished transaction, which is now being undone on purpose.
         return
     all_done = all(each.state.done for each in assessments.values() if case.is_live(each.step))
-    for reading in read_expectations(case):
+    for reading in read_expectations(case) if readings is None else readings:
         about = assessments.get(reading.expectation.step or "")
         is_done = about.state.done if about else all_done
         if reading.applies and reading.fresh and not (reading.matches or reading.shortened) and is_done:

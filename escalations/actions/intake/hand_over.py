@@ -190,7 +190,7 @@ def _paused(
     disputed = None
     if earlier_name and action.name and digest(action.name) != digest(earlier_name):
         disputed = {"name": action.name, "input": action.input}
-    elif action.input is not None and digest(action.input) not in step.known_inputs():
+    elif action.input is not None and step.digest_of(action.input) not in step.known_inputs():
         disputed = action.input
     return PausedAction(
         escalation=escalation,
