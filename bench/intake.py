@@ -59,7 +59,7 @@ def loose_ends(site: Site, team: Team) -> Target:
 
 
 def flood(target: Target, folder: Path, seconds: int) -> float:
-    """Returns how many it created a second, over 16 connections."""
+    """Post over 16 connections, and return how many records the target created a second."""
     (folder / "flood.lua").write_text(_SCRIPT)
     (folder / "flood.json").write_text(target.body)
     headers = [f"--header=Authorization: {target.authorization}", "--header=Content-Type: application/json"]
@@ -81,7 +81,7 @@ def flood(target: Target, folder: Path, seconds: int) -> float:
 
 
 def compare(site: Site, team: Team, *, rounds: int, seconds: int) -> tuple[float, float]:
-    """The median rates of Loose Ends and of Alerta. They take turns, after a round to warm up."""
+    """Return the median rates of Loose Ends and Alerta, which take turns after a round to warm up."""
     with _alerta(site) as alerta:
         rates: dict[Target, list[float]] = {loose_ends(site, team): [], alerta: []}
         for length in (3, *[seconds] * rounds):
@@ -93,7 +93,7 @@ def compare(site: Site, team: Team, *, rounds: int, seconds: int) -> tuple[float
 
 
 def let_the_worker_catch_up(site: Site) -> None:
-    """So that whatever comes next does not pay for it."""
+    """Wait until the worker has no backlog, which would slow down the next measurement."""
     with site.database() as database:
         while database.execute(_WAITING).fetchall():
             time.sleep(0.2)

@@ -78,6 +78,7 @@ class HeartbeatThread:
             version=version("loose-ends"),
             variables=variable_digests(),
         )
+        self._is_saved = False
         self._failing = False
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
@@ -110,10 +111,11 @@ class HeartbeatThread:
         if _sweeps.finished:
             row.swept_at = now - timedelta(seconds=ticks - _sweeps.finished)
         row.sweep_seconds = _sweeps.seconds
-        if row._state.adding:  # noqa: SLF001 (Django documents it.)
+        if not self._is_saved:
             # Pages read the whole table, so a process that keeps restarting must not fill it.
             Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()
         row.save()
+        self._is_saved = True
         counters.save()
 
     def _run(self) -> None:

@@ -46,8 +46,9 @@ def examine() -> Iterator[Problem]:
     try:
         require_direct_access()
     except SetupError as error:
-        yield Problem(
-            f"No backup can be taken. {error}",
+        # Without the variable it is only advice, since a hosted database may have backups of its own.
+        yield (Problem if settings.DIRECT_DATABASE else Advice)(
+            str(error),
             "Give LOOSE_ENDS_DIRECT_DATABASE_URL the same user and database, at PostgreSQL's own address.",
         )
     with connection.cursor() as cursor:
