@@ -11,8 +11,9 @@ from harness import loopback
 from harness.installation import Installation
 from harness.services import PgBouncer, PostgreSQL
 from harness.waiting import wait_until
-from tests.e2e.api.callers import add_agent, add_manager, at_once, unique
+from tests.e2e.api.callers import add_agent, add_manager, unique
 from tests.support.callback_listener import Listener, with_json
+from tests.support.threads import at_once
 from tests.support.world import attempt, check, example, handoff, step
 
 pytestmark = pytest.mark.full
