@@ -1,7 +1,7 @@
 # One machine, with PostgreSQL and Redis. docs/how-to/deploy.md says what goes in .env.
 name: loose-ends
 
-x-part: &part
+x-process: &process
   build: .
   init: true
   read_only: true
@@ -21,7 +21,7 @@ x-part: &part
 
 services:
   web:
-    <<: *part
+    <<: *process
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/readyz')"]
@@ -30,11 +30,11 @@ services:
       start_period: 2m
 
   worker:
-    <<: *part
+    <<: *process
     command: [worker]
 
   scheduler:
-    <<: *part
+    <<: *process
     command: [scheduler]
 
   postgres:
@@ -47,12 +47,12 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in .env}
     volumes: ["database:/var/lib/postgresql/data"]
     healthcheck:
-      # Over TCP, which the server that first creates the database does not listen on.
+      # Use TCP, because the temporary server that creates the database listens only on a socket.
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, loose_ends]
       interval: 2s
       retries: 60
 
-  # It carries only wake-ups, so it keeps nothing on disk.
+  # Messages only tell a worker to read the database, so Redis keeps nothing on disk.
   redis:
     image: redis:7
     command: [redis-server, --save, ""]

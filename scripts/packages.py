@@ -1,4 +1,4 @@
-"""Installs what is missing with the machine's package manager, or says how."""
+"""Install a missing program with the machine's package manager, or print the command that does."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ def apt(package: str) -> str:
 
 
 def install(what: str, command: str) -> None:
-    """Run the command if that needs no password. Otherwise exit, having printed it."""
+    """Run the command if that needs no password. Otherwise print the command and exit."""
     advice = f"{what} is missing. Install it with this command, then run make again:\n\n    {command}\n"
     if not shutil.which(command.split()[0]) or (command.startswith("sudo ") and not _may_sudo()):
         sys.exit(advice)

@@ -1,4 +1,4 @@
-"""The demo's people, queues and agents. Their secrets derive from its key, so every start can print them."""
+"""The demo's people, queues and agents. Secrets derive from the secret key, so each start can print them."""
 
 from django.contrib.auth.hashers import make_password
 from django.utils.crypto import salted_hmac
@@ -27,8 +27,8 @@ def token_of(agent: Agent) -> str:
 
 
 def ensure_people_and_queues() -> tuple[Queue, Queue]:
-    """Returns payments and refunds. Changes made to them are kept, but the printed password always works."""
-    # The same hash on every start, so that nobody is signed out by one.
+    """Create what is missing, reset the passwords, and return the payments and refunds queues."""
+    # A fixed salt gives the same hash on every start, so a restart signs nobody out.
     hashed = make_password(password(), salt=_derived("salt")[:32])
     people = {
         email: Reviewer.objects.update_or_create(

@@ -1,4 +1,4 @@
-"""Starting an outage in the shop, and the export that its payments would give an operator."""
+"""Demo views that start a payments outage and download the payment provider's CSV export."""
 
 import csv
 from collections import Counter
@@ -55,6 +55,6 @@ def payments_export(request: Visit) -> HttpResponse:
 
 
 def outage_tally(ledger: Ledger) -> dict[str, Any]:
-    """The ledger's page lists too few orders to show that an outage ended with nobody charged twice."""
+    """Count all outage orders by how often they were charged. The ledger page lists only the newest."""
     times = Counter(min(count, 2) for count in ledger.charges_per_order(Fault.of_an_outage()))
     return {"orders": times.total(), "never": times[0], "once": times[1], "twice": times[2]}

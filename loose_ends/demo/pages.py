@@ -1,4 +1,4 @@
-"""The shop's ledger beside what Loose Ends made of each order, and buttons that place more."""
+"""The demo's shop page: each order's ledger entries and escalations, and buttons that place more."""
 
 import hashlib
 import time
@@ -24,7 +24,7 @@ from reviewers.queues import get_queue
 from transactions.money import format_money
 
 _NEWEST = 50
-# Each fault's name, and how to see it through.
+# Each fault's name, and instructions for resolving it.
 _GUIDE = {
     Fault.LOST_ANSWER: (
         "Lost answer",

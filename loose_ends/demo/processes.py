@@ -1,4 +1,4 @@
-"""What the commands behind the demo's two extra processes share."""
+"""The base class of the commands that `demo` runs as child processes."""
 
 from typing import Any
 
@@ -8,11 +8,13 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from loose_ends.ops import listen_address
 
 
-class PartCommand(BaseCommand):
+class DemoChildCommand(BaseCommand):
     requires_system_checks = []
+    listens = True
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("port", type=listen_address.port_number)
+        if self.listens:
+            parser.add_argument("port", type=listen_address.port_number)
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         if not settings.DEMO:

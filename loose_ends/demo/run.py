@@ -1,4 +1,4 @@
-"""`serve`, with the shop and its agent as two more parts."""
+"""Running the demo: `serve`, plus child processes for the shop, its agent and the sample history."""
 
 import socket
 import threading
@@ -12,16 +12,16 @@ from loose_ends.demo.shop.ledger import Ledger
 from loose_ends.demo.shop.orders import SAMPLES, Fault
 from loose_ends.ops.listen_address import Address
 from loose_ends.ops.serve import serve
-from loose_ends.ops.supervisor import Part
+from loose_ends.ops.supervisor import Child
 
 _LOOPBACK = "127.0.0.1"
-_PATIENCE_SECONDS = 90
+_FIRST_ORDERS_SECONDS = 90
 
 
 class Demo:
     def __init__(self, port: int) -> None:
         self._port = port
-        self._shop_port, self._agent_port = _spare_ports(besides=port)
+        self._shop_port, self._agent_port = _two_free_ports(besides=port)
         self._ledger = Ledger(settings.DATA_DIR)
         self._visitors_token = ""
         self._environment = {
@@ -36,15 +36,15 @@ class Demo:
     def run(self, *, history: bool = True) -> None:
         serve(
             port=self._port,
-            extra_parts=[
-                Part("demo-shop", [str(self._shop_port)]),
-                Part("demo-agent", [str(self._agent_port)]),
-                *([Part("demo-history", finishes=True)] if history else []),
+            extra_children=[
+                Child("demo-shop", [str(self._shop_port)]),
+                Child("demo-agent", [str(self._agent_port)]),
+                *([Child("demo-history", finishes=True)] if history else []),
             ],
             environment=self._environment,
             prepare=self._prepare,
-            # In a thread, so that a part which dies meanwhile is still restarted.
-            ready=threading.Thread(target=self._greet_when_populated, daemon=True).start,
+            # In a thread, so that a child that dies meanwhile is still restarted.
+            ready=threading.Thread(target=self._print_banner_when_ready, daemon=True).start,
         )
 
     def _prepare(self) -> None:
@@ -56,14 +56,14 @@ class Demo:
                 self._environment[f"{workflow.upper()}_TOKEN"] = accounts.token_of(agent)
                 self._environment[f"{workflow.upper()}_SIGNING_SECRET"] = agent.signing_secret
             self._visitors_token = accounts.token_of(accounts.ensure_agent("your-agent", payments))
-        # A power cut would interrupt all the other first orders, so it waits for its button.
+        # Leave out the power cut, which would interrupt the other orders. A button places that one.
         self._ledger.open((order, fault) for fault, order in SAMPLES.items() if fault != Fault.POWER_CUT)
         if self._ledger.open_jobs():
             print("Opening the shop. Its orders take about ten seconds to go wrong.", flush=True)
 
-    def _greet_when_populated(self) -> None:
+    def _print_banner_when_ready(self) -> None:
         agent = Address(_LOOPBACK, self._agent_port, needs_base_url=False)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _FIRST_ORDERS_SECONDS
         while self._ledger.open_jobs() or not agent.accepts_connections():
             if time.monotonic() > deadline:
                 print("The agent has not finished the shop's orders, so some escalations may be missing.")
@@ -88,7 +88,7 @@ class Demo:
         print("\n".join(lines) + "\n", end="", flush=True)
 
 
-def _spare_ports(*, besides: int) -> list[int]:
+def _two_free_ports(*, besides: int) -> list[int]:
     listeners = [socket.create_server((_LOOPBACK, 0)) for _ in range(3)]
     ports = [listener.getsockname()[1] for listener in listeners]
     for listener in listeners:

@@ -50,7 +50,7 @@ class Commands(ManagementUtility):
     def fetch_command(self, subcommand: str) -> BaseCommand:
         command = super().fetch_command(subcommand.replace("-", "_"))
         if subcommand == self.argv[1] and subcommand.startswith(("add-", "add_")):
-            # Asking for help, or mistyping an option, must not create a database.
+            # Parse before migrating, so that --help or a mistyped option does not create a database.
             parser = command.create_parser(self.prog_name, subcommand)
             parser.called_from_command_line = True
             parser.parse_args(self.argv[2:])
@@ -66,7 +66,7 @@ def main() -> None:
     if arguments in (["version"], ["--version"]):
         print(version("loose-ends"))
         return
-    # Leaving by an exception, not by the signal, lets the last user of the embedded database stop it.
+    # Turn signals into an exception, so that exit handlers run and can stop the embedded database.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
@@ -81,7 +81,7 @@ def main() -> None:
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        gc.freeze()  # Spares a last search of the whole heap.
+        gc.freeze()  # Skip the garbage collection of the whole heap at exit.
 
 
 def _run(name: str) -> None:
@@ -89,10 +89,10 @@ def _run(name: str) -> None:
         _isolate_demo()
     startup.set_up_django()
     if parent_watch.is_supervised():
-        # Every part counts as a user, so the last to leave stops the database if `serve` itself is killed.
+        # Register as a user of the database, so that the last child to exit stops it if `serve` is killed.
         if settings.EMBEDDED_DATABASE:
             settings.EMBEDDED_DATABASE.use()
-        parent_watch.follow_supervisor()
+        parent_watch.exit_with_supervisor()
     try:
         Commands(sys.argv).execute()
     finally:
@@ -101,7 +101,7 @@ def _run(name: str) -> None:
 
 
 def _isolate_demo() -> None:
-    """The demo must never touch a real installation's database, broker, mail or sign-in provider."""
+    """Keep the demo away from a real installation's database, broker, mail and sign-in provider."""
     os.environ["LOOSE_ENDS_DATA_DIR"] = str(environment.data_dir() / "demo")
     os.environ["_LOOSE_ENDS_DEMO"] = "1"
     provider = [name for name in os.environ if name.startswith("LOOSE_ENDS_OIDC_")]

@@ -37,12 +37,12 @@ def _whole_number(text: str, *, most: int) -> int:
 class Address:
     ip: str
     port: int
-    # Other machines can connect, but no name has been given for them to use.
+    # True when other machines can connect but LOOSE_ENDS_BASE_URL is not set.
     needs_base_url: bool
 
     @property
     def local(self) -> tuple[str, int]:
-        """Where this machine reaches it."""
+        """Return the IP address and port at which this machine can connect to the server."""
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.ip, self.ip), self.port
 
     def accepts_connections(self) -> bool:
@@ -53,8 +53,8 @@ class Address:
         return True
 
 
-def claim(host: str, port: int) -> Address:
-    """Check that the port is free, and make it the base URL unless one has been given."""
+def prepare(host: str, port: int) -> Address:
+    """Check that the port is free, and use this address as the base URL unless one is configured."""
     host = host.strip().strip("[]")
     try:
         family, _, _, _, place = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))

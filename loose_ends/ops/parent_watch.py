@@ -1,4 +1,4 @@
-"""Ends a process when the one that started it is gone, even if that one was killed outright."""
+"""Stopping a process when its parent exits, even if the parent was killed with SIGKILL."""
 
 import os
 import signal
@@ -6,10 +6,10 @@ import threading
 import time
 from multiprocessing.connection import wait
 
-# The descriptor of a pipe that only the supervisor can write to. It reads as closed once that has died.
-VARIABLE = "_LOOSE_ENDS_LIFELINE"
+# Holds the read end of a pipe whose only writer is the supervisor, so it closes when the supervisor dies.
+VARIABLE = "_LOOSE_ENDS_SUPERVISOR_PIPE"
 
-# Time for a part to finish the work in hand; a callback takes at most ten seconds.
+# How long a stopping process has to finish its current work. A callback takes at most ten seconds.
 GRACE_SECONDS = 20
 
 
@@ -17,15 +17,17 @@ def is_supervised() -> bool:
     return VARIABLE in os.environ
 
 
-def follow_supervisor() -> None:
-    follow(int(os.environ[VARIABLE]))
+def exit_with_supervisor() -> None:
+    exit_when_closed(int(os.environ[VARIABLE]))
 
 
-def follow(descriptor: int) -> None:
+def exit_when_closed(descriptor: int) -> None:
+    """Start a thread that stops this process when the other end of a pipe is closed."""
+
     def watch() -> None:
         wait([descriptor])
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(GRACE_SECONDS)
         os.kill(os.getpid(), signal.SIGKILL)
 
-    threading.Thread(target=watch, name="lifeline", daemon=True).start()
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()

@@ -1,4 +1,4 @@
-"""A whole installation in one command."""
+"""Running the web server, worker and scheduler together, as `loose-ends serve` does."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,9 +12,9 @@ from django.db import connection
 from loose_ends.core import file_locks
 from loose_ends.core.environment import unusable_data_dir
 from loose_ends.core.errors import SetupError
-from loose_ends.ops import parent_watch
-from loose_ends.ops.listen_address import Address, claim
-from loose_ends.ops.supervisor import Part, Supervisor
+from loose_ends.ops import listen_address, parent_watch
+from loose_ends.ops.listen_address import Address
+from loose_ends.ops.supervisor import Child, Supervisor
 from reviewers.installation import first_sign_in
 
 
@@ -23,38 +23,38 @@ def serve(
     host: str = "127.0.0.1",
     port: int,
     workers: int = 1,
-    extra_parts: Sequence[Part] = (),
+    extra_children: Sequence[Child] = (),
     environment: Mapping[str, str] | None = None,
     prepare: Callable[[], None] | None = None,
     ready: Callable[[], None] | None = None,
 ) -> None:
-    """Migrate, then run web, worker, scheduler and `extra_parts` until Ctrl-C or SIGTERM.
+    """Migrate, then run web, worker, scheduler and `extra_children` until Ctrl-C or SIGTERM.
 
-    `environment` is added to that of every part. `prepare` runs after migrating, before any part starts.
-    `ready` runs once the web server accepts connections, in place of the usual greeting.
+    `environment` is added to that of every child. `prepare` runs after migrating, before any child starts.
+    `ready` runs once the web server accepts connections, instead of printing the usual banner.
     """
-    with suppress(KeyboardInterrupt), _sole_server() as held:
-        address = claim(host, port)
+    with suppress(KeyboardInterrupt), _lock_data_dir() as children_lock:
+        address = listen_address.prepare(host, port)
         call_command("migrate", verbosity=0)
         if prepare:
             prepare()
-        web = Part("web", [f"--host={address.ip}", f"--port={port}", f"--workers={workers}"])
-        parts = [web, Part("worker"), Part("scheduler"), *extra_parts]
-        with Supervisor(parts, environment or {}, settings.EMBEDDED_DATABASE, held) as supervisor:
+        web = Child("web", [f"--host={address.ip}", f"--port={port}", f"--workers={workers}"])
+        children = [web, Child("worker"), Child("scheduler"), *extra_children]
+        with Supervisor(children, environment or {}, settings.EMBEDDED_DATABASE, children_lock) as supervisor:
             while not address.accepts_connections():
-                supervisor.tend()
+                supervisor.restart_stopped()
                 time.sleep(0.05)
             if ready:
                 ready()
             else:
-                greet(address)
+                print_banner(address)
             disconnect()
             while True:
-                supervisor.tend()
+                supervisor.restart_stopped()
                 time.sleep(0.2)
 
 
-def greet(address: Address) -> None:
+def print_banner(address: Address) -> None:
     lines = [f"Loose Ends is running at {settings.BASE_URL}"]
     if sign_in := first_sign_in():
         lines += ["Sign in with:", f"  Email:    {sign_in.email}", f"  Password: {sign_in.password}"]
@@ -69,27 +69,30 @@ def migrate_unless_supervised() -> None:
 
 
 def disconnect() -> None:
-    """Give up this process's database connections, before it forks or settles down to wait."""
+    """Close this process's database connections, before it forks or goes idle."""
     connection.close()
     connection.close_pool()  # type: ignore[attr-defined]
 
 
 @contextmanager
-def _sole_server() -> Iterator[BinaryIO]:
+def _lock_data_dir() -> Iterator[BinaryIO]:
+    """Refuse a second `serve` on the data directory, and yield the lock that child processes inherit."""
     try:
         settings.DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sole = file_locks.try_lock(settings.DATA_DIR / "serve.lock", seconds=0.5)
+        serve_lock = file_locks.try_lock(settings.DATA_DIR / "serve.lock", seconds=0.5)
     except OSError as error:
         raise unusable_data_dir(settings.DATA_DIR, error) from error
     running = SetupError(
         f"Loose Ends is already running on {settings.DATA_DIR}. Stop it, or set another LOOSE_ENDS_DATA_DIR."
     )
-    if not sole:
+    if not serve_lock:
         raise running
-    with sole:
-        # The parts of a `serve` that was killed may still be finishing, and holding the port.
-        held = file_locks.try_lock(settings.DATA_DIR / "parts.lock", seconds=2 * parent_watch.GRACE_SECONDS)
-        if not held:
+    with serve_lock:
+        # The children of a killed `serve` may still be finishing their work, and holding the port.
+        children_lock = file_locks.try_lock(
+            settings.DATA_DIR / "parts.lock", seconds=2 * parent_watch.GRACE_SECONDS
+        )
+        if not children_lock:
             raise running
-        with held:
-            yield held
+        with children_lock:
+            yield children_lock

@@ -1,4 +1,4 @@
-"""Keeps the parts of an installation running, and stops them together."""
+"""The supervisor, which starts child processes, restarts those that die, and stops them together."""
 
 import logging
 import os
@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Part:
-    """One `loose-ends` command, run as a child process. One that `finishes` is restarted only if it fails."""
+class Child:
+    """A `loose-ends` command to run as a child process. If it `finishes`, only a failure restarts it."""
 
     command: str
     arguments: Sequence[str] = ()
@@ -29,7 +29,7 @@ class Part:
 
 
 class Backoff:
-    """Restarts at once the first time, then ever more slowly while the part keeps dying young."""
+    """When to restart a process: at once the first time, then later each time it dies soon after starting."""
 
     LONGEST_SECONDS = 15.0
     HEALTHY_SECONDS = 30.0
@@ -45,7 +45,8 @@ class Backoff:
         self.due = now + self._delay
         self._delay = min(max(self._delay * 2, 0.5), self.LONGEST_SECONDS)
 
-    def take_turn(self, now: float) -> bool:
+    def start_if_due(self, now: float) -> bool:
+        """Return whether a restart is due, and if so record that it happens now."""
         if self.due is None or now < self.due:
             return False
         self._started, self.due = now, None
@@ -54,21 +55,25 @@ class Backoff:
 
 class Supervisor:
     def __init__(
-        self, parts: Sequence[Part], environment: Mapping[str, str], cluster: Cluster | None, held: BinaryIO
+        self,
+        children: Sequence[Child],
+        environment: Mapping[str, str],
+        cluster: Cluster | None,
+        lock: BinaryIO,
     ) -> None:
-        """Every part inherits the lock `held`, so it stays taken until the last of them is gone."""
-        self._parts = parts
+        """Pass `lock` to every child, so that it stays held until the last child exits."""
+        self._children = children
         self._cluster = cluster
-        self._held = held
-        self._lifeline, self._our_end = os.pipe()
-        self._environment = {**os.environ, **environment, parent_watch.VARIABLE: str(self._lifeline)}
+        self._lock = lock
+        self._read_end, self._write_end = os.pipe()
+        self._environment = {**os.environ, **environment, parent_watch.VARIABLE: str(self._read_end)}
         self._program = Path(sys.argv[0]).absolute()
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        self._backoffs = [Backoff(time.monotonic()) for _ in parts]
+        self._backoffs = [Backoff(time.monotonic()) for _ in children]
         self._database = Backoff(time.monotonic())
 
     def __enter__(self) -> Self:
-        for index in range(len(self._parts)):
+        for index in range(len(self._children)):
             self._start(index)
         return self
 
@@ -77,52 +82,52 @@ class Supervisor:
             for process in self._processes.values():
                 process.terminate()
             deadline = time.monotonic() + parent_watch.GRACE_SECONDS
-            # A second Ctrl-C means now.
+            # A second Ctrl-C ends the wait, and the children are killed.
             with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
                 for process in self._processes.values():
                     process.wait(max(deadline - time.monotonic(), 0))
         finally:
             for process in self._processes.values():
                 _kill_group(process)
-            os.close(self._lifeline)
-            os.close(self._our_end)
+            os.close(self._read_end)
+            os.close(self._write_end)
 
-    def tend(self) -> None:
-        """Restart whatever has died and is due."""
+    def restart_stopped(self) -> None:
+        """Restart the database and any child that has died, once its backoff delay has passed."""
         if self._cluster:
-            self._tend_database(self._cluster)
+            self._restart_database_if_stopped(self._cluster)
         now = time.monotonic()
-        for index, (part, backoff) in enumerate(zip(self._parts, self._backoffs, strict=True)):
+        for index, (child, backoff) in enumerate(zip(self._children, self._backoffs, strict=True)):
             process = self._processes.get(index)
             if process and process.poll() is not None:
                 _kill_group(self._processes.pop(index))
                 status = process.returncode
-                if part.finishes and status == 0:
+                if child.finishes and status == 0:
                     continue
                 how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-                logger.warning("%s %s. Restarting it.", part.command, how)
+                logger.warning("%s %s. Restarting it.", child.command, how)
                 backoff.died(now)
-            if backoff.take_turn(now):
+            if backoff.start_if_due(now):
                 self._start(index)
 
-    def _tend_database(self, cluster: Cluster) -> None:
+    def _restart_database_if_stopped(self, cluster: Cluster) -> None:
         if self._database.due is None and not cluster.is_running():
             logger.warning("PostgreSQL has stopped. Restarting it.")
             self._database.died(time.monotonic())
-        if self._database.take_turn(time.monotonic()):
+        if self._database.start_if_due(time.monotonic()):
             try:
                 cluster.restart()
             except (SetupError, OSError) as error:
                 logger.error("%s", error)
 
     def _start(self, index: int) -> None:
-        part = self._parts[index]
+        child = self._children[index]
         self._processes[index] = subprocess.Popen(
-            [sys.executable, self._program, part.command, *part.arguments],
+            [sys.executable, self._program, child.command, *child.arguments],
             env=self._environment,
             stdin=subprocess.DEVNULL,
-            pass_fds=(self._lifeline, self._held.fileno()),
-            # Its own group keeps Ctrl-C from it, and lets its children be found after it has died.
+            pass_fds=(self._read_end, self._lock.fileno()),
+            # A separate group shields the child from Ctrl-C, and lets us kill its children after it dies.
             process_group=0,
         )
 

@@ -1,4 +1,4 @@
-"""Refusing a request whose body has not been read, so that its sender hears the refusal."""
+"""WSGI middleware that makes sure a client receives an error sent before its request body was read."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,9 +9,9 @@ _REFUSED_UNREAD = ("401", "403", "404", "405", "413", "429", "503")
 
 
 def closing_when_unread(application: WSGIApplication) -> WSGIApplication:
-    """The server drops a connection whose request was not read to its end.
+    """Add `Connection: close` to errors that may leave the request body unread.
 
-    Unless the answer says so, the client sends its next request there, and that one fails.
+    granian drops such a connection. Without the header, the client would reuse it and its next request fail.
     """
 
     def respond(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -31,7 +31,7 @@ def closing_when_unread(application: WSGIApplication) -> WSGIApplication:
 
 
 def _discard(body: Any) -> None:
-    """Cut off while still sending, nginx takes this server for broken and stops using it for a while."""
+    """Read and drop the body. If cut off while sending, nginx marks this server as down for a while."""
     left = MOST_DISCARDED
     while left > 0 and (piece := body.read(min(left, 2**16))):
         left -= len(piece)

@@ -25,7 +25,7 @@ def load_application() -> WSGIApplication:
     from escalations.monitoring.processes import ProcessKind  # noqa: PLC0415
 
     if parent := multiprocessing.parent_process():
-        parent_watch.follow(parent.sentinel)
+        parent_watch.exit_when_closed(parent.sentinel)
     thread = HeartbeatThread(ProcessKind.WEB)
     thread.start()
     Finalize(None, thread.stop, exitpriority=0)  # A forked process runs no atexit handler.

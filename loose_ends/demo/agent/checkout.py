@@ -1,4 +1,4 @@
-"""An order: reserve the stock, charge the customer, then tell them."""
+"""The checkout transaction: reserve the stock, charge the customer, then email a confirmation."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -34,11 +34,11 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
     )
     tx.require(f"The order still totals {price}", lambda: Decimal(shop.get(path)["total"]) == total)
     tx.require("Nothing has been refunded on this order", lambda: not shop.get(f"{path}/refunds"))
-    # One try and one look, so that there is something for you to decide. With the default budget the guard
-    # would keep looking, and settle most of the shop's faults by itself.
+    # One try and one check, so that there is something for you to decide. With the default budget the guard
+    # would keep checking, and settle most of the shop's faults by itself.
     tx.budget = Budget(tries=1, seconds=0)
     tx.silence_seconds = order["silence_seconds"]
-    # Silence begins only after the longest that a step may take.
+    # The agent is overdue only once a step's timeout has passed, so shorten it for the power cut.
     timeout = shop.TIMEOUT + 1 if tx.silence_seconds else 60
 
     def find_charge(_: Call) -> Found:

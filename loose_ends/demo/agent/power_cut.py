@@ -1,4 +1,4 @@
-"""A power cut at the agent's machine: its process dies at once, and stays away until it has been missed."""
+"""A simulated power cut: the agent's process is killed, and resumes only after it is found overdue."""
 
 import os
 import signal
@@ -17,11 +17,13 @@ def cut(transaction_id: str) -> None:
 
 
 def wait_until_restored() -> None:
-    """The demo restarts a dead part at once, and the guard would then finish the order by itself."""
-    for note in Path(os.environ["POWER_CUTS"]).glob("*.power-cut"):
-        while time.time() < note.stat().st_mtime + _LONGEST_OUTAGE_SECONDS and not _is_escalated(note.stem):
+    """Wait until each interrupted order is escalated. Otherwise the restarted agent would just finish it."""
+    for marker in Path(os.environ["POWER_CUTS"]).glob("*.power-cut"):
+        while time.time() < marker.stat().st_mtime + _LONGEST_OUTAGE_SECONDS and not _is_escalated(
+            marker.stem
+        ):
             time.sleep(0.5)
-        note.unlink()
+        marker.unlink()
 
 
 def _is_escalated(transaction_id: str) -> bool:

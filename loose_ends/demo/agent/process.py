@@ -1,7 +1,7 @@
 """The agent's process: it takes jobs from the shop, and decisions from Loose Ends by signed callback.
 
-Each workflow is an agent of its own to Loose Ends, so that its escalations go to a queue of their own.
-It reads LOOSE_ENDS_URL, SHOP_URL and POWER_CUTS, and for each workflow a pair such as CHECKOUT_TOKEN and
+Each workflow is registered as a separate agent, so that its escalations go to their own queue. The process
+reads LOOSE_ENDS_URL, SHOP_URL and POWER_CUTS, and for each workflow a pair such as CHECKOUT_TOKEN and
 CHECKOUT_SIGNING_SECRET.
 """
 
@@ -41,7 +41,7 @@ class Workflow:
         self._guarded = self.loose_ends.transaction(transaction_id)(declare)
 
     def do(self, order: dict[str, Any]) -> None:
-        """The shop offers a job until it is told the outcome. A second call resumes, and repeats nothing."""
+        """Run one job and report its outcome. The shop offers it again until then, and the guard resumes."""
         try:
             outcome = self._guarded(order)
             if not (outcome.escalation and outcome.escalation.state == "unsent"):
@@ -62,14 +62,14 @@ def run(journals: Path, port: int) -> None:
     threading.Thread(target=_receive_callbacks, args=[workflows, port], daemon=True).start()
     threading.Thread(target=_keep_recovering, args=[workflows.values()], daemon=True).start()
     pool = ThreadPoolExecutor(_JOBS_AT_ONCE)
-    in_hand: dict[tuple[str, int], Future[None]] = {}
+    running: dict[tuple[str, int], Future[None]] = {}
     try:
         while True:
-            in_hand = {key: future for key, future in in_hand.items() if not future.done()}
+            running = {key: future for key, future in running.items() if not future.done()}
             with suppress(requests.RequestException):
                 for job in shop.post("/jobs/take"):
-                    if (key := (job["kind"], job["order"]["number"])) not in in_hand:
-                        in_hand[key] = pool.submit(workflows[job["kind"]].do, job["order"])
+                    if (key := (job["kind"], job["order"]["number"])) not in running:
+                        running[key] = pool.submit(workflows[job["kind"]].do, job["order"])
             time.sleep(0.5)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -84,7 +84,7 @@ def _wait_for(url: str) -> None:
 
 
 def _keep_recovering(workflows: Iterable[Workflow]) -> None:
-    """Reports on a remediation that a crash interrupted, and sends what waits in the journal."""
+    """Every few seconds, report remediations that a crash interrupted and send unsent journal entries."""
     while True:
         for workflow in workflows:
             workflow.loose_ends.recover()
@@ -98,7 +98,7 @@ class _Server(ThreadingMixIn, WSGIServer):
 
 class _QuietHandler(WSGIRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
-        """Loose Ends keeps every callback on the timeline."""
+        """Log nothing, because Loose Ends records every callback on the timeline."""
 
 
 def _receive_callbacks(workflows: dict[str, Workflow], port: int) -> None:

@@ -1,4 +1,4 @@
-"""A complaint: refund the order and apologise, with a person's approval above the agent's limit."""
+"""The refund transaction: refund an order and apologise. Above a limit, a person must approve."""
 
 from decimal import Decimal
 from typing import Any

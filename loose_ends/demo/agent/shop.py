@@ -5,17 +5,17 @@ from typing import Any
 
 import requests
 
-# From the shop's terms: how late a write can still land, and how far each provider's reads may trail.
+# The shop's guarantees: how late a write can take effect, and how far each provider's reads may lag.
 SETTLE_SECONDS = 2
 LAG_SECONDS = {"cards": 0, "wallets": 15}
 
-# Finding nothing is proof from 5 seconds after the settle time. A look that stalls outlasts that, so
-# whoever gets the handoff can settle it with their first look.
+# A check that finds nothing counts as proof from 5 seconds after the settle time. A check that times out
+# takes longer than that, so the first check that a reviewer requests is conclusive.
 TIMEOUT = SETTLE_SECONDS + 5.25
 
 
 def get(path: str) -> Any:
-    """Raises unless the shop answers properly, so that a failure is never taken for "nothing found"."""
+    """Return the shop's JSON. Raise on any failure, so that it is never mistaken for "nothing found"."""
     try:
         response = requests.get(os.environ["SHOP_URL"] + path, timeout=TIMEOUT)
     except requests.Timeout:
@@ -25,6 +25,6 @@ def get(path: str) -> Any:
 
 
 def post(path: str, body: Any = None) -> Any:
-    """The new record, or the failed response, from which the guard tells whether it may have written."""
+    """Return the new record, or the error response, from which the guard tells if a write is possible."""
     response = requests.post(os.environ["SHOP_URL"] + path, json=body, timeout=TIMEOUT)
     return response.json() if response.ok else response

@@ -1,1 +1,1 @@
-"""Four made-up weeks, so that the demo's reports have something to tell."""
+"""Four weeks of made-up, closed escalations, so that the demo's reports have data."""

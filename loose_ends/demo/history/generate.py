@@ -1,4 +1,4 @@
-"""The shape of the sample history: quiet days, one outage, a slow queue and a cause that keeps growing."""
+"""Planning and writing the sample history: quiet days, an outage, a slow queue and a growing failure."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -14,13 +14,13 @@ from escalations.models import Escalation, Notice
 from loose_ends.demo import accounts
 from loose_ends.demo.history import stories
 from loose_ends.demo.history.clock import replace_process_clock
-from loose_ends.demo.history.recurrences import note_what_recurred
-from loose_ends.demo.history.sample_case import Stage, Workflow
+from loose_ends.demo.history.recurrences import write_recurring_failures
+from loose_ends.demo.history.sample_case import SampleCase, Workflow
 from reviewers.grants import Role, people_with
 from reviewers.models import Queue
 from transactions.agents import add_agent
 
-Story = Callable[[Stage], None]
+Story = Callable[[SampleCase], None]
 
 DAYS = 28
 _OUTAGE_DAYS_AGO = 12
@@ -53,14 +53,14 @@ _EVERYDAY: list[Story] = [
     *[stories.lost_request] * 3,
     *[stories.nothing_to_verify, stories.declined] * 2,
     *(stories.retry_refused, stories.never_established, stories.settled_itself),
-    *(stories.done_twice, stories.told_too_soon, stories.went_quiet),
+    *(stories.done_twice, stories.told_too_soon, stories.overdue_agent),
 ]
 _IN_THE_OUTAGE = [stories.lost_answer, stories.lost_request, stories.lost_answer, stories.retry_refused]
 
 
 @dataclass(frozen=True)
 class _Planned:
-    """`claim_after` and `work_for` are minutes."""
+    """A sample escalation to create. `claim_after` and `work_for` are in minutes."""
 
     at: datetime
     workflow: Workflow
@@ -72,9 +72,9 @@ class _Planned:
 
 @atomic
 def write_history(now: datetime, days: int = DAYS) -> None:
-    """This moves the whole process's clock, so it runs in one of its own.
+    """Write the sample history, unless it exists. This replaces the clock, so give it its own process.
 
-    In one transaction, so the sweep never meets a sample that is still open, and nobody is notified of one.
+    It is one database transaction, so the sweep never sees an open sample and nobody is notified of one.
     """
     if Escalation.objects.filter(sample=True).exists():
         return
@@ -82,7 +82,7 @@ def write_history(now: datetime, days: int = DAYS) -> None:
     queues = {
         queue.slug: queue for queue in Queue.objects.filter(slug__in=[accounts.PAYMENTS, accounts.REFUNDS])
     }
-    # They have no callback URL, so nothing is ever sent to them.
+    # These agents have no callback URL, so nothing is ever sent to them.
     agents = {
         workflow: add_agent(f"sample-{workflow.thing}-agent", queue=queues[workflow.queue])[0]
         for workflow in (_ORDER, _RENEWAL, _RETURN)
@@ -97,19 +97,19 @@ def write_history(now: datetime, days: int = DAYS) -> None:
                 Decimal(chance.randrange(1500, 70000)).scaleb(-2),
                 chance.choice(["EUR", "EUR", "USD"]),
             )
-            stage = Stage(
+            case = SampleCase(
                 *(clock, planned.workflow, agents[planned.workflow], *pair, number, amount, currency),
                 *(planned.severity, planned.claim_after, planned.work_for),
             )
-            planned.story(stage)
-            if planned.at < now - _SIGNED_OFF_AFTER and stage.escalation.needs_sign_off:
-                stage.wait(2 * 24 * 60)
-                stage.sign_off(manager)
+            planned.story(case)
+            if planned.at < now - _SIGNED_OFF_AFTER and case.escalation.needs_sign_off:
+                case.wait(2 * 24 * 60)
+                case.sign_off(manager)
 
     samples = Escalation.objects.filter(agent__in=agents.values())
     samples.update(sample=True, counted_in=F("queue"))
     Notice.objects.filter(event__escalation__in=samples).delete()
-    note_what_recurred(manager, reviewer)
+    write_recurring_failures(manager, reviewer)
 
 
 def _plan(now: datetime, days: int, chance: random.Random) -> Iterator[_Planned]:
@@ -145,6 +145,6 @@ def _plan(now: datetime, days: int, chance: random.Random) -> Iterator[_Planned]
 
 
 def _shuffled_forever(chance: random.Random) -> Iterator[Story]:
-    """Dealt like cards, so that every story is told."""
+    """Yield the everyday stories in random order, using each once before any is repeated."""
     while True:
         yield from chance.sample(_EVERYDAY, len(_EVERYDAY))

@@ -1,4 +1,4 @@
-"""The sample history's recurring failures. Written directly, because the actions would tell their owners."""
+"""The sample history's recurring failures, written directly because the actions would notify people."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -8,8 +8,8 @@ from escalations.models.choices import RecurringStatus
 from reviewers.models import Reviewer
 
 _SOON = timedelta(hours=2)
-# By a phrase of the cause: what became of it, the note that says why, and the link to its fix.
-_FATES = {
+# For causes that contain each phrase: the failure's status, a note, and the link to its fix.
+_OUTCOMES = {
     "Service Unavailable": (
         RecurringStatus.FIXED,
         "The gateway was down for an hour. Charges now fail over to its second region.",
@@ -33,17 +33,17 @@ _FATES = {
 }
 
 
-def note_what_recurred(manager: Reviewer, engineer: Reviewer) -> None:
+def write_recurring_failures(manager: Reviewer, engineer: Reviewer) -> None:
     by_cause: dict[tuple[int, str], list[Escalation]] = defaultdict(list)
     for each in Escalation.objects.filter(sample=True).select_related("queue__owner").order_by("created_at"):
         by_cause[each.queue_id, each.cause].append(each)
     for arrivals in by_cause.values():
-        if failure := _open(arrivals):
-            _take_up(failure, [each.created_at for each in arrivals], manager, engineer)
+        if failure := _open_if_recurring(arrivals):
+            _write_follow_up(failure, [each.created_at for each in arrivals], manager, engineer)
 
 
-def _open(arrivals: list[Escalation]) -> RecurringFailure | None:
-    """When the sweep would have."""
+def _open_if_recurring(arrivals: list[Escalation]) -> RecurringFailure | None:
+    """Create a recurring failure, dated when these escalations reached the queue's threshold, if they did."""
     queue = arrivals[0].queue
     times, days = queue.recurring_threshold, queue.recurring_days
     for first, last in zip(arrivals, arrivals[times - 1 :], strict=False):
@@ -52,31 +52,33 @@ def _open(arrivals: list[Escalation]) -> RecurringFailure | None:
                 cause=last.cause, cause_text=last.cause_text, owner=queue.owner, created_at=last.created_at
             )
             summary = f"{times} sample transactions met this cause within {days} days."
-            _enter(failure, last.created_at, None, summary, status=RecurringStatus.OPEN)
+            _add_entry(failure, last.created_at, None, summary, status=RecurringStatus.OPEN)
             return failure
     return None
 
 
-def _take_up(failure: RecurringFailure, times: list[datetime], manager: Reviewer, engineer: Reviewer) -> None:
-    fate = next((fate for phrase, fate in _FATES.items() if phrase in failure.cause_text), None)
-    if fate is None:
+def _write_follow_up(
+    failure: RecurringFailure, times: list[datetime], manager: Reviewer, engineer: Reviewer
+) -> None:
+    outcome = next((outcome for phrase, outcome in _OUTCOMES.items() if phrase in failure.cause_text), None)
+    if outcome is None:
         return
-    status, note, failure.fix_url = fate
+    status, note, failure.fix_url = outcome
     at, failure.owner = failure.created_at + _SOON, engineer
-    _enter(failure, at, manager, f"Gave it to {engineer}.")
-    _enter(failure, at, engineer, "Wrote a note.", text=note)
-    _enter(failure, at, engineer, f"Marked it {status}.", status=status)
+    _add_entry(failure, at, manager, f"Gave it to {engineer}.")
+    _add_entry(failure, at, engineer, "Wrote a note.", text=note)
+    _add_entry(failure, at, engineer, f"Marked it {status}.", status=status)
     if status == RecurringStatus.FIXED:
         failure.fixed_at = at
         if back_at := min((each for each in times if each > at), default=None):
             failure.times_reopened = 1
-            _enter(
+            _add_entry(
                 failure, back_at, None, "It came back after it was marked fixed.", status=RecurringStatus.OPEN
             )
     failure.save()
 
 
-def _enter(
+def _add_entry(
     failure: RecurringFailure,
     at: datetime,
     by: Reviewer | None,

@@ -1,4 +1,4 @@
-"""One sample escalation, taken through the real actions on a clock that the story moves."""
+"""One sample escalation, which a story takes through the real actions on a simulated clock."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -30,7 +30,7 @@ Posted = dict[str, Any]
 
 @dataclass(frozen=True)
 class Workflow:
-    """Two steps: a write that moves the money, and a message that says so.
+    """A sample agent's transaction: a write that moves money, then a message to the customer.
 
     `lacks` is what its agent leaves out of a handoff: any of `key`, `checks` and `input`.
     """
@@ -54,8 +54,8 @@ def check(result: str, detail: str, **fields: Any) -> Posted:
 
 
 @dataclass
-class Stage:
-    """`claim_after` and `work_for` are the minutes that its reviewer takes."""
+class SampleCase:
+    """One sample escalation. Its reviewer takes `claim_after` minutes to claim it, `work_for` to decide."""
 
     clock: Clock
     workflow: Workflow
@@ -79,14 +79,14 @@ class Stage:
         return light.get(transaction__agent=self.agent, transaction__external_id=self.key)
 
     def hand_over(self, what: str, write: Posted, message: Posted | None = None, **more: Any) -> None:
-        """`write` and `message` are the two steps' attempts and checks."""
+        """Hand the transaction over. `write` and `message` hold each step's attempts and checks."""
         transaction = self._transaction(write, message, more.pop("total", None), more.pop("expects", True))
         posted = {"key": self.key, "title": self._title(what), "transaction": transaction, **more}
         usual = {"severity": self.severity, "failed_step": "write"}
         intake.hand_over(read(escalations.Handoff, usual | posted), actor=self.agent)
 
-    def go_quiet(self, what: str, write: Posted) -> None:
-        """The agent records its progress, and is never heard from again."""
+    def become_overdue(self, what: str, write: Posted) -> None:
+        """Record the agent's progress, then let it become overdue so that the server escalates."""
         posted = {"title": self._title(what), "due_at": timezone.now() + timedelta(minutes=5)}
         recording = read(Recording, self._transaction(write, None, self.amount, True) | posted)
         recorded = record_transaction(self.key, recording, actor=self.agent)
@@ -97,7 +97,7 @@ class Stage:
         return f"[Sample] {self.workflow.thing.capitalize()} {self.number}: {what}"
 
     def _transaction(self, write: Posted, message: Posted | None, total: object, expects: bool) -> Posted:
-        """`total` is what was observed."""
+        """Return the transaction as an agent would post it. `total` is the amount that the agent observed."""
         workflow, price = self.workflow, f"{self.currency} {self.amount:,}"
         subject = f"{workflow.thing} {self.number}"
         first = {
@@ -128,7 +128,7 @@ class Stage:
         }
 
     def wait(self, minutes: float) -> None:
-        """Deadlines that pass meanwhile are chased, as the sweep would."""
+        """Advance the clock, handling each deadline that passes as the sweep would."""
         until = self.clock.now + timedelta(minutes=minutes)
         while (due_at := (escalation := self.escalation).attend_at) and due_at <= until:
             self.clock.now = max(due_at, self.clock.now) + timedelta(seconds=1)
@@ -140,7 +140,7 @@ class Stage:
         claims.claim(self.escalation.pk, actor=self.reviewer)
         self.wait(self.work_for)
 
-    def remediate(self, kind: str, reason: str = "") -> "Running":
+    def remediate(self, kind: str, reason: str = "") -> "StartedRemediation":
         escalation = self.escalation
         decision = read(
             escalations.Decision, {"kind": kind, "revision": escalation.revision, "reason": reason}
@@ -152,7 +152,7 @@ class Stage:
         self.clock.advance(2)
         start.start(remediation.pk, read(escalations.Starting, {"runner": self.key}), actor=self.agent)
         self.clock.advance(3)
-        return Running(self, remediation)
+        return StartedRemediation(self, remediation)
 
     def check_by_hand(self, result: str, detail: str) -> None:
         posted = {"steps": [{"id": "write", "checks": [check(result, detail, method="manual")]}]}
@@ -179,8 +179,8 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Running:
-    stage: Stage
+class StartedRemediation:
+    case: SampleCase
     remediation: Remediation
 
     def ends(self, outcome: str, *steps: Posted, total: object = None) -> None:
@@ -188,5 +188,5 @@ class Running:
         result = read(
             escalations.Result, {"outcome": outcome, "steps": list(steps), "expectations": observed}
         )
-        results.report_result(self.remediation.pk, result, actor=self.stage.agent)
-        self.stage.clock.advance(45)
+        results.report_result(self.remediation.pk, result, actor=self.case.agent)
+        self.case.clock.advance(45)

@@ -1,0 +1,1 @@
+"""The `demo` command, and the commands that it runs as child processes."""

@@ -1,1 +1,1 @@
-"""A small shop with inventory, payments and email, in which things really go wrong."""
+"""A small shop with inventory, payments and email, which fail on purpose for certain orders."""

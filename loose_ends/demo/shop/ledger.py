@@ -1,4 +1,4 @@
-"""The shop's own records, in a file of their own. Loose Ends learns of them only through the agent."""
+"""The shop's records, in an SQLite file. Loose Ends learns of them only through the agent."""
 
 import secrets
 import sqlite3
@@ -33,7 +33,7 @@ _ORDER = TypeAdapter(Order)
 
 @dataclass(frozen=True)
 class Entry:
-    """One effect: `amount` is money for a charge or refund, and otherwise a count. It lands `at`."""
+    """A write to the shop, effective from `at`. `amount` is money for a charge or refund, else a count."""
 
     id: str
     number: int
@@ -45,7 +45,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Account:
-    """An order with all that has been done for it, oldest first."""
+    """An order with its ledger entries, oldest first."""
 
     number: int
     order: Order
@@ -73,7 +73,7 @@ class Ledger:
         self._path = data_dir / "shop.db"
 
     def open(self, first_orders: Iterable[tuple[Order, Fault | None]] = ()) -> None:
-        """Make the ledger, with these orders. One that exists stays as it is."""
+        """Create the ledger with these orders, unless it already has orders."""
         with self._connect() as database:
             database.executescript(_SCHEMA)
             if not database.execute("SELECT 1 FROM orders").fetchone():
@@ -90,7 +90,7 @@ class Ledger:
                 _place(database, order, fault)
 
     def charges_per_order(self, faults: Sequence[Fault]) -> list[int]:
-        """How often each order with one of these faults was charged."""
+        """Return the number of charges for each order with one of these faults."""
         query = (
             "SELECT (SELECT count(*) FROM entries WHERE number = orders.number AND kind = 'charge') "
             f"FROM orders WHERE fault IN ({', '.join('?' * len(faults))})"
@@ -122,7 +122,7 @@ class Ledger:
         return entry
 
     def first_time(self, number: int, place: str) -> bool:
-        """True once for each order and place, so that a fault does not strike again after a restart."""
+        """Return True only once for each order and place, so that no fault repeats, even after a restart."""
         with self._connect() as database:
             return bool(
                 database.execute("INSERT OR IGNORE INTO mishaps VALUES (?, ?)", [number, place]).rowcount
@@ -134,7 +134,7 @@ class Ledger:
             return [Job(*row) for row in rows]
 
     def take_jobs(self) -> list[Job]:
-        """A job is handed out until it is finished, so one that a killed agent held comes round again."""
+        """Return every unfinished job, including those that an agent took before it was killed."""
         with self._connect() as database:
             database.execute("UPDATE jobs SET taken_at = ? WHERE taken_at IS NULL", [time.time()])
         return [job for job in self.open_jobs() if job.taken_at]

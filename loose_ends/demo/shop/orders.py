@@ -1,4 +1,4 @@
-"""What customers order, and what goes wrong with each order."""
+"""The faults that the shop can simulate, and a sample order for each."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,7 +24,7 @@ class Fault(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """All that the agent is told. The order's fault is not part of it."""
+    """An order as the agent sees it. The agent is not told which fault the order will meet."""
 
     customer: str
     email: str
@@ -39,7 +39,7 @@ class Order:
     # How long the customer's consent to the charge lasts, from when the agent takes the order.
     consent_seconds: int = 30 * 86400
     message: str
-    # Set if somebody must hear within this time when the order stalls.
+    # If set, the order is escalated when the agent reports nothing for this long.
     silence_seconds: int | None = None
     # What the customer writes to support once the order is complete.
     complaint: str = ""

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from loose_ends.demo.shop.orders import Fault, Order
 
-# Of every 40 orders.
+# How many of every 40 orders meet each fault.
 _SHARES = {Fault.OUTAGE_CHARGED: 30, Fault.OUTAGE_LOST: 9, Fault.OUTAGE_STUCK: 1}
 SIZES = (40, 400)
 _FIRST_NAMES = (

@@ -47,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
         except (ValueError, OverflowError) as error:
             status, answer = HTTPStatus.BAD_REQUEST, {"error": str(error)}
         content = to_json(answer)
-        # A caller that has given up is part of the story.
+        # The agent may have timed out and disconnected, as some faults intend.
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
@@ -58,7 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The ledger is the shop's log."""
+        """Log nothing, because the ledger records every write."""
 
 
 def _route(shop: Shop, method: str, path: str, body: _Body) -> Any:

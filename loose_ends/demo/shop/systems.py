@@ -1,4 +1,4 @@
-"""Inventory, payments and email, and how each fault strikes. No write here has an idempotency key."""
+"""The shop's inventory, payments and email, with their simulated faults. No write is idempotent."""
 
 import secrets
 import threading
@@ -26,7 +26,7 @@ class ShopError(Exception):
 class Shop:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._giving_back = threading.Lock()
+        self._undo_lock = threading.Lock()
 
     def account(self, number: int) -> Account:
         if account := self.ledger.account(number):
@@ -35,13 +35,13 @@ class Shop:
 
     def reserve(self, number: int, quantity: int) -> Entry:
         account = self.account(number)
-        if self._strikes(account, "reserve", Fault.EXPIRED_AUTHORITY):
+        if self._triggers(account, "reserve", Fault.EXPIRED_AUTHORITY):
             # The warehouse is so slow that the customer's consent runs out meanwhile.
             _sleep_until(self.ledger.taken_at(number) + account.order.consent_seconds + 0.5)
         return self.ledger.write(number, "reservation", Decimal(quantity), account.order.sku)
 
     def release(self, number: int) -> Entry:
-        with self._giving_back:
+        with self._undo_lock:
             account = self.account(number)
             held = account.total("reservation") - account.total("release")
             if not held:
@@ -49,31 +49,31 @@ class Shop:
             return self.ledger.write(number, "release", held, account.order.sku)
 
     def charge(self, number: int, amount: Decimal) -> Entry:
-        """Answers once the charge has settled, unless the gateway in front of payments gives up first."""
+        """Charge the order and return once it has settled, unless a fault makes the gateway time out."""
         account = self.account(number)
-        amount = _payable(amount, account.order.currency)
-        if self._strikes(account, "charge", Fault.LOST_REQUEST):
+        amount = _validated_amount(amount, account.order.currency)
+        if self._triggers(account, "charge", Fault.LOST_REQUEST):
             _time_out()
-        if self._strikes(account, "charge", *Fault.of_an_outage()):
+        if self._triggers(account, "charge", *Fault.of_an_outage()):
             if account.fault != Fault.OUTAGE_LOST:
                 self.ledger.write(number, "charge", amount, account.order.pays_with, lands_in=SETTLE_SECONDS)
             detail = f"Payments did not answer request req_{secrets.token_hex(6)} for order {number}."
             raise ShopError(HTTPStatus.GATEWAY_TIMEOUT, detail)
-        if self._strikes(account, "charge", Fault.DIFFERING_RECORD):
+        if self._triggers(account, "charge", Fault.DIFFERING_RECORD):
             # Payments converts to cents, in a currency that has none.
             amount *= 100
         entry = self.ledger.write(number, "charge", amount, account.order.pays_with, lands_in=SETTLE_SECONDS)
-        if self._strikes(account, "charge", Fault.LOST_ANSWER, Fault.LAGGING_READ):
+        if self._triggers(account, "charge", Fault.LOST_ANSWER, Fault.LAGGING_READ):
             _time_out()
         _sleep_until(entry.at)
         return entry
 
     def refund(self, number: int, amount: Decimal | None) -> Entry:
-        """Without an amount, all that has been paid and not yet refunded."""
-        with self._giving_back:
+        """Refund `amount` or, if it is None, all that has been paid and not yet refunded."""
+        with self._undo_lock:
             account = self.account(number)
             currency, paid = account.order.currency, account.total("charge") - account.total("refund")
-            amount = _payable(paid if amount is None else amount, currency)
+            amount = _validated_amount(paid if amount is None else amount, currency)
             if amount > paid:
                 raise ShopError(HTTPStatus.UNPROCESSABLE_ENTITY, f"Only {currency} {paid} can be refunded.")
             return self.ledger.write(number, "refund", amount, account.order.pays_with)
@@ -84,14 +84,14 @@ class Shop:
         )
 
     def read(self, number: int, kind: str) -> list[Entry]:
-        """What has landed, as far as the system that is asked can see."""
+        """Return the order's entries of this kind that have taken effect and that reads can already see."""
         account, seen_until = self.account(number), time.time()
         if kind == "charge":
-            if self._strikes(account, "read", Fault.LOST_ANSWER, Fault.LOST_REQUEST):
-                # The trouble that lost the charge's request or answer swallows the next look as well.
+            if self._triggers(account, "read", Fault.LOST_ANSWER, Fault.LOST_REQUEST):
+                # The fault that lost the charge's request or response also times out the first check.
                 time.sleep(_STALL_SECONDS)
                 _time_out()
-            # The outage outlasts the agent's patience with each order. A stuck charge never becomes readable.
+            # Reads fail until the agent has handed the order over. A stuck charge never becomes readable.
             if account.fault == Fault.OUTAGE_STUCK or (
                 account.fault in Fault.of_an_outage() and self.ledger.is_with_agent(number)
             ):
@@ -101,13 +101,13 @@ class Shop:
         return [entry for entry in account.of(kind) if entry.at <= seen_until]
 
     def loses_power(self, number: int) -> bool:
-        return self._strikes(self.account(number), "power", Fault.POWER_CUT)
+        return self._triggers(self.account(number), "power", Fault.POWER_CUT)
 
-    def _strikes(self, account: Account, place: str, *faults: Fault) -> bool:
+    def _triggers(self, account: Account, place: str, *faults: Fault) -> bool:
         return account.fault in faults and self.ledger.first_time(account.number, place)
 
 
-def _payable(amount: Decimal, currency: str) -> Decimal:
+def _validated_amount(amount: Decimal, currency: str) -> Decimal:
     decimals = get_currency_precision(currency)
     if not 0 < amount < 10**12 or amount != round(amount, decimals):
         raise ShopError(

@@ -1,4 +1,4 @@
-"""A backup's file: a zip of `manifest.json`, pg_dump's `database.dump` and perhaps `secret-key`."""
+"""The backup file: a zip of `manifest.json`, pg_dump's `database.dump` and optionally `secret-key`."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Manifest(BaseModel):
     id: UUID
     version: str
     taken_at: AwareDatetime
-    # Its source could no longer change.
+    # Made with --final: the source database was read-only by then.
     final: bool
     # The major version of the pg_dump that wrote it, which is no older than the server's.
     postgresql: int
@@ -47,7 +47,7 @@ def fingerprint(secret_key: str) -> str:
 
 
 def member(name: str) -> ZipInfo:
-    """One that stays private when it is unzipped."""
+    """Return a zip entry that only its owner can read once it is unzipped."""
     info = ZipInfo(name)
     info.external_attr = 0o100600 << 16
     return info
@@ -55,7 +55,7 @@ def member(name: str) -> ZipInfo:
 
 @contextmanager
 def writing(path: Path) -> Iterator[ZipFile]:
-    """The file gets its name only once it is whole and on disk. Only its owner can read it."""
+    """Yield a new zip that only its owner can read. It is moved to `path` once complete and synced."""
     _refuse_to_replace(path)
     try:
         descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".partial")
@@ -82,7 +82,7 @@ def _refuse_to_replace(path: Path) -> None:
 
 
 def read(path: Path) -> Backup:
-    """Reads every byte, so that damage is found before anything is loaded."""
+    """Open a backup and verify every checksum, so that damage is found before anything is loaded."""
     try:
         file = path.open("rb")
     except OSError as error:
@@ -96,7 +96,7 @@ def read(path: Path) -> Backup:
                 raise SetupError(f"{path} was made by a newer Loose Ends. Upgrade this one first.")
             key = archive.read(KEY).decode() if KEY in archive.namelist() else None
             return Backup(path, Manifest.model_validate(described), key)
-    # Damage to a zip's headers can pass for an unknown compression, a password or a place outside the file.
+    # zipfile can report a damaged header as unknown compression, encryption or an offset outside the file.
     except (
         BadZipFile,
         zlib.error,

@@ -1,4 +1,4 @@
-"""Taking a backup. It is one snapshot, so the installation can keep working meanwhile."""
+"""Taking a backup from one database snapshot, so the installation can keep working meanwhile."""
 
 import shutil
 import subprocess
@@ -23,7 +23,7 @@ from loose_ends.ops.backups.freeze import frozen
 
 
 def back_up(path: Path, *, with_key: bool, final: bool = False) -> Manifest:
-    """It never migrates, so it can be the first thing that a new version does to an old database."""
+    """Write a backup to `path`. This never migrates, so a new version can back up an old database."""
     bypass_pooler()
     _require_installation()
     with frozen() if final else nullcontext(), archive.writing(path) as file:
@@ -35,7 +35,7 @@ def back_up(path: Path, *, with_key: bool, final: bool = False) -> Manifest:
 
 
 def _require_installation() -> None:
-    """A nightly job with the wrong variables must fail, and not back up an empty database."""
+    """Refuse an empty or half-restored database, so that a misconfigured nightly backup fails."""
     cluster = settings.EMBEDDED_DATABASE
     if (cluster and not cluster.directory.exists()) or (
         Escalation._meta.db_table not in connection.introspection.table_names()
@@ -65,7 +65,7 @@ def _dump(file: ZipFile, final: bool) -> Manifest:
             rows=postgresql.count_rows(database),
             key_fingerprint=archive.fingerprint(settings.SECRET_KEY),
         )
-        # The broker's schema is left out. It holds only wake-ups, and the sweep finds their work again.
+        # The broker's schema is left out. Its messages only point to work, which the sweep finds again.
         schema = sql.Identifier(manifest.db_schema).as_string(database)
         options = ("--format=custom", f"--snapshot={snapshot}", f"--schema={schema}")
         with (

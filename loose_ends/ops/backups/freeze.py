@@ -23,42 +23,43 @@ _OTHERS = """
 _END_OTHERS = f"SELECT pg_terminate_backend(pid) FROM ({_OTHERS}) AS others"
 _IF_ALL_IDLE = f"""
     WHERE NOT EXISTS (SELECT FROM ({_OTHERS}) AS others WHERE state <> 'idle' OR state_change > now() - %s)"""
-_LEAVING_SECONDS = 2
+_DISCONNECT_SECONDS = 2
 # Every running process writes a heartbeat more often than this.
 _IDLE_SECONDS = BEAT_SECONDS + 2
 
 
 @contextmanager
 def frozen() -> Iterator[None]:
-    """It stays frozen afterwards, unless it was in service and the block fails."""
+    """Make the database read-only and leave it so. If the block fails, restore the earlier state."""
     with connect() as database:
         was_frozen = next(database.execute("SHOW default_transaction_read_only")) == ("on",)
         disconnect()
-        # Before, so that a running server is not disturbed. After, because open connections can still write.
-        _require_alone(database)
-        _set(database, "on")
+        # Check before freezing, so that a running server is not disturbed. Check again afterwards, because
+        # a connection opened in between can still write.
+        _require_no_other_connections(database)
+        _set_read_only(database, "on")
         try:
-            _require_alone(database)
+            _require_no_other_connections(database)
             yield
         except BaseException:
             if not was_frozen:
-                _thaw(database)
+                _make_writable(database)
             raise
 
 
 def unfreeze() -> None:
     with connect() as database:
-        _thaw(database)
+        _make_writable(database)
 
 
-def _thaw(database: psycopg.Connection[Any]) -> None:
-    _set(database, "DEFAULT")
+def _make_writable(database: psycopg.Connection[Any]) -> None:
+    _set_read_only(database, "DEFAULT")
     if settings.DIRECT_DATABASE:
         # The pooler would go on handing out the read-only sessions that it opened in the meantime.
         database.execute(_END_OTHERS)
 
 
-def _set(database: psycopg.Connection[Any], value: str) -> None:
+def _set_read_only(database: psycopg.Connection[Any], value: str) -> None:
     database.execute("SET default_transaction_read_only = off")
     statement = sql.SQL("ALTER DATABASE {} SET default_transaction_read_only TO {}")
     try:
@@ -67,9 +68,9 @@ def _set(database: psycopg.Connection[Any], value: str) -> None:
         raise SetupError("Only the database's owner can freeze or unfreeze it.") from None
 
 
-def _require_alone(database: psycopg.Connection[Any]) -> None:
+def _require_no_other_connections(database: psycopg.Connection[Any]) -> None:
     has_pooler = bool(settings.DIRECT_DATABASE)
-    deadline = time.monotonic() + _LEAVING_SECONDS + (_IDLE_SECONDS if has_pooler else 0)
+    deadline = time.monotonic() + _DISCONNECT_SECONDS + (_IDLE_SECONDS if has_pooler else 0)
     while database.execute(_OTHERS).fetchone():
         if has_pooler:
             # A pooler keeps sessions open after its clients have gone, and those could still write.

@@ -34,7 +34,7 @@ def major_of(database: psycopg.Connection[Any]) -> int:
 
 
 def find(name: str, oldest: int) -> Program:
-    """The oldest that will do, because what a newer one writes may not load into an older server."""
+    """Return the oldest suitable version of a program. A newer one's dump may not load in an old server."""
     folders = [environment.folder("LOOSE_ENDS_POSTGRES_BIN"), *programs.on_machine()]
     if settings.EMBEDDED_DATABASE:
         folders.insert(0, settings.EMBEDDED_DATABASE.programs())
@@ -55,7 +55,7 @@ def find(name: str, oldest: int) -> Program:
 
 @contextmanager
 def running(program: Program, *arguments: str, **pipes: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """Connects as Django does. The password is kept out of the arguments, which every user can read."""
+    """Run a program on Django's database. The password is not an argument, which any user could read."""
     known = {option.keyword.decode() for option in psycopg.pq.Conninfo.get_defaults()}
     parameters = {name: value for name, value in connection.get_connection_params().items() if name in known}
     password = {"PGPASSWORD": parameters.pop("password")} if "password" in parameters else {}
@@ -63,7 +63,7 @@ def running(program: Program, *arguments: str, **pipes: Any) -> Iterator[subproc
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(command, stderr=errors, env=os.environ | password, **pipes)
         try:
-            # A broken pipe means that it has given up, and it says why.
+            # A broken pipe means that the program failed. Its own error is raised below.
             with suppress(BrokenPipeError), process:
                 try:
                     yield process
@@ -74,7 +74,7 @@ def running(program: Program, *arguments: str, **pipes: Any) -> Iterator[subproc
             process.wait()
         if process.returncode:
             errors.seek(0)
-            # Later lines can quote a row.
+            # Report only the first line, because later ones can quote stored data.
             cause = errors.readline().decode(errors="replace").strip()
             raise SetupError(cause or f"{program.path.name} ended with status {process.returncode}.")
 

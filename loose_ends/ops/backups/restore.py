@@ -1,4 +1,4 @@
-"""Restoring a backup: load it, bring it up to date, and make it safe to serve. It overwrites nothing."""
+"""Restoring a backup: load it, migrate it, and make it safe to serve. Existing data is never overwritten."""
 
 import shutil
 import subprocess
@@ -30,7 +30,7 @@ _MOVE_WITHIN = timedelta(hours=24)
 
 
 def examine(path: Path) -> Backup:
-    """Refuses a file that is damaged, or that this version cannot restore. It needs no database."""
+    """Read a backup, refusing one that is damaged or from a newer version. Needs no database."""
     backup = archive.read(path)
     known = MigrationLoader(None).disk_migrations
     replaced = {name for migration in known.values() for name in migration.replaces}
@@ -47,7 +47,7 @@ def has_other_key(backup: Backup) -> bool:
 
 
 def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False) -> None:
-    """After an interruption nothing will serve the database, and the same call finishes the job."""
+    """Restore into an empty database. If interrupted, no server starts on it until this is run again."""
     manifest = backup.manifest
     if moving:
         _require_fresh_and_final(manifest)
@@ -69,7 +69,7 @@ def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False)
             put_in_doubt(manifest.taken_at, began_at)
         with atomic(), connection.cursor() as cursor:
             if has_other_key(backup) and backup.secret_key:
-                _seal_again(backup.secret_key)
+                _reencrypt_secrets(backup.secret_key)
             cursor.execute(f"DROP TABLE {RESTORING}")
 
 
@@ -87,7 +87,7 @@ def _require_fresh_and_final(manifest: Manifest) -> None:
 
 
 def _load(database: psycopg.Connection[Any], backup: Backup) -> datetime:
-    """Returns when this restore first began."""
+    """Load the dump, unless an interrupted restore already did. Return when the first attempt began."""
     manifest = backup.manifest
     with one_at_a_time():
         is_loaded = bool(postgresql.tables(database))
@@ -135,8 +135,8 @@ def _program_for(database: psycopg.Connection[Any], manifest: Manifest) -> postg
     return postgresql.find("pg_restore", manifest.postgresql)
 
 
-def _seal_again(old_key: str) -> None:
-    """The target keeps its own key: replacing that could lock another database's secrets away."""
+def _reencrypt_secrets(old_key: str) -> None:
+    """Re-encrypt secrets under this installation's key, which another database may also depend on."""
     for model in apps.get_models():
         for name in (field.name for field in model._meta.fields if field.name.startswith("sealed_")):
             for pk, sealed in model._base_manager.exclude(**{name: ""}).values_list("pk", name):

@@ -1,4 +1,4 @@
-"""The variables, and whether the servers that they name answer."""
+"""Checks of the environment variables, and of the broker, mail server and base URL that they name."""
 
 import os
 import smtplib
@@ -18,7 +18,7 @@ from loose_ends.core.celery import app
 from loose_ends.ops.doctor.findings import Advice, Problem, first_line
 
 _PREFIX = "LOOSE_ENDS_"
-# The client and the tests read these, or only some commands do.
+# Valid variables that the settings do not read: they are for the client, the tests or a few commands.
 _READ_ELSEWHERE = {"URL", "TOKEN", "SIGNING_SECRET", "JOURNAL", "POSTGRES_BIN", "TEST_ALL"}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -66,7 +66,7 @@ def email() -> Iterator[Problem]:
 
 
 def address() -> Iterator[Problem]:
-    """Asks for the sign-in page as a browser would, through whatever proxy there is."""
+    """Request the sign-in page at the base URL, through any reverse proxy, and report what goes wrong."""
     base = settings.BASE_URL
     if not environment.text("LOOSE_ENDS_BASE_URL"):
         if not settings.EMBEDDED_DATABASE:
@@ -77,7 +77,7 @@ def address() -> Iterator[Problem]:
             "Passwords and tokens cross the network unencrypted.",
             "Put a proxy with TLS in front, and give LOOSE_ENDS_BASE_URL its https address.",
         )
-    # With only these handlers it follows no redirect, and returns an answer of any status.
+    # With only these handlers, the opener follows no redirect and raises for no status.
     opener = OpenerDirector()
     opener.add_handler(HTTPHandler())
     opener.add_handler(HTTPSHandler())

@@ -3,14 +3,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Problem:
-    """Work is being held up, or could be lost."""
+    """A fault that delays work or could lose it. It makes `doctor` exit with status 1."""
 
     what: str
     fix: str
 
 
 class Advice(Problem):
-    """It works, but perhaps not as was meant."""
+    """A setup that works but may be unintended. It does not change the exit status."""
 
 
 def first_line(error: BaseException) -> str:

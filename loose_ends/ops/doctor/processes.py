@@ -1,4 +1,4 @@
-"""The processes, and the work that waits for them."""
+"""Checks that the web, worker and scheduler processes are running and keeping up."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from loose_ends.ops.doctor.findings import Advice, Problem
 
 _CLOCK_SECONDS = 2
 _LATE_SECONDS = 60
-_WITHOUT = {
+_WHEN_MISSING = {
     ProcessKind.WEB: "No web server is running, so agents cannot hand over.",
     ProcessKind.WORKER: "No worker is running, so callbacks, notifications and deadlines are waiting.",
     ProcessKind.SCHEDULER: "No scheduler is running, so deadlines, timeouts and retries are waiting.",
@@ -27,9 +27,9 @@ def processes() -> Iterator[Problem]:
     if not running:
         yield Problem("Nothing is running.", "Run `loose-ends serve`, or `web`, `worker` and `scheduler`.")
         return
-    for part in ProcessKind:
-        if not heartbeats.running(part):
-            yield Problem(_WITHOUT[part], f"Run `loose-ends {part}`. If it is running, read its log.")
+    for kind in ProcessKind:
+        if not heartbeats.running(kind):
+            yield Problem(_WHEN_MISSING[kind], f"Run `loose-ends {kind}`. If it is running, read its log.")
     if outage := heartbeats.stalled_sweep():
         if outage.stalled == Stalled.BROKER:
             yield Problem(
@@ -46,10 +46,10 @@ def processes() -> Iterator[Problem]:
             )
     if len(versions := {row.version for row in running}) > 1:
         yield Advice(f"Versions {' and '.join(sorted(versions))} are running.", "Finish the upgrade.")
-    yield from _differences(running)
+    yield from _variable_mismatches(running)
 
 
-def _differences(running: list[Heartbeat]) -> Iterator[Problem]:
+def _variable_mismatches(running: list[Heartbeat]) -> Iterator[Problem]:
     for name, mine in variable_digests().items():
         groups = defaultdict(list)
         for row in running:
@@ -57,7 +57,7 @@ def _differences(running: list[Heartbeat]) -> Iterator[Problem]:
         if len(groups) > 1:
             sides = "; another in ".join(", ".join(group) for group in groups.values())
             yield Problem(f"{name} has one value in {sides}.", "Give them all the same, and restart them.")
-        # Unless it is given, `serve` takes the base URL from its port.
+        # When LOOSE_ENDS_BASE_URL is not set, `serve` derives it from its port, so it may differ here.
         elif mine not in groups and (name != "LOOSE_ENDS_BASE_URL" or environment.text(name)):
             yield Advice(
                 f"{name} is not the same here as in the running processes.",
@@ -66,7 +66,7 @@ def _differences(running: list[Heartbeat]) -> Iterator[Problem]:
         else:
             continue
         if name == "LOOSE_ENDS_SECRET_KEY":
-            return  # The other digests are keyed by it, so they say nothing.
+            return  # The other digests are keyed by the secret key, so they would all differ too.
 
 
 def waiting() -> Iterator[Problem]:

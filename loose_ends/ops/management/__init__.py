@@ -1,0 +1,1 @@
+"""The management commands that set up, run and back up an installation."""

@@ -1,4 +1,4 @@
-"""What the add- commands share: JSON on success, one line on a refusal."""
+"""The base class of the add-* commands, which print JSON on success and one line on a refusal."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ from reviewers.queues import find_queue
 
 
 class AddCommand(BaseCommand):
-    requires_system_checks = []  # They load every page and route, which doubles the time.
+    requires_system_checks = []  # Django's checks load every page and route, which doubles the run time.
 
     def add(self, **options: Any) -> dict[str, Any]:
         raise NotImplementedError

@@ -78,9 +78,9 @@ def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_admini
 
 
 EXTRA_PART = """
-from loose_ends.ops.serve import Part, serve
+from loose_ends.ops.serve import Child, serve
 code = "import os, time; print(os.environ['GREETING'], flush=True); time.sleep(600)"
-serve(port={port}, extra_parts=[Part("shell", ["-v0", "-c", code])], environment={{"GREETING": "Hello"}})
+serve(port={port}, extra_children=[Child("shell", ["-v0", "-c", code])], environment={{"GREETING": "Hello"}})
 """
 
 

@@ -138,6 +138,6 @@ def test_a_dead_part_is_always_restarted_and_never_in_a_tight_loop(lifetimes):
         wait = backoff.due - now
         assert wait <= Backoff.LONGEST_SECONDS + 0.001
         if death and lifetime < Backoff.HEALTHY_SECONDS - 0.001:
-            assert wait > 0.499 and not backoff.take_turn(now)
+            assert wait > 0.499 and not backoff.start_if_due(now)
         now = backoff.due
-        assert backoff.take_turn(now) and not backoff.take_turn(now)
+        assert backoff.start_if_due(now) and not backoff.start_if_due(now)

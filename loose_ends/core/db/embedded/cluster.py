@@ -3,8 +3,8 @@
 Any number of processes share it through three file locks:
 
 - `control` is held by whoever is starting or stopping the server.
-- `users` is shared by every process that uses it. Whoever leaves it free stops the server.
-- `server` is inherited by PostgreSQL and all its backends, so it is free exactly when none of them lives.
+- `users` is shared by every process that uses the database. The last to release it stops the server.
+- `server` is inherited by PostgreSQL and all its backends, so it is free exactly when none is running.
 """
 
 import atexit
@@ -66,14 +66,15 @@ class Cluster:
         self._control = data_dir / "postgres-control.lock"
         self._users = data_dir / "postgres-users.lock"
         self._server = data_dir / "postgres-server.lock"
-        self._use: BinaryIO | None = None
+        self._users_lock: BinaryIO | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._threads = threading.Lock()
 
     @property
     def socket_dir(self) -> Path:
-        """The cluster itself, or a short link to it: socket paths are limited, and libpq splits on commas."""
+        """Return the cluster's directory, or a short symlink to it if libpq cannot use the real path."""
         path = os.fsencode(self.directory / SOCKET)
+        # Socket paths have a length limit, and libpq splits a host on commas.
         if len(path) <= LONGEST_SOCKET_PATH and b"," not in path and path.isascii():
             return self.directory
         return Path(f"/tmp/loose-ends-{os.geteuid()}") / hashlib.sha256(path).hexdigest()[:24]
@@ -86,9 +87,9 @@ class Cluster:
         return find_programs(self._given_programs, int(version.read_text()) if version.exists() else None)
 
     def use(self) -> None:
-        """Have the server running, and keep it so until this process exits or calls `release`."""
+        """Start the server if needed, and keep it running until this process exits or calls `release`."""
         with self._threads:
-            if self._use:
+            if self._users_lock:
                 return
             try:
                 self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -96,46 +97,46 @@ class Cluster:
             except OSError as error:
                 raise environment.unusable_data_dir(self.data_dir, error) from error
             with control:
-                self._use = file_locks.lock(self._users, shared=True)
+                self._users_lock = file_locks.lock(self._users, shared=True)
                 atexit.register(self.release)
                 try:
                     self._start()
                 except BaseException:
-                    self._leave()
+                    self._release_and_stop_if_unused()
                     raise
 
     def release(self) -> None:
         """Stop using the server, and stop it if no other process does."""
         with self._threads, suppress(FileNotFoundError):
-            if self._use:
+            if self._users_lock:
                 with file_locks.lock(self._control):
-                    self._leave()
+                    self._release_and_stop_if_unused()
 
     def is_running(self) -> bool:
         if self._process:
             self._process.poll()
         with file_locks.lock(self._control):
-            self._link_socket()  # Cleaners of /tmp remove old links.
+            self._link_socket()  # A /tmp cleaner may have removed the link.
             return not file_locks.is_free(self._server)
 
     def restart(self) -> None:
-        """Bring back a server that died while in use."""
+        """Start the server again after it died while in use."""
         with file_locks.lock(self._control):
             self._start()
 
-    def _leave(self) -> None:
-        if self._use:
-            self._use.close()
-            self._use = None
+    def _release_and_stop_if_unused(self) -> None:
+        if self._users_lock:
+            self._users_lock.close()
+            self._users_lock = None
         if file_locks.is_free(self._users):
             self._stop()
 
     def _start(self) -> None:
-        """Adopt a live server, wait out a dying one, or start a new one."""
+        """Wait until a server answers. Start one if none is running, or once a stopping one has exited."""
         self._link_socket()
         deadline = time.monotonic() + START_SECONDS
         launched = False
-        while not self._answers():
+        while not self._accepts_connections():
             if server := file_locks.try_lock(self._server):
                 with server:
                     if launched:
@@ -151,19 +152,20 @@ class Cluster:
         with os.fdopen(os.open(self.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log:
             if not self.directory.exists():
                 self._create(programs, log, server)
-            # Holding `server` proves these stale. PostgreSQL would believe a zombie or a reused pid.
+            # We hold the `server` lock, so these files are stale. PostgreSQL would refuse to start if their
+            # pid belonged to a zombie or to another process.
             for name in ("postmaster.pid", f"{SOCKET}.lock"):
                 (self.directory / name).unlink(missing_ok=True)
             options = [f"--{name}={value}" for name, value in SERVER_SETTINGS.items()]
             self._process = launch(programs / "postgres", self.directory, options, log=log, holding=server)
 
     def _create(self, programs: Path, log: BinaryIO, server: BinaryIO) -> None:
-        """Built aside and renamed, so a kill part-way never leaves half a cluster."""
+        """Run initdb in a temporary folder and rename it, so that a kill never leaves half a cluster."""
         draft = self.data_dir / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
         options = [f"--username={ROLE}", "--auth=trust", "--encoding=UTF8", "--data-checksums"]
-        # Byte order never changes with the system's libraries, so an upgrade cannot corrupt an index.
+        # The C collation does not depend on system libraries, so upgrading them cannot corrupt an index.
         # A UTF-8 character type, where there is one, lets search fold the case of any alphabet.
         for ctype in ("C.UTF-8", "en_US.UTF-8", "C"):
             locale = ["--locale=C", f"--lc-ctype={ctype}"]
@@ -184,7 +186,7 @@ class Cluster:
         if self.socket_dir != self.directory:
             self.socket_dir.unlink(missing_ok=True)
 
-    def _answers(self) -> bool:
+    def _accepts_connections(self) -> bool:
         address = make_conninfo(
             host=str(self.socket_dir), port=PORT, user=ROLE, dbname=DATABASE, connect_timeout=3
         )

@@ -1,4 +1,4 @@
-"""Runs one of PostgreSQL's programs on a cluster. They refuse to run as root."""
+"""Starting PostgreSQL's programs on a cluster, as an unprivileged user because they refuse to run as root."""
 
 import os
 import pwd
@@ -18,7 +18,7 @@ UNSHARE = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 def launch(
     program: Path, directory: Path, arguments: Sequence[str], *, log: IO[bytes], holding: IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    """Start `program -D directory`. It and its children keep the lock `holding` for as long as any lives."""
+    """Start `program -D directory`. The lock `holding` stays held until it and all its children exit."""
     prefix: Sequence[str] = ()
     identity: dict[str, Any] = {}
     path = str(directory)
@@ -27,10 +27,10 @@ def launch(
         if directory.stat().st_uid == 0 and _can_unshare():
             prefix = UNSHARE
         else:
-            owner = _hand_over(directory)
+            owner = _chown_from_root(directory)
             identity = {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
             if sys.platform == "linux":
-                # The account gets in through an open descriptor, so no folder above has to be loosened.
+                # Reach the directory by its open descriptor, so that no parent folder's permissions change.
                 path = f"/proc/self/fd/{descriptor}"
     try:
         return subprocess.Popen(
@@ -41,7 +41,7 @@ def launch(
             cwd="/",
             env={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"},
             pass_fds=(holding.fileno(), descriptor),
-            # Ctrl-C must not reach the database before those who are still writing to it.
+            # Ctrl-C must not reach the database before the processes that are still writing to it.
             start_new_session=True,
             **identity,
         )
@@ -57,11 +57,11 @@ def _can_unshare() -> bool:
     return subprocess.run([*UNSHARE, "true"], capture_output=True, check=False).returncode == 0
 
 
-def _hand_over(directory: Path) -> os.stat_result:
-    """Give a cluster that root owns to an unprivileged account."""
+def _chown_from_root(directory: Path) -> os.stat_result:
+    """Chown a cluster that root owns to an unprivileged account, and return the directory's stat."""
     if directory.stat().st_uid == 0:
         account = _account()
-        # The directory goes last: its owner is what says that the handover is complete.
+        # Change the directory last, so that an interrupted run is repeated.
         for path in (*directory.rglob("*"), directory):
             os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
     return directory.stat()

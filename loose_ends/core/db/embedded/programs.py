@@ -1,4 +1,4 @@
-"""Finds PostgreSQL's own programs on this machine."""
+"""Finding PostgreSQL's programs on this machine."""
 
 import glob
 import os
@@ -23,7 +23,7 @@ PACKAGE_FOLDERS = (
 
 
 def major_of(folder: Path) -> int | None:
-    """The major version of the server in this folder, or None if it holds none that runs."""
+    """Return the major version of the PostgreSQL in this folder, or None if there is no working one."""
     if not (os.access(folder / "postgres", os.X_OK) and os.access(folder / "initdb", os.X_OK)):
         return None
     answer = subprocess.run([folder / "postgres", "--version"], capture_output=True, text=True, check=False)
@@ -32,7 +32,7 @@ def major_of(folder: Path) -> int | None:
 
 
 def suits(folder: Path, major: int | None) -> bool:
-    """A cluster opens only with the major version that made it; a new one takes any that is supported."""
+    """Return whether the folder has this major version or, if `major` is None, any supported version."""
     found = major_of(folder)
     return found is not None and (found == major if major else found >= OLDEST_MAJOR)
 
@@ -49,7 +49,7 @@ def conda() -> str | None:
 
 
 def install_command(major: int | None = None) -> str:
-    """What a person types on this machine to get the server."""
+    """Return the shell command that installs the PostgreSQL server on this machine."""
     sudo = "" if os.geteuid() == 0 else "sudo "
     if shutil.which("apt-get"):
         return f"{sudo}apt-get update && {sudo}apt-get install -y postgresql" + (f"-{major}" if major else "")

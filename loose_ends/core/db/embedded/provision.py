@@ -1,4 +1,4 @@
-"""Chooses the programs that run the embedded database, fetching conda-forge's if the machine has none."""
+"""Choosing the programs that run the embedded database, and fetching conda-forge's if there are none."""
 
 import subprocess
 import sys
@@ -31,7 +31,7 @@ def find_programs(given: Path | None, major: int | None) -> Path:
 def _from_conda_forge(major: int | None) -> Path | None:
     cache = platformdirs.user_cache_path("loose-ends", ensure_exists=True)
     with file_locks.lock(cache / "install.lock"):
-        # The marker is written last, so an interrupted install is never taken for a whole one.
+        # The marker is written last, so an interrupted install is never mistaken for a complete one.
         for marker in sorted(cache.glob("postgresql-*/installed")):
             if programs.suits(marker.parent / "bin", major):
                 return marker.parent / "bin"

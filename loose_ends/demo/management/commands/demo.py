@@ -18,7 +18,7 @@ class Command(BaseCommand):
         parser.add_argument("--no-history", action="store_true", help="Write no weeks of sample history.")
 
     def handle(self, *args: Any, port: int, no_history: bool, **options: Any) -> None:
-        # Reached any other way, it would add its sample people to a real installation.
+        # Only `loose-ends demo` sets DEMO. Without it, the sample people would join a real installation.
         if not settings.DEMO:
             raise CommandError("Start the demo with `loose-ends demo`.")
         Demo(port).run(history=not no_history)

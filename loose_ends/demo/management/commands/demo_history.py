@@ -1,21 +1,17 @@
 import os
 from typing import Any
 
-from django.core.management import CommandParser
 from django.utils import timezone
 
 from loose_ends.demo.history.generate import write_history
-from loose_ends.demo.processes import PartCommand
+from loose_ends.demo.processes import DemoChildCommand
 
 
-class Command(PartCommand):
+class Command(DemoChildCommand):
     help = "Write the demo's sample history, once. `demo` starts it."
-    requires_system_checks = []
-
-    def add_arguments(self, parser: CommandParser) -> None:
-        """It serves nothing, so it takes no port."""
+    listens = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # The shop's live orders come first: the visitor is waiting for those.
+        # Yield the CPU to the shop's live orders, which the visitor is waiting for.
         os.nice(5)
         write_history(timezone.now())

@@ -22,7 +22,7 @@ class Command(BaseCommand):
         parser.add_argument("--without-key", action="store_true", help="Leave the generated secret key out.")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # Whoever set the key keeps it somewhere already. A generated one would be lost with its disk.
+        # A key set in the environment is already stored elsewhere. A generated key exists only on this disk.
         with_key = not options["without_key"] and not environment.text("LOOSE_ENDS_SECRET_KEY")
         path = options["file"].expanduser()
         count = back_up(path, with_key=with_key, final=options["final"]).rows[Escalation._meta.db_table]

@@ -15,17 +15,17 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
-        is_well = True
+        is_healthy = True
         for subject, found in _examine():
             if not found:
                 self.stdout.write(f"{self.style.SUCCESS('ok')}       {subject}")
             for each in found:
                 is_advice = isinstance(each, Advice)
-                is_well &= is_advice
+                is_healthy &= is_advice
                 label = self.style.WARNING("advice ") if is_advice else self.style.ERROR("PROBLEM")
                 what = redact_text(each.what, extra_fields=settings.REDACT_FIELDS)
                 self.stdout.write(f"{label}  {subject}: {what}\n         Fix: {each.fix}")
-        if not is_well:
+        if not is_healthy:
             sys.exit(1)
 
 

@@ -16,7 +16,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         serve.migrate_unless_supervised()
         serve.disconnect()
-        # This scheduler keeps no file, so there is nothing for a kill to corrupt or for two to fight over.
+        # beat.Scheduler keeps no state file, so a kill corrupts nothing and two can run at once.
         service = beat.Service(app, scheduler_cls=beat.Scheduler)
         with HeartbeatThread(ProcessKind.SCHEDULER):
             service.start()

@@ -18,24 +18,24 @@ class Command(BaseCommand):
         listen_address.add_arguments(parser)
 
     def handle(self, *args: Any, host: str, port: int, workers: int, **options: Any) -> None:
-        claimed = listen_address.claim(host, port)
+        address = listen_address.prepare(host, port)
         serve.migrate_unless_supervised()
         if not parent_watch.is_supervised():
-            serve.greet(claimed)
+            serve.print_banner(address)
         # Where workers are forked, loading and freezing the application here lets them share its memory.
         get_internal_wsgi_application()
         serve.disconnect()
         startup.freeze_loaded_objects()
         Granian(
             "loose-ends",
-            address=claimed.ip,
+            address=address.ip,
             port=port,
             interface=Interfaces.WSGI,
             http=HTTPModes.http1,
             websockets=False,
             workers=workers,
             blocking_threads=THREADS,
-            # This counts connections, idle ones too, and agents that poll keep theirs open.
+            # The limit on connections. Idle ones count, and agents that poll keep theirs open.
             backpressure=4096,
             respawn_failed_workers=True,
             respawn_interval=0,

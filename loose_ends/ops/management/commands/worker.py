@@ -31,12 +31,12 @@ class Command(BaseCommand):
             without_heartbeat=True,
         )
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, _finish_work_in_hand)
+            signal.signal(number, _stop_after_current_tasks)
         startup.freeze_loaded_objects()
         with HeartbeatThread(ProcessKind.WORKER):
             worker.start()
         sys.exit(worker.exitcode)
 
 
-def _finish_work_in_hand(number: int, frame: FrameType | None) -> None:
+def _stop_after_current_tasks(number: int, frame: FrameType | None) -> None:
     state.should_stop = 0  # The exit status.
