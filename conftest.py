@@ -21,6 +21,8 @@ LONGEST_FIRST = (
     "tests/properties/",
     "tests/simulation/",
     "tests/distribution/",
+    "tests/e2e/browser/",
+    "tests/client/runtimes/test_examples.py",
     "tests/e2e/",
     "tests/loose_ends/",
     "tests/upgrade/",

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.installation import ROOT
 
+pytestmark = pytest.mark.full
+
 
 def drill(folder, *options):
     done = subprocess.run(
@@ -31,7 +33,6 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
         assert re.search(rf"^ok .*: [1-9]\d* {counted}", summary, re.MULTILINE)
 
 
-@pytest.mark.full
 def test_it_fails_when_start_succeeds_twice(tmp_path):
     status, summary = drill(tmp_path, "--transactions=40", "--rounds=0", "--sabotage")
     assert status == 1

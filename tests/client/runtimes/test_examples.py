@@ -18,6 +18,8 @@ from tests.client.servers import forward, running, serving
 from tests.support.installation import ROOT, free_port, wait_until
 from tests.support.sizes import size
 
+pytestmark = pytest.mark.full
+
 PAGES = {
     "langgraph": "langgraph",
     "openai": "openai-agents",

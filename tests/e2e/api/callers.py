@@ -1,6 +1,7 @@
 """The callers of tests.support.world, over real HTTP to a running installation."""
 
 import secrets
+from types import SimpleNamespace
 
 from harness.loopback import send
 from loose_ends_client import exact_json
@@ -49,3 +50,13 @@ def add_agent(site, *arguments):
 
 def add_manager(site):
     return Person(site, site.add("reviewer", f"{unique('manager')}@example.com", "--grant", "triage:manager"))
+
+
+def add_team(site):
+    """Add a queue with its `manager` and its `agent`. `sign_in` is the manager's URL, email and password."""
+    queue, printed = unique("queue"), site.add("reviewer", f"{unique('manager')}@example.com")
+    site.add("queue", queue, "--owner", printed["email"])
+    sign_in = site.url, printed["email"], printed["password"]
+    return SimpleNamespace(
+        manager=Person(site, printed), agent=add_agent(site, "--queue", queue), sign_in=sign_in
+    )

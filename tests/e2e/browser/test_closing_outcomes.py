@@ -3,17 +3,17 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.api.callers import Person, add_agent, unique
+from tests.e2e.api.callers import add_team
 from tests.e2e.browser.person import Operator
 from tests.support.world import attempt, check, handoff, step
+
+pytestmark = pytest.mark.full
 
 
 @pytest.fixture(scope="module")
 def staff(installation):
-    queue = unique("refunds")
-    manager = Person(installation, installation.add("reviewer", f"{unique('manager')}@example.com"))
-    installation.add("queue", queue, "--owner", manager.printed["email"])
-    return manager, add_agent(installation, "--queue", queue)
+    team = add_team(installation)
+    return team.manager, team.agent
 
 
 @pytest.fixture

@@ -52,7 +52,6 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
     assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
 
 
-@pytest.mark.full
 def test_one_is_resolved_on_a_phone(browser, demo):
     number = demo.place(Fault.LOST_ANSWER)
     demo.escalation(f"order-{number}")
@@ -67,7 +66,6 @@ def test_one_is_resolved_on_a_phone(browser, demo):
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
 
 
-@pytest.mark.full
 def test_a_record_that_differs_is_compensated_last_step_first(demo, operator):
     operator.open("JPY 48,600")
     operator.action("Compensate").click()
@@ -122,7 +120,6 @@ def test_a_stale_preview_and_a_live_update_both_keep_what_was_typed(demo, operat
     expect(operator.page.get_by_label("Note", exact=True)).to_be_empty()
 
 
-@pytest.mark.full
 def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     number = demo.place(Fault.LOST_ANSWER)
     demo.escalation(f"order-{number}")

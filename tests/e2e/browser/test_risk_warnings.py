@@ -8,6 +8,8 @@ from tests.client.conftest import Reviewer
 from tests.client.provider import BAD_COUPON, providing
 from tests.e2e.browser.person import Operator
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def team(installation):

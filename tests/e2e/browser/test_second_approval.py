@@ -8,6 +8,8 @@ from tests.e2e.api.callers import Person, add_agent, unique
 from tests.e2e.browser.person import Operator
 from tests.support.world import attempt, check, handoff, step
 
+pytestmark = pytest.mark.full
+
 PAYOUT = {"id": "payout", "name": "Pay the seller", "input": {"amount": 100}, "editable": ["amount"]}
 
 

@@ -16,6 +16,8 @@ from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import PATIENCE, wait_until
 from tests.support.sizes import size
 
+pytestmark = pytest.mark.full
+
 SIZE = size(small=40, full=400)
 CHARGED, LOST, STUCK = SIZE * 30 // 40, SIZE * 9 // 40, SIZE // 40
 SECONDS = PATIENCE * SIZE // 20
@@ -119,7 +121,6 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     assert operator.errors == []
 
 
-@pytest.mark.full
 def test_stopping_a_batch_or_killing_its_worker_repeats_nothing_and_loses_nothing(demo):
     orders = [(order, Fault.OUTAGE_LOST) for order, _ in outage_orders(SIZE)[: SIZE // 4]]
     Ledger(demo.data_dir).place_all(orders)
