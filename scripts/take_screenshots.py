@@ -38,9 +38,9 @@ def resolve_a_charge(person: Operator, url: str) -> None:
 
     submit.click()
     expect(page.locator("#verdict.good")).to_be_visible()
-    top, bottom = page.locator("#verdict").bounding_box(), page.locator(".track").bounding_box()
+    top, bottom = page.locator("#verdict").bounding_box(), page.locator("#progress").bounding_box()
     height = bottom["y"] + bottom["height"] - top["y"]
-    area = {"x": top["x"] - 12, "y": top["y"] - 12, "width": top["width"] + 24, "height": height + 40}
+    area = {"x": top["x"] - 12, "y": top["y"] - 12, "width": top["width"] + 24, "height": height + 24}
     page.screenshot(path=IMAGES / "closed.png", clip=area)
 
 
