@@ -34,6 +34,8 @@ def bypass_pooler() -> None:
 
 def require_direct_access() -> None:
     """Raise SetupError unless one of the URLs gives each client its own session in this database."""
+    if settings.EMBEDDED_DATABASE:  # It has no pooler, and connecting would create it if it is missing.
+        return
     if not settings.DIRECT_DATABASE:
         if is_behind_pooler() and _shares_sessions(connection.get_connection_params()):
             raise SetupError(
