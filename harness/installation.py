@@ -107,7 +107,7 @@ class Installation(Process):
         """Return the embedded database's main process, if it is running."""
         return self.postgresql.postmaster()
 
-    def part(self, name: str) -> psutil.Process | None:
+    def child(self, name: str) -> psutil.Process | None:
         """Return the child process that runs the command `name`, such as `worker`."""
         for child in alive(psutil.Process(self.pid).children()) if self.pid else []:
             with suppress(psutil.NoSuchProcess):

@@ -149,7 +149,7 @@ def test_stopping_a_batch_or_killing_its_worker_repeats_nothing_and_loses_nothin
 
     rest = send("retry", 2)
     halfway = once(rest, lambda _, counts: counts["waiting"] < before["cancelled"] - 1)
-    demo.part("worker").kill()
+    demo.child("worker").kill()
     assert halfway["waiting"] > 0
     after = once(rest, lambda state, _: state == "done")
 

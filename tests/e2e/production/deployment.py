@@ -47,7 +47,7 @@ class Deployment(ExitStack):
                 "SSL_CERT_FILE": str(self.authority),
             },
         )
-        self.parts = {"web": [], "worker": [], "scheduler": []}
+        self.processes = {"web": [], "worker": [], "scheduler": []}
 
     def start(self):
         with self.enter_context(self.postgresql).connect() as database:
@@ -56,22 +56,22 @@ class Deployment(ExitStack):
         self._start_nginx()
         # All at once, on an empty database.
         for port in self.web_ports:
-            self._start_part("web", "--port", str(port))
-            self._start_part("worker")
-            self._start_part("scheduler")
+            self._start_process("web", "--port", str(port))
+            self._start_process("worker")
+            self._start_process("scheduler")
 
         def is_up():
-            assert all(each.pid for group in self.parts.values() for each in group), self.output()
-            return all(map(listens, self.web_ports)) and all(self.count(part) == 2 for part in self.parts)
+            assert all(each.pid for group in self.processes.values() for each in group), self.output()
+            return all(map(listens, self.web_ports)) and all(self.count(part) == 2 for part in self.processes)
 
         wait_until(is_up, "two of each process", 5 * PATIENCE)
 
-    def _start_part(self, part, *arguments):
-        log = self.folder / f"{part}-{len(self.parts[part])}.out"
+    def _start_process(self, part, *arguments):
+        log = self.folder / f"{part}-{len(self.processes[part])}.out"
         process = Process(
             [*MANAGE, part, *arguments], log, environment=self.commands.environment, cwd=self.folder
         )
-        self.parts[part].append(self.enter_context(process.start()))
+        self.processes[part].append(self.enter_context(process.start()))
 
     def _start_nginx(self):
         assert find_nginx(), "nginx is missing. `make test` installs it."

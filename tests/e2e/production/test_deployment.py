@@ -136,7 +136,7 @@ def test_the_limit_on_a_body_is_ours_and_not_nginxs(agent):
 
 
 def test_web_answers_the_request_in_hand_on_sigterm_and_the_other_takes_over(site, agent):
-    leaving, port = site.parts["web"][0], site.web_ports[0]
+    leaving, port = site.processes["web"][0], site.web_ports[0]
     with site.connect() as database, ThreadPoolExecutor(1) as thread, site.session() as session:
         with database.transaction():
             database.execute("LOCK transactions_transaction IN SHARE MODE")
@@ -158,7 +158,7 @@ def test_web_answers_the_request_in_hand_on_sigterm_and_the_other_takes_over(sit
 
 
 def test_one_scheduler_is_enough(site):
-    leaving = site.parts["scheduler"][0]
+    leaving = site.processes["scheduler"][0]
     assert leaving.stop() == 0
     left = time.monotonic()
     assert site.count("scheduler") == 1
@@ -167,7 +167,7 @@ def test_one_scheduler_is_enough(site):
 
 def test_a_worker_records_the_callback_in_hand_on_sigterm(site, agent, manager, listener):
     def slowly(call):
-        for worker in site.parts["worker"]:
+        for worker in site.processes["worker"]:
             worker.process.terminate()
         time.sleep(3)
         return 204
@@ -175,7 +175,7 @@ def test_a_worker_records_the_callback_in_hand_on_sigterm(site, agent, manager, 
     listener.answers.append(slowly)
     escalation = agent.hand_over(safe_to_retry())
     manager.decide(escalation, "retry")
-    assert [worker.wait() for worker in site.parts["worker"]] == [0, 0]
+    assert [worker.wait() for worker in site.processes["worker"]] == [0, 0]
     assert len(delivered(agent, escalation)) == 1
     assert site.request("GET", "/readyz").status_code == 200
     assert "No worker is running" in site.commands.run("doctor").stdout

@@ -160,7 +160,7 @@ def test_the_printed_token_hands_over(demo):
 def test_an_agent_killed_after_its_charge_comes_back_and_charges_no_more(demo):
     number = demo.place(Fault.LOST_ANSWER)
     wait_until(lambda: demo.ledger(number).of("charge"), "the charge")
-    demo.part("demo-agent").kill()
+    demo.child("demo-agent").kill()
     demo.wait_for_agent()
     # Whether it settles the charge by itself depends on how far it had got.
     if "email" not in demo.effects(number):

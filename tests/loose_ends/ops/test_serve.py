@@ -87,11 +87,11 @@ def test_a_woken_task_runs_and_its_failure_is_redacted(site):
 
 
 def test_parts_that_die_are_restarted(site):
-    old = {name: site.part(name) for name in ("web", "worker", "scheduler")}
+    old = {name: site.child(name) for name in ("web", "worker", "scheduler")}
     web_workers = old["web"].children()
     for process in old.values():
         process.kill()
-    wait_until(lambda: all(site.part(name) not in (None, old[name]) for name in old), "new parts")
+    wait_until(lambda: all(site.child(name) not in (None, old[name]) for name in old), "new processes")
     wait_until(lambda: not alive(web_workers), "the old web workers to end")
     site.wait_until_healthy()
     wait_for_sweeps(site)
