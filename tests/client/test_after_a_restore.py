@@ -239,7 +239,7 @@ def test_with_the_real_backup_and_restore(shop, tmp_path):
             assert client.wait(key, timeout=120).outcome == "compensated"
     ledger = list(shop.effects)
 
-    new = Installation(tmp_path / "new")
+    new = Installation(tmp_path / "new", arguments=["--port", str(old.port)])
     new.port, new.url = old.port, old.url
     assert new.run("restore", backup).returncode == 0
     with new.start():
