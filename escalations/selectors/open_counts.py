@@ -9,14 +9,16 @@ from django.db.models import Q, QuerySet, Sum
 from escalations.models import BacklogEntry
 from loose_ends.core.db.fast.compiled import compiled
 
+# Each ARRAY is computed once. With IN, PostgreSQL runs the subqueries again for each row if its statistics
+# say that the table is empty, and a thousand entries then take minutes.
 _ADD_UP = """
     WITH gone AS (
-        DELETE FROM escalations_backlogentry WHERE id IN (
-            SELECT id FROM escalations_backlogentry WHERE id IN (
+        DELETE FROM escalations_backlogentry WHERE id = ANY(ARRAY(
+            SELECT id FROM escalations_backlogentry WHERE id = ANY(ARRAY(
                 SELECT unnest(array_agg(id)) FROM escalations_backlogentry
                 GROUP BY queue_id, assignee_id, cause HAVING count(*) > 1
-            ) FOR UPDATE SKIP LOCKED
-        ) RETURNING *
+            )) FOR UPDATE SKIP LOCKED
+        )) RETURNING *
     )
     INSERT INTO escalations_backlogentry (queue_id, assignee_id, cause, change)
     SELECT queue_id, assignee_id, cause, sum(change) FROM gone

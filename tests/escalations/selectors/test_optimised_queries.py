@@ -1,14 +1,16 @@
 """What keeps lists and intake quick in a full database gives the same answers as the plain way."""
 
+import re
 from collections import Counter
 from decimal import Decimal
 
 import pytest
+from django.db import connection
 from django.db.models import Q
 
 from escalations.models import OPEN, BacklogEntry, Escalation
 from escalations.pages.inbox import listing
-from escalations.selectors import search
+from escalations.selectors import open_counts, search
 from escalations.selectors.open_counts import open_by
 from loose_ends.core.db.fast import bulk_write
 from tests.escalations.pages.reading import Page
@@ -74,3 +76,19 @@ def test_rows_are_stored_as_django_would_store_them(world):
     plain.save()
     stored = [Transaction.objects.filter(pk=each.pk).values().get() for each in (quick, plain)]
     assert repr(stored[0] | {"id": plain.pk, "external_id": "plain"}) == repr(stored[1])
+
+
+def test_adding_up_the_backlog_reads_no_table_twice_when_statistics_say_that_it_is_empty(world):
+    def add_entries():
+        BacklogEntry.objects.bulk_create(
+            BacklogEntry(queue_id=world.queue.pk, cause="one", change=1) for _ in range(60)
+        )
+
+    add_entries()
+    BacklogEntry.objects.all().delete()
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE escalations_backlogentry")
+        add_entries()
+        cursor.execute(f"EXPLAIN ANALYZE {open_counts._ADD_UP}")
+        assert set(re.findall(r"loops=(\d+)", str(cursor.fetchall()))) == {"1"}
+    assert list(BacklogEntry.objects.values_list("change", flat=True)) == [60]
