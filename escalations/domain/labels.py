@@ -1,107 +1,278 @@
-"""The labels that pages show for states, verdicts and actions. A label's tone sets its colour and icon."""
+"""The words that pages, mail and errors use for each enumerated value.
 
-from typing import NamedTuple
+In a template, `value|label:"outcome"` gives the words, `value|label:"outcome"|badge` a badge, and
+`value|hinted:"outcome"` the words with the API's term as a hint. The argument is a key of `TABLES`.
+
+A label's tone sets its colour and icon. `good` is a green tick, so it is only for something that happened.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from escalations.models import Escalation
-from escalations.models.choices import Reason, State
+from escalations.models.choices import (
+    Origin,
+    Reason,
+    RecurringStatus,
+    RemediationState,
+    Severity,
+    State,
+    Stopped,
+)
 from loose_ends_client.rules import (
     Assessment,
     AttemptOutcome,
+    CheckMethod,
     CheckResult,
     Kind,
     Outcome,
+    Pattern,
+    ResultOutcome,
+    Retry,
+    SetAside,
     StepState,
     VerdictReason,
     may_complete_later,
 )
+from reviewers.grants import Role
 
 
 class Label(NamedTuple):
     text: str
-    tone: str
+    tone: str = "plain"
+
+    def __str__(self) -> str:
+        return self.text
 
 
 class Action(NamedTuple):
+    """A kind of decision. `to_do` completes "decided to" or "proposed to"."""
+
     button: str
     asks: str
     submit: str
+    to_do: str
 
 
 STEP_STATES = {
-    StepState.CONFIRMED: Label("Confirmed", "good"),
-    StepState.ACCEPTED: Label("Accepted", "good"),
-    StepState.DIFFERS: Label("Differs", "bad"),
-    StepState.ABSENT: Label("Absent", "plain"),
-    StepState.COMPENSATED: Label("Compensated", "plain"),
-    StepState.SUBMITTED: Label("Submitted, in doubt", "doubt"),
-    StepState.UNRESOLVED: Label("Unresolved, in doubt", "doubt"),
-    StepState.REJECTED: Label("Rejected", "bad"),
-    StepState.PREPARED: Label("Not run", "plain"),
+    StepState.CONFIRMED: Label("Happened", "good"),
+    StepState.ACCEPTED: Label("Went through, not checked", "good"),
+    StepState.DIFFERS: Label("Does not match", "bad"),
+    StepState.ABSENT: Label("Did not happen"),
+    StepState.COMPENSATED: Label("Undone"),
+    StepState.SUBMITTED: Label("May have happened", "doubt"),
+    StepState.UNRESOLVED: Label("May have happened", "doubt"),
+    StepState.REJECTED: Label("Refused", "bad"),
+    StepState.PREPARED: Label("Not run"),
+}
+NOT_RUN_YET = Label("Not run yet")
+SET_ASIDE = {
+    SetAside.SKIPPED: Label("Skipped"),
+    SetAside.DROPPED: Label("Left out"),
+    SetAside.REJECTED: Label("Rejected, not run"),
 }
 ATTEMPTS = {
     AttemptOutcome.SUCCEEDED: Label("Succeeded", "good"),
     AttemptOutcome.TIMEOUT: Label("Timed out", "doubt"),
     AttemptOutcome.ERROR: Label("Error", "doubt"),
-    AttemptOutcome.UNKNOWN: Label("Unknown", "doubt"),
-    AttemptOutcome.REJECTED: Label("Rejected", "bad"),
-    AttemptOutcome.NOT_SENT: Label("Not sent", "plain"),
+    AttemptOutcome.UNKNOWN: Label("No clear answer", "doubt"),
+    AttemptOutcome.REJECTED: Label("Refused", "bad"),
+    AttemptOutcome.NOT_SENT: Label("Not sent"),
 }
 CHECKS = {
-    CheckResult.PRESENT: Label("Present", "good"),
-    CheckResult.ABSENT: Label("Absent", "plain"),
-    CheckResult.DIFFERS: Label("Differs", "bad"),
-    CheckResult.UNDONE: Label("Undone", "plain"),
-    CheckResult.INCONCLUSIVE: Label("Inconclusive", "doubt"),
+    CheckResult.PRESENT: Label("Found", "good"),
+    CheckResult.ABSENT: Label("Not found"),
+    CheckResult.DIFFERS: Label("Does not match", "bad"),
+    CheckResult.UNDONE: Label("Undone"),
+    CheckResult.INCONCLUSIVE: Label("Could not tell", "doubt"),
+}
+# Each completes "checked by".
+CHECK_METHODS = {
+    CheckMethod.STATUS_ENDPOINT: Label("asking for its status"),
+    CheckMethod.CLIENT_REFERENCE: Label("looking up our reference"),
+    CheckMethod.RECORD_READ: Label("reading the record"),
+    CheckMethod.MANUAL: Label("hand"),
+    CheckMethod.SEARCH: Label("searching"),
+    CheckMethod.SELF_REPORT: Label("the agent's own account"),
 }
 READINGS = {
-    "met": Label("Met", "good"),
-    "not_met": Label("Not met", "bad"),
-    "stale": Label("Before the last write", "doubt"),
-    "not_observed": Label("Not observed", "doubt"),
+    "met": Label("As expected", "good"),
+    "not_met": Label("Not as expected", "bad"),
+    "stale": Label("Checked before the last change", "doubt"),
+    "not_observed": Label("Not checked", "doubt"),
     "shortened": Label("Too large to compare", "doubt"),
-    "outdated": Label("Proves nothing after the edit", "plain"),
-    "left_out": Label("Step left out", "plain"),
+    "outdated": Label("Proves nothing after the edit"),
+    "left_out": Label("Step left out"),
 }
 ACTIONS = {
     Kind.VERIFY: Action(
-        "Look again", "The agent checks the systems again. It writes nothing.", "Ask the agent to look"
+        "Check again",
+        "The agent checks the systems again. It changes nothing.",
+        "Ask the agent to check",
+        "check again",
     ),
-    Kind.RETRY: Action("Retry", "The agent repeats the failed step, then goes on.", "Retry now"),
+    Kind.RETRY: Action(
+        "Retry", "The agent runs the failed step again, then the rest.", "Retry now", "retry the failed step"
+    ),
     Kind.CONFIRM: Action(
-        "Confirm", "It did happen. The agent goes on without repeating it.", "Confirm and go on"
+        "Continue",
+        "The step did happen. The agent runs the rest without repeating it.",
+        "Continue now",
+        "continue without repeating the step",
     ),
-    Kind.APPROVE: Action("Approve", "The agent goes on with the paused actions.", "Approve and run"),
-    Kind.SKIP: Action("Skip", "The agent goes on without the failed step.", "Skip and go on"),
+    Kind.APPROVE: Action(
+        "Approve", "The agent runs the steps that are waiting.", "Approve and run", "run the waiting steps"
+    ),
+    Kind.SKIP: Action(
+        "Skip",
+        "The agent leaves out the failed step and runs the rest.",
+        "Skip and run the rest",
+        "skip the failed step and run the rest",
+    ),
     Kind.COMPENSATE: Action(
-        "Compensate", "The agent undoes what it can, last step first, then stops.", "Undo these steps"
+        "Undo",
+        "The agent undoes what it can, last step first, then stops.",
+        "Undo these steps",
+        "undo what was done",
     ),
-    Kind.REJECT: Action("Reject", "The agent drops the paused actions.", "Reject them"),
+    Kind.REJECT: Action(
+        "Reject",
+        "The agent does not run the steps that are waiting.",
+        "Reject them",
+        "reject the waiting steps",
+    ),
     Kind.ABORT: Action(
-        "Abort", "The agent stops for good and leaves things as they are.", "Abort the transaction"
+        "Stop",
+        "The agent stops for good. Nothing more runs, and nothing is undone.",
+        "Stop for good",
+        "stop for good",
     ),
 }
-# Each verdict's short text for lists, its headline for the escalation's page, and its tone.
-_VERDICTS = {
-    VerdictReason.ALREADY_APPLIED: ("It happened", "Do not retry: it happened", "info"),
-    VerdictReason.DIFFERS: ("Differs", "Do not retry: the record differs", "bad"),
-    VerdictReason.COMPENSATED: ("Undone", "Do not retry: it was undone", "plain"),
-    VerdictReason.AUTHORITY_EXPIRED: ("Authority expired", "Cannot go on: the authority has expired", "bad"),
-    VerdictReason.NEVER_APPLIED: ("Safe to retry", "A retry is safe: nothing was written", "good"),
-    VerdictReason.PROVEN_ABSENT: ("Safe to retry", "A retry is safe: it did not happen", "good"),
-    VerdictReason.KEY_PROTECTS: ("Safe to retry", "A retry is safe: its key prevents a duplicate", "good"),
-    VerdictReason.NOT_ESTABLISHED: ("Check first", "Check first: a retry could do it twice", "doubt"),
+DECISION_STATES = {
+    RemediationState.PROPOSED: Label("Needs a second person", "info"),
+    RemediationState.PENDING: Label("Waiting for the agent", "info"),
+    RemediationState.STARTED: Label("Running", "info"),
+    RemediationState.SUCCEEDED: Label("Carried out", "good"),
+    RemediationState.FAILED: Label("Failed", "bad"),
+    RemediationState.UNKNOWN: Label("Result unknown", "doubt"),
+    RemediationState.CANCELLED: Label("Cancelled"),
+    RemediationState.EXPIRED: Label("Not started in time", "warn"),
 }
-_TO_APPROVE = ("To approve", "The agent is waiting for approval", "info")
-_BUSY = {
-    State.ON_HOLD: Label("On hold", "plain"),
+OUTCOMES = {
+    Outcome.VERIFIED: Label("Completed", "good"),
+    Outcome.REPORTED: Label("Completed, not checked"),
+    Outcome.SKIPPED: Label("Finished with a step skipped"),
+    Outcome.COMPENSATED: Label("Undone"),
+    Outcome.PARTLY_COMPENSATED: Label("Partly undone", "warn"),
+    Outcome.COMPENSATION_REPORTED: Label("Undone, not checked"),
+    Outcome.REJECTED: Label("Rejected"),
+    Outcome.ABORTED: Label("Stopped"),
+    Outcome.SUPERSEDED: Label("Moved to a newer case"),
+    Outcome.WITHDRAWN: Label("Taken back by the agent"),
+    Outcome.ATTESTED: Label("Settled by hand"),
+    Outcome.UNKNOWN: Label("Closed without an answer", "doubt"),
+}
+REASONS = {
+    Reason.UNKNOWN_OUTCOME: Label("No clear answer"),
+    Reason.REJECTED: Label("Refused by the system"),
+    Reason.RETRIES_EXHAUSTED: Label("Kept failing"),
+    Reason.RECONCILIATION_FAILED: Label("Result not as expected"),
+    Reason.COMPENSATION_FAILED: Label("Undo not finished"),
+    Reason.APPROVAL_REQUIRED: Label("Approval needed"),
+}
+STATES = {
+    State.OPEN: Label("Open"),
+    State.ON_HOLD: Label("On hold"),
     State.AWAITING_APPROVAL: Label("Needs a second person", "info"),
     State.REMEDIATING: Label("With the agent", "info"),
+    State.CLOSED: Label("Closed"),
 }
-_RETURNED = {
-    Reason.RECONCILIATION_FAILED: Label("Not reconciled", "warn"),
-    Reason.COMPENSATION_FAILED: Label("Undoing incomplete", "warn"),
+PATTERNS = {
+    Pattern.PREMATURE_COMMITMENT: Label("Acted too early"),
+    Pattern.DUPLICATE_COMMITMENT: Label("Done twice"),
+    Pattern.SPLIT_TRUTH: Label("Systems disagree"),
+    Pattern.SILENT_INCOMPLETION: Label("Left unfinished"),
 }
-_OUTCOME_TONES = {Outcome.VERIFIED: "good", Outcome.COMPENSATED: "good", Outcome.UNKNOWN: "doubt"}
+VERDICTS = {
+    VerdictReason.ALREADY_APPLIED: Label("It happened", "good"),
+    VerdictReason.DIFFERS: Label("Does not match", "bad"),
+    VerdictReason.COMPENSATED: Label("Undone"),
+    VerdictReason.AUTHORITY_EXPIRED: Label("Permission expired", "bad"),
+    VerdictReason.NEVER_APPLIED: Label("Safe to retry", "info"),
+    VerdictReason.PROVEN_ABSENT: Label("Safe to retry", "info"),
+    VerdictReason.KEY_PROTECTS: Label("Safe to retry", "info"),
+    VerdictReason.NOT_ESTABLISHED: Label("Check first", "doubt"),
+}
+_HEADLINES = {
+    VerdictReason.ALREADY_APPLIED: "Do not retry: it happened",
+    VerdictReason.DIFFERS: "Do not retry: the record does not match",
+    VerdictReason.COMPENSATED: "Do not retry: it was undone",
+    VerdictReason.AUTHORITY_EXPIRED: "Cannot go on: the agent's permission has expired",
+    VerdictReason.NEVER_APPLIED: "A retry is safe: it did not happen",
+    VerdictReason.PROVEN_ABSENT: "A retry is safe: it did not happen",
+    VerdictReason.KEY_PROTECTS: "A retry is safe: it cannot happen twice",
+    VerdictReason.NOT_ESTABLISHED: "Check first: a retry could do it twice",
+}
+TABLES: dict[str, Mapping[Any, Label]] = {
+    "attempt": ATTEMPTS,
+    "check": CHECKS,
+    "decision_state": DECISION_STATES,
+    "kind": {kind: Label(action.button) for kind, action in ACTIONS.items()},
+    "method": CHECK_METHODS,
+    "origin": {
+        Origin.HANDOFF: Label("Handed over by the agent"),
+        Origin.SILENCE: Label("The agent went quiet"),
+        Origin.LATE_EVIDENCE: Label("New evidence after closing"),
+    },
+    "outcome": OUTCOMES,
+    "pattern": PATTERNS,
+    "reading": READINGS,
+    "reason": REASONS,
+    "recurring_status": {
+        RecurringStatus.OPEN: Label("Open"),
+        RecurringStatus.FIXING: Label("Being fixed", "info"),
+        RecurringStatus.FIXED: Label("Fixed", "good"),
+        RecurringStatus.TOLERATED: Label("Tolerated"),
+    },
+    "result": {
+        ResultOutcome.SUCCEEDED: Label("Succeeded", "good"),
+        ResultOutcome.FAILED: Label("Failed", "bad"),
+        ResultOutcome.UNKNOWN: Label("Result unknown", "doubt"),
+    },
+    "retry": {
+        Retry.SAFE: Label("Safe to retry", "info"),
+        Retry.CHECK_FIRST: Label("Check first", "doubt"),
+        Retry.BLOCKED: Label("Do not retry", "bad"),
+    },
+    "role": {Role.VIEWER: Label("Viewer"), Role.REVIEWER: Label("Reviewer"), Role.MANAGER: Label("Manager")},
+    "set_aside": SET_ASIDE,
+    "severity": {
+        Severity.CRITICAL: Label("Critical"),
+        Severity.HIGH: Label("High"),
+        Severity.NORMAL: Label("Normal"),
+        Severity.LOW: Label("Low"),
+    },
+    "state": STATES,
+    "step": STEP_STATES,
+    "stopped": {
+        Stopped.TOO_EARLY: Label("Too early"),
+        Stopped.RIGHTLY: Label("At the right time"),
+        Stopped.TOO_LATE: Label("Too late"),
+    },
+    "to_do": {kind: Label(action.to_do) for kind, action in ACTIONS.items()},
+    "verdict": VERDICTS,
+}
+
+
+def label(value: object, table: str) -> Label:
+    """Return a value's label. A value that the table lacks, as from a URL, is its own label."""
+    return TABLES[table].get(value) or Label(str(value))
+
+
+def closed_label(outcome: str) -> Label:
+    """Return an outcome's label, in words that also say that the case is closed."""
+    text, tone = OUTCOMES[Outcome(outcome)]
+    return Label(text if outcome == Outcome.UNKNOWN else f"Closed: {text.lower()}", tone)
 
 
 def asks_for_approval(escalation: Escalation, reason: str) -> bool:
@@ -109,8 +280,9 @@ def asks_for_approval(escalation: Escalation, reason: str) -> bool:
 
 
 def headline(escalation: Escalation, reason: str) -> Label:
-    _, text, tone = _TO_APPROVE if asks_for_approval(escalation, reason) else _VERDICTS[VerdictReason(reason)]
-    return Label(text, tone)
+    if asks_for_approval(escalation, reason):
+        return Label("The agent is waiting for approval", "info")
+    return Label(_HEADLINES[VerdictReason(reason)], VERDICTS[VerdictReason(reason)].tone)
 
 
 def caution(failed: Assessment) -> Label | None:
@@ -125,12 +297,11 @@ def caution(failed: Assessment) -> Label | None:
 def status_label(escalation: Escalation) -> Label:
     """Return the label that sums up an escalation in a list: its outcome, its state or its verdict."""
     if escalation.is_closed:
-        outcome = Outcome(escalation.outcome)
-        return Label(f"Closed: {outcome.replace('_', ' ')}", _OUTCOME_TONES.get(outcome, "plain"))
+        return closed_label(escalation.outcome)
     if escalation.state != State.OPEN:
-        return _BUSY[State(escalation.state)]
+        return STATES[State(escalation.state)]
     if escalation.retest:
-        return _RETURNED[Reason(escalation.reason)]
-    reason = VerdictReason(escalation.verdict_reason)
-    text, _, tone = _TO_APPROVE if asks_for_approval(escalation, reason) else _VERDICTS[reason]
-    return Label(text, tone)
+        return Label(REASONS[Reason(escalation.reason)].text, "warn")
+    if asks_for_approval(escalation, escalation.verdict_reason):
+        return Label("To approve", "info")
+    return VERDICTS[VerdictReason(escalation.verdict_reason)]

@@ -124,4 +124,12 @@ def badge(label: labels.Label) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', label.tone, label.text)
 
 
+@register.filter
+def hinted(value: object, table: str) -> SafeString:
+    """Show a value's label, with the API's term as a hint."""
+    return format_html('<span title="In the API: {}">{}</span>', value, labels.label(value, table))
+
+
+register.filter(labels.label)
+register.filter(labels.closed_label)
 register.filter(labels.status_label)

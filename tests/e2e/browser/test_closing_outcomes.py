@@ -51,14 +51,14 @@ def test_a_mistaken_check_is_withdrawn_and_nothing_is_refunded(operator, agent):
     charge = step("charge", attempt(), check("absent", 60), name="Charge the card", compensation="Refund")
     operator.page.goto(agent.hand_over(handoff(charge))["url"])
     record(operator, "It happened, as intended")
-    expect(operator.action("Compensate")).to_be_enabled()
+    expect(operator.action("Undo")).to_be_enabled()
 
     operator.page.get_by_role("link", name="Withdraw", exact=True).click()
     operator.dialog.get_by_label("Reason").fill("That was another customer's charge.")
     assert operator.flaws() == {}
     operator.send("Withdraw the check")
     expect(operator.verdict).to_contain_text("a check by hand was withdrawn")
-    for action in ("Compensate", "Confirm", "Retry"):
+    for action in ("Undo", "Continue", "Retry"):
         expect(operator.action(action)).to_be_disabled()
     expect(operator.page.locator(".timeline")).to_contain_text("That was another customer's charge.")
     expect(operator.page.get_by_role("link", name="Withdraw", exact=True)).to_have_count(0)
@@ -69,7 +69,7 @@ def test_one_refund_does_not_close_two_charges(operator, agent):
     escalation = agent.hand_over(handoff(step("charge", attempt(), compensation="Refund")))
     operator.page.goto(escalation["url"])
     record(operator, "It happened more than once")
-    operator.action("Compensate").click()
+    operator.action("Undo").click()
     expect(operator.dialog).to_contain_text("happened more than once")
     operator.send("Undo these steps")
     refund = step("charge:undo", attempt("succeeded", 0), check("present"))
@@ -110,7 +110,7 @@ def test_the_preview_shows_how_expectations_follow_an_edit(operator, agent):
 
     seen = [{"id": "refunded", "observed": 3100}, {"id": "balance", "observed": "69.00"}]
     agent.carry_out(agent.read(escalation)["remediation"], expectations=seen)
-    expect(operator.verdict).to_contain_text("Closed: verified")
+    expect(operator.verdict).to_contain_text("Closed: completed")
     expect(operator.page.get_by_role("row", name="Cents refunded")).to_contain_text("9000 before the edit")
     expect(operator.page.get_by_role("row", name="Left to pay")).to_contain_text("Proves nothing")
     assert operator.flaws() == {}

@@ -35,9 +35,9 @@ def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(source, tm
         person.stay_after_deciding()
         person.open("EUR 1,240.00")
         expect(person.verdict).to_have_css("display", "grid")
-        person.act("Look again", "Ask the agent to look")
+        person.act("Check again", "Ask the agent to check")
         expect(person.verdict).to_contain_text("it happened")
-        person.act("Confirm", "Confirm and go on")
-        expect(person.verdict).to_contain_text("Closed: verified")
+        person.act("Continue", "Continue now")
+        expect(person.verdict).to_contain_text("Closed: completed")
         assert person.never_reloaded() and person.errors == []
         assert demo.effects(demo.sample(Fault.LOST_ANSWER)) == ["reservation", "charge", "email"]

@@ -28,7 +28,7 @@ def operator(browser, demo):
 @pytest.mark.parametrize(
     ("fault", "amount", "found", "action", "button"),
     [
-        (Fault.LOST_ANSWER, "EUR 1,240.00", "it happened", "Confirm", "Confirm and go on"),
+        (Fault.LOST_ANSWER, "EUR 1,240.00", "it happened", "Continue", "Continue now"),
         (Fault.LOST_REQUEST, "USD 858.00", "it did not happen", "Retry", "Retry now"),
     ],
 )
@@ -42,12 +42,12 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
     )
     expect(operator.verdict).to_have_css("display", "grid")
 
-    operator.act("Look again", "Ask the agent to look")
+    operator.act("Check again", "Ask the agent to check")
     expect(operator.verdict).to_contain_text(found)
     operator.act(action, button)
-    expect(operator.verdict).to_contain_text("Closed: verified")
+    expect(operator.verdict).to_contain_text("Closed: completed")
     expect(operator.page.locator(".stages .good")).to_have_count(4)
-    expect(operator.page.locator(".row[aria-current=true]")).to_contain_text("Closed: verified")
+    expect(operator.page.locator(".row[aria-current=true]")).to_contain_text("Closed: completed")
     assert operator.never_reloaded()
     assert demo.effects(demo.sample(fault)) == ["reservation", "charge", "email"]
 
@@ -58,20 +58,20 @@ def test_one_is_resolved_on_a_phone(browser, demo):
     person = Operator(browser, demo.url, demo.email, demo.password, viewport={"width": 375, "height": 667})
     person.stay_after_deciding()
     person.open(f"order-{number}")
-    person.act("Look again", "Ask the agent to look")
+    person.act("Check again", "Ask the agent to check")
     expect(person.verdict).to_contain_text("it happened")
-    expect(person.action("Confirm")).to_be_in_viewport(ratio=1)
-    person.act("Confirm", "Confirm and go on")
-    expect(person.verdict).to_contain_text("Closed: verified")
+    expect(person.action("Continue")).to_be_in_viewport(ratio=1)
+    person.act("Continue", "Continue now")
+    expect(person.verdict).to_contain_text("Closed: completed")
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])
 
 
 def test_a_record_that_differs_is_compensated_last_step_first(demo, operator):
     operator.open("JPY 48,600")
-    operator.action("Compensate").click()
+    operator.action("Undo").click()
     expect(operator.dialog.locator(".plan h3")).to_have_text(["Refund the charge", "Release the stock"])
     operator.send("Undo these steps")
-    expect(operator.verdict).to_contain_text("Closed: compensated")
+    expect(operator.verdict).to_contain_text("Closed: undone")
     assert demo.effects(demo.sample(Fault.DIFFERING_RECORD)) == ["reservation", "charge", "refund", "release"]
 
 
@@ -95,7 +95,7 @@ def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
     second.page.get_by_role("link", name="Review the proposal").click()
     expect(second.dialog.locator("del")).to_contain_text("620")
     second.send("Approve and send")
-    expect(operator.verdict).to_contain_text("Closed: verified")
+    expect(operator.verdict).to_contain_text("Closed: completed")
     assert demo.ledger(number).total("refund") == Decimal("310.00")
     assert demo.effects(number) == ["reservation", "charge", "email", "refund"]
 
@@ -103,14 +103,14 @@ def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
 def test_a_stale_preview_and_a_live_update_both_keep_what_was_typed(demo, operator):
     operator.open("CHF 465.00")
     operator.page.get_by_label("Note", exact=True).fill("Half a thought")
-    operator.action("Abort").click()
+    operator.action("Stop").click()
     operator.dialog.get_by_label("Reason").fill("The customer is away")
 
     escalation = demo.escalation(f"order-{demo.sample(Fault.EXPIRED_AUTHORITY)}")
     renewal = {"expires_at": "2999-01-01T00:00:00Z", "reason": "She agreed by phone"}
     assert demo.api("POST", f"/escalations/{escalation['id']}/renew", renewal).status_code == 200
     expect(operator.page.locator("#timeline")).to_contain_text("She agreed by phone")
-    operator.dialog.get_by_role("button", name="Abort the transaction").click()
+    operator.dialog.get_by_role("button", name="Stop for good").click()
     expect(operator.dialog.get_by_role("alert")).to_contain_text("She agreed by phone")
     expect(operator.dialog.get_by_label("Reason")).to_have_value("The customer is away")
 
@@ -148,11 +148,11 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     expect(page.locator("#timeline")).to_contain_text("jack is on it")
     keys.press("Escape")
 
-    for fitting in ("Look again", "Confirm"):
+    for fitting in ("Check again", "Continue"):
         expect(page.locator("#actions .primary")).to_have_text(fitting)
         keys.press("a")
         expect(person.dialog.get_by_role("heading", name=fitting, exact=True)).to_be_focused()
         keys.press("Control+Enter")
-    expect(page.locator("#followed")).to_contain_text("Closed: verified")
+    expect(page.locator("#followed")).to_contain_text("Closed: completed")
     expect(page.locator("#title")).not_to_contain_text(f"order-{number}")
     assert (demo.effects(number), person.errors) == (["reservation", "charge", "email"], [])

@@ -79,7 +79,7 @@ def test_a_refused_order_that_stays_pending_is_not_shown_as_a_success(
     expect(operator.action("Retry")).to_be_disabled()
     actions = operator.page.get_by_role("group", name="Actions").get_by_role("button")
     expect(actions.first).to_have_text("Record a check")
-    operator.action("Confirm").click()
+    operator.action("Continue").click()
     expect(operator.dialog).to_contain_text("That record may be unfinished")
 
     Reviewer(installation.url, team[0]["token"]).check("order", "present", key="woo")

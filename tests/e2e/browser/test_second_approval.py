@@ -47,8 +47,8 @@ def test_a_confirm_that_edits_a_paused_action_is_proposed_at_the_larger_amount(d
     manager = desk.sign_in(browser, desk.manager)
     manager.page.goto(escalation["url"])
     expect(manager.page.locator("#escalation .money")).to_have_text("EUR 9,000.00")
-    manager.action("Confirm").click()
-    expect(manager.dialog.get_by_role("button", name="Confirm and go on")).to_be_enabled()
+    manager.action("Continue").click()
+    expect(manager.dialog.get_by_role("button", name="Continue now")).to_be_enabled()
 
     manager.dialog.get_by_label("amount").fill("900000")
     expect(manager.dialog).to_contain_text("Nothing runs until someone else approves.")
@@ -68,16 +68,16 @@ def test_a_grant_to_confirm_is_told_why_it_cannot_pay(desk, browser):
         )
     reviewer = desk.sign_in(browser, desk.reviewer)
     reviewer.page.goto(desk.hand_over(PAYOUT)["url"])
-    expect(reviewer.action("Confirm")).to_be_disabled()
+    expect(reviewer.action("Continue")).to_be_disabled()
     expect(reviewer.page.locator("#why-confirm")).to_contain_text("does not let you approve")
 
     reviewer.page.goto(desk.hand_over(PAYOUT | {"needs_approval": False})["url"])
-    reviewer.action("Confirm").click()
+    reviewer.action("Continue").click()
     reviewer.dialog.get_by_label("amount").fill("900000")
     expect(reviewer.dialog).to_contain_text("does not let you approve")
     expect(reviewer.dialog.locator("#send-decision")).to_be_disabled()
     reviewer.dialog.get_by_label("amount").fill("100")
-    reviewer.send("Confirm and go on")
+    reviewer.send("Continue now")
     assert reviewer.errors == []
 
 

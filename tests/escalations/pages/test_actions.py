@@ -183,7 +183,7 @@ def test_an_observation_by_hand_closes_what_the_agent_finished(world):
         "#gaps"
     )
     page_of(world.reviewer, escalation, "/check").submit({"Charges for this order": "1"})
-    assert page_of(world.reviewer, escalation).text("#verdict h2") == "Closed: verified"
+    assert page_of(world.reviewer, escalation).text("#verdict h2") == "Closed: completed"
 
 
 def test_a_manager_is_led_to_renew_and_types_the_time_in_their_zone(world):

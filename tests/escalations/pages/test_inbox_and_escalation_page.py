@@ -11,19 +11,19 @@ from tests.support.world import ago, attempt, check, example, handoff, step
     [
         (
             "charge-timed-out",
-            "A retry is safe: its key prevents a duplicate",
+            "A retry is safe: it cannot happen twice",
             "Retry",
-            ["Confirm", "Compensate"],
+            ["Continue", "Undo"],
         ),
-        ("credential-expired", "A retry is safe: nothing was written", "Retry", []),
+        ("credential-expired", "A retry is safe: it did not happen", "Retry", []),
         (
             "minimal",
             "Check first: a retry could do it twice",
-            "Look again",
-            ["Retry", "Confirm", "Compensate"],
+            "Check again",
+            ["Retry", "Continue", "Undo"],
         ),
         ("refund-approval", "The agent is waiting for approval", "Approve", []),
-        ("split-truth", "Do not retry: the record differs", "Compensate", ["Retry", "Confirm"]),
+        ("split-truth", "Do not retry: the record does not match", "Undo", ["Retry", "Continue"]),
     ],
 )
 def test_each_example_leads_with_its_verdict_and_the_fitting_action(
@@ -82,7 +82,7 @@ def test_a_lists_verdict_lapses_with_time(world):
             step("charge", attempt(), check("absent")), transaction={"authority": {"expires_at": ago(-7200)}}
         )
     )
-    for seconds, standing in ((0, "Safe to retry"), (3600, "Check first"), (3600, "Authority expired")):
+    for seconds, standing in ((0, "Safe to retry"), (3600, "Check first"), (3600, "Permission expired")):
         world.wait(seconds)
         assert Page.open(world.viewer, "/").text(".row .badge") == standing
 
