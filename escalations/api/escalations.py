@@ -184,7 +184,8 @@ def decide(actor: Reviewer, body: schemas.Decision, escalation_id: UUID) -> Reme
 def close_by_hand(actor: Reviewer, body: schemas.ClosingByHand, escalation_id: UUID) -> EscalationForm:
     """Close an escalation by hand
 
-    `attested` means that it was put right outside the agent.
+    `attested` means that it was put right outside the agent. `happened` and `did_not_happen` are refused
+    with 409 `not_shown` unless the evidence shows that of the failed step.
     """
     closing.close_by_hand(escalation_id, body, actor=actor)
     return read_escalation(actor, escalation_id)

@@ -169,6 +169,8 @@ OUTCOMES = {
     Outcome.ABORTED: Label("Stopped"),
     Outcome.SUPERSEDED: Label("Moved to a newer case"),
     Outcome.WITHDRAWN: Label("Taken back by the agent"),
+    Outcome.HAPPENED: Label("It happened"),
+    Outcome.DID_NOT_HAPPEN: Label("It did not happen"),
     Outcome.ATTESTED: Label("Settled by hand"),
     Outcome.UNKNOWN: Label("Closed without an answer", "doubt"),
 }

@@ -9,6 +9,13 @@ from loose_ends_client.rules import CLOCK_TOLERANCE, AttemptOutcome, Outcome, Pa
 from loose_ends_client.rules.phrases import named, quoted
 
 _SAID_TO_BE_RIGHT = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED, Outcome.ATTESTED, Outcome.WITHDRAWN)
+_WITH_NO_EXCESS = (
+    Outcome.VERIFIED,
+    Outcome.REPORTED,
+    Outcome.SKIPPED,
+    Outcome.HAPPENED,
+    Outcome.DID_NOT_HAPPEN,
+)
 _NOW = {
     StepState.ABSENT: "a check now finds that it did not happen",
     StepState.DIFFERS: "a check now finds it other than intended",
@@ -58,7 +65,7 @@ def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
     for step_id, each in closed.assessments.items():
         if each.state.in_doubt:
             yield Contradiction(step_id, f"Whether {named(each.step)} happened is in doubt again.")
-    if outcome in (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED):
+    if outcome in _WITH_NO_EXCESS:
         for gap in rules.excess_writes(closed.assessments, closed.readings):
             yield Contradiction(closed.escalation.failed_step, gap)
 

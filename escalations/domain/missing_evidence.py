@@ -28,14 +28,14 @@ def evidence_obstacles(
         yield f"The evidence of {listed(erased)} was erased, so that can only be run or undone by hand."
     if cut := [named(each.step) for each in plan.run if each.step.id in shortened]:
         yield cannot_be_shown(listed(cut))
-    if unchecked := [named(step.record()) for step in steps if _unchecked_since_restore(step)]:
+    if unchecked := [named(step.record()) for step in steps if unchecked_since_restore(step)]:
         yield (
             f"This was restored from a backup, and {listed(unchecked)} may have been run or undone since. "
             "Ask the agent to look again, or look yourself and record the check."
         )
 
 
-def _unchecked_since_restore(step: StepEvidence) -> bool:
+def unchecked_since_restore(step: StepEvidence) -> bool:
     restored_at = step.row.restored_at
     return restored_at is not None and not any(
         check.at > restored_at and check.authoritative and check.result != CheckResult.INCONCLUSIVE

@@ -20,6 +20,8 @@ OUTCOMES = {
     Outcome.ABORTED: "The agent stopped and left things as they were.",
     Outcome.SUPERSEDED: "A newer escalation of this transaction took over.",
     Outcome.WITHDRAWN: "The agent no longer needed a person.",
+    Outcome.HAPPENED: "A check found that the step happened. A person closed the case, and nothing more ran.",
+    Outcome.DID_NOT_HAPPEN: "The step did not happen. A person closed the case, and nothing more ran.",
     Outcome.ATTESTED: "A person attests that it was put right outside the agent.",
     Outcome.UNKNOWN: "It was closed without knowing what happened.",
 }
@@ -74,8 +76,24 @@ def outcome_in_general(outcome: Outcome, situation: Situation) -> str:
 
 def left_out(outcome: Outcome, situation: Situation) -> str:
     """Return a sentence naming the steps that the transaction finished without, or "" if there are none."""
+    if outcome in (Outcome.HAPPENED, Outcome.DID_NOT_HAPPEN):
+        return _left_as_it_stood(situation)
     steps = _not_run(situation) if outcome in (*_WITHOUT_SOME_STEPS, Outcome.SKIPPED) else []
     return f"Left out: {listed([named(step) for step in steps], 8)}." if steps else ""
+
+
+def _left_as_it_stood(situation: Situation) -> str:
+    found = answers(situation)
+    parts = {
+        "Happened": [each for each, _ in found.known if each.state.applied],
+        "Did not happen": [e for e, _ in found.known if e.state in (StepState.ABSENT, StepState.REJECTED)],
+        "Not run": found.waiting,
+    }
+    return " ".join(
+        f"{label}: {listed([named(each.step) for each in steps], 8)}."
+        for label, steps in parts.items()
+        if steps
+    )
 
 
 def explain_outcome(situation: Situation) -> str:

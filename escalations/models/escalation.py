@@ -24,8 +24,13 @@ UNCOUNTED = ~Q(counted_in=models.F("queue"))
 UNRECONCILED = Q(reason__in=[Reason.RECONCILIATION_FAILED.value, Reason.COMPENSATION_FAILED.value]) | ~Q(
     patterns=[]
 )
-# These outcomes rest on a person's word, so a manager signs them off.
-UNPROVEN_OUTCOMES = (Outcome.ATTESTED.value, Outcome.UNKNOWN.value)
+# These outcomes rest on a person's word or choice, so a manager signs them off.
+UNPROVEN_OUTCOMES = (
+    Outcome.HAPPENED.value,
+    Outcome.DID_NOT_HAPPEN.value,
+    Outcome.ATTESTED.value,
+    Outcome.UNKNOWN.value,
+)
 NEEDS_SIGN_OFF = Q(outcome__in=UNPROVEN_OUTCOMES, signed_off_at=None)
 NEAREST_DEADLINE = Coalesce(
     Least("claim_due_at", "close_due_at"), models.Value(datetime(9999, 1, 1, tzinfo=UTC))

@@ -188,7 +188,9 @@ class Decision(Request):
 
 
 class ClosingByHand(Request):
-    outcome: Annotated[Literal["attested", "unknown"], AnyCase]
+    outcome: Annotated[Literal["happened", "did_not_happen", "attested", "unknown"], AnyCase] = Field(
+        description="`happened` and `did_not_happen` are about the failed step. The evidence must show them."
+    )
     revision: Revision
     reason: RequiredText
     stopped: Annotated[Stopped, AnyCase] | None = None

@@ -143,6 +143,8 @@ class Outcome(StrEnum):
     ABORTED = auto()
     SUPERSEDED = auto()
     WITHDRAWN = auto()
+    HAPPENED = auto()
+    DID_NOT_HAPPEN = auto()
     ATTESTED = auto()
     UNKNOWN = auto()
 

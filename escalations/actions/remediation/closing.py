@@ -7,6 +7,8 @@ from escalations.actions.ownership.claims import require_free, take_claim
 from escalations.actions.review.feedback import record_stop_judgement
 from escalations.actions.transitions import close
 from escalations.actions.unit_of_work import Work, require_open, require_revision, working_on
+from escalations.domain.endings import ending_obstacle
+from escalations.domain.labels import label
 from escalations.models import Escalation
 from escalations.schemas.escalations import ClosingByHand, Remark
 from loose_ends.core.refusals import Conflict
@@ -20,8 +22,11 @@ def close_by_hand(escalation_id: UUID, closing: ClosingByHand, *, actor: Reviewe
         require_free(escalation, actor)
         _require_not_running(work, escalation)
         require_revision(escalation, closing.revision)
+        outcome = Outcome(closing.outcome)
+        if obstacle := ending_obstacle(work.situation(escalation), outcome):
+            raise Conflict("not_shown", obstacle)
         take_claim(work, escalation, actor)
-        close(work, escalation, Outcome(closing.outcome), actor=actor, tell_agent=True, text=closing.reason)
+        close(work, escalation, outcome, actor=actor, tell_agent=True, text=closing.reason)
         if closing.stopped:
             record_stop_judgement(work, escalation, closing.stopped, actor)
 
@@ -39,5 +44,6 @@ def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
 def _require_not_running(work: Work, escalation: Escalation) -> None:
     running = work.in_flight
     if running and running.escalation is escalation and running.blocks_other_actions and running.started_at:
-        detail = f"The agent has started a {running.kind}. Wait for its result, or for it to time out."
+        to_do = label(running.kind, "to_do")
+        detail = f"The agent has started to {to_do}. Wait for its result, or for it to time out."
         raise Conflict("in_flight", detail, remediation_id=str(running.pk))

@@ -11,6 +11,7 @@ from django_htmx.http import trigger_client_event
 
 from escalations.actions.ownership import claims, holds
 from escalations.actions.remediation import authority, closing
+from escalations.domain.endings import ending_obstacle
 from escalations.domain.situation import Situation
 from escalations.domain.summary import answers
 from escalations.http.page_decorator import Visit, page
@@ -20,6 +21,7 @@ from escalations.pages.dialogs.base import Dialog, decided, done, show_refusal
 from escalations.pages.forms import LocalTimeField, NoteForm, TextField, local_time
 from escalations.schemas import escalations
 from loose_ends.core.refusals import Conflict
+from loose_ends_client.rules import Outcome, may_complete_later
 from transactions.schemas.parsing import read
 
 _SUGGESTED_RENEWAL = timedelta(hours=1)
@@ -72,7 +74,19 @@ class CloseDialog(Dialog):
         return decided(self.request, self.escalation_id)
 
     def context(self, situation: Situation) -> dict[str, Any]:
-        return {"answers": answers(situation), "stops": list(Stopped)}
+        found, failed = answers(situation), situation.failed
+        return {
+            "step": failed.step,
+            "obstacles": {
+                outcome.value: ending_obstacle(situation, outcome)
+                for outcome in (Outcome.HAPPENED, Outcome.DID_NOT_HAPPEN)
+            },
+            "in_doubt": [each.step for each in found.unknown],
+            "waiting": [each.step for each in found.waiting],
+            "done": [each.step for each, _ in found.known if each.state.applied],
+            "may_complete_later": may_complete_later(failed.step) and not failed.state.applied,
+            "stops": list(Stopped),
+        }
 
 
 class RenewDialog(Dialog):

@@ -64,9 +64,9 @@ def test_from_an_empty_installation_to_a_resolved_handoff(administrator):
     administrator.send("Record it")
     expect(administrator.verdict).not_to_have_class(re.compile("doubt"))
     administrator.action("Close by hand").click()
-    page.get_by_label("Attested").check()
+    page.get_by_label("Settled by hand").check()
     administrator.dialog.locator("[name=reason]").fill("The charge is there.")
-    administrator.send("Close the escalation")
+    administrator.send("Close the case")
     expect(administrator.verdict).to_contain_text("Closed at")
 
     # The line that it offered works too, as it stands.
