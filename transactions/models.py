@@ -90,6 +90,8 @@ class Transaction(models.Model):
     amount_value = ExactDecimalField(null=True)
     amount_currency = models.TextField(default="")
     other_amounts = models.JSONField(null=True)
+    # For display: what a reviewer's edit makes of the amount, if that edit is under way or has started.
+    edited_amount = ExactDecimalField(null=True)
     references = ExactJSONField(default=dict)
     preconditions = ExactJSONField(default=list)
     aborted = models.BooleanField(default=False)

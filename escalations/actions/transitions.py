@@ -8,6 +8,7 @@ from escalations.selectors.access import Actor
 from loose_ends.core.celery import wake
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome
+from transactions.edited_amounts import amount_after
 
 _ESCALATION_STATES = {
     RemediationState.PROPOSED: State.AWAITING_APPROVAL,
@@ -32,7 +33,19 @@ def move_remediation(work: Work, remediation: Remediation, state: RemediationSta
         escalation.revision += 1
     if remediation.decided_by_id and not remediation.in_flight:
         escalation.endings = sorted({*escalation.endings, f"{remediation.kind}:{state}"})
+    if remediation.edits:
+        _copy_edited_amount(work, remediation)
     work.touch(escalation)
+
+
+def _copy_edited_amount(work: Work, remediation: Remediation) -> None:
+    transaction = work.transaction
+    if transaction.amount_value is not None:
+        inputs = [(step.row.input, remediation.input_for(step)) for step in work.evidence.steps.values()]
+        transaction.edited_amount = amount_after(
+            inputs, transaction.amount_value, transaction.amount_currency
+        )
+        transaction.save(update_fields=["edited_amount"])
 
 
 def cancel_remediation(

@@ -14,6 +14,7 @@ from escalations.domain.causes import cause_of
 from escalations.domain.patterns import relabel
 from escalations.domain.report_columns import DECISIONS, copy_for_reports, what_was_seen
 from escalations.domain.situation import Situation, in_flight_on, load_paused
+from escalations.domain.standing import standing_of
 from escalations.domain.timing.auto_checks import check_useful_from
 from escalations.domain.timing.due_dates import note_activity, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
@@ -159,6 +160,7 @@ class Work:
         situation = self.situation(escalation)
         verdict = situation.verdict
         escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
+        escalation.step_standing = standing_of(situation.failed, situation.assessments)
         expires_at = self.transaction.authority_expires_at
         will_expire = verdict.retry == Retry.CHECK_FIRST and expires_at is not None and expires_at > self.now
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until

@@ -9,6 +9,7 @@ A label's tone sets its colour and icon. `good` is a green tick, so it is only f
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from escalations.domain.standing import Standing
 from escalations.models import Escalation
 from escalations.models.choices import (
     Origin,
@@ -278,7 +279,8 @@ def closed_label(outcome: str) -> Label:
 
 
 def asks_for_approval(escalation: Escalation, reason: str) -> bool:
-    return escalation.reason == Reason.APPROVAL_REQUIRED and reason == VerdictReason.NEVER_APPLIED
+    is_asking = escalation.reason == Reason.APPROVAL_REQUIRED and escalation.step_standing != Standing.REFUSED
+    return is_asking and reason == VerdictReason.NEVER_APPLIED
 
 
 def headline(escalation: Escalation, reason: str) -> Label:

@@ -1,5 +1,7 @@
 """The models of remediations (people's decisions) and of the callbacks that are sent to agents."""
 
+from typing import Any
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
@@ -10,6 +12,7 @@ from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
 from loose_ends_client.rules import Kind
 from reviewers.models import Reviewer
+from transactions.evidence import StepEvidence
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Transaction
 
@@ -81,6 +84,11 @@ class Remediation(models.Model):
     def blocks_other_actions(self) -> bool:
         """Return whether this is in flight and is not a `verify`, which only reads and may be replaced."""
         return self.in_flight and self.kind != Kind.VERIFY
+
+    def input_for(self, step: StepEvidence) -> Any:
+        """Return the input that the step will run with, or ran with. Cancelled edits do not count."""
+        edit = self.edits.get(step.row.external_id) if self.state in NOT_STARTED else None
+        return {**step.input, **edit} if isinstance(edit, dict) and edit else step.input
 
 
 class Delivery(models.Model):

@@ -110,7 +110,12 @@ def duration(seconds: float) -> str:
 
 @register.filter
 def money(transaction: Transaction) -> str:
-    return " and ".join(format_money(value, currency) for currency, value in transaction.amounts.items())
+    """Show the amount. After an edit, show what will run or ran, with the agent's amount as a hint."""
+    asked = " and ".join(format_money(value, currency) for currency, value in transaction.amounts.items())
+    if transaction.edited_amount is None or transaction.other_amounts:
+        return asked
+    edited = format_money(transaction.edited_amount, transaction.amount_currency)
+    return format_html('{} <small class="was">edited from {}</small>', edited, asked)
 
 
 @register.filter

@@ -7,8 +7,8 @@ from functools import cached_property
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Left
+from django.db.models import OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Coalesce, Left, NullIf
 from django.urls import reverse
 
 from escalations.http.page_decorator import Visit, kinds, roles
@@ -25,13 +25,17 @@ from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Invalid
 from reviewers.decision_rights import EVERY_KIND
 from reviewers.models import Queue
+from transactions.models import Step
 
 PAGE_SIZE = 50
 _MOST_COUNTED = 10_000
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
 EVERYTHING = "all"
 _TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
-_ROW_FIELDS = ("severity", "urgency", "reason", "state", "outcome", "retest", "verdict_reason", "created_at")
+_ROW_FIELDS = (
+    *("severity", "urgency", "reason", "state", "outcome", "retest"),
+    *("verdict_reason", "step_standing", "created_at"),
+)
 _DUE = ("claim_due_at", "close_due_at", "closed_at")
 
 
@@ -147,9 +151,11 @@ def visible(request: Visit) -> QuerySet[Escalation]:
 def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
     """Load only the columns that inbox/rows.html shows."""
     amounts = ("transaction__amount_value", "transaction__amount_currency", "transaction__other_amounts")
-    related = ("queue__slug", "assignee__email", *amounts)
+    related = ("queue__slug", "assignee__email", "transaction__edited_amount", *amounts)
     light = rows.select_related("queue", "assignee", "transaction").only(*_ROW_FIELDS, *_DUE, *related)
-    return light.annotate(short_title=Left("title", 201))
+    failed = Step.objects.filter(transaction=OuterRef("transaction"), external_id=OuterRef("failed_step"))
+    name = Left(Coalesce(NullIf("name", Value("")), "external_id", output_field=TextField()), 81)
+    return light.annotate(short_title=Left("title", 201), step_name=Subquery(failed.values(shown=name)))
 
 
 @compiled
