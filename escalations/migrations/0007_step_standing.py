@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("escalations", "0005_what_needs_approval")]
+    dependencies = [("escalations", "0006_endings_by_hand")]
 
     operations = [
         migrations.AddField(
