@@ -3,7 +3,8 @@
 from escalations.actions.unit_of_work import Work
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
-from escalations.models.choices import Callback, EventKind, Reason, RemediationState, State
+from escalations.models.choices import Callback, EventKind, FollowUp, Reason, RemediationState, State
+from escalations.models.escalation import IN_QUESTION
 from escalations.selectors.access import Actor
 from loose_ends.core.celery import wake
 from loose_ends_client import rules
@@ -105,6 +106,11 @@ def close(
     work.record(escalation, EventKind.CLOSED, summary, actor=actor, text=text, data={"outcome": final})
     if tell_agent:
         queue_callback(work, escalation, Callback.CLOSED)
+    if not work.open_escalations:
+        for pk in work.transaction.escalations.filter(IN_QUESTION).values_list("pk", flat=True):
+            questioned = work.escalation(pk)
+            questioned.follow_up = FollowUp.CLOSED
+            work.touch(questioned)
 
 
 def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Model, QuerySet
+from django.db.models import F, Model, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -20,6 +20,7 @@ from escalations.domain.timing.due_dates import note_activity, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
 from escalations.models.choices import EventKind
+from escalations.models.escalation import NEEDS_SIGN_OFF
 from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
 from escalations.selectors.access import Actor, authorise
@@ -133,7 +134,19 @@ class Work:
         bulk_write.insert(self._events)
         write_notices(self._events)
         observe_events(self._events)
+        self._outdate_sign_offs()
         self._update_retention()
+
+    def _outdate_sign_offs(self) -> None:
+        """Raise the revision of the closings that await a manager, if their shared evidence has grown.
+
+        Otherwise a sign-off could cover evidence that was posted to another escalation, and never shown.
+        """
+        if self.is_new or self.transaction.arrivals == self._arrivals_before:
+            return
+        raised = [pk for pk, each in self._touched.items() if each.revision != self._revisions_read.get(pk)]
+        unsigned = self.transaction.escalations.filter(NEEDS_SIGN_OFF).exclude(pk__in=raised)
+        unsigned.update(revision=F("revision") + 1)
 
     def _update_retention(self) -> None:
         """Restart the retention period if anything was stored. It does not run while open or watched."""

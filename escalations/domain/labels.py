@@ -300,8 +300,11 @@ def caution(failed: Assessment) -> Label | None:
 
 def status_label(escalation: Escalation) -> Label:
     """Return the label that sums up an escalation in a list: its outcome, its state or its verdict."""
+    if escalation.is_in_question:
+        return Label("Closed, now in question", "warn")
     if escalation.is_closed:
-        return closed_label(escalation.outcome)
+        closed = closed_label(escalation.outcome)
+        return Label(f"{closed}, later questioned") if escalation.follow_up else closed
     if escalation.state != State.OPEN:
         return STATES[State(escalation.state)]
     if escalation.retest:

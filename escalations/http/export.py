@@ -120,7 +120,9 @@ def export(
 def _audit(rows: QuerySet[Escalation], form: str, asked: Mapping[str, str], actor: Reviewer) -> None:
     """Record the export once for each queue in it, so that a manager sees only their own queue's count."""
     counts = dict(rows.values_list("queue").annotate(count=Count("*")))
-    filters = ", ".join(f"{name}: {clean_text(text)[:200]}" for name, text in asked.items()) or "none"
+    # People search for customers' names, and the audit cannot be erased.
+    kept = {name: "(not kept)" if name == "q" else clean_text(text)[:200] for name, text in asked.items()}
+    filters = ", ".join(f"{name}: {text}" for name, text in kept.items()) or "none"
     queues: list[Queue | None] = [*Queue.objects.filter(pk__in=counts).order_by("slug")]
     for queue in queues or [None]:
         after = {"format": form, "filters": filters, "escalations": counts[queue.pk] if queue else 0}

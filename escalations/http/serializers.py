@@ -86,6 +86,7 @@ class EscalationForm(TypedDict):
     created_at: datetime
     closed_at: datetime | None
     signed_off_at: datetime | None
+    in_question: bool
     erased_at: datetime | None
 
 
@@ -154,6 +155,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "created_at": escalation.created_at,
         "closed_at": escalation.closed_at,
         "signed_off_at": escalation.signed_off_at,
+        "in_question": escalation.is_in_question,
         "erased_at": escalation.erased_at,
     }
 

@@ -47,6 +47,13 @@ class Origin(StrEnum):
     LATE_EVIDENCE = auto()
 
 
+class FollowUp(StrEnum):
+    """How the work on later evidence stands, for a closing that this evidence called into question."""
+
+    OPEN = auto()
+    CLOSED = auto()
+
+
 class Stopped(StrEnum):
     """A reviewer's view of whether the agent stopped at the right moment."""
 

@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Least
 
-from escalations.models.choices import Origin, Reason, RoutedBy, Severity, State, Stopped
+from escalations.models.choices import FollowUp, Origin, Reason, RoutedBy, Severity, State, Stopped
 from escalations.models.copies import Copies
 from escalations.models.due_dates import DueDates
 from escalations.models.ids import new_id
@@ -32,6 +32,8 @@ UNPROVEN_OUTCOMES = (
     Outcome.UNKNOWN.value,
 )
 NEEDS_SIGN_OFF = Q(outcome__in=UNPROVEN_OUTCOMES, signed_off_at=None)
+QUESTIONED = ~Q(follow_up="")
+IN_QUESTION = Q(follow_up=FollowUp.OPEN.value)
 NEAREST_DEADLINE = Coalesce(
     Least("claim_due_at", "close_due_at"), models.Value(datetime(9999, 1, 1, tzinfo=UTC))
 )
@@ -93,6 +95,9 @@ class Escalation(DueDates, Copies):
     retest = models.TextField(default="")
     outcome = models.TextField(default="")
     closed_at = models.DateTimeField(null=True)
+    # Set when later evidence calls the closing into question. It is open until no escalation of the
+    # transaction is.
+    follow_up = models.TextField(default="", db_default="")
     erased_at = models.DateTimeField(null=True)
 
     # People's review.
@@ -113,6 +118,7 @@ class Escalation(DueDates, Copies):
             ),
             one_of("state", State),
             one_of("origin", Origin),
+            one_of("follow_up", FollowUp, ""),
             one_of("stopped", Stopped, ""),
             one_of("outcome", Outcome, ""),
             one_of("reason", Reason),
@@ -182,6 +188,8 @@ class Escalation(DueDates, Copies):
             models.Index(
                 fields=["queue", "closed_at"], condition=NEEDS_SIGN_OFF, name="closings_to_sign_off"
             ),
+            # The closings that reports count under their follow-up.
+            models.Index(fields=["created_at"], condition=QUESTIONED, name="questioned_closings"),
             # The reconciliation page, and the `unreconciled` filter.
             models.Index(fields=["id"], condition=UNRECONCILED, name="unreconciled"),
         ]
@@ -200,6 +208,10 @@ class Escalation(DueDates, Copies):
     @property
     def is_closed(self) -> bool:
         return self.state == State.CLOSED
+
+    @property
+    def is_in_question(self) -> bool:
+        return self.follow_up == FollowUp.OPEN
 
     @property
     def needs_sign_off(self) -> bool:

@@ -14,7 +14,7 @@ from escalations.models import OPEN, Escalation
 from escalations.models.batch_choices import Part
 from escalations.models.choices import IN_FLIGHT, RemediationState, Severity, State
 from escalations.models.copies import NONE, normalised_name
-from escalations.models.escalation import NEEDS_SIGN_OFF, UNRECONCILED
+from escalations.models.escalation import IN_QUESTION, NEEDS_SIGN_OFF, QUESTIONED, UNRECONCILED
 from escalations.selectors.recurring import FAILURES
 from escalations.selectors.search import by_ids_if_few, containing
 from loose_ends.core.refusals import Invalid
@@ -68,6 +68,8 @@ class Filters(BaseModel):
     unreconciled: str = ""
     retry_unneeded: str = ""
     needs_sign_off: str = ""
+    questioned: str = ""
+    in_question: str = ""
     sample: str = ""
 
     @classmethod
@@ -192,5 +194,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "unreconciled": _whether(UNRECONCILED),
     "retry_unneeded": _whether(Q(retry_unneeded=True)),
     "needs_sign_off": _whether(NEEDS_SIGN_OFF),
+    "questioned": _whether(QUESTIONED),
+    "in_question": _whether(IN_QUESTION),
     "sample": _whether(Q(sample=True)),
 }

@@ -6,7 +6,8 @@ from escalations.actions.intake.open_by_server import open_without_handoff
 from escalations.actions.unit_of_work import Work
 from escalations.domain.late_evidence import Contradiction, contradictions
 from escalations.models import Escalation, PausedAction
-from escalations.models.choices import EventKind, Origin, Reason
+from escalations.models.choices import EventKind, FollowUp, Origin, Reason
+from escalations.models.escalation import NEEDS_SIGN_OFF
 from transactions.merging import Arrival
 
 _MOST_FACTS = 5
@@ -66,11 +67,15 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
     open_without_handoff(
         work, escalation, paused, "evidence that came after a closing calls it into question"
     )
-    work.record(
-        closed,
-        EventKind.FOLLOWED_UP,
-        "Opened a new escalation, because later evidence calls this closing into question.",
-        actor=None,
-        text=escalation.summary,
-        data={"escalation_id": str(escalation.pk)},
-    )
+    # The transaction's other closings that await a manager rest on the same evidence.
+    unsigned = work.transaction.escalations.filter(NEEDS_SIGN_OFF).exclude(pk=closed.pk)
+    for questioned in [closed, *map(work.escalation, unsigned.values_list("pk", flat=True))]:
+        questioned.follow_up = FollowUp.OPEN
+        work.record(
+            questioned,
+            EventKind.FOLLOWED_UP,
+            "Opened a new escalation, because later evidence calls this closing into question.",
+            actor=None,
+            text=escalation.summary,
+            data={"escalation_id": str(escalation.pk)},
+        )

@@ -36,7 +36,7 @@ _ROW_FIELDS = (
     *("severity", "urgency", "reason", "state", "outcome", "retest"),
     *("verdict_reason", "step_standing", "created_at"),
 )
-_DUE = ("claim_due_at", "close_due_at", "closed_at")
+_DUE = ("claim_due_at", "close_due_at", "closed_at", "follow_up")
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ class Listing:
     @cached_property
     def _view(self) -> str:
         # Someone who pastes an order number wants it found, closed or not.
-        beyond_open = self.filters.given.keys() & {"q", "state", "outcome", "closed", "needs_sign_off"}
+        of_closings = {"outcome", "needs_sign_off", "questioned", "in_question"}
+        beyond_open = self.filters.given.keys() & {"q", "state", "closed", *of_closings}
         return self.view or (EVERYTHING if beyond_open else "")
 
     @cached_property
