@@ -31,15 +31,15 @@ def kinds_by_queue(reviewer: Reviewer, queue_id: int | None = None) -> dict[int,
     return found
 
 
-def not_granted(queue: Queue, kind: str) -> str:
-    return f"Your grant in {queue} does not let you {kind}. Ask {queue.owner}."
+def not_granted(queue: Queue) -> str:
+    return f"Your access to {queue} does not include that decision. Ask {queue.owner}."
 
 
 def require_kind(reviewer: Reviewer, queue: Queue, kind: str) -> frozenset[Kind]:
     """Refuse unless the person may decide `kind` in the queue. Return all the kinds that they may."""
     granted = decidable_kinds(reviewer, queue)
     if kind not in granted:
-        raise Forbidden(not_granted(queue, kind), "kind_not_granted")
+        raise Forbidden(not_granted(queue), "kind_not_granted")
     return granted
 
 

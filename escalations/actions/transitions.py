@@ -1,6 +1,7 @@
 """State changes that several actions share. Each runs inside the calling action's `Work`."""
 
 from escalations.actions.unit_of_work import Work
+from escalations.domain import labels
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
 from escalations.models.choices import Callback, EventKind, FollowUp, Reason, RemediationState, State
@@ -9,6 +10,7 @@ from escalations.selectors.access import Actor
 from loose_ends.core.celery import wake
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome
+from loose_ends_client.rules.phrases import sentence
 from transactions.edited_amounts import amount_after
 
 _ESCALATION_STATES = {
@@ -53,7 +55,7 @@ def cancel_remediation(
     work: Work, remediation: Remediation, why: str, *, actor: Actor | None, text: str = ""
 ) -> None:
     move_remediation(work, remediation, RemediationState.CANCELLED)
-    summary = f"The {remediation.kind} was cancelled: {why}"
+    summary = f"{sentence(labels.decision(remediation.kind))} was cancelled: {why}"
     work.record(
         remediation.escalation, EventKind.CANCELLED, summary, actor=actor, remediation=remediation, text=text
     )
@@ -66,7 +68,7 @@ def expire_if_due(work: Work, remediation: Remediation) -> None:
     is_proposal = remediation.state == RemediationState.PROPOSED
     missing = "nobody approved it" if is_proposal else "the agent did not start it"
     move_remediation(work, remediation, RemediationState.EXPIRED)
-    summary = f"The {remediation.kind} expired: {missing} in time. Nothing ran."
+    summary = f"{sentence(labels.decision(remediation.kind))} expired: {missing} in time. Nothing ran."
     work.record(remediation.escalation, EventKind.EXPIRED, summary, actor=None, remediation=remediation)
 
 
@@ -96,13 +98,15 @@ def close(
     text: str = "",
 ) -> None:
     if work.in_flight and work.in_flight.escalation_id == escalation.pk:
-        cancel_remediation(work, work.in_flight, "the escalation closed.", actor=actor)
+        cancel_remediation(work, work.in_flight, "the case closed.", actor=actor)
     situation = work.situation(escalation)
     final = rules.closing_outcome(outcome, situation.assessments)
     escalation.state, escalation.outcome, escalation.closed_at = State.CLOSED, final, work.now
-    why = outcome_in_general(outcome, situation) + (" A step is still in doubt." if final != outcome else "")
+    why = outcome_in_general(outcome, situation) + (
+        " Nobody knows whether one step happened." if final != outcome else ""
+    )
     text = text or left_out(outcome, situation)
-    summary = f"Closed as {final.replace('_', ' ')}. {why}"
+    summary = f"{labels.closed_label(final)}. {why}"
     work.record(escalation, EventKind.CLOSED, summary, actor=actor, text=text, data={"outcome": final})
     if tell_agent:
         queue_callback(work, escalation, Callback.CLOSED)
@@ -133,11 +137,11 @@ def return_to_reviewers(work: Work, remediation: Remediation, gaps: tuple[str, .
     """Record why an escalation is still open after a remediation that should have closed it."""
     escalation = remediation.escalation
     if remediation.kind == Kind.COMPENSATE:
-        escalation.reason, summary = Reason.COMPENSATION_FAILED, "Returned: the undoing is not complete."
+        escalation.reason, summary = Reason.COMPENSATION_FAILED, "Still open: the undo is not finished."
     else:
         ended = "finished" if Kind(remediation.kind).goes_on else "stopped"
         escalation.reason = Reason.RECONCILIATION_FAILED
-        summary = f"Returned: the evidence does not show it {ended}."
+        summary = f"Still open: the checks do not show that it {ended}."
     more = [f"And {len(gaps) - _MOST_GAPS:,} more."] if len(gaps) > _MOST_GAPS else []
     text = "\n".join([*gaps[:_MOST_GAPS], *more])
     work.record(escalation, EventKind.RETURNED, summary, actor=None, remediation=remediation, text=text)

@@ -10,6 +10,7 @@ from django.db.models import F, Model, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from escalations.domain import labels
 from escalations.domain.causes import cause_of
 from escalations.domain.patterns import relabel
 from escalations.domain.report_columns import DECISIONS, copy_for_reports, what_was_seen
@@ -265,11 +266,13 @@ def require_open(escalation: Escalation) -> None:
     if escalation.is_closed:
         outcome = escalation.outcome
         raise Conflict(
-            "closed", f"This escalation has closed as {outcome.replace('_', ' ')}.", outcome=outcome
+            "closed",
+            f"This case has already closed: {labels.label(outcome, 'outcome').text.lower()}.",
+            outcome=outcome,
         )
 
 
 def require_revision(escalation: Escalation, revision: int) -> None:
     if revision != escalation.revision:
-        detail = "This escalation has changed since you read it. Read what is new, then decide again."
+        detail = "This case has changed since you read it. Read what is new, then decide again."
         raise Conflict("stale_revision", detail, revision=escalation.revision)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 from decimal import Decimal
 from typing import Any
 
+from escalations.domain import labels
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind
@@ -14,10 +15,10 @@ from transactions.models import Transaction
 from transactions.money import format_money
 
 _BECAUSE = {
-    Kind.APPROVE: "This would run or edit a paused action, so it counts as an approve.",
-    Kind.RETRY: "This would run a step that was tried before, so it counts as a retry.",
-    Kind.CONFIRM: "This goes on because the failed step happened, so it counts as a confirm.",
-    Kind.REJECT: "This would give up a paused action, so it counts as a reject.",
+    Kind.APPROVE: "This would run or edit a step that waits for approval, so it counts as Approve.",
+    Kind.RETRY: "This would run a step that was tried before, so it counts as Retry.",
+    Kind.CONFIRM: "This goes on because the failed step happened, so it counts as Continue.",
+    Kind.REJECT: "This would give up a step that waits for approval, so it counts as Reject.",
 }
 
 
@@ -38,7 +39,7 @@ def missing_grant(situation: Situation, plan: rules.Plan, granted: Set[Kind]) ->
     """Return why a person with these grants may not decide or approve the plan, or "" if they may."""
     for kind in counts_as(situation, plan):
         if kind not in granted:
-            return _because(plan, kind) + not_granted(situation.escalation.queue, kind)
+            return _because(plan, kind) + not_granted(situation.escalation.queue)
     return ""
 
 
@@ -91,7 +92,8 @@ def _because(plan: rules.Plan, kind: Kind) -> str:
 def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: rules.Plan) -> str | None:
     for kind in (*counts_as(situation, plan), *_implied_kinds(situation, plan)):
         if kind in policy["kinds"]:
-            return f"{_because(plan, kind)}Every {kind} in {slug} needs a second person."
+            name = labels.ACTIONS[kind].button
+            return f"{_because(plan, kind)}In {slug}, {name} always needs a second person."
     if not policy["amounts"] or not plan.run:
         return None
     amounts = situation.transaction.amounts

@@ -29,21 +29,21 @@ class Item(StrEnum):
 ADVICE = {
     Item.INTENT: ("Intent", "Say in transaction.intent what should be true at the end."),
     Item.INPUT: (
-        "Input of the failed step",
+        "Details of the failed step",
         "Send the step's input, so that a person can see what would run.",
     ),
-    Item.ERROR: ("Raw error", "Send the failed attempt with its error or response, as it came back."),
+    Item.ERROR: ("The error", "Send the failed attempt with its error or response, as it came back."),
     Item.CHECKS: (
         "Checks tried",
         "Look at the system before handing over, and send the check, whatever it found.",
     ),
     Item.KEY: (
-        "Idempotency key",
+        "Duplicate protection",
         "Send idempotency.key with its expiry. It can make a retry safe without a check.",
     ),
     Item.EXPECTATIONS: (
         "Expectations",
-        "Declare what must be true at the end. Without that, nothing closes verified.",
+        "Declare what must be true at the end. Without that, no result can be checked.",
     ),
 }
 

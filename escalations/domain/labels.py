@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from escalations.domain.standing import Standing
 from escalations.models import Escalation
 from escalations.models.choices import (
+    Callback,
     Origin,
     Reason,
     RecurringStatus,
@@ -159,6 +160,18 @@ DECISION_STATES = {
     RemediationState.CANCELLED: Label("Cancelled"),
     RemediationState.EXPIRED: Label("Not started in time", "warn"),
 }
+# Each completes "the agent was told".
+CALLBACKS = {
+    Callback.REQUESTED: "that a decision is waiting",
+    Callback.STARTED: "what to do",
+    Callback.CLOSED: "that the case has closed",
+}
+# Each follows the name of a decision.
+RESULTS = {
+    ResultOutcome.SUCCEEDED: "was carried out",
+    ResultOutcome.FAILED: "failed",
+    ResultOutcome.UNKNOWN: "has no clear result",
+}
 OUTCOMES = {
     Outcome.VERIFIED: Label("Completed", "good"),
     Outcome.REPORTED: Label("Completed, not checked"),
@@ -272,6 +285,11 @@ def label(value: object, table: str) -> Label:
     return TABLES[table].get(value) or Label(str(value))
 
 
+def decision(kind: str) -> str:
+    """Name a decision inside a sentence, such as "the decision to undo what was done"."""
+    return "the check" if kind == Kind.VERIFY else f"the decision to {ACTIONS[Kind(kind)].to_do}"
+
+
 def closed_label(outcome: str) -> Label:
     """Return an outcome's label, in words that also say that the case is closed."""
     text, tone = OUTCOMES[Outcome(outcome)]
@@ -287,6 +305,13 @@ def headline(escalation: Escalation, reason: str) -> Label:
     if asks_for_approval(escalation, reason):
         return Label("The agent is waiting for approval", "info")
     return Label(_HEADLINES[VerdictReason(reason)], VERDICTS[VerdictReason(reason)].tone)
+
+
+def stored_headline(escalation: Escalation) -> Label:
+    """Return the headline from the escalation's own columns, without loading its evidence."""
+    if escalation.is_closed:
+        return closed_label(escalation.outcome)
+    return headline(escalation, escalation.verdict_reason)
 
 
 def caution(failed: Assessment) -> Label | None:

@@ -18,9 +18,9 @@ _WITH_NO_EXCESS = (
 )
 _NOW = {
     StepState.ABSENT: "a check now finds that it did not happen",
-    StepState.DIFFERS: "a check now finds it other than intended",
+    StepState.DIFFERS: "a check now finds that it does not match",
     StepState.COMPENSATED: "a check now finds it undone",
-    StepState.CONFIRMED: "a check now finds that it stands",
+    StepState.CONFIRMED: "a check now finds that it happened",
 }
 
 
@@ -64,7 +64,7 @@ def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
         return
     for step_id, each in closed.assessments.items():
         if each.state.in_doubt:
-            yield Contradiction(step_id, f"Whether {named(each.step)} happened is in doubt again.")
+            yield Contradiction(step_id, f"Whether {named(each.step)} happened is unknown again.")
     if outcome in _WITH_NO_EXCESS:
         for gap in rules.excess_writes(closed.assessments, closed.readings):
             yield Contradiction(closed.escalation.failed_step, gap)
@@ -92,9 +92,9 @@ def _new_write(was: rules.Assessment, now: rules.Assessment, arrival: int, is_re
     if not new:
         return None
     if any(attempt.unapproved == rules.Unapproved.INPUT for attempt in new):
-        return f"{named(now.step)} ran with other input than was approved."
+        return f"{named(now.step)} ran with other details than were approved."
     if not _were_allowed_for(new, was, is_result):
-        return f"{named(now.step)} was written to after the closing, or without the closing's knowledge."
+        return f"{named(now.step)} was run after the case closed, or nobody knew of that run at the closing."
     succeeded = any(attempt.outcome == AttemptOutcome.SUCCEEDED for attempt in new)
     if succeeded and not was.state.applied and was.state != StepState.COMPENSATED:
         return f"{named(now.step)} was not known to have happened, and the agent now reports that it did."
@@ -125,7 +125,7 @@ def _changed_by_check(was: rules.Assessment, now: rules.Assessment, closed: Situ
         is_undone = any(step.undoes == now.step.id and step.writes for step in closed.case.steps)
         if now.state.done or is_undone:
             return None
-        return f"{named(now.step)} was taken as done, and {_NOW.get(now.state, 'that is now in doubt')}."
+        return f"{named(now.step)} was taken as done, and {_NOW.get(now.state, 'that is no longer certain')}."
     # Whoever attested may have done the step by hand, and what was in doubt was always known to be possible.
     may_stand = was.state.in_doubt or was.state.applied or closed.escalation.outcome == Outcome.ATTESTED
     if now.state == StepState.DIFFERS or (now.state == StepState.CONFIRMED and not may_stand):
@@ -145,6 +145,4 @@ def _no_longer_met(case: rules.Case, closed: Situation) -> Iterator[Contradictio
         if was.met or (closed.escalation.outcome in _SAID_TO_BE_RIGHT and not repeats):
             about = now.expectation.step if now.expectation.step in closed.assessments else None
             name = quoted(now.expectation.description or now.expectation.id)
-            yield Contradiction(
-                about or closed.escalation.failed_step, f"{name} is now observed to be untrue."
-            )
+            yield Contradiction(about or closed.escalation.failed_step, f"{name} is no longer as expected.")

@@ -31,7 +31,7 @@ def evidence_obstacles(
     if unchecked := [named(step.record()) for step in steps if unchecked_since_restore(step)]:
         yield (
             f"This was restored from a backup, and {listed(unchecked)} may have been run or undone since. "
-            "Ask the agent to look again, or look yourself and record the check."
+            "Ask the agent to check again, or check it yourself and record what you find."
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from escalations.domain.old_wording import reworded
 from escalations.models import Escalation
 from loose_ends_client.rules import Pattern
 
@@ -49,5 +50,6 @@ def labels_of(escalation: Escalation) -> list[Label]:
         shown = escalation.pattern_facts.get(pattern, {"facts": [], "still": True})
         in_force, correction = pattern in escalation.patterns, escalation.pattern_corrections.get(pattern)
         if in_force or correction:
-            labels.append(Label(pattern, in_force, shown["facts"], not shown["still"], correction))
+            facts = [reworded(fact) for fact in shown["facts"]]
+            labels.append(Label(pattern, in_force, facts, not shown["still"], correction))
     return labels

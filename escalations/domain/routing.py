@@ -89,6 +89,6 @@ def explain(routed_by: str, rule: str) -> str:
         RoutedBy.RULE: f"by the rule “{rule}”",
         RoutedBy.AGENT: "as the agent's queue",
         RoutedBy.FALLBACK: "because no rule matched and the agent has no queue",
-        RoutedBy.TRANSACTION: "with the transaction's earlier escalations",
+        RoutedBy.TRANSACTION: "with the transaction's earlier cases",
         RoutedBy.TRANSFER: "by a transfer",
     }[RoutedBy(routed_by)]

@@ -15,6 +15,15 @@ from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Una
 
 logger = logging.getLogger(__name__)
 
+_TITLES: dict[int, str] = {
+    HTTPStatus.FORBIDDEN: "You cannot do that",
+    HTTPStatus.NOT_FOUND: "Page not found",
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "That is too large to send",
+    HTTPStatus.TOO_MANY_REQUESTS: "Too many tries",
+    HTTPStatus.INTERNAL_SERVER_ERROR: "Something went wrong",
+    HTTPStatus.SERVICE_UNAVAILABLE: "Loose Ends is not available just now",
+}
+
 
 class _ServerError(Refusal):
     status = 500
@@ -28,7 +37,7 @@ def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     if is_api(request):
         return problem(refusal)
     # Rendered without the request: the database, and with it the session, may be what failed.
-    context = {"title": HTTPStatus(refusal.status).phrase, "detail": refusal.detail}
+    context = {"title": _TITLES.get(refusal.status, "That did not work"), "detail": refusal.detail}
     # A 404 has no request id, so that hidden and missing records get identical pages.
     if refusal.status != HTTPStatus.NOT_FOUND:
         context["request_id"] = request_id.get() or ""
@@ -48,6 +57,8 @@ class FailureMiddleware:
             return response
         allowed = response["Allow"]
         detail = f"This address takes {allowed}. Opening a link never changes anything."
+        if not is_api(request):
+            detail = "Go back and use the button on the page. Opening a link never changes anything."
         refused = refuse(request, _WrongMethod("method_not_allowed", detail))
         refused["Allow"] = allowed
         return refused
@@ -80,5 +91,8 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     return refuse(
-        request, _ServerError("server_error", "Something went wrong on our side. The server's log says what.")
+        request,
+        _ServerError(
+            "server_error", "The fault is on our side. An administrator can find it in the server's log."
+        ),
     )

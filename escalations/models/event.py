@@ -5,6 +5,7 @@ from collections.abc import Container
 from django.db import models
 from django.db.models import Q
 
+from escalations.models.choices import EventKind
 from escalations.models.escalation import Escalation
 from escalations.models.remediation import Remediation
 from reviewers.models import Reviewer
@@ -51,6 +52,13 @@ class Event(models.Model):
     @property
     def actor(self) -> str:
         return str(self.reviewer or self.agent or "Loose Ends")
+
+    @property
+    def text_is_ours(self) -> bool:
+        """Whether Loose Ends wrote `text`, rather than a person, an agent or another system."""
+        if self.kind in (EventKind.HANDED_OVER, EventKind.CANCELLED):
+            return not (self.reviewer_id or self.agent_id)
+        return self.kind in (EventKind.EVIDENCE_ADDED, EventKind.RETURNED, EventKind.FOLLOWED_UP)
 
     def summary_for(self, queues: Container[int] | None) -> str:
         """Return the summary, then the asides about `queues`. An agent passes None and gets them all."""

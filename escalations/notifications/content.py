@@ -10,11 +10,12 @@ from urllib.parse import urlencode
 
 from django.conf import settings
 
-from escalations.domain.labels import headline
+from escalations.domain import labels
 from escalations.models import Event, Notification
 from escalations.models.choices import EventKind, RemediationState, Severity, Topic
 from escalations.notifications import escaping
 from loose_ends_client.rules import Kind
+from loose_ends_client.rules.phrases import sentence
 
 
 class Content(NamedTuple):
@@ -25,27 +26,27 @@ class Content(NamedTuple):
 
 # For each topic: the prefix for one escalation's title, and the text that follows a count of several.
 _HEADINGS = {
-    Topic.ARRIVAL: ("New", "escalations arrived"),
-    Topic.ASSIGNMENT: ("Assigned", "escalations were assigned"),
-    Topic.RETURN: ("Returned", "escalations returned"),
+    Topic.ARRIVAL: ("New", "cases arrived"),
+    Topic.ASSIGNMENT: ("Assigned", "cases were assigned"),
+    Topic.RETURN: ("Back with you", "cases are back with you"),
     Topic.PROPOSAL: ("Needs a second person", "decisions need a second person"),
-    Topic.LAPSE_WARNING: ("About to lapse", "escalations have a key or an authority about to lapse"),
-    Topic.CLAIM_LAPSED: ("Unclaimed again", "escalations are unclaimed again"),
-    Topic.WOKEN: ("Off hold", "escalations came off hold"),
-    Topic.DEADLINE: ("Deadline missed", "escalations missed a deadline"),
-    Topic.MENTION: ("You were mentioned", "escalations have notes that mention you"),
+    Topic.LAPSE_WARNING: ("Time is running out", "cases are running out of time for a safe retry"),
+    Topic.CLAIM_LAPSED: ("Unclaimed again", "cases are unclaimed again"),
+    Topic.WOKEN: ("Off hold", "cases came off hold"),
+    Topic.DEADLINE: ("Deadline missed", "cases missed a deadline"),
+    Topic.MENTION: ("You were mentioned", "cases have notes that mention you"),
     Topic.OTHER: ("", "things need you"),
 }
 _ENDINGS = {
-    RemediationState.SUCCEEDED: "ran, and the evidence does not show the transaction finished",
+    RemediationState.SUCCEEDED: "was carried out, but the checks do not show that all is well",
     RemediationState.FAILED: "failed",
-    RemediationState.UNKNOWN: "has an unknown outcome",
+    RemediationState.UNKNOWN: "has no clear result",
     RemediationState.CANCELLED: "was cancelled",
     RemediationState.EXPIRED: "expired before it started",
 }
 _EXPIRIES = {
-    "key": "An idempotency key stops protecting a retry",
-    "authority": "The agent's authority expires",
+    "key": "Duplicate protection runs out",
+    "authority": "The agent's permission expires",
 }
 _MOST_LISTED = 20
 # Pagers cut or refuse a message of over a thousand characters, subject and last line included.
@@ -93,9 +94,9 @@ def _paragraph(notification: Notification, title: str) -> str:
         return f"In {notification.queue.slug}: {title}\n{notification.link}"
     escalation = notification.event.escalation
     lines = (
-        f"{escalation.severity.capitalize()} in {escalation.queue.slug}: {title}",
+        f"{labels.label(escalation.severity, 'severity')} in {escalation.queue.slug}: {title}",
         _what_happened(notification.event, Topic(notification.topic)),
-        f"{headline(escalation, escalation.verdict_reason).text}.",
+        f"{labels.stored_headline(escalation)}.",
         escalation.url,
     )
     return "\n".join(filter(None, lines))
@@ -111,10 +112,12 @@ def _what_happened(event: Event, topic: Topic) -> str:
         case Topic.RETURN if remediation:
             state = RemediationState(remediation.state)
             if remediation.kind == Kind.VERIFY and state == RemediationState.SUCCEEDED:
-                return "The agent looked again."
-            return f"The {remediation.kind} {_ENDINGS[state]}."
+                return "The agent checked again."
+            return f"{sentence(labels.decision(remediation.kind))} {_ENDINGS[state]}."
         case Topic.PROPOSAL if remediation:
-            return f"{who} proposed to {remediation.kind}. It waits for a second person."
+            return (
+                f"{who} proposed to {labels.label(remediation.kind, 'to_do')}. It waits for a second person."
+            )
         case Topic.LAPSE_WARNING:
             at = datetime.fromisoformat(event.data["at"]).astimezone(UTC)
             return f"{_EXPIRIES[event.data['lapses']]} at {at:%H:%M} UTC on {at.day} {at:%B}."

@@ -57,7 +57,8 @@ def dispatch_notices() -> None:
 
 def events_for_messages() -> QuerySet[Event]:
     """Return events with only the fields that a message may show, and none of the evidence."""
-    shown = ("title", "severity", "state", "reason", "verdict_reason", "queue__slug", "assignee__email")
+    standing = ("state", "outcome", "reason", "verdict_reason")
+    shown = ("title", "severity", *standing, "queue__slug", "assignee__email")
     return Event.objects.select_related(
         "reviewer", "remediation", "escalation__queue", "escalation__assignee"
     ).only(

@@ -11,6 +11,9 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from escalations.domain import labels
+from escalations.domain.local_times import in_current_zone
+from escalations.domain.old_wording import reworded
+from escalations.models import Event
 from escalations.pages.safe_text import reveal, reveal_plainly
 from loose_ends_client.exact_json import dumps, storable
 from loose_ends_client.rules.phrases import span
@@ -97,6 +100,18 @@ def when(moment: datetime | str) -> SafeString:
 
 
 @register.filter
+def our_words(stored: str, written_at: datetime) -> str:
+    """Return a stored sentence that Loose Ends wrote, in today's words and the user's time zone."""
+    return in_current_zone(reworded(stored), written_at)
+
+
+@register.filter
+def event_text(stored: str, event: Event) -> str:
+    """Return an event's text. What a person or an agent wrote is unchanged."""
+    return our_words(stored, event.at) if event.text_is_ours else stored
+
+
+@register.filter
 def age(moment: datetime) -> str:
     """Say how long ago a time was, in one unit, such as "3 h ago"."""
     passed = timezone.now() - moment
@@ -135,6 +150,7 @@ def hinted(value: object, table: str) -> SafeString:
     return format_html('<span title="In the API: {}">{}</span>', value, labels.label(value, table))
 
 
+register.filter(in_current_zone)
 register.filter(labels.label)
 register.filter(labels.closed_label)
 register.filter(labels.status_label)

@@ -10,6 +10,7 @@ from escalations.domain.routing import explain
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
 from escalations.models.choices import RoutedBy
+from escalations.templatetags.formatting import our_words
 
 register = template.Library()
 
@@ -31,7 +32,7 @@ class TimeLeft:
 @register.filter
 def summary(event: Event, request: Visit) -> str:
     """Return the event's summary without details of queues that the user cannot see."""
-    return event.summary_for(roles(request))
+    return our_words(event.summary_for(roles(request)), event.at)
 
 
 @register.filter

@@ -30,9 +30,7 @@ def start_outage(request: Visit) -> HttpResponse:
     if size is None:
         raise Invalid("size", f"Choose {' or '.join(map(str, SIZES))}.")
     Ledger(settings.DATA_DIR).place_all(outage_orders(size))
-    messages.success(
-        request, f"Payments is down, and {size} orders are coming in. Their handoffs gather here."
-    )
+    messages.success(request, f"Payments is down, and {size} orders are coming in. Their cases gather here.")
     return redirect("groups")
 
 

@@ -28,28 +28,28 @@ _NEWEST = 50
 _GUIDE = {
     Fault.LOST_ANSWER: (
         "Lost answer",
-        "The card is charged and the agent never hears. Ask it to look again, then confirm.",
+        "The card is charged and the agent never hears. Choose Check again, then Continue.",
     ),
     Fault.LOST_REQUEST: (
         "Lost request",
-        "The same timeout, but nothing is charged. Ask it to look again, then retry.",
+        "The same timeout, but nothing is charged. Choose Check again, then Retry.",
     ),
     Fault.LAGGING_READ: (
-        "Lagging read",
-        "The wallet is charged, yet lists nothing for 15 seconds. Look again until it does, then confirm.",
+        "Slow to show up",
+        "The wallet is charged, yet lists nothing for 15 seconds. Check again until it does, then Continue.",
     ),
     Fault.DIFFERING_RECORD: (
-        "Record that differs",
-        "Payments takes a hundred times the price in yen. Compensate: refund, then release the stock.",
+        "Wrong amount",
+        "Payments takes a hundred times the price in yen. Choose Undo: refund, then release the stock.",
     ),
     Fault.EXPIRED_AUTHORITY: (
-        "Expired authority",
-        "The warehouse is slow and the customer's consent runs out. Renew it as the manager, then retry.",
+        "Expired permission",
+        "The warehouse is slow and the customer's consent runs out. Renew it as the manager, then Retry.",
     ),
     Fault.POWER_CUT: (
         "Power cut",
         "The agent's process is killed between the charge and the email, and reports nothing. Loose Ends "
-        "notices by itself. Ask the restarted agent to look again, then retry.",
+        "notices by itself. Once the agent is back, choose Check again, then Retry.",
     ),
     Fault.DAMAGED_GOODS: (
         "Refund to approve",

@@ -66,7 +66,7 @@ class Demo:
         deadline = time.monotonic() + _FIRST_ORDERS_SECONDS
         while self._ledger.open_jobs() or not agent.accepts_connections():
             if time.monotonic() > deadline:
-                print("The agent has not finished the shop's orders, so some escalations may be missing.")
+                print("The agent has not finished the shop's orders, so some cases may be missing.")
                 break
             time.sleep(0.1)
         others = [(email, role) for email, role in accounts.PEOPLE.items() if email != accounts.MANAGER]

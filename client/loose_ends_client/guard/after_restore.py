@@ -42,7 +42,7 @@ def objections(guarding: Guarding, instruction: Instruction) -> Iterator[str]:
         elif held and step_id in to_run and not {each["id"] for each in done} <= set(held["disproved"]):
             yield (
                 f"The agent's journal shows that “{step['name']}” was done. It runs again only if a person "
-                "looks now, and records that it did not happen."
+                "checks now, and records that it did not happen."
             )
 
 

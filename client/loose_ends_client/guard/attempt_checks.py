@@ -27,7 +27,7 @@ def follow_up(progress: Progress, patience: Patience, step_id: str, failure: Fai
         is_answered = _check_until_answered(progress, patience, step_id, failure)
     finally:
         if not is_answered:
-            why = "No check could show that this wrote nothing."
+            why = "No check could show that this did not happen."
             failure = replace(failure, outcome="unknown", error=f"{failure.error}\n{why}")
         progress.add_failure(step_id, failure, before=checks[before] if checks[before:] else None)
 
@@ -47,7 +47,7 @@ def describe_record_left(progress: Progress, step_id: str) -> str:
     record = f"the record {found['reference']}" if found.get("reference") else "a record of it"
     return (
         f"{progress.name(step_id)} ended with {error}, yet its check found {record}. That record may be "
-        f"unfinished, so look at it before going on. {found.get('detail', '')}"
+        f"unfinished, so check it before you continue. {found.get('detail', '')}"
     ).strip()
 
 

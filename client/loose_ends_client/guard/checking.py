@@ -10,7 +10,7 @@ from typing import Any
 from ..calling import call
 from ..responses import attribute, status_of
 from ..rules import CheckResult
-from ..rules.phrases import listed
+from ..rules.phrases import CHECK_FINDINGS, listed
 from ..rules.wire import reference_of
 from ..values import plain
 from .declaration import Call, Check, Found
@@ -39,8 +39,8 @@ def undo_found(found: Found, *, was_seen: bool) -> Found:
     A record that still exists proves nothing, because a charge remains after its refund.
     """
     if found.result == "undone" or (found.result == "absent" and was_seen):
-        return Found("present", f"The step's own check now finds it {found.result}.")
-    detail = found.detail or f"The step's own check finds it {found.result}, which does not show the undo."
+        return Found("present", f"The step's own check {CHECK_FINDINGS[found.result]}.")
+    detail = found.detail or f"The step's own check {CHECK_FINDINGS[found.result]}, which shows no undo."
     return Found("inconclusive", detail)
 
 

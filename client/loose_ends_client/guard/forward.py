@@ -7,11 +7,14 @@ from uuid import uuid4
 
 from .. import rules
 from ..rules import StepState, VerdictReason
+from ..rules.phrases import CHECK_FINDINGS
 from .attempt_checks import describe_record_left, follow_up, left_a_record
 from .declaration import commits
 from .patience import Patience
 from .progress import Progress
 from .reporting import Reporter, TakenOver
+
+_ENDINGS = {"timeout": "timed out", "error": "ended in an error"}
 
 
 class _Stop(Exception):
@@ -139,9 +142,11 @@ def _pass_gates(progress: Progress, step_id: str) -> None:
             if progress.assess()[step_id].state.in_doubt:
                 raise _in_doubt(progress, step_id, why_not)
             stop = _Stop if are_met is None else _DefiniteFailure
-            raise stop("rejected", step_id, f"{name} was held back by a precondition", why_not)
+            raise stop("rejected", step_id, f"{name} was held back by a failed condition", why_not)
     if progress.guarding.pausable.get(step_id, {}).get("needs_approval"):
-        raise _Stop("approval_required", step_id, f"{name} needs approval", f"{name} waits for a person.")
+        raise _Stop(
+            "approval_required", step_id, f"{name} was held for approval", f"{name} waits for a person."
+        )
 
 
 def _require_done(progress: Progress, step_id: str) -> None:
@@ -157,13 +162,13 @@ def _require_done(progress: Progress, step_id: str) -> None:
         raise _in_doubt(progress, step_id)
     if rules.may_complete_later(assessment.step):
         summary = f"{_last_error(progress, step_id)} No check found it, but the system may complete it later."
-        raise _Stop("unknown_outcome", step_id, f"{name} may still be completed", summary)
+        raise _Stop("unknown_outcome", step_id, f"{name} ended in an error", summary)
     if step_id in progress.guarding.refused:
         raise _DefiniteFailure("rejected", step_id, f"{name} was refused", _last_error(progress, step_id))
     if assessment.verdict.reason == VerdictReason.AUTHORITY_EXPIRED:
-        title = f"The authority expired before {name}"
-        raise _Stop("rejected", step_id, title, assessment.verdict.explanation)
-    raise _Stop("retries_exhausted", step_id, f"{name} did not go through", _last_error(progress, step_id))
+        title = f"The agent's permission expired before {name}"
+        raise _Stop("rejected", step_id, title, f"{name} was held back, because the permission had run out.")
+    raise _Stop("retries_exhausted", step_id, f"{name} kept failing", _last_error(progress, step_id))
 
 
 def _can_compensate(progress: Progress) -> bool:
@@ -181,9 +186,11 @@ def _compensate(progress: Progress) -> None:
         _drive(progress, undo_id)
         if not Patience(progress).stands(undo_id):
             summary = f"{progress.guarding.detail} Then {_last_error(progress, undo_id)}"
-            raise _Stop("compensation_failed", undo_id, f"{progress.name(undo_id)} is not confirmed", summary)
+            raise _Stop(
+                "compensation_failed", undo_id, f"{progress.name(undo_id)} could not be confirmed", summary
+            )
         if excess := rules.excess_writes(progress.assess()):
-            title = f"{progress.name(undo_id)} may have happened twice"
+            title = f"{progress.name(undo_id)} was sent more than once"
             raise _Stop("compensation_failed", undo_id, title, " ".join([progress.guarding.detail, *excess]))
     progress.guarding.status = "compensated"
 
@@ -194,14 +201,16 @@ def _reconcile(progress: Progress) -> None:
     if gaps := rules.reconcile(case, progress.assess()).gaps:
         about = [each.expectation.step for each in rules.read_expectations(case) if not each.met]
         step_id = next(filter(None, about), case.steps[-1].id)
-        raise _Stop("reconciliation_failed", step_id, gaps[0].rstrip("."), " ".join([*gaps, *problems]))
+        raise _Stop(
+            "reconciliation_failed", step_id, "The final check did not pass", " ".join([*gaps, *problems])
+        )
 
 
 def _in_doubt(progress: Progress, step_id: str, more: str = "") -> _Stop:
-    summary = f"{_last_error(progress, step_id)} Nothing has shown whether it happened. {more}".strip()
-    return _Stop(
-        "unknown_outcome", step_id, f"{progress.name(step_id)} may or may not have happened", summary
-    )
+    summary = f"{_last_error(progress, step_id)} Nothing had shown whether it happened. {more}".strip()
+    # The title says what went wrong, which stays true after a check has found the answer.
+    ending = _ENDINGS.get(progress.steps[step_id]["attempts"][-1]["outcome"], "got no clear answer")
+    return _Stop("unknown_outcome", step_id, f"{progress.name(step_id)} {ending}", summary)
 
 
 def _record_left(progress: Progress, step_id: str) -> _Stop:
@@ -222,10 +231,10 @@ def _lease_not_renewed(progress: Progress, step_id: str) -> _Stop:
 def _disagreement(progress: Progress, step_id: str, held: str = "") -> _Stop:
     checks, name = progress.steps[step_id]["checks"], progress.name(step_id)
     found = checks[-1] if checks else {"result": "inconclusive"}
-    summary = f"The last check of {name} was: {found['result']}. {found.get('detail', '')}".strip()
+    summary = f"The last check of {name} {CHECK_FINDINGS[found['result']]}. {found.get('detail', '')}".strip()
     if held:
         summary += f" {held} is held until that is confirmed."
-    problem = "is not as intended" if found["result"] in ("differs", "undone") else "could not be confirmed"
+    problem = "was not as intended" if found["result"] in ("differs", "undone") else "could not be confirmed"
     return _Stop("reconciliation_failed", step_id, f"{name} {problem}", summary)
 
 

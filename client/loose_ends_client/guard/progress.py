@@ -206,10 +206,10 @@ class Progress:
                 is_met = bool(answer) and failures.from_response(answer, self.now()) is None
             except Exception as error:
                 why = failures.describe(error)
-                return None, f"The precondition “{description}” could not be tested: {why}"
+                return None, f"The condition “{description}” could not be tested: {why}"
             tested.append({"description": description, "met": is_met, "at": self.now()})
             if not is_met:
-                return False, f"The precondition “{description}” does not hold."
+                return False, f"The condition “{description}” does not hold."
         return True, ""
 
     def add_undo(self, step_id: str, undo_id: str) -> None:

@@ -11,6 +11,7 @@ from .. import rules
 from ..instruction import Instruction
 from ..record import Json
 from ..rules import StepState
+from ..rules.phrases import CHECK_FINDINGS, NOT_DONE
 from .after_restore import correct_reported, lost_edits, objections
 from .attempt_checks import describe_record_left, follow_up, left_a_record
 from .checking import FOUND_RESULTS
@@ -153,7 +154,9 @@ def look_before_relying_on(progress: Progress, step_id: str) -> None:
     check = assessment.finding.deciding_check
     is_fresh = check is not None and check == assessment.step.checks[-1]
     if is_fresh and not assessment.state.done:
-        raise Halt(f"{progress.name(step_id)} is not as the decision assumed: it is now {assessment.state}.")
+        raise Halt(
+            f"{progress.name(step_id)} is not as the decision assumed: it {NOT_DONE[assessment.state]}."
+        )
 
 
 def _pass_commit_gates(
@@ -202,4 +205,4 @@ def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
 def _check_before_retry(progress: Progress, step_id: str) -> None:
     """Check before a retry, and raise Halt if the write is found. The proof of absence may be stale."""
     if progress.steps[step_id]["attempts"] and (result := progress.look(step_id)) in FOUND_RESULTS:
-        raise Halt(f"{progress.name(step_id)} was not run again: its check now answers {result}.")
+        raise Halt(f"{progress.name(step_id)} was not run again: a new check {CHECK_FINDINGS[result]}.")

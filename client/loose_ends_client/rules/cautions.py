@@ -20,7 +20,7 @@ def cautions(plan: Plan, assessments: Assessments) -> Iterator[tuple[Step, str]]
             then = (
                 "Running it again could then do it twice."
                 if step.id in running
-                else "Look for it again later."
+                else "Check for it again later."
             )
             yield (
                 step,

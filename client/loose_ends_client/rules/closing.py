@@ -16,7 +16,7 @@ from loose_ends_client.rules.expectations import Reading as Reading
 from loose_ends_client.rules.expectations import read_expectations as read_expectations
 from loose_ends_client.rules.expectations import values_match as values_match
 from loose_ends_client.rules.ordering import SETTLE_MARGIN
-from loose_ends_client.rules.phrases import named, quoted, span
+from loose_ends_client.rules.phrases import NOT_DONE, named, quoted, span
 from loose_ends_client.rules.plans import staying_done, still_to_undo
 from loose_ends_client.rules.records import Case, Step
 from loose_ends_client.rules.states import written_since
@@ -25,15 +25,7 @@ from loose_ends_client.rules.vocabulary import CheckResult, Kind, Outcome, SetAs
 
 _PUT_IT_RIGHT = "Put that right in the system, then record a check."
 _STOPPED_AS = {Kind.REJECT: Outcome.REJECTED, Kind.ABORT: Outcome.ABORTED}
-_NOT_DONE = {
-    StepState.COMPENSATED: "has been undone",
-    StepState.ABSENT: "did not happen",
-    StepState.DIFFERS: "differs from what was intended",
-    StepState.SUBMITTED: "may or may not have happened",
-    StepState.UNRESOLVED: "may or may not have happened",
-    StepState.REJECTED: "was refused",
-    StepState.PREPARED: "has not run",
-}
+_SET_ASIDE = {SetAside.SKIPPED: "skipped", SetAside.DROPPED: "left out", SetAside.REJECTED: "rejected"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +52,7 @@ def reconcile(case: Case, assessments: Assessments) -> Reckoning:
     """Test whether every live step is done and every expectation is met, with no extra writes."""
     gaps = ["An undo was attempted."] if case.undo_attempted else []
     gaps += [
-        f"{named(each.step)} {_NOT_DONE[each.state]}."
+        f"{named(each.step)} {NOT_DONE[each.state]}."
         for each in assessments.values()
         if case.is_live(each.step) and not each.state.done
     ]
@@ -118,7 +110,7 @@ def _dropped_but_observed(readings: Sequence[Reading], assessments: Assessments)
         is_quantity = json_type(expected) == "a number" and expected != 0
         if about and is_dropped and is_quantity and reading.matches:
             name = quoted(reading.expectation.description or reading.expectation.id)
-            yield f"{named(about.step)} was dropped, yet {name} is as if it had run. Record a check."
+            yield f"{named(about.step)} was left out, yet {name} is as if it had run. Record a check."
 
 
 def _unapproved(assessments: Assessments) -> Iterator[str]:
@@ -133,13 +125,14 @@ def _unapproved(assessments: Assessments) -> Iterator[str]:
         elif is_cleared_by_a_person(step):
             continue
         elif Unapproved.INPUT in ways:
-            yield f"{named(step)} ran with other input than was approved. {_PUT_IT_RIGHT}"
+            yield f"{named(step)} ran with other details than were approved. {_PUT_IT_RIGHT}"
         else:
             yield f"{named(step)} was run although the decision did not include it. {_PUT_IT_RIGHT}"
 
 
 def _ran_anyway(step: Step) -> str:
-    return f"{named(step)} was {step.set_aside}, yet it happened. Undo it, or close this by hand."
+    how = _SET_ASIDE[step.set_aside or SetAside.DROPPED]
+    return f"{named(step)} was {how}, yet it happened. Undo it, or close this by hand."
 
 
 def _possible_duplicate(each: Assessment, proof: Sequence[Reading]) -> Iterator[str]:
@@ -162,19 +155,19 @@ def _possible_duplicate(each: Assessment, proof: Sequence[Reading]) -> Iterator[
     if not any(at >= settled_at for at in check_times):
         wait = span(timedelta(seconds=step.settle_seconds) + SETTLE_MARGIN)
         yield (
-            f"{named(step)} may happen twice: it was sent more than once with no shared idempotency key, and "
-            f"one attempt has no known outcome. Check it again, at least {wait} after that attempt."
+            f"{named(step)} may happen twice: it was sent more than once without duplicate protection, and "
+            f"one attempt got no clear answer. Check it again, at least {wait} after that attempt."
         )
 
 
 def _unmet(reading: Reading) -> str:
     name = quoted(reading.expectation.description or reading.expectation.id)
     if reading.observation is None:
-        return f"{name} has not been observed."
+        return f"{name} has not been checked."
     if not reading.fresh:
-        return f"{name} has not been observed since the last write."
+        return f"{name} has not been checked since the last change."
     if reading.shortened:
-        return f"{name} was too large to send whole, so it proves nothing. Look yourself, and close by hand."
+        return f"{name} was too large to send whole, so it proves nothing. Check it, and close by hand."
     return f"{name} is not as expected."
 
 
@@ -192,7 +185,7 @@ def compensation(assessments: Assessments) -> Reckoning:
         if not undo.state.done
         and (undo.step.undoes not in undone or undo.state.applied or undo.state.in_doubt)
     ]
-    gaps = [f"{named(undo.step)} {_NOT_DONE[undo.state]}." for undo in failed]
+    gaps = [f"{named(undo.step)} {NOT_DONE[undo.state]}." for undo in failed]
     tried = {undo.step.undoes for undo in failed}
     gaps += [
         f"{named(step)} has not been undone."

@@ -147,7 +147,7 @@ def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check
         and not (attempt.gained and attempt.start in reported_runs)
     ]
     if len({attempt.idempotency_key or index for index, attempt in enumerate(successes)}) > 1:
-        return f"{named(step)} succeeded {len(successes)} times with no shared idempotency key."
+        return f"{named(step)} succeeded {len(successes)} times without duplicate protection."
     if len(records := sorted({quoted(a.reference) for a in successes if a.reference})) > 1:
         return f"{named(step)} was answered with {len(records)} different records: {listed(records)}."
     if not successes:
@@ -155,13 +155,13 @@ def _two_writes(step: Step, writes: Sequence[Attempt], sightings: Sequence[Check
     last = max(successes, key=lambda attempt: attempt.at)
     key, first_at = step.idempotency, min(attempt.at for attempt in successes)
     if key and key.key == last.idempotency_key and key.expires_at and first_at < key.expires_at < last.at:
-        return f"{named(step)} succeeded again after its idempotency key had expired."
+        return f"{named(step)} succeeded again after its duplicate protection had run out."
 
     seen_at = min((check.at for check in _since_last_absence(step, sightings)), default=None)
     # An attempt is dated by its end, so a check before that time may have found this same attempt.
     earlier = [a for a in writes if seen_at and a.at <= seen_at < last.at and not a.gained]
     if earlier and not any(a.idempotency_key and a.idempotency_key == last.idempotency_key for a in earlier):
-        return f"{named(step)} was found present, and then succeeded again with no shared idempotency key."
+        return f"{named(step)} was found, and then succeeded again without duplicate protection."
     return None
 
 
@@ -172,4 +172,4 @@ def _undone_twice(step: Step, undos: Sequence[Assessment]) -> Iterator[str]:
         if undo.state.done:
             keys[digest(undo.step.input)].add(undo.step.idempotency.key if undo.step.idempotency else index)
     if (times := max(map(len, keys.values()), default=0)) > 1:
-        yield f"{named(step)} was undone {times} times, by steps with the same input."
+        yield f"{named(step)} was undone {times} times, by steps with the same details."

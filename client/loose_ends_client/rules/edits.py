@@ -52,7 +52,9 @@ def validate(edits: Edits, case: Case) -> None:
             raise EditError(step_id, f"There is no step {quoted(step_id)}.")
         if edit is False:
             if step_id not in case.paused_actions:
-                raise EditError(step_id, f"{named(step)} is not a paused action, so it cannot be dropped.")
+                raise EditError(
+                    step_id, f"{named(step)} is not waiting for a decision, so it cannot be left out."
+                )
         elif isinstance(edit, Mapping):
             _validate_fields(step, edit)
         else:

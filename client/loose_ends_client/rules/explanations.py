@@ -19,18 +19,18 @@ from loose_ends_client.rules.vocabulary import (
 _ENDINGS = {
     AttemptOutcome.TIMEOUT: "timed out",
     AttemptOutcome.ERROR: "ended in an error",
-    AttemptOutcome.UNKNOWN: "has no known outcome",
+    AttemptOutcome.UNKNOWN: "got no clear answer",
     AttemptOutcome.SUCCEEDED: "was answered with success",
 }
 _FLAWS = {
-    KeyFlaw.NO_KEY: "There is no idempotency key to stop a duplicate.",
-    KeyFlaw.LIFETIME_UNKNOWN: "Nobody said how long its idempotency key lasts.",
-    KeyFlaw.LAPSED: "Its idempotency key has lapsed.",
-    KeyFlaw.LAPSES_TOO_SOON: "Its idempotency key could lapse before a retry lands.",
-    KeyFlaw.OUTLIVED_BY_RUNNER: "An earlier run could still write after its idempotency key has lapsed.",
-    KeyFlaw.OTHER_KEY: "An attempt was sent without its present idempotency key.",
-    KeyFlaw.OTHER_INPUT: "An attempt was sent with other input, which the key does not cover.",
-    KeyFlaw.REPLAYS_ERROR: "Its idempotency key would only replay the error.",
+    KeyFlaw.NO_KEY: "It has no duplicate protection.",
+    KeyFlaw.LIFETIME_UNKNOWN: "Nobody said how long its duplicate protection lasts.",
+    KeyFlaw.LAPSED: "Its duplicate protection has run out.",
+    KeyFlaw.LAPSES_TOO_SOON: "Its duplicate protection could run out before a retry arrives.",
+    KeyFlaw.OUTLIVED_BY_RUNNER: "An earlier try could still arrive after its duplicate protection runs out.",
+    KeyFlaw.OTHER_KEY: "One attempt was sent without the duplicate protection that it has now.",
+    KeyFlaw.OTHER_INPUT: "One attempt had other details, which its duplicate protection does not cover.",
+    KeyFlaw.REPLAYS_ERROR: "Its duplicate protection would only bring back the same error.",
 }
 
 
@@ -45,7 +45,7 @@ def expired_authority(conditions: Conditions) -> str:
     when = (
         f" at {clock(conditions.authority_expires_at, conditions)}" if conditions.authority_expires_at else ""
     )
-    return f"The agent's authority expired{when}. A manager can renew it."
+    return f"The agent's permission expired{when}. A manager can renew it."
 
 
 def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) -> Iterator[str]:
@@ -54,7 +54,7 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
     match reason:
         case VerdictReason.ALREADY_APPLIED if finding.found_despite_refusal:
             yield f"It was refused or not sent, yet {seen} found a record, which may be unfinished."
-            yield "A retry could add a second. Look at it yourself before going on, and record the check."
+            yield "A retry could add a second. Check it yourself before you continue, and record that."
         case VerdictReason.ALREADY_APPLIED:
             proof = (
                 f"{seen} found it" if check else "the system accepted it, though no check has confirmed it"
@@ -64,7 +64,7 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
             if check and check.result == CheckResult.ABSENT:
                 yield f"It was there earlier, but {seen} no longer found it: something else changed it."
             else:
-                yield f"Something was written, but {seen} found that it is not what was intended."
+                yield f"It went through, but {seen} found that it does not match what was intended."
             yield "A retry could add a second record. Put it right in the system and check again, or undo it."
         case VerdictReason.COMPENSATED:
             proof = (
@@ -81,13 +81,13 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
             yield f"It has not happened so far: {seen} found nothing."
             yield "But an attempt ended in an error, which the system may still complete later."
         case VerdictReason.PROVEN_ABSENT:
-            yield f"It did not happen: {seen} found nothing, late enough that no write could still land."
+            yield f"It did not happen: {seen} found nothing, and it is too late for it to show up."
         case VerdictReason.KEY_PROTECTS:
-            yield "Every attempt used the same idempotency key and input, and the key is still live."
+            yield "It may have happened, but it has duplicate protection."
             yield "If it did happen, the system will recognise a retry and not do it twice."
         case VerdictReason.NOT_ESTABLISHED if finding.doubted_for:
             yield _doubt(finding.doubted_for, conditions)
-            yield "To settle it, look yourself and record the check."
+            yield "To find out, check it yourself and record what you find."
             yield from _when_absence_counts(finding, conditions)
         case VerdictReason.NOT_ESTABLISHED:
             yield from _not_established(finding, conditions, seen)
@@ -102,9 +102,7 @@ def _doubt(record: Attempt | Check, conditions: Conditions) -> str:
             "The check may be wrong: it may hide drafts, or look in the wrong place."
         )
     if record.withdraws:
-        return (
-            f"It may have happened: a check by hand was withdrawn at {when}, and no new check has settled it."
-        )
+        return f"It may have happened: a check by hand was withdrawn at {when}, and there is no newer answer."
     if record.method == CheckMethod.SELF_REPORT:
         return f"It may have happened: {look(record.method)} at {when} says so, though that is not proof."
     found = quoted(record.reference) if record.reference else "a record"
@@ -117,9 +115,9 @@ def _never_applied(finding: Finding) -> str:
     outcomes = {attempt.outcome for attempt in finding.step.attempts}
     if AttemptOutcome.REJECTED in outcomes:
         return (
-            "The system refused it, so nothing was written. Fix the cause first, or it will be refused again."
+            "The system refused it, so it did not happen. Fix the cause first, or it will be refused again."
         )
-    return "It never left the agent, so nothing was written." if outcomes else "It has not been attempted."
+    return "It was never sent, so it did not happen." if outcomes else "It has not been tried."
 
 
 def _not_established(finding: Finding, conditions: Conditions, seen: str) -> Iterator[str]:
@@ -135,14 +133,15 @@ def _not_established(finding: Finding, conditions: Conditions, seen: str) -> Ite
     yield from (_FLAWS[flaw] for flaw in key_flaws(finding.step, conditions.now))
 
     lag = max((c.lag_seconds for c in weak if c.is_authoritative), default=0)
-    yield "To settle it, ask the agent to look again, or look yourself and record the check."
+    yield "To find out, ask the agent to check again, or check it yourself and record what you find."
     yield from _when_absence_counts(finding, conditions, lag)
 
 
 def _when_absence_counts(finding: Finding, conditions: Conditions, lag: float = 0) -> Iterator[str]:
     settled_at = finding.writes.settled_at(finding.step.settle_seconds, lag)
     if settled_at and settled_at > conditions.now:
-        yield f"Finding it counts at once; finding nothing counts from {clock(settled_at, conditions)}."
+        until = clock(settled_at, conditions)
+        yield f"It can still show up until {until}, so finding nothing before then is no proof."
 
 
 def _weak_checks(finding: Finding, conditions: Conditions) -> dict[Check, str]:
@@ -164,13 +163,13 @@ def _weakness(check: Check, finding: Finding) -> tuple[str, str]:
     if not writes.precede(check.at, check.arrival, check.stated_at):
         return "before", "{seen} came before the last attempt."
     if check.result == CheckResult.INCONCLUSIVE:
-        return "inconclusive", "{seen} was inconclusive."
+        return "inconclusive", "{seen} could not tell."
     if check.method == CheckMethod.SELF_REPORT:
         return "self", "{seen} is not proof."
     if not check.is_authoritative:
         if check.method == CheckMethod.SEARCH and check.result == CheckResult.ABSENT:
             return "search", "{seen} found nothing, but searches can miss things."
-        return "weak", "{seen} is not authoritative."
+        return "weak", "{seen} is not reliable enough to go by."
     if writes.last and check.at < ended_by(writes.last):
         return "early", "{seen} found nothing, but the agent could still have been acting."
-    return "early", "{seen} found nothing, but too early: the write could still have landed."
+    return "early", "{seen} found nothing, but too early: it could still have shown up."

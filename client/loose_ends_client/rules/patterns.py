@@ -47,7 +47,7 @@ def _premature(assessments: Assessments) -> Iterator[str]:
         for other in earlier + [later for later in steps[index + 1 :] if later.commit_point]:
             known_at = done_at[other.id]
             if known_at is None or known_at > sent_at:
-                yield f"{named(step)} is irreversible, and ran before {named(other)} was known to be done."
+                yield f"{named(step)} cannot be undone, and ran before {named(other)} was known to be done."
                 break
 
 
@@ -74,9 +74,9 @@ def _records_disagree(assessments: Assessments) -> Iterator[str]:
         undone = undone_at(step, undos[step.id])
         is_gone = check is not None and check.result == CheckResult.ABSENT
         if each.state == StepState.DIFFERS and not is_gone:
-            yield f"The record of {named(step)} differs from what was intended."
+            yield f"The record of {named(step)} does not match what was intended."
         elif each.state == StepState.DIFFERS and not any(undo.step.writes for undo in undos[step.id]):
-            yield f"{named(step)} was found present, and later absent, with no undo between."
+            yield f"{named(step)} was found, and later gone, with no undo between."
         elif each.state == StepState.COMPENSATED and undone and _succeeded_after(step, undone):
             yield f"{named(step)} is recorded as undone, yet it succeeded again after the undo."
         elif any(undo.state.done and written_since(step, undo.finding) for undo in undos[step.id]):

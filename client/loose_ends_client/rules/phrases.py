@@ -4,16 +4,35 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from loose_ends_client.rules.records import Conditions, Step
-from loose_ends_client.rules.vocabulary import CheckMethod
+from loose_ends_client.rules.vocabulary import CheckMethod, CheckResult, StepState
 
 _LONGEST_NAME = 80
 _METHOD_NAMES = {
     CheckMethod.STATUS_ENDPOINT: "a status check",
     CheckMethod.CLIENT_REFERENCE: "a lookup by reference",
-    CheckMethod.RECORD_READ: "a read of the record",
+    CheckMethod.RECORD_READ: "a check of the record",
     CheckMethod.MANUAL: "a check by hand",
     CheckMethod.SEARCH: "a search",
-    CheckMethod.SELF_REPORT: "the model's own report",
+    CheckMethod.SELF_REPORT: "the agent's own account",
+}
+
+# Each follows "the check".
+CHECK_FINDINGS: dict[str, str] = {
+    CheckResult.PRESENT: "found it",
+    CheckResult.ABSENT: "did not find it",
+    CheckResult.DIFFERS: "found that it does not match",
+    CheckResult.UNDONE: "found it undone",
+    CheckResult.INCONCLUSIVE: "could not tell",
+}
+# Each follows a step's name.
+NOT_DONE = {
+    StepState.COMPENSATED: "has been undone",
+    StepState.ABSENT: "did not happen",
+    StepState.DIFFERS: "does not match what was intended",
+    StepState.SUBMITTED: "is not known to have happened",
+    StepState.UNRESOLVED: "is not known to have happened",
+    StepState.REJECTED: "was refused",
+    StepState.PREPARED: "has not run",
 }
 
 

@@ -71,7 +71,7 @@ def plan(
     if kind.goes_on:
         return _going_on(kind, case, conditions, edits or {}, assessments)
     if edits:
-        raise EditError("", f"A remediation of the kind {kind} takes no edits.")
+        raise EditError("", "This decision runs none of the waiting steps, so it takes no edits.")
     if kind == Kind.COMPENSATE:
         return _compensating(conditions, assessments)
     rejected = [step.id for step in case.steps if kind == Kind.REJECT and step.id in case.paused_actions]
@@ -117,15 +117,15 @@ def _transaction_obstacles(case: Case, conditions: Conditions) -> Iterator[str]:
     if conditions.authority_expired:
         yield expired_authority(conditions)
     if case.undo_attempted:
-        yield "Undoing has begun, so the transaction cannot go on. Finish compensating, or close it by hand."
+        yield "Undoing has begun, so the transaction cannot go on. Finish the undo, or close it by hand."
     if case.aborted:
-        yield "The agent was told to abort this transaction, so it cannot go on."
+        yield "The agent was told to stop for good, so this cannot go on."
 
 
 def _step_obstacles(kind: Kind, case: Case, failed: Assessment, live: list[Assessment]) -> Iterator[str]:
     if kind == Kind.RETRY and not any(each is failed for each in live):
         why = (
-            "is an undo: compensate to run it"
+            "is an undo: choose Undo to run it"
             if failed.step.undoes
             else "has been taken out of the transaction"
         )
@@ -140,7 +140,7 @@ def _step_obstacles(kind: Kind, case: Case, failed: Assessment, live: list[Asses
         if each.step.id in case.disputed:
             yield (
                 f"The agent has sent two different actions as {named(each.step)}, so nobody can tell which "
-                "would run. Drop or reject it, and have the agent ask again under a new id."
+                "would run. Leave it out or reject it, and have the agent ask again as a new step."
             )
         if each.state.done or each.verdict.safe or each.verdict.reason == VerdictReason.AUTHORITY_EXPIRED:
             continue
@@ -153,10 +153,8 @@ def _not_confirmable(failed: Assessment) -> str:
     if failed.state.in_doubt:
         return f"Nothing shows yet that {name} happened. A check that finds it would."
     if failed.state in (StepState.DIFFERS, StepState.COMPENSATED):
-        return (
-            f"{name} does not stand as intended. A newer check that finds it as intended would change that."
-        )
-    return f"{name} did not happen, so there is nothing to confirm."
+        return f"{name} is not as intended. If that has been put right, check it again."
+    return f"{name} did not happen, so the agent cannot continue as if it had."
 
 
 def _check_edits_fit(edits: Edits, run: tuple[PlannedStep, ...], assessments: Assessments) -> None:
@@ -164,13 +162,13 @@ def _check_edits_fit(edits: Edits, run: tuple[PlannedStep, ...], assessments: As
     for step_id, edit in edits.items():
         name = named(assessments[step_id].step)
         if edit is False and assessments[step_id].state.applied:
-            raise EditError(step_id, f"{name} has already happened, so it cannot be dropped.")
+            raise EditError(step_id, f"{name} has already happened, so it cannot be left out.")
         if edit and step_id not in running:
             raise EditError(step_id, f"{name} will not run, so it cannot be edited.")
         if edit and running[step_id].verdict.reason == VerdictReason.KEY_PROTECTS:
             raise EditError(
                 step_id,
-                f"{name} is safe only because its idempotency key covers exactly this input. "
+                f"{name} is safe only because its duplicate protection covers exactly these details. "
                 "To edit it, first have a check show that it did not happen.",
             )
 
@@ -201,13 +199,13 @@ def _compensating(conditions: Conditions, assessments: Assessments) -> Plan:
     if doubts := [named(each.step) for each in assessments.values() if each.state.in_doubt]:
         obstacles.append(
             f"Nobody knows yet whether {listed(doubts)} happened, so nobody knows what to undo. "
-            "Ask the agent to look again, or look yourself and record the check."
+            "Ask the agent to check again, or check it yourself and record what you find."
         )
     for step, undos in still_to_undo(assessments):
         settled_at = possible_duplicates(step).settled_at(step.settle_seconds)
         if settled_at and conditions.now < settled_at:
             obstacles.append(
-                f"{named(step)} was sent more than once, and one attempt can still land after the undo. "
+                f"{named(step)} was sent more than once, and one attempt can still show up after the undo. "
                 f"Wait until {clock(settled_at, conditions)}."
             )
         if not undos:
@@ -221,7 +219,7 @@ def _compensating(conditions: Conditions, assessments: Assessments) -> Plan:
             if not undo.verdict.safe and not undo.state.in_doubt
         ]
     if not run and not obstacles:
-        obstacles.append("There is nothing to undo: no step that still stands names a compensation.")
+        obstacles.append("Nothing has happened that the agent is able to undo.")
     if obstacles:
         return Plan(Kind.COMPENSATE, tuple(obstacles))
     until = min(filter(None, (planned.verdict.until for planned in run)), default=None)

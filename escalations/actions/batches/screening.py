@@ -160,7 +160,7 @@ def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: b
             if escalation.queue_id not in kinds:
                 raise Forbidden(f"This needs the reviewer role in {escalation.queue}.")
             if kind not in kinds[escalation.queue_id]:
-                raise Forbidden(not_granted(escalation.queue, kind), "kind_not_granted")
+                raise Forbidden(not_granted(escalation.queue), "kind_not_granted")
             plan = require_decidable(situation, in_flight.get(escalation.transaction_id), decision, actor)
             require_granted(situation, plan, kinds[escalation.queue_id])
             if escalation.transaction_id in already_queued:

@@ -5,6 +5,7 @@ from uuid import UUID
 from escalations.actions.intake.evidence import raise_revision, with_open
 from escalations.actions.intake.reopening import reopen_for_doubt
 from escalations.actions.unit_of_work import working_on
+from escalations.domain import labels
 from escalations.models.choices import EventKind
 from escalations.schemas.escalations import CheckWithdrawal
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
@@ -29,10 +30,10 @@ def withdraw_check(escalation_id: UUID, withdrawal: CheckWithdrawal, *, actor: R
         arrival = merging.Arrival(work.evidence, work.now, reviewer=actor)
         merging.withdraw_check(arrival, step, check, withdrawal.reason)
         arrival.save()
-        summary = (
-            f"Withdrew a check that {check.made_by} made by hand. The step is in doubt until a new check."
+        summary = f"Withdrew a check that {check.made_by} made by hand. The step needs a new check."
+        text = (
+            f"{named(before.step)}: {labels.label(check.result, 'check').text.lower()}.\n{withdrawal.reason}"
         )
-        text = f"{named(before.step)} had been found {check.result}.\n{withdrawal.reason}"
         affected = with_open(work, escalation)
         for each in affected:
             work.record(each, EventKind.CHECK_WITHDRAWN, summary, actor=actor, text=text)
@@ -48,9 +49,7 @@ def find_manual_check(evidence: Evidence, step_id: str, number: int) -> tuple[St
     if not 0 < number <= len(step.checks):
         raise Invalid("check", "This step has no check with that number.")
     if not can_be_withdrawn(check := step.checks[number - 1]):
-        raise Invalid(
-            "check", "Only a check that was made by hand, and was not inconclusive, can be withdrawn."
-        )
+        raise Invalid("check", "Only a check that was made by hand, and gave an answer, can be withdrawn.")
     return step, check
 
 

@@ -10,6 +10,7 @@ from escalations.actions.intake.reopening import reopen_if_contradicted, reopen_
 from escalations.actions.ownership.holds import take_off_hold
 from escalations.actions.transitions import cancel_remediation, close_on_evidence
 from escalations.actions.unit_of_work import Work, require_revision, working_on
+from escalations.domain import labels
 from escalations.models import Escalation, Event
 from escalations.models.choices import EventKind
 from escalations.schemas.escalations import NewEvidence, Result
@@ -88,7 +89,7 @@ def raise_revision(work: Work, escalations: Sequence[Escalation]) -> None:
     for escalation in escalations:
         escalation.revision += 1
         work.touch(escalation)
-        take_off_hold(work, escalation, "Woke it: new evidence arrived.")
+        take_off_hold(work, escalation, "Took it off hold: new evidence arrived.")
     if work.in_flight and work.in_flight.blocks_other_actions and not work.in_flight.started_at:
         cancel_remediation(work, work.in_flight, "new evidence arrived before it started.", actor=None)
 
@@ -140,9 +141,7 @@ def record_refused(
     )
     lacking = [escalation for escalation in escalations if escalation.pk not in recorded]
     kept = "not kept, because the evidence was erased" if work.transaction.erased_at else "kept here"
-    summary = (
-        f"Sent something that contradicts what is stored. It was refused as {refusal.code} and is {kept}."
-    )
+    summary = f"Sent something that contradicts what is stored. It was refused, and is {kept}."
     for escalation in lacking:
         work.record(
             escalation,
@@ -166,20 +165,23 @@ def with_open(work: Work, escalation: Escalation) -> list[Escalation]:
 
 def _describe(arrival: Arrival) -> tuple[str, str]:
     new = arrival.created
-    counts = Counter({"step": len(new[Step]), "check": len(new[Check]), "observation": len(new[Observation])})
-    counts.update("inferred attempt" if attempt.gained else "attempt" for attempt in new[Attempt])
+    counts = Counter(
+        {"step": len(new[Step]), "check": len(new[Check]), "checked value": len(new[Observation])}
+    )
+    counts.update("assumed attempt" if attempt.gained else "attempt" for attempt in new[Attempt])
     things = [f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]
     lines = [
         *(
-            f"{quoted(str(a.step))}: an attempt, {a.outcome.replace('_', ' ')}."
+            f"{quoted(str(a.step))}: an attempt, {labels.label(a.outcome, 'attempt').text.lower()}."
             for a in new[Attempt][-_MOST_LINES:]
         ),
         *(
-            f"{quoted(str(c.step))}: {look(CheckMethod(c.method))}, {c.result}."
+            f"{quoted(str(c.step))}: {look(CheckMethod(c.method))}, "
+            f"{labels.label(c.result, 'check').text.lower()}."
             for c in new[Check][-_MOST_LINES:]
         ),
         *(
-            f"{quoted(str(seen.expectation))}: observed {dumps(seen.value, ensure_ascii=False)[:80]}."
+            f"{quoted(str(seen.expectation))}: found {dumps(seen.value, ensure_ascii=False)[:80]}."
             for seen in new[Observation][-_MOST_LINES:]
         ),
     ]

@@ -21,6 +21,7 @@ from escalations.actions.unit_of_work import (
     working_on_new_transaction,
     working_on_transaction,
 )
+from escalations.domain import labels
 from escalations.domain.checklist import checklist_of
 from escalations.domain.routing import explain, first_route, shared_route
 from escalations.domain.situation import Situation, load_situations
@@ -156,7 +157,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     work.record(
         escalation,
         EventKind.HANDED_OVER,
-        f"Handed over: {handoff.reason.replace('_', ' ')}.",
+        f"Handed over: {labels.REASONS[handoff.reason].text.lower()}.",
         actor=actor,
         data={"reason": handoff.reason},
         asides=[[route.queue.pk, f"It went to {route.queue} {explain(route.by, route.rule)}."]],

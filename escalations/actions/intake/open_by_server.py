@@ -30,7 +30,7 @@ def open_without_handoff(
     work.record(
         escalation,
         EventKind.HANDED_OVER,
-        f"Opened this escalation: {why}.",
+        f"Opened this case: {why}.",
         actor=None,
         text=escalation.summary,
         data={"reason": escalation.reason, "origin": escalation.origin},

@@ -72,7 +72,7 @@ def _escalate(work: Work, what_happened: str) -> None:
 
     asked: dict[str, Any] = transaction.if_silent
     is_complete = transaction.status == Status.COMPLETED
-    headline = "Reported complete, but it is not" if is_complete else "The agent went quiet"
+    headline = "Reported complete too early" if is_complete else "The agent went quiet"
     doubt = (
         f" It may have run {listed([named(step) for step in doubted])} without saying so." if doubted else ""
     )

@@ -32,7 +32,7 @@ def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False
 def reopen_if_contradicted(work: Work) -> None:
     """Open a follow-up because the agent contradicted a record on which the last closing may depend."""
     if closed := last_closed(work):
-        fact = "The agent contradicted a stored record. The closed escalation's timeline has what it sent."
+        fact = "The agent contradicted a stored record. The closed case's timeline has what it sent."
         _reopen(work, closed, [Contradiction(closed.failed_step, fact)])
 
 
@@ -74,7 +74,7 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
         work.record(
             questioned,
             EventKind.FOLLOWED_UP,
-            "Opened a new escalation, because later evidence calls this closing into question.",
+            "Opened a new case, because later evidence calls this closing into question.",
             actor=None,
             text=escalation.summary,
             data={"escalation_id": str(escalation.pk)},

@@ -23,7 +23,7 @@ def handle_deadlines(escalation_id: UUID) -> None:
             return
         work.touch(escalation)
         if escalation.held_until and escalation.held_until <= work.now:
-            take_off_hold(work, escalation, "Woke it: the hold has ended.")
+            take_off_hold(work, escalation, "Took it off hold: the hold has ended.")
         _expire_claim(work, escalation)
         work.copy_for_lists(escalation)
         update_due_dates(escalation, work.now)
@@ -56,10 +56,10 @@ def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
     work.record(
         escalation,
         EventKind.DEADLINE_MISSED,
-        f"The time to {deadline} it has run out.",
+        "The time to close it has run out." if unclosed else "The time to claim it has run out.",
         actor=None,
         data={"deadline": deadline, "step": escalation.chain_step, "to": reached},
-        asides=[[escalation.queue_id, f"Step {escalation.chain_step} of the chain: {listed(reached, 6)}."]],
+        asides=[[escalation.queue_id, f"Reminder {escalation.chain_step} is for {listed(reached, 6)}."]],
     )
 
 
@@ -85,15 +85,15 @@ def _warn_of_expiries(work: Work, escalation: Escalation) -> None:
     escalation.warned += [expiry.name for expiry in due]
     if authority := next((expiry for expiry in due if expiry.step is None), None):
         summary = (
-            f"The agent's authority expires at {clock(authority.at, situation.conditions)}. "
+            f"The agent's permission expires at {clock(authority.at, situation.conditions)}. "
             "After that it cannot go on until a manager renews it."
         )
         data = {"lapses": "authority", "at": authority.at}
         work.record(escalation, EventKind.LAPSE_WARNING, summary, actor=None, data=data)
     if keys := [(expiry.at, expiry.step) for expiry in due if expiry.step]:
         summary = (
-            f"An idempotency key stops protecting a retry at {clock(keys[0][0], situation.conditions)}. "
-            "After that only a check can make one safe."
+            f"Duplicate protection runs out at {clock(keys[0][0], situation.conditions)}. "
+            "After that only a check can make a retry safe."
         )
         text = f"This concerns {listed([named(step) for _, step in keys])}."
         data = {"lapses": "key", "at": keys[0][0]}

@@ -74,4 +74,4 @@ def release_orphan(escalation_id: UUID) -> None:
 
 
 def _loss(person: Reviewer) -> str:
-    return "lost the grant" if person.is_active else "was deactivated"
+    return "lost access" if person.is_active else "was deactivated"

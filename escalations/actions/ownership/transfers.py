@@ -8,6 +8,7 @@ from escalations.actions.ownership.claims import require_free
 from escalations.actions.ownership.holds import take_off_hold
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, require_open, working_on
+from escalations.domain import labels
 from escalations.domain.approvals import carry_approvals
 from escalations.domain.timing.due_dates import end_claim, start_in_new_queue
 from escalations.models import Escalation
@@ -48,7 +49,7 @@ def transfer(escalation_id: UUID, posted: Transfer, *, actor: Reviewer) -> Queue
 
 def _find_assignee(email: str, queue: Queue, actor: Reviewer) -> Reviewer:
     if not has_role(actor, queue, Role.VIEWER):
-        raise Invalid("assignee", f"You have no grant on {queue}, so leave it to them who takes it.")
+        raise Invalid("assignee", f"You have no access to {queue}, so its people choose who takes it.")
     email = clean_email(email, "assignee")
     if found := people_with(queue, Role.REVIEWER).filter(email=email).first():
         return found
@@ -58,13 +59,11 @@ def _find_assignee(email: str, queue: Queue, actor: Reviewer) -> Reviewer:
 def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Reviewer) -> None:
     if running := work.in_flight:
         if running.started_at and running.blocks_other_actions:
-            detail = f"The agent has started a {running.kind}. Wait for its result, then transfer it."
+            detail = f"The agent has started on {labels.decision(running.kind)}. Transfer it once that ends."
             raise Conflict("in_flight", detail, remediation_id=str(running.pk))
         if not running.started_at:
             # It was decided under the old queue's rules, by people who may have no grant on the new queue.
-            cancel_remediation(
-                work, running, "the escalation was transferred before it started.", actor=actor
-            )
+            cancel_remediation(work, running, "the case was transferred before it started.", actor=actor)
     gained = decidable_kinds(actor, queue) - decidable_kinds(actor, source)
     carry_approvals(source, work.transaction, gained)
 
@@ -74,7 +73,7 @@ def _move(work: Work, source: Queue, queue: Queue, reason: str, *, actor: Review
         each = work.escalation(pk)
         each.queue, each.routed_by = queue, RoutedBy.TRANSFER
         if each.is_closed:
-            summary = "Transferred a later escalation of this transaction, and this one with it."
+            summary = "Transferred a later case of this transaction, and this one with it."
             work.record(each, EventKind.TRANSFERRED, summary, actor=actor, asides=asides)
             continue
         each.assignee = None

@@ -20,7 +20,7 @@ def renew_authority(escalation_id: UUID, renewal: Renewal, *, actor: Reviewer) -
         transaction.authority_renewed_from = transaction.authority_renewed_from or change["from"]
         transaction.authority_expires_at = renewal.expires_at
         transaction.save(update_fields=["authority_expires_at", "authority_renewed_from"])
-        summary = f"Renewed the agent's authority until {renewal.expires_at:%Y-%m-%d %H:%M} UTC."
+        summary = f"Renewed the agent's permission until {renewal.expires_at:%Y-%m-%d %H:%M} UTC."
         for each in work.open_escalations:
             each.revision += 1
             work.record(

@@ -13,13 +13,16 @@ from escalations.actions.transitions import (
     queue_callback,
 )
 from escalations.actions.unit_of_work import Work, require_revision, working_on, working_on_remediation
+from escalations.domain import labels
 from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
+from escalations.domain.local_times import in_current_zone
 from escalations.domain.situation import Situation
 from escalations.models import Batch, Escalation, Remediation
 from escalations.models.choices import Callback, EventKind, RemediationState
 from escalations.schemas.escalations import Decision, Remark
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client import rules
+from loose_ends_client.rules.phrases import sentence
 from reviewers.decision_rights import decidable_kinds, require_kind
 from reviewers.models import Reviewer
 
@@ -59,7 +62,9 @@ def require_decidable(
     """
     require_free(situation.escalation, actor)
     if in_flight and in_flight.blocks_other_actions:
-        detail = f"A {in_flight.kind} is already under way on this transaction. Wait for it, or cancel it."
+        detail = (
+            f"{sentence(labels.decision(in_flight.kind))} is already under way. Wait for it, or cancel it."
+        )
         raise Conflict("in_flight", detail, remediation_id=str(in_flight.pk))
     require_revision(situation.escalation, decision.revision)
     return require_plan(situation, decision)
@@ -74,7 +79,7 @@ def _require_covered(situation: Situation, plan: rules.Plan, batch: Batch) -> No
     """Raise Conflict unless the batch's approval, or its not needing one, still holds for this escalation."""
     escalation = situation.escalation
     if escalation.queue_id not in batch.queues:
-        raise Conflict("stale_revision", "This has moved to another queue since the batch was decided.")
+        raise Conflict("stale_revision", "This has moved to another queue since the bulk decision.")
     if batch.approved_by is None:
         if why := second_approval_reason(situation, plan):
             raise Conflict("needs_approval", why)
@@ -112,15 +117,18 @@ def submit(
         created_at=work.now,
         expires_at=min(expires_at, plan.until or expires_at),
     )
+    to_do = labels.ACTIONS[decision.kind].to_do
     if why:
         move_remediation(work, remediation, RemediationState.PROPOSED)
-        kind, summary = EventKind.PROPOSED, f"Proposed to {decision.kind}."
+        kind, summary = EventKind.PROPOSED, f"Proposed to {to_do}."
     else:
         _send(work, remediation)
         kind = EventKind.DECIDED
-        summary = f"Decided to {decision.kind}." if actor else "Asked the agent to look again, on schedule."
+        summary = f"Decided to {to_do}." if actor else "Asked the agent to check again, on schedule."
         if batch:
-            summary += f" It is one of a batch{f' that {approved_by} approved' if approved_by else ''}."
+            summary += " It is part of a bulk decision" + (
+                f" that {approved_by} approved." if approved_by else "."
+            )
     work.record(
         escalation,
         kind,
@@ -136,19 +144,18 @@ def submit(
 
 def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
     offered = situation.escalation.offered
+    to_do = labels.ACTIONS[decision.kind].to_do
     if decision.kind not in offered:
-        detail = (
-            f"This agent cannot carry out a {decision.kind}. It offers: {', '.join(offered) or 'nothing'}."
-        )
-        raise Conflict("not_offered", detail)
+        offers = ", ".join(labels.label(kind, "kind").text for kind in offered) or "nothing"
+        raise Conflict("not_offered", f"This agent cannot {to_do}. It offers: {offers}.")
     if decision.kind.needs_reason and not decision.reason.strip():
-        raise Invalid("reason", f"Say why. A {decision.kind} needs a reason.")
+        raise Invalid("reason", f"Say why you want to {to_do}.")
     try:
         plan = situation.plan(decision.kind, decision.edits)
     except rules.EditError as error:
         raise Invalid(error.path, error.detail) from None
     if not plan.allowed:
-        raise Conflict("unsafe", " ".join(plan.obstacles))
+        raise Conflict("unsafe", in_current_zone(" ".join(plan.obstacles), situation.now))
     return plan
 
 
@@ -157,9 +164,7 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
         granted = require_kind(actor, remediation.escalation.queue, remediation.kind)
         expire_if_due(work, remediation)
         if remediation.state != RemediationState.PROPOSED:
-            refusal = Conflict(
-                "not_proposed", f"This {remediation.kind} is {remediation.state}, not proposed."
-            )
+            refusal = Conflict("not_proposed", f"This no longer needs approval. {_standing(remediation)}")
         elif remediation.decided_by == actor:
             raise Forbidden(
                 "You proposed this, so a second, different person must approve it.", "own_proposal"
@@ -170,7 +175,9 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
             require_granted(work.situation(remediation.escalation), plan, granted)
             remediation.approved_by = actor
             _send(work, remediation)
-            summary = f"Approved the {remediation.kind} that {remediation.decided_by} proposed."
+            summary = (
+                f"Approved {labels.decision(remediation.kind)}, which {remediation.decided_by} proposed."
+            )
             work.record(
                 remediation.escalation, EventKind.APPROVED, summary, actor=actor, remediation=remediation
             )
@@ -182,11 +189,16 @@ def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediat
     """Cancel a remediation that has not started. Any reviewer of the queue may, since stopping is safe."""
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
         if remediation.state == RemediationState.STARTED:
-            raise Conflict("already_started", f"The agent has already started this {remediation.kind}.")
+            raise Conflict("already_started", "The agent has already started, so it is too late to cancel.")
         if not remediation.in_flight:
-            raise Conflict("not_pending", f"This {remediation.kind} has ended: it is {remediation.state}.")
+            raise Conflict("not_pending", f"There is nothing left to cancel. {_standing(remediation)}")
         cancel_remediation(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
     return remediation
+
+
+def _standing(remediation: Remediation) -> str:
+    state = labels.label(remediation.state, "decision_state").text.lower()
+    return f"{sentence(labels.decision(remediation.kind))}: {state}."
 
 
 def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
@@ -211,7 +223,7 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
             return plan
     detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
     cancel_remediation(work, remediation, "it is no longer safe.", actor=None, text=detail)
-    return Conflict("unsafe", detail)
+    return Conflict("unsafe", in_current_zone(detail, work.now))
 
 
 def no_longer_granted(remediation: Remediation) -> list[Reviewer]:

@@ -19,6 +19,7 @@ from escalations.actions.remediation.decisions import no_longer_granted
 from escalations.actions.remediation.results import PUSHED, fail_unsent, report_result
 from escalations.actions.remediation.start import begin, instruction
 from escalations.actions.unit_of_work import Work, working_on
+from escalations.domain import labels
 from escalations.models import Delivery, Remediation
 from escalations.models.choices import Callback, DeliveryState, EventKind, RemediationState
 from escalations.schemas.escalations import Result
@@ -172,7 +173,7 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
     elif remediation.blocks_other_actions and remediation.escalation.revision != remediation.start_revision:
         fail_unsent(work, remediation, "new evidence arrived before the agent could be reached")
     elif no_longer_granted(remediation):
-        fail_unsent(work, remediation, "its reviewer lost the grant before the agent could be reached")
+        fail_unsent(work, remediation, "its reviewer lost access before the agent could be reached")
     return remediation.in_flight
 
 
@@ -183,8 +184,9 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
     delivery.last_status, delivery.last_error = answer.status, "" if delivered else problem
     delivery.may_have_left = not answer.never_left
 
+    news = labels.CALLBACKS[Callback(delivery.type)]
     if delivered:
-        delivery.state, summary = DeliveryState.DELIVERED, f"The agent received the {delivery.type} callback."
+        delivery.state, summary = DeliveryState.DELIVERED, f"The agent was told {news}."
     elif delivery.type == Callback.STARTED and delivery.may_have_left:
         delivery.state = DeliveryState.ABANDONED
         summary = _NEVER_AGAIN
@@ -195,9 +197,7 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
         delivery.due_at = work.now + _retry_delay(delivery, answer)
         if delivery.remediation and delivery.remediation.act_before:
             delivery.due_at = min(delivery.due_at, delivery.remediation.act_before)
-        summary = (
-            "" if same_as_last_error else f"The {delivery.type} callback failed, and will be tried again."
-        )
+        summary = "" if same_as_last_error else f"Could not tell the agent {news}. Trying again."
     delivery.save()
     if summary:
         kind = EventKind.CALLBACK_DELIVERED if delivered else EventKind.CALLBACK_FAILED

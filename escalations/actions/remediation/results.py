@@ -5,6 +5,7 @@ from uuid import UUID
 from escalations.actions.intake.evidence import close_settled, recording_conflicts, store
 from escalations.actions.transitions import close_on_evidence, move_remediation, return_to_reviewers
 from escalations.actions.unit_of_work import Work, working_on_remediation
+from escalations.domain import labels
 from escalations.models import Delivery, Event, Remediation
 from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Result
@@ -12,6 +13,7 @@ from escalations.selectors.access import get_remediation
 from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, ResultOutcome
+from loose_ends_client.rules.phrases import sentence
 from transactions.evidence import start_record
 from transactions.merging import Arrival, infer_attempt, merge_expectations, merge_steps
 from transactions.models import Agent
@@ -19,11 +21,6 @@ from transactions.schemas.parsing import digest
 
 # The `runner` of a remediation that Loose Ends started for a push agent. No runner's digest can equal it.
 PUSHED = "push"
-_REPORTED = {
-    ResultOutcome.SUCCEEDED: "succeeded",
-    ResultOutcome.FAILED: "failed",
-    ResultOutcome.UNKNOWN: "has an unknown outcome",
-}
 
 
 def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Remediation:
@@ -51,7 +48,7 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
         merge_expectations(arrival, result.expectations)
         store(work, arrival, escalation, result, actor=actor)
 
-        summary = f"Reported that the {remediation.kind} {_REPORTED[result.outcome]}."
+        summary = f"Reported that {labels.decision(remediation.kind)} {labels.RESULTS[result.outcome]}."
         work.record(
             escalation,
             EventKind.RESULT if is_first else EventKind.LATE_RESULT,
@@ -89,7 +86,7 @@ def time_out(remediation_id: UUID) -> None:
 def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
     """End a started remediation as unknown, because its result never arrived."""
     escalation = remediation.escalation
-    summary = f"{why} The {remediation.kind} is unknown, and is never sent again."
+    summary = f"{why} Nobody knows how {labels.decision(remediation.kind)} ended. It is not sent again."
     work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
     arrival = Arrival(work.evidence, work.now)
     _infer_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
@@ -100,7 +97,7 @@ def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
 def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:
     """Fail a pushed remediation whose request was certainly never sent. No step gains an attempt."""
     move_remediation(work, remediation, RemediationState.FAILED)
-    summary = f"The {remediation.kind} failed and nothing ran: {why}."
+    summary = f"{sentence(labels.decision(remediation.kind))} failed and nothing ran: {why}."
     work.record(remediation.escalation, EventKind.RESULT, summary, actor=None, remediation=remediation)
 
 

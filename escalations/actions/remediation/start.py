@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from escalations.actions.remediation.decisions import plan_again
 from escalations.actions.transitions import expire_if_due, move_remediation
 from escalations.actions.unit_of_work import Work, working_on_remediation
+from escalations.domain import labels
 from escalations.models import Remediation
 from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Starting
@@ -112,9 +113,9 @@ def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
         for other in work.open_escalations:
             if other is not escalation:
                 other.revision += 1
-                summary = f"Started a {remediation.kind} for another escalation of this transaction."
+                summary = f"Started on {labels.decision(remediation.kind)}, in a related case."
                 work.record(other, EventKind.STARTED, summary, actor=escalation.agent)
-    summary = f"Started the {remediation.kind}."
+    summary = f"Started on {labels.decision(remediation.kind)}."
     work.record(escalation, EventKind.STARTED, summary, actor=escalation.agent, remediation=remediation)
     return None
 

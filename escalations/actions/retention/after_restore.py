@@ -41,7 +41,7 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
             for step in work.evidence.steps.values():
                 step.row.restored_at = restored_at
             work.transaction.steps.update(restored_at=restored_at)
-    stop_unfinished("Stopped: it was restored from a backup, and its items may have had their turns since.")
+    stop_unfinished("Stopped: it was restored from a backup, and some of its cases may have run since.")
 
 
 def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:

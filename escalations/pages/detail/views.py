@@ -147,7 +147,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "expiries": [each for each in upcoming_expiries(situation) if each.warn_at <= situation.now][:3],
         "cannot_decide": why_cannot_decide(situation, request.user, role, in_flight),
         "choices": actions,
-        "cannot_approve": not_granted(escalation.queue, lacking[0]) if lacking else "",
+        "cannot_approve": not_granted(escalation.queue) if lacking else "",
         "blocked": [action for action in actions if action.obstacle],
     }
 

@@ -82,7 +82,9 @@ def wrong_amount(case: SampleCase) -> None:
         "attempts": [attempt("succeeded", 20)],
         "checks": [check("differs", f"It records {more}: the delivery fee was added twice.")],
     }
-    case.hand_over("the recorded amount differs", written, reason="reconciliation_failed", total=str(more))
+    case.hand_over(
+        "the recorded amount did not match", written, reason="reconciliation_failed", total=str(more)
+    )
     case.claim()
     case.remediate("compensate", "The fee was added twice.").ends("succeeded", _done("write:undo"))
 
