@@ -56,6 +56,14 @@ class Action(NamedTuple):
     to_do: str
 
 
+class _Caution(NamedTuple):
+    """What to show in place of a verdict that would claim too much."""
+
+    verdict: VerdictReason
+    badge: Label
+    headline: Label
+
+
 STEP_STATES = {
     StepState.CONFIRMED: Label("Happened", "good"),
     StepState.ACCEPTED: Label("Went through, not checked", "good"),
@@ -229,6 +237,18 @@ _HEADLINES = {
     VerdictReason.KEY_PROTECTS: "A retry is safe: it cannot happen twice",
     VerdictReason.NOT_ESTABLISHED: "Check first: a retry could do it twice",
 }
+_CAUTIONS = {
+    Standing.LEFT_A_RECORD: _Caution(
+        VerdictReason.ALREADY_APPLIED,
+        Label("Left a record", "warn"),
+        Label("Do not retry: it failed, but left a record", "warn"),
+    ),
+    Standing.MAY_STILL_HAPPEN: _Caution(
+        VerdictReason.PROVEN_ABSENT,
+        Label("May still happen", "warn"),
+        Label("Take care: it has not happened, but still may", "warn"),
+    ),
+}
 TABLES: dict[str, Mapping[Any, Label]] = {
     "attempt": ATTEMPTS,
     "check": CHECKS,
@@ -311,15 +331,25 @@ def stored_headline(escalation: Escalation) -> Label:
     """Return the headline from the escalation's own columns, without loading its evidence."""
     if escalation.is_closed:
         return closed_label(escalation.outcome)
+    if standing := _stored_caution(escalation):
+        return _CAUTIONS[standing].headline
     return headline(escalation, escalation.verdict_reason)
+
+
+def _stored_caution(escalation: Escalation) -> Standing | None:
+    """Return the failed step's standing, if it makes the verdict's usual words claim too much."""
+    stored = escalation.step_standing, escalation.verdict_reason
+    return next(
+        (standing for standing, each in _CAUTIONS.items() if (standing, each.verdict) == stored), None
+    )
 
 
 def caution(failed: Assessment) -> Label | None:
     """Return a warning to show instead of the headline, if the usual headline would claim too much."""
     if failed.finding.found_despite_refusal:
-        return Label("Do not retry: it failed, but left a record", "warn")
+        return _CAUTIONS[Standing.LEFT_A_RECORD].headline
     if failed.verdict.reason == VerdictReason.PROVEN_ABSENT and may_complete_later(failed.step):
-        return Label("Take care: it has not happened, but still may", "warn")
+        return _CAUTIONS[Standing.MAY_STILL_HAPPEN].headline
     return None
 
 
@@ -336,4 +366,6 @@ def status_label(escalation: Escalation) -> Label:
         return Label(REASONS[Reason(escalation.reason)].text, "warn")
     if asks_for_approval(escalation, escalation.verdict_reason):
         return Label("To approve", "info")
+    if standing := _stored_caution(escalation):
+        return _CAUTIONS[standing].badge
     return VERDICTS[VerdictReason(escalation.verdict_reason)]

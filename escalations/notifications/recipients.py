@@ -57,7 +57,7 @@ def dispatch_notices() -> None:
 
 def events_for_messages() -> QuerySet[Event]:
     """Return events with only the fields that a message may show, and none of the evidence."""
-    standing = ("state", "outcome", "reason", "verdict_reason")
+    standing = ("state", "outcome", "reason", "verdict_reason", "step_standing")
     shown = ("title", "severity", *standing, "queue__slug", "assignee__email")
     return Event.objects.select_related(
         "reviewer", "remediation", "escalation__queue", "escalation__assignee"

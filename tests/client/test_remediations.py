@@ -148,7 +148,7 @@ def test_a_rejected_action_stays_rejected_when_asked_for_again(desk, shop):
 def test_an_expired_authority_goes_on_after_a_renewal(desk, shop):
     now = datetime.now(UTC)
     desk.hand_over(lambda tx: tx.authority("policy 7", expires_at=now - timedelta(minutes=1)))
-    with pytest.raises(Refused, match="authority expired"):
+    with pytest.raises(Refused, match="permission expired"):
         desk.decide("retry")
     assert shop.effects == []
     desk.person.renew(now + timedelta(hours=1), key=desk.key)

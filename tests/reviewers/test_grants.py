@@ -31,7 +31,7 @@ def test_a_limited_reviewer_decides_only_their_kinds_and_is_told_why(world):
 
     page = page_of(world.reviewer, escalation)
     assert page.html.select_one("#action-retry").has_attr("disabled")
-    assert "does not let you retry. Ask manager@example.com" in page.text("#why-retry")
+    assert "does not include that decision. Ask manager@example.com" in page.text("#why-retry")
     page_of(world.reviewer, escalation, "/decide/retry", 403)
     assert world.reviewer.decide(escalation, "verify")["state"] == "pending"
 
@@ -45,7 +45,7 @@ def test_the_second_person_needs_the_kind_too(world):
         world.colleague.post(f"/remediations/{proposal['id']}/approve", status=403)["code"]
         == "kind_not_granted"
     )
-    assert "does not let you retry" in page_of(world.colleague, escalation).text("#why-second")
+    assert "does not include that decision" in page_of(world.colleague, escalation).text("#why-second")
     assert Page.open(world.colleague, "/?view=approval").texts(".row") == []
 
     give(world, world.colleague, kinds=["retry"])

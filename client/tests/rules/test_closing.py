@@ -58,13 +58,13 @@ def test_matching_is_json_equality(expected, observed, matches):
 @pytest.mark.parametrize(
     ("observations", "about", "gap"),
     [
-        ([], "charge", "has not been observed."),
+        ([], "charge", "has not been checked."),
         ([(-600, 1)], "charge", None),
-        ([(-600.001, 1)], "charge", "since the last write."),
+        ([(-600.001, 1)], "charge", "since the last change."),
         ([(-5, 1, 1), (-9, 2, 2)], "charge", None),
         ([(-5, 2, 1), (-9, 1, 2)], "charge", "is not as expected."),
-        ([(-200, 1)], None, "since the last write."),
-        ([(-200, 1)], "no such step", "since the last write."),
+        ([(-200, 1)], None, "since the last change."),
+        ([(-200, 1)], "no such step", "since the last change."),
         ([(-100, 1)], None, None),
     ],
 )

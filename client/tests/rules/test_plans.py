@@ -146,7 +146,7 @@ def test_a_declared_undo_runs_only_while_it_is_safe(state):
             step("refund", attempt(seconds=-9000), check("absent", -4000), undoes="charge"),
             "stands in the way",
         ),
-        (step_in("accepted", "refund", undoes="charge"), "nothing to undo"),
+        (step_in("accepted", "refund", undoes="charge"), "able to undo"),
     ],
 )
 def test_what_stops_a_compensation(other, words):

@@ -103,11 +103,11 @@ def test_when_a_key_protects(records, fields, protects):
 @pytest.mark.parametrize(
     ("records", "fields", "words"),
     [
-        ([attempt()], {}, ["11:50:00 UTC timed out", "no idempotency key"]),
-        ([attempt(seconds=-10)], {}, ["finding nothing counts from 12:01:55"]),
+        ([attempt()], {}, ["11:50:00 UTC timed out", "no duplicate protection"]),
+        ([attempt(seconds=-10)], {}, ["show up until 12:01:55"]),
         ([attempt(seconds=-90000)], {}, ["on 1 Mar"]),
         ([gained()], {}, ["did not report"]),
-        ([attempt(), check("absent", -590, lag_seconds=600)], {}, ["too early", "counts from 12:02:05"]),
+        ([attempt(), check("absent", -590, lag_seconds=600)], {}, ["too early", "show up until 12:02:05"]),
         ([attempt(), check("absent", -700)], {}, ["before the last attempt"]),
         (
             [
@@ -117,24 +117,24 @@ def test_when_a_key_protects(records, fields, protects):
                 check("absent", 0, "self_report"),
             ],
             {},
-            ["inconclusive", "searches can miss", "not proof"],
+            ["could not tell", "searches can miss", "not proof"],
         ),
-        ([attempt(), check("present", authoritative=False)], {}, ["not authoritative"]),
+        ([attempt(), check("present", authoritative=False)], {}, ["not reliable"]),
         ([attempt(seconds=-9000), check("absent", -4000)], {}, ["over 1 h ago"]),
         ([gained(start=start(act_before=60)), check("absent", arrival=10)], {}, ["still have been acting"]),
         ([KEYED], {"idempotency": key(None)}, ["how long"]),
-        ([KEYED], {"idempotency": key(100)}, ["could lapse"]),
-        ([gained(key="k", start=start(act_before=900))], {"idempotency": key(1000)}, ["earlier run"]),
+        ([KEYED], {"idempotency": key(100)}, ["could run out"]),
+        ([gained(key="k", start=start(act_before=900))], {"idempotency": key(1000)}, ["earlier try"]),
         (
             [attempt("error", input=1)],
             {"idempotency": key(-1, replays_errors=True)},
-            ["has lapsed", "without its present", "other input", "replay the error"],
+            ["has run out", "sent without", "other details", "the same error"],
         ),
     ],
 )
 def test_an_explanation_names_each_obstacle_and_the_way_forward(records, fields, words):
     explanation = judge(*records, **fields).verdict.explanation
-    assert [each for each in [*words, "look again", "record the check"] if each not in explanation] == []
+    assert [each for each in [*words, "check again", "record what you find"] if each not in explanation] == []
 
 
 @pytest.mark.parametrize(

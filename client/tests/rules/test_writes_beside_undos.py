@@ -12,7 +12,7 @@ REFUND = step("refund", attempt("succeeded", -300), check("present", -290), undo
 def test_nothing_is_undone_while_an_earlier_attempt_can_still_land():
     twice = case(step("charge", attempt("timeout", -6), attempt("succeeded", -3), compensation="Refund"))
     assert plan("compensate", twice).obstacles == (
-        "“charge” was sent more than once, and one attempt can still land after the undo. "
+        "“charge” was sent more than once, and one attempt can still show up after the undo. "
         "Wait until 12:01:59 UTC.",
     )
     assert ran(plan("compensate", twice, now=119)) == ["charge:undo"]

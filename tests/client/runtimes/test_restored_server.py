@@ -61,7 +61,7 @@ def test_an_undo_that_was_carried_out_is_not_carried_out_again(world, agents):
     with lost_in_a_restore():
         decide(world, agents, "compensate")
     refusal = world.reviewer.decide(decide(world, agents, "verify"), "compensate", status=409)
-    assert "nothing to undo" in refusal["detail"]
+    assert "able to undo" in refusal["detail"]
     assert ledger() == ["charge 7 500", "refund ch_7 500"]
 
 

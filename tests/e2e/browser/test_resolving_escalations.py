@@ -37,9 +37,7 @@ def test_a_timed_out_charge_closes_verified_with_one_charge(
 ):
     operator.open(amount)
     expect(operator.action("Retry")).to_be_disabled()
-    expect(operator.action("Retry")).to_have_accessible_description(
-        re.compile("no idempotency key to stop a duplicate")
-    )
+    expect(operator.action("Retry")).to_have_accessible_description(re.compile("no duplicate protection"))
     expect(operator.verdict).to_have_css("display", "grid")
 
     operator.act("Check again", "Ask the agent to check")

@@ -52,7 +52,7 @@ def test_a_confirm_that_edits_a_paused_action_is_proposed_at_the_larger_amount(d
 
     manager.dialog.get_by_label("amount").fill("900000")
     expect(manager.dialog).to_contain_text("Nothing runs until someone else approves.")
-    expect(manager.dialog).to_contain_text("counts as an approve")
+    expect(manager.dialog).to_contain_text("counts as Approve")
     assert manager.flaws() == {}
     manager.send("Propose it")
     assert desk.agent.read(escalation)["remediation"]["state"] == "proposed"
@@ -69,12 +69,12 @@ def test_a_grant_to_confirm_is_told_why_it_cannot_pay(desk, browser):
     reviewer = desk.sign_in(browser, desk.reviewer)
     reviewer.page.goto(desk.hand_over(PAYOUT)["url"])
     expect(reviewer.action("Continue")).to_be_disabled()
-    expect(reviewer.page.locator("#why-confirm")).to_contain_text("does not let you approve")
+    expect(reviewer.page.locator("#why-confirm")).to_contain_text("does not include that decision")
 
     reviewer.page.goto(desk.hand_over(PAYOUT | {"needs_approval": False})["url"])
     reviewer.action("Continue").click()
     reviewer.dialog.get_by_label("amount").fill("900000")
-    expect(reviewer.dialog).to_contain_text("does not let you approve")
+    expect(reviewer.dialog).to_contain_text("does not include that decision")
     expect(reviewer.dialog.locator("#send-decision")).to_be_disabled()
     reviewer.dialog.get_by_label("amount").fill("100")
     reviewer.send("Continue now")

@@ -111,7 +111,7 @@ def test_a_storm_makes_one_short_post(world, webhook):
         world.agent.hand_over(handoff(title="A long title " * 30))
     notify()
     [post] = webhook.posts
-    assert post["title"] == "[payments] 12 escalations arrived"
+    assert post["title"] == "[payments] 12 cases arrived"
     assert post["message"].endswith("And 10 more: http://127.0.0.1:8000/?queue=payments")
     assert len(post["title"] + post["message"]) < 1000
 

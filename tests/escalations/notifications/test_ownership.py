@@ -42,7 +42,7 @@ def test_a_lapse_warning_says_what_lapses_and_when(world, mail):
     world.wait(6 * 3600 - 120)
     messages = mail.sent()
     assert len(messages) == len(REVIEWERS)
-    assert "The agent's authority expires at 18:00 UTC on 2 March." in messages[0].body
+    assert "The agent's permission expires at 18:00 UTC on 2 March." in messages[0].body
 
 
 def test_a_scheduled_look_tells_people_only_when_it_changes_the_verdict(world, mail):

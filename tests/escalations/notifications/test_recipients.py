@@ -103,8 +103,8 @@ def test_with_no_mail_and_no_address_nothing_piles_up(world):
             lambda world, it: world.agent.carry_out(it, "failed", step("charge", attempt("not_sent", 0))),
             "failed",
         ),
-        (lambda world, it: world.agent.carry_out(it, "unknown"), "has an unknown outcome"),
-        (lambda world, it: (world.agent.start(it), world.wait(1000)), "has an unknown outcome"),
+        (lambda world, it: world.agent.carry_out(it, "unknown"), "has no clear result"),
+        (lambda world, it: (world.agent.start(it), world.wait(1000)), "has no clear result"),
         (lambda world, it: world.wait(3700), "expired"),
         (lambda world, it: world.colleague.post(f"/remediations/{it['id']}/cancel", {}), "was cancelled"),
         (
@@ -117,7 +117,7 @@ def test_with_no_mail_and_no_address_nothing_piles_up(world):
             lambda world, it: world.agent.carry_out(
                 it, expectations=[{"id": "paid", "expected": 1, "observed": 2}]
             ),
-            "ran, and the evidence does not show",
+            "was carried out, but the checks do not show",
         ),
     ],
 )
@@ -127,8 +127,8 @@ def test_every_return_reaches_its_reviewer_once(world, mail, end, says):
     end(world, world.reviewer.decide(escalation, "retry"))
     [message] = mail.sent()
     assert message.to == [world.reviewer.email]
-    assert message.subject == "[payments] Returned: A charge timed out"
-    assert f"The retry {says}" in message.body
+    assert message.subject == "[payments] Back with you: A charge timed out"
+    assert f"The decision to retry the failed step {says}" in message.body
 
 
 def test_an_ending_that_does_not_return_it_to_anyone_else_is_quiet(world, mail):

@@ -40,7 +40,7 @@ def test_400_handoffs_in_a_minute_make_a_few_messages_and_lose_none(world, mail)
         collect()
     world.wait(60, sweeping=False)
     collect()
-    counts = [int(re.fullmatch(r"\[payments] (\d+) escalations arrived", each)[1]) for each in subjects[1:]]
+    counts = [int(re.fullmatch(r"\[payments] (\d+) cases arrived", each)[1]) for each in subjects[1:]]
     assert (len(subjects), 1 + sum(counts)) == (4, 400)
     assert not Notification.objects.exists()
 
@@ -63,7 +63,7 @@ def test_a_digest_leads_with_the_most_severe_and_leaves_out_what_has_closed(worl
     dispatch_notices()
     world.agent.do(escalations[0], "withdraw")
     message = mail.sent()[0]
-    assert message.subject == "[payments] 23 escalations arrived"
+    assert message.subject == "[payments] 23 cases arrived"
     assert message.body.startswith("High in payments: Worst")
     assert escalations[0]["url"] not in message.body
     assert "And 3 more: http://127.0.0.1:8000/?queue=payments" in message.body
@@ -96,7 +96,7 @@ def test_an_outage_shows_once_on_the_timeline_and_the_mail_then_arrives(world, m
     world.agent.hand_over(handoff())
     with mailbox.listening():
         notify()
-    assert [message["Subject"] for _, message in mailbox.received] == ["[payments] 2 escalations arrived"] * 3
+    assert [message["Subject"] for _, message in mailbox.received] == ["[payments] 2 cases arrived"] * 3
     assert said(world, escalation) == [failed, "A notification by email went through on a later try."]
 
 

@@ -83,7 +83,7 @@ def test_a_stale_page_is_refused_with_what_changed_and_keeps_what_was_typed(worl
     preview = page_of(world.reviewer, escalation, "/decide/retry")
     world.agent.add_evidence(escalation, step("create-account", check("absent")))
     refused = preview.submit({"Reason": "Rotated the credential", "group": "sales"}, status=409)
-    assert "“Create the account”: a status check, absent." in refused.text("[role=alert]")
+    assert "“Create the account”: a status check, not found." in refused.text("[role=alert]")
     assert (refused.typed()["reason"], refused.texts("ins code")) == ("Rotated the credential", ['"sales"'])
     assert world.agent.read(escalation)["remediation"] is None
     refused.submit()

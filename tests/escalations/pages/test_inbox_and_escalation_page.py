@@ -47,7 +47,7 @@ def test_the_page_gives_the_four_answers_and_the_evidence(world):
         "EUR 1,240.00",
         "Commit point",
         "ReadTimeout",
-        "not authoritative",
+        "not reliable",
         "buyer@example.com",
         "checkout policy 7",
         "DESK-OAK",

@@ -168,9 +168,12 @@ def test_the_record_shows_each_decision_on_the_evidence_of_its_time(world, paper
     assert page.texts(f"{first} .badge") == ["Not found", "Not checked"]
     assert page.texts(f"{first} .saw a") == ["E1", "E2"]
     assert page.texts(f"{second} .saw a") == ["E1", "E2", "E3"]
-    assert page.texts(f"{first} .decided p") == ["Decided to retry. To run: charge.", "It is not there"]
+    assert page.texts(f"{first} .decided p") == [
+        "Decided to retry the failed step. To run: charge.",
+        "It is not there",
+    ]
     assert "the retry failed" in page.text(f"{first} .then")
-    assert "Closed as verified" in page.text(f"{second} .then")
+    assert "Closed: completed" in page.text(f"{second} .then")
     assert page.texts("#steps .badge") == ["Went through, not checked", "As expected"]
     assert "Too many requests" in page.text("#e3")
     assert len(page.html.select("#history li")) == len(world.viewer.events(paper.b))

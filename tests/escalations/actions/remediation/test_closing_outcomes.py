@@ -79,7 +79,7 @@ def test_other_input_than_was_approved_returns_until_a_person_has_looked(world, 
     assert escalation["transaction"]["steps"][0]["attempts"][0]["unapproved"] == "input"
 
     again = world.agent.carry_out(approve(world, escalation), expectations=observed(1))
-    assert "other input" in why_returned(world, again)
+    assert "other details" in why_returned(world, again)
     assert (
         world.reviewer.add_evidence(escalation, step("refund", by_hand("present")))["outcome"] == "verified"
     )

@@ -301,7 +301,7 @@ def test_a_refund_in_doubt_is_guarded_like_a_charge(world):
 
 def test_compensating_needs_a_plan_and_no_doubt(world):
     assert (
-        "nothing to undo"
+        "able to undo"
         in world.reviewer.decide(
             world.agent.hand_over(example("credential-expired") | {"remediations": None}), "compensate", 409
         )["detail"]

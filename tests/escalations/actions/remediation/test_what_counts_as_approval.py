@@ -61,7 +61,7 @@ def test_running_a_paused_action_needs_the_grant_of_an_approve(world, kind, foun
     give(world, world.reviewer, kinds=["verify", kind])
     escalation = stuck(world, found)
     refused = world.reviewer.decide(escalation, kind, 403, reason="Why")
-    assert (refused["code"], "counts as an approve" in refused["detail"]) == ("kind_not_granted", True)
+    assert (refused["code"], "counts as Approve" in refused["detail"]) == ("kind_not_granted", True)
     assert world.reviewer.read(escalation)["assignee"] is None
     assert (
         world.reviewer.decide(escalation, kind, reason="Why", edits={"payout": False})["state"] == "pending"
@@ -121,7 +121,7 @@ def test_an_approve_does_not_stand_in_for_a_listed_kind(world, listed, found, ed
 
 def test_a_grant_to_approve_does_not_repeat_a_failed_step(world):
     give(world, world.reviewer, kinds=["approve"])
-    assert "counts as a retry" in world.reviewer.decide(stuck(world, "absent"), "approve", 403)["detail"]
+    assert "counts as Retry" in world.reviewer.decide(stuck(world, "absent"), "approve", 403)["detail"]
     assert world.reviewer.decide(stuck(world, "present"), "approve")["state"] == "pending"
 
 
