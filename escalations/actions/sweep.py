@@ -14,6 +14,7 @@ from escalations.actions.batches.pacing import wake_batches
 from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
+from escalations.actions.reindex import reindex_some
 from escalations.actions.remediation.deliveries import wake_due_deliveries
 from escalations.actions.remediation.results import time_out
 from escalations.actions.retention.erase import erase_what_is_due
@@ -70,6 +71,7 @@ def sweep() -> None:
     # After the steps above, so that all of this sweep's notifications go out together.
     sweep_notifications()
     erase_what_is_due()
+    reindex_some()
 
 
 def _queues_to_retime() -> Iterable[tuple[int, int]]:

@@ -26,7 +26,7 @@ from escalations.monitoring.events import observe_events
 from escalations.notifications.notices import write_notices
 from escalations.selectors.access import Actor, authorise
 from escalations.selectors.recurring import is_known_to_recur
-from escalations.selectors.search import terms_of
+from escalations.selectors.search import failed_results, terms_of
 from loose_ends.core.db.fast import bulk_write
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Conflict, NotFound
@@ -180,7 +180,8 @@ class Work:
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until
         relabel(escalation, situation.found_patterns)
         copy_for_reports(situation)
-        escalation.terms = terms_of(escalation, self.evidence)
+        results = failed_results([escalation], self._events)[escalation.pk]
+        escalation.terms = terms_of(escalation, self.evidence, situation.paused_rows, results)
         escalation.warn_at = min((lapse.warn_at for lapse in not_yet_warned_of(situation)), default=None)
         escalation.look_from = check_useful_from(situation)
         return situation

@@ -75,10 +75,10 @@ def _error(step: StepEvidence, reason: str) -> str:
         return "its record differs" if differs else reason.replace("_", " ")
     if status := _BARE_STATUS.fullmatch(said.error.strip()):
         # Keep the first digit, or nothing useful is left. One outage gives 502, 503 and 504 alike.
-        return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(_message(said.response))]))
+        return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(message_of(said.response))]))
     return generalised(said.error)
 
 
-def _message(response: object) -> str:
+def message_of(response: object) -> str:
     found = response.get("error") or response.get("message") if isinstance(response, dict) else None
-    return found if isinstance(found, str) else _message(found) if found else ""
+    return found if isinstance(found, str) else message_of(found) if found else ""

@@ -11,6 +11,7 @@ from escalations.models.notification import Address, Message, Notice, Notificati
 from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import CallbackTest, Delivery, Remediation
 from escalations.models.rule import RoutingRule
+from escalations.models.search import SearchReindex
 
 __all__ = [
     "OPEN",
@@ -36,6 +37,7 @@ __all__ = [
     "RoutingRule",
     "Runbook",
     "SavedView",
+    "SearchReindex",
     "Tally",
     "new_id",
 ]

@@ -84,6 +84,8 @@ class BatchItem(models.Model):
     code = models.TextField(default="")
     detail = models.TextField(default="")
     remediation = models.OneToOneField(Remediation, models.PROTECT, null=True, related_name="batch_item")
+    # Whether the batch claimed the escalation. If so, stopping the batch before the item starts releases it.
+    took_claim = models.BooleanField(default=False, db_default=False)
     # A check that came too early is repeated from `repeat_at`.
     repeats = models.IntegerField(default=0)
     repeat_at = models.DateTimeField(null=True)

@@ -5,6 +5,7 @@ from urllib.parse import quote
 from django.db import models
 
 from reviewers.models import Queue, Reviewer
+from transactions.schemas.parsing import digest
 
 PLACEHOLDER = "{}"
 
@@ -34,6 +35,10 @@ class Runbook(models.Model):
 
     def __str__(self) -> str:
         return self.workflow or "any workflow"
+
+    @property
+    def version(self) -> str:
+        return digest([self.workflow, self.text, self.url])
 
 
 class LinkTemplate(models.Model):

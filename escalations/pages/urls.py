@@ -11,7 +11,8 @@ from escalations.pages.detail.views import (
     timeline_fragment,
 )
 from escalations.pages.dialogs import claim_note_close, decide, erase, feedback, manual_check, transfer_hold
-from escalations.pages.inbox.views import follow, inbox, inbox_changes, save_view, suggestions
+from escalations.pages.inbox.saved_views import save_view
+from escalations.pages.inbox.views import follow, inbox, inbox_changes, suggestions
 from escalations.pages.recurring import handoff_quality
 from escalations.pages.recurring.views import add_note, change, failure_page, failures_page
 

@@ -34,7 +34,9 @@ class Filters(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    q: str = Field(default="", description="All these words, in a key, title, reference or error.")
+    q: str = Field(
+        default="", description="All these words, in a key, title, reference, destination or error."
+    )
     queue: str = ""
     state: str = Field(default="", description="One or more, comma-separated, as for the next three.")
     verdict: str = Field(default="", description="A verdict's `retry` or its `reason`.")

@@ -7,7 +7,7 @@ from functools import cached_property
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Left, NullIf
 from django.urls import reverse
 
@@ -15,14 +15,16 @@ from escalations.http.page_decorator import Visit, kinds, roles
 from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
 from escalations.models.batch_choices import BatchState
 from escalations.models.choices import RemediationState
+from escalations.pages.inbox.filter_words import chip_text, filter_name
 from escalations.pages.inbox.sorting import SORTS, Sort
+from escalations.pages.named_queue import role_in_named_queue
 from escalations.reports.scope import MANAGED, managed
 from escalations.selectors.filters import Filters
 from escalations.selectors.open_counts import large_causes_in, open_by
 from escalations.storms.access import awaiting_approval
 from escalations.storms.groups import SMALLEST_STORM
 from loose_ends.core.db.fast.compiled import compiled
-from loose_ends.core.refusals import Invalid
+from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.decision_rights import EVERY_KIND
 from reviewers.models import Queue
 from transactions.models import Step
@@ -86,39 +88,82 @@ class Listing:
         given = self.filters.given
         if "q" in given:
             return "Search"
-        return given.get("queue", "").lower() or _TITLES[self._view]
+        return given.get("queue", "").lower() or self.view_title
 
     @property
     def order(self) -> Sort:
         return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING, MANAGED) else "severity")]
 
     @property
-    def chips(self) -> list[tuple[str, str, str]]:
-        """Return the name, value and removal URL of each filter that the title does not show."""
-        hidden = {"q"} if "q" in self.filters.given else {"queue"}
+    def chips(self) -> list[tuple[str, str]]:
+        """Return the words and the removal URL of each filter that the title does not show."""
+        given = self.filters.given
+        hidden = {"q"} if "q" in given else {"queue"}
         return [
-            (name, text, replace(self.first_page, filters=Filters.of(self.filters.given | {name: ""})).url)
-            for name, text in self.filters.given.items()
+            (chip_text(name, text), replace(self.first_page, filters=Filters.of(given | {name: ""})).url)
+            for name, text in given.items()
             if name not in hidden
         ]
 
     @cached_property
+    def lacks_queue(self) -> bool:
+        return role_in_named_queue(self.request, self.filters) is None
+
+    @cached_property
     def matching(self) -> QuerySet[Escalation]:
-        """Return the matching escalations of all pages. Raise Invalid for a malformed filter."""
+        """Return the matching escalations of all pages.
+
+        Raise Invalid for a malformed filter, and NotFound for a queue that is missing or hidden.
+        """
+        if self.lacks_queue:
+            raise NotFound
         return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
 
     @cached_property
-    def problem(self) -> Invalid | None:
+    def problem(self) -> str:
+        """Return why the list cannot be shown, or an empty text."""
         try:
             self.matching.all()
         except Invalid as refusal:
-            return refusal
-        return None
+            return f"{filter_name(refusal.path)}: {refusal.problem}"
+        except NotFound as refusal:
+            return refusal.detail
+        return ""
 
     @cached_property
     def found(self) -> str:
-        count = 0 if self.problem else self.matching.values("pk")[: _MOST_COUNTED + 1].count()
-        return f"Over {_MOST_COUNTED:,} found" if count > _MOST_COUNTED else f"{count:,} found"
+        return "" if self.problem else f"{_counted(self.matching).capitalize()} found"
+
+    @cached_property
+    def everywhere(self) -> "Listing":
+        """Return the same search, without the view or any other filter."""
+        return Listing(self.request, filters=Filters(q=self.filters.q))
+
+    @property
+    def without_view(self) -> "Listing":
+        return replace(self.first_page, view="")
+
+    @property
+    def view_title(self) -> str:
+        return _TITLES[self._view]
+
+    @property
+    def searched(self) -> str:
+        """Say what limits the search, in words that follow "found"."""
+        limits = {
+            f"in “{self.view_title}”": self.view not in ("", EVERYTHING),
+            "with these filters": self.chips,
+        }
+        return " ".join(words for words, applies in limits.items() if applies)
+
+    @cached_property
+    def found_elsewhere(self) -> str:
+        """Count what the search finds outside the view and filters. Return an empty text for none."""
+        if self.problem or "q" not in self.filters.given or not self.searched:
+            return ""
+        inside = self.matching.filter(pk=OuterRef("pk"))
+        count = _counted(self.everywhere.matching.filter(~Exists(inside)))
+        return "" if count == "0" else count
 
     @property
     def rows(self) -> list[Escalation]:
@@ -147,6 +192,11 @@ class Listing:
 
 def visible(request: Visit) -> QuerySet[Escalation]:
     return Escalation.objects.filter(queue__in=list(roles(request)))
+
+
+def _counted(rows: QuerySet[Escalation]) -> str:
+    count = rows.values("pk")[: _MOST_COUNTED + 1].count()
+    return f"over {_MOST_COUNTED:,}" if count > _MOST_COUNTED else f"{count:,}"
 
 
 def for_rows(rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
@@ -204,7 +254,7 @@ def links(request: Visit, listing: Listing | None) -> tuple[list[Link], list[Lin
     ]
     storms = len(large_causes_in(list(roles(request)), SMALLEST_STORM))
     in_storms = request.path.startswith(("/groups", "/batches"))
-    views.insert(-1, Link("storms", "Storms", reverse("groups"), storms, in_storms))
+    views.insert(-1, Link("storms", "Groups", reverse("groups"), storms, in_storms))
     return (
         views,
         [

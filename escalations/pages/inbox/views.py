@@ -1,23 +1,20 @@
-"""The views of the inbox, its live updates and its saved views."""
+"""The views of the inbox and its live updates."""
 
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID
 
-from django import forms
-from django.contrib import messages
 from django.db.models.functions import Left
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import VIEWER
-from escalations.models import Escalation
+from escalations.models import Escalation, SearchReindex
 from escalations.models.choices import Severity, State
-from escalations.pages.forms import PageForm, TextField
+from escalations.pages.inbox.filter_words import filter_name, filter_value
 from escalations.pages.inbox.listing import (
     PAGE_SIZE,
     Listing,
@@ -29,7 +26,6 @@ from escalations.pages.inbox.listing import (
 )
 from escalations.pages.inbox.sorting import SORTS
 from escalations.reports.scope import managed
-from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Retry
 from transactions.schemas.parsing import digest
 
@@ -60,7 +56,8 @@ def list_context(request: Visit) -> dict[str, Any]:
         "listing": listing,
         "shown": ",".join(row.pk.hex for row in listing.rows),
         "has_queues": bool(roles(request)),
-        "filter_choices": [(name, values, given.get(name, "")) for name, values in choices.items()],
+        "filter_choices": [_control(name, values, given.get(name, "")) for name, values in choices.items()],
+        "is_reindexing": "q" in given and SearchReindex.objects.exists(),
         # Filters that came with a link and have no control of their own.
         "kept": [(name, text) for name, text in given.items() if name not in {*_TEXT_FILTERS, *choices}],
         "manages": bool(managed(roles(request))),
@@ -73,9 +70,17 @@ def list_context(request: Visit) -> dict[str, Any]:
     }
 
 
+def _control(name: str, values: list[str], chosen: str) -> tuple[str, str, dict[str, str], str]:
+    """Return a select's name, label, options and value. A value that came with a link becomes an option."""
+    options = {value: filter_value(name, value) for value in filter(None, [*values, chosen])}
+    return name, filter_name(name), options, chosen
+
+
 @page("GET", VIEWER)
 def inbox(request: Visit) -> HttpResponse:
-    return render(request, "inbox/page.html", list_context(request))
+    context = list_context(request)
+    status = HTTPStatus.NOT_FOUND if context["listing"].lacks_queue else HTTPStatus.OK
+    return render(request, "inbox/page.html", context, status=status)
 
 
 @page("GET", VIEWER)
@@ -107,25 +112,6 @@ def suggestions(request: Visit) -> HttpResponse:
     names = [sorted({row[column] for row in newest if row[column]}) for column in range(len(columns))]
     lists = zip(("workflows", "agents", "assignees"), names, strict=True)
     return render(request, "inbox/suggestions.html", {"lists": lists})
-
-
-class SavedViewForm(PageForm):
-    name = TextField()
-    forget = forms.BooleanField(required=False)
-
-
-@page("POST", VIEWER)
-def save_view(request: Visit) -> HttpResponse:
-    """Save the filters in the query string as a named view or, with `forget`, delete that view."""
-    listing, form = Listing.of(request).first_page, SavedViewForm(request.POST)
-    try:
-        if form.value("forget"):
-            runbooks.forget_view(listing.query, actor=request.user)
-        else:
-            runbooks.save_view(form.value("name"), listing.query, actor=request.user)
-    except Invalid as refusal:
-        messages.error(request, f"The view was not saved. {refusal.problem}")
-    return redirect(listing.url)
 
 
 @page("GET", VIEWER)

@@ -5,8 +5,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from escalations.http.page_decorator import Visit, roles
+from escalations.pages.named_queue import require_named_queue
 from escalations.reports.scope import Scope, managed
 from escalations.selectors.filters import Filters
+from reviewers.grants import Role
 from reviewers.models import Queue
 
 _USUAL_ROWS, _MOST_ROWS = 25, 1000
@@ -18,6 +20,7 @@ def rows_wanted(request: Visit) -> int:
 
 
 def scope_of(request: Visit, names: Iterable[str]) -> Scope:
+    require_named_queue(request, Role.MANAGER)
     given = Filters.of(request.GET).given
     return Scope(managed(roles(request)), {name: given[name] for name in names if name in given})
 

@@ -8,9 +8,17 @@ from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
 from escalations.pages.forms import PageForm, TextField, int_or_zero
-from loose_ends.core.refusals import Invalid
+from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.grants import Role
 from reviewers.queues import get_queue
+
+_FIELDS = {
+    "workflow": "Workflow",
+    "text": "What to do",
+    "url": "Link",
+    "source": "Reference or system",
+    "label": "Label",
+}
 
 
 class RunbooksForm(PageForm):
@@ -23,17 +31,18 @@ class RunbooksForm(PageForm):
     source = TextField()
     label = TextField()
     url = TextField()
+    replaces = TextField()
+    not_secret = TextField()
 
 
 @page("GET POST", MANAGER)
 def queue_runbooks(request: Visit, slug: str) -> HttpResponse:
-    refusal = None
+    refusal: Conflict | Invalid | None = None
     if request.method == "POST":
         try:
-            _change(request, slug)
-            messages.success(request, "Saved.")
+            messages.success(request, _change(request, slug))
             return redirect(request.path)
-        except Invalid as error:
+        except (Conflict, Invalid) as error:
             refusal = error
     queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
     context = {
@@ -42,17 +51,23 @@ def queue_runbooks(request: Visit, slug: str) -> HttpResponse:
         "templates": queue.link_templates.order_by("pk"),
         "typed": request.POST,
         "refusal": refusal,
+        "refused_field": _FIELDS.get(refusal.path) if isinstance(refusal, Invalid) else "",
     }
     return render(request, "settings/runbooks.html", context, status=refusal.status if refusal else 200)
 
 
-def _change(request: Visit, slug: str) -> None:
+def _change(request: Visit, slug: str) -> str:
+    """Make the change that was posted, and say what it was."""
     posted, actor = RunbooksForm(request.POST).values(), request.user
     if posted["form"] == "link":
         runbooks.add_link_template(slug, posted["source"], posted["label"], posted["url"], actor=actor)
-    elif posted["form"] == "links":
+        return "Added the link."
+    if posted["form"] == "links":
         runbooks.remove_link_template(slug, int_or_zero(posted["remove"]), actor=actor)
-    elif posted["remove"]:
-        runbooks.write_runbook(slug, posted["workflow"], "", "", actor=actor)
-    else:
-        runbooks.write_runbook(slug, posted["workflow"], posted["text"], posted["url"], actor=actor)
+        return "Removed the link."
+    if posted["remove"]:
+        runbooks.remove_runbook(slug, posted["workflow"], actor=actor)
+        return "Removed the runbook."
+    answers = {"replaces": posted["replaces"], "not_secret": posted["not_secret"]}
+    runbooks.write_runbook(slug, posted["workflow"], posted["text"], posted["url"], **answers, actor=actor)
+    return "Saved the runbook."

@@ -50,7 +50,7 @@ class BatchForm(PageForm):
 def decide_batch(request: Visit, cause: str, kind: str) -> HttpResponse:
     if kind not in _KINDS:
         raise NotFound
-    scope, form, refusal, items = Scope(request, cause), BatchForm(request.POST), None, None
+    scope, form, refusal, items = Scope.of(request, cause), BatchForm(request.POST), None, None
     if request.method == "POST":
         try:
             items = read(BatchDecision, {"kind": kind, "items": form.value("items")}).distinct_items

@@ -86,7 +86,7 @@ class UploadForm(PageForm):
 
 @page("GET POST", REVIEWER)
 def check_against_export(request: Visit, cause: str) -> HttpResponse:
-    scope = Scope(request, cause)
+    scope = Scope.of(request, cause)
     situations, has_more = _unknowns(request, scope)
     context: dict[str, Any] = {
         "scope": scope,

@@ -105,7 +105,7 @@ class ShownGroup:
 
 @page("GET", VIEWER)
 def all_groups(request: Visit) -> HttpResponse:
-    scope = Scope(request)
+    scope = Scope.of(request)
     large = causes_among(scope.rows, SMALLEST_STORM)
     sizes = {each["cause"]: each["size"] for each in large[: _MOST_GROUPS + 1]}
     context = {
@@ -122,7 +122,7 @@ def all_groups(request: Visit) -> HttpResponse:
 
 @page("GET", VIEWER)
 def one_group(request: Visit, cause: str) -> HttpResponse:
-    scope = Scope(request, cause)
+    scope = Scope.of(request, cause)
     text = scope.text
     held_in = set(scope.rows.exclude(state=State.CLOSED).values_list("queue", flat=True).distinct())
     granted = frozenset(kind for queue in held_in for kind in kinds(request).get(queue, ()))

@@ -11,6 +11,7 @@ from escalations.actions.batches.screening import MOST_BYTES
 from escalations.http.page_decorator import Visit
 from escalations.models import Escalation
 from escalations.pages.inbox.listing import visible
+from escalations.pages.named_queue import require_named_queue
 from escalations.schemas.batches import MOST_ITEMS
 from escalations.selectors.filters import Filters
 
@@ -21,6 +22,12 @@ class Scope:
 
     request: Visit
     cause: str = ""
+
+    @classmethod
+    def of(cls, request: Visit, cause: str = "") -> "Scope":
+        """Return a page's scope. Raise NotFound if its queue is missing or hidden."""
+        require_named_queue(request)
+        return cls(request, cause)
 
     @property
     def queue(self) -> str:

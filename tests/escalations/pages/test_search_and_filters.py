@@ -1,6 +1,7 @@
 import pytest
 
 from escalations.pages.inbox import listing
+from escalations.pages.inbox.filter_words import FILTER_NAMES
 from reviewers.models import Change
 from tests.escalations.pages.reading import Page, page_of
 from tests.support.world import attempt, check, handoff, step
@@ -60,7 +61,7 @@ def test_the_inbox_and_the_api_filter_alike(four, query, titles):
 def test_a_filter_that_cannot_be_read_is_named_and_shows_nothing(four, query):
     name = query.partition("=")[0]
     page = Page.open(four.viewer, f"/?{query}")
-    assert page.text(".list-head [role=alert]").lower().startswith(name.replace("_", " "))
+    assert page.text(".list-head [role=alert]").startswith(FILTER_NAMES[name])
     assert page.texts(".row") == []
     assert four.viewer.get(f"/escalations?{query}", 422)["errors"][0]["path"] == name
 

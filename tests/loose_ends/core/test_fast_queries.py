@@ -90,7 +90,7 @@ def test_a_handoff_is_stored_alike_in_one_statement_and_under_the_lock(world, mo
             assert answer == world.agent.read(answer)
             row = Escalation.objects.values().get()
             connection.savepoint_rollback(savepoint)
-        row["terms"] = [term for term in row["terms"] if term not in answer["id"].split("-")]
+        row["terms"] = [term for term in row["terms"] if term.split()[0] not in answer["id"].split("-")]
         return answer | {"id": 0, "url": 0}, row | {"id": 0, "transaction_id": 0}
 
     at_once = stored()

@@ -1,0 +1,49 @@
+"""Recomputing stored escalations' search terms after an upgrade, a few in each sweep."""
+
+from itertools import accumulate, takewhile
+
+from django.db.transaction import atomic
+
+from escalations.domain.situation import load_paused
+from escalations.models import Escalation, SearchReindex
+from escalations.selectors.search import failed_results, terms_of
+from transactions.evidence import load_all_evidence
+from transactions.models import Transaction
+
+_AT_A_TIME = 300
+_MOST_BYTES = 8 * 2**20
+
+
+def reindex_some() -> None:
+    """Reindex the newest escalations that still need it. Nothing changes but their terms."""
+    if not SearchReindex.objects.exists():
+        return
+    with atomic():
+        progress = SearchReindex.objects.select_for_update(skip_locked=True).first()
+        if progress is None:
+            return
+        older = Escalation.objects.filter(pk__lt=progress.before).order_by("-pk")
+        due = list(older.values_list("pk", "transaction", "transaction__size")[:_AT_A_TIME])
+        if not due:
+            progress.delete()
+            return
+        bytes_before = accumulate((size for _, _, size in due), initial=0)
+        fitting = {row[0]: row[1] for row, used in zip(due, bytes_before, strict=False) if used < _MOST_BYTES}
+        # The lock keeps an erasure from being overwritten. A transaction in use waits for the next sweep.
+        free = Transaction.objects.select_for_update(no_key=True, skip_locked=True)
+        locked = free.in_bulk(fitting.values())
+        if ids := list(takewhile(lambda pk: fitting[pk] in locked, fitting)):
+            escalations = list(Escalation.objects.filter(pk__in=ids).defer("state_snapshot", "resume"))
+            for each in escalations:
+                each.transaction = locked[each.transaction_id]
+            _reindex(escalations)
+            progress.before = ids[-1]
+            progress.save()
+
+
+def _reindex(escalations: list[Escalation]) -> None:
+    evidence = load_all_evidence(each.transaction for each in escalations)
+    paused, results = load_paused(escalations), failed_results(escalations)
+    for each in escalations:
+        each.terms = terms_of(each, evidence[each.transaction_id], paused[each.pk], results[each.pk])
+    Escalation.objects.bulk_update(escalations, ["terms"])
