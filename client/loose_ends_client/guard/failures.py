@@ -156,7 +156,7 @@ def _tries_before(response: Any) -> list[Any]:
 
 
 def _after(earlier_tries: Sequence[Any], failure: Failure) -> Failure:
-    """Return the failure, put in doubt if one of the library's earlier tries may have written."""
+    """Return the failure, put in doubt if one of urllib3's own earlier tries may have written."""
     if failure.seems_harmless and any((each.status or 0) >= 500 for each in earlier_tries):
         return replace(failure, outcome="error")
     is_harmless = all(

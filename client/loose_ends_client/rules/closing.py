@@ -82,7 +82,7 @@ def _proof(readings: Sequence[Reading]) -> list[Reading]:
 
 
 def excess_writes(assessments: Assessments, readings: Sequence[Reading] = ()) -> list[str]:
-    """Describe each extra write that happened or may still happen. Any of them blocks closing."""
+    """Describe each duplicate, possible duplicate and unapproved write. Any of them blocks closing."""
     proof = _proof(readings)
     possible = (gap for each in assessments.values() for gap in _possible_duplicate(each, proof))
     return [*wrong_writes(assessments), *possible]

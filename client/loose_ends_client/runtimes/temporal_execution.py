@@ -41,7 +41,10 @@ class Heartbeats(ActivityOutboundInterceptor):
 
 
 class Execution:
-    """One Temporal attempt of an activity. `is_first` is False after Temporal gave up or a decision."""
+    """One Temporal attempt of an activity.
+
+    `is_first` is False if the workflow scheduled it again, after a timeout or a decision. It gets one try.
+    """
 
     def __init__(
         self,

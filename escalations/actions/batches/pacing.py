@@ -194,7 +194,7 @@ def _record_results(batch: Batch) -> None:
 
 
 def _absence_provable_at(situation: Situation) -> datetime | None:
-    """Return when absence becomes provable, if the last check of a step in doubt found nothing too early."""
+    """For steps in doubt whose last check found nothing, return when such a check starts to count."""
     times = []
     for each in situation.assessments.values():
         check = max(each.step.checks, key=lambda check: (check.at, check.arrival), default=None)

@@ -21,7 +21,7 @@ def note_activity(escalation: Escalation, now: datetime) -> None:
 
 
 def end_claim(escalation: Escalation, now: datetime) -> None:
-    """Mark the escalation unclaimed. If it already was, its time to claim runs on, even if reassigned."""
+    """Clear the claim's times, and start the clock for the claim deadline unless it is already running."""
     escalation.claimed_at = escalation.idle_since = None
     escalation.unclaimed_since = escalation.unclaimed_since or now
 
