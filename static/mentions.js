@@ -27,6 +27,7 @@
     const typed = typing(box);
     const start = box.selectionStart - (typed === undefined ? 0 : typed.length + 1);
     box.setRangeText(`@${target.dataset.mention} `, start, box.selectionStart, "end");
+    box.dispatchEvent(new Event("change", { bubbles: true }));
     close(box);
     box.focus();
   });

@@ -6,12 +6,52 @@ The result is only for display. Thresholds and routing use the amount that the a
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from transactions.money import OWN_MINOR_UNITS, minor_unit_places
 
 _AMOUNT_NAME = re.compile("amount|total|price|value|sum|cents|refund|charge", re.IGNORECASE)
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?")
+
+
+class ChangedNumber(NamedTuple):
+    """An edited number. If it is the transaction's amount, it has a `currency` and is in whole units."""
+
+    name: str
+    old: Decimal
+    new: Decimal | None
+    currency: str = ""
+
+
+def changed_numbers(
+    declared: Any, edited: Any, amount: Decimal | None, currency: str
+) -> Iterator[ChangedNumber]:
+    """Yield each number that an edit changed. Text counts only if its field is named like an amount."""
+    is_same_currency = not _changes_currency(declared, edited)
+    for name, before, after in _fields(declared, edited):
+        old, new = _number(before), _number(after)
+        if old is None or old == new or (isinstance(before, str) and not _AMOUNT_NAME.search(name)):
+            continue
+        places = _decimal_places(name, before, amount, currency) if amount and is_same_currency else None
+        if places is None:
+            yield ChangedNumber(name, old, new)
+        else:
+            yield ChangedNumber(
+                name, old.scaleb(-places), None if new is None else new.scaleb(-places), currency
+            )
+
+
+def amount_in(declared: Any, edited: Any, amount: Decimal, currency: str) -> Decimal | None:
+    """Return the amount that one step would send, or None if its input does not clearly name it."""
+    if _changes_currency(declared, edited) or not has_amount(declared, amount, currency):
+        return None
+    if any(change.currency for change in changed_numbers(declared, edited, amount, currency)):
+        return amount_after([(declared, edited)], amount, currency)
+    return amount
+
+
+def _changes_currency(declared: Any, edited: Any) -> bool:
+    return any("currency" in name.lower() and old != new for name, old, new in _fields(declared, edited))
 
 
 def has_amount(declared: Any, amount: Decimal, currency: str) -> bool:
@@ -41,6 +81,9 @@ def _fields(declared: Any, edited: Any, path: str = "") -> Iterator[tuple[str, A
     if isinstance(declared, Mapping) and isinstance(edited, Mapping):
         for name, value in declared.items():
             yield from _fields(value, edited.get(name), name)
+    elif isinstance(declared, list) and isinstance(edited, list) and len(declared) == len(edited):
+        for old, new in zip(declared, edited, strict=True):
+            yield from _fields(old, new, path)
     else:
         yield path, declared, edited
 

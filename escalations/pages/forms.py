@@ -83,11 +83,13 @@ class LocalTimeField(TextField):
     next occurrence or, with `past`, the most recent one.
     """
 
-    def __init__(self, *, past: bool = False, **options: Any) -> None:
+    def __init__(self, *, past: bool = False, may_be_blank: bool = False, **options: Any) -> None:
         super().__init__(**options)
-        self.past = past
+        self.past, self.may_be_blank = past, may_be_blank
 
-    def to_python(self, value: Any) -> datetime:
+    def to_python(self, value: Any) -> datetime | None:
+        if self.may_be_blank and not super().to_python(value):
+            return None
         try:
             moment = parse_datetime(super().to_python(value))
             if moment is None:

@@ -10,7 +10,15 @@ from escalations.pages.detail.views import (
     step_fragment,
     timeline_fragment,
 )
-from escalations.pages.dialogs import claim_note_close, decide, erase, feedback, manual_check, transfer_hold
+from escalations.pages.dialogs import (
+    claim_note_close,
+    decide,
+    erase,
+    feedback,
+    manual_check,
+    proposals,
+    transfer_hold,
+)
 from escalations.pages.inbox.saved_views import save_view
 from escalations.pages.inbox.views import follow, inbox, inbox_changes, suggestions
 from escalations.pages.recurring import handoff_quality
@@ -59,6 +67,7 @@ urlpatterns = [
     path("escalations/<uuid:escalation_id>", escalation_page, name="escalation"),
     path("escalations/<uuid:escalation_id>/", include(_escalation)),
     path("", include("escalations.pages.storms.urls")),
-    path("remediations/<uuid:remediation_id>/approve", decide.approve, name="approve"),
-    path("remediations/<uuid:remediation_id>/cancel", decide.cancel, name="cancel"),
+    path("remediations/<uuid:remediation_id>/approve", proposals.approve, name="approve"),
+    path("remediations/<uuid:remediation_id>/decline", proposals.decline, name="decline"),
+    path("remediations/<uuid:remediation_id>/cancel", proposals.cancel, name="cancel"),
 ]

@@ -28,11 +28,17 @@ from reviewers.models import Reviewer
 
 
 def decide(
-    escalation_id: UUID, decision: Decision, *, actor: Reviewer, batch: Batch | None = None
+    escalation_id: UUID,
+    decision: Decision,
+    *,
+    actor: Reviewer,
+    batch: Batch | None = None,
+    as_proposal: bool | None = None,
 ) -> Remediation:
     """Claim the escalation and create the remediation that the actor decided on.
 
     Pass `batch` when the decision is one item of a running batch. The batch's second approval then covers it.
+    Pass `as_proposal` if the actor was told whether a second person must approve, to refuse if not so.
     """
     with working_on(escalation_id, actor=actor) as (work, escalation):
         granted = require_kind(actor, escalation.queue, decision.kind)
@@ -41,6 +47,8 @@ def decide(
         require_granted(situation, plan, granted)
         if batch:
             _require_covered(situation, plan, batch)
+        if as_proposal is not None:
+            _require_as_told(situation, plan, as_proposal)
 
         # Checking a whole group must not assign all of it to one person, nor end anybody's hold.
         is_batch_check = batch is not None and decision.kind == rules.Kind.VERIFY
@@ -73,6 +81,15 @@ def require_decidable(
 def require_granted(situation: Situation, plan: rules.Plan, granted: Set[rules.Kind]) -> None:
     if why := missing_grant(situation, plan, granted):
         raise Forbidden(why, "kind_not_granted")
+
+
+def _require_as_told(situation: Situation, plan: rules.Plan, as_proposal: bool) -> None:
+    why = second_approval_reason(situation, plan)
+    if why and not as_proposal:
+        raise Conflict("approval_changed", f"This needs a second person, so you can only propose it. {why}")
+    if as_proposal and not why:
+        detail = "This needs no second person, so it would go to the agent at once. Read it again first."
+        raise Conflict("approval_changed", detail)
 
 
 def _require_covered(situation: Situation, plan: rules.Plan, batch: Batch) -> None:
@@ -192,7 +209,9 @@ def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediat
             raise Conflict("already_started", "The agent has already started, so it is too late to cancel.")
         if not remediation.in_flight:
             raise Conflict("not_pending", f"There is nothing left to cancel. {_standing(remediation)}")
-        cancel_remediation(work, remediation, "a reviewer called it off.", actor=actor, text=remark.reason)
+        is_declined = remediation.state == RemediationState.PROPOSED and remediation.decided_by != actor
+        why = "a second person declined it." if is_declined else "a reviewer called it off."
+        cancel_remediation(work, remediation, why, actor=actor, text=remark.reason)
     return remediation
 
 

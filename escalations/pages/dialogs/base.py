@@ -86,7 +86,7 @@ def show_dialog(
         "frame": "dialogs/modal_frame.html" if request.htmx else "dialogs/page_frame.html",
         "situation": situation,
         "escalation": escalation,
-        "typed": request.POST,
+        "typed": context.get("typed", request.POST),
         "refusal": refusal,
         "problem": refusal.problem if isinstance(refusal, Invalid) else refusal and refusal.detail,
         "changes": changes[::-1],

@@ -1,9 +1,9 @@
-"""Previewing and making a decision, approving another person's proposal, and cancelling either."""
+"""Previewing and making a decision."""
 
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 
 from escalations.actions.remediation import decisions
@@ -12,14 +12,15 @@ from escalations.domain.labels import ACTIONS
 from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
-from escalations.models.choices import RemediationState
+from escalations.models import Event
+from escalations.models.choices import EventKind
+from escalations.pages.detail.timeline import events_to_show
 from escalations.pages.detail.views import situation_of
-from escalations.pages.dialogs.base import ReasonForm, decided, done, show_dialog, show_refusal
-from escalations.pages.dialogs.decision_form import DecisionForm
+from escalations.pages.dialogs.base import decided, done, show_dialog
+from escalations.pages.dialogs.decision_form import DecisionForm, as_typed
 from escalations.pages.dialogs.previews import preview
 from escalations.schemas import escalations
-from escalations.selectors.access import get_remediation
-from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
+from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound
 from loose_ends_client import rules
 from reviewers.decision_rights import people_deciding, require_kind
 from transactions.schemas.parsing import digest, read
@@ -32,15 +33,34 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
     situation, refusal = situation_of(request, escalation_id), None
     require_kind(request.user, situation.escalation.queue, kind)
     if request.htmx.target == "plan":
-        return render(request, "dialogs/edited.html", _context(request, situation, rules.Kind(kind)))
+        return render(
+            request, "dialogs/edited.html", _context(request, situation, rules.Kind(kind), request.POST)
+        )
     if request.method == "POST":
         try:
             _decide(request, situation, rules.Kind(kind))
             return (done if kind == rules.Kind.VERIFY else decided)(request, escalation_id)
         except (Conflict, Forbidden, Invalid) as error:
             situation, refusal = situation_of(request, escalation_id), error
-    context = _context(request, situation, rules.Kind(kind))
+    typed, earlier = request.POST, _ended_unstarted(situation, kind)
+    if request.method != "POST" and earlier and earlier.remediation and not situation.escalation.erased_at:
+        # The author gets their edits back. Anyone else has to ask for them.
+        default = "earlier" if earlier.remediation.decided_by_id == request.user.pk else "none"
+        if request.GET.get("edits", default) == "earlier":
+            typed = as_typed(earlier.remediation)
+    context = _context(request, situation, rules.Kind(kind), typed)
+    context |= {"typed": typed, "earlier": earlier, "is_refilled": typed is not request.POST}
     return show_dialog(request, "dialogs/decide.html", refusal=refusal, **context)
+
+
+def _ended_unstarted(situation: Situation, kind: str) -> Event | None:
+    """Return the event that cancelled or expired the last decision, if that was of this kind."""
+    escalation = situation.escalation
+    last = escalation.remediations.exclude(kind=rules.Kind.VERIFY).order_by("created_at", "pk").last()
+    if last is None or last.kind != kind or last.started_at:
+        return None
+    endings = (EventKind.CANCELLED, EventKind.EXPIRED)
+    return events_to_show(escalation.pk).filter(remediation=last, kind__in=endings).first()
 
 
 def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
@@ -49,13 +69,17 @@ def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
     decision = read(escalations.Decision, posted | {"edits": form.edits()})
     is_current = decision.revision == situation.escalation.revision
     if is_current and digest(decision.edits) != (form.value("shown") or digest({})):
-        raise Conflict("edits_unseen", "Your changes are now shown below. Read them, then send.")
-    decisions.decide(situation.escalation.pk, decision, actor=request.user)
+        raise Conflict(
+            "edits_unseen", "Your changes are now shown below. Read them, then press the button again."
+        )
+    decisions.decide(
+        situation.escalation.pk, decision, actor=request.user, as_proposal=bool(form.value("proposes"))
+    )
 
 
-def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str, Any]:
+def _context(request: Visit, situation: Situation, kind: rules.Kind, typed: QueryDict) -> dict[str, Any]:
     escalation = situation.escalation
-    form = DecisionForm(request.POST, situation, kind)
+    form = DecisionForm(typed, situation, kind)
     edits: dict[str, Any] = {}
     edit_problem = ""
     try:
@@ -69,8 +93,7 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
     others = people_deciding(escalation.queue, *needed).exclude(pk=request.user.pk)
     if context["second_person"] and not others.exists():
         context["warnings"].append(
-            f"Nobody else can review a {' and '.join(needed)} in {escalation.queue}, "
-            "so nobody could approve this."
+            f"Nobody else in {escalation.queue} may make this decision, so nobody could approve it."
         )
     not_granted = missing_grant(situation, plan, kinds(request).get(escalation.queue_id, frozenset()))
     return context | {
@@ -81,6 +104,8 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
         "editables": form.steps,
         "has_fields": any(each.fields or each.dropped for each in form.steps),
         "edit_problem": edit_problem,
+        "stranded_edits": form.stranded_edits(),
+        "drops_everything": False in edits.values() and plan.allowed and not plan.run,
         "shown": digest(edits),
         "not_granted": not_granted,
         "is_possible": not escalation.is_closed
@@ -88,44 +113,3 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind) -> dict[str
         and kind in escalation.offered
         and (plan.allowed or bool(form.steps)),
     }
-
-
-@page("GET POST", REVIEWER)
-def approve(request: Visit, remediation_id: UUID) -> HttpResponse:
-    """Show or approve a proposal. The URL has its id, so a newer proposal is never approved by mistake."""
-    refusal: Refusal | None = None
-    if request.method == "POST":
-        try:
-            return done(request, decisions.approve(remediation_id, actor=request.user).escalation_id)
-        except (Conflict, Forbidden) as error:
-            refusal = error
-    proposal = get_remediation(remediation_id, actor=request.user)
-    granted = require_kind(request.user, proposal.escalation.queue, proposal.kind)
-    if refusal is None and proposal.state != RemediationState.PROPOSED:
-        refusal = Conflict(
-            "not_proposed", f"This {proposal.kind} is {proposal.state}. There is nothing to approve."
-        )
-    if refusal:
-        return show_refusal(request, proposal.escalation_id, refusal)
-    situation = situation_of(request, proposal.escalation_id)
-    try:
-        plan = situation.plan(proposal.kind, proposal.edits)
-    except rules.EditError as error:
-        return show_refusal(request, proposal.escalation_id, Conflict("unsafe", error.detail))
-    context = preview(situation, plan)
-    context["not_granted"] = missing_grant(situation, plan, granted)
-    action = ACTIONS[rules.Kind(proposal.kind)]
-    return show_dialog(
-        request, "dialogs/approve.html", situation, proposal=proposal, action=action, **context
-    )
-
-
-@page("POST", REVIEWER)
-def cancel(request: Visit, remediation_id: UUID) -> HttpResponse:
-    escalation_id = get_remediation(remediation_id, actor=request.user).escalation_id
-    try:
-        remark = read(escalations.Remark, ReasonForm(request.POST).values())
-        decisions.cancel(remediation_id, remark, actor=request.user)
-    except Conflict as refusal:
-        return show_refusal(request, escalation_id, refusal)
-    return done(request, escalation_id)

@@ -7,6 +7,7 @@ from django import forms
 from django.http import QueryDict
 
 from escalations.domain.situation import Situation
+from escalations.models import Remediation
 from escalations.pages.dialogs.json_widget import LONGEST_TYPED, JsonField, as_text, control_name
 from escalations.pages.forms import PageForm, TextField
 from loose_ends_client import rules
@@ -28,15 +29,28 @@ class EditableStep:
         return self.drop is not None and bool(self.drop.data)
 
 
+def as_typed(decision: Remediation) -> QueryDict:
+    """Return the form data that would give the same edits and reason as an earlier decision."""
+    typed = QueryDict(mutable=True)
+    typed["reason"] = decision.reason
+    for step_id, edit in decision.edits.items():
+        if edit is False:
+            typed[control_name("drop", step_id)] = "on"
+        elif isinstance(edit, dict):
+            typed.update({control_name("edit", step_id, name): as_text(edit[name]) for name in edit})
+    return typed
+
+
 class DecisionForm(PageForm):
     revision = TextField()
     reason = TextField()
     shown = TextField()  # The digest of the edits that the user has seen in the preview.
+    proposes = TextField()  # Set if the button said that a second person must approve.
 
     def __init__(self, data: QueryDict, situation: Situation, kind: rules.Kind) -> None:
         super().__init__(data)
         self.steps: list[EditableStep] = []
-        case = situation.case
+        case = self.case = situation.case
         for each in situation.assessments.values() if kind.goes_on else ():
             is_failed = each.step.id == case.failed_step
             is_skipped = is_failed and kind == rules.Kind.SKIP
@@ -58,6 +72,17 @@ class DecisionForm(PageForm):
             }:
                 edits[each.step.id] = changed
         return edits
+
+    def stranded_edits(self) -> list[tuple[rules.Step, str, str]]:
+        """Return (step, field, text) for what was typed into fields that can no longer be edited."""
+        return [
+            (step, name, text)
+            for step in self.case.steps
+            for name in editable_fields(step)
+            if (control := control_name("edit", step.id, name)) not in self.fields
+            and (text := self.data.get(control)) is not None
+            and as_text(text) != as_text(step.input[name])
+        ]
 
     def _add_step(self, assessment: rules.Assessment, *, may_drop: bool) -> None:
         step = assessment.step

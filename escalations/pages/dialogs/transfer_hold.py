@@ -33,7 +33,7 @@ class _MoveDialog(Dialog):
         if queue.pk in roles(request):
             return done(request, self.escalation_id)
         messages.success(
-            request, f"Transferred to {queue}. You have no grant there, so it has left your lists."
+            request, f"Transferred to {queue}. You have no access there, so it has left your lists."
         )
         return HttpResponseClientRedirect(reverse("inbox")) if request.htmx else redirect("inbox")
 

@@ -120,7 +120,7 @@ def test_a_closing_names_what_was_left_out(operator, agent):
     escalation = ask(agent)
     operator.page.goto(escalation["url"])
     operator.action("Approve").click()
-    operator.dialog.get_by_role("group", name="Refund").get_by_label("Drop this action").check()
+    operator.dialog.get_by_role("group", name="Refund").get_by_label("Leave this step out").check()
     expect(operator.dialog.locator("#plan")).to_contain_text("Will not run")
     operator.send("Approve and run")
     agent.carry_out(agent.read(escalation)["remediation"])

@@ -80,7 +80,7 @@ def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
     operator.dialog.get_by_label("amount").fill("310.00")
     operator.dialog.get_by_label("amount").press("Enter")
     expect(operator.dialog.locator("ins")).to_contain_text("310.00")
-    operator.dialog.get_by_role("group", name="Send an apology").get_by_label("Drop this action").check()
+    operator.dialog.get_by_role("group", name="Send an apology").get_by_label("Leave this step out").check()
     expect(operator.dialog).to_contain_text("Send an apology: dropped")
     operator.send("Propose it")
     expect(operator.page.locator("#actions")).to_contain_text("A second, different person must approve it")

@@ -4,35 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from loose_ends_client import LooseEnds
-from tests.e2e.api.callers import Person, add_agent, unique
-from tests.e2e.browser.person import Operator
-from tests.support.world import attempt, check, handoff, step
+from tests.e2e.browser.desk import Desk
 
 pytestmark = pytest.mark.full
 
 PAYOUT = {"id": "payout", "name": "Pay the seller", "input": {"amount": 100}, "editable": ["amount"]}
-
-
-class Desk:
-    """A queue in which every approve needs two, with its manager, a reviewer and an agent."""
-
-    def __init__(self, site):
-        self.site, self.queue = site, unique("payouts")
-        self.manager = Person(site, site.add("reviewer", f"{unique('manager')}@example.com"))
-        site.add("queue", self.queue, "--owner", self.manager.printed["email"])
-        email = f"{unique('reviewer')}@example.com"
-        self.reviewer = Person(site, site.add("reviewer", email, "--grant", f"{self.queue}:reviewer"))
-        self.agent = add_agent(site, "--queue", self.queue)
-        self.manager.call("PATCH", f"/queues/{self.queue}", {"second_approval": {"kinds": ["approve"]}})
-
-    def hand_over(self, *actions, **fields):
-        charge = step("charge", attempt(), check("present"))
-        return self.agent.hand_over(handoff(charge, paused_actions=list(actions), **fields))
-
-    def sign_in(self, browser, person):
-        operator = Operator(browser, self.site.url, person.printed["email"], person.printed["password"])
-        operator.stay_after_deciding()
-        return operator
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +75,7 @@ def test_an_action_that_cannot_be_shown_whole_can_only_be_dropped(desk, browser,
     manager.page.goto(beside.data["url"])
     manager.action("Approve").click()
     expect(manager.dialog).to_contain_text("too large to send whole")
-    manager.dialog.get_by_role("group", name="Send the letter").get_by_label("Drop this action").check()
+    manager.dialog.get_by_role("group", name="Send the letter").get_by_label("Leave this step out").check()
     expect(manager.dialog).to_contain_text("Will not run")
     manager.send("Propose it")
     assert client.escalation("beside").data["remediation"]["edits"] == {"letter": False}

@@ -111,6 +111,7 @@ ALLOWED = {
     "POST api/v1/escalations/<escalation_id>/sign-off": MANAGERS,
     "escalations/<escalation_id>/erase": MANAGERS,
     "remediations/<remediation_id>/approve": REVIEWERS,
+    "remediations/<remediation_id>/decline": REVIEWERS,
     "remediations/<remediation_id>/cancel": REVIEWERS,
     "groups": SIGNED_IN,
     "groups/<cause>": READERS,

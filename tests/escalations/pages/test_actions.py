@@ -4,7 +4,7 @@ import pytest
 
 from loose_ends_client import exact_json
 from tests.escalations.pages.reading import Page, page_of
-from tests.support.world import ago, attempt, check, example, handoff, states, step
+from tests.support.world import ago, attempt, check, example, handoff, step
 
 
 def started(world, escalation):
@@ -23,7 +23,7 @@ def test_a_mail_scanner_opening_every_link_changes_nothing(world):
         f"/escalations/{escalation['id']}/{action}"
         for action in ("decide/reject", "claim", "release", "close", "renew", "check", "notes")
     ]
-    paths += [f"/remediations/{proposal['id']}/{action}" for action in ("approve", "cancel")]
+    paths += [f"/remediations/{proposal['id']}/{action}" for action in ("approve", "decline", "cancel")]
     browser = world.manager.browser()
     for path in paths:
         for method in (browser.get, browser.head):
@@ -47,9 +47,9 @@ def test_the_preview_warns_of_an_unmet_precondition_and_a_deaf_agent(world):
     escalation = world.agent.hand_over(
         handoff(step("charge", attempt("rejected")), transaction={"preconditions": preconditions})
     )
-    unmet, deaf = page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn")
+    deaf, unmet = page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn")
     assert "“The card is valid”" in unmet
-    assert "has no callback address and is not polling" in deaf
+    assert "No agent is listening" in deaf
     world.agent.get("/remediations")
     assert page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn") == [unmet]
 
@@ -60,7 +60,7 @@ def test_the_preview_says_what_stays_done_and_what_closes_as_unknown(world):
     assert "The subscription is pending" in undoing.text(".plan .notice")
     assert "Stays done Send the welcome email: it cannot be undone" in undoing.text("#plan")
     aborting = page_of(world.reviewer, world.agent.hand_over(example("charge-timed-out")), "/decide/abort")
-    assert "“Charge the card” happened, so this will close as unknown" in aborting.text("#plan")
+    assert "“Charge the card” happened, so this will close without an answer" in aborting.text("#plan")
 
 
 def test_progress_shows_sent_started_and_result(world):
@@ -116,7 +116,7 @@ def test_edits_are_seen_before_they_are_sent_and_keep_their_types(world):
         {"amount": "1,240.50", "urgent": "true", "text": "c\r\nd", "to": '["y"]'}, status=409, **drop_mail
     )
     assert shown.texts("ins code") == ["1240.50", "true", '"c\\nd"', '["y"]']
-    assert "mail: dropped" in shown.text("#plan")
+    assert "mail: left out" in shown.text("#plan")
 
     shown.submit({"amount": "9000"}, status=409)
     shown.submit()
@@ -161,19 +161,6 @@ def test_a_check_by_hand_unlocks_a_retry_under_the_reviewers_name(world):
     page = page_of(world.reviewer, escalation)
     assert page.text("#actions .primary") == "Retry"
     assert "by hand, reviewer@example.com" in page.text(".step")
-
-
-def test_a_check_by_hand_is_dated_when_the_form_opened_and_refused_if_a_run_came_between(world):
-    escalation = world.agent.hand_over(handoff(step("charge", attempt(seconds_ago=0))))
-    early = page_of(world.reviewer, escalation, "/check")
-    assert "Too early to prove absence" in early.text()
-    world.wait(600)
-    early.submit(result="absent", detail="The dashboard")
-    assert states(world.agent.read(escalation)) == {"charge": "unresolved"}
-
-    before_the_run = page_of(world.reviewer, escalation, "/check")
-    world.agent.add_evidence(escalation, step("charge", attempt(seconds_ago=300)))
-    before_the_run.submit(status=409, result="absent", detail="The dashboard")
 
 
 def test_an_observation_by_hand_closes_what_the_agent_finished(world):

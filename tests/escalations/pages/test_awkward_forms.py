@@ -64,4 +64,4 @@ def test_closing_by_hand_counts_the_steps_that_it_does_not_name(world):
     escalation = world.agent.hand_over(handoff(*in_doubt, paused_actions=[{"id": n} for n in range(7)]))
     form = page_of(world.reviewer, escalation, "/close")
     assert form.text(".preview .warn").endswith("charge-4. And 3 more.")
-    assert form.text(".preview .plain").endswith("4. And 2 more.")
+    assert form.text(".preview .facts").endswith("4. And 2 more.")

@@ -252,7 +252,7 @@ def test_a_manager_erases_from_the_page_and_every_page_still_opens(world, agent)
     assert page_of(world.manager, planted.first).texts("#erase")
     dialog = page_of(world.manager, planted.first, "/erase")
     assert "the other escalation" in dialog.text()
-    assert "Nothing was sent" in dialog.submit(status=422).text()
+    assert "Nothing was done" in dialog.submit(status=422).text()
     dialog.submit({"Reason": "A key leaked."})
     assert "The evidence was erased" in page_of(world.viewer, planted.second).text("#erased")
 
