@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from escalations.domain.labels import label
 from loose_ends_client.rules import AttemptOutcome, CheckResult
 from transactions.evidence import Evidence, StepEvidence
 from transactions.retention import ERASED
@@ -40,9 +41,9 @@ def cause_of(evidence: Evidence, failed_step: str, reason: str) -> Cause:
     if step_name == GAP:
         step_name = generalised(step.row.name) or failed_step
     names = [name[:_LONGEST_NAME] for name in (evidence.transaction.workflow, step_name, step.row.system)]
-    error = _error(step, reason).rstrip(".")[:_LONGEST_ERROR]
+    error, shown = (each.rstrip(".")[:_LONGEST_ERROR] for each in _error(step, reason))
     digest = hashlib.sha256("\0".join([*names, error]).casefold().encode()).hexdigest()[:16]
-    return Cause(digest, f"{' › '.join(filter(None, names))}: {error}")
+    return Cause(digest, f"{' › '.join(filter(None, names))}: {shown}")
 
 
 def erased_cause(workflow: str, failed_step: str, system: str) -> str:
@@ -64,19 +65,26 @@ def _varies(word: str) -> bool:
     return any(letter.isdigit() for letter in word) or _RANDOM.fullmatch(word) is not None
 
 
-def _error(step: StepEvidence, reason: str) -> str:
+def _error(step: StepEvidence, reason: str) -> tuple[str, str]:
+    """Return the error for the digest, which must be the same in every release, and the words to show."""
     reported = sorted((attempt for attempt in step.attempts if not attempt.gained), key=lambda each: each.at)
     said = next((attempt for attempt in reversed(reported) if attempt.error.strip()), None)
     if said is None:
         if reported and reported[-1].outcome != AttemptOutcome.SUCCEEDED:
-            return reported[-1].outcome.replace("_", " ")
+            return _named(reported[-1].outcome, "attempt")
         # The last attempt did not fail, so the cause is whatever was found afterwards.
-        differs = any(check.result == CheckResult.DIFFERS for check in step.checks)
-        return "its record differs" if differs else reason.replace("_", " ")
+        if any(check.result == CheckResult.DIFFERS for check in step.checks):
+            return "its record differs", "its record did not match"
+        return _named(reason, "reason")
+    error = generalised(said.error)
     if status := _BARE_STATUS.fullmatch(said.error.strip()):
         # Keep the first digit, or nothing useful is left. One outage gives 502, 503 and 504 alike.
-        return ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(message_of(said.response))]))
-    return generalised(said.error)
+        error = ", ".join(filter(None, [f"HTTP {status[1]}xx", generalised(message_of(said.response))]))
+    return error, error
+
+
+def _named(value: str, table: str) -> tuple[str, str]:
+    return value.replace("_", " "), label(value, table).text.lower()
 
 
 def message_of(response: object) -> str:

@@ -10,6 +10,8 @@ from escalations.actions.sweep import sweep
 from escalations.models import Address, Escalation
 from loose_ends.core.encryption import unseal
 from loose_ends.ops.backups.restore import examine, restore
+from tests.escalations.pages.reading import Page
+from tests.support.jargon import jargon_in, readable_text
 from tests.support.world import Agent, Caller, example
 from tests.upgrade import releases
 
@@ -35,7 +37,8 @@ def _read_pages(release):
     browser = Client()
     assert browser.post("/accounts/login/", release["sign_in"]).status_code == 302
     for escalation in Escalation.objects.all():
-        assert browser.get(escalation.get_absolute_url()).status_code == 200, escalation.key
+        page = Page(browser, browser.get(escalation.get_absolute_url()))
+        assert not (found := jargon_in(readable_text(str(page.html.select_one(".timeline"))))), found
 
 
 def _go_on(release):

@@ -40,7 +40,7 @@ def test_going_on_needs_authority_and_no_undo_or_abort(kind):
     assert plan(kind, case(charge, step("refund", undoes="charge")), authority=1).allowed
     tried = step("refund", attempt("not_sent"), undoes="charge")
     obstacles = plan(kind, case(charge, tried, aborted=True), authority=0).obstacles
-    assert [sum(word in each for each in obstacles) for word in ("renew", "Undoing", "abort")] == [1, 1, 1]
+    assert [sum(word in each for each in obstacles) for word in ("renew", "Undoing", "stop")] == [1, 1, 1]
 
 
 def test_which_steps_are_live():

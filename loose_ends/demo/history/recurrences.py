@@ -15,7 +15,7 @@ _OUTCOMES = {
         "The gateway was down for an hour. Charges now fail over to its second region.",
         "https://example.com/shop/pull/412",
     ),
-    "billing: its record differs": (
+    "billing: its record did not match": (
         RecurringStatus.FIXED,
         "Renewals added the delivery fee a second time. Taken out of the monthly plan.",
         "https://example.com/shop/pull/431",

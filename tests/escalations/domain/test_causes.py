@@ -48,7 +48,7 @@ def test_steps_with_random_ids_go_by_their_name(world):
 
 def test_a_handoff_without_an_error_has_a_cause(world):
     world.agent.hand_over(handoff())
-    assert Escalation.objects.get().cause_text == "main: unknown outcome"
+    assert Escalation.objects.get().cause_text == "main: no clear answer"
 
 
 def test_a_bare_status_is_told_by_its_class_and_its_message(world):
@@ -65,6 +65,6 @@ def test_a_success_is_never_named_as_the_cause(world):
         posted = handoff(step("charge", attempt("succeeded"), *records), reason="reconciliation_failed")
         world.agent.hand_over(posted)
     assert list(Escalation.objects.order_by("pk").values_list("cause_text", flat=True)) == [
-        "charge: its record differs",
-        "charge: reconciliation failed",
+        "charge: its record did not match",
+        "charge: result not as expected",
     ]

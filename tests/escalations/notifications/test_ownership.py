@@ -57,7 +57,7 @@ def test_a_scheduled_look_tells_people_only_when_it_changes_the_verdict(world, m
         return told(mail)
 
     assert look("inconclusive") == []
-    assert look("present") == [(name, "Returned") for name in REVIEWERS]
+    assert look("present") == [(name, "Back with you") for name in REVIEWERS]
 
 
 def test_after_a_transfer_neither_queue_hears_anything_of_the_other(world, mail, webhook):

@@ -166,7 +166,7 @@ def test_a_check_by_hand_unlocks_a_retry_under_the_reviewers_name(world):
 def test_an_observation_by_hand_closes_what_the_agent_finished(world):
     escalation = world.agent.hand_over(example("charge-timed-out"))
     world.agent.carry_out(world.reviewer.decide(escalation, "retry"))
-    assert "“Charges for this order” has not been observed." in page_of(world.reviewer, escalation).text(
+    assert "“Charges for this order” has not been checked." in page_of(world.reviewer, escalation).text(
         "#gaps"
     )
     page_of(world.reviewer, escalation, "/check").submit({"Charges for this order": "1"})

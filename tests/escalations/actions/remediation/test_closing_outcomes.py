@@ -75,7 +75,7 @@ def test_other_input_than_was_approved_returns_until_a_person_has_looked(world, 
     decision = approve(world, ask(world, 1), **edits)
     other = ran("refund", check("present"), input={"amount": 9000 if edits else 9001})
     escalation = world.agent.carry_out(decision, "succeeded", other, expectations=observed(1))
-    assert "“Refund” ran with other input than was approved" in why_returned(world, escalation)
+    assert "“Refund” ran with other details than were approved" in why_returned(world, escalation)
     assert escalation["transaction"]["steps"][0]["attempts"][0]["unapproved"] == "input"
 
     again = world.agent.carry_out(approve(world, escalation), expectations=observed(1))
@@ -89,7 +89,7 @@ def test_other_input_than_was_approved_returns_until_a_person_has_looked(world, 
 def test_a_dropped_action_that_ran_returns_to_a_person(world, report):
     decision = approve(world, ask(world), refund=False)
     escalation = world.agent.carry_out(decision, "succeeded", report(), expectations=observed(9000))
-    assert "“Refund” was dropped, yet it happened" in why_returned(world, escalation)
+    assert "“Refund” was left out, yet it happened" in why_returned(world, escalation)
     assert "Left out" not in escalation["account"]
     assert world.reviewer.add_evidence(escalation, step("refund", by_hand("present")))["state"] == "open"
 

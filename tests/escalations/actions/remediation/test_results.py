@@ -58,7 +58,7 @@ def test_success_closes_only_when_the_expectations_are_observed(world):
         "reconciliation_failed",
         "reviewer@example.com",
     )
-    assert world.agent.events(escalation)[-1]["text"] == "“Charges for this order” has not been observed."
+    assert world.agent.events(escalation)[-1]["text"] == "“Charges for this order” has not been checked."
     for observed, outcome in ((2, None), (True, None), ("1", None), (1.0, "verified")):
         world.wait(1)
         assert (
