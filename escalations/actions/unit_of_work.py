@@ -119,7 +119,8 @@ class Work:
         event.reviewer = actor if isinstance(actor, Reviewer) else None
         event.agent = actor if isinstance(actor, Agent) else None
         if event.reviewer and kind in DECISIONS:
-            event.seen = what_was_seen(self.situation(escalation), self._revisions_read[escalation.pk])
+            seen = what_was_seen(self.situation(escalation), self._revisions_read[escalation.pk])
+            event.seen = seen | fields.get("seen", {})
         self._events.append(event)
         if event.reviewer and event.reviewer == escalation.assignee and not escalation.is_closed:
             note_activity(escalation, self.now)

@@ -17,7 +17,7 @@ from escalations.reports.measures import Wait, totals
 from escalations.reports.results import results
 from escalations.reports.scope import Figure, Scope, managed
 from escalations.reports.snapshot import read_snapshot
-from escalations.reports.unresolved import at_stake
+from escalations.reports.stakes import at_stake
 from escalations.schemas import escalations
 from escalations.selectors.filters import Filters
 from reviewers.grants import Role, roles_of
@@ -67,7 +67,7 @@ def summarise(actor: Reviewer, filters: Query[ReportFilters]) -> Summary:
     """
     scope = _scope(actor, Filters.of(filters.model_dump(by_alias=True)))
     with read_snapshot():
-        measures, ended, stakes = totals(scope), results(scope), at_stake(scope)
+        measures, ended, stakes = totals(scope), results(scope), at_stake(scope).in_all
         unsigned = scope.within({"needs_sign_off": "yes"}).rows.count()
     counts = _counts(dict(measures.figures))
     return {
@@ -106,7 +106,7 @@ def export_json_lines(actor: Reviewer, filters: Query[Filters]) -> StreamingHttp
 
 @route("POST", "/escalations/{escalation_id}/sign-off", MANAGER)
 def sign_off(actor: Reviewer, body: escalations.SigningOff, escalation_id: UUID) -> EscalationForm:
-    """Sign off a closing as `unknown` or `attested`
+    """Sign off a closing that rests on a person's word
 
     Refusals are 409: `signed_off`, `nothing_to_sign_off`, `stale_revision`.
     """

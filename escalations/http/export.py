@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cache
 from typing import Any
 from uuid import UUID
@@ -14,12 +14,14 @@ from django.db.transaction import atomic
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 
+from escalations.domain.labels import label
 from escalations.domain.situation import load_situations
 from escalations.http.paging import page
 from escalations.http.serializers import show_escalation
 from escalations.models import Escalation
 from escalations.reports.cells import number_cell, text_cell
 from escalations.reports.scope import managed
+from escalations.reports.stakes import COUNTED_AMOUNT
 from escalations.selectors.access import RELATED
 from loose_ends_client.exact_json import dumps
 from reviewers.audit import record_change
@@ -37,6 +39,11 @@ logger = logging.getLogger(__name__)
 def _time(moment: datetime | None) -> str:
     """Format a time from the database, which is in UTC."""
     return f"{moment.isoformat()[:19]}Z" if moment else ""
+
+
+def _local_time(moment: datetime | None) -> str:
+    """Format a time in the reader's zone, in the one form that spreadsheets load as a date and time."""
+    return moment.astimezone(timezone.get_current_timezone()).isoformat(" ")[:19] if moment else ""
 
 
 def _flag(value: bool) -> str:
@@ -61,7 +68,7 @@ def _references(references: Mapping[str, str]) -> str:
     return text_cell(", ".join(f"{name}: {value}" for name, value in references.items()))
 
 
-# A column's name, where it is stored, and how it is written. Nothing else is read from the database.
+# A column's name, where it is stored, and how it is written. Add new ones at the end.
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "id": ("pk", str),
     "key": ("key", _text),
@@ -94,7 +101,21 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "signed_off_at": ("signed_off_at", _time),
     "sample": ("sample", _flag),
     "url": ("pk", _url),
+    "arrived_day": ("created_at", lambda moment: _local_time(moment)[:10]),
+    "arrived_local": ("created_at", _local_time),
+    "first_claimed_local": ("first_claimed_at", _local_time),
+    "closed_day": ("closed_at", lambda moment: _local_time(moment)[:10]),
+    "closed_local": ("closed_at", _local_time),
+    "signed_off_local": ("signed_off_at", _local_time),
+    "time_zone": ("pk", lambda _: timezone.get_current_timezone_name()),
+    "edited_amount": ("transaction__edited_amount", number_cell),
+    "amount_counted_once": ("counted_once", number_cell),
+    "at_stake": ("at_stake", number_cell),
+    "outcome_in_words": ("outcome", lambda outcome: label(outcome, "outcome").text),
+    "questioned": ("follow_up", lambda follow_up: _flag(bool(follow_up))),
 }
+# The columns that `_count_once` adds to a row.
+_COMPUTED = {"counted_once", "at_stake"}
 
 
 def export(
@@ -104,7 +125,7 @@ def export(
     rows = rows.filter(queue__in=managed(roles_of(actor)))
     _audit(rows, form, asked, actor)
     if form == "csv":
-        parts = _marking_failure(_csv(rows), _lines([[_CUT_SHORT]]))
+        parts = _marking_failure(_csv(rows, timezone.get_current_timezone()), _lines([[_CUT_SHORT]]))
     else:
         parts = _marking_failure(
             _json_lines(rows), f"{dumps({'code': 'incomplete', 'detail': _CUT_SHORT})}\n"
@@ -147,11 +168,32 @@ def _pages(rows: QuerySet[Escalation, Any]) -> Iterator[list[Any]]:
         yield found
 
 
-def _csv(rows: QuerySet[Escalation]) -> Iterator[str]:
+def _csv(rows: QuerySet[Escalation], zone: tzinfo) -> Iterator[str]:
     # Without the byte-order mark, Excel reads UTF-8 as the machine's own code page.
     yield "\ufeff" + _lines([list(_COLUMNS)])
-    for some in _pages(rows.values(*{column for column, _ in _COLUMNS.values()})):
-        yield _lines([write(row[column]) for column, write in _COLUMNS.values()] for row in some)
+    stored = {column for column, _ in _COLUMNS.values()} - _COMPUTED
+    for some in _pages(rows.values(*stored, "transaction", counted=COUNTED_AMOUNT)):
+        _count_once(some, rows)
+        # The rows are streamed after the request's time zone has been deactivated.
+        with timezone.override(zone):
+            lines = _lines([write(row[column]) for column, write in _COLUMNS.values()] for row in some)
+        yield lines
+
+
+def _count_once(some: list[dict[str, Any]], rows: QuerySet[Escalation]) -> None:
+    """Give each transaction's amount to only one of `rows`, so that a column's sum is the report's total.
+
+    `counted_once` goes to its oldest escalation, and `at_stake` to its oldest open one.
+    """
+    related = rows.filter(transaction__in={row["transaction"] for row in some}).order_by("-pk")
+    oldest, oldest_open = {}, {}
+    for pk, transaction, closed_at in related.values_list("pk", "transaction", "closed_at"):
+        oldest[transaction] = pk
+        if closed_at is None:
+            oldest_open[transaction] = pk
+    for row in some:
+        for column, chosen in (("counted_once", oldest), ("at_stake", oldest_open)):
+            row[column] = row["counted"] if chosen.get(row["transaction"]) == row["pk"] else None
 
 
 def _lines(rows: Iterable[Sequence[str]]) -> str:

@@ -1,71 +1,78 @@
 """The definition of each number in a report. Pages show them, and docs/reports.md links here."""
 
 DEFINITIONS = {
-    "open": ("Open", "Escalations that have not closed, those on hold or with the agent included."),
+    "open": ("Open", "Cases that have not closed, those on hold or with the agent included."),
     "at_stake": (
         "At stake",
-        "The amounts of the transactions that have an open escalation. A transaction counts once, however "
-        "many it has, and a negative amount counts by its size. Currencies are never added or converted.",
+        "The amounts of the transactions that have an open case, as edited by a reviewer. A transaction "
+        "counts once, however many cases it has, and a negative amount counts by its size. Currencies are "
+        "never added or converted, and a transaction in several counts in the one that rose last.",
     ),
     "unclaimed": (
         "Unclaimed",
-        "Open, and claimed by nobody now. Being assigned is not a claim until that person acts.",
+        "Open, and nobody is working on it now. An assigned case is unclaimed until that person acts.",
     ),
     "late": ("Late", "Open, and now past its time to claim or its time to close."),
-    "age": ("Age", "The time since an open escalation arrived."),
+    "age": ("Age", "The time since an open case arrived."),
     "needs_sign_off": (
-        "Needs sign-off",
-        "Closed as unknown or attested, which evidence did not settle, and not yet signed off by a manager.",
+        "To sign off",
+        "Closed by hand or without an answer, and not yet signed off by a manager.",
+    ),
+    "in_question": (
+        "In question",
+        "Closed, but later evidence contradicts the closing. A follow-up case was opened, and the "
+        "transaction is not settled yet.",
     ),
     "urgent": ("Urgent and unclaimed", "Unclaimed, with a severity of critical or high."),
-    "awaiting_approval": ("Awaiting a second person", "A proposed decision that nobody has approved yet."),
+    "awaiting_approval": ("Needs a second person", "A proposed decision that nobody has approved yet."),
     "unreconciled": (
-        "Reconciliation failure",
-        "Handed over or returned because reconciling or undoing failed, or labelled with any pattern.",
+        "Not as intended",
+        "The result was not as expected, an undo did not finish, or the case is labelled with what went "
+        "wrong. A closing that was questioned counts once, as its follow-up case.",
     ),
     "recurring": (
         "Recurring failure",
-        "A cause that enough transactions in one queue met within a few days. Its numbers are the "
-        "escalations now in that queue with that cause, by the day they arrived. Requests for approval "
-        "are left out.",
+        "A cause that enough transactions in one queue met within a few days. Its numbers are the cases "
+        "now in that queue with that cause, by the day they arrived. Requests for approval are left out.",
     ),
     "arrived": (
         "Arrived",
-        "Escalations opened in the period. Every other number in a report is about these, as they stand "
-        "now, except closings and backlog.",
+        "Cases opened in the period. Every other number in a report is about these, as they stand now, "
+        "except closings and backlog.",
     ),
-    "closings": ("Closings", "Escalations that closed on those days, whenever they arrived."),
-    "backlog": ("Backlog", "Escalations that were open at the end of that day, whenever they arrived."),
+    "closings": ("Closings", "Cases that closed on those days, whenever they arrived."),
+    "backlog": ("Backlog", "Cases that were open at the end of that day, whenever they arrived."),
     "to_claim": (
         "Time to claim",
-        "From arrival to the first claim, around the clock, over the escalations that were ever claimed. "
-        "The median and the 90th percentile are interpolated between the two nearest times.",
+        "From arrival until somebody first took the case, nights and weekends included. Half were claimed "
+        "within the typical time (the median), and 9 in 10 within the longer one (the 90th percentile). "
+        "Cases never claimed are left out.",
     ),
     "to_close": (
         "Time to close",
-        "From arrival to closing, around the clock and holds included, over the escalations that have "
-        "closed. Those still open are left out, so read it beside their number.",
+        "From arrival to closing, nights, weekends and holds included. Cases that are still open are left "
+        "out, so read it beside their number.",
     ),
     "missed": (
         "Missed a deadline",
         "Was ever past its time to claim or to close, in any queue, even if it has closed since.",
     ),
     "outcomes": (
-        "Outcomes",
-        "Closed escalations, by how they closed. They rest on different evidence, so no rate adds them up.",
+        "How cases closed",
+        "Closed cases, by how they closed. They rest on different evidence, so no rate adds them up.",
     ),
     "patterns": (
-        "Patterns",
-        "Escalations with each label, as managers have corrected them. One escalation can have several.",
+        "What went wrong",
+        "Cases with each label, as managers have corrected them. One case can have several. A closing that "
+        "was questioned counts once, as its follow-up case.",
     ),
     "remediations": (
-        "Remediations",
-        "Escalations in which a person's remediation of this kind ended this way, at least once. Scheduled "
-        "looks, and remediations still under way, are left out.",
+        "Decisions, and how they ended",
+        "Cases in which a person's decision of this kind ended this way, at least once. Automatic checks, "
+        "and decisions still under way, are left out.",
     ),
     "retry_unneeded": (
         "Retry not needed",
-        "No attempt at the failed step reported success, no remediation ran it again, and a deciding check "
-        "found that the write had happened.",
+        "The step seemed to have failed, a check found that it had happened, and nobody ran it again.",
     ),
 }

@@ -9,6 +9,8 @@ from escalations.reports.scope import Figure, Scope
 from escalations.selectors.filters import ENDINGS
 from loose_ends_client.rules import Kind, Outcome, Pattern
 
+_QUESTIONED, NOT_QUESTIONED = {"questioned": "yes"}, {"questioned": "no"}
+
 
 @dataclass(frozen=True)
 class Results:
@@ -27,6 +29,11 @@ def results(scope: Scope) -> Results:
         outcomes[outcome] += count
         patterns.update(dict.fromkeys(labels, count))
         endings.update(dict.fromkeys(ended, count))
+    # A questioned closing shares its evidence with its follow-up, which is counted instead.
+    questioned = Counter[str]()
+    for labels, count in scope.within(_QUESTIONED).rows.values_list("patterns").annotate(count=Count("*")):
+        questioned.update(dict.fromkeys(labels, count))
+    patterns -= questioned
     by_kind = {
         kind.value: {
             state: scope.figure(count, {"remediation": f"{kind}:{state}"})
@@ -37,6 +44,12 @@ def results(scope: Scope) -> Results:
     }
     return Results(
         {o.value: scope.figure(outcomes[o], {"outcome": o.value}) for o in Outcome if outcomes[o]},
-        {p.value: scope.figure(patterns[p], {"pattern": p.value}) for p in Pattern if patterns[p]},
+        {
+            p.value: scope.figure(
+                patterns[p], {"pattern": p.value} | (NOT_QUESTIONED if questioned[p] else {})
+            )
+            for p in Pattern
+            if patterns[p]
+        },
         {kind: ended for kind, ended in by_kind.items() if ended},
     )

@@ -1,16 +1,13 @@
-"""Count the open escalations by amount, age, lateness, queue and assignee."""
+"""Count the open escalations by age, lateness, queue and assignee."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, F, QuerySet
+from django.db.models import QuerySet, Value
 
-from escalations.models.copies import NONE
 from escalations.reports.scope import Figure, Scope, Where, counters
-from escalations.reports.snapshot import select_from
 from escalations.selectors.filters import NOBODY
 from reviewers.models import Queue, Reviewer
 
@@ -37,42 +34,24 @@ _NEEDS_ATTENTION: dict[str, Where] = {
 
 
 @dataclass(frozen=True)
-class Stake:
-    """The open total in one currency. `value` is None for the transactions that have no amount."""
+class Holder:
+    """A queue or an assignee, with its `_OWNER_COUNTS`. `pk` is None for the unassigned escalations."""
 
-    currency: str
-    value: Decimal | None
-    figure: Figure
+    pk: int | None
+    name: str
+    owner: str
+    scope: Scope
+    figures: dict[str, Figure]
 
 
 @dataclass(frozen=True)
 class Unresolved:
-    """Counts of open escalations. `queues` and `assignees` give `_OWNER_COUNTS` for each, largest first."""
+    """Counts of open escalations. `queues` and `assignees` have the largest first."""
 
     figures: dict[str, Figure]
     ages: list[tuple[str, Figure]]
-    queues: list[tuple[str, dict[str, Figure]]]
-    assignees: list[tuple[str, dict[str, Figure]]]
-
-
-def at_stake(scope: Scope) -> list[Stake]:
-    still_open = scope.within(STILL_OPEN)
-    transactions = still_open.rows.values(
-        "transaction", code=F("transaction__amount_currency"), value=F("transaction__amount_value")
-    ).annotate(escalations=Count("*"))
-    sums = select_from(
-        transactions,
-        "SELECT code, sum(abs(value)) AS total, sum(escalations)::bigint AS escalations"
-        " FROM found GROUP BY code ORDER BY code = '', code",
-    )
-    return [
-        Stake(
-            each["code"],
-            each["total"],
-            still_open.figure(each["escalations"], {"currency": each["code"] or NONE}),
-        )
-        for each in sums
-    ]
+    queues: list[Holder]
+    assignees: list[Holder]
 
 
 def unresolved(scope: Scope) -> Unresolved:
@@ -83,22 +62,25 @@ def unresolved(scope: Scope) -> Unresolved:
     groups: list[Any] = list(still_open.rows.values("queue", "assignee").annotate(**counters(wanted)))
     figures = still_open.figures(wanted, _summed(groups, wanted))
 
-    def by(name: str, labels: QuerySet[Any, tuple[int, str]]) -> list[tuple[str, dict[str, Figure]]]:
-        named = dict(labels.filter(pk__in={group[name] for group in groups} - {None}))
+    def by(column: str, names: QuerySet[Any, tuple[int, str, str]]) -> list[Holder]:
         held = defaultdict(list)
         for group in groups:
-            held[named.get(group[name], NOBODY)].append(group)
-        rows = [
-            (label, still_open.within({name: label}).figures(_OWNER_COUNTS, _summed(some, _OWNER_COUNTS)))
-            for label, some in held.items()
-        ]
-        return sorted(rows, key=lambda row: (-row[1]["open"].count, row[0]))
+            held[group[column]].append(group)
+        named = {pk: (name, owner) for pk, name, owner in names.filter(pk__in=held.keys() - {None})}
+        holders = []
+        for pk, some in held.items():
+            name, owner = named.get(pk, (NOBODY, ""))
+            own = still_open.within({column: name})
+            holders.append(
+                Holder(pk, name, owner, own, own.figures(_OWNER_COUNTS, _summed(some, _OWNER_COUNTS)))
+            )
+        return sorted(holders, key=lambda each: (-each.figures["open"].count, each.name))
 
     return Unresolved(
         figures,
         [(label, figures[name]) for label, name in zip(AGES, ages, strict=True)],
-        by("queue", Queue.objects.values_list("pk", "slug")),
-        by("assignee", Reviewer.objects.values_list("pk", "email")),
+        by("queue", Queue.objects.values_list("pk", "slug", "owner__email")),
+        by("assignee", Reviewer.objects.values_list("pk", "email", Value(""))),
     )
 
 

@@ -1,19 +1,19 @@
-"""Template filters and tags for reports. A number links to its escalations, and a term to its definition."""
+"""Template filters and tags for reports. A number and its words link to the escalations counted."""
 
 import sys
 from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
-from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from escalations.pages.reports.query import FILTERS_TAKEN, report_url
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure
-from escalations.reports.unresolved import Stake
+from escalations.reports.stakes import Stake
 from escalations.templatetags.formatting import as_json, text
 from loose_ends_client.rules.phrases import span
 from transactions.money import format_money
@@ -52,11 +52,19 @@ def linked_amount(stake: Stake) -> SafeString:
 
 
 @register.simple_tag
-def term(name: str, words: str = "") -> SafeString:
-    """Show a report's term, or `words` in its place, as a link to its definition."""
+def term(name: str, words: str = "", of: Figure | None = None) -> SafeString:
+    """Show a report's term, or `words` in its place, with its meaning as a hint. It opens the list `of`."""
     usual, meaning = DEFINITIONS[name]
-    link = '<a class="term" href="{}#{}" title="{}">{}</a>'
-    return format_html(link, reverse("definitions"), name, meaning, words or usual)
+    if of is None:
+        return format_html('<span title="{}">{}</span>', meaning, words or usual)
+    return format_html('<a class="term" href="{}" title="{}">{}</a>', of.url, meaning, words or usual)
+
+
+@register.simple_tag(takes_context=True)
+def filtered_url(context: template.RequestContext, name: str) -> str:
+    """Return the URL of a managers' page. From another such page, it keeps the filters."""
+    request: Any = context.request
+    return report_url(name, request.GET if request.resolver_match.url_name in FILTERS_TAKEN else {})
 
 
 @register.inclusion_tag("parts/bar.html")

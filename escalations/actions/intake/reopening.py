@@ -71,6 +71,8 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
     unsigned = work.transaction.escalations.filter(NEEDS_SIGN_OFF).exclude(pk=closed.pk)
     for questioned in [closed, *map(work.escalation, unsigned.values_list("pk", flat=True))]:
         questioned.follow_up = FollowUp.OPEN
+        if questioned.needs_sign_off:
+            questioned.revision += 1
         work.record(
             questioned,
             EventKind.FOLLOWED_UP,

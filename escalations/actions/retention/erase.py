@@ -31,14 +31,14 @@ def erase_now(escalation_id: UUID, erasure: Erasure, *, actor: Reviewer) -> None
         with working_on(escalation_id, actor=actor, role=Role.MANAGER) as (work, _):
             if work.open_escalations and not erasure.even_if_open:
                 detail = (
-                    "This transaction has an open escalation. Once it is erased, the agent can no longer be "
+                    "This transaction has an open case. Once it is erased, the agent can no longer be "
                     "told to go on or to undo. Close it first, or say that it must be erased even so."
                 )
                 raise Conflict("not_closed", detail)
             if (running := work.in_flight) and running.blocks_other_actions:
                 if running.started_at:
                     detail = (
-                        f"The agent has started a {running.kind}. Wait for its result, which may hold more."
+                        "The agent is carrying out a decision. Wait for its result, which may add evidence."
                     )
                     raise Conflict("in_flight", detail, remediation_id=str(running.pk))
                 cancel_remediation(work, running, "the evidence was erased.", actor=actor)

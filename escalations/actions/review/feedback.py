@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from escalations.actions.unit_of_work import Work, working_on
+from escalations.domain.labels import label
 from escalations.models import Escalation
 from escalations.models.choices import EventKind, Stopped
 from escalations.schemas.findings import Correction, StopJudgement
@@ -19,7 +20,7 @@ def correct_pattern(escalation_id: UUID, correction: Correction, *, actor: Revie
             return
         escalation.pattern_corrections[pattern.value] = {"applies": applies, "by": actor.email}
         work.copy_for_lists(escalation)
-        summary = f"{'Added' if applies else 'Removed'} the label {pattern.replace('_', ' ')}."
+        summary = f"{'Added' if applies else 'Removed'} the label “{label(pattern, 'pattern')}”."
         data = {"pattern": pattern, "applies": applies}
         work.record(
             escalation, EventKind.PATTERN_CORRECTED, summary, actor=actor, text=correction.reason, data=data
@@ -39,7 +40,7 @@ def record_stop_judgement(
 ) -> None:
     if stopped != escalation.stopped or why:
         escalation.stopped = stopped
-        summary = f"Said that the agent stopped {stopped.replace('_', ' ')}."
+        summary = f"Said that the agent stopped {label(stopped, 'stopped').text.lower()}."
         work.record(
             escalation, EventKind.STOP_JUDGED, summary, actor=actor, text=why, data={"stopped": stopped}
         )

@@ -10,6 +10,7 @@ from django.db.models import Count, Exists, F, OuterRef, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from escalations.domain.labels import label
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
 from escalations.models.choices import RecurringStatus
 from escalations.models.escalation import UNCOUNTED
@@ -76,7 +77,7 @@ def _open(queue: Queue, cause: str, cause_text: str, times: int) -> None:
     failure, created = RecurringFailure.objects.get_or_create(queue=queue, cause=cause, defaults=defaults)
     if created:
         days = f"{queue.recurring_days} day{'s' * (queue.recurring_days != 1)}"
-        summary = f"{times:,} transactions met this cause within {days}. It went to {queue.owner}."
+        summary = f"{times:,} transactions failed in this way within {days}. It went to {queue.owner}."
         _add_entry(failure, summary, actor=None, status=RecurringStatus.OPEN)
         _notify_owner(failure, "A failure keeps recurring")
 
@@ -164,7 +165,8 @@ def change_failure(failure_id: UUID, changes: RecurringChanges, *, actor: Review
             failure.status = changes.status
             if changes.status == RecurringStatus.FIXED:
                 failure.fixed_at = timezone.now()
-            _add_entry(failure, f"Marked it {changes.status}.", actor=actor, status=changes.status)
+            summary = f"Set it to “{label(changes.status, 'recurring_status')}”."
+            _add_entry(failure, summary, actor=actor, status=changes.status)
         failure.save()
 
 

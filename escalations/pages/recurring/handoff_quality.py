@@ -7,6 +7,7 @@ from django.shortcuts import render
 
 from escalations.domain import checklist
 from escalations.domain.checklist import ADVICE, Item
+from escalations.domain.labels import label
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
 from escalations.models.choices import Stopped
@@ -34,7 +35,10 @@ def _list_context(request: Visit, agent: str) -> dict[str, Any]:
         name, advice = ADVICE[Item(lacks)]
         rows, which = rows.filter(checklist.having(Item(lacks), False)), f"without {name.lower()}"
     elif stopped in list(Stopped):
-        rows, which = rows.filter(stopped=stopped), f"where it stopped {stopped.replace('_', ' ')}"
+        rows, which = (
+            rows.filter(stopped=stopped),
+            f"where it stopped {label(stopped, 'stopped').text.lower()}",
+        )
     return {"agent": agent, "which": which, "advice": advice, "days": checklist.DAYS} | older_page(
         request, rows
     )

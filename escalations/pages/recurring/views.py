@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.paginator import Paginator
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -20,18 +20,22 @@ from escalations.models.choices import RecurringStatus
 from escalations.pages.forms import NoteForm, PageForm, TextField
 from escalations.pages.inbox.listing import PAGE_SIZE, for_rows
 from escalations.pages.recurring.trend import bars, figures
+from escalations.pages.reports.query import chips, given_filters
+from escalations.reports.measures import DIMENSIONS
+from escalations.reports.scope import Where
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
 from escalations.selectors import recurring
+from escalations.selectors.filters import Filters
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
 from transactions.schemas.parsing import read
 
 _STATUSES = {
-    RecurringStatus.OPEN: ("warn", "Nobody has started on it."),
-    RecurringStatus.FIXING: ("info", "Its owner is working on it."),
-    RecurringStatus.FIXED: ("good", "It reopens, and its owner is told, if it comes back."),
-    RecurringStatus.TOLERATED: ("plain", "It will not be fixed. It is still counted."),
+    RecurringStatus.OPEN: "Nobody is working on it.",
+    RecurringStatus.FIXING: "Its owner is working on it.",
+    RecurringStatus.FIXED: "It reopens, and its owner is told, if it comes back.",
+    RecurringStatus.TOLERATED: "It will not be fixed. It is still counted.",
 }
 TO_FIX = [RecurringStatus.OPEN, RecurringStatus.FIXING]
 _VIEWS = {
@@ -57,7 +61,8 @@ class FailureForm(PageForm):
 
 @page("GET", VIEWER)
 def failures_page(request: Visit) -> HttpResponse:
-    visible = recurring.visible_failures(request.user)
+    where = given_filters(request, DIMENSIONS, Role.VIEWER)
+    visible = narrowed(recurring.visible_failures(request.user), where)
     view = request.GET["view"] if request.GET.get("view") in _VIEWS else ""
     counts = dict(visible.values_list("status").annotate(Count("pk")))
     rows = visible.filter(status__in=_VIEWS[view][1]).order_by("-times_reopened", "-pk")
@@ -69,6 +74,8 @@ def failures_page(request: Visit) -> HttpResponse:
             for name, (label, statuses) in _VIEWS.items()
         ],
         "shown": shown,
+        "queue": where.get("queue", ""),
+        "chips": chips(request, where),
         "rows": failure_rows(list(shown)),
     }
     return render(request, "recurring/list.html", context)
@@ -97,13 +104,22 @@ def add_note(request: Visit, failure_id: UUID) -> HttpResponse:
     return redirect("recurring_failure", failure_id)
 
 
+def narrowed(failures: QuerySet[RecurringFailure], where: Where) -> QuerySet[RecurringFailure]:
+    """Keep the failures that have an escalation matching a report's filters."""
+    if not where:
+        return failures
+    matching = Filters.of(where).narrow(
+        Escalation.objects.filter(queue=OuterRef("queue"), cause=OuterRef("cause"))
+    )
+    return failures.filter(Exists(matching))
+
+
 def failure_rows(failures: Sequence[RecurringFailure]) -> list[dict[str, Any]]:
     """Return the rows for recurring/table.html."""
     trends = recurring.trends(failures)
     return [
         {
             "failure": each,
-            "tone": _tone(each),
             "trend": trends[each.pk],
             "bars": bars(trends[each.pk]),
             "figures": figures(each, trends[each.pk]),
@@ -131,14 +147,14 @@ def _show(
     stored = {"owner": failure.owner.email, "status": failure.status, "fix_url": failure.fix_url}
     context = {
         "failure": failure,
-        "tone": _tone(failure),
+        "status_entry": failure.entries.exclude(status="").select_related("reviewer").order_by("-pk").first(),
         "trend": trend,
         "bars": bars(trend, fixed_on),
         "figures": figures(failure, trend),
         "most": max(count for _, count in trend.days),
         "entries": entries,
         "people": people,
-        "statuses": [(status, meaning) for status, (_, meaning) in _STATUSES.items()],
+        "statuses": list(_STATUSES.items()),
         "can_review": role >= Role.REVIEWER,
         "can_change": may_change(failure, request.user, role),
         "stored": {name: typed[f"was_{name}"] for name in stored} if typed else stored,
@@ -147,7 +163,3 @@ def _show(
         **older_page(request, recurring.escalations_of(failure.queue_id, failure.cause)),
     }
     return render(request, "recurring/one.html", context, status=refusal.status if refusal else HTTPStatus.OK)
-
-
-def _tone(failure: RecurringFailure) -> str:
-    return _STATUSES[RecurringStatus(failure.status)][0]

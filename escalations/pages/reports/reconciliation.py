@@ -16,6 +16,8 @@ from escalations.http.paging import page as page_of
 from escalations.http.permissions import ANY_MANAGER
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.reports.query import heading_context, scope_of, url_with
+from escalations.reports.measures import DIMENSIONS
+from escalations.reports.results import NOT_QUESTIONED
 from escalations.reports.snapshot import read_snapshot
 from escalations.selectors.access import RELATED
 from loose_ends_client.rules import Reading
@@ -40,8 +42,8 @@ class Comparison:
 
 @page("GET", ANY_MANAGER)
 def reconciliation(request: Visit) -> HttpResponse:
-    scope = scope_of(request, ["queue", "workflow", "system", "agent", "pattern", "closed"])
-    failures, zone = scope.within({"unreconciled": "yes"}), timezone.get_current_timezone()
+    scope = scope_of(request, [*DIMENSIONS, "from", "to", "pattern", "closed"])
+    failures, zone = scope.within({"unreconciled": "yes"} | NOT_QUESTIONED), timezone.get_current_timezone()
     with read_snapshot():
         found = failures.figure(failures.rows.count())
         comparisons, after = page_of(

@@ -3,6 +3,7 @@
 from datetime import date
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -12,14 +13,16 @@ from escalations.domain.periods import DAY, Period, read_day
 from escalations.domain.summary import OUTCOMES
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER, VIEWER
+from escalations.models.escalation import UNPROVEN_OUTCOMES
 from escalations.pages.reports.charts import backlog_chart, flow_chart
-from escalations.pages.reports.query import heading_context, rows_wanted, scope_of, url_with
+from escalations.pages.reports.query import heading_context, report_url, rows_wanted, scope_of, url_with
 from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.flow import flow
 from escalations.reports.measures import BY_PERIOD, DIMENSIONS, Measures, breakdown
 from escalations.reports.results import results
-from escalations.reports.scope import Scope
+from escalations.reports.scope import MANAGED, Scope
 from escalations.reports.snapshot import read_in_parallel
+from escalations.reports.stakes import at_stake
 from escalations.selectors.filters import ENDINGS
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.rules import Outcome
@@ -31,7 +34,7 @@ _EPOCH = date(1970, 1, 1)
 _TONES = {
     **dict.fromkeys([Outcome.VERIFIED, Outcome.COMPENSATED], "good"),
     **dict.fromkeys([Outcome.REPORTED, Outcome.COMPENSATION_REPORTED], "info"),
-    **dict.fromkeys([Outcome.ATTESTED, Outcome.UNKNOWN], "doubt"),
+    **dict.fromkeys(map(Outcome, UNPROVEN_OUTCOMES), "doubt"),
 }
 
 
@@ -40,9 +43,11 @@ def report(request: Visit) -> HttpResponse:
     scope, today, asked = scope_of(request, DIMENSIONS), timezone.localdate(), request.GET.get("by", "")
     by = asked if asked in (*DIMENSIONS, BY_PERIOD) else "queue"
     offered = [Period(today - (days - 1) * DAY, today) for days in _OFFERED_DAYS]
+    month_end = today.replace(day=1) - DAY
     context = heading_context(request, scope) | {
         "by": by,
         "offered": [(each, url_with(request, each.filters)) for each in offered],
+        "last_month_url": url_with(request, Period(month_end.replace(day=1), month_end).filters),
         "groupings": [(name, url_with(request, {"by": name})) for name in (*DIMENSIONS, BY_PERIOD)],
     }
     try:
@@ -51,6 +56,8 @@ def report(request: Visit) -> HttpResponse:
         context |= {"problem": refusal, "dates": request.GET}
         return render(request, "reports/report.html", context, status=HTTPStatus.UNPROCESSABLE_ENTITY)
     context |= _numbers(request, scope, period, by)
+    context["export_query"] = urlencode({"view": MANAGED, **scope.where, **period.filters})
+    context["reconciliation_url"] = report_url("reconciliation", {**scope.where, **period.filters})
     return render(request, "reports/report.html", context | {"period": period, "dates": period.filters})
 
 
@@ -79,13 +86,15 @@ def _day(request: Visit, name: str) -> date | None:
 
 
 def _numbers(request: Visit, scope: Scope, period: Period, by: str) -> dict[str, Any]:
-    (totals, groups), (ended, flows) = read_in_parallel(
+    arrived = scope.within(period.filters)
+    (totals, groups), (ended, flows, stakes) = read_in_parallel(
         lambda: breakdown(scope, period, by, rows_wanted(request)),
-        lambda: (results(scope.within(period.filters)), flow(scope, period)),
+        lambda: (results(arrived), flow(scope, period), at_stake(arrived)),
     )
     endings = [state for state in ENDINGS if any(state in each for each in ended.remediations.values())]
     return {
         "totals": totals,
+        "stakes": stakes.in_all,
         "flows": flows,
         "has_flow": any(each.arrived.count or each.closed.count or each.backlog.count for each in flows),
         "flow_chart": flow_chart(flows),

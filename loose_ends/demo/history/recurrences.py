@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 
+from escalations.domain.labels import label
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
 from escalations.models.choices import RecurringStatus
 from reviewers.models import Reviewer
@@ -67,7 +68,7 @@ def _write_follow_up(
     at, failure.owner = failure.created_at + _SOON, engineer
     _add_entry(failure, at, manager, f"Gave it to {engineer}.")
     _add_entry(failure, at, engineer, "Wrote a note.", text=note)
-    _add_entry(failure, at, engineer, f"Marked it {status}.", status=status)
+    _add_entry(failure, at, engineer, f"Set it to “{label(status, 'recurring_status')}”.", status=status)
     if status == RecurringStatus.FIXED:
         failure.fixed_at = at
         if back_at := min((each for each in times if each > at), default=None):

@@ -38,7 +38,7 @@ def test_signing_off_is_on_record_and_happens_once(world):
     last = manager.events(escalation)[-1]
     assert (last["actor"], last["summary"], last["text"]) == (
         manager.email,
-        "Signed off the closing as unknown.",
+        "Signed off the closing “Closed without an answer”.",
         "On the statement",
     )
     signed = manager.read(escalation)
@@ -49,7 +49,7 @@ def test_signing_off_is_on_record_and_happens_once(world):
 
     own = close(manager, world.agent.hand_over(handoff()), "attested")
     manager.do(own, "sign-off", revision=own["revision"])
-    assert manager.events(own)[-1]["summary"] == "Signed off their own closing as attested."
+    assert manager.events(own)[-1]["summary"] == "Signed off their own closing “Settled by hand”."
 
 
 def test_a_retry_that_ran_or_a_reported_success_is_not_counted_as_not_needed(world):
@@ -163,16 +163,16 @@ def test_the_record_shows_each_decision_on_the_evidence_of_its_time(world, paper
     first, second = ".decision:nth-of-type(1)", ".decision:nth-of-type(2)"
     assert len(page.html.select(".decision")) == 2
     assert page.text(f"{first} h3") == "1. reviewer@example.com, 2026-03-02 13:00:00 UTC"
-    assert page.text(f"{first} .saw h4") == "What they saw, at revision 2"
-    assert "Retry: safe (proven absent)" in page.text(f"{first} .saw")
-    assert page.texts(f"{first} .badge") == ["Not found", "Not checked"]
+    assert page.html.select_one(f"{first} .saw h4")["title"] == "At revision 2"
+    assert "Safe to retry." in page.text(f"{first} .saw")
+    assert page.texts(f"{first} .badge") == ["Did not happen", "Not checked"]
     assert page.texts(f"{first} .saw a") == ["E1", "E2"]
     assert page.texts(f"{second} .saw a") == ["E1", "E2", "E3"]
     assert page.texts(f"{first} .decided p") == [
         "Decided to retry the failed step. To run: charge.",
         "It is not there",
     ]
-    assert "the retry failed" in page.text(f"{first} .then")
+    assert "to retry the failed step failed" in page.text(f"{first} .then")
     assert "Closed: completed" in page.text(f"{second} .then")
     assert page.texts("#steps .badge") == ["Went through, not checked", "As expected"]
     assert "Too many requests" in page.text("#e3")
@@ -192,16 +192,16 @@ def test_the_record_has_both_people_of_a_decision_and_cuts_nothing(world):
         "reviewer@example.com,",
         "colleague@example.com,",
     ]
-    assert page.texts(".saw h4") == [f"What they saw, at revision {number}" for number in (1, 2)]
+    assert [each["title"] for each in page.html.select(".saw h4")] == ["At revision 1", "At revision 2"]
     assert error in page.text("#e1")
     assert "resume-text" not in str(page.html)
 
 
 def test_a_reconciliation_failure_shows_intended_beside_observed_by_system(world, paper):
     page = Page.open(world.manager, "/review/reconciliation")
-    assert page.text("#found") == "2 reconciliation failures, newest first"
+    assert page.text("#found") == "2 cases, newest first"
     assert page.texts(".comparison:first-of-type tbody :is(th, td)") == [
-        *("bank", "charge", "Differs It says 300"),
-        *("ledger", "total: 3000", "Not met 300"),
+        *("bank", "charge", "Does not match It says 300"),
+        *("ledger", "total: 3000", "Not as expected 300"),
     ]
     assert Page.open(world.manager, "/review/reconciliation?closed=no").text("#found .figure") == "1"

@@ -41,15 +41,19 @@ def listed(browser, url):
 def test_the_review(world, paper):
     page = Page.open(world.manager, "/review")
     assert page.texts("#open .figure, #late .figure, #unsigned .figure") == ["3", "3", "2", "2"]
-    assert page.texts("#at-stake li") == ["EUR 200.50 in 2", "JPY 3,000 in 1"]
+    assert page.texts("#at-stake li") == ["EUR 200.50 across 2 cases", "JPY 3,000 in 1 case"]
     assert page.texts("#pressing li") == [
         "Past the time to claim 2",
-        "Open reconciliation failures 1",
-        "Closings to sign off 2",
+        "Not as intended 1",
     ]
     assert page.texts("#ages .figure") == ["1", "0", "0", "2", "0"]
-    assert rows(page, "#by-queue") == ["payments | 2 | 2 | 2", "refunds | 1 | 1 | 0"]
-    assert rows(page, "#by-assignee") == ["nobody | 3 | 3 | 2"]
+    assert rows(page, "#by-queue") == [
+        "payments Owner: manager@example.com | EUR 200.50 | 2 | 2 | 2",
+        "refunds Owner: manager@example.com | JPY 3,000 | 1 | 1 | 0",
+    ]
+    assert rows(page, "#by-assignee") == [
+        "Nobody yet Each queue's owner answers for these | EUR 200.50 JPY 3,000 | 3 | 3 | 2"
+    ]
     assert [link["href"] for link in page.html.select("#to-sign li p a")] == [
         f"/escalations/{each['id']}" for each in (paper.c, paper.f)
     ]
@@ -58,7 +62,7 @@ def test_the_review(world, paper):
     world.reviewer.do(paper.d, "claim")
     world.wait(24 * 3600)
     page = Page.open(world.manager, "/review?queue=payments")
-    assert page.texts("#at-stake li") == ["EUR 200.50 in 2", "No amount in 1"]
+    assert page.texts("#at-stake li") == ["EUR 200.50 across 2 cases", "No amount in 1 case"]
     assert page.texts("#pressing li")[:3] == [
         "Past the time to close 3",
         "Past the time to claim 2",
@@ -69,23 +73,24 @@ def test_the_review(world, paper):
 def test_the_report(world, paper):
     browser = world.manager.browser()
     page = read(browser, DAYS)
-    assert page.texts("#arrived .figure, #unneeded .figure") == ["7", "3", "3", "1"]
+    assert page.texts("#arrived .figure") == ["7", "3", "1"]
+    assert page.texts("#still-open .figure") == ["3", "EUR 200.50", "JPY 3,000"]
     assert page.texts("#to-claim .figure") == ["40 min", "1 h 42 min", "4"]
     assert page.texts("#to-close .figure") == ["1 h 10 min", "1 h 51 min", "4"]
     assert rows(page, "#flow") == ["Mon 2 Mar | 3 | 2 | 1", "Tue 3 Mar | 2 | 1 | 2", "Wed 4 Mar | 2 | 1 | 3"]
     assert page.texts("#outcomes :is(th, .figure)") == [
-        "Verified",
+        "Completed",
         "1",
-        "Reported",
+        "Completed, not checked",
         "1",
-        "Attested",
+        "Settled by hand",
         "1",
-        "Unknown",
+        "Closed without an answer",
         "1",
     ]
-    assert page.texts("#patterns :is(th, .figure)") == ["Duplicate commitment", "1", "Split truth", "1"]
-    assert page.texts("#remediations thead th") == ["Kind", "Succeeded", "Failed"]
-    assert rows(page, "#remediations") == ["Retry | 1 | 1", "Confirm | 1 | "]
+    assert page.texts("#patterns :is(th, .figure)") == ["Done twice", "1", "Systems disagree", "1"]
+    assert page.texts("#remediations thead th") == ["Decision", "Carried out", "Failed"]
+    assert rows(page, "#remediations") == ["Retry | 1 | 1", "Continue | 1 | 0"]
 
     payments = "5 | 2 | 3 | 1 | 20 min / 1 h 40 min | 50 min / 1 h 46 min"
     refunds = "2 | 1 | 0 | 0 | 1 h / 1 h | 1 h 30 min / 1 h 30 min"
@@ -231,7 +236,7 @@ def test_a_manager_learns_nothing_of_another_queue(world, paper):
         )
     for path in ("/review", "/reports", "/review/reconciliation"):
         real, missing = (
-            Page.open(world.outsider, f"{path}?queue={slug}") for slug in ("payments", "nothing")
+            Page.open(world.outsider, f"{path}?queue={slug}", 404) for slug in ("payments", "nothing")
         )
         assert real.text("main").replace("payments", "nothing") == missing.text("main")
 
@@ -262,7 +267,7 @@ def test_queries_do_not_grow_with_the_escalations(world, paper):
 def test_an_empty_report_and_bad_dates_say_what_to_do(world):
     browser = world.manager.browser()
     assert "Choose a longer period" in read(browser, "/reports").text(".empty")
-    assert "No escalation is late" in read(browser, "/review").text("#pressing")
+    assert "No open case is late" in read(browser, "/review").text("#pressing")
     assert (
         read(browser, "/reports?from=2026-03-09", 422).text("main [role=alert]")
         == "From: This is after today."
@@ -293,15 +298,13 @@ def test_the_parts_of_a_period_cover_each_day_once(first, length, most):
     assert parts[-1].last == period.last
 
 
-def test_every_term_leads_to_its_definition(world, paper):
+def test_a_figures_words_open_its_cases_and_each_page_links_to_the_definitions(world, paper):
     browser = world.manager.browser()
-    defined = {
-        f"/reports/definitions#{each['id']}"
-        for each in read(browser, "/reports/definitions").html.select("dl > div")
-    }
     for path in ("/review", DAYS, "/review/reconciliation"):
-        terms = {link["href"] for link in read(browser, path).html.select("a.term")}
+        page = read(browser, path)
+        terms = page.html.select("a.term")
         assert terms
-        assert terms <= defined
+        assert {term["href"] for term in terms} <= {figure["href"] for figure in page.html.select("a.figure")}
+        assert page.html.find("a", string="What the numbers mean")["href"].startswith("/reports/definitions")
     shown = read(browser, "/reports/definitions").html.get_text()
     assert [name for name, meaning in DEFINITIONS.values() if name + meaning not in shown] == []

@@ -9,7 +9,7 @@ from tests.support.world import ago, attempt, check, example, handoff, step
 
 def test_a_split_truth_keeps_its_label_once_it_is_put_right(world):
     escalation = world.agent.hand_over(handoff(step("charge", attempt(), check("differs", 5))))
-    assert "The record of “charge” differs" in page_of(world.viewer, escalation).text(".pattern")
+    assert "The record of “charge” does not match" in page_of(world.viewer, escalation).text(".pattern")
     assert world.agent.add_evidence(escalation, step("charge", check("present")))["patterns"] == [
         "split_truth"
     ]
@@ -46,10 +46,12 @@ def test_a_managers_correction_is_on_record_and_outlasts_evidence(world):
     ]
     assert Escalation.objects.get().patterns == ["duplicate_commitment"]
     assert [(e["actor"], e["summary"], e["text"]) for e in world.viewer.events(escalation)[1:3]] == [
-        ("manager@example.com", "Removed the label split truth.", "A rounding"),
-        ("manager@example.com", "Added the label duplicate commitment.", "Bank"),
+        ("manager@example.com", "Removed the label “Systems disagree”.", "A rounding"),
+        ("manager@example.com", "Added the label “Done twice”.", "Bank"),
     ]
-    assert "Split truth removed by manager@example.com" in page_of(world.viewer, escalation).text("#findings")
+    assert "Systems disagree removed by manager@example.com" in page_of(world.viewer, escalation).text(
+        "#findings"
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,7 +103,9 @@ def test_a_reviewer_says_when_the_agent_stopped_once_it_has_closed(world):
         == "too_early"
     )
     world.colleague.browser().post(f"/escalations/{escalation['id']}/stopped", {"stopped": "rightly"})
-    assert page_of(world.reviewer, escalation).texts('#stopped [aria-pressed="true"]') == ["✓ Rightly"]
+    assert page_of(world.reviewer, escalation).texts('#stopped [aria-pressed="true"]') == [
+        "✓ At the right time"
+    ]
     assert [event["data"] for event in world.viewer.events(escalation)[-2:]] == [
         {"stopped": "too_early"},
         {"stopped": "rightly"},

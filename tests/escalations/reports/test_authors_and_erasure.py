@@ -1,0 +1,82 @@
+"""The record names who really said or did each thing, and an erased name is gone from the audit."""
+
+from importlib import import_module
+
+import pytest
+from django.db import IntegrityError, connection
+from django.db.transaction import atomic
+
+from reviewers.models import Change
+from tests.escalations.pages.reading import Page, page_of
+from tests.escalations.reports.conftest import close, timed_out
+from tests.support.world import ago, attempt, handoff, step
+
+
+def facts(person, escalation):
+    page = page_of(person, escalation, "/record")
+    return dict(zip(page.texts("#facts dt"), page.texts("#facts dd"), strict=True))
+
+
+def test_our_words_about_a_silent_agent_are_not_the_agents(world):
+    posted = {"status": "running", "due_at": ago(-60), "steps": [step("charge")]}
+    assert world.agent.request("PUT", "/transactions/quiet", posted).status_code < 300
+    world.wait(120)
+    [silent] = world.manager.get("/escalations")["items"]
+    shown = facts(world.viewer, silent)
+    assert "The agent said" not in shown
+    assert "has said nothing since" in shown["Loose Ends noted"]
+    assert "opened by Loose Ends" in shown["Arrived"]
+    spoken = world.agent.hand_over(handoff(timed_out(), summary="The card timed out"))
+    assert facts(world.viewer, spoken)["The agent said"] == "The card timed out"
+
+
+def test_an_erased_record_says_who_erased_it_and_who_labelled_it(world):
+    twice = step("charge", attempt("succeeded", 90), attempt("succeeded", 30))
+    escalation = close(world.reviewer, world.agent.hand_over(handoff(twice)), "attested")
+    world.manager.do(escalation, "patterns", pattern="split_truth", applies=True, reason="The bank differs")
+    world.manager.do(escalation, "erase", reason="The customer asked")
+    shown = facts(world.viewer, escalation)
+    assert shown["Done twice"] == "Loose Ends found this in evidence that has since been erased."
+    assert shown["Systems disagree"] == "Labelled by manager@example.com."
+    assert page_of(world.viewer, escalation, "/record").text(".erasure") == (
+        "The evidence was erased 2026-03-02 12:00:00 UTC by manager@example.com. "
+        "Their reason: The customer asked"
+    )
+
+
+def test_a_record_erased_on_time_blames_nobody(world, settings):
+    settings.RETENTION_DAYS = 1
+    escalation = close(world.reviewer, world.agent.hand_over(handoff()), "attested")
+    world.wait(2 * 86400)
+    assert "by Loose Ends, because" in page_of(world.viewer, escalation, "/record").text(".erasure")
+
+
+def test_the_audit_of_an_export_holds_no_search(world):
+    escalation = close(world.reviewer, world.agent.hand_over(handoff(title="Refund Kim Lee")), "attested")
+    assert b"Kim Lee" in world.manager.browser().post("/export?q=Kim+Lee&queue=payments").getvalue()
+    world.manager.request("GET", "/exports/escalations.jsonl?q=Kim").getvalue()
+    world.manager.do(escalation, "erase", reason="The customer asked")
+    assert Change.objects.filter(subject__startswith="export").count() == 2
+    assert "Kim" not in str(list(Change.objects.values()))
+    assert "not kept" in Page.open(world.manager, "/settings/audit").text("main")
+
+
+def test_an_upgrade_removes_the_searches_of_earlier_exports_and_nothing_else(world):
+    filters = {
+        "list: Search, q: Kim Lee": "list: Search, q: (not kept)",
+        "q: Lee,\nKim, to: Kim Lee": "q: (not kept), to: (not kept)",
+        "list: payments, queue: payments": "list: payments, queue: payments",
+    }
+    entries = [
+        Change.objects.create(subject="export of nothing", before={}, after={"filters": old, "format": "csv"})
+        for old in filters
+    ]
+    [removal] = import_module("escalations.migrations.0009_no_searches_in_the_audit").Migration.operations
+    with connection.cursor() as cursor:
+        for statement in ["SET CONSTRAINTS ALL IMMEDIATE", *removal.sql]:
+            cursor.execute(statement)
+    assert [Change.objects.get(pk=each.pk).after for each in entries] == [
+        {"filters": new, "format": "csv"} for new in filters.values()
+    ]
+    with pytest.raises(IntegrityError), atomic():
+        Change.objects.update(subject="rewritten")
