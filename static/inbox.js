@@ -1,4 +1,4 @@
-// The inbox's keyboard shortcuts, and opening the next escalation after a decision.
+// The inbox's keyboard shortcuts, and opening the next case after a decision.
 (() => {
   const find = (selector) => document.querySelector(selector);
   const prefers = (name) => localStorage.getItem(name) !== "off";
@@ -22,7 +22,7 @@
     const next = rows[current ? rows.indexOf(current) + by : 0];
     open(next || (by > 0 ? find(".rows .more a") : null));
   }
-  // Until the next escalation has loaded, the buttons on screen are still those of the previous one.
+  // Until the next case has loaded, the buttons on screen are still those of the previous one.
   const press = (selector) => find(".row.htmx-request") || find(selector)?.click();
 
   const keys = {
@@ -50,7 +50,8 @@
     }
   });
 
-  // After a decision, open the next escalation and show a status line for the one just decided.
+  // After a decision, open the next case under a banner about the one just decided.
+  let movingTo = null;
   document.addEventListener("decided", (event) => {
     const rows = [...document.querySelectorAll(".row")];
     const place = rows.indexOf(current);
@@ -59,8 +60,18 @@
     const followed = find("#followed");
     while (followed.children.length > 2) followed.lastElementChild.remove();
     htmx.ajax("GET", event.detail.follow, { source: followed, target: followed, swap: "afterbegin" });
+    movingTo = next.pathname;
     open(next);
   });
+  // This listens in the capture phase, so that the heading is described before app.js focuses it.
+  document.addEventListener("htmx:afterSwap", (event) => {
+    if (event.target.id !== "detail") return;
+    const hasMovedOn = movingTo === location.pathname;
+    movingTo = null;
+    find("#next-case").hidden = !hasMovedOn;
+    if (hasMovedOn) find("#standing").setAttribute("aria-describedby", "next-case");
+    find(`.decided[data-case="${location.pathname}"]`)?.remove();
+  }, true);
 
   // Leave empty filters out of the URL, so that it is easy to read and share.
   find("#search").addEventListener("formdata", ({ formData }) => {

@@ -17,7 +17,7 @@ from transactions.models import Agent, AgentToken
 
 _NAME = re.compile(r"\w[\w .:/@-]{0,99}")
 _NOTE_POLLS_EVERY = timedelta(seconds=10)
-_POLLING_WITHIN = timedelta(minutes=5)
+POLLING_WITHIN = timedelta(minutes=5)
 
 
 @transaction.atomic
@@ -98,4 +98,4 @@ def note_poll(agent: Agent, now: datetime) -> None:
 
 
 def is_polling(agent: Agent, now: datetime) -> bool:
-    return agent.polled_at is not None and agent.polled_at > now - _POLLING_WITHIN
+    return agent.polled_at is not None and agent.polled_at > now - POLLING_WITHIN

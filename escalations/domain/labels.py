@@ -22,7 +22,6 @@ from escalations.models.choices import (
     Stopped,
 )
 from loose_ends_client.rules import (
-    Assessment,
     AttemptOutcome,
     CheckMethod,
     CheckResult,
@@ -34,7 +33,6 @@ from loose_ends_client.rules import (
     SetAside,
     StepState,
     VerdictReason,
-    may_complete_later,
 )
 from reviewers.grants import Role
 
@@ -238,6 +236,16 @@ _HEADLINES = {
     VerdictReason.NOT_ESTABLISHED: "Check first: a retry could do it twice",
 }
 _CAUTIONS = {
+    Standing.REFUSED: _Caution(
+        VerdictReason.NEVER_APPLIED,
+        Label("Refused", "bad"),
+        Label("It did not happen: fix the cause, then a retry is safe", "warn"),
+    ),
+    Standing.HAPPENED_BUT_ANOTHER_FAILED: _Caution(
+        VerdictReason.ALREADY_APPLIED,
+        Label("Partly done", "warn"),
+        Label("Do not retry: it happened, but another step needs attention", "warn"),
+    ),
     Standing.LEFT_A_RECORD: _Caution(
         VerdictReason.ALREADY_APPLIED,
         Label("Left a record", "warn"),
@@ -344,13 +352,10 @@ def _stored_caution(escalation: Escalation) -> Standing | None:
     )
 
 
-def caution(failed: Assessment) -> Label | None:
+def caution(standing: Standing, reason: VerdictReason) -> Label | None:
     """Return a warning to show instead of the headline, if the usual headline would claim too much."""
-    if failed.finding.found_despite_refusal:
-        return _CAUTIONS[Standing.LEFT_A_RECORD].headline
-    if failed.verdict.reason == VerdictReason.PROVEN_ABSENT and may_complete_later(failed.step):
-        return _CAUTIONS[Standing.MAY_STILL_HAPPEN].headline
-    return None
+    found = _CAUTIONS.get(standing)
+    return found.headline if found and found.verdict == reason else None
 
 
 def status_label(escalation: Escalation) -> Label:

@@ -103,6 +103,8 @@ def heading(escalation: Escalation, standing: Standing | None = None) -> Heading
         copied = escalation.step_standing
         standing = Standing(copied) if copied else _BY_VERDICT[VerdictReason(escalation.verdict_reason)]
     fact = _FACTS[standing]
+    if escalation.is_in_question:
+        return Heading("The closing of", "is in question")
     if escalation.is_closed:
         if escalation.outcome == Outcome.ATTESTED:
             return Heading("", "was settled by hand")

@@ -10,32 +10,32 @@ from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.phrases import listed, named
 
 OUTCOMES = {
-    Outcome.VERIFIED: "Every step happened, and what was observed matches what was expected.",
-    Outcome.REPORTED: "Every step is reported done, but no expectation verifies that.",
+    Outcome.VERIFIED: "Every step happened, and the end result was checked.",
+    Outcome.REPORTED: "Every step is reported done, but the end result was not checked.",
     Outcome.SKIPPED: "The transaction finished without the failed step.",
     Outcome.COMPENSATED: "Everything was undone, and each undo was checked.",
     Outcome.PARTLY_COMPENSATED: "Everything that can be undone was, but some steps stay done.",
-    Outcome.COMPENSATION_REPORTED: "The agent reports the undoing as done, but not every undo was checked.",
-    Outcome.REJECTED: "The paused actions that had not run were dropped.",
+    Outcome.COMPENSATION_REPORTED: "The agent reports the undo as done, but not every undo was checked.",
+    Outcome.REJECTED: "The steps that were waiting were not run.",
     Outcome.ABORTED: "The agent stopped and left things as they were.",
-    Outcome.SUPERSEDED: "A newer escalation of this transaction took over.",
+    Outcome.SUPERSEDED: "A newer case of this transaction took over.",
     Outcome.WITHDRAWN: "The agent no longer needed a person.",
     Outcome.HAPPENED: "A check found that the step happened. A person closed the case, and nothing more ran.",
     Outcome.DID_NOT_HAPPEN: "The step did not happen. A person closed the case, and nothing more ran.",
-    Outcome.ATTESTED: "A person attests that it was put right outside the agent.",
+    Outcome.ATTESTED: "A person says that it was put right outside the agent.",
     Outcome.UNKNOWN: "It was closed without knowing what happened.",
 }
 _WITHOUT_SOME_STEPS = {
-    Outcome.VERIFIED: "Some steps were left out. The others happened, and what was observed matches.",
-    Outcome.REPORTED: "Some steps were left out. Any others are reported done, but not verified.",
+    Outcome.VERIFIED: "Some steps were left out. The others happened, and the end result was checked.",
+    Outcome.REPORTED: "Some steps were left out. Any others are reported done, but not checked.",
 }
 _KNOWN = {
     StepState.CONFIRMED: "happened, checked",
-    StepState.ACCEPTED: "accepted, not checked",
-    StepState.DIFFERS: "written, but not as intended",
+    StepState.ACCEPTED: "went through, not checked",
+    StepState.DIFFERS: "happened, but not as intended",
     StepState.COMPENSATED: "undone",
     StepState.ABSENT: "did not happen, checked",
-    StepState.REJECTED: "refused, nothing written",
+    StepState.REJECTED: "refused, so it did not happen",
 }
 
 
@@ -44,6 +44,7 @@ class Answers:
     known: list[tuple[Assessment, str]]
     unknown: list[Assessment]
     waiting: list[Assessment]
+    left_out: list[Assessment]
 
 
 def answers(situation: Situation) -> Answers:
@@ -54,6 +55,7 @@ def answers(situation: Situation) -> Answers:
         ],
         unknown=[each for each in every if each.state.in_doubt],
         waiting=[each for each in every if each.state == StepState.PREPARED and case.is_live(each.step)],
+        left_out=[each for each in every if each.state == StepState.PREPARED and each.step.set_aside],
     )
 
 

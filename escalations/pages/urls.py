@@ -4,6 +4,7 @@ from django.urls import include, path
 
 from escalations.pages import worker_banner
 from escalations.pages.detail import full_record, mentions, related
+from escalations.pages.detail.decided import follow
 from escalations.pages.detail.views import (
     escalation_changes,
     escalation_page,
@@ -20,7 +21,7 @@ from escalations.pages.dialogs import (
     transfer_hold,
 )
 from escalations.pages.inbox.saved_views import save_view
-from escalations.pages.inbox.views import follow, inbox, inbox_changes, suggestions
+from escalations.pages.inbox.views import inbox, inbox_changes, suggestions
 from escalations.pages.recurring import handoff_quality
 from escalations.pages.recurring.views import add_note, change, failure_page, failures_page
 

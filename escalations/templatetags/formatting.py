@@ -39,7 +39,9 @@ def text(value: object, length: int = _LONGEST_VALUE) -> SafeString:
 @register.filter
 def exact(value: object, length: int = _LONGEST_VALUE) -> SafeString:
     """Show a destination, an id or an input, with every invisible character marked."""
-    return format_html("<bdi>{}</bdi>", reveal(_cut(str(value), length), strict=True))
+    shown = reveal(_cut(str(value), length), strict=True)
+    # A long address may wrap before its @, so that it need not break inside a word.
+    return format_html("<bdi>{}</bdi>", SafeString(shown.replace("@", "<wbr>@")))
 
 
 @register.filter

@@ -1,4 +1,4 @@
-"""Template filters for deadlines, routing and event summaries."""
+"""Template filters for headings, deadlines, routing and event summaries."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +7,7 @@ from django import template
 from django.utils import timezone
 
 from escalations.domain.routing import explain
+from escalations.domain.standing import heading
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
 from escalations.models.choices import RoutedBy
@@ -15,6 +16,8 @@ from escalations.templatetags.formatting import our_words
 register = template.Library()
 
 _SOON_SECONDS = 15 * 60
+
+register.filter(heading)
 
 
 @dataclass(frozen=True)

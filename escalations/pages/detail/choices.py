@@ -8,7 +8,8 @@ from escalations.domain.approvals import missing_grant
 from escalations.domain.labels import ACTIONS
 from escalations.domain.situation import Situation
 from escalations.models import Remediation
-from loose_ends_client.rules import Kind, StepState, wrong_writes
+from escalations.pages.detail.effects import effect
+from loose_ends_client.rules import Kind, Plan, StepState, wrong_writes
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 
@@ -20,6 +21,9 @@ class Choice:
     name: str
     label: str
     url: str
+    # What it does in a sentence, and, for a decision that is available, what it would run in a few words.
+    asks: str
+    effect: str = ""
     obstacle: str = ""
 
 
@@ -34,38 +38,46 @@ def why_cannot_decide(
         who = "You can" if role == Role.MANAGER else "They or a manager can"
         return f"{escalation.assignee} has claimed this, so it is theirs to decide. {who} release it."
     if in_flight and in_flight.blocks_other_actions:
-        where = (
-            "" if in_flight.escalation_id == escalation.pk else " for another escalation of this transaction"
-        )
-        return (
-            f"A decision to {in_flight.kind} is under way{where}. Nothing else can be decided until it ends."
-        )
+        where = "" if in_flight.escalation_id == escalation.pk else " in another case of this transaction"
+        decision = ACTIONS[Kind(in_flight.kind)].to_do
+        return f"A decision to {decision} is under way{where}. Nothing else can be decided until it ends."
     return ""
 
 
-def choices(situation: Situation, role: Role, granted: frozenset[Kind]) -> list[Choice]:
-    """Return the action buttons, with the recommended one first."""
+def choices(
+    situation: Situation, role: Role, granted: frozenset[Kind], *, agent_is_away: bool
+) -> list[Choice]:
+    """Return the action buttons: the recommended one, the other available ones, then the disabled ones."""
     escalation = situation.escalation
-    found = {
-        kind: Choice(
-            kind,
-            ACTIONS[Kind(kind)].button,
-            reverse("decide", args=[escalation.pk, kind]),
-            _obstacle(situation, Kind(kind), granted),
-        )
-        for kind in escalation.offered
-    }
-    found["check"] = Choice("check", "Record a check", reverse("record_check", args=[escalation.pk]))
+    found = {kind: _decision(situation, Kind(kind), granted) for kind in escalation.offered}
+    by_hand = [
+        ("check", "Record a check", "record_check", "Look in the system yourself, and say what you found.")
+    ]
     if role == Role.MANAGER and situation.conditions.authority_expired:
-        found["renew"] = Choice("renew", "Renew authority", reverse("renew", args=[escalation.pk]))
-    found["close"] = Choice("close", "Close by hand", reverse("close", args=[escalation.pk]))
+        by_hand.append(
+            ("renew", "Renew permission", "renew", "This lets the agent go on, and runs nothing yet.")
+        )
+    by_hand.append(("close", "Close by hand", "close", "Say how it ended. Nothing more runs."))
+    for name, label, route, asks in by_hand:
+        found[name] = Choice(name, label, reverse(route, args=[escalation.pk]), asks)
 
-    best = next(name for name in _recommended(situation) if name in found and not found[name].obstacle)
-    return [found.pop(best), *found.values()]
+    recommended = _without_the_agent(situation) if agent_is_away else _recommended(situation)
+    best = next(name for name in recommended if name in found and not found[name].obstacle)
+    return [found.pop(best), *sorted(found.values(), key=lambda choice: bool(choice.obstacle))]
 
 
-def _obstacle(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> str:
+def _decision(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> Choice:
     plan = situation.plan(kind)
+    obstacle = _obstacle(situation, plan, granted)
+    url = reverse("decide", args=[situation.escalation.pk, kind])
+    action = ACTIONS[kind]
+    return Choice(
+        kind, action.button, url, action.asks, "" if obstacle else effect(situation, plan), obstacle
+    )
+
+
+def _obstacle(situation: Situation, plan: Plan, granted: frozenset[Kind]) -> str:
+    kind = plan.kind
     if not plan.allowed and _allowed_after_dropping(situation, kind):
         # Keep the button enabled, because its dialog is the only place to drop a paused action.
         return "" if kind in granted else missing_grant(situation, plan, granted)
@@ -81,6 +93,13 @@ def _allowed_after_dropping(situation: Situation, kind: Kind) -> bool:
         return False
     plan = situation.plan(kind, drops)
     return plan.allowed and (kind != Kind.APPROVE or bool(plan.run))
+
+
+def _without_the_agent(situation: Situation) -> list[str]:
+    needs_a_check = any(
+        each.state.in_doubt or each.finding.found_despite_refusal for each in situation.assessments.values()
+    )
+    return ["check" if needs_a_check or situation.failed.state == StepState.ACCEPTED else "close"]
 
 
 def _recommended(situation: Situation) -> list[str]:

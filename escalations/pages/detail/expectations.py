@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from escalations.domain.labels import READINGS, Label
 from escalations.domain.report_columns import expectation_status
 from escalations.domain.situation import Situation
+from escalations.models.choices import NOT_STARTED
 from loose_ends_client import rules
 from loose_ends_client.exact_json import canonical
 from transactions.models import Expectation
@@ -28,6 +29,18 @@ class ShownExpectation:
     @property
     def label(self) -> Label:
         return READINGS[expectation_status(self.reading)]
+
+
+def current_readings(situation: Situation) -> list[rules.Reading]:
+    """Return the readings, with the edits of a decision that has not started yet applied."""
+    remediation = situation.remediation
+    if not (remediation and remediation.edits and remediation.state in NOT_STARTED):
+        return situation.readings
+    steps = tuple(
+        rules.PlannedStep(each.step, each.verdict, remediation.edits.get(step_id) or {}).as_started
+        for step_id, each in situation.assessments.items()
+    )
+    return rules.read_expectations(replace(situation.case, steps=steps))
 
 
 def affected_by_edits(situation: Situation, plan: rules.Plan) -> list[ShownExpectation]:

@@ -17,15 +17,21 @@ _MOST_OTHERS = 10
 
 def findings_context(request: Visit, escalation: Escalation) -> dict[str, Any]:
     is_failure = escalation.reason != Reason.APPROVAL_REQUIRED
+    others = _others(escalation.pk, escalation.transaction_id, list(roles(request)))
     return {
         "labels": labels_of(escalation),
         "checklist": [
             (*ADVICE[item], escalation.checklist[item]) for item in Item if item in escalation.checklist
         ],
-        "others": _others(escalation.pk, escalation.transaction_id, list(roles(request))),
+        "others": others,
+        "follow_up": next((each for each in others if _follows(each, escalation)), None),
         "recurring": _recurring.first(escalation.queue_id, escalation.cause) if is_failure else None,
         "stops": list(Stopped),
     }
+
+
+def _follows(other: Escalation, escalation: Escalation) -> bool:
+    return bool(escalation.follow_up and other.follows_id) and other.created_at >= escalation.created_at
 
 
 @compiled

@@ -5,10 +5,11 @@ from datetime import datetime
 
 from escalations.models import Delivery, Remediation
 from escalations.models.choices import DeliveryState, RemediationState
+from loose_ends_client.rules import Kind
 from transactions.agents import is_polling
 
 _RESULTS = {
-    RemediationState.SUCCEEDED: ("good", "The agent reports success"),
+    RemediationState.SUCCEEDED: ("good", "The agent carried it out"),
     RemediationState.FAILED: ("bad", "It failed"),
     RemediationState.UNKNOWN: ("doubt", "Nobody knows how it ended"),
     RemediationState.CANCELLED: ("plain", "Cancelled"),
@@ -25,13 +26,16 @@ class Stage:
 
 
 def stages(remediation: Remediation, now: datetime) -> list[Stage]:
+    if remediation.kind == Kind.VERIFY and remediation.state == RemediationState.SUCCEEDED:
+        # The verdict says what the check found. A row of ticks under it would read as "it happened".
+        return []
     proposed = remediation.state == RemediationState.PROPOSED
     found = [Stage("Decided", "good", str(remediation.decided_by or "Loose Ends"), remediation.created_at)]
     if remediation.approved_by:
         found.append(Stage("Approved", "good", remediation.approved_by.email))
     elif proposed:
         found.append(Stage("Approval", "info", "Waiting for a second person, until", remediation.expires_at))
-    found.append(Stage("Sent") if proposed else _sent(remediation, now))
+    found.append(Stage("Agent told") if proposed else _sent(remediation, now))
 
     if remediation.started_at:
         found.append(Stage("Started", "good", at=remediation.started_at))
@@ -53,14 +57,14 @@ def _sent(remediation: Remediation, now: datetime) -> Stage:
     if (delivery and delivery.state == DeliveryState.DELIVERED) or (
         remediation.started_at and not agent.push
     ):
-        return Stage("Sent", "good", "The agent has it")
+        return Stage("Agent told", "good")
     if delivery and delivery.last_error:
         again = " Trying again." if delivery.state == DeliveryState.PENDING and remediation.in_flight else ""
-        return Stage("Sent", "warn", delivery.last_error + again)
+        return Stage("Agent told", "warn", delivery.last_error + again)
     if not remediation.in_flight:
-        return Stage("Sent")
+        return Stage("Agent told")
     if delivery:
-        return Stage("Sent", "info", "Calling the agent")
+        return Stage("Agent told", "info", "Calling the agent")
     if is_polling(agent, now):
-        return Stage("Sent", "info", "Waiting for the agent to poll")
-    return Stage("Sent", "warn", "The agent has no callback and is not polling")
+        return Stage("Agent told", "info", "Waiting for the agent to collect it")
+    return Stage("Agent told", "warn", "The agent is not asking for decisions, and cannot be called")

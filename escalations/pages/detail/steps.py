@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from django.urls import reverse
 
 from escalations.actions.intake.check_withdrawals import can_be_withdrawn
-from escalations.domain.labels import ATTEMPTS, CHECKS, STEP_STATES, Label
+from escalations.domain.labels import ATTEMPTS, CHECKS, NOT_RUN_YET, SET_ASIDE, STATES, STEP_STATES, Label
 from escalations.domain.situation import Situation
+from escalations.domain.standing import was_refused
 from escalations.models import PausedAction
+from escalations.models.choices import RemediationState, State
 from loose_ends_client import rules
 from transactions.evidence import StepEvidence, check_record
 from transactions.models import Attempt, Check
@@ -16,9 +19,10 @@ from transactions.models import Attempt, Check
 _FIRST_RECORDS = 8
 _MORE_RECORDS = 100
 _MOST_EXPANDED = 8
+_MOST_EDITS = 10
 _UNAPPROVED = {
     rules.Unapproved.STEP: "not approved",
-    rules.Unapproved.INPUT: "with input that was not approved",
+    rules.Unapproved.INPUT: "with values that were not approved",
 }
 
 
@@ -54,9 +58,43 @@ class ShownStep:
 
     @cached_property
     def label(self) -> Label:
-        if self.assessment.state == rules.StepState.PREPARED and (self.step.set_aside or self.step.paused):
-            return Label((self.step.set_aside or "paused").capitalize(), "plain")
+        if self.refusal:
+            return STEP_STATES[rules.StepState.REJECTED]
+        if self.assessment.state == rules.StepState.PREPARED:
+            remediation = self.situation.remediation
+            if self.step.set_aside:
+                return SET_ASIDE[self.step.set_aside]
+            if (
+                remediation
+                and remediation.state == RemediationState.STARTED
+                and self.step.id in remediation.run
+            ):
+                return STATES[State.REMEDIATING]
+            if not self.situation.escalation.is_closed and self.situation.case.is_live(self.step):
+                return NOT_RUN_YET
         return STEP_STATES[self.assessment.state]
+
+    @cached_property
+    def refusal(self) -> Attempt | None:
+        """Return the last attempt if the system refused it."""
+        if not was_refused(self.assessment):
+            return None
+        return max(self.evidence.attempts, key=lambda row: (row.arrival, row.at))
+
+    @cached_property
+    def input(self) -> Any:
+        """Return what the step will run with, or ran with."""
+        remediation = self.situation.remediation
+        return remediation.input_for(self.evidence) if remediation else self.step.input
+
+    @property
+    def edits(self) -> list[tuple[str, Any, Any]]:
+        """Return the name, the agent's value and the reviewer's value of each edited field."""
+        declared = self.evidence.row.input
+        if self.input is declared:
+            return []
+        fields = ((name, declared.get(name), value) for name, value in self.input.items())
+        return [(name, old, new) for name, old, new in fields if old != new][:_MOST_EDITS]
 
     @property
     def is_failed(self) -> bool:
@@ -101,9 +139,13 @@ class ShownStep:
 
     def _record(self, row: Attempt | Check) -> Record:
         if isinstance(row, Attempt):
-            remark = "inferred: the agent reported none" if row.gained else ""
+            remark = "assumed: the agent did not report it" if row.gained else ""
             if row.idempotency_key != self.evidence.key:
-                remark = "with another key" if row.idempotency_key else "with no key"
+                remark = (
+                    "with other duplicate protection"
+                    if row.idempotency_key
+                    else "with no duplicate protection"
+                )
             if row.unapproved:
                 remark = _UNAPPROVED[rules.Unapproved(row.unapproved)]
             return Record(
@@ -134,9 +176,9 @@ class ShownStep:
         if finding.writes.could_be_decided_by(check, self.step.settle_seconds):
             return "settles nothing" if finding.doubted_for else ""
         if not check.is_authoritative:
-            return "not authoritative"
+            return "not reliable"
         is_after = finding.writes.precede(check.at, check.arrival, check.stated_at)
-        return "too early to count" if is_after else "before the last write"
+        return "too early to count" if is_after else "before the last attempt"
 
     def _whole_url(self, kind: str, pk: int) -> str:
         return f"{self.situation.escalation.get_absolute_url()}/whole/{kind}/{pk}"

@@ -1,7 +1,7 @@
 """The views of an escalation's page, of its live updates, and of the fragments that load on demand."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID
@@ -14,13 +14,16 @@ from django_htmx.http import trigger_client_event
 
 from escalations.domain import labels
 from escalations.domain.situation import Situation, in_flight_on, load_situations
+from escalations.domain.standing import Standing, heading, needs_attention, standing_of
 from escalations.domain.summary import answers, explain_outcome
 from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models import Event
+from escalations.pages.detail.agent_presence import expected_until, why_agent_is_away
+from escalations.pages.detail.background import background
 from escalations.pages.detail.choices import choices, why_cannot_decide
-from escalations.pages.detail.expectations import ShownExpectation
+from escalations.pages.detail.expectations import ShownExpectation, current_readings
 from escalations.pages.detail.findings import findings_context
 from escalations.pages.detail.progress import stages
 from escalations.pages.detail.related import provider_links, runbook_of
@@ -42,6 +45,8 @@ from reviewers.grants import Role
 _MOST_EXPECTATIONS = 50
 _LONGEST_IN_A_CELL = 300
 _MOST_STEPS_LOADED = 12
+_MOST_TROUBLED = 4
+_LOOK_FOR_AGENT_EVERY = timedelta(seconds=30)
 
 
 def situation_of(request: Visit, escalation_id: UUID) -> Situation:
@@ -102,11 +107,13 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     escalation, transaction, latest = situation.escalation, situation.transaction, situation.remediation
     role = _role(request, situation)
     steps = shown_steps(situation)
-    readings = situation.readings
+    readings = current_readings(situation)
     if len(readings) > _MOST_EXPECTATIONS:
         readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
     changes_at = min((at for at in _refresh_times(situation) if at and at > situation.now), default=None)
     posted = list(_posted(situation))
+    standing = standing_of(situation.failed, situation.assessments)
+    found = answers(situation)
     context = {
         "situation": situation,
         "escalation": escalation,
@@ -114,7 +121,11 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "seen": seen,
         "fresh_until": int(changes_at.timestamp()) + 1 if changes_at else 0,
         **_rights(role),
-        "answers": answers(situation),
+        "heading": heading(escalation, standing),
+        "failed_name": situation.failed.step.name or situation.failed.step.id,
+        "background": background(escalation.state_snapshot),
+        "answers": found,
+        "not_run": [*found.waiting, *found.left_out] if escalation.is_closed else found.waiting,
         "steps": steps,
         "many_steps": len(steps) > _MOST_STEPS_LOADED,
         "paused": [each for each in steps if each.paused_action],
@@ -136,15 +147,27 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
             "headline": labels.status_label(escalation),
             "outcome": explain_outcome(situation),
         }
-    granted = kinds(request).get(escalation.queue_id, frozenset())
-    actions = choices(situation, role, granted)
-    in_flight = in_flight_on.first(transaction.pk)
-    lacking = [kind for kind in latest.kinds if kind not in granted] if latest else []
+    reason = situation.verdict.reason
+    troubled = [each for each in steps if each.refusal or needs_attention(each.assessment)]
     return context | {
-        "headline": labels.caution(situation.failed) or labels.headline(escalation, situation.verdict.reason),
-        "asks_for_approval": labels.asks_for_approval(escalation, situation.verdict.reason),
+        "headline": labels.caution(standing, reason) or labels.headline(escalation, reason),
+        "asks_for_approval": standing == Standing.NOT_RUN and labels.asks_for_approval(escalation, reason),
+        "troubled": troubled[:_MOST_TROUBLED],
         "gaps": _gaps(situation),
         "expiries": [each for each in upcoming_expiries(situation) if each.warn_at <= situation.now][:3],
+        **_actions_context(request, situation),
+    }
+
+
+def _actions_context(request: Visit, situation: Situation) -> dict[str, Any]:
+    escalation, latest, role = situation.escalation, situation.remediation, _role(request, situation)
+    granted = kinds(request).get(escalation.queue_id, frozenset())
+    agent_away = why_agent_is_away(situation)
+    actions = choices(situation, role, granted, agent_is_away=bool(agent_away))
+    in_flight = in_flight_on.first(escalation.transaction_id)
+    lacking = [kind for kind in latest.kinds if kind not in granted] if latest else []
+    return {
+        "agent_away": agent_away,
         "cannot_decide": why_cannot_decide(situation, request.user, role, in_flight),
         "choices": actions,
         "cannot_approve": not_granted(escalation.queue) if lacking else "",
@@ -181,6 +204,12 @@ def _refresh_times(situation: Situation) -> Iterator[datetime | None]:
     """Yield the times at which the page becomes stale even without a new event."""
     yield situation.transaction.authority_expires_at
     yield from (situation.escalation.claim_due_at, situation.escalation.close_due_at)
+    if not situation.escalation.is_closed:
+        yield (
+            situation.now + _LOOK_FOR_AGENT_EVERY
+            if why_agent_is_away(situation)
+            else expected_until(situation)
+        )
     for each in situation.assessments.values():
         yield each.verdict.until
         yield each.settled_at() if each.state.in_doubt else None

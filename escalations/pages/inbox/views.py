@@ -112,10 +112,3 @@ def suggestions(request: Visit) -> HttpResponse:
     names = [sorted({row[column] for row in newest if row[column]}) for column in range(len(columns))]
     lists = zip(("workflows", "agents", "assignees"), names, strict=True)
     return render(request, "inbox/suggestions.html", {"lists": lists})
-
-
-@page("GET", VIEWER)
-def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
-    """Render a self-updating status line for an escalation that the user has just decided."""
-    row = for_rows(visible(request).filter(pk=escalation_id)).get()
-    return render(request, "inbox/decided_status.html", {"row": row})

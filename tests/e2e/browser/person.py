@@ -1,5 +1,7 @@
 """A person at a browser, who finds things by what they are called."""
 
+import re
+
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -56,12 +58,18 @@ class Operator:
         self.page.keyboard.press("Escape")
 
     def action(self, name):
-        return self.page.get_by_role("group", name="Actions").get_by_role("button", name=name, exact=True)
+        """The button with this name, which may go on to say what it will do."""
+        actions = self.page.get_by_role("group", name="Actions")
+        return actions.get_by_role("button", name=re.compile(f"^{name} ?(:|$)"), include_hidden=True)
 
     def send(self, button):
         self.dialog.get_by_role("button", name=button).click()
         expect(self.dialog).to_be_hidden()
 
     def act(self, name, button):
+        others = self.page.get_by_role("button", name="More", exact=True, expanded=False)
+        expect(self.action(name)).to_be_enabled()
+        if not self.action(name).is_visible() and others.is_visible():
+            others.click()
         self.action(name).click()
         self.send(button)

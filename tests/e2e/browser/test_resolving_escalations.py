@@ -147,7 +147,7 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     keys.press("Escape")
 
     for fitting in ("Check again", "Continue"):
-        expect(page.locator("#actions .primary")).to_have_text(fitting)
+        expect(page.locator("#actions .primary b")).to_have_text(fitting)
         keys.press("a")
         expect(person.dialog.get_by_role("heading", name=fitting, exact=True)).to_be_focused()
         keys.press("Control+Enter")

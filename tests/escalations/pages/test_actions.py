@@ -159,7 +159,7 @@ def test_a_check_by_hand_unlocks_a_retry_under_the_reviewers_name(world):
     )
     form.submit({"Where you looked": "The dashboard"}, result="absent")
     page = page_of(world.reviewer, escalation)
-    assert page.text("#actions .primary") == "Retry"
+    assert page.text("#actions .primary b") == "Retry"
     assert "by hand, reviewer@example.com" in page.text(".step")
 
 
@@ -177,7 +177,7 @@ def test_a_manager_is_led_to_renew_and_types_the_time_in_their_zone(world):
     escalation = world.agent.hand_over(
         handoff(step("charge", attempt("rejected")), transaction={"authority": {"expires_at": ago(1)}})
     )
-    assert page_of(world.manager, escalation).text("#actions .primary") == "Renew authority"
+    assert page_of(world.manager, escalation).text("#actions .primary") == "Renew permission"
     assert "Renew" not in page_of(world.reviewer, escalation).text("#actions")
     form = page_of(world.manager, escalation, "/renew")
     form.browser.cookies["zone"] = "Europe/Berlin"

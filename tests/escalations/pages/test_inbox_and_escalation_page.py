@@ -15,7 +15,7 @@ from tests.support.world import ago, attempt, check, example, handoff, step
             "Retry",
             ["Continue", "Undo"],
         ),
-        ("credential-expired", "A retry is safe: it did not happen", "Retry", []),
+        ("credential-expired", "It did not happen: fix the cause, then a retry is safe", "Retry", []),
         (
             "minimal",
             "Check first: a retry could do it twice",
@@ -30,7 +30,7 @@ def test_each_example_leads_with_its_verdict_and_the_fitting_action(
     world, name, headline, first_action, disabled
 ):
     page = page_of(world.reviewer, world.agent.hand_over(example(name)))
-    assert (page.text("#verdict h2"), page.text("#actions .primary")) == (headline, first_action)
+    assert (page.text("#verdict h2"), page.text("#actions .primary b")) == (headline, first_action)
     assert page.texts("#actions [disabled]") == disabled
     assert [reason.split(" is not available")[0] for reason in page.texts(".blocked li")] == disabled
 
@@ -38,14 +38,14 @@ def test_each_example_leads_with_its_verdict_and_the_fitting_action(
 def test_the_page_gives_the_four_answers_and_the_evidence(world):
     page = page_of(world.viewer, world.agent.hand_over(example("charge-timed-out")))
     assert page.texts(".answers section") == [
-        "Intended Order 1042 is paid once, its stock is reserved and the customer is told.",
+        "The goal Order 1042 is paid once, its stock is reserved and the customer is told.",
         "Known Reserve stock: happened, checked",
         "Unknown Whether Charge the card happened",
-        "Paused Send the order confirmation: cannot be undone",
+        "Not run yet Send the order confirmation If it runs, it cannot be undone.",
     ]
     for fact in (
         "EUR 1,240.00",
-        "Commit point",
+        "Makes it final",
         "ReadTimeout",
         "not reliable",
         "buyer@example.com",

@@ -164,6 +164,6 @@ def test_time_left_and_warnings(world):
     world.wait(8 * 60)
     page = page_of(world.manager, escalation)
     assert page.text(".row .overdue") == "3 min late to claim"
-    assert "authority expires at 12:20:00" in page.text(".expiry")
+    assert "permission expires at 12:20:00" in page.text(".expiry")
     world.agent.do(escalation, "withdraw")
     assert Page.open(world.manager, "/?view=closed").text(".row time") == "8 min ago"

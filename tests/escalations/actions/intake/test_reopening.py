@@ -91,7 +91,7 @@ def test_a_new_handoff_is_the_only_escalation_for_its_own_write(world, verified)
 def test_the_new_one_is_remediated_like_any_other_and_each_page_links_to_the_other(world, verified):
     world.agent.do(verified, "evidence", **SURPRISES["a new write in doubt"]())
     (new,) = newer(world, verified)
-    for page, selector, target in (verified, ".followed a", new), (new, "#follows a", verified):
+    for page, selector, target in (verified, "#in-question a", new), (new, "#follows a", verified):
         link = Page.open(world.viewer, f"/escalations/{page['id']}").html.select_one(selector)
         assert link["href"] == f"/escalations/{target['id']}"
     assert world.agent.start(world.reviewer.decide(new, "verify"))["resume"] == {"at": 3}

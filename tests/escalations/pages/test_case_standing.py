@@ -1,0 +1,172 @@
+"""A case's page and its row say how it stands now, what will run, and what to do next."""
+
+import pytest
+
+from escalations.models import Escalation
+from loose_ends_client.rules import Kind
+from tests.escalations.pages.reading import Page, page_of
+from tests.support.world import attempt, check, example, handoff, step
+
+TITLE = "The charge may or may not have happened"
+
+
+def order(world, *records):
+    charge = step(
+        "charge", attempt(), *records, name="Charge", input={"amount": 85800}, compensation="Refund"
+    )
+    mail = {"id": "mail", "name": "Send the receipt", "irreversible": True}
+    amount = {"amount": {"value": "858", "currency": "EUR"}}
+    body = handoff(charge, title=TITLE, paused_actions=[mail], transaction=amount, remediations=list(Kind))
+    return world.agent.hand_over(body)
+
+
+def heading(world, case):
+    """The page's heading, which the row must repeat."""
+    text = page_of(world.viewer, case).text("h1")
+    assert Page.open(world.viewer, "/?view=all").text(f"#row-{case['id']} .row-standing") == text
+    return text
+
+
+def amount(world, case):
+    text = page_of(world.viewer, case).text(".heading .money")
+    assert Page.open(world.viewer, "/?view=all").text(f"#row-{case['id']} .money") == text
+    return text
+
+
+def test_the_heading_follows_the_case_and_the_title_stays_as_history(world):
+    case = order(world)
+    assert heading(world, case) == "“Charge” may have happened"
+    world.agent.add_evidence(case, step("charge", check("present")))
+    assert heading(world, case) == "“Charge” happened"
+    report = page_of(world.viewer, case).text("#report")
+    assert report.startswith(f"What the agent reported at 12:00:00 {TITLE}")
+
+    undo = world.reviewer.decide(case, "compensate")
+    assert heading(world, case) == "“Charge” is with the agent"
+    assert page_of(world.viewer, case).text("#verdict h2") == "Waiting for the agent: Undo"
+    assert page_of(world.viewer, case).text("#evidence .badge") == "Not run yet"
+
+    world.agent.carry_out(undo, "succeeded", step("charge:undo", attempt("succeeded", 0), check("present")))
+    assert heading(world, case) == "Closed: “Charge” was undone"
+    page = page_of(world.viewer, case)
+    assert page.texts(".answers section")[-1] == "Not run Send the receipt"
+    assert page.text("#evidence .badge") == "Not run"
+
+
+def test_a_check_that_found_nothing_stops_leading_once_it_is_too_old(world):
+    case = order(world, check("absent"))
+    assert heading(world, case) == "“Charge” did not happen"
+    assert not page_of(world.viewer, case).texts("#verdict.good")
+    world.wait(3601)
+    assert heading(world, case) == "“Charge” may have happened"
+
+
+def test_a_row_from_the_last_release_goes_by_its_verdict(world):
+    case = order(world, check("present"))
+    Escalation.objects.update(step_standing="")
+    assert heading(world, case) == "“Charge” happened"
+
+
+def test_a_closing_that_later_evidence_contradicts_says_so_first(world):
+    case = order(world)
+    revision = world.reviewer.read(case)["revision"]
+    world.reviewer.do(case, "close", outcome="attested", reason="Put right", revision=revision)
+    assert heading(world, case) == "“Charge” was settled by hand"
+    world.agent.add_evidence(case, step("charge", check("differs")))
+    assert heading(world, case) == "The closing of “Charge” is in question"
+    assert "Do not rely on" in page_of(world.viewer, case).text("#in-question")
+
+
+def test_buttons_say_what_will_run_and_name_an_amount_only_if_it_is_known(world):
+    page = page_of(world.reviewer, order(world, check("present")))
+    assert page.text("#actions .primary") == "Continue: Send the receipt"
+    assert page.text("#action-compensate") == "Undo: Refund, EUR 858.00"
+    assert (
+        page_of(world.reviewer, order(world, check("differs"))).text("#action-compensate") == "Undo: Refund"
+    )
+    assert page_of(world.reviewer, order(world)).text("#action-skip") == "Skip: Still runs “Send the receipt”"
+
+
+def test_an_edited_amount_is_shown_from_the_decision_to_the_closing(world):
+    case, edits = world.agent.hand_over(example("refund-approval")), {"call_1": {"amount": 31000}}
+    assert heading(world, case) == "“Refund” needs approval"
+    called_off = world.reviewer.decide(case, "approve", edits=edits)
+    assert amount(world, case) == "EUR 310.00 edited from EUR 620.00"
+    assert page_of(world.viewer, case).text("#evidence .data") == "order1042amount31000"
+    world.reviewer.post(f"/remediations/{called_off['id']}/cancel", {})
+    assert amount(world, case) == "EUR 620.00"
+    assert not page_of(world.viewer, case).texts(".edited")
+
+    assert world.agent.carry_out(world.reviewer.decide(case, "approve", edits=edits))["state"] == "closed"
+    assert amount(world, case) == "EUR 310.00 edited from EUR 620.00"
+    page = page_of(world.viewer, case)
+    assert page.text(".edited") == "Edited amount is 31000 in place of 62000"
+    assert "leaves the account. The agent wrote this before the edit." in page.text("#evidence")
+
+
+@pytest.mark.parametrize("checks", [[], ["absent"]])
+def test_a_refusal_after_an_approval_is_shown(world, checks):
+    case = world.agent.hand_over(example("refund-approval"))
+    approval = world.reviewer.decide(case, "approve", edits={"call_1": {"amount": 620000}})
+    refusal = attempt("rejected", 0, status_code=422, error="More than was paid")
+    world.agent.carry_out(approval, "failed", step("call_1", refusal, *map(check, checks)))
+    assert heading(world, case) == "“Refund” was refused"
+    verdict = page_of(world.reviewer, case).text("#verdict")
+    assert "refused “Refund” at 12:00:00, with status 422. More than was paid" in verdict
+    assert "has not run" not in verdict
+    assert Page.open(world.viewer, "/").text(".row .badge") == "Refused"
+
+
+def test_a_refusal_of_a_later_step_is_shown(world):
+    case = order(world, check("present"))
+    refused = step("mail", attempt("rejected", 0, response={"error": "No such mailbox"}))
+    world.agent.carry_out(world.reviewer.decide(case, "confirm"), "failed", refused)
+    assert heading(world, case) == "“Charge” happened, but another step needs attention"
+    assert "No such mailbox" in page_of(world.viewer, case).text("#verdict .refusal")
+
+
+def test_no_decision_is_recommended_while_no_agent_would_collect_it(world):
+    case = order(world)
+
+    def advice():
+        page = page_of(world.reviewer, case)
+        return page.text("#actions .primary b"), bool(page.texts("#agent-away"))
+
+    assert advice() == ("Check again", False)
+    world.wait(301, sweeping=False)
+    assert advice() == ("Record a check", True)
+    world.reviewer.add_evidence(case, step("charge", check("absent", method="manual", detail="Looked")))
+    assert advice() == ("Close by hand", True)
+    world.agent.get("/remediations")
+    assert advice() == ("Retry", False)
+
+
+def test_the_conversation_comes_before_the_evidence_and_advice_for_developers_is_folded(world):
+    messages = [
+        {"role": "system", "content": "You are a helpful agent"},
+        {"role": "user", "content": [{"type": "text", "text": "It came <b>scratched</b>"}]},
+        *({"role": "assistant", "content": f"Reply {number}"} for number in range(5)),
+        None,
+    ]
+    memory = {"cursor": "a1", "messages": messages, "policy": "Refund damaged goods in full"}
+    page = page_of(world.viewer, world.agent.hand_over(handoff(state_snapshot=memory)))
+    assert page.texts("#overview #background p") == [
+        "User: It came <b>scratched</b>",
+        "2 more in between. Read all of it",
+        *(f"The agent: Reply {number}" for number in (2, 3, 4)),
+        "Policy: Refund damaged goods in full",
+    ]
+    assert page.texts("details:not([open]) #checklist")
+
+
+def test_the_banner_names_the_decision_and_changes_only_with_the_case(world):
+    case = order(world, check("present"))
+    decision = world.reviewer.decide(case, "confirm")
+    banner = page_of(world.reviewer, case, "/follow")
+    assert banner.text(".decided .line") == "You decided: Continue With the agent"
+    poll = banner.html.select_one(".decided")["hx-get"]
+    Page.open(world.reviewer, poll, 204)
+    world.agent.carry_out(decision, "failed")
+    assert (
+        Page.open(world.reviewer, poll).text(".decided b") == "Not finished, and back in the list: Continue"
+    )
