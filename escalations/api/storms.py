@@ -154,7 +154,7 @@ def resume_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
 
 @route("POST", "/batches/{batch_id}/stop", REVIEWER)
 def stop_batch(actor: Reviewer, batch_id: UUID) -> BatchForm:
-    """Stop a batch permanently, and cancel the items that have not started"""
+    """Stop a batch permanently, cancel the items that have not started, and release their claims"""
     return read_batch(actor, lifecycle.stop(batch_id, actor=actor).pk)
 
 

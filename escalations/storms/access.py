@@ -45,7 +45,7 @@ def get_batch(batch_id: UUID | str, *, actor: Actor, role: Role = Role.VIEWER, l
     if batch is None:
         raise NotFound
     if any(roles[queue] < role for queue in batch.queues):
-        raise Forbidden(f"This needs the {role} role in every queue that the batch acts in.")
+        raise Forbidden(f"This needs the {role} role in every queue that this bulk decision covers.")
     return batch
 
 

@@ -12,11 +12,12 @@ from escalations.http.page_decorator import kinds, roles
 from escalations.models import BatchItem, Escalation
 from escalations.models.batch_choices import ItemState
 from escalations.pages.inbox.listing import slugs_of
-from escalations.pages.storms.batches import VERBS, name_of
 from escalations.pages.storms.scope import Scope
 from escalations.selectors.open_counts import large_causes_in
 from escalations.storms.access import awaiting_approval, visible_batches
 from escalations.storms.groups import SMALLEST_STORM
+from escalations.storms.provider_export.references import BY_KEY
+from escalations.storms.words import VERBS, name_of
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
 from transactions.money import format_money
@@ -25,6 +26,7 @@ register = template.Library()
 
 _SMALLEST_FOR_BANNER = 10
 _MOST_PROPOSALS = 50
+_REFERENCE_NAMES = {BY_KEY: "Duplicate protection key", "Escalation key": "Case key"}
 
 
 @register.filter
@@ -81,6 +83,12 @@ def cause_location(cause_text: str) -> str:
 @register.filter
 def cause_error(cause_text: str) -> str:
     return cause_text.partition(": ")[2]
+
+
+@register.filter
+def reference_name(match_by: str) -> str:
+    """Return the words for a kind of reference that an export's rows can be matched by."""
+    return _REFERENCE_NAMES.get(match_by, match_by)
 
 
 @register.filter

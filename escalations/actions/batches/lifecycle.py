@@ -10,15 +10,17 @@ from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
-from escalations.actions.batches.screening import Screening, screen
+from escalations.actions.batches.screening import Candidates, Screening
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on_remediation
+from escalations.domain.labels import label
 from escalations.models import Batch, BatchEvent, BatchItem, Escalation
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
-from escalations.models.choices import NOT_STARTED
+from escalations.models.choices import NOT_STARTED, EventKind
 from escalations.notifications.recipients import notify_person
 from escalations.schemas.batches import BatchDecision, PostedItem
 from escalations.storms.access import get_batch, missing_kind
+from escalations.storms.words import name_of
 from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from reviewers.decision_rights import decidable_kinds, kinds_by_queue, people_deciding
@@ -26,17 +28,25 @@ from reviewers.grants import Role, people_with
 from reviewers.models import Queue, Reviewer
 
 _DECIDING_LOCK = int.from_bytes(b"LEbatch")
+_RELEASED = "Released it, because only the stopped bulk decision had claimed it."
+_NEWS = {
+    BatchState.PROPOSED: "needs a second person",
+    BatchState.RUNNING: "is running",
+    BatchState.PAUSED: "is paused",
+    BatchState.STOPPED: "was stopped",
+    BatchState.DONE: "has finished",
+}
 
 
 def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
     """Create a batch. Nothing is sent yet: `pacing` later decides each item as a single decision."""
     if decision.kind.needs_reason and not decision.reason.strip():
-        raise Invalid("reason", f"Say why. A {decision.kind} needs a reason.")
+        raise Invalid("reason", "Say why. This decision needs a reason.")
     with atomic():
         # Serialise batch creation, or two concurrent batches would each miss the other's items and total.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_DECIDING_LOCK])
-        screening, now = screen(decision.kind, decision.distinct_items, actor=actor), timezone.now()
+        screening, now = Candidates(decision.distinct_items, actor).screen(decision.kind), timezone.now()
         batch = Batch(
             kind=decision.kind,
             also_counts_as=screening.kinds[1:],
@@ -50,9 +60,9 @@ def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
             created_at=now,
             next_at=now,
         )
-        what = f"to {batch.kind} {batch.size:,}, at up to {batch.per_second:g} a second."
+        what = f"“{name_of(batch)}”, at up to {batch.per_second:g} a second."
         if not batch.size:
-            set_state(batch, BatchState.DONE, "Every item was left out, so nothing was sent.", actor=actor)
+            set_state(batch, BatchState.DONE, "Every case was left out, so nothing was sent.", actor=actor)
         elif why := screening.second_person:
             seconds = min(queue.start_within_seconds for queue in screening.queues)
             batch.approve_by = now + timedelta(seconds=seconds)
@@ -87,7 +97,7 @@ def approve(batch_id: UUID, *, actor: Reviewer) -> Batch:
             batch.approved_by = actor
             set_state(batch, BatchState.RUNNING, "Approved it.", actor=actor)
             return batch
-    raise Conflict("not_proposed", f"This batch is {batch.state}, not proposed.")
+    raise Conflict("not_proposed", f"There is nothing to approve. This bulk decision {_news(batch)}.")
 
 
 def pause(batch_id: UUID, *, actor: Reviewer) -> Batch:
@@ -96,7 +106,7 @@ def pause(batch_id: UUID, *, actor: Reviewer) -> Batch:
         if batch.state == BatchState.RUNNING:
             set_state(batch, BatchState.PAUSED, "Paused it.", actor=actor)
         elif batch.state != BatchState.PAUSED:
-            raise Conflict("not_running", f"This batch is {batch.state}, not running.")
+            raise Conflict("not_running", f"There is nothing to pause. This bulk decision {_news(batch)}.")
     return batch
 
 
@@ -106,7 +116,7 @@ def resume(batch_id: UUID, *, actor: Reviewer) -> Batch:
         if batch.state == BatchState.PAUSED:
             set_state(batch, BatchState.RUNNING, "Resumed it.", actor=actor)
         elif batch.state != BatchState.RUNNING:
-            raise Conflict("not_paused", f"This batch is {batch.state}, not paused.")
+            raise Conflict("not_paused", f"There is nothing to resume. This bulk decision {_news(batch)}.")
     return batch
 
 
@@ -114,7 +124,7 @@ def stop(batch_id: UUID, *, actor: Reviewer) -> Batch:
     """Stop a batch and cancel its unstarted items. Stopping is safe, so any reviewer of its queues may."""
     with _locked_batch(batch_id, actor) as batch:
         if batch.state == BatchState.DONE:
-            raise Conflict("not_running", "This batch is done, so there is nothing to stop.")
+            raise Conflict("not_running", f"There is nothing to stop. This bulk decision {_news(batch)}.")
         if batch.state != BatchState.STOPPED:
             _stop(batch, "Declined it." if batch.state == BatchState.PROPOSED else "Stopped it.", actor)
     return batch
@@ -152,7 +162,7 @@ def _idle_batches() -> QuerySet[Batch]:
 def _person_without_grant(batch: Batch) -> Reviewer | None:
     queues = Queue.with_deleted.filter(pk__in=batch.queues)
     for person in filter(None, (batch.decided_by, batch.approved_by)):
-        if any(batch.kind not in decidable_kinds(person, queue) for queue in queues):
+        if any(not decidable_kinds(person, queue).issuperset(batch.kinds) for queue in queues):
             return person
     return None
 
@@ -173,18 +183,21 @@ def set_state(batch: Batch, state: BatchState, summary: str, *, actor: Reviewer 
 def _notify_people(batch: Batch, actor: Reviewer | None) -> None:
     """Notify possible approvers of a proposal, or the decider of any other change that they did not make."""
     first, *others = Queue.with_deleted.filter(pk__in=batch.queues).order_by("pk")
-    people, news = [batch.decided_by], f"is {batch.state}"
+    people = [batch.decided_by]
     if batch.state == BatchState.PROPOSED:
         able = people_deciding(first, *batch.kinds)
         for queue in others:
             able = able.filter(pk__in=people_deciding(queue, *batch.kinds))
         granted = able.filter(pk__in=people_with(first, Role.REVIEWER, administrators=False))
         people = list(granted.exclude(pk=batch.decided_by_id)) or list(able)
-        news = "needs a second person"
     for person in people:
         if person != actor:
-            title = f"A batch to {batch.kind} {batch.size:,} {news}"
+            title = f"The bulk decision “{name_of(batch)}” {_news(batch)}"
             notify_person(person, first, title=title, link=batch.get_absolute_url())
+
+
+def _news(batch: Batch) -> str:
+    return _NEWS[BatchState(batch.state)]
 
 
 def _stop(batch: Batch, summary: str, actor: Reviewer | None) -> None:
@@ -192,11 +205,17 @@ def _stop(batch: Batch, summary: str, actor: Reviewer | None) -> None:
     waiting.filter(~Q(repeats=0)).update(state=ItemState.ENDED)
     waiting.update(state=ItemState.CANCELLED)
     unstarted = batch.items.filter(remediation__state__in=NOT_STARTED).order_by("escalation__transaction")
-    for remediation_id in unstarted.values_list("remediation", flat=True):
+    for item_id, remediation_id, took_claim in unstarted.values_list("pk", "remediation", "took_claim"):
         with working_on_remediation(remediation_id, actor=None) as (work, remediation):
             # The agent may have taken the lock first and started. Its result then counts as usual.
-            if remediation.state in NOT_STARTED:
-                cancel_remediation(work, remediation, "its batch was stopped.", actor=actor)
+            if remediation.state not in NOT_STARTED:
+                continue
+            cancel_remediation(work, remediation, "its bulk decision was stopped.", actor=actor)
+            batch.items.filter(pk=item_id).update(state=ItemState.CANCELLED)
+            escalation = remediation.escalation
+            if took_claim and escalation.assignee_id == batch.decided_by_id:
+                escalation.assignee = None
+                work.record(escalation, EventKind.RELEASED, _RELEASED, actor=actor)
     set_state(batch, BatchState.STOPPED, summary, actor=actor)
 
 
@@ -208,4 +227,4 @@ def _locked_batch(batch_id: UUID, actor: Reviewer) -> Iterator[Batch]:
 
 def _require_kind(batch: Batch, actor: Reviewer) -> None:
     if kind := missing_kind(batch, kinds_by_queue(actor)):
-        raise Forbidden(f"Your grant does not let you {kind} here.", "kind_not_granted")
+        raise Forbidden(f"Your access does not include “{label(kind, 'kind')}” here.", "kind_not_granted")

@@ -80,7 +80,7 @@ def advance(batch_id: UUID) -> float | None:
         waiting = batch.items.filter(state=ItemState.WAITING)
         if not waiting.exists():
             if not batch.items.filter(state=ItemState.SENT).exists():
-                set_state(batch, BatchState.DONE, "Every item has had its turn.", actor=None)
+                set_state(batch, BatchState.DONE, "Every case has had its turn.", actor=None)
             return None
         if batch.state == BatchState.RUNNING and sum(batch.failures) >= _PAUSE_AT_FAILURES:
             summary = (
@@ -135,7 +135,9 @@ def _send_item(batch: Batch, item: BatchItem) -> bool:
         revision = _revision_to_repeat(item.escalation_id) if item.repeats else item.revision
         if revision is not None:
             decision = Decision.model_construct(kind=Kind(batch.kind), revision=revision, reason=batch.reason)
+            was_unclaimed = Escalation.objects.filter(pk=item.escalation_id, assignee=None).exists()
             item.remediation = decide(item.escalation_id, decision, actor=batch.decided_by, batch=batch)
+            item.took_claim = was_unclaimed and batch.kind != Kind.VERIFY
         item.state = ItemState.ENDED if revision is None else ItemState.SENT
     except OperationalError:
         raise

@@ -101,7 +101,7 @@ class Screening:
                 total, limit = (format_money(each, currency) for each in (self.amounts[currency], threshold))
                 reason = f"It totals {total}, and a second person is needed from {limit}."
                 if self.amounts[currency] < threshold:
-                    reason += " The same person's other recent batches count towards that."
+                    reason += " The same person's other recent bulk decisions count towards that."
                 yield reason
 
     def _recent_unapproved_totals(self) -> dict[str, Decimal]:
@@ -126,51 +126,58 @@ def add_up(amounts: Iterable[Mapping[str, Decimal | str]]) -> dict[str, Decimal]
     return dict(sorted(totals.items()))
 
 
-def screen(kind: Kind, items: Sequence[PostedItem], *, actor: Reviewer, again: bool = False) -> Screening:
-    """Sort items into accepted and refused, in a fixed number of queries.
+class Candidates:
+    """Items with their evidence, loaded in a fixed number of queries, to screen for any kind."""
 
-    Pass `again` for items that are already in a batch, so that they are not refused for waiting in it.
-    """
-    rows = visible_escalations(actor).filter(pk__in=filter(None, (item.escalation_id for item in items)))
-    if (rows.aggregate(size=Sum("transaction__size"))["size"] or 0) > MOST_BYTES:
-        detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
-        raise Invalid("items", detail)
-    escalations = list(rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"))
-    situations = {
-        each.escalation.pk: each for each in load_situations(escalations, timezone.get_current_timezone())
-    }
-    transactions = [each.transaction_id for each in escalations]
-    in_flight = {
-        each.transaction_id: each
-        for each in Remediation.objects.filter(transaction__in=transactions, state__in=IN_FLIGHT)
-    }
-    already_queued = set() if again else _waiting_in_batches(kind, transactions)
-    kinds = kinds_by_queue(actor)
+    def __init__(self, items: Sequence[PostedItem], actor: Reviewer) -> None:
+        rows = visible_escalations(actor).filter(pk__in=filter(None, (item.escalation_id for item in items)))
+        if (rows.aggregate(size=Sum("transaction__size"))["size"] or 0) > MOST_BYTES:
+            detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
+            raise Invalid("items", detail)
+        escalations = list(rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"))
+        self._situations = {
+            each.escalation.pk: each for each in load_situations(escalations, timezone.get_current_timezone())
+        }
+        self._transactions = [each.transaction_id for each in escalations]
+        self._in_flight = {
+            each.transaction_id: each
+            for each in Remediation.objects.filter(transaction__in=self._transactions, state__in=IN_FLIGHT)
+        }
+        self.items, self.actor, self._kinds = items, actor, kinds_by_queue(actor)
 
-    screening = Screening(kind, actor, [], [])
-    for item in items:
-        situation = situations.get(item.escalation_id or UUID(int=0))
-        if situation is None:
-            screening.left_out.append(LeftOut(item, None, NotFound()))
-            continue
-        escalation = situation.escalation
-        # The reason is asked for once, for the whole batch.
-        decision = Decision.model_construct(kind=kind, revision=item.revision, reason="given")
-        try:
-            if escalation.queue_id not in kinds:
-                raise Forbidden(f"This needs the reviewer role in {escalation.queue}.")
-            if kind not in kinds[escalation.queue_id]:
-                raise Forbidden(not_granted(escalation.queue), "kind_not_granted")
-            plan = require_decidable(situation, in_flight.get(escalation.transaction_id), decision, actor)
-            require_granted(situation, plan, kinds[escalation.queue_id])
-            if escalation.transaction_id in already_queued:
-                raise Conflict("in_flight", "This transaction is already waiting for its turn in a batch.")
-        except Refusal as refusal:
-            screening.left_out.append(LeftOut(item, escalation, refusal))
-        else:
-            already_queued.add(escalation.transaction_id)
-            screening.taken.append(Taken(item, situation, plan))
-    return screening
+    def screen(self, kind: Kind, *, again: bool = False) -> Screening:
+        """Sort the items into accepted and refused.
+
+        Pass `again` for items that are already in a batch, so that they are not refused for waiting in it.
+        """
+        actor, kinds = self.actor, self._kinds
+        already_queued = set() if again else _waiting_in_batches(kind, self._transactions)
+        screening = Screening(kind, actor, [], [])
+        for item in self.items:
+            situation = self._situations.get(item.escalation_id or UUID(int=0))
+            if situation is None:
+                screening.left_out.append(LeftOut(item, None, NotFound()))
+                continue
+            escalation = situation.escalation
+            # The reason is asked for once, for the whole batch.
+            decision = Decision.model_construct(kind=kind, revision=item.revision, reason="given")
+            try:
+                if escalation.queue_id not in kinds:
+                    raise Forbidden(f"You can only view {escalation.queue}.")
+                if kind not in kinds[escalation.queue_id]:
+                    raise Forbidden(not_granted(escalation.queue), "kind_not_granted")
+                plan = require_decidable(
+                    situation, self._in_flight.get(escalation.transaction_id), decision, actor
+                )
+                require_granted(situation, plan, kinds[escalation.queue_id])
+                if escalation.transaction_id in already_queued:
+                    raise Conflict("in_flight", "This transaction is already waiting in a bulk decision.")
+            except Refusal as refusal:
+                screening.left_out.append(LeftOut(item, escalation, refusal))
+            else:
+                already_queued.add(escalation.transaction_id)
+                screening.taken.append(Taken(item, situation, plan))
+        return screening
 
 
 def _waiting_in_batches(kind: Kind, transactions: list[int]) -> set[int]:

@@ -17,13 +17,13 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from escalations.actions.batches.provider_checks import record_matches
-from escalations.domain.labels import Label
 from escalations.domain.situation import Situation, load_situations
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import Escalation
 from escalations.models.batch_choices import Part
 from escalations.pages.forms import PageForm, TextField
+from escalations.pages.inbox.filter_words import PART_LABELS
 from escalations.pages.storms.charts import slices
 from escalations.pages.storms.export_form import ExportForm, zone_names
 from escalations.pages.storms.scope import Scope, as_many_as_fit
@@ -49,11 +49,11 @@ _MOST_SHOWN = 50
 _KNOWN_AT_EACH_END = 50
 _LARGEST_KNOWN = 2**18
 _RESULTS = {
-    CheckResult.PRESENT: Label("Did happen", "info"),
-    CheckResult.ABSENT: Label("Did not happen", "good"),
-    CheckResult.DIFFERS: Label("Differs", "bad"),
-    CheckResult.UNDONE: Label("Undone", "plain"),
-    CheckResult.INCONCLUSIVE: Label("Still unknown", "doubt"),
+    CheckResult.PRESENT: PART_LABELS[Part.CONFIRM],
+    CheckResult.ABSENT: PART_LABELS[Part.RETRY],
+    CheckResult.DIFFERS: PART_LABELS[Part.DIFFERS],
+    CheckResult.UNDONE: PART_LABELS[Part.UNDONE],
+    CheckResult.INCONCLUSIVE: PART_LABELS[Part.UNKNOWN],
 }
 _STATUSES = {
     Status.DONE: "Done: it went through",
@@ -152,7 +152,7 @@ def _export(request: Visit) -> tuple[str, str, Table]:
         name, text = clean_text(upload.name or "")[:100], decode(upload.read())
         carried = signing.dumps([name, text], salt=_SALT, compress=True)
         if len(carried) > _LARGEST_SIGNED:
-            raise Invalid("file", "This file is too dense to carry. Export fewer columns.")
+            raise Invalid("file", "This file holds too much. Export fewer columns.")
         return name, carried, read_table(text)
     if int(request.META.get("CONTENT_LENGTH") or 0) > MOST_BYTES:
         # Django has dropped the file unread.
@@ -243,7 +243,7 @@ def _warnings(form: ExportForm, mapping: ColumnMapping, matches: Sequence[Match]
     if any(
         each.situation.now >= mapping.exported_at + each.situation.conditions.absent_lasts for each in absent
     ):
-        warnings.append("The export is too old for what it lacks to make a retry safe. Take a new one.")
+        warnings.append("This export is too old to make a retry safe. Take a new one.")
     return warnings
 
 

@@ -8,13 +8,16 @@ from django.db.models import Case, Count, When
 from django.http import HttpResponse
 from django.utils import timezone
 
+from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, kinds, page, roles
 from escalations.http.permissions import VIEWER
 from escalations.models.batch_choices import Part
 from escalations.models.choices import State
+from escalations.pages.inbox.filter_words import PART_LABELS
 from escalations.pages.storms.batches import ShownBatch, show_batches
 from escalations.pages.storms.charts import Arrivals, Slice, arrivals, slices
 from escalations.pages.storms.live import live_page
+from escalations.pages.storms.offers import Offer, offers
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import visible_batches
 from escalations.storms.groups import SMALLEST_STORM, Group, Tally, causes_among, load_groups
@@ -26,10 +29,8 @@ _RECENT = timedelta(hours=24)
 
 
 class PartWords(NamedTuple):
-    """How one part of a group is shown. `when_empty` replaces `meaning` when it has no escalations."""
+    """How one part of a group is explained. `when_empty` replaces `meaning` when it has no escalations."""
 
-    name: str
-    tone: str
     meaning: str
     when_empty: str
     kinds: tuple[Kind, ...]
@@ -38,37 +39,25 @@ class PartWords(NamedTuple):
 # In `kinds`, the recommended remediation comes first.
 PARTS = {
     Part.CONFIRM: PartWords(
-        "Did happen",
-        "info",
-        "A retry would do it twice. Confirm, and the agent goes on.",
-        "Those that a check finds will gather here, to be confirmed.",
+        "The step went through, so a retry would do it twice. Continue runs only the steps after it.",
+        "Those that a check finds will appear here.",
         (Kind.CONFIRM, Kind.COMPENSATE),
     ),
     Part.RETRY: PartWords(
-        "Did not happen",
-        "good",
-        "Nothing was written, so a retry is safe.",
-        "Those proven absent will gather here, to be retried.",
+        "The step did not go through, so it is safe to run it again. Retry runs it, then the rest.",
+        "Those that a check rules out will appear here.",
         (Kind.RETRY, Kind.COMPENSATE),
     ),
     Part.DIFFERS: PartWords(
-        "Differs",
-        "bad",
-        "It happened twice, or not as intended. Read these first.",
+        "It happened twice, or not as intended. Read these before you undo them.",
         "None was found twice, or other than intended.",
         (Kind.COMPENSATE,),
     ),
     Part.UNDONE: PartWords(
-        "Undone",
-        "plain",
-        "It happened, and was taken back. Compensate undoes only the other steps.",
-        "",
-        (Kind.COMPENSATE,),
+        "It happened, and was taken back. Undo takes back only the other steps.", "", (Kind.COMPENSATE,)
     ),
     Part.UNKNOWN: PartWords(
-        "Still unknown",
-        "doubt",
-        "Nothing settles these yet. They stay open until something does.",
+        "Nobody knows yet, so check before you retry. They stay open until there is an answer.",
         "Every one has an answer.",
         (Kind.VERIFY,),
     ),
@@ -83,12 +72,12 @@ _BUSY = {
 @dataclass(frozen=True)
 class ShownPart:
     id: Part
+    label: Label
     words: PartWords
     tally: Tally
     list_url: str
     busy: list[tuple[int, str]]
-    # (kind, number of escalations ready for it, URL of its preview) for each available remediation.
-    actions: list[tuple[Kind, int, str]]
+    offers: list[Offer]
 
 
 @dataclass(frozen=True)
@@ -100,7 +89,7 @@ class ShownGroup:
 
     @property
     def split(self) -> list[Slice]:
-        return slices((part.words.tone, part.tally.count) for part in self.parts)
+        return slices((part.label.tone, part.tally.count) for part in self.parts)
 
 
 @page("GET", VIEWER)
@@ -116,7 +105,7 @@ def all_groups(request: Visit) -> HttpResponse:
         "queue": scope.queue,
     }
     return live_page(
-        request, "storms/groups.html", context, title="Storms", busy=False, size=sum(sizes.values())
+        request, "storms/groups.html", context, title="Groups", busy=False, size=sum(sizes.values())
     )
 
 
@@ -126,10 +115,12 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
     text = scope.text
     held_in = set(scope.rows.exclude(state=State.CLOSED).values_list("queue", flat=True).distinct())
     granted = frozenset(kind for queue in held_in for kind in kinds(request).get(queue, ()))
-    shown, batches = next(iter(_show_groups(scope, [cause], granted)), None), _batches(request, cause)
+    batches = _batches(request, cause)
+    is_checking = any(each.is_checking for each in batches)
+    offered = granted - {Kind.VERIFY} if is_checking else granted
+    shown = next(iter(_show_groups(scope, [cause], offered)), None)
     closed = scope.rows.filter(closed_at__gt=timezone.now() - _RECENT).values_list("outcome")
     to_check = shown.group.whole.ready[Kind.VERIFY] if shown and Kind.VERIFY in granted else 0
-    is_checking = any(each.is_checking for each in batches)
     context = {
         "scope": scope,
         "text": text,
@@ -172,14 +163,10 @@ def _show_groups(scope: Scope, causes: list[str], granted: frozenset[Kind]) -> l
 
 def _show_part(scope: Scope, part: Part, tally: Tally, granted: frozenset[Kind]) -> ShownPart:
     busy = [
-        (tally.in_a_batch, "waiting in a batch"),
+        (tally.in_a_batch, "waiting in a bulk decision"),
         *((tally.states[state], how) for state, how in _BUSY.items()),
     ]
-    actions = [
-        (kind, tally.ready[kind], scope.link("decide_batch", kind, part=part))
-        for kind in PARTS[part].kinds
-        if tally.ready[kind] and kind in granted
-    ]
-    return ShownPart(
-        part, PARTS[part], tally, scope.list_url(part), [each for each in busy if each[0]], actions
-    )
+    wanted = [kind for kind in PARTS[part].kinds if kind in granted]
+    found = offers(scope, part, wanted) if wanted and tally.states[State.OPEN] else []
+    busy = [each for each in busy if each[0]]
+    return ShownPart(part, PART_LABELS[part], PARTS[part], tally, scope.list_url(part), busy, found)

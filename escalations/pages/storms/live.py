@@ -1,4 +1,4 @@
-"""Render a page whose body htmx refreshes by polling."""
+"""Render a page whose body htmx refreshes by polling, and choose the frame for its dialogs."""
 
 import re
 from http import HTTPStatus
@@ -15,6 +15,10 @@ from transactions.schemas.parsing import digest
 _ADDED_UP_PER_SECOND = 5000
 # The CSRF token differs in every response, so it is removed before bodies are compared.
 _CSRF_TOKEN = re.compile(r'name="csrfmiddlewaretoken" value="\w+"')
+
+
+def dialog_frame(request: Visit) -> str:
+    return "dialogs/modal_frame.html" if request.htmx else "dialogs/page_frame.html"
 
 
 def live_page(

@@ -10,10 +10,12 @@ from django.urls import reverse
 from escalations.actions.batches.screening import MOST_BYTES
 from escalations.http.page_decorator import Visit
 from escalations.models import Escalation
+from escalations.models.choices import State
 from escalations.pages.inbox.listing import visible
 from escalations.pages.named_queue import require_named_queue
 from escalations.schemas.batches import MOST_ITEMS
 from escalations.selectors.filters import Filters
+from escalations.storms.groups import is_queued_in_a_batch
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Scope:
     def members(self, part: str) -> QuerySet[Escalation]:
         """Return the open escalations in one part of the group, or in all parts if `part` is empty."""
         return Filters(queue=self.queue, group=self.cause, part=part).narrow(visible(self.request))
+
+    def ready(self, part: str) -> QuerySet[Escalation]:
+        """Return the members that are not on hold, with the agent, or waiting in a batch."""
+        return self.members(part).filter(~is_queued_in_a_batch(), state=State.OPEN)
 
     @property
     def text(self) -> str:

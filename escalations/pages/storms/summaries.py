@@ -21,16 +21,16 @@ from transactions.agents import is_polling
 _MOST_LINES = 12
 _EXAMPLES = 3
 _DUPLICATE = (
-    "Another transaction has the same references and amount. If the two are one order, this could do it "
+    "Another case has the same references and amount. If the two are one order, this could do it "
     "twice. Put one on hold to leave it out."
 )
-LEFT_OUT = {
+_LEFT_OUT = {
     "closed": "Already closed",
-    "claimed": "Held by someone else",
+    "claimed": "Claimed by someone else",
     "in_flight": "Another decision is under way",
     "stale_revision": "Changed since the preview",
     "not_offered": "The agent cannot do this",
-    "unsafe": "Not safe",
+    "unsafe": "Not safe, or not possible",
     "forbidden": "Not permitted",
     "kind_not_granted": "Not permitted",
     "not_found": "Not found",
@@ -53,6 +53,10 @@ class Line:
         self.count += 1
         if escalation and len(self.examples) < _EXAMPLES:
             self.examples.append(escalation)
+
+
+def left_out_heading(code: str) -> str:
+    return _LEFT_OUT.get(code, "Refused")
 
 
 def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, Any]:
@@ -80,7 +84,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
         # Show a step's name only if all share it: "Charge Visa 4242" would misdescribe the other cards.
         line.text = next(iter(line.names)) if len(line.names) == 1 else line.text
     for refused in screening.left_out:
-        text = LEFT_OUT.get(refused.refusal.code, "Refused")
+        text = left_out_heading(refused.refusal.code)
         left_out.setdefault(text, Line(text, refused.refusal.detail)).add(refused.escalation)
     return {
         "screening": screening,
@@ -104,19 +108,19 @@ def _had_unknown_results(screening: Screening) -> set[int]:
 def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
     situation, plan, agent = taken.situation, taken.plan, taken.situation.escalation.agent
     if plan.kind.goes_on and unmet_preconditions(situation):
-        yield "A precondition is not met."
+        yield "Something that had to be true first is not."
     if not agent.callback_url and not is_polling(agent, situation.now):
-        yield f"{agent} has no callback address and is not polling, so it may never hear of this."
+        yield f"{agent} is not connected, so it may never hear of this."
     yield from (f"A step {text}" for _, text in cautions(plan, situation.assessments))
     running = {planned.step.id for planned in plan.run}
     in_doubt = {step_id for step_id, each in situation.assessments.items() if each.state.in_doubt}
     if in_doubt - running and plan.kind != Kind.VERIFY:
-        yield "Nobody knows whether a step happened, so it will close as unknown."
+        yield "Nobody knows whether a step happened, so the case will close without an answer."
     if plan.kind.goes_on and had_unknown_result:
         yield UNDECLARED_STEPS
     destinations = {step.row.external_id: action.destination for step, action in situation.paused}
     for planned in plan.run:
         if planned.verdict.reason == VerdictReason.KEY_PROTECTS:
-            yield "A step may have happened. Only its idempotency key prevents a duplicate."
+            yield "A step may have happened. Only its duplicate protection keeps it from happening twice."
         if hides_something(destinations.get(planned.step.id, "") + dumps(planned.input, ensure_ascii=False)):
             yield "A step's input or destination holds invisible characters."

@@ -96,7 +96,7 @@ def _compare_amount(situation: Situation, payment: Payment, siblings: Sequence[P
         return unknown(
             situation,
             f"It is done, on line {line}, but a reviewer's edit may have changed the amount. "
-            "Compare the row with the edit, and record a check on the escalation.",
+            "Compare the row with the edit, and record a check on the case.",
         )
     amount, edited = payment.amount(currency), "" if expected == asked else " as edited"
     # With a type column the sign is ignored: it only shows whose side of the books the export is from.

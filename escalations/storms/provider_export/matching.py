@@ -204,7 +204,7 @@ class _Matcher:
         if (start := covered_from(situation)) is None:
             return (
                 "the agent did not say when it tried, so it may be older than the export. "
-                "Search for it at the provider, and record a check on the escalation."
+                "Search for it at the provider, and record a check on the case."
             )
         if self.mapping.complete_from is None:
             return "the export is not stated to be complete."

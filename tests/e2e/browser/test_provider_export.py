@@ -37,7 +37,7 @@ def send(page, name, content):
     page.get_by_label("The export, as CSV or .xlsx").set_input_files(
         {"name": name, "mimeType": "", "buffer": content}
     )
-    page.get_by_role("button", name="Read it").click()
+    page.get_by_role("button", name="Read the file").click()
 
 
 def test_a_workbook_that_a_spreadsheet_changed_unlocks_no_second_charge(browser, team):
@@ -78,7 +78,7 @@ def test_a_workbook_that_a_spreadsheet_changed_unlocks_no_second_charge(browser,
     page.get_by_role("button", name="Preview the matches").click()
 
     expect(page.locator(".result summary .badge")).to_have_text(
-        ["Did happen", "Did not happen", "Differs", "Undone", "Still unknown"]
+        ["Did happen", "Did not happen", "Does not match", "Undone", "May have happened"]
     )
     expect(page.locator(".result tbody th")).to_have_text(
         ["4100200300400510", "6004", "6002", "6003", "4100200300400527", "2026-11", "6005", "6001"]
@@ -89,6 +89,9 @@ def test_a_workbook_that_a_spreadsheet_changed_unlocks_no_second_charge(browser,
     expect(page.locator(".parts .figure")).to_contain_text(["1", "1", "1", "1", "4"])
     expect(page.locator("#part-undone")).to_contain_text("EUR 40.00")
     assert operator.flaws() == {}
+    for _ in range(2):
+        page.go_back()
+        expect(page.get_by_label("The export, as CSV or .xlsx")).to_be_visible()
     assert operator.errors == []
 
 

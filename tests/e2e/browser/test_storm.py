@@ -56,7 +56,7 @@ def preview_the_export(operator):
     }
     page.get_by_role("link", name="Upload an export").click()
     page.get_by_label("The export, as CSV or .xlsx").set_input_files(export)
-    page.get_by_role("button", name="Read it").click()
+    page.get_by_role("button", name="Read the file").click()
     for label, meaning in (
         ("“succeeded”", "done"),
         ("“pending”", "pending"),
@@ -92,11 +92,11 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     arrived = time.monotonic()
     page.get_by_role("link", name="Check all").click()
     operator.send(f"Check these {SIZE}")
-    expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Done", **slowly)
+    expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Finished", **slowly)
     assert operator.flaws() == {}
-    for verb, count in (("Confirm", CHARGED), ("Retry", LOST)):
+    for verb, count in (("Continue", CHARGED), ("Retry", LOST)):
         page.locator(".parts").get_by_role("link", name=f"{verb} {count}").click()
-        expect(operator.dialog).to_contain_text(f"{count} of these writes cannot be undone")
+        expect(operator.dialog).to_contain_text(f"{count} of these steps cannot be undone")
         assert verb == "Retry" or operator.flaws() == {}
         operator.send(f"{verb} these {count}")
     expect(page.locator("#all-open")).to_have_text(f"{STUCK} open", **slowly)

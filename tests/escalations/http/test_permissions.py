@@ -119,6 +119,8 @@ ALLOWED = {
     "groups/<cause>/export": REVIEWERS,
     "batches/<batch_id>": READERS,
     "batches/<batch_id>/steer": REVIEWERS,
+    "batches/<batch_id>/stop": REVIEWERS,
+    "batches/<batch_id>/rest": REVIEWERS,
     "GET api/v1/groups": SIGNED_IN,
     "POST api/v1/batches": SIGNED_IN,
     "GET api/v1/batches/<batch_id>": READERS,

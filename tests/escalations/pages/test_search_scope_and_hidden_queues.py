@@ -36,7 +36,7 @@ def test_a_hidden_queue_and_a_missing_one_get_the_same_answer_on_every_page(worl
     case, *_ = charges(world, 3)
     charges(world, 3, agent=world.other_agent)
     hidden, browser = world.other_queue.slug, world.manager.browser()
-    paths = ["/", "/groups", "/reports", "/review", "/reconciliation"]
+    paths = ["/", "/groups", "/reports", "/review", "/review/reconciliation"]
     paths += [group_url() + rest for rest in ("", "/export", "/decide/verify")]
 
     def answer(path, slug, send=browser.get):

@@ -19,7 +19,7 @@ def test_each_part_offers_its_fitting_action_to_those_who_may(world):
     charges(world, 3, "present"), charges(world, 2, "absent", first=10), charge(world, 20)
     page = Page.open(world.reviewer, group_url())
     assert page.text("#all-open") == "6 open"
-    assert page.texts(".parts .primary") == ["Confirm 3", "Retry 2"]
+    assert page.texts(".parts .primary") == ["Continue 3", "Retry 2"]
     assert "EUR 300.00" in page.text("#part-confirm")
     assert len(Page.open(world.viewer, page.html.select_one("#list-retry")["href"]).texts(".row")) == 2
     assert Page.open(world.viewer, group_url()).texts("#live .button") == []
@@ -39,9 +39,9 @@ def test_a_batch_acts_on_what_its_preview_showed(world):
         "3",
     ]
     for said in (
-        "3 escalations EUR 300.00",
-        "with 1. A precondition is not met. order-1005",
-        "1 held by someone",
+        "3 cases EUR 300.00",
+        "with 1. Something that had to be true first is not. order-1005",
+        "1 claimed by someone",
     ):
         assert said in preview.text()
     charge(world, 9, "absent")
@@ -65,17 +65,20 @@ def test_a_proposed_batch_waits_under_needs_your_approval(world):
         assert Page.open(person, "/?view=approval").texts(".banner, #count-approval") == [""]
     inbox = Page.open(world.colleague, "/?view=approval")
     assert inbox.text("#count-approval") == "1"
-    assert "Retry 3 EUR 300.00" in inbox.text(".banner")
-    assert "waiting in Retry 3" in Page.open(world.viewer, f"/escalations/{found[0]['id']}").text()
+    assert "Retry 3 cases EUR 300.00" in inbox.text(".banner")
+    assert (
+        "waiting in the bulk decision Retry 3"
+        in Page.open(world.viewer, f"/escalations/{found[0]['id']}").text()
+    )
     review = Page.open(world.colleague, inbox.html.select_one(".banner")["href"])
-    assert "3 of these writes cannot be undone" in review.text()
+    assert "3 of these steps cannot be undone" in review.text()
     assert review.texts(".items td") == ["EUR 100.00", "Waiting"] * 3
 
     review.browser.post(f"/batches/{batch['id']}/steer", {"action": "approve"})
 
     run(world, batch, 1, reporting(world, "failed"))
     assert counts(world.viewer, batch) == {"failed": 3}
-    assert Page.open(world.viewer, f"/batches/{batch['id']}").texts("tbody .badge") == ["Failed"] * 3
+    assert Page.open(world.viewer, f"/batches/{batch['id']}").texts(".items .badge") == ["Failed"] * 3
 
 
 def test_a_page_that_has_not_changed_is_not_sent_again(world):
@@ -85,7 +88,7 @@ def test_a_page_that_has_not_changed_is_not_sent_again(world):
     poll, headers = page.html.select_one("#live")["hx-get"], {"HX-Request": "true", "HX-Target": "live"}
     assert page.browser.get(poll, headers=headers).status_code == 204
     world.agent.add_evidence(found[0], step("charge", check("present")))
-    assert "Confirm 1" in page.browser.get(poll, headers=headers).content.decode()
+    assert "Continue 1" in page.browser.get(poll, headers=headers).content.decode()
 
 
 def test_a_larger_group_is_polled_less_often(world, monkeypatch):
@@ -191,9 +194,9 @@ def test_two_transactions_for_one_order_are_pointed_out(world):
     charge(world, 5, "absent", transaction={"references": {"order": "1000"}})
     charge(world, 6, "absent", amount="5", transaction={"references": {"order": "1001"}})
     url = f"{group_url()}/decide/retry?part=retry"
-    assert "with 2. Another transaction has the same" in Page.open(world.reviewer, url).text()
+    assert "with 2. Another case has the same" in Page.open(world.reviewer, url).text()
     world.agent.carry_out(world.reviewer.decide(first, "retry"))
-    assert "with 1. Another transaction has the same" in Page.open(world.reviewer, url).text()
+    assert "with 1. Another case has the same" in Page.open(world.reviewer, url).text()
 
 
 def test_batch_after_batch_reaches_the_whole_of_a_large_group(world, monkeypatch):

@@ -14,9 +14,9 @@ PERIOD = {"exported_at": "2026-03-02T11:59", "complete_from": "2026-03-02T11:00"
 HAPPENED, DID_NOT, DIFFERS, UNDONE, UNKNOWN = (
     "Did happen",
     "Did not happen",
-    "Differs",
+    "Does not match",
     "Undone",
-    "Still unknown",
+    "May have happened",
 )
 _MEANINGS = {"“succeeded”": "done", "“failed”": "failed", "“pending”": "pending", "“charge”": "write"}
 

@@ -243,4 +243,4 @@ def test_a_charge_that_was_undone_is_not_counted_as_unknown(world):
     assert Page.open(world.reviewer, group_url()).texts("#part-undone") == []
     charge(world, 5, "undone")
     page = Page.open(world.reviewer, group_url())
-    assert page.texts("#list-undone, #list-unknown") == ["1 escalation", "2 escalations"]
+    assert page.texts("#list-undone, #list-unknown") == ["1 case", "2 cases"]

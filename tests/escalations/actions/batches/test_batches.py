@@ -185,7 +185,7 @@ def test_splitting_a_batch_does_not_get_round_the_second_person(world):
     run(world, send(world.reviewer, "retry", found[:3]), 2, reporting(world))
     rest = send(world.reviewer, "retry", found[3:5])
     assert rest["state"] == "proposed"
-    assert "other recent batches" in rest["note"]
+    assert "other recent bulk decisions" in rest["note"]
     assert send(world.colleague, "retry", found[5:])["state"] == "running"
 
 

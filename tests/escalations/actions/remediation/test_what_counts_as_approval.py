@@ -162,7 +162,7 @@ def test_a_batch_counts_as_what_its_items_would_run(world):
     assert batch["state"] == "proposed"
     assert storm.steer(world.colleague, batch, "approve", 403)["code"] == "kind_not_granted"
     assert [
-        "Batch:" in Page.open(each, "/?view=approval").text("body")
+        "Bulk decision:" in Page.open(each, "/?view=approval").text("body")
         for each in (world.colleague, world.manager)
     ] == [False, True]
     storm.steer(world.manager, batch, "stop")
