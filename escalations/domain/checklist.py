@@ -39,7 +39,7 @@ ADVICE = {
     ),
     Item.KEY: (
         "Duplicate protection",
-        "Send idempotency.key with its expiry. It can make a retry safe without a check.",
+        "Send the API's idempotency.key with its expiry. It can make a retry safe without a check.",
     ),
     Item.EXPECTATIONS: (
         "Expectations",

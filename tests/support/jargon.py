@@ -26,7 +26,7 @@ _JARGON = re.compile(
             rf"(?:an?|the|every) (?:{_KINDS})(?! (?:button|it))",
             r"to (?:verify|confirm)(?=\.)",
             r"(?<![\w/.:@-])[a-z]+(?:_[a-z]+)+(?![\w/@-])",
-            r"[A-Z]{3} [\d,.]+ in \d+(?! (?:cases?|min|h|d|days))",
+            r"(?-i:[A-Z]{3}) [\d,.]+ in \d+(?! (?:cases?|min|h|d|days))",
         )
     ),
     re.IGNORECASE,
