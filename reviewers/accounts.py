@@ -26,7 +26,9 @@ def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Revie
     with changing_access(actor, as_administrator=True):
         person = Reviewer(email=clean_email(email), is_superuser=administrator)
         if Reviewer.objects.filter(email=person.email).exists():
-            raise Conflict("person_exists", f"{person} is already here. Their page can make a new link.")
+            raise Conflict(
+                "person_exists", f"{person} already has an account. Make a new link on their page."
+            )
         person.set_unusable_password()
         person.save()
         after = {"invited": True, "administrator": administrator}

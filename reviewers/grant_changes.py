@@ -51,7 +51,7 @@ def set_grant(
 ) -> None:
     """Replace the holder's grant in the queue. No `role` removes it, and `kinds` limits only a reviewer."""
     if role == Role.REVIEWER and not kinds:
-        raise Invalid("kinds", "Tick at least one kind of remediation, or choose the viewer role.")
+        raise Invalid("kinds", "Tick at least one kind of decision, or choose the viewer role.")
     is_limited = role == Role.REVIEWER and set(kinds) != EVERY_KIND
     limit = [kind.value for kind in Kind if kind in kinds] if is_limited else None
     with changing_access(actor):

@@ -80,6 +80,6 @@ def _clean_chain_member(queue: Queue, email: str, path: str) -> str:
     email = clean_email(email, path)
     if email != queue.owner.email and not people_with(queue, Role.VIEWER).filter(email=email).exists():
         raise Invalid(
-            path, f"{email} has no grant on {queue}, so could be told nothing. Give them one first."
+            path, f"{email} has no access to {queue}, so could be told nothing. Give them access first."
         )
     return email

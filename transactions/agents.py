@@ -1,4 +1,4 @@
-"""Adds agents, rotates their signing secrets, and tracks whether they are polling."""
+"""Adds and finds agents, rotates their signing secrets, and tracks whether they are polling."""
 
 import base64
 import re
@@ -11,16 +11,16 @@ from django.utils import timezone
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers import tokens
 from reviewers.audit import origin_of, record_change
-from reviewers.grants import require_administrator
+from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Queue, Reviewer
 from transactions.models import Agent, AgentToken
 
+RETIRED = "The agent is retired, so it cannot carry out a decision. Finish the work, then close by hand."
 _NAME = re.compile(r"\w[\w .:/@-]{0,99}")
 _NOTE_POLLS_EVERY = timedelta(seconds=10)
 POLLING_WITHIN = timedelta(minutes=5)
 
 
-@transaction.atomic
 def add_agent(
     name: str,
     *,
@@ -30,25 +30,51 @@ def add_agent(
     actor: Reviewer | None = None,
 ) -> tuple[Agent, str]:
     """Create an agent, and return it with its token. The caller must have checked that the URL is allowed."""
-    if actor:
-        require_administrator(actor)
+    with changing_access(actor, as_administrator=True):
+        name = clean_agent_name(name)
+        require_url_for_push(callback_url, push)
+        agent = Agent.objects.create(
+            name=name, queue=queue, callback_url=callback_url, push=push, signing_secret=_new_secret()
+        )
+        after = {"added": True, "queue": queue, "callback_url": origin_of(callback_url), "push": push}
+        record_change(actor=actor, subject=f"agent {name}", after=after)
+        return agent, tokens.issue(AgentToken(agent=agent))
+
+
+def agents_called(name: str) -> list[Agent]:
+    """Return the agents that have or once had this name, in any letter case."""
+    wanted = name.strip().casefold()
+    return [agent for agent in Agent.objects.order_by("pk") if wanted in map(str.casefold, agent.names)]
+
+
+def clean_agent_name(name: str, *, renaming: Agent | None = None) -> str:
+    """Return the trimmed name, or raise if it is invalid or taken. Call it inside `changing_access`."""
     name = name.strip()
     if not _NAME.fullmatch(name):
         raise Invalid(
             "name", "Use up to 100 letters, digits, spaces and . : / @ - _, such as checkout-agent."
         )
+    for other in agents_called(name):
+        if other == renaming:
+            continue
+        if other.name.casefold() != name.casefold():
+            detail = f"{other} used to be called {name}, and rules and links still find it by that name."
+        else:
+            detail = f"There is already {'a retired' if other.retired_at else 'an'} agent called {other}."
+        raise Conflict("agent_exists", f"{detail} Choose another name.")
+    return name
+
+
+def locked_active_agent(agent_id: int) -> Agent:
+    agent = Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
+    if agent.retired_at:
+        raise Conflict("agent_retired", f"{agent} is retired. Bring it back first.")
+    return agent
+
+
+def require_url_for_push(callback_url: str, push: bool) -> None:
     if push and not callback_url:
         raise Invalid("callback_url", "A push agent needs a callback URL to send its instructions to.")
-    secret = _new_secret()
-    agent, created = Agent.objects.get_or_create(
-        name=name,
-        defaults={"queue": queue, "callback_url": callback_url, "push": push, "signing_secret": secret},
-    )
-    if not created:
-        raise Conflict("agent_exists", f"There is already an agent called {name}. Choose another name.")
-    after = {"queue": queue, "callback_url": origin_of(callback_url), "push": push}
-    record_change(actor=actor, subject=f"agent {name}", after=after)
-    return agent, tokens.issue(AgentToken(agent=agent))
 
 
 def signing_secrets(agent: Agent, now: datetime) -> list[str]:
@@ -98,4 +124,4 @@ def note_poll(agent: Agent, now: datetime) -> None:
 
 
 def is_polling(agent: Agent, now: datetime) -> bool:
-    return agent.polled_at is not None and agent.polled_at > now - POLLING_WITHIN
+    return not agent.retired_at and agent.polled_at is not None and agent.polled_at > now - POLLING_WITHIN

@@ -9,6 +9,7 @@ import secrets
 from decimal import Decimal
 from enum import StrEnum, auto
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
 
@@ -31,6 +32,8 @@ def new_public_id() -> str:
 
 class Agent(models.Model):
     name = models.CharField(max_length=100, unique=True)
+    # Oldest first. Routing rules and filters match these too, and no other agent may take one.
+    former_names = ArrayField(models.TextField(), default=list, db_default=[])
     # Clients derive idempotency keys from it, and mark their journals' records with it. It never changes.
     public_id = models.CharField(max_length=16, default=new_public_id)
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="agents")
@@ -41,6 +44,8 @@ class Agent(models.Model):
     old_signing_secret = models.TextField(default="")
     old_secret_expires_at = models.DateTimeField(null=True)
     polled_at = models.DateTimeField(null=True)
+    # A retired agent has no working token, and is sent nothing.
+    retired_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -53,6 +58,15 @@ class Agent(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.former_names, self.name)
+
+    @property
+    def original_name(self) -> str:
+        """The name by which clients recognise the agent's records in their journals. It never changes."""
+        return self.names[0]
+
 
 class AgentToken(Token):
     PREFIX = TOKEN_PREFIX
@@ -64,7 +78,7 @@ class AgentToken(Token):
 
     @property
     def prefix(self) -> str:
-        return token_prefix(self.agent.public_id, self.agent.name)
+        return token_prefix(self.agent.public_id, self.agent.original_name)
 
 
 class Transaction(models.Model):

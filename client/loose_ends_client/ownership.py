@@ -91,7 +91,7 @@ class Owners:
         adopted = agents.get("adopted", {}).get(me.id, ())
         owner = fields.get("owner")
         if owner is None or owner["is_refused"]:
-            name = (fields.get("escalation") or {}).get("agent")
+            name = _agent_name(fields.get("escalation") or {})
             if name and me.name:
                 return Ownership.OURS if name_digest(name) == me.name else Ownership.OTHER_AGENT
             is_presumed = _RELEASED in adopted or self._is_alone(agents)
@@ -132,7 +132,7 @@ class Owners:
         finally:
             # Count from the end of the request, because a hanging server can take longer than the interval.
             self._asked_at = self.elapsed()
-        self._me = me = Identity(answer["id"], name_digest(answer["name"]))
+        self._me = me = Identity(answer["id"], name_digest(answer.get("original_name", answer["name"])))
         with changing_metadata(self.journal, "agents") as agents:
             agents.setdefault("ids", {})[me.id] = me.name
             agents.setdefault("tokens", {}).update(dict.fromkeys(answer["token_fingerprints"], vars(me)))
@@ -151,6 +151,11 @@ class Owners:
                 agents.setdefault("ids", {})[me.id] = me.name
 
 
+def _agent_name(escalation: Json) -> str | None:
+    """Return the name that the escalation's agent had first. Tokens embed that one, even after a renaming."""
+    return escalation.get("agent_original_name") or escalation.get("agent")
+
+
 def _index_old_records(journal: Journal) -> list[str]:
     """Index the open escalations saved by 0.1.0, and return digests of the agent names in all of them."""
     names, still_open = set(), dict[str, str | None]()
@@ -158,7 +163,7 @@ def _index_old_records(journal: Journal) -> list[str]:
         with suppress(ValueError):
             fields = unpack(journal.read(key) or "{}")
             if "owner" not in fields and (escalation := fields.get("escalation")):
-                names |= {name_digest(escalation["agent"])} if "agent" in escalation else set()
+                names |= {name_digest(name)} if (name := _agent_name(escalation)) else set()
                 still_open |= {} if escalation.get("state") == "closed" else {escalation["id"]: key}
     update_open_index(journal, still_open)
     return sorted(names)

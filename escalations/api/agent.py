@@ -16,10 +16,14 @@ _MOST_IDS = 100
 
 
 class AgentForm(TypedDict):
-    """`id` survives token rotation, moves and restores. `token_fingerprints` includes expired tokens."""
+    """`id` and `original_name` survive renaming, token rotation, moves and restores.
+
+    `token_fingerprints` includes expired tokens.
+    """
 
     id: str
     name: str
+    original_name: str
     is_only_agent: bool
     token_fingerprints: list[str]
 
@@ -34,6 +38,7 @@ def read_agent(actor: Agent) -> AgentForm:
     return {
         "id": actor.public_id,
         "name": actor.name,
+        "original_name": actor.original_name,
         "is_only_agent": not Agent.objects.exclude(pk=actor.pk).exists(),
         "token_fingerprints": [
             fingerprint(digest) for digest in actor.tokens.values_list("digest", flat=True)

@@ -22,7 +22,7 @@ _RULES = """
 class Facts:
     """The facts about a handoff that a routing rule can match. `system` is the failed step's system."""
 
-    agent: str
+    agent: tuple[str, ...]  # Every name that it has had.
     workflow: str
     system: str
     reason: str
@@ -47,7 +47,8 @@ def matches(match: Mapping[str, Any], facts: Facts) -> bool:
     """Return whether the facts meet all of a rule's conditions. Any one value meets a condition."""
     for condition in CONDITIONS:
         wanted = {value.casefold() for value in values_of(match, condition)}
-        if wanted and getattr(facts, condition).strip().casefold() not in wanted:
+        actual = facts.agent if condition == "agent" else [getattr(facts, condition)]
+        if wanted and wanted.isdisjoint(value.strip().casefold() for value in actual):
             return False
     if "from_amount" not in match:
         return True

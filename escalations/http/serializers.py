@@ -54,6 +54,7 @@ class EscalationForm(TypedDict):
     url: str
     key: str
     agent: str
+    agent_original_name: str
     title: str
     summary: str | None
     reason: Reason
@@ -109,6 +110,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "url": escalation.url,
         "key": escalation.key,
         "agent": escalation.agent.name,
+        "agent_original_name": escalation.agent.original_name,
         "title": escalation.title,
         "summary": escalation.summary or None,
         "reason": Reason(escalation.reason),

@@ -21,6 +21,7 @@ from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
 from reviewers.models import Queue
+from transactions.agents import agents_called
 from transactions.schemas.values import plain_word, read_amount
 
 NOBODY = "nobody"
@@ -167,7 +168,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "severity": _any_of(Severity, "severity"),
     "outcome": _any_of(Outcome, "outcome"),
     "workflow": lambda text: Q(workflow=normalised_name(text)),
-    "agent": lambda text: Q(agent__name__iexact=text),
+    "agent": lambda text: Q(agent__in=agents_called(text)),
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
     "currency": lambda text: Q(transaction__amount_currency="" if text == NONE else text.upper()),

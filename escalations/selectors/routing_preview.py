@@ -52,7 +52,7 @@ def _recent() -> list[tuple[Escalation, Facts]]:
     rows = (
         Escalation.objects.filter(~Exists(earlier))
         .select_related("agent", "queue", "transaction")
-        .only("severity", "reason", "created_at", "agent__name", "queue__slug", *about)
+        .only("severity", "reason", "created_at", "agent__name", "agent__former_names", "queue__slug", *about)
         .annotate(
             short_title=Left("title", 201),
             system_as_posted=Subquery(failed.values("system")),
@@ -64,7 +64,7 @@ def _recent() -> list[tuple[Escalation, Facts]]:
         (
             row,
             Facts(
-                agent=row.agent.name,
+                agent=row.agent.names,
                 workflow=row.transaction.workflow,
                 system=row.system_as_posted,
                 reason=(row.arrival or {}).get("reason", row.reason),

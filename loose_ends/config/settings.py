@@ -120,7 +120,7 @@ CACHES = {
         "OPTIONS": {"MAX_ENTRIES": 50_000},
     }
 }
-CSRF_FAILURE_VIEW = "escalations.http.errors.forbidden"
+CSRF_FAILURE_VIEW = "escalations.http.csrf_failure.refused_form"
 
 # The address served
 

@@ -10,8 +10,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.utils.crypto import salted_hmac
 
 
-def seal(text: str) -> str:
-    return _cipher().encrypt(text.encode()).decode()
+def seal(text: str, secret_key: str | None = None) -> str:
+    return _cipher(secret_key).encrypt(text.encode()).decode()
 
 
 def unseal(sealed: str, secret_key: str | None = None) -> str | None:

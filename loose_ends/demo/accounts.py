@@ -7,7 +7,7 @@ from reviewers.grants import Role, grant
 from reviewers.models import Queue, Reviewer
 from reviewers.queues import add_queue, change_queue, find_queue
 from reviewers.tokens import digest_of
-from transactions.agents import add_agent
+from transactions.agents import add_agent, agents_called
 from transactions.models import Agent, AgentToken
 
 PAYMENTS, REFUNDS = "payments", "refunds"
@@ -23,7 +23,7 @@ def password() -> str:
 
 
 def token_of(agent: Agent) -> str:
-    return AgentToken.PREFIX + _derived(f"token of {agent.name}")[:48]
+    return AgentToken.PREFIX + _derived(f"token of {agent.original_name}")[:48]
 
 
 def ensure_people_and_queues() -> tuple[Queue, Queue]:
@@ -43,9 +43,9 @@ def ensure_people_and_queues() -> tuple[Queue, Queue]:
 
 
 def ensure_agent(name: str, queue: Queue, callback_url: str = "") -> Agent:
-    agent = Agent.objects.filter(name=name).first() or add_agent(name, queue=queue)[0]
-    agent.callback_url = callback_url
-    agent.save(update_fields=["callback_url"])
+    agent = next(iter(agents_called(name)), None) or add_agent(name, queue=queue)[0]
+    agent.callback_url, agent.retired_at = callback_url, None
+    agent.save(update_fields=["callback_url", "retired_at"])
     AgentToken.objects.update_or_create(
         agent=agent, digest=digest_of(token_of(agent)), defaults={"expires_at": None}
     )

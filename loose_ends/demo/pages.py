@@ -21,6 +21,7 @@ from loose_ends.demo.shop.orders import SAMPLES, Fault
 from loose_ends.demo.shop.outage import SIZES
 from reviewers.grants import Role, has_role
 from reviewers.queues import get_queue
+from transactions.agents import agents_called
 from transactions.money import format_money
 
 _NEWEST = 50
@@ -107,8 +108,9 @@ def _rows(request: Visit, ledger: Ledger) -> list[Row]:
     keys = {f"{kind}-{each.number}": each.number for each in accounts for kind in ("order", "refund")}
     escalations: dict[int, list[dict[str, str]]] = {each.number: [] for each in accounts}
     key_name = "transaction__external_id"
+    agents = [agent for name in AGENTS.values() for agent in agents_called(name)]
     ours = visible_escalations(request.user).filter(
-        transaction__external_id__in=keys, transaction__agent__name__in=AGENTS.values()
+        transaction__external_id__in=keys, transaction__agent__in=agents
     )
     for pk, key, state, outcome in ours.order_by("created_at").values_list(
         "pk", key_name, "state", "outcome"

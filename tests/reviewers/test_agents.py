@@ -47,7 +47,7 @@ def test_secrets_are_shown_once_and_kept_out_of_the_audit(world, admin, listener
     token, secret = page.text("#token"), page.text("#signing-secret")
     assert Caller(token, None).post("/escalations", handoff(), 201)["queue"] == "payments"
     path = f"agents/{Agent.objects.get(signing_secret=secret).pk}"
-    act(admin, path, "save", queue=world.queue.pk, callback_url=f"{url}?again")
+    act(admin, path, "save", name="billing", queue=world.queue.pk, callback_url=f"{url}?again")
     assert list(Change.objects.latest("pk").after) == ["callback_url"]
 
     recorded = str(list(Change.objects.values()))
@@ -66,9 +66,11 @@ def test_a_callback_url_passes_the_address_guard(world, admin):
 
 def test_push_mode_cannot_change_under_a_remediation(world, admin, agent, listener):
     remediation = world.reviewer.decide(agent.hand_over(handoff()), "verify")
-    assert "under way" in refusal(admin, agent.path, "save", callback_url=listener.url, push="on")
+    assert "under way" in refusal(
+        admin, agent.path, "save", name="called", callback_url=listener.url, push="on"
+    )
     agent.carry_out(remediation)
-    act(admin, agent.path, "save", callback_url=listener.url, push="on")
+    act(admin, agent.path, "save", name="called", callback_url=listener.url, push="on")
     assert Agent.objects.get(name="called").push
 
 

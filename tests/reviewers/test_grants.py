@@ -191,7 +191,13 @@ def test_an_owner_goes_only_with_a_successor(world, admin):
         refusal(admin, of(owner), "deactivate", 422, successor=successor)
     assert owner.get("/queues/payments")["owner"] == owner.email
 
-    act(admin, of(owner), "deactivate", successor=world.colleague.email)
+    act(
+        admin,
+        of(owner),
+        "deactivate",
+        successor=world.colleague.email,
+        confirmed=f"owner {world.colleague.email}",
+    )
     assert world.colleague.get("/queues/payments")["owner"] == world.colleague.email
 
 
@@ -206,7 +212,13 @@ def test_reactivating_brings_back_grants_but_no_session_or_token(world, admin):
 
 def test_the_last_administrator_who_can_sign_in_stays(world, admin):
     first = Reviewer.objects.get(email="admin@loose-ends.localhost")
-    act(admin, f"people/{first.pk}", "deactivate", successor=world.manager.email)
+    act(
+        admin,
+        f"people/{first.pk}",
+        "deactivate",
+        successor=world.manager.email,
+        confirmed=f"owner {world.manager.email}",
+    )
     act(admin, "people", "invite", 200, email="invited@example.com", administrator="on")
     for action in ("demote", "deactivate"):
         assert "last administrator" in refusal(admin, of(admin), action)

@@ -90,7 +90,7 @@ def test_groups_fill_and_empty_teams_and_work_is_released(world, admin, team, ar
     after = world.manager.read(escalation)
     assert (after["assignee"], after["remediation"]["state"]) == (None, "cancelled")
     assert list(person.groups.all()) == [team]
-    assert "team Payments, by the provider's groups" in audit(admin)[0]
+    assert "Team Payments, by the provider's groups" in audit(admin)[0]
 
 
 def test_a_password_does_not_outlast_linking_except_an_administrators(world, admin, arrive, settings):

@@ -27,7 +27,7 @@ def close(person, escalation):
 
 
 def move_agent_away(world, admin):
-    act(admin, f"agents/{world.agent.record.pk}", "save", queue=world.other_queue.pk)
+    act(admin, f"agents/{world.agent.record.pk}", "save", name="checkout", queue=world.other_queue.pk)
 
 
 def test_only_an_administrator_adds_a_queue_and_a_refusal_keeps_the_name(world, admin):
@@ -41,7 +41,7 @@ def test_only_an_administrator_adds_a_queue_and_a_refusal_keeps_the_name(world, 
 def test_a_queue_goes_only_when_nothing_needs_it_and_its_history_stays(world, admin):
     escalation, payments = safe_to_retry(world), {"queue": world.queue.pk}
     assert "stays" in refusal(admin, "queues", "delete", queue=Queue.objects.get(slug="triage").pk)
-    assert "open escalations" in refusal(admin, "queues", "delete", **payments)
+    assert "open cases" in refusal(admin, "queues", "delete", **payments)
     close(world.reviewer, escalation)
     assert "checkout" in refusal(admin, "queues", "delete", **payments)
     move_agent_away(world, admin)
@@ -131,8 +131,8 @@ def test_the_audit_says_who_changed_what_and_cannot_be_rewritten(world, admin):
         "PATCH", "/queues/payments", {"absent_lasts_seconds": 60, "owner": world.manager.email}
     )
     entries = audit(world.manager)
-    assert entries[0].endswith("queue payments · by manager@example.com absent lasts seconds3600 → 60")
-    assert entries[1].endswith("in payments · by manager@example.com kindsall → verify, confirm")
+    assert entries[0].endswith("Trust a “Not found” check for: changed from 1 h to 1 min")
+    assert entries[1].endswith("May decide: changed from everything to Check again, Continue")
     assert "by the command line" in entries[2]
     assert len(audit(admin, "?q=MANAGER@example.com")) < len(audit(admin))
     for rewrite in (Change.objects.all().delete, lambda: Change.objects.update(subject="")):
@@ -144,14 +144,14 @@ def test_the_audit_pages_through_every_entry_once(world, admin):
     Change.objects.bulk_create(Change(subject=f"thing {n}", before={}, after={"n": n}) for n in range(70))
     first = Page.open(admin, "/settings/audit?q=thing")
     second = Page.open(admin, "/settings/audit" + first.html.select_one(".more a")["href"])
-    assert first.texts(".records b") + second.texts(".records b") == [f"thing {n}" for n in range(69, -1, -1)]
+    assert first.texts(".records b") + second.texts(".records b") == [f"Thing {n}" for n in range(69, -1, -1)]
 
 
 def test_a_manager_of_another_queue_finds_no_trace_of_this_one(world, admin, team):
     give(world, team)
     safe_to_retry(world)
     act(world.outsider, "queues/support/grants", "save", holder=f"team-{team.pk}", role="viewer")
-    act(admin, of(world.manager), "deactivate", successor=world.colleague.email)
+    act(admin, of(world.manager), "deactivate", successor=admin.email)
     paths = [
         "queues",
         "queues/support/grants",
@@ -174,15 +174,19 @@ def test_no_form_breaks_on_odd_input(world, admin, team):
     forms = {
         "queues": "add delete restore",
         "queues/payments/grants": "save remove make_owner",
+        "queues/payments": "save",
+        "queues/payments/notifications": "add",
+        "notifications": "save",
+        "routing/rule": "preview save",
         "people": "invite",
-        of(world.manager): "deactivate remove_grant revoke_token",
+        of(world.manager): "deactivate give_grant remove_grant revoke_token",
         "teams": "save",
-        f"teams/{team.pk}": "save add_member remove_member remove_grant",
+        f"teams/{team.pk}": "save add_member remove_member give_grant remove_grant",
         "agents": "add",
         f"agents/{world.agent.record.pk}": "save rotate_secret rotate_token revoke_token",
         "guide": "add issue send nonsense",
     }
-    names = "slug owner queue holder role person email successor token name overlap version agent"
+    names = "slug owner queue holder role person email successor token name overlap version agent seen url"
     browser, before = admin.browser(), Change.objects.count()
     for odd in ("\x00" * 300, "9" * 5000):
         for path, actions in forms.items():

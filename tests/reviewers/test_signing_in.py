@@ -37,7 +37,7 @@ def mailed():
 def test_an_invitation_works_once_with_no_mail(world, admin):
     link = act(admin, "people", "invite", 200, email=" New@Example.com ").text("#link")
     assert mailed() == []
-    assert "already here" in refusal(admin, "people", "invite", email="new@example.com")
+    assert "already has an account" in refusal(admin, "people", "invite", email="new@example.com")
     assert "12 characters" in choose_password(link, "short", 200).text(".error")
     assert is_signed_in(choose_password(link).browser)
     assert is_spent(link)
@@ -76,7 +76,7 @@ def test_changing_a_password_is_audited(world, admin):
     browser, new = world.viewer.browser(), {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD}
     send(browser, "/accounts/password/", oldpassword=world.viewer.password, **new)
     assert is_signed_in(browser)
-    assert audit(admin)[0].endswith("by viewer@example.com passwordchanged")
+    assert audit(admin)[0].endswith("by viewer@example.com Password: changed")
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def gets_in(person, code):
 
 
 def test_each_code_signs_in_once(world, admin, protected):
-    assert audit(admin)[0].endswith("two factoron")
+    assert audit(admin)[0].endswith("Two-factor: on")
     assert protected.codes[0].encode() not in protected.session.get("/accounts/two-factor/codes/").content
     world.wait(120)
     codes = ["000000", protected.code(), protected.code(), protected.codes[0], protected.codes[0]]
@@ -115,8 +115,8 @@ def test_codes_can_be_replaced_and_two_factor_turned_off(admin, protected):
     send(protected.session, "/accounts/two-factor/off/")
     assert is_signed_in(sign_in(protected.email, protected.password).browser)
     assert [entry.split("example.com ")[-1] for entry in audit(admin)[:2]] == [
-        "two factoroff",
-        "recovery codesreplaced",
+        "Two-factor: off",
+        "Recovery codes: replaced",
     ]
 
 

@@ -21,6 +21,27 @@ def act(person, path, do, status=302, /, **fields):
     return send(person.browser(), f"/settings/{path}", status, do=do, **fields)
 
 
+def press(page, button, status=302, /, *, within="main", **typed):
+    """Press the button with this text, as a browser would, with these changes to its form's fields."""
+    [found] = [each for each in page.html.select(f"{within} button") if each.get_text().strip() == button]
+    form, values = found.find_parent("form"), {}
+    for control in [*form.select("input, textarea, select"), found]:
+        if control.get("type") in ("checkbox", "radio") and not control.has_attr("checked"):
+            continue
+        if control.name == "select":
+            value = (control.select_one("[selected]") or control.option)["value"]
+        else:
+            value = control.get("value", "on" if control.get("type") == "checkbox" else control.get_text())
+        if control.has_attr("name"):
+            values.setdefault(control["name"], []).append(value)
+    body, path = urlencode(values | typed, doseq=True), form.get("action", page.path).split("#")[0]
+    return Page(page.browser, page.browser.post(path, body, "application/x-www-form-urlencoded"), status)
+
+
+def settings_page(person, path):
+    return Page.open(person, f"/settings/{path}")
+
+
 def refusal(person, path, do, status=409, **fields):
     return act(person, path, do, status, **fields).text("[role=alert]")
 

@@ -43,7 +43,7 @@ def routing_facts(work: Work, escalation: Escalation) -> list[Facts]:
     transaction = work.transaction
     return [
         Facts(
-            agent=escalation.agent.name,
+            agent=escalation.agent.names,
             workflow=transaction.workflow,
             system=work.evidence.steps[escalation.failed_step].row.system,
             reason=escalation.reason,

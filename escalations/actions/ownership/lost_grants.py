@@ -1,5 +1,7 @@
 """Taking work away from people who have lost the grant for it. Such work is called an orphan.
 
+A remediation that waits for a retired agent is an orphan too.
+
 Code that removes access calls `release_orphans` afterwards. The sweep also searches for orphans, to catch a
 claim or decision that was being committed at that very moment.
 """
@@ -40,7 +42,7 @@ def orphans() -> set[UUID]:
     for assignee, queue, _ in _held_without_grant():
         held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
         found.update(held.values_list("pk", flat=True)[:_AT_A_TIME])
-    return found.union(_decided_without_grant(), _approved_without_grant())
+    return found.union(_decided_without_grant(), _approved_without_grant(), _for_retired_agents())
 
 
 def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
@@ -54,6 +56,11 @@ def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
 _held_without_grant = compiled(lambda: open_by("assignee", "queue", where=lacks_grant("assignee", "queue")))
 _decided_without_grant = compiled(lambda: _waiting_without_grant("decided_by"))
 _approved_without_grant = compiled(lambda: _waiting_without_grant("approved_by"))
+_for_retired_agents = compiled(
+    lambda: Remediation.objects.filter(state__in=NOT_STARTED, agent__retired_at__isnull=False).values_list(
+        "escalation", flat=True
+    )[:_AT_A_TIME]
+)
 
 
 def release_orphan(escalation_id: UUID) -> None:
@@ -66,6 +73,8 @@ def release_orphan(escalation_id: UUID) -> None:
         is_waiting = waiting and waiting.escalation is escalation and waiting.state in NOT_STARTED
         if waiting and is_waiting and (people := no_longer_granted(waiting)):
             cancel_remediation(work, waiting, f"{people[0]} {_loss(people[0])}. Nothing ran.", actor=None)
+        elif waiting and is_waiting and escalation.agent.retired_at:
+            cancel_remediation(work, waiting, f"{escalation.agent} was retired. Nothing ran.", actor=None)
         holder = escalation.assignee
         if holder and not escalation.is_closed and not has_role(holder, escalation.queue, Role.REVIEWER):
             escalation.assignee = None

@@ -25,6 +25,7 @@ from loose_ends_client import rules
 from loose_ends_client.rules.phrases import sentence
 from reviewers.decision_rights import decidable_kinds, require_kind
 from reviewers.models import Reviewer
+from transactions.agents import RETIRED
 
 
 def decide(
@@ -160,6 +161,8 @@ def submit(
 
 
 def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
+    if situation.escalation.agent.retired_at:
+        raise Conflict("not_offered", RETIRED)
     offered = situation.escalation.offered
     to_do = labels.ACTIONS[decision.kind].to_do
     if decision.kind not in offered:

@@ -1,4 +1,4 @@
-"""Changing an agent's queue and callback settings, and sending it test callbacks."""
+"""Changing, renaming and retiring an agent, and sending it test callbacks."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -7,6 +7,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.remediation.callback_signing import signed_headers
+from escalations.actions.settings.tokens import working_tokens
 from escalations.models import CallbackTest, Delivery
 from escalations.models.choices import IN_FLIGHT, DeliveryState
 from loose_ends.core import outbound
@@ -14,8 +15,9 @@ from loose_ends.core.celery import wake
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from reviewers.audit import origin_of, record_change
-from reviewers.grants import require_administrator
+from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Queue, Reviewer
+from transactions.agents import clean_agent_name, locked_active_agent, require_url_for_push
 from transactions.models import Agent
 from transactions.schemas.values import clean_text
 
@@ -39,28 +41,71 @@ def guarded_url(url: str) -> str:
 
 
 def change_agent(
-    agent_id: int, *, queue: Queue | None, callback_url: str, push: bool, actor: Reviewer
+    agent_id: int, *, name: str, queue: Queue | None, callback_url: str, push: bool, actor: Reviewer
 ) -> None:
-    """Change an agent's settings. Its escalations stay where they are; pending callbacks use the new URL."""
-    require_administrator(actor)
-    url = guarded_url(callback_url)
-    if push and not url:
-        raise Invalid("callback_url", "A push agent needs a callback URL to send its instructions to.")
-    with atomic():
-        agent = Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
+    """Change an agent's settings. The caller must have checked the URL with `guarded_url`.
+
+    Its escalations stay where they are, and pending callbacks use the new URL.
+    """
+    url = callback_url
+    require_url_for_push(url, push)
+    with changing_access(actor, as_administrator=True):
+        agent = locked_active_agent(agent_id)
         if push != agent.push and agent.remediations.filter(state__in=IN_FLIGHT).exists():
-            detail = "A remediation is under way for this agent. Change push mode once it has ended."
+            detail = "A decision is under way for this agent. Change push mode once it has ended."
             raise Conflict("in_flight", detail)
-        before = {"queue": agent.queue, "callback_url": origin_of(agent.callback_url), "push": agent.push}
-        after = {"queue": queue, "callback_url": origin_of(url), "push": push}
+        before = _audit_fields(agent)
+        if name.strip() != agent.name:
+            name = clean_agent_name(name, renaming=agent)
+            agent.former_names, agent.name = list(dict.fromkeys(agent.names)), name
+        after = {"name": agent.name, "queue": queue, "callback_url": origin_of(url), "push": push}
         if url != agent.callback_url and before["callback_url"] == after["callback_url"]:
             after["callback_url"] = f"{origin_of(url)} (the rest changed)"
         agent.queue, agent.callback_url, agent.push = queue, url, push
-        agent.save(update_fields=["queue", "callback_url", "push"])
+        agent.save(update_fields=["name", "former_names", "queue", "callback_url", "push"])
         if not url:
-            waiting = Delivery.objects.filter(agent=agent, state=DeliveryState.PENDING)
-            waiting.update(state=DeliveryState.ABANDONED)
+            _abandon_callbacks(agent)
         record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
+
+
+def retire_agent(agent_id: int, *, actor: Reviewer) -> None:
+    """End the agent's tokens and callbacks. `release_orphans` then cancels its unstarted remediations.
+
+    Its escalations stay open for people to close. A remediation that has started times out as unknown.
+    """
+    with changing_access(actor, as_administrator=True):
+        agent, now = locked_active_agent(agent_id), timezone.now()
+        before = _audit_fields(agent) | {"retired": False}
+        agent.retired_at, agent.callback_url, agent.push = now, "", False
+        agent.save(update_fields=["retired_at", "callback_url", "push"])
+        working_tokens(agent).update(expires_at=now)
+        _abandon_callbacks(agent)
+        after = _audit_fields(agent) | {"retired": True}
+        record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
+
+
+def reinstate_agent(agent_id: int, *, actor: Reviewer) -> None:
+    """Let a retired agent be given a token again. Its old tokens stay ended."""
+    with changing_access(actor, as_administrator=True):
+        agent = Agent.objects.select_for_update(no_key=True).get(pk=agent_id)
+        if not agent.retired_at:
+            raise Conflict("not_retired", f"{agent} is already in use.")
+        before = _audit_fields(agent) | {"retired": True}
+        agent.retired_at = None
+        if agent.queue and agent.queue.deleted_at:
+            agent.queue = None
+        agent.save(update_fields=["retired_at", "queue"])
+        after = _audit_fields(agent) | {"retired": False}
+        record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
+
+
+def _audit_fields(agent: Agent) -> dict[str, object]:
+    url = origin_of(agent.callback_url)
+    return {"name": agent.name, "queue": agent.queue, "callback_url": url, "push": agent.push}
+
+
+def _abandon_callbacks(agent: Agent) -> None:
+    Delivery.objects.filter(agent=agent, state=DeliveryState.PENDING).update(state=DeliveryState.ABANDONED)
 
 
 @atomic

@@ -25,8 +25,8 @@ def _obstacle(queue: Queue) -> str:
     if queue.slug == TRIAGE:
         return f"{TRIAGE} takes whatever no other queue does, so it stays."
     if count := queue.escalations.filter(OPEN).count():
-        return f"{queue} has open escalations ({count:,}). Close or transfer them first."
-    if agents := ", ".join(queue.agents.order_by("name").values_list("name", flat=True)):
+        return f"{queue} has open cases ({count:,}). Close or transfer them first."
+    if agents := ", ".join(map(str, queue.agents.filter(retired_at=None).order_by("name"))):
         return f"{queue} is the queue of {agents}. Give each another queue first."
     if rules := ", ".join(queue.routing_rules.values_list("name", flat=True)):
         return f"Routing rules send work to {queue}: {rules}. Change or remove them first."
@@ -51,7 +51,7 @@ def restore_queue(queue_id: int, *, actor: Reviewer | None) -> None:
 
 
 def restore_queues_with_work() -> None:
-    """Restore any deleted queue that has open escalations.
+    """Restore any deleted queue that has open cases.
 
     A handoff can race with the deletion, or belong to a transaction that was already in the queue.
     """

@@ -12,6 +12,7 @@ from reviewers.audit import record_change
 from reviewers.grants import require_administrator
 from reviewers.models import RequestCount, Reviewer, ReviewerToken
 from reviewers.names import clean_name
+from transactions.agents import locked_active_agent
 from transactions.models import Agent, AgentToken
 
 Holder = Reviewer | Agent
@@ -31,7 +32,11 @@ def last_use() -> Subquery:
 def issue_token(holder: Holder, name: str = "", *, actor: Reviewer) -> str:
     if holder != actor:
         require_administrator(actor)
-    token = AgentToken(agent=holder) if isinstance(holder, Agent) else ReviewerToken(reviewer=holder)
+    token = (
+        AgentToken(agent=locked_active_agent(holder.pk))
+        if isinstance(holder, Agent)
+        else ReviewerToken(reviewer=holder)
+    )
     token.name = clean_name(name, "token_name") if name.strip() else ""
     text = tokens.issue(token)
     _audit(holder, token, "issued", actor)
@@ -43,7 +48,7 @@ def rotate_token(holder: Holder, token_id: int, overlap: timedelta, *, actor: Re
     """Issue and return a replacement token. The old token keeps working for `overlap`."""
     token = _locked(holder, token_id, actor)
     if token.expires_at:
-        raise Conflict("already_rotated", "This token has been rotated already.")
+        raise Conflict("already_rotated", "This token has been replaced already.")
     token.expires_at = timezone.now() + overlap
     token.save()
     _audit(holder, token, f"rotated, ends {tokens.moment(token.expires_at)}", actor)

@@ -12,6 +12,7 @@ from escalations.pages.detail.effects import effect
 from loose_ends_client.rules import Kind, Plan, StepState, wrong_writes
 from reviewers.grants import Role
 from reviewers.models import Reviewer
+from transactions.agents import RETIRED
 
 _MOST_OBSTACLES = 3
 
@@ -77,6 +78,8 @@ def _decision(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> Cho
 
 
 def _obstacle(situation: Situation, plan: Plan, granted: frozenset[Kind]) -> str:
+    if situation.escalation.agent.retired_at:
+        return RETIRED
     kind = plan.kind
     if not plan.allowed and _allowed_after_dropping(situation, kind):
         # Keep the button enabled, because its dialog is the only place to drop a paused action.

@@ -14,6 +14,7 @@ from escalations.models.choices import Stopped
 from escalations.pages.inbox.listing import visible
 from escalations.pages.recurring.views import older_page
 from loose_ends_client.exact_json import storable
+from transactions.agents import agents_called
 
 
 @page("GET", VIEWER)
@@ -29,7 +30,7 @@ def handoffs_page(request: Visit) -> HttpResponse:
 
 def _list_context(request: Visit, agent: str) -> dict[str, Any]:
     """Return the context that lists the escalations counted by one number in the summary."""
-    rows = checklist.recent_handoffs(visible(request)).filter(agent__name=agent)
+    rows = checklist.recent_handoffs(visible(request)).filter(agent__in=agents_called(agent))
     lacks, stopped, which, advice = request.GET.get("lacks", ""), request.GET.get("stopped", ""), "", ""
     if lacks in list(Item):
         name, advice = ADVICE[Item(lacks)]

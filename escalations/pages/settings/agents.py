@@ -6,8 +6,9 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Greatest
+from django.forms import model_to_dict
 from django.http import HttpResponse
 from django.utils import timezone
 
@@ -15,10 +16,17 @@ from escalations.actions.settings import agents as actions
 from escalations.domain.labels import Label
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
-from escalations.models import CallbackTest, Delivery, Escalation
-from escalations.models.choices import DeliveryState
+from escalations.models import OPEN, CallbackTest, Delivery, Escalation
+from escalations.models.choices import IN_FLIGHT, NOT_STARTED, DeliveryState
 from escalations.pages.forms import PageForm, RowField, StorableTextField
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce, get_or_not_found, respond
+from escalations.pages.settings.form_actions import (
+    Action,
+    Checked,
+    Done,
+    ShownOnce,
+    get_or_not_found,
+    respond,
+)
 from escalations.pages.settings.tokens import RotationForm, token_actions, token_context
 from reviewers.models import TRIAGE, Queue, RequestCount
 from transactions.agents import add_agent, revoke_old_secret, rotate_secret, secret_version, signing_secrets
@@ -41,13 +49,10 @@ class CallbackRow:
 
 
 class AgentForm(PageForm):
-    queue = RowField("queue", Queue.objects.all(), required=False)
-    callback_url = StorableTextField()
-    push = forms.BooleanField(required=False)
-
-
-class NewAgentForm(AgentForm):
-    name = StorableTextField()
+    name = StorableTextField(label="Name")
+    queue = RowField("queue", Queue.objects.all(), required=False, label="Queue")
+    callback_url = StorableTextField(label="Callback URL")
+    push = forms.BooleanField(required=False, label="Push mode")
 
 
 class SecretRotationForm(RotationForm):
@@ -57,15 +62,15 @@ class SecretRotationForm(RotationForm):
 @page("GET POST", ADMINISTRATOR)
 def agents(request: Visit) -> HttpResponse:
     def context() -> dict[str, Any]:
-        return {"agents": _agents().order_by("name"), "queues": _queues(), "triage": TRIAGE}
+        rows = _agents().order_by(F("retired_at").desc(nulls_first=True), "name")
+        return {"agents": rows, "queues": _queues(), "triage": TRIAGE}
 
     def add() -> ShownOnce:
-        posted = NewAgentForm(request.POST).values()
-        posted["callback_url"] = actions.guarded_url(posted["callback_url"])
-        agent, token = add_agent(**posted, actor=request.user)
+        agent, token = add_agent(**AgentForm(request.POST).values(), actor=request.user)
         return ShownOnce(f"Added {agent}.", {"Token": token, "Signing secret": agent.signing_secret})
 
-    return respond(request, "settings/agents.html", context, {"add": add})
+    checked = Checked(add, prepare=lambda: _check_url(request))
+    return respond(request, "settings/agents.html", context, {"add": checked})
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -76,17 +81,25 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
         current, sent = get_or_not_found(_agents(), agent_id), _callback_rows(agent)
         return token_context(agent) | {
             "agent": current,
+            "former_names": [name for name in current.former_names if name != current.name],
             "queues": _queues(),
             "triage": TRIAGE,
             "secret_version": secret_version(current),
             "is_overlapping": len(signing_secrets(current, timezone.now())) > 1,
             "sent": sent,
             "is_waiting": any(each.label.tone == "info" for each in sent),
+            "work": _unfinished_work(agent),
         }
 
+    def stored_fields() -> AgentForm:
+        return AgentForm(initial=model_to_dict(Agent.objects.get(pk=agent_id), AgentForm.base_fields))
+
     def save() -> Done:
-        actions.change_agent(agent.pk, **AgentForm(request.POST).values(), actor=actor)
-        return Done(f"Saved {agent}.")
+        posted = AgentForm(request.POST).values()
+        actions.change_agent(agent.pk, **posted, actor=actor)
+        if posted["name"] == agent.name:
+            return Done(f"Saved {agent}.")
+        return Done(f"{agent} is now called {posted['name']}. Its tokens, rules and links keep working.")
 
     def rotate() -> ShownOnce:
         form = SecretRotationForm(request.POST)
@@ -102,8 +115,37 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
         actions.ask_for_test(agent, actor=actor)
         return Done("A test callback is on its way. Its answer will appear under Callbacks.")
 
-    own: dict[str, Action] = {"save": save, "rotate_secret": rotate, "revoke_secret": revoke, "test": test}
-    return respond(request, "settings/agent.html", context, {**own, **token_actions(request, agent)})
+    def retire() -> Done:
+        actions.retire_agent(agent.pk, actor=actor)
+        return Done(f"Retired {agent}.")
+
+    def reinstate() -> Done:
+        actions.reinstate_agent(agent.pk, actor=actor)
+        return Done(f"{agent} is back. Issue it a token, and set its callback URL if it has one.")
+
+    own: dict[str, Action] = {
+        "save": Checked(save, edits=stored_fields, prepare=lambda: _check_url(request, agent.callback_url)),
+        "rotate_secret": rotate,
+        "revoke_secret": Checked(revoke, relies_on=lambda: secret_version(Agent.objects.get(pk=agent_id))),
+        "test": test,
+        # Counts may drift on a busy agent, but each kind of consequence must have been shown.
+        "retire": Checked(retire, relies_on=lambda: [bool(n) for n in _unfinished_work(agent).values()]),
+        "reinstate": reinstate,
+    }
+    return respond(request, "settings/agent.html", context, own | token_actions(request, agent))
+
+
+def _check_url(request: Visit, stored: str = "") -> None:
+    if (url := AgentForm(request.POST).value("callback_url")) != stored:
+        actions.guarded_url(url)
+
+
+def _unfinished_work(agent: Agent) -> dict[str, int]:
+    decisions = agent.remediations.filter(state__in=IN_FLIGHT).aggregate(
+        waiting=Count("pk", filter=Q(state__in=NOT_STARTED)),
+        running=Count("pk", filter=~Q(state__in=NOT_STARTED)),
+    )
+    return {"open": Escalation.objects.filter(OPEN, agent=agent).count(), **decisions}
 
 
 def _agents() -> QuerySet[Agent]:

@@ -1,16 +1,17 @@
-"""Form fields for durations, lists and amounts, as people type them."""
+"""Form fields for durations and lists, as people type them."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from django import forms
 
+from escalations.domain import labels
 from loose_ends.core.refusals import Invalid
 
 _UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(d(?:ays?)?|h(?:(?:ou)?rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)"
-_CODE, _NUMBER = r"[A-Za-z]{3,10}", r"-?[0-9](?:[0-9.,' ]*[0-9])?"
 
 
 class DurationField(forms.CharField):
@@ -59,27 +60,15 @@ class LinesField(ListField):
     separators = "\n"
 
 
-class AmountsField(ListField):
-    """Amounts by currency, one on each line. They stay text, for the API's schema to parse."""
+def labelled(values: Iterable[str], table: str) -> dict[str, str]:
+    """Return choices for enumerated values, with the labels in this table of `labels.TABLES`."""
+    return {str(value): labels.label(value, table).text for value in values}
 
-    separators = "[\n;]|, +"
 
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(map(" ".join, value.items())) if isinstance(value, dict) else value
-
-    def clean(self, value: Any) -> dict[str, str]:
-        amounts: dict[str, str] = {}
-        for line in super().clean(value):
-            text = " ".join(line.split())
-            found = re.fullmatch(f"(?P<code>{_CODE}) ?(?P<value>{_NUMBER})", text) or re.fullmatch(
-                f"(?P<value>{_NUMBER}) ?(?P<code>{_CODE})", text
-            )
-            if not found:
-                raise forms.ValidationError("Give a currency and an amount on each line, such as EUR 500.")
-            if found["code"].upper() in amounts:
-                raise forms.ValidationError(f"{found['code'].upper()} is given twice.")
-            amounts[found["code"].upper()] = found["value"]
-        return amounts
+def checkboxes(choices: dict[str, str], label: str, **options: Any) -> forms.MultipleChoiceField:
+    return forms.MultipleChoiceField(
+        label=label, choices=choices, widget=forms.CheckboxSelectMultiple, required=False, **options
+    )
 
 
 def add_refusal(form: forms.Form, refusal: Invalid) -> None:

@@ -5,7 +5,6 @@ import shlex
 from typing import Any
 
 from django.conf import settings
-from django.db.transaction import atomic
 from django.http import HttpResponse
 
 from escalations.actions.intake.hand_over import hand_over
@@ -25,7 +24,7 @@ from transactions.schemas.parsing import read
 
 class GuideForm(PageForm):
     name = StorableTextField()
-    agent = RowField("agent", Agent.objects.all())
+    agent = RowField("agent", Agent.objects.filter(retired_at=None))
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -33,7 +32,7 @@ def guide(request: Visit) -> HttpResponse:
     actor, form = request.user, GuideForm(request.POST)
 
     def context() -> dict[str, Any]:
-        agent = Agent.objects.order_by("-pk").first()
+        agent = Agent.objects.filter(retired_at=None).order_by("-pk").first()
         return {
             "agent": agent,
             "escalation": Escalation.objects.filter(agent=agent)
@@ -53,7 +52,6 @@ def guide(request: Visit) -> HttpResponse:
         token = issue_token(form.value("agent"), actor=actor)
         return ShownOnce("Token issued.", {"Token": token, "First handoff": _curl(token)})
 
-    @atomic
     def send() -> Done:
         agent = form.value("agent")
         escalation = hand_over(read(Handoff, _sample()), actor=agent).situation.escalation

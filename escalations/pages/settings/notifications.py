@@ -1,23 +1,22 @@
 """The pages for a person's notification preferences and for a queue's chat and pager addresses."""
 
-from http import HTTPStatus
+from functools import cache
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.conf import settings
-from django.contrib import messages
+from django.forms import model_to_dict
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
 
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import MANAGER, VIEWER
 from escalations.models import Message
 from escalations.models.choices import Severity, Topic
 from escalations.notifications import addresses, preferences, test_messages
-from escalations.pages.forms import CheckboxesField, TextField
-from escalations.pages.settings.form_actions import ActionForm
-from loose_ends.core.refusals import Invalid, NotFound
+from escalations.pages.forms import CheckboxesField, PageForm, TextField
+from escalations.pages.settings.form_actions import Action, Checked, Done, respond
+from loose_ends.core.refusals import NotFound
 from reviewers.grants import Role
 from reviewers.models import Queue
 from reviewers.queues import get_queue
@@ -25,17 +24,17 @@ from transactions.schemas.values import clean_text
 
 _LONGEST_NAME = 60
 # Each topic's label and description.
-_TOPICS = {
-    Topic.ARRIVAL: ("Arrivals", "An escalation is handed over or transferred to a queue that you review."),
-    Topic.ASSIGNMENT: ("Assignments", "Someone assigns one to you."),
-    Topic.RETURN: ("Returns", "A remediation ends and leaves yours open."),
-    Topic.PROPOSAL: ("Proposals", "A decision in a queue that you review needs a second person."),
-    Topic.LAPSE_WARNING: ("Lapse warnings", "An idempotency key or an authority is about to lapse."),
-    Topic.CLAIM_LAPSED: ("Lapsed claims", "A claim ends by itself, and nobody holds the escalation."),
-    Topic.WOKEN: ("Ended holds", "Its time comes, or new evidence wakes it."),
+TOPICS: dict[str, tuple[str, str]] = {
+    Topic.ARRIVAL: ("New cases", "A case arrives in a queue that you review, or is transferred to it."),
+    Topic.ASSIGNMENT: ("Assignments", "Someone assigns a case to you."),
+    Topic.RETURN: ("Cases that come back", "A decision has ended, and your case is still open."),
+    Topic.PROPOSAL: ("Approvals needed", "A decision in a queue that you review needs a second person."),
+    Topic.LAPSE_WARNING: ("Expiry warnings", "Duplicate protection or the agent's permission ends soon."),
+    Topic.CLAIM_LAPSED: ("Released cases", "A case was left untouched for too long, so nobody has it now."),
+    Topic.WOKEN: ("Ended holds", "A case comes off hold, because its time is up or new evidence arrived."),
     Topic.DEADLINE: ("Missed deadlines", "In a queue that you own, these reach you whatever you choose."),
     Topic.MENTION: ("Mentions", "Someone names you in a note."),
-    Topic.OTHER: ("Anything else for you", "Something in a queue that is not an escalation needs you."),
+    Topic.OTHER: ("Anything else for you", "Such as a recurring failure that is yours to fix."),
 }
 _SEVERITIES = {
     Severity.LOW: "Every severity",
@@ -45,14 +44,18 @@ _SEVERITIES = {
 }
 
 
-class PreferenceForm(ActionForm):
-    least_severity = forms.TypedChoiceField(choices=_SEVERITIES, coerce=Severity)
+class PreferenceForm(PageForm):
+    least_severity = forms.TypedChoiceField(
+        choices=_SEVERITIES,
+        coerce=Severity,
+        error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose a severity from the list."),
+    )
     topics = CheckboxesField()
     queues = CheckboxesField()
     shown = CheckboxesField()  # Every queue that the form listed, ticked or not.
 
 
-class AddressForm(ActionForm):
+class AddressForm(PageForm):
     address = forms.UUIDField(required=False)
     topics = CheckboxesField()
     name = TextField()
@@ -77,69 +80,82 @@ class AddressForm(ActionForm):
 def my_notifications(request: Visit) -> HttpResponse:
     reviewed = [queue_id for queue_id, role in roles(request).items() if role >= Role.REVIEWER]
     queues = Queue.objects.filter(pk__in=reviewed).order_by("slug")
-    if request.method == "POST":
-        form = PreferenceForm(request.POST)
-        if form.value("do") == "test":
-            test_messages.send_test_email(actor=request.user)
-        elif form.is_valid():
-            # Mute only queues that the form listed, not one that was granted after the page loaded.
-            unticked = set(form.value("shown")) - set(form.value("queues"))
-            preferences.save_preferences(
-                topics=form.value("topics"),
-                least_severity=form.value("least_severity"),
-                muted_queues=[queue.pk for queue in queues if queue.slug in unticked],
-                actor=request.user,
-            )
-            messages.success(request, "Saved.")
-        else:
-            messages.error(request, "Nothing was saved. Choose a severity from the list.")
-        return redirect("my_notifications")
-    tried = Message.objects.filter(person=request.user).exclude(is_test=False, tried_at=None)
-    context = {
-        "preference": preferences.preference_of(request.user),
-        "topics": _TOPICS,
-        "severities": _SEVERITIES,
-        "queues": queues,
-        "has_mail": settings.EMAIL_ENABLED,
-        "last": tried.order_by("-tried_at").first(),
-    }
-    return render(request, "settings/my_notifications.html", context)
+    actor, form = request.user, PreferenceForm(request.POST)
+
+    def context() -> dict[str, Any]:
+        tried = Message.objects.filter(person=actor).exclude(is_test=False, tried_at=None)
+        return {
+            "preference": preferences.preference_of(actor),
+            "topics": TOPICS,
+            "severities": _SEVERITIES,
+            "queues": queues,
+            "has_mail": settings.EMAIL_ENABLED,
+            "last": tried.order_by("-tried_at").first(),
+        }
+
+    def test() -> Done:
+        test_messages.send_test_email(actor=actor)
+        return Done("A test is being sent.")
+
+    def save() -> Done:
+        # Mute only queues that the form listed, not one that was granted after the page loaded.
+        unticked = set(form.value("shown")) - set(form.value("queues"))
+        preferences.save_preferences(
+            topics=form.value("topics"),
+            least_severity=form.value("least_severity"),
+            muted_queues=[queue.pk for queue in queues if queue.slug in unticked],
+            actor=actor,
+        )
+        return Done("Saved.")
+
+    checked = Checked(save, relies_on=lambda: model_to_dict(preferences.preference_of(actor)))
+    return respond(request, "settings/my_notifications.html", context, {"test": test, "save": checked})
 
 
 @page("GET POST", MANAGER)
 def queue_notifications(request: Visit, slug: str) -> HttpResponse:
-    queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
-    context: dict[str, Any] = {"queue": queue, "has_mail": settings.EMAIL_ENABLED}
-    if request.method == "POST":
-        form = AddressForm(request.POST)
-        try:
-            _change_addresses(request, slug, form)
-            return redirect("queue_notifications", queue.slug)
-        except Invalid as refusal:
-            unticked = [topic for topic in Topic if topic not in form.value("topics")]
-            context |= {"refusal": refusal, "typed": form.data, "unticked": unticked}
-    # A test that is waiting has no `tried_at`, which PostgreSQL sorts first.
-    tried = Message.objects.filter(address__queue=queue).exclude(is_test=False, tried_at=None)
-    last = {each.address_id: each for each in tried.order_by("address", "-tried_at").distinct("address")}
-    context["addresses"] = [(address, last.get(address.pk)) for address in queue.addresses.order_by("pk")]
-    context["topics"] = {topic: _TOPICS[topic][0] for topic in addresses.TOPICS}
-    status = HTTPStatus.UNPROCESSABLE_ENTITY if "refusal" in context else HTTPStatus.OK
-    return render(request, "settings/queue_notifications.html", context, status=status)
+    actor, form = request.user, AddressForm(request.POST)
+    queue = get_queue(slug, actor=actor, role=Role.MANAGER)
 
+    def context() -> dict[str, Any]:
+        # A test that is waiting has no `tried_at`, which PostgreSQL sorts first.
+        tried = Message.objects.filter(address__queue=queue).exclude(is_test=False, tried_at=None)
+        last = {each.address_id: each for each in tried.order_by("address", "-tried_at").distinct("address")}
+        return {
+            "queue": queue,
+            "has_mail": settings.EMAIL_ENABLED,
+            "addresses": [(address, last.get(address.pk)) for address in queue.addresses.order_by("pk")],
+            "topics": {topic: TOPICS[topic][0] for topic in addresses.TOPICS},
+            "unticked": [each for each in Topic if "url" in form.data and each not in form.value("topics")],
+        }
 
-def _change_addresses(request: Visit, slug: str, form: AddressForm) -> None:
-    topics = form.value("topics")
-    match form.value("do"):
-        case "test":
-            test_messages.send_test_to_address(slug, form.address_id(), actor=request.user)
-        case "save":
-            addresses.change_address(slug, form.address_id(), topics=topics, actor=request.user)
-            messages.success(request, "Saved.")
-        case "remove":
-            addresses.remove_address(slug, form.address_id(), actor=request.user)
-            messages.success(request, "The address was removed.")
-        case _:
-            name = form.value("name")
-            [url] = addresses.check_urls([form.value("url")], path="url")
-            addresses.add_address(slug, url, name=name, topics=topics, actor=request.user)
-            messages.success(request, "The address was added. Send a test to see that it works.")
+    @cache
+    def checked_url() -> addresses.CheckedUrl:
+        return addresses.check_urls([form.value("url")], path="url")[0]
+
+    def add() -> Done:
+        name, topics = form.value("name"), form.value("topics")
+        addresses.add_address(slug, checked_url(), name=name, topics=topics, actor=actor)
+        return Done("The address was added. Send a test to see that it works.")
+
+    def test() -> Done:
+        test_messages.send_test_to_address(slug, form.address_id(), actor=actor)
+        return Done("A test is being sent.")
+
+    def save() -> Done:
+        addresses.change_address(slug, form.address_id(), topics=form.value("topics"), actor=actor)
+        return Done("Saved.")
+
+    def remove() -> Done:
+        addresses.remove_address(slug, form.address_id(), actor=actor)
+        return Done("The address was removed.")
+
+    actions: dict[str, Action] = {
+        "add": Checked(add, prepare=checked_url),
+        "test": test,
+        "save": Checked(
+            save, relies_on=lambda: list(queue.addresses.order_by("pk").values_list("pk", "muted"))
+        ),
+        "remove": remove,
+    }
+    return respond(request, "settings/queue_notifications.html", context, actions)

@@ -1,6 +1,6 @@
 """The list of people, inviting one, and one person's page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from allauth.mfa.models import Authenticator
@@ -8,21 +8,26 @@ from django import forms
 from django.conf import settings
 from django.contrib.auth.models import Group
 from django.db.models import Exists, OuterRef, QuerySet
-from django.db.transaction import atomic
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.http.allauth_adapters import mail_password_link
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
-from escalations.models import OPEN, Escalation
+from escalations.models import OPEN, Escalation, Message
 from escalations.pages.forms import PageForm, StorableTextField
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce, get_or_not_found, respond
-from escalations.pages.settings.grants import remove_grant
+from escalations.pages.settings.form_actions import (
+    Action,
+    Checked,
+    Done,
+    ShownOnce,
+    get_or_not_found,
+    respond,
+)
+from escalations.pages.settings.grants import holder_actions, holder_context
+from escalations.pages.settings.pickers import active_people, ask_about_new_owner, person_choices
 from escalations.pages.settings.tokens import token_actions, token_context
 from reviewers import accounts
-from reviewers.grant_changes import grants_to
 from reviewers.models import Identity, Queue, Reviewer
 
 
@@ -39,9 +44,18 @@ class DeactivationForm(PageForm):
 def people(request: Visit) -> HttpResponse:
     def context() -> dict[str, Any]:
         everyone = _people().prefetch_related("groups").order_by("-is_active", "email")
-        return {"people": everyone, "has_mail": settings.EMAIL_ENABLED, "provider": settings.OIDC}
+        mails = _link_mails(everyone)
+        invited = next(
+            (each for each in everyone if each.email == request.POST.get("email", "").strip().lower()), None
+        )
+        return {
+            "people": [(each, mails.get(each.email)) for each in everyone],
+            "invited": invited,
+            "mail": invited and mails.get(invited.email),
+            "has_mail": settings.EMAIL_ENABLED,
+            "provider": settings.OIDC,
+        }
 
-    @atomic
     def invite() -> ShownOnce:
         invited = accounts.invite(**InvitationForm(request.POST).values(), actor=request.user)
         return _send_link(f"Invited {invited}.", invited, accounts.password_link(invited), request.user)
@@ -53,27 +67,39 @@ def people(request: Visit) -> HttpResponse:
 def person(request: Visit, person_id: int) -> HttpResponse:
     actor, person = request.user, get_or_not_found(_people(), person_id)
 
+    def owned() -> list[Queue]:
+        return list(Queue.objects.filter(owner=person).order_by("slug"))
+
     def context() -> dict[str, Any]:
-        return token_context(person) | {
-            "person": get_or_not_found(_people(), person_id),
-            "grants": grants_to(person),
+        current = get_or_not_found(_people(), person_id)
+        sections = token_context(person) | holder_context(request, person)
+        return sections | {
+            "person": current,
+            "mail": _link_mails([current]).get(person.email),
             "teams": Group.objects.filter(user=person).order_by("name"),
-            "owned": Queue.objects.filter(owner=person).order_by("slug"),
+            "owned": owned(),
             "held": Escalation.objects.filter(OPEN, assignee=person).count(),
-            "successors": Reviewer.objects.filter(is_active=True).exclude(pk=person.pk).order_by("email"),
+            "successors": person_choices(active_people().exclude(pk=person.pk)),
             "may_use_password": accounts.may_use_password(person),
         }
 
-    @atomic
     def reset_password() -> ShownOnce:
         return _send_link(
             f"Made a new link for {person}.", person, accounts.reset_password(person, actor=actor), actor
         )
 
+    def deactivate() -> None:
+        successor = DeactivationForm(request.POST).value("successor")
+        ask_about_new_owner(request, successor, owned())
+        accounts.deactivate(person, successor=successor, actor=actor)
+
+    def account_state() -> object:
+        row = get_or_not_found(_people(), person_id)
+        return row.is_active, row.is_superuser, row.password, owned()
+
     def as_action(change: Callable[[], None], message: str) -> Action:
         def action() -> Done:
             change()
-            release_orphans()
             lost_access = person == actor and not (person.is_active and person.is_superuser)
             return Done(f"{person} {message}", reverse("inbox") if lost_access else "")
 
@@ -91,15 +117,13 @@ def person(request: Visit, person_id: int) -> HttpResponse:
         "demote": as_action(
             lambda: accounts.set_administrator(person, False, actor=actor), "is no longer an administrator."
         ),
-        "deactivate": as_action(
-            lambda: accounts.deactivate(person, **DeactivationForm(request.POST).values(), actor=actor),
-            "is deactivated.",
-        ),
+        "deactivate": as_action(deactivate, "is deactivated."),
         "reactivate": as_action(lambda: accounts.reactivate(person, actor=actor), "is active again."),
-        "remove_grant": lambda: remove_grant(request, person),
-        # An administrator cannot issue or rotate a person's token: it would let them decide as that person.
-        "revoke_token": token_actions(request, person)["revoke_token"],
     }
+    actions = {do: Checked(action, relies_on=account_state) for do, action in actions.items()}
+    actions |= holder_actions(request, person)
+    # An administrator cannot issue or rotate a person's token: it would let them decide as that person.
+    actions["revoke_token"] = token_actions(request, person)["revoke_token"]
     return respond(request, "settings/person.html", context, actions)
 
 
@@ -110,10 +134,18 @@ def _people() -> QuerySet[Reviewer]:
     )
 
 
+def _link_mails(people: Iterable[Reviewer]) -> dict[str, Message]:
+    """Return the latest mail with a password link, by address, for those who have not signed in since."""
+    signed_in = {each.email: each.last_login for each in people if each.is_active}
+    mails = Message.objects.filter(email__in=signed_in, person=None, address=None).exclude(subject="")
+    latest = mails.order_by("email", "-planned_at", "-pk").distinct("email")
+    return {each.email: each for each in latest if not (at := signed_in[each.email]) or at < each.planned_at}
+
+
 def _send_link(heading: str, person: Reviewer, link: str, sender: Reviewer) -> ShownOnce:
     mail_password_link(person, link, sender=sender)
     how = (
-        "It is also on its way by email."
+        "It is also being sent by email."
         if settings.EMAIL_ENABLED
         else "No mail is set up, so pass it on yourself."
     )

@@ -1,42 +1,66 @@
-"""The settings page of one queue, for its managers."""
+"""The settings page of one queue, for its managers. It is one form, which saves the sections that changed."""
 
-from http import HTTPStatus
+from typing import Any
 
 from django.conf import settings
+from django.forms import BoundField
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
 from escalations.pages.settings.fields import add_refusal
-from escalations.pages.settings.queue_sections import SECTIONS
+from escalations.pages.settings.form_actions import Checked, Done, respond
+from escalations.pages.settings.queue_sections import SECTIONS, Section
 from escalations.schemas.escalations import QueueChanges
 from escalations.schemas.queue_timing import time_zones
 from loose_ends.core.refusals import Invalid
 from reviewers.grants import Role, people_with
+from reviewers.models import Queue
 from reviewers.queues import change_queue, get_queue
 from transactions.schemas.parsing import read
 
 
 @page("GET POST", MANAGER)
 def queue_settings(request: Visit, slug: str) -> HttpResponse:
-    queue = get_queue(slug, actor=request.user, role=Role.MANAGER)
-    sections = [section(queue, request.POST) for section in SECTIONS]
-    for form in sections:
-        if form.is_valid():
-            try:
-                change_queue(slug, read(QueueChanges, form.changes()).changes(), actor=request.user)
-                return redirect(f"{request.path}?saved={form.name}#{form.name}")
-            except Invalid as refusal:
-                add_refusal(form, refusal)
-    granted = people_with(queue, Role.VIEWER).filter(email__in=queue.chain).values_list("email", flat=True)
-    context = {
-        "queue": queue,
-        "sections": sections,
-        "has_mail": settings.EMAIL_ENABLED,
-        "saved": request.GET.get("saved"),
-        "time_zones": time_zones().values(),
-        "without_grant": sorted(set(queue.chain) - set(granted)),
-    }
-    status = HTTPStatus.UNPROCESSABLE_ENTITY if request.method == "POST" else HTTPStatus.OK
-    return render(request, "settings/queue.html", context, status=status)
+    submitted: list[Section] = []
+
+    def queue() -> Queue:
+        return get_queue(slug, actor=request.user, role=Role.MANAGER)
+
+    def stored_fields() -> list[BoundField]:
+        stored = queue()
+        return [field for section in SECTIONS for field in section(stored)]
+
+    def sections(stored: Queue) -> list[Section]:
+        data = request.POST if request.POST.get("do") == "save" else None
+        return [section(stored).bound_if_edited(data) for section in SECTIONS]
+
+    def context() -> dict[str, Any]:
+        stored = queue()
+        granted = people_with(stored, Role.VIEWER).filter(email__in=stored.chain)
+        return {
+            "queue": stored,
+            "sections": submitted or sections(stored),
+            "has_mail": settings.EMAIL_ENABLED,
+            "time_zones": time_zones().values(),
+            "without_grant": sorted(set(stored.chain) - set(granted.values_list("email", flat=True))),
+        }
+
+    def save() -> Done:
+        submitted.extend(sections(queue()))
+        edited = [form for form in submitted if form.is_bound]
+        for form in edited:
+            if form.is_valid():
+                try:
+                    change_queue(slug, read(QueueChanges, form.changes()).changes(), actor=request.user)
+                except Invalid as refusal:
+                    add_refusal(form, refusal)
+        # Raising from here on rolls back the sections that were valid.
+        if refused := [form for form in edited if form.errors]:
+            raise Invalid("", " ".join(f"{form.title}: {form.first_error()}" for form in refused))
+        for form in edited:
+            form.confirm(request)
+        titles = ", ".join(form.title.lower() for form in edited)
+        return Done(f"Saved {titles}." if edited else "There were no changes to save.")
+
+    return respond(request, "settings/queue.html", context, {"save": Checked(save, edits=stored_fields)})

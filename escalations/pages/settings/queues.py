@@ -13,6 +13,7 @@ from escalations.models import OPEN, Escalation
 from escalations.pages.forms import PageForm, RowField, StorableTextField
 from escalations.pages.settings.form_actions import Done, respond
 from escalations.pages.settings.grants import QueueForm
+from escalations.pages.settings.pickers import active_people, person_label
 from reviewers.grants import Role, require_administrator
 from reviewers.models import TRIAGE, Queue, Reviewer
 from reviewers.queues import add_queue
@@ -25,7 +26,7 @@ class NewQueueForm(PageForm):
 
 @page("GET POST", ANY_MANAGER)
 def queues(request: Visit) -> HttpResponse:
-    actor, people = request.user, Reviewer.objects.filter(is_active=True).order_by("email")
+    actor, people = request.user, active_people()
 
     def context() -> dict[str, Any]:
         managed = [queue for queue, role in roles(request).items() if role == Role.MANAGER]
@@ -37,7 +38,7 @@ def queues(request: Visit) -> HttpResponse:
         return {
             "queues": [(queue, counts.get(queue.pk, 0)) for queue in rows if not queue.deleted_at],
             "deleted": [queue for queue in rows if queue.deleted_at],
-            "people": people,
+            "people": [(each, person_label(each)) for each in people],
             "triage": TRIAGE,
         }
 
@@ -54,11 +55,11 @@ def queues(request: Visit) -> HttpResponse:
 
     def delete() -> Done:
         delete_queue(queue := chosen_queue(), actor=actor)
-        return Done(f"Deleted {queue}. Its closed escalations can still be read.")
+        return Done(f"Deleted {queue}. Its closed cases can still be read.")
 
     def restore() -> Done:
         restore_queue((queue := chosen_queue()).pk, actor=actor)
-        return Done(f"Restored {queue}, with its settings and grants.")
+        return Done(f"Restored {queue}, with its settings and access.")
 
     return respond(
         request, "settings/queues.html", context, {"add": add, "delete": delete, "restore": restore}

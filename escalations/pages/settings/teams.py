@@ -8,20 +8,18 @@ from django.db.models import Count
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.actions.ownership.lost_grants import release_orphans
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.pages.forms import PageForm, RowField, StorableTextField
-from escalations.pages.settings.form_actions import Action, Done, get_or_not_found, respond
-from escalations.pages.settings.grants import remove_grant
-from reviewers.grant_changes import grants_to
+from escalations.pages.settings.form_actions import Action, Checked, Done, get_or_not_found, respond
+from escalations.pages.settings.grants import holder_actions, holder_context
 from reviewers.models import Reviewer
 from reviewers.teams import delete_team, save_team, set_member
 
 
 class TeamForm(PageForm):
-    name = StorableTextField()
-    provider_group = StorableTextField()
+    name = StorableTextField(label="Name")
+    provider_group = StorableTextField(label="Group at the provider")
 
 
 class MemberForm(PageForm):
@@ -39,36 +37,38 @@ def teams(request: Visit) -> HttpResponse:
 
 @page("GET POST", ADMINISTRATOR)
 def team(request: Visit, team_id: int) -> HttpResponse:
-    actor, team = request.user, get_or_not_found(Group.objects.select_related("source"), team_id)
-    people = Reviewer.objects.order_by("email")
+    def stored() -> Group:
+        return get_or_not_found(Group.objects.select_related("source"), team_id)
+
+    actor, team, people = request.user, stored(), Reviewer.objects.order_by("email")
+
+    def stored_fields() -> TeamForm:
+        row = stored()
+        return TeamForm(initial={"name": row.name, "provider_group": str(getattr(row, "source", ""))})
 
     def context() -> dict[str, Any]:
-        return {
-            "team": team,
+        return holder_context(request, team) | {
+            "team": stored(),
             "members": people.filter(groups=team),
             "others": people.filter(is_active=True).exclude(groups=team),
-            "grants": grants_to(team),
             "provider": settings.OIDC,
         }
 
     def set_membership(is_member: bool) -> Done:
         set_member(team, person := MemberForm(request.POST).value("person"), is_member, actor=actor)
-        release_orphans()
         return Done(f"{person} has {'joined' if is_member else 'left'} {team}.")
 
     def delete() -> Done:
         delete_team(team, actor=actor)
-        release_orphans()
         return Done(f"Deleted {team}.", reverse("teams"))
 
     actions: dict[str, Action] = {
-        "save": lambda: _save(request, team),
+        "save": Checked(lambda: _save(request, stored()), edits=stored_fields),
         "add_member": lambda: set_membership(True),
         "remove_member": lambda: set_membership(False),
-        "remove_grant": lambda: remove_grant(request, team),
-        "delete": delete,
+        "delete": Checked(delete, relies_on=lambda: list(people.filter(groups=team))),
     }
-    return respond(request, "settings/team.html", context, actions)
+    return respond(request, "settings/team.html", context, actions | holder_actions(request, team))
 
 
 def _save(request: Visit, team: Group) -> Done:

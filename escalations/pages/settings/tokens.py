@@ -11,7 +11,7 @@ from escalations.pages.forms import IdField, PageForm, StorableTextField
 from escalations.pages.settings.form_actions import Action, Done, ShownOnce
 
 OVERLAPS = {"24": "in 24 hours", "1": "in 1 hour", "168": "in 7 days", "0": "at once"}
-_CHOOSE = dict.fromkeys(("required", "invalid_choice"), "Choose when the old one ends.")
+_CHOOSE = dict.fromkeys(("required", "invalid_choice"), "Choose when the old one stops working.")
 
 
 class RotationForm(PageForm):
@@ -44,7 +44,9 @@ def token_actions(request: Visit, holder: tokens.Holder) -> dict[str, Action]:
 
     def rotate() -> ShownOnce:
         text = tokens.rotate_token(holder, form.value("token"), form.period(), actor=request.user)
-        return ShownOnce("Token rotated.", {"Token": text}, f"The old one ends {form.period_in_words()}.")
+        return ShownOnce(
+            "Token rotated.", {"Token": text}, f"The old one stops working {form.period_in_words()}."
+        )
 
     def revoke() -> Done:
         tokens.revoke_token(holder, form.value("token"), actor=request.user)

@@ -55,7 +55,7 @@ def test_from_an_empty_installation_to_a_resolved_handoff(administrator):
     press(page, "Add agent")
     curl_line = page.locator("#first-handoff").inner_text()
     press(page, "Send the sample for me")
-    follow(page, "Open the escalation")
+    follow(page, "Open the case")
     expect(administrator.verdict).to_have_class(re.compile("doubt"))
 
     administrator.action("Record a check").click()
@@ -90,8 +90,8 @@ def test_signing_in_through_the_provider_into_a_team(administrator, browser, sit
     page.goto("/settings/queues/triage/grants")
     page.get_by_label("Person or team").select_option(label="On call")
     page.get_by_label("Undo").uncheck()
-    press(page, "Save grant")
-    expect(page.get_by_role("status").filter(has_text="Granted On call")).to_be_visible()
+    press(page, "Give access")
+    expect(page.get_by_role("status").filter(has_text="On call now has access")).to_be_visible()
 
     claims = {"email": "noor@example.com", "email_verified": True, "groups": ["on-call"]}
     requests.put(f"{issuer}/users/noor", json=claims, timeout=30).raise_for_status()
@@ -104,7 +104,7 @@ def test_signing_in_through_the_provider_into_a_team(administrator, browser, sit
     press(visitor, "Authorize")
     expect(visitor.get_by_role("heading", name="Your account")).to_be_visible()
     expect(visitor.locator("#grants")).to_contain_text("Through On call")
-    expect(visitor.locator("#grants")).not_to_contain_text("compensate")
+    expect(visitor.locator("#grants")).not_to_contain_text("Undo")
 
 
 def test_web_processes_share_one_count_of_guesses(site):

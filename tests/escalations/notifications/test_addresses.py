@@ -23,7 +23,7 @@ def set_addresses(world, *urls, status=200, **more):
 
 def submit(world, status=302, **posted):
     browser = world.manager.browser()
-    return Page(browser, browser.post(PAGE, posted), status)
+    return Page(browser, browser.post(PAGE, {"do": "add"} | posted), status)
 
 
 def test_a_webhook_gets_inert_words_and_its_url_is_never_seen_again(world, webhook, caplog):

@@ -9,6 +9,7 @@ class Page:
     def __init__(self, browser, response, status=200):
         assert response.status_code == status, response.content.decode()[-3000:]
         self.browser, self.size = browser, len(response.content)
+        self.path = response.wsgi_request.get_full_path()
         self.html = BeautifulSoup(response.content, "html.parser")
 
     @classmethod

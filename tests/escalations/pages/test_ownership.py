@@ -1,36 +1,23 @@
 """The pages for routing, a queue's settings, transfers, holds and time left."""
 
-from urllib.parse import urlencode
-
 import pytest
 
 from reviewers.models import Change
 from tests.escalations.pages.reading import Page, page_of
+from tests.reviewers.visiting import press
 from tests.support.world import ago, attempt, handoff, step
 
 SETTINGS = "/settings/queues/payments"
 
 
-def send(page, form_id, status, **typed):
-    """Submit one of the page's forms as it stands, with these changes."""
-    form, values = page.html.find("form", id=form_id), {}
-    for control in form.select("input, textarea, select"):
-        if control.get("type") == "checkbox":
-            if control.has_attr("checked"):
-                values.setdefault(control["name"], []).append(control.get("value", "on"))
-        elif control.name == "select":
-            values[control["name"]] = (control.select_one("[selected]") or control.option)["value"]
-        else:
-            values[control["name"]] = control.get("value", control.get_text())
-    body = urlencode(values | typed, doseq=True)
-    response = page.browser.post(form["action"].split("#")[0], body, "application/x-www-form-urlencoded")
-    return Page(page.browser, response, status)
+def save(page, status=302, **typed):
+    return press(page, "Save all changes", status, **typed)
 
 
 def test_every_section_saves_what_was_typed_and_shows_it_again(world):
     typed = {
         "ownership": {
-            "chain": "Colleague@example.com,\r\nviewer@example.com",
+            "chain": ["colleague@example.com", "", "viewer@example.com"],
             "claim_lapses_seconds": "1.5 hours",
             "open_to_transfers": "on",
         },
@@ -40,8 +27,8 @@ def test_every_section_saves_what_was_typed_and_shows_it_again(world):
         "approval": {"kinds": ["compensate"], "from_amount": "eur 1,000.00\r\n250 USD"},
         "lifetimes": {"absent_lasts_seconds": "10 min"},
     }
-    for section, values in typed.items():
-        send(Page.open(world.manager, SETTINGS), section, 302, **values)
+    for values in typed.values():
+        save(Page.open(world.manager, SETTINGS), **values)
     saved = world.manager.get("/queues/payments")
     assert saved["chain"] == [world.colleague.email, world.viewer.email]
     assert (saved["claim_lapses_seconds"], saved["absent_lasts_seconds"]) == (5400, 600)
@@ -58,27 +45,25 @@ def test_every_section_saves_what_was_typed_and_shows_it_again(world):
 
     audited = Change.objects.filter(actor=world.manager.record)
     assert audited.count() == len(typed)
-    page = Page.open(world.manager, SETTINGS)
-    for section in typed:
-        send(page, section, 302)
+    save(Page.open(world.manager, SETTINGS))
     assert (world.manager.get("/queues/payments"), audited.count()) == (saved, len(typed))
 
 
 def test_a_refused_section_keeps_what_was_typed_and_says_why(world):
     page, before = Page.open(world.manager, SETTINGS), world.manager.get("/queues/payments")
     for section, name, text, why in [
-        ("ownership", "chain", "outsider@example.com", "has no grant"),
-        ("ownership", "owner", "nobody@example.com", "Nobody here"),
+        ("ownership", "chain", "outsider@example.com", "has no access"),
+        ("ownership", "owner", "nobody@example.com", "no active account"),
         ("deadlines", "low_claim", "15", "with its unit"),
         ("deadlines", "low_close", "91 d", "90 days"),
         ("hours", "time_zone", "Berlin", "Europe/Berlin"),
         ("hours", "holidays", "25/12/2026", "year, month and day"),
         ("approval", "from_amount", "500", "a currency and an amount"),
-        ("approval", "from_amount", "EUR 1,000", "A comma alone"),
+        ("approval", "from_amount", "EUR 1,000", "is ambiguous"),
     ]:
-        refused = send(page, section, 422, **{name: text})
+        refused = save(page, 422, severities="low", **{name: text})
         assert why in refused.text(f"#{section}-{name}_error")
-        assert text in str(refused.html.find(id=f"{section}-{name}"))
+        assert section == "ownership" or text in str(refused.html.find(id=f"{section}-{name}"))
     assert world.manager.get("/queues/payments") == before
 
 
@@ -100,14 +85,16 @@ def test_a_rule_is_saved_only_as_it_was_previewed(world, admin):
     world.agent.hand_over(handoff(transaction={"id": "Mine"}, title="Follows the first"))
 
     blank = Page.open(admin, "/settings/routing/rule")
-    shown = send(blank, "rule", 200, name="Cards", queue="support", system="PSP", reason="unknown_outcome")
+    shown = press(
+        blank, "Preview", 200, name="Cards", queue="support", system="PSP", reason="unknown_outcome"
+    )
     assert "1 of the last 3" in shown.text("#preview")
     assert "An earlier rule takes 1 more" in shown.text("#preview")
     assert shown.texts("#preview tbody th") == ["Mine"]
-    moved = send(shown, "rule", 200, do="save", position=0)
+    moved = press(shown, "Save the rule", 409, position=0)
     assert moved.texts("#preview tbody th") == ["Taken", "Mine"]
     assert admin.get("/routing")["rules"] == [first]
-    send(moved, "rule", 302, do="save")
+    press(moved, "Save the rule")
     assert Page.open(admin, "/settings/routing").texts("tbody th") == ["1. Cards", "2. Urgent"]
 
     routed = world.agent.hand_over(handoff(step("charge", attempt(), system="psp")))
@@ -118,9 +105,11 @@ def test_a_rule_is_not_changed_from_a_stale_page(world, admin):
     rules = [{"name": name, "queue": "triage", "match": {}} for name in "abc"]
     admin.call("PUT", "/routing", {"rules": rules})
     page = Page.open(admin, "/settings/routing/rule?n=1")
-    assert "Another rule has this name" in send(page, "rule", 422, name="B").text("#rule")
-    send(page, "rule", 302, do="delete")
-    assert "Somebody changed the rules" in send(page, "rule", 422, do="delete").text()
+    assert "Another rule has this name" in press(page, "Preview", 422, name="B").text("#rule")
+    other_tab = Page.open(admin, "/settings/routing/rule?n=1")
+    for _ in range(2):
+        press(page, "Delete it now")
+    assert "Somebody changed the rules" in press(other_tab, "Delete it now", 409).text()
     assert admin.get("/routing")["rules"] == rules[1:]
 
 
