@@ -20,6 +20,8 @@ def expected_until(situation: Situation) -> datetime | None:
 def why_agent_is_away(situation: Situation) -> str:
     """Return why no agent is likely to collect a decision, or "" if one is."""
     escalation, latest, until = situation.escalation, situation.remediation, expected_until(situation)
+    if escalation.agent.retired_at:
+        return "An administrator has retired it."
     if until and situation.now < until:
         return ""
     if not escalation.agent.callback_url:

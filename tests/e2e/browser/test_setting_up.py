@@ -51,7 +51,7 @@ def follow(page, *names):
 
 def test_from_an_empty_installation_to_a_resolved_handoff(administrator):
     page = administrator.page
-    follow(page, "Get your first handoff")
+    follow(page, "Get your first case")
     press(page, "Add agent")
     curl_line = page.locator("#first-handoff").inner_text()
     press(page, "Send the sample for me")

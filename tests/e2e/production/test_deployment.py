@@ -122,6 +122,19 @@ def test_a_form_from_another_origin_is_refused(site):
         assert {o: session.post(url, form, headers={"Origin": o}).status_code for o in origins} == origins
 
 
+def test_a_no_referrer_policy_is_named_as_the_cause_of_a_refused_form(site, manager, browser):
+    page = browser.new_context(ignore_https_errors=True).new_page()
+    page.goto(f"{site.url}/accounts/login/")
+    # This sets the same policy as a proxy's header would.
+    policy = '<meta name="referrer" content="no-referrer">'
+    page.evaluate("policy => document.head.insertAdjacentHTML('beforeend', policy)", policy)
+    page.get_by_label("Email").fill(manager.printed["email"])
+    page.get_by_label("Password").fill(manager.printed["password"])
+    page.get_by_role("button", name="Sign in", exact=True).click()
+    expect(page.locator("#failure")).to_contain_text("Origin: null")
+    page.context.close()
+
+
 def test_past_the_proxy_a_page_leads_to_https_and_a_probe_is_answered(site):
     with site.session() as session:
         direct = f"http://127.0.0.1:{site.web_ports[0]}"
