@@ -51,7 +51,7 @@ def cannot_be_shown(names: str) -> str:
     """Return the message that refuses a plan because these paused actions were shortened."""
     return (
         f"What {names} would do was too large to send whole, so nobody can see it or approve it. "
-        "Drop or reject it, and have the agent ask again in smaller parts."
+        "Leave it out or reject it, and have the agent ask again in smaller parts."
     )
 
 

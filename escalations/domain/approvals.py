@@ -98,19 +98,21 @@ def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: ru
         return None
     amounts = situation.transaction.amounts
     if not amounts:
-        return f"{slug} needs a second person from a set amount, and the agent gave none."
+        return f"The queue {slug} needs a second person from a set amount, and the agent gave none."
     for currency, amount in amounts.items():
         if currency not in policy["amounts"]:
-            return f"{slug} needs a second person from a set amount, and has none set for {currency}."
+            return (
+                f"The queue {slug} needs a second person from a set amount, and has none set for {currency}."
+            )
         threshold = Decimal(policy["amounts"][currency])
         if amount.copy_abs() >= threshold:
-            return f"{slug} needs a second person from {format_money(threshold, currency)}."
+            return f"The queue {slug} needs a second person from {format_money(threshold, currency)}."
     for planned in plan.run:
         for old, new in _edited(situation.evidence.steps.get(planned.step.id), planned):
             if rules.raises_a_number(old, new):
-                return f"{slug} needs a second person when an edit raises a number."
+                return f"The queue {slug} needs a second person when an edit raises a number."
             if _changes_currency(old, new):
-                return f"{slug} needs a second person when an edit changes a currency."
+                return f"The queue {slug} needs a second person when an edit changes a currency."
     return None
 
 

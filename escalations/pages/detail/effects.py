@@ -3,7 +3,7 @@
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind
-from transactions.edited_amounts import has_amount
+from transactions.edited_amounts import amount_in
 from transactions.money import format_money
 
 _LONGEST_NAME = 40
@@ -23,19 +23,21 @@ def effect(situation: Situation, plan: rules.Plan) -> str:
     name = first.step.name or first.step.id
     shown = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
     text = f"Still runs “{shown}”" if plan.kind == Kind.SKIP else shown
-    if amount := _amount(situation, first):
+    if amount := amount_moved(situation, first):
         text += f", {amount}"
     return f"{text}, and {others} more step{'s' if others > 1 else ''}" if others else text
 
 
-def _amount(situation: Situation, planned: rules.PlannedStep) -> str:
+def amount_moved(situation: Situation, planned: rules.PlannedStep) -> str:
     """Return the amount that the step would move, or "" unless its input names the transaction's amount."""
-    transaction, moved = situation.transaction, planned.input
+    transaction, step, moved = situation.transaction, planned.step, planned.input
     if transaction.amount_value is None or transaction.other_amounts:
         return ""
-    if moved is None and (undone := situation.assessments.get(planned.step.undoes or "")):
+    if moved is None and (undone := situation.assessments.get(step.undoes or "")):
         # If the record differs, or there may be two, nobody can say how much an undo returns.
-        moved = undone.step.input if undone.state.done and len(undone.step.writes) <= 1 else None
-    amount = transaction.amount_value if transaction.edited_amount is None else transaction.edited_amount
+        if not undone.state.done or len(undone.step.writes) > 1:
+            return ""
+        step, moved = undone.step, undone.step.input
     currency = transaction.amount_currency
-    return format_money(amount, currency) if has_amount(moved, amount, currency) else ""
+    amount = amount_in(step.unedited_input or step.input, moved, transaction.amount_value, currency)
+    return "" if amount is None else format_money(amount, currency)

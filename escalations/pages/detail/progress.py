@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from escalations.models import Delivery, Remediation
-from escalations.models.choices import DeliveryState, RemediationState
+from escalations.models import Delivery, Event, Remediation
+from escalations.models.choices import DeliveryState, EventKind, RemediationState
+from escalations.pages.detail.timeline import events_to_show
 from loose_ends_client.rules import Kind
 from transactions.agents import is_polling
 
@@ -49,6 +50,14 @@ def stages(remediation: Remediation, now: datetime) -> list[Stage]:
     if remediation.in_flight:
         return [*found, Stage("Result")]
     return [*found, Stage("Result", *_RESULTS[RemediationState(remediation.state)], remediation.ended_at)]
+
+
+def why_not_started(remediation: Remediation) -> Event | None:
+    """Return the event that cancelled the remediation, or let it expire, before it started."""
+    if remediation.in_flight or remediation.started_at:
+        return None
+    endings = (EventKind.CANCELLED, EventKind.EXPIRED)
+    return events_to_show(remediation.escalation_id).filter(remediation=remediation, kind__in=endings).first()
 
 
 def _sent(remediation: Remediation, now: datetime) -> Stage:

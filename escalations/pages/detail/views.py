@@ -25,7 +25,7 @@ from escalations.pages.detail.background import background
 from escalations.pages.detail.choices import choices, why_cannot_decide
 from escalations.pages.detail.expectations import ShownExpectation, current_readings
 from escalations.pages.detail.findings import findings_context
-from escalations.pages.detail.progress import stages
+from escalations.pages.detail.progress import stages, why_not_started
 from escalations.pages.detail.related import provider_links, runbook_of
 from escalations.pages.detail.steps import ShownStep, shown_steps
 from escalations.pages.detail.timeline import timeline
@@ -140,6 +140,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "provider_links": provider_links(situation),
         "remediation": latest,
         "stages": stages(latest, situation.now) if latest else [],
+        "not_started": why_not_started(latest) if latest else None,
         "timeline": timeline(escalation.pk),
     }
     if escalation.is_closed:

@@ -13,8 +13,7 @@ from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import Event
-from escalations.models.choices import EventKind
-from escalations.pages.detail.timeline import events_to_show
+from escalations.pages.detail.progress import why_not_started
 from escalations.pages.detail.views import situation_of
 from escalations.pages.dialogs.base import decided, done, show_dialog
 from escalations.pages.dialogs.decision_form import DecisionForm, as_typed
@@ -57,10 +56,7 @@ def _ended_unstarted(situation: Situation, kind: str) -> Event | None:
     """Return the event that cancelled or expired the last decision, if that was of this kind."""
     escalation = situation.escalation
     last = escalation.remediations.exclude(kind=rules.Kind.VERIFY).order_by("created_at", "pk").last()
-    if last is None or last.kind != kind or last.started_at:
-        return None
-    endings = (EventKind.CANCELLED, EventKind.EXPIRED)
-    return events_to_show(escalation.pk).filter(remediation=last, kind__in=endings).first()
+    return why_not_started(last) if last and last.kind == kind else None
 
 
 def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
@@ -69,9 +65,7 @@ def _decide(request: Visit, situation: Situation, kind: rules.Kind) -> None:
     decision = read(escalations.Decision, posted | {"edits": form.edits()})
     is_current = decision.revision == situation.escalation.revision
     if is_current and digest(decision.edits) != (form.value("shown") or digest({})):
-        raise Conflict(
-            "edits_unseen", "Your changes are now shown below. Read them, then press the button again."
-        )
+        raise Conflict("edits_unseen", "What would happen is now shown below. Read it first.")
     decisions.decide(
         situation.escalation.pk, decision, actor=request.user, as_proposal=bool(form.value("proposes"))
     )
@@ -96,6 +90,14 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind, typed: Quer
             f"Nobody else in {escalation.queue} may make this decision, so nobody could approve it."
         )
     not_granted = missing_grant(situation, plan, kinds(request).get(escalation.queue_id, frozenset()))
+    is_possible = (
+        not escalation.is_closed
+        and not not_granted
+        and kind in escalation.offered
+        and (plan.allowed or bool(form.steps))
+    )
+    # Without scripts, the button is the only way to try other edits.
+    only_previews = is_possible and (bool(edit_problem) or not plan.allowed)
     return context | {
         "situation": situation,
         "escalation": escalation,
@@ -106,10 +108,8 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind, typed: Quer
         "edit_problem": edit_problem,
         "stranded_edits": form.stranded_edits(),
         "drops_everything": False in edits.values() and plan.allowed and not plan.run,
-        "shown": digest(edits),
+        "only_previews": only_previews,
+        "shown": "nothing" if only_previews else digest(edits),
         "not_granted": not_granted,
-        "is_possible": not escalation.is_closed
-        and not not_granted
-        and kind in escalation.offered
-        and (plan.allowed or bool(form.steps)),
+        "is_possible": is_possible,
     }

@@ -1,7 +1,6 @@
 """The preview of what a remediation would do, shown before a person decides or approves it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from escalations.domain.approvals import second_approval_reason
@@ -9,6 +8,8 @@ from escalations.domain.situation import Situation
 from escalations.domain.summary import answers
 from escalations.models import PausedAction
 from escalations.models.choices import RemediationState
+from escalations.pages.detail.agent_presence import why_agent_is_away
+from escalations.pages.detail.effects import amount_moved
 from escalations.pages.detail.expectations import affected_by_edits
 from escalations.pages.detail.steps import ShownStep
 from escalations.pages.detail.views import unmet_preconditions
@@ -18,45 +19,26 @@ from loose_ends_client import rules
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.duplicates import duplicates
 from loose_ends_client.rules.phrases import listed, named, quoted
-from transactions.agents import is_polling
-from transactions.edited_amounts import amount_in
-from transactions.models import Transaction
-from transactions.money import format_money
 
 _MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
 class StepToRun:
-    transaction: Transaction
     planned: rules.PlannedStep
     paused_action: PausedAction | None
     undoes: ShownStep | None
     whole_url: str
+    amount: str
+    edit_warnings: list[str]
 
     @property
     def differences(self) -> list[tuple[str, Any, Any]]:
         return [(name, self.planned.step.input[name], value) for name, value in self.planned.edits.items()]
 
-    @cached_property
-    def edit_warnings(self) -> list[str]:
-        return edit_warnings(self.transaction, self.planned)
-
     @property
     def destination(self) -> str:
         return self.paused_action.destination if self.paused_action else ""
-
-    @cached_property
-    def amount(self) -> str:
-        """Return the amount that the step would send or undo, or "" unless the evidence shows it."""
-        step, sent = self.planned.step, self.planned.input
-        if self.undoes and sent is None:
-            if not self.undoes.assessment.state.done:
-                return ""
-            step, sent = self.undoes.step, self.undoes.step.input
-        value, currency = self.transaction.amount_value, self.transaction.amount_currency
-        found = None if value is None else amount_in(step.unedited_input or step.input, sent, value, currency)
-        return "" if found is None else format_money(found, currency)
 
 
 def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
@@ -65,35 +47,30 @@ def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
     shown = {step_id: ShownStep(situation, evidence) for step_id, evidence in steps.items()}
     run = [
         StepToRun(
-            situation.transaction,
             planned,
             None if planned.added else shown[planned.step.id].paused_action,
             shown[planned.step.undoes] if planned.step.undoes else None,
             shown[planned.step.undoes or planned.step.id].whole_url,
+            amount_moved(situation, planned),
+            edit_warnings(situation.transaction, planned),
         )
         for planned in plan.run
     ]
     left_out = [(shown[step_id].step, how) for step_id, how in plan.set_aside.items()]
-    if plan.allowed and plan.kind in (rules.Kind.COMPENSATE, rules.Kind.ABORT):
-        never_run = [each.step for each in answers(situation).waiting]
-    else:
-        never_run = []
+    stops = plan.allowed and plan.kind in (rules.Kind.COMPENSATE, rules.Kind.ABORT)
     return {
         "plan": plan,
         "run": run,
         "left_out": left_out,
-        "never_run": never_run,
+        "never_run": [each.step for each in answers(situation).waiting] if stops else [],
         "edited_expectations": affected_by_edits(situation, plan),
         "edit_warnings": [warning for each in run for warning in each.edit_warnings],
         "warnings": _warnings(situation, plan, run) if plan.allowed else [],
-        "is_uncollected": plan.allowed and _is_uncollected(situation),
+        "agent_away": why_agent_is_away(situation) if plan.allowed else "",
+        # The case's amount, beside a heading about an edited step or an undo, could be read as that step's.
+        "hides_amount": any(each.amount or each.undoes or each.differences for each in run),
         "second_person": second_approval_reason(situation, plan),
     }
-
-
-def _is_uncollected(situation: Situation) -> bool:
-    agent = situation.escalation.agent
-    return not agent.callback_url and not is_polling(agent, situation.now)
 
 
 def _warnings(situation: Situation, plan: rules.Plan, run: list[StepToRun]) -> list[str]:

@@ -47,9 +47,10 @@ def test_the_preview_warns_of_an_unmet_precondition_and_a_deaf_agent(world):
     escalation = world.agent.hand_over(
         handoff(step("charge", attempt("rejected")), transaction={"preconditions": preconditions})
     )
+    world.wait(900, sweeping=False)
     deaf, unmet = page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn")
     assert "“The card is valid”" in unmet
-    assert "No agent is listening" in deaf
+    assert "The agent is not answering" in deaf
     world.agent.get("/remediations")
     assert page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn") == [unmet]
 

@@ -26,7 +26,7 @@ def close(world, escalation, outcome, status=200):
 
 @pytest.mark.parametrize(
     ("outcome", "found", "words"),
-    [("happened", "present", "happened"), ("did_not_happen", "absent", "did not happen")],
+    [("happened", "present", "it happened"), ("did_not_happen", "absent", "it did not happen")],
 )
 def test_a_check_by_hand_gives_a_true_ending_that_every_page_names(world, outcome, found, words):
     escalation = order(world, attempt())

@@ -119,6 +119,15 @@ def test_a_button_that_no_longer_says_what_it_does_is_refused(world, before, aft
     assert world.agent.read(escalation)["remediation"]["state"] == state
 
 
+def test_a_button_that_only_previews_never_decides(world):
+    escalation = refund(world)
+    refused = approving(world.reviewer, escalation).submit({"amount": "lots"}, status=422)
+    assert refused.text("#send-decision") == "Preview the edits"
+    corrected = refused.submit({"amount": "620.00"}, status=409)
+    assert corrected.text("#send-decision") == "Approve and run"
+    assert world.agent.read(escalation)["remediation"] is None
+
+
 def test_a_declined_proposal_keeps_the_reason_and_the_edits(world):
     needs_two(world, kinds=["approve"])
     escalation = world.agent.hand_over(example("refund-approval"))
@@ -129,7 +138,7 @@ def test_a_declined_proposal_keeps_the_reason_and_the_edits(world):
     declining = Page.open(world.colleague, second.html.find("a", string="Decline")["href"])
     assert "Say why" in declining.submit(status=422).text("[role=alert]")
     declining.submit({"Reason": "One zero too many"})
-    assert "One zero too many" in page_of(world.viewer, escalation).text("#timeline")
+    assert "One zero too many" in page_of(world.viewer, escalation).text("#progress")
 
     again = approving(world.reviewer, escalation)
     assert "declined" in again.text("#earlier")
