@@ -1,8 +1,9 @@
 // Keeps what is typed in a note or a dialog until it is sent. Drafts are in this tab's session storage, by the
-// form's address. They are deleted when their author signs out, when someone else signs in, and after a day.
+// form's address. A form takes part through `data-draft`, which holds the id of the person it was rendered for.
+// Drafts are deleted when their author signs out, when someone else signs in, and after a day.
 (() => {
   const person = document.currentScript.dataset.person;
-  const FORMS = "form[data-draft], form.note-form";
+  const FORMS = "form[data-draft]";
   // Choices and times are not kept: restored later, they would state something that the person no longer sees.
   const CONTROLS = "textarea, input:not([type]), .edits :is(input, select)";
   const LIFETIME = 24 * 3600 * 1000;
@@ -13,8 +14,15 @@
   } catch {
     // Without storage, drafts last until the page is left.
   }
-  if (person && stored.person !== person) stored = { person, drafts: {} };
   const { drafts } = stored;
+  function discardAll() {
+    for (const address in drafts) delete drafts[address];
+  }
+  function switchTo(author) {
+    if (stored.person !== author) discardAll();
+    stored.person = author;
+  }
+  if (person) switchTo(person);
   function save() {
     try {
       sessionStorage.setItem("drafts", JSON.stringify(stored));
@@ -43,7 +51,7 @@
 
   function keep({ target: control }) {
     const form = control.closest(FORMS);
-    if (!form || !controlsOf(form).includes(control)) return;
+    if (form?.dataset.draft !== stored.person || !controlsOf(form).includes(control)) return;
     const values = { ...drafts[addressOf(form)]?.values, [control.name]: control[property(control)] };
     drafts[addressOf(form)] = { at: Date.now(), values };
     save();
@@ -56,6 +64,9 @@
   function restore(form) {
     if (seen.has(form)) return;
     seen.add(form);
+    // Someone else may have signed in from another tab since this page loaded.
+    switchTo(form.dataset.draft);
+    save();
     const values = drafts[addressOf(form)]?.values || {};
     const changed = controlsOf(form).filter((each) => each.name in values && each[property(each)] !== values[each.name]);
     for (const control of changed) control[property(control)] = values[control.name];
@@ -75,7 +86,7 @@
     save();
   }
   document.addEventListener("submit", ({ target: form }) => {
-    if (form.matches("[data-signs-out]")) for (const address in drafts) delete drafts[address];
+    if (form.matches("[data-signs-out]")) discardAll();
     markSending(form, true);
   }, true);
   document.addEventListener("htmx:beforeOnLoad", ({ detail: { elt, xhr } }) => {

@@ -41,7 +41,8 @@ def decide(request: Visit, escalation_id: UUID, kind: str) -> HttpResponse:
             return (done if kind == rules.Kind.VERIFY else decided)(request, escalation_id)
         except (Conflict, Forbidden, Invalid) as error:
             situation, refusal = situation_of(request, escalation_id), error
-    typed, earlier = request.POST, _ended_unstarted(situation, kind)
+    typed: QueryDict = request.POST
+    earlier = _ended_unstarted(situation, kind)
     if request.method != "POST" and earlier and earlier.remediation and not situation.escalation.erased_at:
         # The author gets their edits back. Anyone else has to ask for them.
         default = "earlier" if earlier.remediation.decided_by_id == request.user.pk else "none"

@@ -61,7 +61,9 @@ class CheckForm(RevisionForm):
         if not self.data or self.data.get("at"):
             return False
         seen, steps = self.value("arrival"), self.situation.evidence.steps.values()
-        return any(each.arrival > seen for step in steps for each in (*step.attempts, *step.starts))
+        arrivals = [attempt.arrival for step in steps for attempt in step.attempts]
+        arrivals += [start.arrival for step in steps for start in step.starts]
+        return any(arrival > seen for arrival in arrivals)
 
     def looked_at(self, now: datetime) -> datetime:
         """Return the typed time, or else `now`. Refuse to date a check after a run that its author missed."""

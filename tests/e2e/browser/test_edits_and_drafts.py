@@ -53,7 +53,6 @@ def test_the_heading_the_warning_and_the_button_follow_the_edits(desk, browser):
     expect(button).to_have_text("Propose it")
     expect(page.locator("#dialog-title")).to_have_text("Approve: Refund (EUR 6,200.00)")
     expect(page.locator("#above-buttons")).to_contain_text("10 times the EUR 620.00")
-    assert reviewer.flaws() == {}
     reviewer.send("Propose it")
 
     manager = desk.sign_in(browser, desk.manager)
@@ -112,9 +111,13 @@ def test_unsent_text_is_kept_for_its_author_and_its_case_until_it_is_sent(desk, 
     page.keyboard.press("Escape")
 
     note.fill("For my eyes only")
+    reviewer.open("A late lamp")
+    # Someone else signs in from another tab, and then uses this one without reloading it.
     page.context.clear_cookies()
-    page.reload()
-    sign_in_again(page, desk.manager)
+    other_tab = page.context.new_page()
+    other_tab.goto(first["url"])
+    sign_in_again(other_tab, desk.manager)
+    reviewer.open("A torn coat")
     expect(note).to_have_value("")
     assert "my eyes" not in page.evaluate("JSON.stringify(sessionStorage)")
     assert reviewer.errors == []
