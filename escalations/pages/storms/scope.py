@@ -1,6 +1,7 @@
 """Select the escalations that a storm page covers, and build links that keep that selection."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from uuid import UUID
 
@@ -8,6 +9,7 @@ from django.db.models import OrderBy, QuerySet
 from django.urls import reverse
 
 from escalations.actions.batches.screening import MOST_BYTES
+from escalations.domain.causes import GAP, generalised
 from escalations.http.page_decorator import Visit
 from escalations.models import Escalation
 from escalations.models.choices import State
@@ -51,6 +53,12 @@ class Scope:
     def text(self) -> str:
         seen = visible(self.request).filter(cause=self.cause)
         return seen.order_by("-pk").values_list("cause_text", flat=True).first() or ""
+
+    @cached_property
+    def step(self) -> str:
+        """Return the failed step's id without its numbers, or "" if nothing else is left of it."""
+        newest = visible(self.request).filter(cause=self.cause).order_by("-pk")
+        return generalised(newest.values_list("failed_step", flat=True).first() or "").strip(GAP)
 
     @property
     def url(self) -> str:

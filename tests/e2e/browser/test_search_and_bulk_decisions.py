@@ -65,12 +65,14 @@ def test_a_search_a_stopped_retry_and_a_used_name(browser, team):
     expect(page.locator(".reasons tbody tr")).to_have_text(["3 casesFailedThe account is frozen"])
 
     page.goto(f"/settings/queues/{team.case['queue']}/runbooks")
+    page.set_viewport_size({"width": 390, "height": 700})
     form = page.get_by_role("form", name="Add a runbook")
     for text in ("Ask finance", "password: see vault"):
         form.get_by_label("What to do").fill(text)
         form.get_by_label("Link to more").fill("http://wiki/runbook")
         form.get_by_role("button", name="Add the runbook").click()
     for answer in ("Replace it with what I typed", "It holds no secret"):
+        expect(form.get_by_role("alert")).to_be_in_viewport()
         form.get_by_label(answer).check()
         form.get_by_role("button", name="Add the runbook").click()
     expect(page.get_by_label("What to do").first).to_have_value("password: see vault")

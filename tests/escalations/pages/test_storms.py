@@ -21,6 +21,7 @@ def test_each_part_offers_its_fitting_action_to_those_who_may(world):
     assert page.text("#all-open") == "6 open"
     assert page.texts(".parts .primary") == ["Continue 3", "Retry 2"]
     assert "EUR 300.00" in page.text("#part-confirm")
+    assert page.text("#about-parts b") == "charge"
     assert len(Page.open(world.viewer, page.html.select_one("#list-retry")["href"]).texts(".row")) == 2
     assert Page.open(world.viewer, group_url()).texts("#live .button") == []
     assert "6 open EUR 600.00" in Page.open(world.viewer, "/groups").text(".storm")
