@@ -196,7 +196,7 @@ OUTCOMES = {
 }
 REASONS = {
     Reason.UNKNOWN_OUTCOME: Label("No clear answer"),
-    Reason.REJECTED: Label("Refused by the system"),
+    Reason.REJECTED: Label("Refused or not allowed"),
     Reason.RETRIES_EXHAUSTED: Label("Kept failing"),
     Reason.RECONCILIATION_FAILED: Label("Result not as expected"),
     Reason.COMPENSATION_FAILED: Label("Undo not finished"),
