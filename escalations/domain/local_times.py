@@ -26,10 +26,15 @@ def outside_quotes(change: Callable[[str], str], text: str) -> str:
 
 def in_current_zone(text: str, written_at: datetime) -> str:
     """Return the text with its UTC times in the active time zone, which for the API is UTC."""
-    if " UTC" not in text:
-        return text
-    reader = Conditions(timezone.now(), zone=timezone.get_current_timezone())
+    return _convert(text, written_at, Conditions(timezone.now(), zone=timezone.get_current_timezone()))
 
+
+def with_full_dates(text: str) -> str:
+    """Add the date to each UTC time in a new sentence, to store it in a row that has no time of its own."""
+    return _convert(text, timezone.now(), Conditions(datetime(1970, 1, 1, tzinfo=UTC)))
+
+
+def _convert(text: str, written_at: datetime, reader: Conditions) -> str:
     def convert(found: re.Match[str]) -> str:
         try:
             return clock(_moment(found, written_at.astimezone(UTC)), reader)

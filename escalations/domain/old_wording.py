@@ -5,9 +5,10 @@ Use this only on sentences that Loose Ends wrote. Quoted names are left as they 
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import datetime
 
 from escalations.domain import labels
-from escalations.domain.local_times import outside_quotes
+from escalations.domain.local_times import in_current_zone, outside_quotes
 from escalations.models.choices import Callback, Reason
 from loose_ends_client.rules import AttemptOutcome, CheckResult, Kind, Outcome, Pattern, ResultOutcome
 from loose_ends_client.rules.phrases import sentence
@@ -33,6 +34,9 @@ _PHRASES = {
     "with no shared idempotency key": "without duplicate protection",
     "There is no idempotency key to stop a duplicate.": "It has no duplicate protection.",
     "idempotency key": "duplicate protection",
+    "Every item has had": "Every case has had",
+    "Every item was left out": "Every case was left out",
+    "its batch was stopped": "its bulk decision was stopped",
     "lost the grant": "lost access",
     "Returned: the undoing is not complete.": "Still open: the undo is not finished.",
     "Returned: the evidence does not show it": "Still open: the checks do not show that it",
@@ -82,6 +86,12 @@ _KIND = _one_of(Kind)
 _CALLBACK = _one_of(Callback)
 _SENTENCES: dict[str, Callable[..., str]] = {
     rf"^(Proposed|Decided) to {_KIND}\.": lambda verb, kind: f"{verb} to {_words(kind, 'to_do')}.",
+    rf"^(Proposed|Decided) to {_KIND} ([\d,]+),": lambda verb, kind, size: (
+        f"{verb} “{_words(kind, 'kind')} {size}”,"
+    ),
+    rf"^A {_KIND} is already under way": lambda kind: (
+        f"{sentence(labels.decision(kind))} is already under way"
+    ),
     rf"^Approved the {_KIND} that": lambda kind: f"Approved {labels.decision(kind)}, which",
     rf"^Started the {_KIND}\.": lambda kind: f"Started on {labels.decision(kind)}.",
     rf"^Started a {_KIND} for .*": lambda kind: f"Started on {labels.decision(kind)}, in a related case.",
@@ -109,7 +119,7 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     r"It was refused as \w+ and": lambda: "It was refused, and",
     r"Step (\d+) of the chain:": lambda number: f"Reminder {number} is for",
     r"(?<=\d )observation(?=s?[ ,.])": lambda: "checked value",
-    r"(this|the|new|newer|later|earlier|closed) escalation": lambda before: f"{before} case",
+    r"([Tt]his|the|new|newer|later|earlier|closed) escalation": lambda before: f"{before} case",
 }
 _PATTERNS = [re.compile(old) for old in _SENTENCES]
 # The line for an observation ends with the agent's own value.
@@ -131,3 +141,8 @@ def _reword_part(text: str) -> str:
 def reworded(text: str) -> str:
     lines = text.split("\n")
     return "\n".join(line if _OBSERVED.match(line) else outside_quotes(_reword_part, line) for line in lines)
+
+
+def our_words(stored: str, written_at: datetime) -> str:
+    """Return a stored sentence that Loose Ends wrote, in today's words and the reader's time zone."""
+    return in_current_zone(reworded(stored), written_at)

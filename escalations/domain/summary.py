@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from escalations.domain.labels import closed_label
 from escalations.domain.situation import Situation
 from escalations.models.choices import State
 from loose_ends_client.rules import Assessment, Outcome, Step, StepState, wrong_writes
@@ -136,7 +137,7 @@ def account(situation: Situation) -> str:
     sentences = [f"{label}: {text}." for label, text in parts.items() if text]
     if wrong_writes(situation.assessments):
         sentences += islice(duplicates(situation.assessments, standing=True), 3)
-        sentences.append("Something was written that was not intended or not approved.")
+        sentences.append("Something was done that was not intended or not approved.")
     if not found.unknown and not any(each.step.writes or each.state.applied for each, _ in found.known):
         sentences.insert(0, "Nothing has been changed.")
     return " ".join([*sentences, _ownership(situation)])
@@ -146,7 +147,7 @@ def _ownership(situation: Situation) -> str:
     escalation = situation.escalation
     if escalation.is_closed:
         meaning = outcome_in_general(Outcome(escalation.outcome), situation)
-        return f"It is closed as {escalation.outcome.replace('_', ' ')}. {meaning}"
+        return f"{closed_label(escalation.outcome)}. {meaning}"
     if escalation.assignee is None:
         return f"It is waiting in the queue {escalation.queue}, which {escalation.queue.owner} owns."
     doing = {

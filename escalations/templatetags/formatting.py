@@ -12,8 +12,9 @@ from django.utils.safestring import SafeString
 
 from escalations.domain import labels
 from escalations.domain.local_times import in_current_zone
-from escalations.domain.old_wording import reworded
-from escalations.models import Event
+from escalations.domain.old_wording import our_words
+from escalations.models import Escalation, Event
+from escalations.models.choices import Origin
 from escalations.pages.safe_text import reveal, reveal_plainly
 from loose_ends_client.exact_json import dumps, storable
 from loose_ends_client.rules.phrases import span
@@ -102,9 +103,10 @@ def when(moment: datetime | str) -> SafeString:
 
 
 @register.filter
-def our_words(stored: str, written_at: datetime) -> str:
-    """Return a stored sentence that Loose Ends wrote, in today's words and the user's time zone."""
-    return in_current_zone(reworded(stored), written_at)
+def case_summary(escalation: Escalation) -> str:
+    """Return an escalation's summary. One that an agent wrote is unchanged."""
+    is_ours = escalation.origin != Origin.HANDOFF
+    return our_words(escalation.summary, escalation.created_at) if is_ours else escalation.summary
 
 
 @register.filter
@@ -136,11 +138,6 @@ def money(transaction: Transaction) -> str:
 
 
 @register.filter
-def words(name: str) -> str:
-    return name.replace("_", " ")
-
-
-@register.filter
 @lru_cache
 def badge(label: labels.Label) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', label.tone, label.text)
@@ -153,6 +150,7 @@ def hinted(value: object, table: str) -> SafeString:
 
 
 register.filter(in_current_zone)
+register.filter(our_words)
 register.filter(labels.label)
 register.filter(labels.closed_label)
 register.filter(labels.status_label)

@@ -6,12 +6,12 @@ from datetime import datetime
 from django import template
 from django.utils import timezone
 
+from escalations.domain.old_wording import our_words
 from escalations.domain.routing import explain
 from escalations.domain.standing import heading
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
 from escalations.models.choices import RoutedBy
-from escalations.templatetags.formatting import our_words
 
 register = template.Library()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, timedelta
 from uuid import UUID
 
 from django.db import connection
@@ -14,6 +14,7 @@ from escalations.actions.batches.screening import Candidates, Screening
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on_remediation
 from escalations.domain.labels import label
+from escalations.domain.local_times import with_full_dates
 from escalations.models import Batch, BatchEvent, BatchItem, Escalation
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.choices import NOT_STARTED, EventKind
@@ -42,7 +43,8 @@ def decide_batch(decision: BatchDecision, *, actor: Reviewer) -> Batch:
     """Create a batch. Nothing is sent yet: `pacing` later decides each item as a single decision."""
     if decision.kind.needs_reason and not decision.reason.strip():
         raise Invalid("reason", "Say why. This decision needs a reason.")
-    with atomic():
+    # The reasons for leaving items out are stored, so their times are in UTC.
+    with atomic(), timezone.override(UTC):
         # Serialise batch creation, or two concurrent batches would each miss the other's items and total.
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_DECIDING_LOCK])
@@ -82,7 +84,7 @@ def _new_items(batch: Batch, screening: Screening) -> Iterator[BatchItem]:
     for taken in screening.taken:
         yield item(taken.item, taken.situation.escalation)
     for each in screening.left_out:
-        code, detail = each.refusal.code, each.refusal.detail
+        code, detail = each.refusal.code, with_full_dates(each.refusal.detail)
         yield item(each.item, each.escalation, state=ItemState.LEFT_OUT, code=code, detail=detail)
 
 

@@ -14,6 +14,7 @@ from django.utils import timezone
 from escalations.actions.batches.lifecycle import expire_if_due, set_state
 from escalations.actions.remediation.decisions import decide
 from escalations.actions.unit_of_work import working_on
+from escalations.domain.local_times import with_full_dates
 from escalations.domain.situation import Situation, load_situations
 from escalations.models import Batch, BatchItem, Escalation, Remediation
 from escalations.models.batch_choices import BatchState, ItemState
@@ -143,7 +144,7 @@ def _send_item(batch: Batch, item: BatchItem) -> bool:
         raise
     except Refusal as refusal:
         item.state = ItemState.ENDED if item.repeats else ItemState.LEFT_OUT
-        item.code, item.detail = refusal.code, refusal.detail
+        item.code, item.detail = refusal.code, with_full_dates(refusal.detail)
     except Exception:
         # One item that cannot be handled must not hold up all the others.
         logger.exception("Batch %s could not decide on %s", batch.pk, item.escalation_id)

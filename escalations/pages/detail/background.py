@@ -32,7 +32,11 @@ def background(memory: Any) -> Background:
     fields = memory if isinstance(memory, dict) else {"memory": memory}
     messages = next(filter(None, map(_messages, fields.values())), [])
     left_out = max(0, len(messages) - _MOST_MESSAGES)
-    notes = [(name, value) for name, value in fields.items() if _is_prose(value) and "prompt" not in name]
+    notes = [
+        (name.replace("_", " "), value)
+        for name, value in fields.items()
+        if _is_prose(value) and "prompt" not in name
+    ]
     return Background(messages[:1] + messages[1 + left_out :], left_out, notes[:_MOST_NOTES])
 
 

@@ -71,7 +71,7 @@ class CheckForm(RevisionForm):
             raise Conflict(
                 "ran_meanwhile",
                 "The agent ran or started a step while this was open, so what you saw may be out of date. "
-                "The time below is now when you opened this. If you look again, clear it.",
+                "The time below is now when you opened this. If you check again, clear it.",
             )
         at: datetime | None = self.value("at")
         opened_at = self.value("opened_at")

@@ -11,6 +11,7 @@ from django.db.models.functions import Left
 from django.utils import timezone
 
 from escalations.domain.labels import Label, closed_label
+from escalations.domain.old_wording import our_words
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Batch
 from escalations.models.batch_choices import Part
@@ -120,7 +121,7 @@ def _item(batch: Batch, row: Any) -> Item:
     else:
         item.label, item.needs_attention = Label("Ran, but still open", "warn"), True
     if name == "left_out":
-        item.reason = f"{left_out_heading(row['code'])}. {row['detail']}"
+        item.reason = f"{left_out_heading(row['code'])}. {our_words(row['detail'], batch.created_at)}"
     elif name == "pending" and row["remediation__created_at"] < timezone.now() - SLOW_TO_START:
         item.needs_attention, item.reason = True, "The agent has not started it yet"
     return item

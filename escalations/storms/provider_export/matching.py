@@ -328,11 +328,11 @@ def _doubt_about_timing(found: Match, exported_at: datetime) -> str:
     if found.result == CheckResult.INCONCLUSIVE:
         return ""
     if situation.remediation and situation.remediation.blocks_other_actions:
-        return f"A {situation.remediation.kind} is under way, which the export cannot show."
+        return "A decision is under way, which the export cannot show."
     if any(exported_at < attempt.at for attempt in situation.failed.step.writes):
         return "The export is older than its last attempt."
     settled_at = situation.failed.settled_at()
     if found.result == CheckResult.ABSENT and settled_at and exported_at < settled_at:
         after = timezone.localtime(settled_at)
-        return f"It could still have landed. Only an export after {after:%H:%M:%S} can tell."
+        return f"It could still have shown up. Only an export after {after:%H:%M:%S} can tell."
     return ""

@@ -13,6 +13,7 @@ from escalations.domain.old_wording import reworded
 from loose_ends_client.rules import Conditions
 from loose_ends_client.rules.phrases import clock
 from tests.escalations.pages.reading import Page
+from tests.escalations.storms.storm import charge, send
 from tests.support.world import NOON, ago, attempt, check, handoff, step
 
 
@@ -50,6 +51,16 @@ def test_a_refusal_gives_its_times_in_the_readers_zone(world):
     assert "at 12:00:00 UTC found nothing" in world.reviewer.decide(case, "retry", 409)["detail"]
 
 
+def test_the_reason_for_leaving_a_case_out_of_a_bulk_decision_is_in_the_readers_zone(world):
+    batch = send(world.reviewer, "retry", [charge(world, 1, "absent"), charge(world, 2)])
+    world.wait(2 * 86400, sweeping=False)
+    browser = world.manager.browser()
+    browser.cookies["zone"] = "Asia/Tokyo"
+    text = Page(browser, browser.get(f"/batches/{batch['id']}")).text()
+    assert "the attempt at 20:50:00 JST on 2 Mar timed out" in text
+    assert "UTC" not in text
+
+
 def test_a_stored_time_converts_to_the_same_moment_whenever_it_is_read():
     chance = random.Random(15)
     for _ in range(300):
@@ -77,6 +88,7 @@ def test_a_time_that_cannot_be_converted_is_left_as_it_is():
         "Decided to compensate. It is one of a batch.": (
             "Decided to undo what was done. It is part of a bulk decision."
         ),
+        "Decided to confirm 1,200, at up to 5 a second.": "Decided “Continue 1,200”, at up to 5 a second.",
         "Reported that the verify succeeded.": "Reported that the check was carried out.",
         "The abort was cancelled: the escalation closed.": (
             "The decision to stop for good was cancelled: the case closed."
