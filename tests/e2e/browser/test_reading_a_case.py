@@ -36,7 +36,7 @@ def test_the_verdict_leads_nothing_is_cut_and_the_next_case_is_announced(browser
 
     window = {"width": 1280, "height": 800}
     person = Operator(browser, installation.url, reader["email"], reader["password"], viewport=window)
-    page, heading = person.page, person.page.get_by_role("heading", level=1)
+    page, heading = person.page, person.page.locator("#escalation h1")
     expect(page.locator(".row").last).to_contain_text("Unclaimed")
     assert page.locator(".row, .row .line > *").evaluate_all(CUT) == []
 

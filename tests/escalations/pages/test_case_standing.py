@@ -139,6 +139,9 @@ def test_no_decision_is_recommended_while_no_agent_would_collect_it(world):
     assert advice() == ("Close by hand", True)
     world.agent.get("/remediations")
     assert advice() == ("Retry", False)
+    world.reviewer.decide(case, "retry")
+    world.wait(301, sweeping=False)
+    assert "call this decision off" in page_of(world.reviewer, case).text("#agent-away")
 
 
 def test_the_conversation_comes_before_the_evidence_and_advice_for_developers_is_folded(world):
