@@ -22,6 +22,8 @@ def why_agent_is_away(situation: Situation) -> str:
     escalation, latest, until = situation.escalation, situation.remediation, expected_until(situation)
     if escalation.agent.retired_at:
         return "An administrator has retired it."
+    if escalation.agent.retired_at:
+        return "An administrator has retired it."
     if until and situation.now < until:
         return ""
     if not escalation.agent.callback_url:

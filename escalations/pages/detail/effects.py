@@ -15,6 +15,7 @@ _WITHOUT_STEPS = {
 
 
 def effect(situation: Situation, plan: rules.Plan) -> str:
+    """Return the words for an enabled button. Its plan is blocked only by a step that can be left out."""
     if not plan.allowed:
         return "Leave out a step first"
     if not plan.run:

@@ -5,7 +5,8 @@ import pytest
 from escalations.models import Escalation
 from loose_ends_client.rules import Kind
 from tests.escalations.pages.reading import Page, page_of
-from tests.support.world import attempt, check, example, handoff, step
+from tests.support.world import NOON, attempt, check, example, handoff, step
+from transactions.models import Agent
 
 TITLE = "The charge may or may not have happened"
 
@@ -142,6 +143,12 @@ def test_no_decision_is_recommended_while_no_agent_would_collect_it(world):
     world.reviewer.decide(case, "retry")
     world.wait(301, sweeping=False)
     assert "call this decision off" in page_of(world.reviewer, case).text("#agent-away")
+
+
+def test_a_retired_agent_is_gone_at_once(world):
+    case = order(world, check("present"))
+    Agent.objects.update(retired_at=NOON)
+    assert page_of(world.reviewer, case).text("#actions .primary") == "Close by hand"
 
 
 def test_the_conversation_comes_before_the_evidence_and_advice_for_developers_is_folded(world):
