@@ -132,7 +132,7 @@ class Owners:
         finally:
             # Count from the end of the request, because a hanging server can take longer than the interval.
             self._asked_at = self.elapsed()
-        self._me = me = Identity(answer["id"], name_digest(answer.get("original_name", answer["name"])))
+        self._me = me = Identity(answer["id"], name_digest(answer.get("original_name") or answer["name"]))
         with changing_metadata(self.journal, "agents") as agents:
             agents.setdefault("ids", {})[me.id] = me.name
             agents.setdefault("tokens", {}).update(dict.fromkeys(answer["token_fingerprints"], vars(me)))

@@ -25,9 +25,9 @@ def preview(admin, status, **typed):
 @pytest.mark.parametrize(
     ("typed", "why"),
     [
-        ("EUR 1.000", "“EUR 1.000” is ambiguous. Write EUR 1000 or EUR 1,"),
+        ("EUR 1.000", "“EUR 1.000” is ambiguous. Write either “EUR 1000” or “EUR 1”."),
         ("1,000 eur", "“1,000 eur” is ambiguous"),
-        ("KWD 1.255", "Write KWD 1255 or KWD 1.2550"),
+        ("KWD 1.255", "“KWD 1255” or “KWD 1.2550”"),
         ("EURO 1000", "EURO is not a known currency, and no case has used it. Did you mean EUR?"),
         ("$500", "Several currencies use $"),
         ("EUR 1,00,0", "separators in “EUR 1,00,0” are unclear"),

@@ -103,6 +103,15 @@ def test_a_form_sent_twice_acts_once_and_shows_the_same_secret(world, admin, set
     assert (Change.objects.count(), Message.objects.count()) == done
 
 
+def test_a_link_or_a_queue_that_is_sent_twice_is_added_once(world, admin):
+    links, queues = settings_page(admin, "queues/payments/runbooks"), settings_page(admin, "queues")
+    before = Change.objects.count()
+    for _ in range(2):
+        press(links, "Add the link", source="order", label="Shop", url="https://shop.example.com/{}")
+        press(queues, "Add queue", slug="refunds")
+    assert (world.queue.link_templates.count(), Change.objects.count()) == (1, before + 2)
+
+
 def test_a_secret_is_not_stored_in_clear_or_shown_to_another_session(world, admin):
     page = settings_page(admin, "agents")
     token = press(page, "Add agent", 200, name="billing").text("#token")

@@ -81,7 +81,7 @@ def _number(typed: str, code: str, line: str) -> str:
     if (both := _AMBIGUOUS.fullmatch(typed)) and minor_unit_places(code):
         small = _unambiguous(f"{Decimal(f'{both[1]}.{both[2]}').normalize():f}")
         raise forms.ValidationError(
-            f"“{line}” is ambiguous. Write {code} {both[1]}{both[2]} or {code} {small}, whichever you mean."
+            f"“{line}” is ambiguous. Write either “{code} {both[1]}{both[2]}” or “{code} {small}”."
         )
     if not (found := _WELL_FORMED.fullmatch(typed)):
         raise forms.ValidationError(f"The separators in “{line}” are unclear. Write it like {code} 1240.50.")

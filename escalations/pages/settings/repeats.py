@@ -8,6 +8,7 @@ session. The server stores neither the body nor the key, so only the same browse
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from typing import TypeVar, cast
 
 from django.conf import settings
 from django.core.cache import cache
@@ -36,7 +37,10 @@ class Done:
     url: str = ""
 
 
-def run_once(request: HttpRequest, action: Callable[[], Done | ShownOnce]) -> Done | ShownOnce:
+Result = TypeVar("Result", bound=Done | ShownOnce)
+
+
+def run_once(request: HttpRequest, action: Callable[[], Result]) -> Result | Done:
     """Run the action unless this submission has run. Call it in a transaction that excludes other callers."""
     if "csrfmiddlewaretoken" not in request.POST:
         return action()
@@ -45,7 +49,7 @@ def run_once(request: HttpRequest, action: Callable[[], Done | ShownOnce]) -> Do
     if cache.get(f"submitted:{name}"):
         if text := unseal(cache.get(f"result:{name}", ""), key):
             fields = json.loads(text)
-            return ShownOnce(**fields) if "secrets" in fields else Done(**fields)
+            return cast(Result, ShownOnce(**fields) if "secrets" in fields else Done(**fields))
         return Done("You sent this form earlier, so nothing was repeated. A secret is not shown again.")
     result = action()
     cache.set(f"submitted:{name}", True, settings.SESSION_COOKIE_AGE)

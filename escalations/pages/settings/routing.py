@@ -53,7 +53,8 @@ class RuleFields(forms.Form):
     def __init__(self, data: Any, rule: RuleForm | None, others: list[RuleForm], position: int) -> None:
         match, agents = rule["match"] if rule else {}, _agents_by_name()
         named = {name: agents.get(name.casefold()) for name in values_of(match, "agent")}
-        initial = {"position": position, **(rule or {}), **match}
+        initial: dict[str, Any] = {"position": position, **match}
+        initial |= {"name": rule["name"], "queue": rule["queue"]} if rule else {}
         initial |= {name: values_of(match, name) for name in CONDITIONS}
         initial["agent"] = [str(agent or name) for name, agent in named.items()]
         super().__init__(data, initial=initial)
@@ -107,7 +108,7 @@ def rule_page(request: Visit) -> HttpResponse:
     def context() -> dict[str, Any]:
         shown = {"form": form, "rule": rule, "rules_seen": seen, "is_stale": is_stale}
         if routing is None:
-            return shown
+            return shown | ({"problem": "Correct what is marked below."} if form.errors else {})
         position = form.cleaned_data["position"]
         return shown | {
             "preview": preview(routing.rules, position),

@@ -8,8 +8,9 @@ from escalations.actions.settings import runbooks
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
 from escalations.pages.forms import PageForm, TextField, int_or_zero
+from escalations.pages.settings.repeats import Done, run_once
 from loose_ends.core.refusals import Conflict, Invalid
-from reviewers.grants import Role
+from reviewers.grants import Role, changing_access
 from reviewers.queues import get_queue
 
 _FIELDS = {
@@ -40,7 +41,9 @@ def queue_runbooks(request: Visit, slug: str) -> HttpResponse:
     refusal: Conflict | Invalid | None = None
     if request.method == "POST":
         try:
-            messages.success(request, _change(request, slug))
+            with changing_access(request.user):
+                done = run_once(request, lambda: Done(_change(request, slug)))
+            messages.success(request, done.message)
             return redirect(request.path)
         except (Conflict, Invalid) as error:
             refusal = error

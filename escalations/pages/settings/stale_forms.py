@@ -17,7 +17,7 @@ from loose_ends.core.refusals import Conflict
 
 def describe(actions: Mapping[str, tuple[Iterable[forms.BoundField], object]]) -> str:
     """Return the value of `seen`, given each action's stored fields and whatever else it relies on."""
-    seen = {}
+    seen: dict[str, str] = {}
     for do, (fields, relied_on) in actions.items():
         seen |= {field.html_name: _digest(_as_posted(field, field.value())) for field in fields}
         if relied_on != ():
