@@ -13,7 +13,7 @@ def test_a_split_truth_keeps_its_label_once_it_is_put_right(world):
     assert world.agent.add_evidence(escalation, step("charge", check("present")))["patterns"] == [
         "split_truth"
     ]
-    assert "Split truth, since put right." in page_of(world.viewer, escalation).text(".pattern")
+    assert "Systems disagree, since put right." in page_of(world.viewer, escalation).text(".pattern")
 
 
 def test_a_label_goes_when_evidence_shows_that_it_was_wrong(world):
