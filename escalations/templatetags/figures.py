@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from django import template
@@ -14,11 +15,14 @@ from escalations.reports.definitions import DEFINITIONS
 from escalations.reports.measures import Wait
 from escalations.reports.scope import Figure
 from escalations.reports.stakes import Stake
-from escalations.templatetags.formatting import as_json, text
+from escalations.templatetags.formatting import as_json, exact, text
+from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules.phrases import span
 from transactions.money import format_money
 
 register = template.Library()
+
+_BRIEF = 120
 
 
 @register.filter
@@ -72,6 +76,18 @@ def bar(value: float, of: float, reaching: float = 0) -> dict[str, str]:
     """Draw a horizontal bar with a faint extension to `reaching`. Screen readers skip it."""
     faint, solid = (f"{max(100 * each / of, 1) if each and of else 0:.1f}" for each in (reaching, value))
     return {"faint": faint if reaching else "", "solid": solid}
+
+
+@register.filter
+def in_brief(value: Any) -> SafeString:
+    """Show a step's input on one line, as "name: value" if it has fields."""
+    if not isinstance(value, dict):
+        return as_json(value, _BRIEF)
+    fields = (
+        f"{name}: {each if isinstance(each, str) else dumps(each, ensure_ascii=False)}"
+        for name, each in islice(value.items(), _BRIEF)
+    )
+    return exact(", ".join(fields), _BRIEF)
 
 
 @register.filter

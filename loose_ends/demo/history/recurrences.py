@@ -52,7 +52,7 @@ def _open_if_recurring(arrivals: list[Escalation]) -> RecurringFailure | None:
             failure = queue.recurring_failures.create(
                 cause=last.cause, cause_text=last.cause_text, owner=queue.owner, created_at=last.created_at
             )
-            summary = f"{times} sample transactions met this cause within {days} days."
+            summary = f"{times} sample transactions failed in this way within {days} days."
             _add_entry(failure, last.created_at, None, summary, status=RecurringStatus.OPEN)
             return failure
     return None

@@ -168,7 +168,7 @@ def test_the_record_shows_each_decision_on_the_evidence_of_its_time(world, paper
     assert page.texts(f"{first} .badge") == ["Did not happen", "Not checked"]
     assert page.texts(f"{first} .saw a") == ["E1", "E2"]
     assert page.texts(f"{second} .saw a") == ["E1", "E2", "E3"]
-    assert page.texts(f"{first} .decided p") == [
+    assert page.texts(f"{first} .chosen p") == [
         "Decided to retry the failed step. To run: charge.",
         "It is not there",
     ]

@@ -9,7 +9,8 @@ from django.db.transaction import atomic
 from reviewers.models import Change
 from tests.escalations.pages.reading import Page, page_of
 from tests.escalations.reports.conftest import close, timed_out
-from tests.support.world import ago, attempt, handoff, step
+from tests.escalations.storms.storm import run, send
+from tests.support.world import ago, attempt, check, handoff, step
 
 
 def facts(person, escalation):
@@ -42,6 +43,21 @@ def test_an_erased_record_says_who_erased_it_and_who_labelled_it(world):
         "The evidence was erased 2026-03-02 12:00:00 UTC by manager@example.com. "
         "Their reason: The customer asked"
     )
+
+
+def test_the_records_sentences_are_in_the_readers_zone(world):
+    escalation = close(world.reviewer, world.agent.hand_over(handoff(timed_out())), "unknown")
+    browser = world.viewer.browser()
+    browser.cookies["zone"] = "Asia/Tokyo"
+    record = Page(browser, browser.get(f"/escalations/{escalation['id']}/record"))
+    assert "20:50" in record.text(".saw > p")
+    assert "UTC" not in record.text()
+
+
+def test_the_record_does_not_say_that_a_bulk_decision_showed_the_evidence(world):
+    escalation = world.agent.hand_over(handoff(step("charge", attempt(), check("absent"))))
+    run(world, send(world.reviewer, "retry", [escalation]), 1)
+    assert page_of(world.viewer, escalation, "/record").text(".saw h4") == "How it stood"
 
 
 def test_a_record_erased_on_time_blames_nobody(world, settings):
