@@ -53,7 +53,7 @@ class Stakes:
         self._held: dict[tuple[str, int | None], list[tuple[Row, int]]] = defaultdict(list)
         for row in rows:
             for column in ("queue", "assignee"):
-                for pk, escalations in Counter(row[column]).items():
+                for pk, escalations in Counter[int | None](row[column]).items():
                     self._held[column, pk].append((row, escalations))
 
     def of(self, column: str, pk: int | None, scope: Scope) -> list[Stake]:
