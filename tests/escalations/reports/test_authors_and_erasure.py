@@ -96,3 +96,15 @@ def test_an_upgrade_removes_the_searches_of_earlier_exports_and_nothing_else(wor
     ]
     with pytest.raises(IntegrityError), atomic():
         Change.objects.update(subject="rewritten")
+
+
+@pytest.mark.parametrize(
+    ("found", "outcome", "words"),
+    [("present", "happened", "It happened"), ("absent", "did_not_happen", "It did not happen")],
+)
+def test_an_ending_by_hand_has_one_name_in_the_report_the_review_and_the_record(world, found, outcome, words):
+    escalation = world.agent.hand_over(handoff(step("charge", attempt(), check(found))))
+    close(world.reviewer, escalation, outcome)
+    assert Page.open(world.manager, "/reports").texts("#outcomes th") == [words]
+    assert Page.open(world.manager, "/review").text("#to-sign .badge") == f"Closed: {words.lower()}"
+    assert facts(world.viewer, escalation)["Status"].startswith(f"Closed: {words.lower()}")
