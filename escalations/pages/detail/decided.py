@@ -9,8 +9,8 @@ from django.shortcuts import render
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import VIEWER
-from escalations.models import Remediation
-from escalations.models.escalation import UNPROVEN_OUTCOMES
+from escalations.models import Event, Remediation
+from escalations.models.choices import EventKind
 from escalations.pages.inbox.listing import for_rows, visible
 
 
@@ -23,5 +23,6 @@ def follow(request: Visit, escalation_id: UUID) -> HttpResponse:
         return HttpResponse(status=HTTPStatus.NO_CONTENT)
     decisions = Remediation.objects.filter(escalation=row, decided_by__isnull=False)
     kind = decisions.order_by("-created_at", "-pk").values_list("kind", flat=True).first()
-    context = {"row": row, "kind": None if row.outcome in UNPROVEN_OUTCOMES else kind}
+    by_hand = Event.objects.filter(escalation=row, kind=EventKind.CLOSED, reviewer=request.user).exists()
+    context = {"row": row, "kind": kind, "closed_by_hand": by_hand}
     return render(request, "inbox/decided_status.html", context)

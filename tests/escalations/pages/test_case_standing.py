@@ -180,3 +180,15 @@ def test_the_banner_names_the_decision_and_changes_only_with_the_case(world):
     assert (
         Page.open(world.reviewer, poll).text(".decided b") == "Not finished, and back in the list: Continue"
     )
+
+
+def test_the_banner_tells_a_stop_from_a_closing_by_hand(world):
+    stopped, closed = order(world), order(world)
+    world.agent.carry_out(world.reviewer.decide(stopped, "abort", reason="The customer left"))
+    revision = world.reviewer.read(closed)["revision"]
+    world.reviewer.do(closed, "close", outcome="unknown", reason="No records", revision=revision)
+    banners = [page_of(world.reviewer, case, "/follow").text(".decided .line") for case in (stopped, closed)]
+    assert banners == [
+        "You decided: Stop Closed without an answer",
+        "You closed it by hand Closed without an answer",
+    ]
