@@ -1,4 +1,5 @@
 from collections import defaultdict
+from typing import Any
 
 from django.db import migrations
 
@@ -6,10 +7,10 @@ import transactions.fields
 from transactions.edited_amounts import amount_after
 
 
-def copy_edited_amounts(apps, schema_editor):
+def copy_edited_amounts(apps: Any, schema_editor: Any) -> None:
     starts = apps.get_model("transactions", "Start").objects.exclude(edits={})
     starts = starts.filter(step__transaction__amount_value__isnull=False).select_related("step__transaction")
-    inputs = defaultdict(dict)
+    inputs: dict[Any, dict[int, tuple[Any, Any]]] = defaultdict(dict)
     for start in starts.order_by("pk").iterator():
         if isinstance(declared := start.step.input, dict) and isinstance(start.edits, dict):
             inputs[start.step.transaction][start.step_id] = declared, declared | start.edits

@@ -81,7 +81,7 @@ def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
     operator.dialog.get_by_label("amount").press("Enter")
     expect(operator.dialog.locator("ins")).to_contain_text("310.00")
     operator.dialog.get_by_role("group", name="Send an apology").get_by_label("Leave this step out").check()
-    expect(operator.dialog).to_contain_text("Send an apology: dropped")
+    expect(operator.dialog).to_contain_text("Send an apology: left out")
     operator.send("Propose it")
     expect(operator.page.locator("#actions")).to_contain_text("A second, different person must approve it")
     assert demo.ledger(number).of("refund") == []
@@ -149,7 +149,7 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     for fitting in ("Check again", "Continue"):
         expect(page.locator("#actions .primary b")).to_have_text(fitting)
         keys.press("a")
-        expect(person.dialog.get_by_role("heading", name=fitting, exact=True)).to_be_focused()
+        expect(person.dialog.get_by_role("heading", name=fitting, level=2)).to_be_focused()
         keys.press("Control+Enter")
     expect(page.locator("#followed")).to_contain_text("Closed: completed")
     expect(page.locator("#title")).not_to_contain_text(f"order-{number}")

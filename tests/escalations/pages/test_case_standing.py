@@ -1,12 +1,15 @@
 """A case's page and its row say how it stands now, what will run, and what to do next."""
 
+from importlib import import_module
+
 import pytest
+from django.apps import apps
 
 from escalations.models import Escalation
 from loose_ends_client.rules import Kind
 from tests.escalations.pages.reading import Page, page_of
 from tests.support.world import NOON, attempt, check, example, handoff, step
-from transactions.models import Agent
+from transactions.models import Agent, Transaction
 
 TITLE = "The charge may or may not have happened"
 
@@ -103,6 +106,14 @@ def test_an_edited_amount_is_shown_from_the_decision_to_the_closing(world):
     page = page_of(world.viewer, case)
     assert page.text(".edited") == "Edited amount is 31000 in place of 62000"
     assert "leaves the account. The agent wrote this before the edit." in page.text("#evidence")
+
+
+def test_an_upgrade_finds_the_amounts_that_were_edited_before_it(world):
+    case = world.agent.hand_over(example("refund-approval"))
+    world.agent.carry_out(world.reviewer.decide(case, "approve", edits={"call_1": {"amount": 31000}}))
+    Transaction.objects.update(edited_amount=None)
+    import_module("transactions.migrations.0006_edited_amount").copy_edited_amounts(apps, None)
+    assert amount(world, case) == "EUR 310.00 edited from EUR 620.00"
 
 
 @pytest.mark.parametrize("checks", [[], ["absent"]])

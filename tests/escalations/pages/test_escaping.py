@@ -52,7 +52,8 @@ def test_markup_template_syntax_and_links_stay_text_everywhere(world):
     )
     pages = [page_of(world.manager, escalation, part) for part in parts]
     pages += [
-        Page.open(world.manager, f"/?{name}={quote(MARKUP)}") for name in ("q", "queue", "view", "after")
+        Page.open(world.manager, f"/?{name}={quote(MARKUP)}", 404 if name == "queue" else 200)
+        for name in ("q", "queue", "view", "after")
     ]
     pages.append(
         page_of(world.manager, escalation, "/decide/abort").submit(status=409, reason=MARKUP, revision=0)
@@ -141,7 +142,9 @@ def test_typed_text_is_cleaned_like_posted_text(world):
     "query", ["q=%00", "q=%FF", "queue=%00", "after=9.x", "after=%00", "q=" + "x" * 5000]
 )
 def test_a_strange_search_is_no_error(world, query):
-    assert Page.open(world.viewer, f"/?{query}").texts(".row") == []
+    assert (
+        Page.open(world.viewer, f"/?{query}", 404 if query.startswith("queue") else 200).texts(".row") == []
+    )
 
 
 def test_an_oversized_form_is_refused_in_words(world):
