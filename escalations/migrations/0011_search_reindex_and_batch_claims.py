@@ -1,9 +1,11 @@
 from uuid import UUID
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
-def ask_for_reindexing(apps, schema_editor):
+def ask_for_reindexing(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Leave the work to the sweep, so that the migration takes no longer for a large table."""
     database = schema_editor.connection.alias
     escalations = apps.get_model("escalations", "Escalation").objects.using(database)

@@ -23,10 +23,11 @@ _FIELDS = {
 
 
 class RunbooksForm(PageForm):
-    """The fields of all the forms on the page. `form` says which one was posted."""
+    """The fields of all the forms on the page. `form` or `do` says which one was posted."""
 
     form = TextField()
-    remove = TextField()
+    do = TextField()
+    link = TextField()
     workflow = TextField()
     text = TextField()
     source = TextField()
@@ -65,10 +66,10 @@ def _change(request: Visit, slug: str) -> str:
     if posted["form"] == "link":
         runbooks.add_link_template(slug, posted["source"], posted["label"], posted["url"], actor=actor)
         return "Added the link."
-    if posted["form"] == "links":
-        runbooks.remove_link_template(slug, int_or_zero(posted["remove"]), actor=actor)
+    if posted["do"] == "remove_link":
+        runbooks.remove_link_template(slug, int_or_zero(posted["link"]), actor=actor)
         return "Removed the link."
-    if posted["remove"]:
+    if posted["do"] == "remove_runbook":
         runbooks.remove_runbook(slug, posted["workflow"], actor=actor)
         return "Removed the runbook."
     answers = {"replaces": posted["replaces"], "not_secret": posted["not_secret"]}

@@ -76,4 +76,7 @@ def test_a_search_a_stopped_retry_and_a_used_name(browser, team):
         form.get_by_label(answer).check()
         form.get_by_role("button", name="Add the runbook").click()
     expect(page.get_by_label("What to do").first).to_have_value("password: see vault")
+    page.get_by_text("Remove the runbook…").click()
+    page.get_by_role("button", name="Remove the runbook", exact=True).click()
+    expect(page.get_by_label("What to do")).to_have_count(1)
     assert operator.errors == []

@@ -82,3 +82,10 @@ def test_a_view_under_a_used_name_asks_first(world):
     button = question.html.select_one("[name=replace]")
     browser.post(button.parent["action"], {"name": "Fires", "replace": button["value"]})
     assert views() == {"Fires": "/?severity=high"}
+
+
+def test_a_link_is_removed_from_behind_its_question(world):
+    post(world, form="link", source="order", label="Open", url="http://shop/orders/{}")
+    form = Page.open(world.manager, URL).html.select_one("td .confirm form")
+    post(world, **{each["name"]: each["value"] for each in form.select("[name][value]")})
+    assert not world.queue.link_templates.exists()

@@ -146,7 +146,7 @@ def test_a_workflow_gets_its_own_runbook_or_the_queues(world):
         "Look in the dashboard",
         "Ask the payments team",
     ]
-    change(world, form="1", workflow="checkout", remove="yes")
+    change(world, do="remove_runbook", workflow="checkout")
     assert page_of(world.viewer, own).text("#guidance .prose") == "Ask the payments team"
     assert Change.objects.filter(subject="runbook of payments for checkout").count() == 2
 
