@@ -105,7 +105,7 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     print(f"{len(decisions)} decisions; {arriving:.0f} s to arrive, {clearing:.0f} s to clear")
     assert len(decisions) == 3
     assert operator.never_reloaded()
-    expect(page.locator("#closed")).to_contain_text(f"{CHARGED + LOST} verified")
+    expect(page.locator("#closed")).to_contain_text(f"{CHARGED + LOST} completed")
     for account, escalation in zip(accounts, escalations_of(demo, accounts), strict=True):
         if account.fault == Fault.OUTAGE_STUCK:
             assert (escalation["state"], escalation["assignee"]) == ("open", None)

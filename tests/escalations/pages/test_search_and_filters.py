@@ -123,7 +123,7 @@ def test_related_escalations_and_how_similar_ones_ended(world):
     assert [page.texts(f"#{part} a") for part in ("siblings", "same-reference", "endings")] == [
         ["Sibling"],
         ["Same order"],
-        ["1 withdrawn"],
+        ["Taken back by the agent: 1"],
     ]
     assert Page.open(world.viewer, page.html.select_one("#endings a")["href"]).texts(".row-title") == [
         "Ended"
