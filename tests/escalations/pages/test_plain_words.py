@@ -205,3 +205,10 @@ def test_a_mail_about_a_closed_case_gives_no_advice_to_retry(world, settings, ma
     [body] = [each.body for each in mailoutbox if "mentioned" in each.subject]
     assert "Closed: stopped." in body
     assert "retry" not in body
+
+
+def test_an_error_page_says_what_to_do_in_plain_words(world):
+    page = page_of(world.reviewer, order(world, attempt()), "/claim", 405)
+    assert page.text("h1") == "That did not work"
+    assert page.text("#failure").startswith("Go back and use the button")
+    assert Page.open(world.reviewer, "/nothing-here", 404).text("h1") == "Page not found"
