@@ -14,6 +14,7 @@ from escalations.notifications import wake_worker
 from escalations.notifications.recipients import dispatch_notices, notify_person
 from reviewers.models import Reviewer, ReviewerGrant
 from tests.escalations.pages.reading import Page, page_of
+from tests.reviewers.visiting import press, settings_page
 from tests.support.world import attempt, check, example, handoff, step
 
 REVIEWERS = ["colleague", "manager", "reviewer"]
@@ -30,8 +31,8 @@ def miss_deadline(escalation, *people):
 
 
 def choose(person, topics, **fields):
-    posted = {"topics": topics, "least_severity": "low"} | fields
-    assert person.browser().post("/settings/notifications", posted).status_code == 302
+    posted = {"topics": topics, "least_severity": "low", "queues": [], "shown": []} | fields
+    press(settings_page(person, "notifications"), "Save", **posted)
 
 
 def test_an_arrival_reaches_the_reviewers_with_title_verdict_and_link_and_no_evidence(world, mail):
