@@ -56,8 +56,8 @@
     drafts[addressOf(form)] = { at: Date.now(), values };
     save();
   }
+  // Not on `change`: replacing a focused note after it is sent fires that, and would keep the note again.
   document.addEventListener("input", keep);
-  document.addEventListener("change", keep);
 
   const refreshPreview = (form) => form.querySelector(".edits [hx-post]")?.dispatchEvent(new Event("input"));
   const seen = new WeakSet();

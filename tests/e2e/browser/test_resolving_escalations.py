@@ -144,6 +144,7 @@ def test_one_is_resolved_by_keyboard_alone_and_the_next_opens(browser, demo):
     keys.type("jack is on it")
     keys.press("Control+Enter")
     expect(page.locator("#timeline")).to_contain_text("jack is on it")
+    expect(page.get_by_label("Note", exact=True)).to_have_value("")
     keys.press("Escape")
 
     for fitting in ("Check again", "Continue"):
