@@ -56,8 +56,9 @@
     drafts[addressOf(form)] = { at: Date.now(), values };
     save();
   }
-  // Not on `change`: replacing a focused note after it is sent fires that, and would keep the note again.
   document.addEventListener("input", keep);
+  // mentions.js announces its edits with `change`. The browser also fires one when a sent note is replaced.
+  document.addEventListener("change", (event) => event.isTrusted || keep(event));
 
   const refreshPreview = (form) => form.querySelector(".edits [hx-post]")?.dispatchEvent(new Event("input"));
   const seen = new WeakSet();
