@@ -13,7 +13,6 @@ from escalations.domain.standing import Standing
 from escalations.models import Escalation
 from escalations.models.choices import (
     Callback,
-    Origin,
     Reason,
     RecurringStatus,
     RemediationState,
@@ -263,25 +262,14 @@ TABLES: dict[str, Mapping[Any, Label]] = {
     "decision_state": DECISION_STATES,
     "kind": {kind: Label(action.button) for kind, action in ACTIONS.items()},
     "method": CHECK_METHODS,
-    "origin": {
-        Origin.HANDOFF: Label("Handed over by the agent"),
-        Origin.SILENCE: Label("The agent went quiet"),
-        Origin.LATE_EVIDENCE: Label("New evidence after closing"),
-    },
     "outcome": OUTCOMES,
     "pattern": PATTERNS,
-    "reading": READINGS,
     "reason": REASONS,
     "recurring_status": {
         RecurringStatus.OPEN: Label("Open"),
         RecurringStatus.FIXING: Label("Being fixed", "info"),
         RecurringStatus.FIXED: Label("Fixed", "good"),
         RecurringStatus.TOLERATED: Label("Tolerated"),
-    },
-    "result": {
-        ResultOutcome.SUCCEEDED: Label("Succeeded", "good"),
-        ResultOutcome.FAILED: Label("Failed", "bad"),
-        ResultOutcome.UNKNOWN: Label("Result unknown", "doubt"),
     },
     "retry": {
         Retry.SAFE: Label("Safe to retry", "info"),
