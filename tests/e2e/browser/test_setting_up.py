@@ -89,7 +89,7 @@ def test_signing_in_through_the_provider_into_a_team(administrator, browser, sit
     press(page, "Add team")
     page.goto("/settings/queues/triage/grants")
     page.get_by_label("Person or team").select_option(label="On call")
-    page.get_by_label("Undo").uncheck()
+    page.get_by_label(re.compile("^Undo")).uncheck()
     press(page, "Give access")
     expect(page.get_by_role("status").filter(has_text="On call now has access")).to_be_visible()
 
