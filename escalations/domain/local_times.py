@@ -16,11 +16,14 @@ _TIME = re.compile(
     rf"|\b(?P<time>\d\d:\d\d:\d\d) UTC"
     rf"(?: on (?P<day>\d\d?) (?P<month>{'|'.join(_MONTHS)})(?: (?P<year>\d{{4}}))?)?"
 )
-_QUOTED = re.compile(r"(“[^”]*”)")
+# A name may itself contain a quotation.
+_NAME = "(?:“(?:[^“”]|“[^“”]*”)*”|“[^”]*”)"
+# The line for an observation ends with the agent's own value.
+_QUOTED = re.compile(rf"(^{_NAME}: (?:observed|found) .*|{_NAME})", re.MULTILINE)
 
 
 def outside_quotes(change: Callable[[str], str], text: str) -> str:
-    """Apply `change` to everything except the quoted names, which are an agent's or a person's words."""
+    """Apply `change` to everything except other people's words: quoted names and observed values."""
     return "".join(part if index % 2 else change(part) for index, part in enumerate(_QUOTED.split(text)))
 
 

@@ -121,9 +121,7 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     r"(?<=\d )observation(?=s?[ ,.])": lambda: "checked value",
     r"([Tt]his|the|new|newer|later|earlier|closed) escalation": lambda before: f"{before} case",
 }
-_PATTERNS = [re.compile(old) for old in _SENTENCES]
-# The line for an observation ends with the agent's own value.
-_OBSERVED = re.compile(r"^“[^”]*”: (?:observed|found) ")
+_PATTERNS = [re.compile(old, re.MULTILINE) for old in _SENTENCES]
 
 
 def _replacement(found: re.Match[str]) -> str:
@@ -139,8 +137,7 @@ def _reword_part(text: str) -> str:
 
 
 def reworded(text: str) -> str:
-    lines = text.split("\n")
-    return "\n".join(line if _OBSERVED.match(line) else outside_quotes(_reword_part, line) for line in lines)
+    return outside_quotes(_reword_part, text)
 
 
 def our_words(stored: str, written_at: datetime) -> str:

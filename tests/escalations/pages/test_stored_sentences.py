@@ -116,3 +116,13 @@ def test_a_reworded_cause_still_groups_with_the_first_releases_cases(world):
     [group] = world.manager.get("/groups")["items"]
     # The id is the one in tests/upgrade/released/0.1.0 for "charge: timeout".
     assert (group["id"], group["cause"]) == ("b13909418822a030", "charge: timed out")
+
+
+@pytest.mark.parametrize("name", ["Post “A” to the escalation at 09:00:00 UTC", "Post\nthis escalation\nnow"])
+def test_an_agents_names_and_values_are_neither_reworded_nor_converted(world, name):
+    case = world.agent.hand_over(handoff(step("post", attempt(), name=name)))
+    slot = {"id": "slot", "expected": "none", "observed": "2026-03-05 09:00 UTC", "observed_at": ago()}
+    world.agent.add_evidence(case, step("post", check("present")), expectations=[slot])
+    timeline = in_tokyo(world.viewer, case).text(".timeline")
+    assert f"“{' '.join(name.split())}”: a status check" in timeline
+    assert '“slot”: found "2026-03-05 09:00 UTC"' in timeline
