@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from escalations.domain.endings import facts_against
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import CLOCK_TOLERANCE, AttemptOutcome, Outcome, Pattern, StepState
@@ -55,7 +56,7 @@ def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[
 
 
 def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
-    """Yield any doubt or excess write that the closing had ruled out and the evidence now shows.
+    """Yield anything that the closing had ruled out and the evidence now shows, such as a doubt.
 
     A non-authoritative check that finds a record, or a longer settle time, can put a step in doubt again.
     """
@@ -65,6 +66,9 @@ def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
     for step_id, each in closed.assessments.items():
         if each.state.in_doubt:
             yield Contradiction(step_id, f"Whether {named(each.step)} happened is unknown again.")
+    if not closed.failed.state.in_doubt:
+        for fact in facts_against(closed, Outcome(outcome)):
+            yield Contradiction(closed.escalation.failed_step, fact)
     if outcome in _WITH_NO_EXCESS:
         for gap in rules.excess_writes(closed.assessments, closed.readings):
             yield Contradiction(closed.escalation.failed_step, gap)

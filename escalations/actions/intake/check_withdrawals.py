@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from escalations.actions.intake.evidence import raise_revision, with_open
-from escalations.actions.intake.reopening import reopen_for_doubt
+from escalations.actions.intake.reopening import question_endings, reopen_for_doubt
 from escalations.actions.unit_of_work import working_on
 from escalations.domain import labels
 from escalations.models.choices import EventKind
@@ -38,6 +38,7 @@ def withdraw_check(escalation_id: UUID, withdrawal: CheckWithdrawal, *, actor: R
         for each in affected:
             work.record(each, EventKind.CHECK_WITHDRAWN, summary, actor=actor, text=text)
         raise_revision(work, affected)
+        question_endings(work)
         if not before.state.in_doubt:
             reopen_for_doubt(work, before.step.id, f"A check of {named(before.step)} was withdrawn.")
 

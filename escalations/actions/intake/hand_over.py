@@ -14,6 +14,7 @@ from escalations.actions.intake.evidence import (
 )
 from escalations.actions.intake.open_by_server import follow_routing, routing_facts
 from escalations.actions.intake.raised_amounts import salvage_amount
+from escalations.actions.intake.reopening import question_endings
 from escalations.actions.remediation.callback_signing import same_origin
 from escalations.actions.unit_of_work import (
     Work,
@@ -164,6 +165,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
     )
     record_arrival(work, arrival, earlier, actor=actor)
     if arrival.is_new_evidence:
+        question_endings(work)
         close_settled(work, aware=None)
     return opened
 

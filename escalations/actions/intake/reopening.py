@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from escalations.actions.intake.open_by_server import open_without_handoff
 from escalations.actions.unit_of_work import Work
+from escalations.domain.endings import SHOWN_BY, facts_against
 from escalations.domain.late_evidence import Contradiction, contradictions
 from escalations.models import Escalation, PausedAction
 from escalations.models.choices import EventKind, FollowUp, Origin, Reason
 from escalations.models.escalation import NEEDS_SIGN_OFF
+from loose_ends_client.rules import Outcome
 from transactions.merging import Arrival
 
 _MOST_FACTS = 5
@@ -24,9 +26,32 @@ def last_closed(work: Work) -> Escalation | None:
 
 def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False) -> None:
     """Open a follow-up if the new evidence contradicts the last closing, unless an escalation is open."""
-    closed = last_closed(work) if arrival.is_new_evidence else None
+    if not arrival.is_new_evidence:
+        return
+    question_endings(work)
+    closed = last_closed(work)
     if closed and (found := contradictions(work.situation(closed), arrival.number, is_result=is_result)):
         _reopen(work, closed, found)
+
+
+def question_endings(work: Work) -> None:
+    """Mark each closing as `happened` or `did_not_happen` that an open escalation's evidence now denies.
+
+    No follow-up opens, because the open escalation already has that evidence.
+    """
+    if work.is_new or not work.open_escalations:
+        return
+    ended = work.transaction.escalations.filter(outcome__in=list(SHOWN_BY), follow_up="")
+    for closed in map(work.escalation, ended.values_list("pk", flat=True)):
+        situation, outcome = work.situation(closed), Outcome(closed.outcome)
+        if outcome == Outcome.HAPPENED and situation.case.undo_attempted:
+            # Undoing a step does not deny that it happened.
+            continue
+        if fact := next(facts_against(situation, outcome), ""):
+            summary = "Evidence in another case calls this closing into question."
+            _question(work, closed, work.open_escalations[-1], summary, fact)
+            # The open escalation may close in this same work, which then looks for what is in question.
+            closed.save(update_fields=["follow_up"])
 
 
 def reopen_if_contradicted(work: Work) -> None:
@@ -70,14 +95,13 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
     # The transaction's other closings that await a manager rest on the same evidence.
     unsigned = work.transaction.escalations.filter(NEEDS_SIGN_OFF).exclude(pk=closed.pk)
     for questioned in [closed, *map(work.escalation, unsigned.values_list("pk", flat=True))]:
-        questioned.follow_up = FollowUp.OPEN
-        if questioned.needs_sign_off:
-            questioned.revision += 1
-        work.record(
-            questioned,
-            EventKind.FOLLOWED_UP,
-            "Opened a new case, because later evidence calls this closing into question.",
-            actor=None,
-            text=escalation.summary,
-            data={"escalation_id": str(escalation.pk)},
-        )
+        summary = "Opened a new case, because later evidence calls this closing into question."
+        _question(work, questioned, escalation, summary, escalation.summary)
+
+
+def _question(work: Work, closed: Escalation, follow_up: Escalation, summary: str, facts: str) -> None:
+    closed.follow_up = FollowUp.OPEN
+    if closed.needs_sign_off:
+        closed.revision += 1
+    data = {"escalation_id": str(follow_up.pk)}
+    work.record(closed, EventKind.FOLLOWED_UP, summary, actor=None, text=facts, data=data)

@@ -23,7 +23,7 @@ def close_by_hand(escalation_id: UUID, closing: ClosingByHand, *, actor: Reviewe
         _require_not_running(work, escalation)
         require_revision(escalation, closing.revision)
         outcome = Outcome(closing.outcome)
-        if obstacle := ending_obstacle(work.situation(escalation), outcome):
+        if obstacle := ending_obstacle(work.situation(escalation), outcome, work.in_flight):
             raise Conflict("not_shown", obstacle)
         take_claim(work, escalation, actor)
         close(work, escalation, outcome, actor=actor, tell_agent=True, text=closing.reason)

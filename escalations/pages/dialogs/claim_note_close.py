@@ -12,7 +12,7 @@ from django_htmx.http import trigger_client_event
 from escalations.actions.ownership import claims, holds
 from escalations.actions.remediation import authority, closing
 from escalations.domain.endings import ending_obstacle
-from escalations.domain.situation import Situation
+from escalations.domain.situation import Situation, in_flight_on
 from escalations.domain.summary import answers
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER, REVIEWER
@@ -75,10 +75,11 @@ class CloseDialog(Dialog):
 
     def context(self, situation: Situation) -> dict[str, Any]:
         found, failed = answers(situation), situation.failed
+        in_flight = in_flight_on.first(situation.transaction.pk)
         return {
             "step": failed.step,
             "obstacles": {
-                outcome.value: ending_obstacle(situation, outcome)
+                outcome.value: ending_obstacle(situation, outcome, in_flight)
                 for outcome in (Outcome.HAPPENED, Outcome.DID_NOT_HAPPEN)
             },
             "in_doubt": [each.step for each in found.unknown],
