@@ -1,10 +1,12 @@
-"""Recomputing stored escalations' search terms after an upgrade, a few in each sweep."""
+"""Recomputing stored escalations' search terms and standing after an upgrade, a few in each sweep."""
 
 from itertools import accumulate, takewhile
 
 from django.db.transaction import atomic
+from django.utils import timezone
 
-from escalations.domain.situation import load_paused
+from escalations.domain.situation import Situation, load_paused
+from escalations.domain.standing import standing_of
 from escalations.models import Escalation, SearchReindex
 from escalations.selectors.search import failed_results, terms_of
 from transactions.evidence import load_all_evidence
@@ -15,7 +17,7 @@ _MOST_BYTES = 8 * 2**20
 
 
 def reindex_some() -> None:
-    """Reindex the newest escalations that still need it. Nothing changes but their terms."""
+    """Reindex the newest escalations that still need it. Only their copies for lists change."""
     if not SearchReindex.objects.exists():
         return
     with atomic():
@@ -33,7 +35,8 @@ def reindex_some() -> None:
         free = Transaction.objects.select_for_update(no_key=True, skip_locked=True)
         locked = free.in_bulk(fitting.values())
         if ids := list(takewhile(lambda pk: fitting[pk] in locked, fitting)):
-            escalations = list(Escalation.objects.filter(pk__in=ids).defer("state_snapshot", "resume"))
+            rows = Escalation.objects.filter(pk__in=ids).select_related("queue")
+            escalations = list(rows.defer("state_snapshot", "resume"))
             for each in escalations:
                 each.transaction = locked[each.transaction_id]
             _reindex(escalations)
@@ -46,4 +49,7 @@ def _reindex(escalations: list[Escalation]) -> None:
     paused, results = load_paused(escalations), failed_results(escalations)
     for each in escalations:
         each.terms = terms_of(each, evidence[each.transaction_id], paused[each.pk], results[each.pk])
-    Escalation.objects.bulk_update(escalations, ["terms"])
+        if not each.step_standing:
+            situation = Situation(each, evidence[each.transaction_id], paused[each.pk], timezone.now())
+            each.step_standing = standing_of(situation)
+    Escalation.objects.bulk_update(escalations, ["terms", "step_standing"])

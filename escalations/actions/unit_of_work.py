@@ -175,7 +175,7 @@ class Work:
         situation = self.situation(escalation)
         verdict = situation.verdict
         escalation.verdict_retry, escalation.verdict_reason = verdict.retry, verdict.reason
-        escalation.step_standing = standing_of(situation.failed, situation.assessments)
+        escalation.step_standing = standing_of(situation)
         expires_at = self.transaction.authority_expires_at
         will_expire = verdict.retry == Retry.CHECK_FIRST and expires_at is not None and expires_at > self.now
         escalation.verdict_changes_at = expires_at if will_expire else verdict.until

@@ -9,8 +9,6 @@ A label's tone sets its colour and icon. `good` is a green tick, so it is only f
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from escalations.domain.standing import Standing
-from escalations.models import Escalation
 from escalations.models.choices import (
     Callback,
     Reason,
@@ -51,14 +49,6 @@ class Action(NamedTuple):
     asks: str
     submit: str
     to_do: str
-
-
-class _Caution(NamedTuple):
-    """What to show in place of a verdict that would claim too much."""
-
-    verdict: VerdictReason
-    badge: Label
-    headline: Label
 
 
 STEP_STATES = {
@@ -224,38 +214,6 @@ VERDICTS = {
     VerdictReason.KEY_PROTECTS: Label("Safe to retry", "info"),
     VerdictReason.NOT_ESTABLISHED: Label("Check first", "doubt"),
 }
-_HEADLINES = {
-    VerdictReason.ALREADY_APPLIED: "Do not retry: it happened",
-    VerdictReason.DIFFERS: "Do not retry: the record does not match",
-    VerdictReason.COMPENSATED: "Do not retry: it was undone",
-    VerdictReason.AUTHORITY_EXPIRED: "Cannot go on: the agent's permission has expired",
-    VerdictReason.NEVER_APPLIED: "A retry is safe: it did not happen",
-    VerdictReason.PROVEN_ABSENT: "A retry is safe: it did not happen",
-    VerdictReason.KEY_PROTECTS: "A retry is safe: it cannot happen twice",
-    VerdictReason.NOT_ESTABLISHED: "Check first: a retry could do it twice",
-}
-_CAUTIONS = {
-    Standing.REFUSED: _Caution(
-        VerdictReason.NEVER_APPLIED,
-        Label("Refused", "bad"),
-        Label("It did not happen: fix the cause, then a retry is safe", "warn"),
-    ),
-    Standing.HAPPENED_BUT_ANOTHER_FAILED: _Caution(
-        VerdictReason.ALREADY_APPLIED,
-        Label("Partly done", "warn"),
-        Label("Do not retry: it happened, but another step needs attention", "warn"),
-    ),
-    Standing.LEFT_A_RECORD: _Caution(
-        VerdictReason.ALREADY_APPLIED,
-        Label("Left a record", "warn"),
-        Label("Do not retry: it failed, but left a record", "warn"),
-    ),
-    Standing.MAY_STILL_HAPPEN: _Caution(
-        VerdictReason.PROVEN_ABSENT,
-        Label("May still happen", "warn"),
-        Label("Take care: it has not happened, but still may", "warn"),
-    ),
-}
 TABLES: dict[str, Mapping[Any, Label]] = {
     "attempt": ATTEMPTS,
     "check": CHECKS,
@@ -310,55 +268,3 @@ def closed_label(outcome: str) -> Label:
     """Return an outcome's label, in words that also say that the case is closed."""
     text, tone = OUTCOMES[Outcome(outcome)]
     return Label(text if outcome == Outcome.UNKNOWN else f"Closed: {text.lower()}", tone)
-
-
-def asks_for_approval(escalation: Escalation, reason: str) -> bool:
-    is_asking = escalation.reason == Reason.APPROVAL_REQUIRED and escalation.step_standing != Standing.REFUSED
-    return is_asking and reason == VerdictReason.NEVER_APPLIED
-
-
-def headline(escalation: Escalation, reason: str) -> Label:
-    if asks_for_approval(escalation, reason):
-        return Label("The agent is waiting for approval", "info")
-    return Label(_HEADLINES[VerdictReason(reason)], VERDICTS[VerdictReason(reason)].tone)
-
-
-def stored_headline(escalation: Escalation) -> Label:
-    """Return the headline from the escalation's own columns, without loading its evidence."""
-    if escalation.is_closed:
-        return closed_label(escalation.outcome)
-    if standing := _stored_caution(escalation):
-        return _CAUTIONS[standing].headline
-    return headline(escalation, escalation.verdict_reason)
-
-
-def _stored_caution(escalation: Escalation) -> Standing | None:
-    """Return the failed step's standing, if it makes the verdict's usual words claim too much."""
-    stored = escalation.step_standing, escalation.verdict_reason
-    return next(
-        (standing for standing, each in _CAUTIONS.items() if (standing, each.verdict) == stored), None
-    )
-
-
-def caution(standing: Standing, reason: VerdictReason) -> Label | None:
-    """Return a warning to show instead of the headline, if the usual headline would claim too much."""
-    found = _CAUTIONS.get(standing)
-    return found.headline if found and found.verdict == reason else None
-
-
-def status_label(escalation: Escalation) -> Label:
-    """Return the label that sums up an escalation in a list: its outcome, its state or its verdict."""
-    if escalation.is_in_question:
-        return Label("Closed, now in question", "warn")
-    if escalation.is_closed:
-        closed = closed_label(escalation.outcome)
-        return Label(f"{closed}, later questioned") if escalation.follow_up else closed
-    if escalation.state != State.OPEN:
-        return STATES[State(escalation.state)]
-    if escalation.retest:
-        return Label(REASONS[Reason(escalation.reason)].text, "warn")
-    if asks_for_approval(escalation, escalation.verdict_reason):
-        return Label("To approve", "info")
-    if standing := _stored_caution(escalation):
-        return _CAUTIONS[standing].badge
-    return VERDICTS[VerdictReason(escalation.verdict_reason)]

@@ -3,11 +3,11 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
+from escalations.domain.situation import Situation
 from escalations.models import Escalation
 from escalations.models.choices import Reason, State
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome, StepState, VerdictReason
-from loose_ends_client.rules.verdicts import Assessments
 
 
 class Standing(StrEnum):
@@ -43,17 +43,6 @@ _BY_STATE = {
     StepState.REJECTED: Standing.REFUSED,
     StepState.PREPARED: Standing.NOT_RUN,
 }
-# For a case that has not been saved since `step_standing` was added.
-_BY_VERDICT = {
-    VerdictReason.ALREADY_APPLIED: Standing.HAPPENED,
-    VerdictReason.DIFFERS: Standing.DIFFERS,
-    VerdictReason.COMPENSATED: Standing.UNDONE,
-    VerdictReason.AUTHORITY_EXPIRED: None,
-    VerdictReason.NEVER_APPLIED: Standing.ABSENT,
-    VerdictReason.PROVEN_ABSENT: Standing.ABSENT,
-    VerdictReason.KEY_PROTECTS: Standing.IN_DOUBT,
-    VerdictReason.NOT_ESTABLISHED: Standing.IN_DOUBT,
-}
 _FACTS = {
     Standing.HAPPENED: "happened",
     Standing.HAPPENED_BUT_ANOTHER_FAILED: "happened, but another step needs attention",
@@ -65,7 +54,17 @@ _FACTS = {
     Standing.ABSENT: "did not happen",
     Standing.REFUSED: "was refused",
     Standing.NOT_RUN: "has not run yet",
-    None: "was held up when the agent's permission expired",
+}
+# For a case from before `step_standing` was added, until the sweep has filled that in.
+_FACTS_BY_VERDICT = {
+    VerdictReason.ALREADY_APPLIED: _FACTS[Standing.HAPPENED],
+    VerdictReason.DIFFERS: _FACTS[Standing.DIFFERS],
+    VerdictReason.COMPENSATED: _FACTS[Standing.UNDONE],
+    VerdictReason.AUTHORITY_EXPIRED: "was held up when the agent's permission expired",
+    VerdictReason.NEVER_APPLIED: "was refused or not run",
+    VerdictReason.PROVEN_ABSENT: _FACTS[Standing.ABSENT],
+    VerdictReason.KEY_PROTECTS: _FACTS[Standing.IN_DOUBT],
+    VerdictReason.NOT_ESTABLISHED: _FACTS[Standing.IN_DOUBT],
 }
 
 
@@ -74,7 +73,8 @@ def needs_attention(each: rules.Assessment) -> bool:
     return troubled and not each.step.set_aside
 
 
-def standing_of(failed: rules.Assessment, assessments: Assessments) -> Standing:
+def standing_of(situation: Situation) -> Standing:
+    failed, assessments = situation.failed, situation.assessments
     if failed.state.done and failed.finding.found_despite_refusal:
         return Standing.LEFT_A_RECORD
     if failed.state.done and any(map(needs_attention, assessments.values())):
@@ -84,8 +84,12 @@ def standing_of(failed: rules.Assessment, assessments: Assessments) -> Standing:
             return Standing.MAY_STILL_HAPPEN
         if not failed.step.writes:
             return Standing.REFUSED if was_refused(failed) else Standing.NOT_RUN
-        if failed.verdict.reason in (VerdictReason.NOT_ESTABLISHED, VerdictReason.KEY_PROTECTS):
-            # The check that found nothing is too old to rely on.
+        is_check_old = failed.verdict.reason in (
+            VerdictReason.NOT_ESTABLISHED,
+            VerdictReason.KEY_PROTECTS,
+        )
+        # A check ages only as a ground for the next decision, and a closed case has none.
+        if is_check_old and not situation.escalation.is_closed:
             return Standing.IN_DOUBT
     return _BY_STATE[failed.state]
 
@@ -99,10 +103,9 @@ def was_refused(each: rules.Assessment) -> bool:
 
 def heading(escalation: Escalation, standing: Standing | None = None) -> Heading:
     """Return the sentence about the failed step. Without `standing`, use the copy that is kept for lists."""
-    if standing is None:
-        copied = escalation.step_standing
-        standing = Standing(copied) if copied else _BY_VERDICT[VerdictReason(escalation.verdict_reason)]
-    fact = _FACTS[standing]
+    if standing is None and escalation.step_standing:
+        standing = Standing(escalation.step_standing)
+    fact = _FACTS[standing] if standing else _FACTS_BY_VERDICT[VerdictReason(escalation.verdict_reason)]
     if escalation.is_in_question:
         return Heading("The closing of", "is in question")
     if escalation.is_closed:

@@ -30,7 +30,7 @@ class Copies(models.Model):
     # The failed step's verdict. Decisions never rely on this copy: they compute the verdict again.
     verdict_retry = models.TextField()
     verdict_reason = models.TextField()
-    # The failed step's `Standing`. It is empty if the escalation was last saved by release 0.1.0.
+    # The failed step's `Standing`. After an upgrade from 0.1.0, it is empty until the sweep fills it in.
     step_standing = models.TextField(default="", db_default="")
     # When time alone will change the verdict. The sweep then refreshes the copy.
     verdict_changes_at = models.DateTimeField(null=True)

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from django.conf import settings
 
 from escalations.domain import labels
+from escalations.domain.headlines import stored_headline
 from escalations.models import Event, Notification
 from escalations.models.choices import EventKind, RemediationState, Severity, Topic
 from escalations.notifications import escaping
@@ -96,7 +97,7 @@ def _paragraph(notification: Notification, title: str) -> str:
     lines = (
         f"{labels.label(escalation.severity, 'severity')} in {escalation.queue.slug}: {title}",
         _what_happened(notification.event, Topic(notification.topic)),
-        f"{labels.stored_headline(escalation)}.",
+        f"{stored_headline(escalation)}.",
         escalation.url,
     )
     return "\n".join(filter(None, lines))

@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from escalations.domain import labels
+from escalations.domain.headlines import status_label
 from escalations.domain.local_times import in_current_zone
 from escalations.domain.old_wording import our_words
 from escalations.models import Escalation, Event
@@ -153,4 +154,4 @@ register.filter(in_current_zone)
 register.filter(our_words)
 register.filter(labels.label)
 register.filter(labels.closed_label)
-register.filter(labels.status_label)
+register.filter(status_label)

@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from escalations.domain.old_wording import our_words
 from escalations.domain.routing import explain
-from escalations.domain.standing import heading
+from escalations.domain.situation import Situation
+from escalations.domain.standing import Heading, heading, standing_of
 from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation, Event
 from escalations.models.choices import RoutedBy
@@ -30,6 +31,11 @@ class TimeLeft:
     seconds: int
     amount: str
     tone: str
+
+
+@register.filter
+def heading_now(situation: Situation) -> Heading:
+    return heading(situation.escalation, standing_of(situation))
 
 
 @register.filter

@@ -12,7 +12,7 @@ from django.shortcuts import render
 from django.utils import timezone
 from django_htmx.http import trigger_client_event
 
-from escalations.domain import labels
+from escalations.domain import headlines
 from escalations.domain.situation import Situation, in_flight_on, load_situations
 from escalations.domain.standing import Standing, heading, needs_attention, standing_of
 from escalations.domain.summary import answers, explain_outcome
@@ -112,7 +112,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
     changes_at = min((at for at in _refresh_times(situation) if at and at > situation.now), default=None)
     posted = list(_posted(situation))
-    standing = standing_of(situation.failed, situation.assessments)
+    standing = standing_of(situation)
     found = answers(situation)
     context = {
         "situation": situation,
@@ -145,14 +145,14 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     }
     if escalation.is_closed:
         return context | {
-            "headline": labels.status_label(escalation),
+            "headline": headlines.status_label(escalation),
             "outcome": explain_outcome(situation),
         }
     reason = situation.verdict.reason
     troubled = [each for each in steps if each.refusal or needs_attention(each.assessment)]
     return context | {
-        "headline": labels.caution(standing, reason) or labels.headline(escalation, reason),
-        "asks_for_approval": standing == Standing.NOT_RUN and labels.asks_for_approval(escalation, reason),
+        "headline": headlines.caution(standing, reason) or headlines.headline(escalation, reason),
+        "asks_for_approval": standing == Standing.NOT_RUN and headlines.asks_for_approval(escalation, reason),
         "troubled": troubled[:_MOST_TROUBLED],
         "gaps": _gaps(situation),
         "expiries": [each for each in upcoming_expiries(situation) if each.warn_at <= situation.now][:3],

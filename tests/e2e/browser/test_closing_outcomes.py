@@ -126,3 +126,42 @@ def test_a_closing_names_what_was_left_out(operator, agent):
     agent.carry_out(agent.read(escalation)["remediation"])
     expect(operator.verdict).to_contain_text("Left out: “Refund”.")
     expect(operator.page.locator("#escalation")).not_to_contain_text("Every step")
+
+
+def test_skip_warns_then_a_check_is_dated_and_decides_the_ending(operator, agent):
+    charge = step("charge", attempt(), name="Charge")
+    mail = {"id": "mail", "name": "Send the confirmation", "destination": "lee@example.com"}
+    page, dialog = operator.page, operator.dialog
+    unpaid, paid = (
+        agent.hand_over(handoff(charge, paused_actions=[mail], remediations=["skip"])) for _ in range(2)
+    )
+    page.goto(unpaid["url"])
+    operator.action("Skip").click()
+    expect(dialog).to_contain_text("It will run “Send the confirmation” for “lee@example.com”.")
+    page.keyboard.press("Escape")
+
+    # A typed time just after the attempt is too early to prove anything.
+    operator.action("Record a check").click()
+    dialog.get_by_label("Not found").check()
+    dialog.get_by_label("Where you looked").fill("The dashboard")
+    typed = page.evaluate("new Date(Date.now() - 590000).toLocaleString('sv').replace(' ', 'T').slice(0, 16)")
+    dialog.get_by_label("When you looked").fill(typed)
+    operator.send("Record it")
+    expect(page.locator(".timeline")).to_contain_text("not found")
+    expect(page.locator("#standing")).to_have_text("“Charge” may have happened")
+
+    for case, finding, fact, ending, other in (
+        (unpaid, "Not found", "did not happen", "It did not happen", "It happened"),
+        (paid, "It happened, as intended", "happened", "It happened", "It did not happen"),
+    ):
+        page.goto(case["url"])
+        record(operator, finding)
+        expect(page.locator("#standing")).to_have_text(f"“Charge” {fact}")
+        operator.action("Close by hand").click()
+        expect(page.locator("#dialog-subject")).to_contain_text(f"“Charge” {fact}")
+        expect(dialog.get_by_role("radio", name=other)).to_be_disabled()
+        dialog.get_by_role("radio", name=ending).check()
+        dialog.get_by_label("Reason").fill("The agent is gone.")
+        operator.send("Close the case")
+        expect(operator.verdict).to_contain_text(f"Closed: {ending.lower()}")
+        expect(operator.verdict).to_contain_text("Not run: “Send the confirmation”")

@@ -50,7 +50,7 @@ def test_the_preview_warns_of_an_unmet_precondition_and_a_deaf_agent(world):
     world.wait(900, sweeping=False)
     deaf, unmet = page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn")
     assert "“The card is valid”" in unmet
-    assert "The agent is not answering" in deaf
+    assert "The agent may not pick this up" in deaf
     world.agent.get("/remediations")
     assert page_of(world.reviewer, escalation, "/decide/retry").texts("#plan .warn") == [unmet]
 

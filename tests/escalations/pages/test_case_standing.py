@@ -1,9 +1,11 @@
 """A case's page and its row say how it stands now, what will run, and what to do next."""
 
 from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
+from django.db import connection
 
 from escalations.models import Escalation
 from loose_ends_client.rules import Kind
@@ -69,6 +71,53 @@ def test_a_row_from_the_last_release_goes_by_its_verdict(world):
     case = order(world, check("present"))
     Escalation.objects.update(step_standing="")
     assert heading(world, case) == "“Charge” happened"
+
+
+def rows(world):
+    return Page.open(world.viewer, "/?view=all&sort=oldest").texts(".row-standing")
+
+
+def test_rows_from_the_last_release_claim_no_more_than_their_verdict_until_the_sweep_reads_them(world):
+    refused = [world.agent.hand_over(handoff(step("charge", attempt("rejected")))) for _ in range(2)]
+    world.agent.do(refused[1], "withdraw")
+    world.agent.hand_over(example("refund-approval"))
+    exact = rows(world)
+    assert exact == ["“charge” was refused", "Closed: “charge” was refused", "“Refund” needs approval"]
+    Escalation.objects.update(step_standing="")
+    assert all(row.endswith("was refused or not run") for row in rows(world))
+
+    migration = import_module("escalations.migrations.0011_search_reindex_and_batch_claims")
+    migration.ask_for_reindexing(apps, SimpleNamespace(connection=connection))
+    world.wait(1)
+    assert rows(world) == exact
+
+
+def test_an_upgrade_has_the_sweep_first_refresh_the_rows_that_read_too_safe(world):
+    case = world.agent.hand_over(handoff(step("charge", attempt("rejected"), check("present"))))
+    Escalation.objects.update(step_standing="")
+    with connection.cursor() as cursor:
+        cursor.execute(import_module("escalations.migrations.0010_refresh_open_verdicts").MARK_AS_DUE)
+    world.wait(1)
+    assert rows(world) == ["“charge” failed, but left a record"]
+    assert Escalation.objects.get().verdict_changes_at is None
+    assert world.agent.read(case)["revision"] == case["revision"]
+
+
+@pytest.mark.parametrize("dialog", ["/decide/confirm", "/check", "/close"])
+def test_a_dialog_says_how_the_case_stands_now(world, dialog):
+    case = order(world, check("present"))
+    subject = page_of(world.reviewer, case, dialog).text("#dialog-subject")
+    assert subject == f"{case['transaction']['id']} · “Charge” happened · EUR 858.00"
+
+
+def test_an_agent_that_polls_rarely_is_not_said_to_be_gone(world):
+    case = order(world)
+    world.agent.get("/remediations")
+    world.wait(600, sweeping=False)
+    assert page_of(world.reviewer, case).text("#agent-away") == (
+        "The agent may not pick up a decision. It has not asked for decisions in the last 5 min, and "
+        "Loose Ends has no way to call it. If it is gone, record a check and close the case by hand."
+    )
 
 
 def test_a_closing_that_later_evidence_contradicts_says_so_first(world):

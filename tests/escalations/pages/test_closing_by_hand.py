@@ -90,3 +90,88 @@ def test_later_evidence_against_the_ending_opens_a_new_case(world, outcome, firs
     world.wait(60)
     world.agent.add_evidence(escalation, step("charge", check(later)))
     assert world.agent.get("/escalations")["items"][0]["origin"] == "late_evidence"
+
+
+def counted(**seen):
+    return [{"id": "charges", "description": "Charges", "step": "charge", "expected": 1, **seen}]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "first", "count", "reopens"),
+    [
+        ("happened", "present", 0, True),
+        ("happened", "present", 2, True),
+        ("happened", "present", 1, False),
+        ("did_not_happen", "absent", 1, True),
+        ("did_not_happen", "absent", 0, False),
+    ],
+)
+def test_a_later_count_against_the_ending_opens_a_new_case(world, outcome, first, count, reopens):
+    escalation = order(world, attempt(), check(first), expectations=counted())
+    close(world, escalation, outcome)
+    world.wait(60)
+    world.agent.add_evidence(escalation, expectations=counted(observed=count, observed_at=ago()))
+    origins = [each["origin"] for each in world.agent.get("/escalations")["items"]]
+    assert ("late_evidence" in origins) == reopens
+
+
+def test_finding_undone_what_did_not_happen_opens_a_new_case(world):
+    escalation = order(world, attempt(), check("absent"))
+    close(world, escalation, "did_not_happen")
+    world.wait(60)
+    world.agent.add_evidence(escalation, step("charge", check("undone")))
+    assert world.agent.get("/escalations")["items"][0]["origin"] == "late_evidence"
+
+
+def test_a_check_too_old_for_a_retry_is_too_old_for_an_ending(world):
+    escalation = order(world, attempt(), check("absent"))
+    world.wait(3601)
+    assert page_of(world.viewer, escalation).text("h1") == "“Charge the card” may have happened"
+    assert "too old" in close(world, escalation, "did_not_happen", 409)["detail"]
+
+
+def test_an_ending_does_not_turn_into_doubt_as_its_check_ages(world):
+    escalation = order(world, attempt(), check("absent"))
+    close(world, escalation, "did_not_happen")
+    world.wait(3601)
+    world.manager.do(escalation, "sign-off", revision=world.agent.read(escalation)["revision"])
+    assert page_of(world.viewer, escalation).text("h1") == "Closed: “Charge the card” did not happen"
+    assert Page.open(world.viewer, "/?view=closed").text(".row-standing").endswith("did not happen")
+
+
+def another_case(world, *records, failed_step="charge"):
+    body = handoff(step(failed_step, *records), failed_step=failed_step, transaction={"id": "order"})
+    return world.agent.hand_over(body)
+
+
+def test_no_ending_is_true_while_another_case_may_run_the_step(world):
+    first, second = order(world, attempt("rejected"), id="order"), another_case(world)
+    retry = world.colleague.decide(second, "retry")
+    assert offered(world, first) == {"attested", "unknown"}
+    world.agent.start(retry)
+    assert close(world, first, "did_not_happen", 409)["code"] == "not_shown"
+
+
+@pytest.mark.parametrize("comes_with_the_handoff", [True, False])
+def test_evidence_on_another_case_calls_the_ending_into_question(world, comes_with_the_handoff):
+    first = order(world, attempt(), check("absent"), id="order")
+    close(world, first, "did_not_happen")
+    world.wait(60)
+    if comes_with_the_handoff:
+        second = another_case(world, check("present"))
+    else:
+        second = another_case(world, attempt(), failed_step="ship")
+        assert not page_of(world.viewer, first).texts("#in-question")
+        world.agent.add_evidence(second, step("charge", check("present")))
+    page = page_of(world.viewer, first)
+    assert page.text("h1") == "The closing of “Charge the card” is in question"
+    assert "new case" not in page.text("#in-question")
+    close(world, second, "attested")
+    assert page_of(world.viewer, first).text("#verdict h2").endswith("later questioned")
+
+
+def test_a_retry_on_another_case_calls_the_ending_into_question_even_as_that_case_closes(world):
+    first, second = order(world, attempt("rejected"), id="order"), another_case(world)
+    close(world, first, "did_not_happen")
+    assert world.agent.carry_out(world.colleague.decide(second, "retry"))["state"] == "closed"
+    assert page_of(world.viewer, first).text("#verdict h2").endswith("later questioned")
