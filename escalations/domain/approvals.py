@@ -98,21 +98,19 @@ def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: ru
         return None
     amounts = situation.transaction.amounts
     if not amounts:
-        return f"The queue {slug} needs a second person from a set amount, and the agent gave none."
+        return f"In {slug}, large amounts need a second person, and the agent gave no amount."
     for currency, amount in amounts.items():
         if currency not in policy["amounts"]:
-            return (
-                f"The queue {slug} needs a second person from a set amount, and has none set for {currency}."
-            )
+            return f"In {slug}, large amounts need a second person, and no limit is set for {currency}."
         threshold = Decimal(policy["amounts"][currency])
         if amount.copy_abs() >= threshold:
-            return f"The queue {slug} needs a second person from {format_money(threshold, currency)}."
+            return f"In {slug}, {format_money(threshold, currency)} or more needs a second person."
     for planned in plan.run:
         for old, new in _edited(situation.evidence.steps.get(planned.step.id), planned):
             if rules.raises_a_number(old, new):
-                return f"The queue {slug} needs a second person when an edit raises a number."
+                return f"In {slug}, an edit that raises a number needs a second person."
             if _changes_currency(old, new):
-                return f"The queue {slug} needs a second person when an edit changes a currency."
+                return f"In {slug}, an edit that changes a currency needs a second person."
     return None
 
 

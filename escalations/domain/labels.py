@@ -122,7 +122,7 @@ ACTIONS = {
     ),
     Kind.SKIP: Action(
         "Skip",
-        "The agent leaves out the failed step and runs the rest.",
+        "The agent leaves this step as it is, and runs the rest.",
         "Skip and run the rest",
         "skip the failed step and run the rest",
     ),

@@ -1,5 +1,6 @@
 """Says in a few words what a decision would do, for its button."""
 
+from escalations.domain.approvals import second_approval_reason
 from escalations.domain.situation import Situation
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind
@@ -10,23 +11,39 @@ _LONGEST_NAME = 40
 _WITHOUT_STEPS = {
     Kind.VERIFY: "Changes nothing",
     Kind.REJECT: "The waiting steps never run",
-    Kind.ABORT: "Undoes nothing",
+    Kind.ABORT: "Gives up. What is done stays",
 }
 
 
 def effect(situation: Situation, plan: rules.Plan) -> str:
-    """Return the words for an enabled button. Its plan is blocked only by a step that can be left out."""
+    """Return the words for an enabled button, or "" to list it among the minor ones.
+
+    Its plan is blocked only by a step that can be left out.
+    """
     if not plan.allowed:
         return "Leave out a step first"
-    if not plan.run:
-        return _WITHOUT_STEPS.get(plan.kind, "No step is left to run")
-    first, others = plan.run[0], len(plan.run) - 1
-    name = first.step.name or first.step.id
-    shown = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
-    text = f"Still runs “{shown}”" if plan.kind == Kind.SKIP else shown
+    if plan.kind == Kind.SKIP and situation.failed.state.done:
+        # It would run the same steps as Continue.
+        return ""
+    text = (
+        _steps_run(situation, plan) if plan.run else _WITHOUT_STEPS.get(plan.kind, "No step is left to run")
+    )
+    return f"{text}. Needs a second person" if second_approval_reason(situation, plan) else text
+
+
+def _steps_run(situation: Situation, plan: rules.Plan) -> str:
+    first, *others = plan.run
+    text = f"Still runs “{_name(first)}”" if plan.kind == Kind.SKIP else _name(first)
     if amount := amount_moved(situation, first):
         text += f", {amount}"
-    return f"{text}, and {others} more step{'s' if others > 1 else ''}" if others else text
+    if len(others) == 1:
+        return f"{text}, then “{_name(others[0])}”"
+    return f"{text}, then {len(others)} more steps" if others else text
+
+
+def _name(planned: rules.PlannedStep) -> str:
+    name = planned.step.name or planned.step.id
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
 
 
 def amount_moved(situation: Situation, planned: rules.PlannedStep) -> str:

@@ -31,7 +31,7 @@ from transactions.models import Step
 
 PAGE_SIZE = 50
 _MOST_COUNTED = 10_000
-VIEWS = {"": "All open", "mine": "Mine", "approval": "Needs your approval", "closed": "Closed"}
+VIEWS = {"": "All open", "mine": "Mine", "approval": "Second approvals", "closed": "Closed"}
 EVERYTHING = "all"
 _TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
 _ROW_FIELDS = (

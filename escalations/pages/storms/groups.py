@@ -50,7 +50,7 @@ PARTS = {
     ),
     Part.DIFFERS: PartWords(
         "It happened twice, or not as intended. Read these before you undo them.",
-        "None was found twice, or other than intended.",
+        "Any that happened twice, or not as intended, will appear here.",
         (Kind.COMPENSATE,),
     ),
     Part.UNDONE: PartWords(

@@ -15,7 +15,7 @@ def refund(tx: Transaction, order: dict[str, Any]) -> None:
     subject = f"We are sorry about order {number}"
 
     tx.title = f"A refund to {customer} is above the agent's limit"
-    tx.intent = f"{customer} is refunded once for the damage to order {number}, and gets an apology."
+    tx.intent = f"{customer} gets the full price of damaged order {number} back once, and an apology."
     tx.amount = (total, currency)
     tx.references = {"order": number, "customer": order["email"], "sku": order["sku"]}
     tx.state_snapshot = {

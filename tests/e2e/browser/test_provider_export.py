@@ -68,7 +68,7 @@ def test_a_workbook_that_a_spreadsheet_changed_unlocks_no_second_charge(browser,
     page = operator.page
     group = next(each for each in team.manager.get("/groups")["items"] if each["count"] == 8)
     page.goto(f"/groups/{group['id']}")
-    page.get_by_role("link", name="Upload an export").click()
+    page.get_by_role("link", name="Upload a provider export").click()
     send(page, "payments.xlsx", b"%PDF-1.7")
     expect(page.locator("main").get_by_role("alert")).to_contain_text("This is a PDF")
     send(page, "payments.xlsx", workbook("\n".join([HEADER, *rows])))

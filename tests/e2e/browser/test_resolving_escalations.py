@@ -88,7 +88,7 @@ def test_two_people_edit_and_approve_a_refund(browser, demo, operator):
 
     second = Operator(browser, demo.url, demo.reviewer, demo.password, viewport={"width": 375, "height": 700})
     second.page.get_by_role("button", name="Menu").click()
-    second.page.get_by_role("link", name="Needs your approval").click()
+    second.page.get_by_role("link", name="Second approvals").click()
     second.open("above the agent's limit")
     second.page.get_by_role("link", name="Review the proposal").click()
     expect(second.dialog.locator("del")).to_contain_text("620")

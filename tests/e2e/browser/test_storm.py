@@ -54,7 +54,7 @@ def preview_the_export(operator):
         "mimeType": "text/csv",
         "buffer": page.request.get("/demo/payments.csv").body(),
     }
-    page.get_by_role("link", name="Upload an export").click()
+    page.get_by_role("link", name="Upload a provider export").click()
     page.get_by_label("The export, as CSV or .xlsx").set_input_files(export)
     page.get_by_role("button", name="Read the file").click()
     for label, meaning in (

@@ -147,7 +147,7 @@ def test_time_left_and_warnings(world):
     page = page_of(world.manager, escalation)
     assert (page.text(".row time"), page.text("#deadlines")) == (
         "5 min to claim",
-        "5 min to claim · 60 min to close",
+        "5 min to claim · 60 min left to close",
     )
     assert page.texts(".expiry") == []
     world.wait(8 * 60)
