@@ -3,6 +3,7 @@
 from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.db import IntegrityError, connection
 from django.db.transaction import atomic
 
@@ -77,20 +78,57 @@ def test_the_audit_of_an_export_holds_no_search(world):
     assert "not kept" in Page.open(world.manager, "/settings/audit").text("main")
 
 
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_a_saved_search_goes_with_the_last_case_that_it_found(world, settings, by_hand):
+    def erase(escalation):
+        close(world.reviewer, escalation, "attested")
+        if by_hand:
+            world.manager.do(escalation, "erase", reason="The customer asked")
+        else:
+            settings.RETENTION_DAYS = 1
+            world.wait(2 * 86400)
+        return sorted(world.viewer.record.saved_views.values_list("name", flat=True))
+
+    first, last = (world.agent.hand_over(handoff(title="Refund Kim Lee")) for _ in range(2))
+    world.agent.hand_over(handoff(title="Refund Ann Roe"))
+    kept = {
+        "Refunds": "q=refund",
+        "By key": f"q={last['key']}",
+        "Rare": "q=chargeback",
+        "High": "severity=high",
+    }
+    for name, query in {"Kim Lee": "view=closed&q=kim+LEE", "No words": "q=%21", **kept}.items():
+        world.viewer.record.saved_views.create(name=name, query=query)
+    assert erase(first) == sorted(["Kim Lee", "No words", *kept])
+    assert erase(last) == sorted(["No words", *kept])
+
+
 def test_an_upgrade_removes_the_searches_of_earlier_exports_and_nothing_else(world):
+    posted = handoff(step("charge", attempt(), system="Stripe"), transaction={"workflow": "Returns, EU"})
+    world.agent.hand_over(posted)
+    others = (
+        "queue: Payments, state: open, On-Hold, verdict: check_first, severity: high, outcome: attested, "
+        f"workflow: returns, eu, agent: checkout, assignee: {world.reviewer.email}, cause: 0123456789abcdef, "
+        "part: retry, currency: eur, min_amount: 1,240.50, older_than: 4 hours, from: 2026-03-01, "
+        "to: 2026-03-02T10:00:00+01:00, system: stripe, pattern: split_truth, remediation: retry:failed, "
+        "late: claim,close, closed: no"
+    )
     filters = {
         "list: Search, q: Kim Lee": "list: Search, q: (not kept)",
-        "q: Lee,\nKim, to: Kim Lee": "q: (not kept), to: (not kept)",
+        f"list: Search, q: Lee, Kim, {others}": f"list: Search, q: (not kept), {others}",
+        "q: Lee,\nKim, to: Kim Lee, to: 2026-03-02": "q: (not kept), to: (not kept), to: 2026-03-02",
+        "q: x, state: Kim, agent: Lee": "q: (not kept), state: (not kept), agent: (not kept)",
+        "q: x, assignee: kim@example.org": "q: (not kept), assignee: (not kept)",
         "list: payments, queue: payments": "list: payments, queue: payments",
     }
     entries = [
         Change.objects.create(subject="export of nothing", before={}, after={"filters": old, "format": "csv"})
         for old in filters
     ]
-    [removal] = import_module("escalations.migrations.0009_no_searches_in_the_audit").Migration.operations
-    with connection.cursor() as cursor:
-        for statement in ["SET CONSTRAINTS ALL IMMEDIATE", *removal.sql]:
-            cursor.execute(statement)
+    migration = import_module("escalations.migrations.0009_no_searches_in_the_audit")
+    with connection.schema_editor() as editor:
+        editor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        migration.remove_searches(apps, editor)
     assert [Change.objects.get(pk=each.pk).after for each in entries] == [
         {"filters": new, "format": "csv"} for new in filters.values()
     ]
