@@ -58,6 +58,16 @@ def test_a_stale_form_of_an_agent_or_a_team_keeps_the_newer_name(world, admin, t
     assert Agent.objects.get(name="newer").queue == world.other_queue
 
 
+def test_a_stale_form_that_is_refused_and_corrected_keeps_the_newer_change(world, admin):
+    path = f"agents/{world.agent.record.pk}"
+    stale = settings_page(admin, path)
+    press(settings_page(admin, path), "Save", name="newer", queue=world.other_queue.pk)
+    refused = press(stale, "Save", 422, callback_url="not an address")
+    press(refused, "Save", callback_url="")
+    saved = Agent.objects.get(pk=world.agent.record.pk)
+    assert (saved.name, saved.queue) == ("newer", world.other_queue)
+
+
 def test_a_stale_form_does_not_give_back_access(world, admin):
     give(world, world.colleague, "manager")
     changing = settings_page(admin, f"queues/payments/grants?holder=person-{world.colleague.record.pk}")

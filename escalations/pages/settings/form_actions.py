@@ -88,11 +88,19 @@ def _run(request: Visit, actions: Mapping[str, Checked]) -> Done | ShownOnce:
     if (action := actions.get(do)) is None:
         raise Invalid("", "This page has no such action. Reload it and try again.")
 
-    def unless_stale() -> Done | ShownOnce:
+    def reconcile() -> None:
         stale_forms.reconcile(request, do, action.edits(), action.relies_on())
+
+    def unless_stale() -> Done | ShownOnce:
+        reconcile()
         return action()
 
-    action.prepare()
+    try:
+        action.prepare()
+    except (Conflict, Invalid):
+        # The refused form comes back with a new `seen`, so it must not keep values that have since changed.
+        reconcile()
+        raise
     # The lock makes a double click's second request wait for the first one's result.
     with changing_access(request.user):
         return run_once(request, unless_stale)
