@@ -67,6 +67,7 @@ def test_retiring_says_what_will_happen_and_then_does_it(world, admin):
     page = settings_page(admin, path_of(world))
     for words in ("2 open cases stay open", "1 decision that it has not started is", "1 decision is running"):
         assert words in page.text("#retirement")
+    assert "could repeat" in page.text("#retirement")
     press(page, "Retire checkout")
     world.agent.get("/agent", 401)
     assert world.reviewer.get(f"/remediations/{pending['id']}")["state"] == "cancelled"
@@ -86,3 +87,16 @@ def test_a_retired_agent_gets_a_token_only_once_it_is_back(world, admin):
     world.agent.get("/agent", 401)
     token = act(admin, path_of(world), "issue_token", 200).text("#token")
     assert Caller(token, None).post("/escalations", handoff(), 201)["queue"] == "triage"
+
+
+def test_an_agent_that_is_brought_back_cannot_start_a_decision_again(world, admin):
+    running = world.reviewer.decide(safe_to_retry(world), "retry")
+    waiting = world.reviewer.decide(safe_to_retry(world), "retry")
+    world.agent.start(running)
+    act(admin, path_of(world), "retire")
+    act(admin, path_of(world), "reinstate")
+    token = act(admin, path_of(world), "issue_token", 200).text("#token")
+    assert identity_in(token) == identity_in(world.agent.token)
+    for decision, code in ((running, "already_started"), (waiting, "not_pending")):
+        path = f"/remediations/{decision['id']}/start"
+        assert Caller(token, None).post(path, {"runner": "another-runner-0123456789"}, 409)["code"] == code
