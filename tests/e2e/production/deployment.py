@@ -23,6 +23,8 @@ http {
     access_log off;
     client_body_temp_path body; proxy_temp_path proxy;
     fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+    # A test sets this cookie to get a proxy that adds the header. Without it, nginx adds none.
+    add_header Referrer-Policy $cookie_referrer_policy;
     include site.conf;
 }
 """

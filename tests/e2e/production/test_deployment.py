@@ -124,10 +124,8 @@ def test_a_form_from_another_origin_is_refused(site):
 
 def test_a_no_referrer_policy_is_named_as_the_cause_of_a_refused_form(site, manager, browser):
     page = browser.new_context(ignore_https_errors=True).new_page()
-    page.goto(f"{site.url}/accounts/login/")
-    # This sets the same policy as a proxy's header would.
-    policy = '<meta name="referrer" content="no-referrer">'
-    page.evaluate("policy => document.head.insertAdjacentHTML('beforeend', policy)", policy)
+    page.context.add_cookies([{"name": "referrer_policy", "value": "no-referrer", "url": site.url}])
+    assert "no-referrer" in page.goto(f"{site.url}/accounts/login/").header_values("Referrer-Policy")
     page.get_by_label("Email").fill(manager.printed["email"])
     page.get_by_label("Password").fill(manager.printed["password"])
     page.get_by_role("button", name="Sign in", exact=True).click()
