@@ -43,7 +43,7 @@ def move_remediation(work: Work, remediation: Remediation, state: RemediationSta
 
 def _copy_edited_amount(work: Work, remediation: Remediation) -> None:
     transaction = work.transaction
-    if transaction.amount_value is not None:
+    if transaction.amount_value is not None and not transaction.other_amounts:
         inputs = [(step.row.input, remediation.input_for(step)) for step in work.evidence.steps.values()]
         transaction.edited_amount = amount_after(
             inputs, transaction.amount_value, transaction.amount_currency

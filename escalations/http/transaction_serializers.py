@@ -133,6 +133,7 @@ class TransactionForm(TypedDict):
     authority: Authority | None
     amount: Amount | None
     other_amounts: list[Amount]
+    edited_amount: Amount | None
     references: dict[str, str]
     preconditions: list[Precondition]
     steps: list[StepForm]
@@ -147,6 +148,7 @@ def show_transaction(situation: Situation) -> TransactionForm:
         "scope": row.authority_scope or None,
         "expires_at": row.authority_expires_at,
     }
+    edited = row.edited_amount
     amounts: list[Amount] = [{"value": f"{value:f}", "currency": code} for code, value in row.amounts.items()]
     return {
         "id": row.external_id,
@@ -158,6 +160,9 @@ def show_transaction(situation: Situation) -> TransactionForm:
         "authority": authority if any(authority.values()) else None,
         "amount": amounts[0] if amounts else None,
         "other_amounts": amounts[1:],
+        "edited_amount": None
+        if edited is None
+        else {"value": f"{edited:f}", "currency": row.amount_currency},
         "references": row.references,
         "preconditions": row.preconditions,
         "steps": [_step(step, situation.assessments[step_id]) for step_id, step in evidence.steps.items()],

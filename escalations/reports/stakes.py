@@ -7,8 +7,8 @@ from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import Case, F, When
-from django.db.models.functions import Abs
+from django.db.models import F
+from django.db.models.functions import Abs, Coalesce
 
 from escalations.models.copies import NONE
 from escalations.reports.scope import Figure, Scope
@@ -16,16 +16,7 @@ from escalations.reports.snapshot import select_from
 from escalations.reports.unresolved import STILL_OPEN
 
 # The size of the amount that pages show for an escalation, which follows a reviewer's edit.
-COUNTED_AMOUNT = Abs(
-    Case(
-        When(
-            transaction__edited_amount__isnull=False,
-            transaction__other_amounts__isnull=True,
-            then="transaction__edited_amount",
-        ),
-        default="transaction__amount_value",
-    )
-)
+COUNTED_AMOUNT = Abs(Coalesce("transaction__edited_amount", "transaction__amount_value"))
 # Each row has the transactions whose open escalations are held alike, so there are few rows.
 _SUMMING = """
     SELECT currency, queues AS queue, assignees AS assignee, sum(value) AS total, count(*) AS transactions

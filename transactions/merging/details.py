@@ -51,6 +51,8 @@ def merge_amount(arrival: Arrival, amount: PostedAmount | None) -> None:
     arrival.change(transaction, "other_amounts", others or None)
     arrival.change(transaction, "amount_value", amount.value)
     arrival.change(transaction, "amount_currency", amount.currency)
+    # A reviewer's edit was of the smaller amount.
+    arrival.change(transaction, "edited_amount", None)
 
 
 def _merge_references(arrival: Arrival, posted: PostedTransaction) -> None:

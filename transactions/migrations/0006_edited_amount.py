@@ -10,6 +10,7 @@ from transactions.edited_amounts import amount_after
 def copy_edited_amounts(apps: Any, schema_editor: Any) -> None:
     starts = apps.get_model("transactions", "Start").objects.exclude(edits={})
     starts = starts.filter(step__transaction__amount_value__isnull=False).select_related("step__transaction")
+    starts = starts.filter(step__transaction__other_amounts__isnull=True)
     inputs: dict[Any, dict[int, tuple[Any, Any]]] = defaultdict(dict)
     for start in starts.order_by("pk").iterator():
         if isinstance(declared := start.step.input, dict) and isinstance(start.edits, dict):

@@ -48,14 +48,52 @@ def test_each_amount_on_review_is_the_sum_of_its_list(world, monkeypatch):
         assert sums(exported, "at_stake") == {currency: Decimal(shown)}
 
 
-def test_an_edited_amount_is_what_is_at_stake(world):
+def asking_to_refund(world):
     refund = {"id": "refund", "input": {"amount": 620}, "editable": ["amount"]}
-    posted = about("returns", "620", "EUR")
-    asking = handoff(transaction=posted, reason="approval_required", paused_actions=[refund])
-    world.reviewer.decide(world.agent.hand_over(asking), "approve", edits={"refund": {"amount": 310}})
-    assert Page.open(world.manager, "/review").text("#at-stake a.figure") == "EUR 310.00"
-    [row] = table(world.manager.request("GET", "/exports/escalations.csv"))
-    assert [Decimal(row[name]) for name in ("amount", "edited_amount", "at_stake")] == [620, 310, 310]
+    posted = about("returns", "620", "EUR", id="return-1")
+    return world.agent.hand_over(
+        handoff(transaction=posted, reason="approval_required", paused_actions=[refund])
+    )
+
+
+def assert_at_stake(world, escalation, amount, edited):
+    """Assert that Review, Reports, the summary, the CSV and the API all give these amounts in euros."""
+    counted = edited or amount
+    assert Page.open(world.manager, "/review").text("#at-stake a.figure") == f"EUR {counted}.00"
+    assert Page.open(world.manager, "/reports").texts("#still-open .stakes a") == [f"EUR {counted}.00"]
+    assert Decimal(world.manager.get("/reports/summary")["at_stake"]["EUR"]) == counted
+    row = table(world.manager.request("GET", "/exports/escalations.csv"))[-1]
+    cells = [row[name] for name in ("amount", "edited_amount", "at_stake")]
+    assert [Decimal(cell) if cell else None for cell in cells] == [amount, edited, counted]
+    shown = world.manager.read(escalation)["transaction"]
+    values = [shown[name] and Decimal(shown[name]["value"]) for name in ("amount", "edited_amount")]
+    assert values == [amount, edited]
+
+
+def test_an_edited_amount_is_at_stake_until_the_edit_is_cancelled(world):
+    escalation = asking_to_refund(world)
+    decided = world.reviewer.decide(escalation, "approve", edits={"refund": {"amount": 310}})
+    assert_at_stake(world, escalation, 620, 310)
+    world.reviewer.post(f"/remediations/{decided['id']}/cancel", {})
+    assert_at_stake(world, escalation, 620, None)
+
+
+def test_a_larger_amount_from_the_agent_replaces_an_earlier_edit(world):
+    escalation = asking_to_refund(world)
+    world.agent.start(world.reviewer.decide(escalation, "approve", edits={"refund": {"amount": 310}}))
+    assert_at_stake(world, escalation, 620, 310)
+    world.agent.hand_over(handoff(timed_out(), transaction=about("returns", "900", "EUR", id="return-1")))
+    assert_at_stake(world, escalation, 900, None)
+
+
+def test_an_edit_below_the_threshold_still_needs_a_second_person(world):
+    world.manager.call("PATCH", "/queues/payments", {"second_approval": {"from_amount": {"EUR": "500"}}})
+    escalation = asking_to_refund(world)
+    for _ in range(2):
+        proposed = world.reviewer.decide(escalation, "approve", edits={"refund": {"amount": 310}})
+        assert proposed["state"] == "proposed"
+        assert_at_stake(world, escalation, 620, 310)
+        world.reviewer.post(f"/remediations/{proposed['id']}/cancel", {})
 
 
 def test_a_reports_export_has_its_days_and_its_totals(world, paper):
