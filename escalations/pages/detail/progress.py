@@ -76,4 +76,4 @@ def _sent(remediation: Remediation, now: datetime) -> Stage:
         return Stage("Agent told", "info", "Calling the agent")
     if is_polling(agent, now):
         return Stage("Agent told", "info", "Waiting for the agent to collect it")
-    return Stage("Agent told", "warn", "The agent is not asking for decisions, and cannot be called")
+    return Stage("Agent told", "warn", "The agent has not asked for decisions lately, and cannot be called")

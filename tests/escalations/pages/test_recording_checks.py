@@ -13,7 +13,7 @@ def checked_at(world, escalation):
 def test_a_check_is_dated_when_it_is_saved_unless_a_time_is_typed(world):
     escalation = world.agent.hand_over(handoff(step("charge", attempt(seconds_ago=0))))
     form = page_of(world.reviewer, escalation, "/check")
-    assert "look again after that time" in form.text()
+    assert "check again after that time" in form.text()
     world.wait(600)
     form.submit({"When you looked": "2026-03-02T12:01"}, **NOT_FOUND)
     assert states(world.agent.read(escalation)) == {"charge": "unresolved"}
