@@ -21,8 +21,8 @@ from escalations.http.serializers import show_escalation
 from escalations.models import Escalation
 from escalations.reports.cells import number_cell, text_cell
 from escalations.reports.scope import managed
-from escalations.reports.stakes import COUNTED_AMOUNT
 from escalations.selectors.access import RELATED
+from escalations.selectors.amounts import COUNTED_AMOUNT
 from loose_ends_client.exact_json import dumps
 from reviewers.audit import record_change
 from reviewers.grants import roles_of

@@ -8,15 +8,13 @@ from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db.models import F
-from django.db.models.functions import Abs, Coalesce
 
 from escalations.models.copies import NONE
 from escalations.reports.scope import Figure, Scope
 from escalations.reports.snapshot import select_from
 from escalations.reports.unresolved import STILL_OPEN
+from escalations.selectors.amounts import COUNTED_AMOUNT
 
-# The size of the amount that pages show for an escalation, which follows a reviewer's edit.
-COUNTED_AMOUNT = Abs(Coalesce("transaction__edited_amount", "transaction__amount_value"))
 # Each row has the transactions whose open escalations are held alike, so there are few rows.
 _SUMMING = """
     SELECT currency, queues AS queue, assignees AS assignee, sum(value) AS total, count(*) AS transactions

@@ -9,11 +9,11 @@ from decimal import Decimal
 from typing import Any
 
 from django.db.models import Count, Exists, Max, Min, OuterRef, QuerySet, Sum
-from django.db.models.functions import Abs
 
 from escalations.models import OPEN, BatchItem, Escalation
 from escalations.models.batch_choices import ItemState, Part
 from escalations.models.choices import State
+from escalations.selectors.amounts import COUNTED_AMOUNT
 
 SMALLEST_STORM = 3
 
@@ -73,7 +73,7 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
         )
         .annotate(
             size=Count("pk"),
-            amount=Sum(Abs("transaction__amount_value"), filter=~Exists(earlier)),
+            amount=Sum(COUNTED_AMOUNT, filter=~Exists(earlier)),
             text=Min("cause_text"),
             first_at=Min("created_at"),
             last_at=Max("created_at"),

@@ -10,6 +10,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.retention.erase_columns import erase_escalations, lock_batches
+from escalations.actions.retention.saved_searches import deleting_saved_searches
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Event
@@ -45,7 +46,11 @@ def erase_now(escalation_id: UUID, erasure: Erasure, *, actor: Reviewer) -> None
             for each in work.open_escalations:
                 each.revision += 1
                 work.touch(each)
-        _erase([work.transaction.pk], work.now, "Erased the evidence.", actor=actor, reason=erasure.reason)
+        # Retention deletes no views: one may be waiting for an error that comes back every few months.
+        with deleting_saved_searches(work.transaction.escalations.all()):
+            _erase(
+                [work.transaction.pk], work.now, "Erased the evidence.", actor=actor, reason=erasure.reason
+            )
         with working_on(escalation_id, actor=None) as (work, _):
             for each in work.open_escalations:
                 work.copy_for_lists(each)

@@ -11,7 +11,6 @@ from uuid import UUID
 from django.db.models import Exists, F, OuterRef, TextField, Value
 from django.db.models.functions import Concat
 
-from escalations.actions.retention.saved_searches import deleting_saved_searches
 from escalations.domain.causes import erased_cause
 from escalations.models import (
     Batch,
@@ -46,8 +45,7 @@ def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Esc
         each.cause_text = erased_cause(each.transaction.workflow, each.failed_step, system)
         each.terms = terms_of_keys(each)
         each.pattern_facts = {name: {**shown, "facts": []} for name, shown in each.pattern_facts.items()}
-    with deleting_saved_searches(rows):
-        Escalation.objects.bulk_update(escalations, ["cause_text", "terms", "pattern_facts"])
+    Escalation.objects.bulk_update(escalations, ["cause_text", "terms", "pattern_facts"])
     rows.update(
         title=Concat(Value(f"{ERASED} "), F("key"), output_field=TextField()),
         summary="",

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.core.paginator import Paginator
 from django.db.models import F
-from django.db.models.functions import Left
+from django.db.models.functions import Coalesce, Left
 from django.utils import timezone
 
 from escalations.domain.labels import Label, closed_label
@@ -94,7 +94,7 @@ def _load(request: Visit, batch: Batch) -> list[Item]:
         title=Left("escalation__title", 121),
         outcome=F("escalation__outcome"),
         verdict=F("escalation__verdict_reason"),
-        value=F("escalation__transaction__amount_value"),
+        value=Coalesce("escalation__transaction__edited_amount", "escalation__transaction__amount_value"),
         currency=F("escalation__transaction__amount_currency"),
     )
     items = [_item(batch, row) for row in rows.order_by("pk")]

@@ -79,7 +79,7 @@ def test_the_audit_of_an_export_holds_no_search(world):
 
 
 @pytest.mark.parametrize("by_hand", [True, False])
-def test_a_saved_search_goes_with_the_last_case_that_it_found(world, settings, by_hand):
+def test_a_saved_search_goes_with_its_last_case_only_if_erased_by_hand(world, settings, by_hand):
     def erase(escalation):
         close(world.reviewer, escalation, "attested")
         if by_hand:
@@ -100,7 +100,7 @@ def test_a_saved_search_goes_with_the_last_case_that_it_found(world, settings, b
     for name, query in {"Kim Lee": "view=closed&q=kim+LEE", "No words": "q=%21", **kept}.items():
         world.viewer.record.saved_views.create(name=name, query=query)
     assert erase(first) == sorted(["Kim Lee", "No words", *kept])
-    assert erase(last) == sorted(["No words", *kept])
+    assert erase(last) == sorted(["No words", *kept, *([] if by_hand else ["Kim Lee"])])
 
 
 def test_an_upgrade_removes_the_searches_of_earlier_exports_and_nothing_else(world):

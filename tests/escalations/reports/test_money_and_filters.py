@@ -6,7 +6,7 @@ from decimal import Decimal
 from urllib.parse import parse_qs, urlsplit
 
 from escalations.http import export
-from escalations.models import RecurringFailure
+from escalations.models import Escalation, RecurringFailure
 from tests.escalations.pages.reading import Page
 from tests.escalations.reports.conftest import about, close, timed_out
 from tests.escalations.reports.test_audit import table
@@ -57,11 +57,13 @@ def asking_to_refund(world):
 
 
 def assert_at_stake(world, escalation, amount, edited):
-    """Assert that Review, Reports, the summary, the CSV and the API all give these amounts in euros."""
+    """Assert that Review, Reports, the group, the summary, the CSV and the API all give these amounts."""
     counted = edited or amount
     assert Page.open(world.manager, "/review").text("#at-stake a.figure") == f"EUR {counted}.00"
     assert Page.open(world.manager, "/reports").texts("#still-open .stakes a") == [f"EUR {counted}.00"]
     assert Decimal(world.manager.get("/reports/summary")["at_stake"]["EUR"]) == counted
+    cause = Escalation.objects.get(pk=escalation["id"]).cause
+    assert f"EUR {counted}.00" in Page.open(world.manager, f"/groups/{cause}").text("#whole")
     row = table(world.manager.request("GET", "/exports/escalations.csv"))[-1]
     cells = [row[name] for name in ("amount", "edited_amount", "at_stake")]
     assert [Decimal(cell) if cell else None for cell in cells] == [amount, edited, counted]
