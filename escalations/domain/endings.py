@@ -55,9 +55,11 @@ def _obstacles(situation: Situation, outcome: Outcome, in_flight: Remediation | 
 
 def facts_against(situation: Situation, outcome: Outcome) -> Iterator[str]:
     """Yield what the evidence says about the failed step that this outcome denies. Time alone adds none."""
+    failed, name = situation.failed, named(situation.failed.step)
+    if outcome == Outcome.ATTESTED and _found_wrong_since_closing(situation):
+        yield f"{name} {_KNOWN_AS[failed.state]}."
     if outcome not in SHOWN_BY:
         return
-    failed, name = situation.failed, named(situation.failed.step)
     if failed.state not in SHOWN_BY[outcome]:
         yield f"{name} {_KNOWN_AS[failed.state]}."
     if failed.finding.found_despite_refusal:
@@ -66,6 +68,11 @@ def facts_against(situation: Situation, outcome: Outcome) -> Iterator[str]:
         if reading.expectation.step == failed.step.id and _contradicts(reading, outcome):
             about = quoted(reading.expectation.description or reading.expectation.id)
             yield f"What was seen for {about} says otherwise."
+
+
+def _found_wrong_since_closing(situation: Situation) -> bool:
+    check, closed_at = situation.failed.finding.deciding_check, situation.escalation.closed_at
+    return situation.failed.state == StepState.DIFFERS and bool(check and closed_at and check.at > closed_at)
 
 
 def _is_absence_too_old(situation: Situation) -> bool:

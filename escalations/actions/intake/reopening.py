@@ -35,13 +35,13 @@ def reopen_if_surprised(work: Work, arrival: Arrival, *, is_result: bool = False
 
 
 def question_endings(work: Work) -> None:
-    """Mark each closing as `happened` or `did_not_happen` that an open escalation's evidence now denies.
+    """Mark each closing by hand that an open escalation's evidence now denies.
 
     No follow-up opens, because the open escalation already has that evidence.
     """
     if work.is_new or not work.open_escalations:
         return
-    ended = work.transaction.escalations.filter(outcome__in=list(SHOWN_BY), follow_up="")
+    ended = work.transaction.escalations.filter(outcome__in=[*SHOWN_BY, Outcome.ATTESTED], follow_up="")
     for closed in map(work.escalation, ended.values_list("pk", flat=True)):
         situation, outcome = work.situation(closed), Outcome(closed.outcome)
         if outcome == Outcome.HAPPENED and situation.case.undo_attempted:

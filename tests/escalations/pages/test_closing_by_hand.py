@@ -170,6 +170,16 @@ def test_evidence_on_another_case_calls_the_ending_into_question(world, comes_wi
     assert page_of(world.viewer, first).text("#verdict h2").endswith("later questioned")
 
 
+def test_a_record_still_wrong_after_it_was_settled_by_hand_is_questioned_despite_another_case(world):
+    first = order(world, attempt(), check("differs"), id="order")
+    close(world, first, "attested")
+    world.wait(60)
+    second = another_case(world, attempt(), failed_step="ship")
+    assert not page_of(world.viewer, first).texts("#in-question")
+    world.agent.add_evidence(second, step("charge", check("differs")))
+    assert page_of(world.viewer, first).text("h1") == "The closing of “Charge the card” is in question"
+
+
 def test_a_retry_on_another_case_calls_the_ending_into_question_even_as_that_case_closes(world):
     first, second = order(world, attempt("rejected"), id="order"), another_case(world)
     close(world, first, "did_not_happen")
