@@ -168,7 +168,8 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "severity": _any_of(Severity, "severity"),
     "outcome": _any_of(Outcome, "outcome"),
     "workflow": lambda text: Q(workflow=normalised_name(text)),
-    "agent": lambda text: Q(agent__in=agents_called(text)),
+    # Django writes no SQL for an empty list, and reports need the SQL.
+    "agent": lambda text: Q(agent__in=agents_called(text) or [0]),
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
     "currency": lambda text: Q(transaction__amount_currency="" if text == NONE else text.upper()),

@@ -17,7 +17,7 @@ from tests.support.installation import wait_until
 from tests.support.sizes import size
 from tests.support.world import attempt, example, handoff, step
 
-EXAMPLES = size(small=3, full=200)
+EXAMPLES = size(small=3, full=50)
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

@@ -95,7 +95,7 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Finished", **slowly)
     assert operator.flaws() == {}
     for verb, count in (("Continue", CHARGED), ("Retry", LOST)):
-        page.locator(".parts").get_by_role("link", name=f"{verb} {count}").click()
+        page.locator(".parts").get_by_role("link", name=re.compile(f"{verb} (up to )?{count}$")).click()
         expect(operator.dialog).to_contain_text(f"{count} of these steps cannot be undone")
         assert verb == "Retry" or operator.flaws() == {}
         operator.send(f"{verb} these {count}")

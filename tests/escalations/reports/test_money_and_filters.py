@@ -5,6 +5,8 @@ from collections import Counter
 from decimal import Decimal
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
+
 from escalations.http import export
 from escalations.models import Escalation, RecurringFailure
 from tests.escalations.pages.reading import Page
@@ -158,3 +160,11 @@ def test_a_recurring_failure_says_whether_it_came_back_or_was_reopened_by_hand(w
     assert Page.open(world.viewer, path).text("#reopened").startswith("manager@example.com set it back")
     for query, count in (("workflow=checkout&queue=payments", 1), ("workflow=returns", 0)):
         assert len(Page.open(world.manager, f"/recurring?{query}").texts(".failures tbody tr")) == count
+
+
+@pytest.mark.parametrize("name", ["agent", "workflow", "system"])
+def test_a_report_on_a_name_that_nothing_has_is_empty(world, name):
+    asking_to_refund(world)
+    assert world.manager.get(f"/reports/summary?{name}=unheard-of")["arrived"] == 0
+    assert "EUR" not in Page.open(world.manager, f"/reports?{name}=unheard-of").text("main")
+    assert table(world.manager.request("GET", f"/exports/escalations.csv?{name}=unheard-of")) == []
