@@ -34,7 +34,8 @@ def read_snapshot(shared: str = "") -> Iterator[None]:
             # Parallel workers would compete for a core with the query that runs beside this one.
             cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
         # JIT compilation takes longer than running these queries, and their sorts should stay in memory.
-        cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'")
+        # The default page cost is for spinning disks. With it, summing open amounts scans every transaction.
+        cursor.execute("SET LOCAL jit = off; SET LOCAL work_mem = '64MB'; SET LOCAL random_page_cost = 1.1")
         yield
 
 
