@@ -27,7 +27,7 @@ _HEADLINES = {
     VerdictReason.KEY_PROTECTS: "A retry is safe: it cannot happen twice",
     VerdictReason.NOT_ESTABLISHED: "Check first: a retry could do it twice",
 }
-_CAUTIONS = {
+_CAUTIONS: dict[str, _Caution] = {
     Standing.REFUSED: _Caution(
         VerdictReason.NEVER_APPLIED,
         Label("Refused", "bad"),
@@ -66,23 +66,19 @@ def stored_headline(escalation: Escalation) -> Label:
     """Return the headline from the escalation's own columns, without loading its evidence."""
     if escalation.is_closed:
         return closed_label(escalation.outcome)
-    if standing := _stored_caution(escalation):
-        return _CAUTIONS[standing].headline
-    return headline(escalation, escalation.verdict_reason)
+    reason = escalation.verdict_reason
+    return caution(escalation.step_standing, reason) or headline(escalation, reason)
 
 
-def _stored_caution(escalation: Escalation) -> Standing | None:
-    """Return the failed step's standing, if it makes the verdict's usual words claim too much."""
-    stored = escalation.step_standing, escalation.verdict_reason
-    return next(
-        (standing for standing, each in _CAUTIONS.items() if (standing, each.verdict) == stored), None
-    )
-
-
-def caution(standing: Standing, reason: VerdictReason) -> Label | None:
+def caution(standing: str, reason: str) -> Label | None:
     """Return a warning to show instead of the headline, if the usual headline would claim too much."""
+    found = _caution_for(standing, reason)
+    return found.headline if found else None
+
+
+def _caution_for(standing: str, reason: str) -> _Caution | None:
     found = _CAUTIONS.get(standing)
-    return found.headline if found and found.verdict == reason else None
+    return found if found and found.verdict == reason else None
 
 
 def status_label(escalation: Escalation) -> Label:
@@ -98,6 +94,6 @@ def status_label(escalation: Escalation) -> Label:
         return Label(REASONS[Reason(escalation.reason)].text, "warn")
     if asks_for_approval(escalation, escalation.verdict_reason):
         return Label("To approve", "info")
-    if standing := _stored_caution(escalation):
-        return _CAUTIONS[standing].badge
+    if found := _caution_for(escalation.step_standing, escalation.verdict_reason):
+        return found.badge
     return VERDICTS[VerdictReason(escalation.verdict_reason)]
