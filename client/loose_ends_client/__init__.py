@@ -1,7 +1,18 @@
 """The Loose Ends client: guard an agent's writes, escalate uncertain ones, and carry out decisions."""
 
 from .client import LooseEnds
-from .errors import Busy, LooseEndsError, NotSent, Refused, Rejected, UncertainOwner, Unreachable, UsageError
+from .errors import (
+    Busy,
+    JournalUnreachable,
+    LockLost,
+    LooseEndsError,
+    NotSent,
+    Refused,
+    Rejected,
+    UncertainOwner,
+    Unreachable,
+    UsageError,
+)
 from .escalation import Escalation
 from .guard.declaration import Budget, Call, Check, Found, Transaction, Undo
 from .guard.guarded import Guarded, Outcome
@@ -19,6 +30,8 @@ __all__ = [
     "Guarded",
     "Instruction",
     "Journal",
+    "JournalUnreachable",
+    "LockLost",
     "LooseEnds",
     "LooseEndsError",
     "NotSent",

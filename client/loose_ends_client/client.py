@@ -14,7 +14,7 @@ from .errors import Busy, LooseEndsError, Refused, Unreachable, UsageError
 from .escalation import Escalation, escalation_of
 from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
-from .journal import Journal, SQLiteJournal
+from .journal import Journal, open_journal
 from .lost_escalations import LostEscalationFinder
 from .receiver import Receiver
 from .record import Record
@@ -36,7 +36,7 @@ class LooseEnds:
 
     url: the server's address. Defaults to LOOSE_ENDS_URL.
     token: the agent's token. Defaults to LOOSE_ENDS_TOKEN.
-    journal: a file path or a `Journal`, where progress is saved. Defaults to LOOSE_ENDS_JOURNAL.
+    journal: a path, a PostgreSQL URL or a `Journal`, where progress is saved. Defaults to LOOSE_ENDS_JOURNAL.
     secret_fields: names of fields to redact from evidence, in addition to the built-in ones.
     timeout: the seconds to wait for each response from the server.
     """
@@ -51,7 +51,7 @@ class LooseEnds:
         timeout: float = 15,
     ) -> None:
         if journal is None or isinstance(journal, str | os.PathLike):
-            journal = SQLiteJournal(journal)
+            journal = open_journal(journal)
         clock, self._finder = Clock(), LostEscalationFinder()
         fields = (secret_fields,) if isinstance(secret_fields, str) else tuple(secret_fields)
         transport = HttpTransport(url, token, clock, timeout)

@@ -24,6 +24,14 @@ class Busy(LooseEndsError):
     """Another thread or process is working on this transaction."""
 
 
+class JournalUnreachable(Unreachable):
+    """The journal's database cannot be used now. No write begins without it."""
+
+
+class LockLost(Busy):
+    """The connection that held the journal's lock has ended, so another process may have taken over."""
+
+
 class RunStopped(LooseEndsError):
     """Raised inside an agent's run, instead of returning a tool's result, after the run was stopped."""
 

@@ -1,26 +1,34 @@
 """The journal: the client's durable storage, which lets it resume after a crash."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import Protocol
 
 from platformdirs import user_data_path
 
-from .errors import Busy
+from .errors import Busy, UsageError
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, record TEXT NOT NULL, unfinished INTEGER NOT NULL);
 CREATE INDEX IF NOT EXISTS unfinished_records ON records (key) WHERE unfinished;
 """
+_URL = re.compile(r"\s*[\"']?([a-z][a-z0-9+:]+)://", re.IGNORECASE)
+_POSTGRES = re.compile(r"\s*(postgres(ql)?(\+\w+)?://|(host|hostaddr|dbname|user|service)=)", re.IGNORECASE)
 
 
 class Journal(Protocol):
-    """A durable key-value store with locks. Implement it to share a journal between machines."""
+    """A durable key-value store with locks. Implement it to keep the journal in a store of your own.
+
+    Two members are optional. `all_keys()` yields every key, for `LooseEnds.prune`. `may_lose_locks = True`
+    says that a lock can end while its holder lives. That holder's `write` must then raise `LockLost`.
+    """
 
     def read(self, key: str) -> str | None:
         """Return the text last written under this key, or None."""
@@ -36,6 +44,26 @@ class Journal(Protocol):
 
         Do not wait. The lock must last as long as its holder lives, and be released when the holder dies.
         """
+
+
+def open_journal(place: str | os.PathLike[str] | None = None) -> Journal:
+    """Return the journal at a path or a PostgreSQL URL. The default is LOOSE_ENDS_JOURNAL."""
+    place = place or os.environ.get("LOOSE_ENDS_JOURNAL")
+    if not (isinstance(place, str) and _POSTGRES.match(place)):
+        return SQLiteJournal(place)
+    try:
+        # The driver is optional, and slow to import.
+        journal: Journal = import_module(".journal_postgres", __package__).PostgresJournal(place)
+    except ImportError as error:
+        raise UsageError(
+            "A journal in PostgreSQL needs the driver psycopg. Install the client with its extra `postgres`: "
+            "pip install './client[postgres]'"
+        ) from error
+    return journal
+
+
+def may_lose_locks(journal: Journal) -> bool:
+    return getattr(journal, "may_lose_locks", False) is True
 
 
 @contextmanager
@@ -57,7 +85,14 @@ class SQLiteJournal:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         default = user_data_path("loose-ends-client") / "journal.db"
-        self.path = Path(path or os.environ.get("LOOSE_ENDS_JOURNAL") or default).expanduser().resolve()
+        path = path or os.environ.get("LOOSE_ENDS_JOURNAL") or default
+        self.path = Path(path).expanduser().resolve()
+        # Taken for a path, a URL would give each replica a file of its own, with the password in its name.
+        if (url := _URL.match(str(path))) and not self.path.exists():
+            raise UsageError(
+                f"The journal's address begins with {url[0].strip()}, so it is not a file's path. "
+                "Give LooseEnds a path, or a URL that begins with postgresql://."
+            )
         # The default file is shared by all of this user's agents that configure no journal.
         self.is_default = self.path == default.resolve()
         self._locks = self.path.with_name(f"{self.path.name}.locks")
@@ -75,6 +110,13 @@ class SQLiteJournal:
     def unfinished(self) -> list[str]:
         with self._connect() as database:
             return [key for (key,) in database.execute("SELECT key FROM records WHERE unfinished")]
+
+    def all_keys(self) -> Iterator[str]:
+        query, keys = "SELECT key FROM records WHERE key > ? ORDER BY key LIMIT 1000", [""]
+        while keys:
+            with self._connect() as database:
+                keys = [key for (key,) in database.execute(query, keys[-1:])]
+            yield from keys
 
     def keys_containing(self, text: str) -> list[str]:
         with self._connect() as database:
@@ -139,4 +181,6 @@ class SQLiteJournal:
         self._prepare()
         with closing(sqlite3.connect(self.path, timeout=60, isolation_level=None)) as database:
             database.executescript("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON")
+            # Otherwise the text of a pruned record would stay in the file's free pages.
+            database.execute("PRAGMA secure_delete = ON")
             yield database

@@ -50,6 +50,8 @@ class Guarding:
     timebase: Timebase | None = None
     # Times up to this one were confirmed before a reboot, so they are not corrected.
     confirmed_until: datetime | None = None
+    # When the attempt in `writing` must be over. Set only if its process could outlive its lock.
+    write_by: datetime | None = None
 
     def now(self, clock: Clock) -> datetime:
         """Return a strictly increasing time, because the rules order evidence by its timestamps."""
@@ -85,6 +87,9 @@ class Guarding:
             return self.timebase
         origin = clock.origin_of(max(time_by(old, clock, self.clock_offset), self.latest))
         self.timebase = {"boot": clock.boot(), "origin": origin, "is_confirmed": False}
+        if self.write_by:
+            # Two machines' wall clocks cannot be compared, so allow the attempt all its time again.
+            self.write_by += time_by(self.timebase, clock, 0) - self.latest
         if was_confirmed:
             self.confirmed_until = self.latest
         if old and not (was_confirmed and self.status == "escalated"):
@@ -105,6 +110,7 @@ class Guarding:
     def _shift(self, shift: timedelta, *, was_confirmed: bool) -> None:
         fixed = self.confirmed_until
         self.latest = max(self.latest + shift, fixed) if fixed else self.latest + shift
+        self.write_by = self.write_by and self.write_by + shift
         self.not_before = {step: at + shift for step, at in self.not_before.items()}
         parts = {"steps": list(self.steps.values()), "expectations": list(self.expectations.values())}
         for entry, name in evidence_times(self.facts | parts):

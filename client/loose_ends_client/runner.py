@@ -175,4 +175,4 @@ class Runner:
     def _progress(self, record: Record, guarding: Guarding) -> Progress:
         declared = self.workflows[guarding.workflow](guarding.arguments)
         self.backend.try_to_follow_clock()
-        return Progress(guarding, declared, self.backend.clock, lambda: self.backend.save(record))
+        return Progress(guarding, declared, self.backend, lambda: self.backend.save(record))

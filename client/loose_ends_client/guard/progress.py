@@ -8,10 +8,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .. import rules
+from ..backend import Backend
 from ..calling import call
-from ..clock import Clock
-from ..errors import NotCalled
+from ..errors import Busy, NotCalled
 from ..evidence import comparable
+from ..journal import may_lose_locks
 from ..record import Guarding, Json
 from ..responses import status_of
 from ..rules.records import PROCESS_ENDED
@@ -22,22 +23,25 @@ from .declaration import Call, Check, DeclaredStep, Found, Transaction, as_check
 from .opening import default_key
 
 _LONGEST_RETRY_AFTER = 365 * 86400
+_LONGEST_WAIT_FOR_A_HOLDER = 600
 
 
 class Progress:
     """A transaction in progress: its saved state, joined with the functions that the agent declared."""
 
     def __init__(
-        self, guarding: Guarding, transaction: Transaction, clock: Clock, save: Callable[[], None]
+        self, guarding: Guarding, transaction: Transaction, backend: Backend, save: Callable[[], None]
     ) -> None:
-        self.guarding, self.transaction, self.clock, self.save = guarding, transaction, clock, save
+        self.guarding, self.transaction, self.clock, self.save = guarding, transaction, backend.clock, save
+        self._may_lose_lock = may_lose_locks(backend.journal)
         self.steps = guarding.steps
         # Set to `Reporter.cover` in an automatic run. Returns whether there is time for a pause and a call.
         self.cover: Callable[[float], bool] = lambda _: True
         self._declared = declared(transaction)
-        guarding.follow(clock)
+        guarding.follow(self.clock)
         if guarding.writing:
-            # The crashed process held the lock until it died, so its request was sent before now, if at all.
+            self._wait_for_last_holder()
+            # That process has died or run out of time, so its request was sent before now, if at all.
             self.add_attempt(guarding.writing, "unknown", error=PROCESS_ENDED)
 
     def now(self) -> datetime:
@@ -83,8 +87,11 @@ class Progress:
         guarding.writing = step_id
         guarding.refused = [each for each in guarding.refused if each != step_id]
         guarding.denied = [each for each in guarding.denied if each != step_id]
-        self.save()
         given = self._call(step_id)
+        if self._may_lose_lock:
+            ends = self.now() + timedelta(seconds=given.timeout)
+            guarding.write_by = act_before = min(ends, act_before or ends)
+        self.save()
         if act_before is not None:
             left = (act_before - self.latest_now()).total_seconds()
             given = replace(given, timeout=min(given.timeout, left))
@@ -141,7 +148,7 @@ class Progress:
         facts["idempotency_key"] = step.get("idempotency", {}).get("key")
         facts["input"] = step["input"] if step_id in self.guarding.edited else None
         step["attempts"].append(_entry(at or self.now(), outcome=outcome, **facts))
-        self.guarding.writing = None
+        self.guarding.writing = self.guarding.write_by = None
         self.save()
 
     def look(self, step_id: str) -> str | None:
@@ -232,6 +239,19 @@ class Progress:
         step = self._declaration(step_id)
         lasts = timedelta(seconds=(step and step.key_seconds) or 0)
         self.steps[step_id].setdefault("idempotency", {}).update(key=key, expires_at=self.now() + lasts)
+
+    def _wait_for_last_holder(self) -> None:
+        """Wait for the deadline of an unfinished attempt. Its process may have lost the lock and live on."""
+        if (write_by := self.guarding.write_by) is None:
+            return
+        seconds = (write_by - self.now()).total_seconds()
+        if seconds > _LONGEST_WAIT_FOR_A_HOLDER:
+            self.save()
+            raise Busy(
+                f"Another process may be writing a step of {self.transaction.id} for {seconds:.0f} more "
+                "seconds. Call again later."
+            )
+        self.clock.sleep(seconds)
 
     def _declaration(self, step_id: str) -> DeclaredStep | None:
         """Return the step's declaration, or None if the agent's code has changed and no longer has it."""

@@ -176,9 +176,7 @@ class Store:
             options["budget"] = replace(budget, tries=min(limits.tries, budget.tries))
         declare(transaction, stored.step, stored.tool, action, options)
         self.backend.try_to_follow_clock()
-        return Progress(
-            stored.guarding, transaction, self.backend.clock, lambda: self.save_call(handle, stored)
-        )
+        return Progress(stored.guarding, transaction, self.backend, lambda: self.save_call(handle, stored))
 
     def idle_progress(self, handle: str, stored: StoredCall) -> Progress:
         return self.progress(handle, stored, only_the_runtime_runs_it)
