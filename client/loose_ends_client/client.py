@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from .backend import Backend
@@ -16,6 +16,7 @@ from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
 from .journal import Journal, open_journal
 from .lost_escalations import LostEscalationFinder
+from .pruning import prune
 from .receiver import Receiver
 from .record import Record
 from .runner import Handler, Runner
@@ -161,6 +162,13 @@ class LooseEnds:
                     raise UsageError(f"This journal has no record with the key {key!r} to adopt.")
         if not keys:
             backend.owners.adopt_all()
+
+    def prune(self, older_than: timedelta) -> int:
+        """Empty this agent's records of work that ended this long ago, and return how many there were.
+
+        Each keeps how it ended, so a repeated call still runs nothing. Its `results` are gone.
+        """
+        return prune(self._runner.backend, older_than)
 
     def poll(self) -> int:
         """Call `recover`, carry out the pending remediations, and return how many this call started."""

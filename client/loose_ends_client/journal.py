@@ -88,7 +88,7 @@ class SQLiteJournal:
         path = path or os.environ.get("LOOSE_ENDS_JOURNAL") or default
         self.path = Path(path).expanduser().resolve()
         # Taken for a path, a URL would give each replica a file of its own, with the password in its name.
-        if (url := _URL.match(str(path))) and not self.path.exists():
+        if (url := _URL.match(str(path)) or _POSTGRES.match(str(path))) and not self.path.exists():
             raise UsageError(
                 f"The journal's address begins with {url[0].strip()}, so it is not a file's path. "
                 "Give LooseEnds a path, or a URL that begins with postgresql://."

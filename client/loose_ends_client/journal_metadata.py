@@ -28,6 +28,10 @@ def changing_metadata(journal: Journal, name: str) -> Iterator[dict[str, Any]]:
         )
 
 
+def is_metadata(journal_key: str) -> bool:
+    return journal_key.startswith(_key(""))
+
+
 def open_escalations(journal: Journal) -> dict[str, str]:
     """Return the journal key of each escalation that was last known to be open, by escalation id."""
     parts = (read_metadata(journal, f"open/{part}") for part in range(_PARTS))

@@ -5,6 +5,7 @@ import re
 import secrets
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from threading import Thread
 from typing import Any, Final, LiteralString
 
@@ -105,7 +106,7 @@ class Session:
     def leave_to_parent(self) -> None:
         """Drop a fork's copy of the socket silently. It would keep the parent's locks after its death."""
         self.is_open = False
-        with suppress(psycopg.Error), open(os.devnull, "r+b") as nothing:
+        with suppress(psycopg.Error), Path(os.devnull).open("r+b") as nothing:
             os.dup2(nothing.fileno(), self._connection.fileno(), inheritable=False)
         self._connection.close()
 

@@ -12,7 +12,7 @@ from . import resending
 from .backend import Backend
 from .clock import backoff
 from .clock_correction import correct, stamp, transaction_in
-from .errors import Busy, LooseEndsError, Refused, Unreachable
+from .errors import Busy, JournalUnreachable, LooseEndsError, Refused, Unreachable
 from .evidence import outgoing
 from .guard.handoff import handoff
 from .record import Json, Record
@@ -131,7 +131,7 @@ class Outbox:
                 )
                 raise
             # Do not resend a closed escalation. The journal still stops its steps from running again.
-            if record.open_id:
+            if record.open_id and not record.is_pruned:
                 _mark_lost(record)
                 if self._backend.is_locked(record):
                     self._backend.save(record)
@@ -147,7 +147,7 @@ class Outbox:
             )
             record.outbox[0] = {"kind": "evidence", "body": body, "to": message["to"]}
             return True
-        if message["kind"] in ("evidence", "withdraw") and error.code == "not_found":
+        if message["kind"] in ("evidence", "withdraw") and error.code == "not_found" and not record.is_pruned:
             _mark_lost(record)
             return True
         return False
@@ -238,7 +238,10 @@ class Outbox:
             if self._closed.wait(backoff(tries, first=2, longest=60)):
                 return
             self._has_work.clear()
-            is_empty = self._send_all()
+            try:
+                is_empty = self._send_all()
+            except JournalUnreachable:
+                continue
             with self._sender_lock:
                 if is_empty and not self._has_work.is_set():
                     self._sender = None

@@ -145,6 +145,8 @@ class Record:
     lost: Json | None = None
     # The escalation id under which this record is in the journal's index of open escalations.
     listed: str | None = None
+    # Only how it ended is left, and digests of its arguments. Nothing can be run from it.
+    is_pruned: bool = False
 
     @property
     def has_mail(self) -> bool:

@@ -18,6 +18,7 @@ from .guard.progress import Progress
 from .guard.reporting import Reporter
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
+from .pruning import has_pruned_calls
 from .record import Guarding, Json, Record
 
 logger = logging.getLogger("loose_ends_client")
@@ -84,6 +85,8 @@ class Runner:
             return False
 
     def can_act(self, record: Record) -> bool:
+        if record.is_pruned or (record.adapter and has_pruned_calls(self.backend, record)):
+            return False
         if record.guarding:
             return record.guarding.workflow in self.workflows
         return record.adapter in self.adapters if record.adapter else self.handler is not None

@@ -5,6 +5,7 @@ from uuid import uuid4
 import pytest
 import requests
 
+from harness.services import PostgreSQL
 from loose_ends_client import LooseEnds, Refused
 from loose_ends_client.testing import fake_loose_ends
 from tests.client.shop import Shop
@@ -105,3 +106,18 @@ def agent_environment(installation, agent, tmp_path):
         "LOOSE_ENDS_TOKEN": agent["token"],
         "LOOSE_ENDS_JOURNAL": str(tmp_path / "journal.db"),
     }
+
+
+@pytest.fixture(scope="session")
+def journal_server(tmp_path_factory):
+    with PostgreSQL(tmp_path_factory.mktemp("journals")) as postgresql:
+        yield postgresql
+
+
+@pytest.fixture
+def journal_url(journal_server):
+    """An empty database."""
+    name = f"journal_{uuid4().hex}"
+    with journal_server.connect() as database:
+        database.execute(f"CREATE DATABASE {name}")
+    return journal_server.url(database=name)

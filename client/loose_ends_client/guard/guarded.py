@@ -12,8 +12,7 @@ from typing import Any, Concatenate, Generic, ParamSpec
 from ..calling import call, in_thread
 from ..errors import Refused, UsageError
 from ..escalation import Escalation, escalation_of
-from ..evidence import comparable
-from ..exact_json import canonical
+from ..pruning import digest_of
 from ..record import Guarding, Json, Record
 from ..redaction import redact_text
 from ..runner import Runner
@@ -126,7 +125,8 @@ class Guarded(Generic[P]):
         if changed := [
             name
             for name, value in guarding.arguments.items()
-            if canonical(comparable(value)) != canonical(comparable(arguments.get(name, value)))
+            if name in arguments
+            and digest_of(arguments[name]) != (value if record.is_pruned else digest_of(value))
         ]:
             raise UsageError(
                 f"{record.key} was begun with another value of {', '.join(changed)}. Nothing was run. "

@@ -75,6 +75,8 @@ class StoredCall:
     originals: Json = field(default_factory=dict)
     # What the tool asked about when it paused the call.
     question: Any = None
+    # Its input and answers have been removed from the journal.
+    is_pruned: bool = False
 
     def is_for(self, call: ToolCall) -> bool:
         return self.tool == call.tool and not call.digests.isdisjoint(self.inputs)
