@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
@@ -9,7 +10,7 @@ from django.db.models import QuerySet
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.rules.wire import reference_of
-from transactions.models import Attempt, Check, Expectation, Observation, Start, Step, Transaction
+from transactions.models import Attempt, Check, Expectation, Observation, Permit, Start, Step, Transaction
 from transactions.schemas.parsing import digest
 
 
@@ -21,6 +22,7 @@ class StepEvidence:
     starts: list[Start] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    permits: list[Permit] = field(default_factory=list)
     _digested: tuple[Any, str] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
@@ -30,6 +32,11 @@ class StepEvidence:
     @property
     def input(self) -> Any:
         return self.input_under(self.starts[-1] if self.starts else None)
+
+    @property
+    def permit_out(self) -> Permit | None:
+        """Return the permit that has no result yet. Its `act_before` may just have passed."""
+        return self.permits[-1] if self.permits and self.permits[-1].ended_at is None else None
 
     @property
     def withdrawn(self) -> set[int]:
@@ -85,8 +92,13 @@ class StepEvidence:
         )
 
     def _attempt_records(self) -> tuple[rules.Attempt, ...]:
-        inputs = self.known_inputs() if self.attempts else {}
-        starts: dict[int | None, rules.Start] = {start.pk: start_record(start) for start in self.starts}
+        """Return the stored attempts in order, and then an unknown one for a permit that is out."""
+        attempts = (
+            [*self.attempts, unknown_attempt(out, out.at)] if (out := self.permit_out) else self.attempts
+        )
+        inputs = self.known_inputs() if attempts else {}
+        starts: dict[Any, rules.Start] = {each.pk: start_record(each) for each in self.starts}
+        starts |= {each.pk: start_record(each) for each in self.permits}
         return tuple(
             rules.Attempt(
                 at=attempt.at,
@@ -96,12 +108,12 @@ class StepEvidence:
                 input=inputs.get(attempt.input_digest, attempt.input_digest),
                 arrival=attempt.arrival,
                 gained=attempt.gained,
-                start=starts.get(attempt.start_id),
+                start=starts.get(attempt.permit_id or attempt.start_id),
                 stated_at=attempt.stated_at,
                 reference=reference_of(attempt.response),
                 unapproved=rules.Unapproved(attempt.unapproved) if attempt.unapproved else None,
             )
-            for attempt in self.attempts
+            for attempt in attempts
         )
 
 
@@ -135,6 +147,11 @@ class Evidence:
     steps: dict[str, StepEvidence] = field(default_factory=dict)
     expectations: dict[str, ExpectationEvidence] = field(default_factory=dict)
 
+    @property
+    def permits_out(self) -> dict[str, Permit]:
+        """Return the permits that have no result yet, by their step's id."""
+        return {step_id: out for step_id, step in self.steps.items() if (out := step.permit_out)}
+
     def step_records(self) -> tuple[rules.Step, ...]:
         return tuple(step.record() for step in self.steps.values())
 
@@ -142,7 +159,22 @@ class Evidence:
         return tuple(expectation.record() for expectation in self.expectations.values())
 
 
-def start_record(start: Start) -> rules.Start:
+def unknown_attempt(permit: Permit, at: datetime) -> Attempt:
+    """Return the unsaved attempt that a permit counts as while it has no result."""
+    return Attempt(
+        step_id=permit.step_id,
+        permit=permit,
+        arrival=permit.arrival,
+        at=at,
+        outcome=rules.AttemptOutcome.UNKNOWN,
+        gained=True,
+        idempotency_key=permit.declared_key,
+        input_digest=permit.input_digest,
+        digest=digest(["permit", str(permit.pk)]),
+    )
+
+
+def start_record(start: Start | Permit) -> rules.Start:
     return rules.Start(start.arrival, start.at, start.act_before)
 
 
@@ -163,6 +195,7 @@ def check_record(check: Check) -> rules.Check:
 
 _steps = compiled(lambda ids: Step.objects.filter(transaction__in=ids).order_by("position"))
 _starts = compiled(lambda ids: Start.objects.filter(step__in=ids).order_by("pk"))
+_permits = compiled(lambda ids: Permit.objects.filter(step__in=ids).order_by("arrival"))
 _attempts = compiled(lambda ids: Attempt.objects.filter(step__in=ids).order_by("pk"))
 _checks = compiled(lambda ids: Check.objects.filter(step__in=ids).select_related("made_by").order_by("pk"))
 _expectations = compiled(lambda ids: Expectation.objects.filter(transaction__in=ids).order_by("pk"))
@@ -187,6 +220,9 @@ def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence
         steps[step.pk] = found[step.transaction_id].steps[step.external_id] = StepEvidence(step)
     for start in _starts(list(steps)):
         steps[start.step_id].starts.append(start)
+    # Before the attempts: without the lock, a permit that ends in between is then counted twice, not missed.
+    for permit in _permits(list(steps)) if any(e.transaction.uses_permits for e in found.values()) else ():
+        steps[permit.step_id].permits.append(permit)
     for attempt in _attempts(list(steps)):
         steps[attempt.step_id].attempts.append(attempt)
     for check in _checks(list(steps)):

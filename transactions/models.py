@@ -8,10 +8,12 @@ A record's `at` is never later than its arrival. If the agent gave a future time
 import secrets
 from decimal import Decimal
 from enum import StrEnum, auto
+from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils import timezone
+from uuid_utils.compat import uuid7
 
 from loose_ends.core.db.constraints import one_of
 from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
@@ -28,6 +30,10 @@ class Status(StrEnum):
 
 def new_public_id() -> str:
     return secrets.token_hex(8)
+
+
+def new_permit_id() -> UUID:
+    return uuid7()
 
 
 class Agent(models.Model):
@@ -94,6 +100,10 @@ class Transaction(models.Model):
     silent_at = models.DateTimeField(null=True)
     # The `title`, `severity`, `remediations` and `paused_actions` to use if the agent becomes overdue.
     if_silent = ExactJSONField(default=dict)
+    # The agent asks before each write, and so declares its steps one at a time. More may follow.
+    uses_permits = models.BooleanField(default=False, db_default=False)
+    # When a permit runs out, or when a step that is still in doubt must go to a person.
+    permit_due_at = models.DateTimeField(null=True)
     authority_granted_by = models.TextField(default="")
     authority_scope = models.TextField(default="")
     authority_expires_at = models.DateTimeField(null=True)
@@ -117,7 +127,7 @@ class Transaction(models.Model):
     # Roughly the bytes posted about it, which lets a list stop before an answer grows huge.
     size = models.BigIntegerField(default=0)
     # When its retention period began, and the id of the queue whose period applies, or 0. The time is null
-    # while an escalation is open or `silent_at` is set, and once there is nothing left to erase.
+    # while an escalation is open or something is due, and once there is nothing left to erase.
     kept_since = models.DateTimeField(null=True)
     kept_in = models.BigIntegerField(default=0, db_default=0)
     # Once erased, no descriptive text is stored for it until another handoff arrives.
@@ -134,6 +144,11 @@ class Transaction(models.Model):
                 fields=["silent_at"], condition=models.Q(silent_at__isnull=False), name="transactions_watched"
             ),
             models.Index(
+                fields=["permit_due_at"],
+                condition=models.Q(permit_due_at__isnull=False),
+                name="transactions_with_permits_due",
+            ),
+            models.Index(
                 fields=["kept_in", "kept_since"],
                 condition=models.Q(kept_since__isnull=False),
                 name="transactions_to_erase",
@@ -142,6 +157,11 @@ class Transaction(models.Model):
 
     def __str__(self) -> str:
         return self.external_id
+
+    @property
+    def more_may_follow(self) -> bool:
+        """Whether the agent may have steps that it has not declared yet."""
+        return self.uses_permits and self.status == Status.RUNNING
 
     @property
     def amounts(self) -> dict[str, Decimal]:
@@ -210,6 +230,43 @@ class Start(models.Model):
         return f"start at {self.at}"
 
 
+class Permit(models.Model):
+    """The right of one runner to make one attempt. Until it has ended, it counts as a possible write."""
+
+    id = models.UUIDField(primary_key=True, default=new_permit_id)
+    step = models.ForeignKey(Step, models.PROTECT, related_name="permits")
+    # A digest of the runner's token. The token is not stored, since whoever knows it may use the permit.
+    runner = models.TextField()
+    arrival = models.IntegerField()
+    at = models.DateTimeField()
+    act_before = models.DateTimeField()
+    idempotency_key = models.TextField()
+    # The step declares that its provider honours the key. Otherwise the rules do not rely on it.
+    key_is_declared = models.BooleanField()
+    # Digests of the input: after redaction, and before it under the installation's secret key.
+    input_digest = models.TextField()
+    input_hmac = models.TextField(default="")
+    # The remediation that it carries out, or else the closed escalation after which the agent went on.
+    remediation_id = models.UUIDField(null=True)
+    follows_id = models.UUIDField(null=True)
+    # When its first result came, or when it was found to have run out.
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["step"], condition=models.Q(ended_at=None), name="one_permit_out_per_step"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"permit at {self.at}"
+
+    @property
+    def declared_key(self) -> str:
+        return self.idempotency_key if self.key_is_declared else ""
+
+
 class Attempt(models.Model):
     step = models.ForeignKey(Step, models.PROTECT, related_name="attempts")
     external_id = models.TextField(default="")
@@ -220,6 +277,7 @@ class Attempt(models.Model):
     unapproved = models.TextField(default="", db_default="")
     gained = models.BooleanField(default=False)
     start = models.ForeignKey(Start, models.PROTECT, null=True, db_index=False, related_name="+")
+    permit = models.ForeignKey(Permit, models.PROTECT, null=True, db_index=False, related_name="+")
     idempotency_key = models.TextField(default="")
     # Every attempt has the digest of the input it used. The input itself is here only if the step does not
     # hold it, or a large input would be copied for each of thousands of attempts.

@@ -33,7 +33,7 @@ def record_start(evidence: Evidence, plan: rules.Plan, now: datetime, act_before
             arrival=transaction.arrivals,
             at=now,
             act_before=act_before,
-            idempotency_key=_new_key(step) if planned.needs_new_key else step.key,
+            idempotency_key=new_key(step.row.idempotency_key) if planned.needs_new_key else step.key,
             edits={**(step.starts[-1].edits if step.starts else {}), **planned.edits},
         )
         step.starts.append(start)
@@ -91,7 +91,7 @@ def _add_undo(evidence: Evidence, undo: rules.Step) -> Step:
     return row
 
 
-def _new_key(step: StepEvidence) -> str:
+def new_key(declared: str) -> str:
     # The declared key stays in front, so that a search of the provider's logs finds every try.
     suffix = f"-{secrets.token_hex(4)}"
-    return step.row.idempotency_key[: LONGEST_ID - len(suffix)] + suffix
+    return declared[: LONGEST_ID - len(suffix)] + suffix

@@ -14,6 +14,7 @@ from escalations.actions.batches.pacing import wake_batches
 from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
+from escalations.actions.permits.overdue import handle_due_permits
 from escalations.actions.reindex import reindex_some
 from escalations.actions.remediation.deliveries import wake_due_deliveries
 from escalations.actions.remediation.results import time_out
@@ -57,6 +58,8 @@ def sweep() -> None:
     _each(time_out, remediations.filter(state=RemediationState.STARTED, result_due_at__lte=now)[:_AT_A_TIME])
     outdated = Escalation.objects.filter(OPEN, verdict_changes_at__lte=now)
     _each(_refresh_verdict, outdated.values_list("pk", flat=True)[:_AT_A_TIME])
+    unreported = Transaction.objects.filter(permit_due_at__lte=now).order_by("permit_due_at")
+    _each(handle_due_permits, unreported.values_list("pk", flat=True)[:_AT_A_TIME])
     overdue = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
     _each(escalate_if_overdue, overdue.values_list("pk", flat=True)[:_AT_A_TIME])
 

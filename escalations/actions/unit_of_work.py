@@ -155,14 +155,18 @@ class Work:
         transaction = self.transaction
         since, queue_id = transaction.kept_since, transaction.kept_in
         stored = transaction.arrivals != self._arrivals_before or any(e.text or e.data for e in self._events)
-        if self.open_escalations or (transaction.silent_at and not self._escalations):
+        if (
+            self.open_escalations
+            or transaction.permit_due_at
+            or (transaction.silent_at and not self._escalations)
+        ):
             since = None
         elif stored or self.is_new:
             since = self.now
             queue_id = next((each.queue_id for each in self._escalations.values()), queue_id)
         if (since, queue_id) != (transaction.kept_since, transaction.kept_in):
             transaction.kept_since, transaction.kept_in = since, queue_id
-            transaction.save(update_fields=["kept_since", "kept_in"])
+            bulk_write.update(transaction)
 
     def _remember(self, loaded: list[Escalation]) -> None:
         for escalation in loaded:
@@ -199,12 +203,14 @@ _LOCKING = Transaction.objects.select_for_update(no_key=True, of=["self"])
 _lock = compiled(lambda pk: _LOCKING.filter(pk=pk))
 _lock_by_escalation = compiled(lambda pk: _LOCKING.filter(escalations=pk))
 _lock_by_remediation = compiled(lambda pk: _LOCKING.filter(escalations__remediations=pk))
+_lock_by_permit = compiled(lambda pk, agent_id: _LOCKING.filter(steps__permits=pk, agent=agent_id))
+_lock_by_name = compiled(lambda agent_id, name: _LOCKING.filter(agent=agent_id, external_id=name))
 
 
 @contextmanager
-def _locked(lock: compiled[Transaction], key: UUID | int) -> Iterator[Work]:
+def _locked(lock: compiled[Transaction], *keys: UUID | int) -> Iterator[Work]:
     with atomic():
-        transaction = lock.first(key)
+        transaction = lock.first(*keys)
         if transaction is None:
             raise NotFound
         work = Work(transaction)
@@ -218,8 +224,7 @@ def working_on_transaction(external_id: str, *, actor: Agent) -> Iterator[Work]:
     with atomic():
         transaction = Transaction(agent=actor, external_id=external_id)
         if not (created := bulk_write.insert_unless_taken(transaction)):
-            locked = Transaction.objects.select_for_update(no_key=True)
-            transaction = locked.get(agent=actor, external_id=external_id)
+            transaction = _lock_by_name(actor.pk, external_id)[0]
         work = Work(transaction, is_new=created)
         yield work
         work.save()
@@ -239,6 +244,11 @@ def working_on_new_transaction(
 def working_on_recorded(transaction_id: int) -> AbstractContextManager[Work]:
     """Lock a transaction that may have no escalation. No permission is checked."""
     return _locked(_lock, transaction_id)
+
+
+def working_on_permit(permit_id: UUID, *, actor: Agent) -> AbstractContextManager[Work]:
+    """Lock the transaction of one of the agent's permits."""
+    return _locked(_lock_by_permit, permit_id, actor.pk)
 
 
 @contextmanager

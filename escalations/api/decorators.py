@@ -92,12 +92,18 @@ api = API(
 
 
 def route(
-    method: str, path: str, permission: Permission, *, statuses: tuple[int, ...] = (200,), streams: str = ""
+    method: str,
+    path: str,
+    permission: Permission,
+    *,
+    statuses: tuple[int, ...] = (200,),
+    streams: str = "",
+    conflict: type | None = None,
 ) -> Callable[[View], View]:
     """Register a view that takes `actor`, then `body` if it has one, then path and query parameters.
 
     The view returns the response's content, or (status, content) if there are several `statuses`. A view
-    that `streams` a media type returns an HTTP response.
+    that `streams` a media type returns an HTTP response. `conflict` describes a 409 that has more fields.
     """
 
     def register(view: View) -> View:
@@ -134,7 +140,7 @@ def route(
             summary=summary,
             description=f"{description}\n\n**Caller:** {_callers(permission)}.".strip(),
             tags=[path.split("/")[1]],
-            openapi_extra=_document(schema, streams),
+            openapi_extra=_document(schema, streams, conflict),
         )(handle)
         return view
 
@@ -167,13 +173,16 @@ def _callers(permission: Permission) -> str:
     return " or ".join(["the agent"] * permission.agents + people)
 
 
-def _document(schema: type[Request] | None, streams: str) -> dict[str, Any]:
+def _document(schema: type[Request] | None, streams: str, conflict: type | None) -> dict[str, Any]:
     def content(media_type: str, model: type) -> dict[str, Any]:
         return {media_type: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}}
 
     document: dict[str, Any] = {
         "responses": {"4XX": {"description": "Refused", "content": content(PROBLEM, Problem)}}
     }
+    if conflict:
+        api.documented.add(conflict)
+        document["responses"][409] = {"description": "Conflict", "content": content(PROBLEM, conflict)}
     if streams:
         document["responses"][200] = {"content": {streams: {"schema": {"type": "string"}}}}
     if schema:

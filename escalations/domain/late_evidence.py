@@ -1,6 +1,6 @@
 """Finding where evidence that arrives after an escalation has closed contradicts the closing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
 
 from escalations.domain.endings import facts_against
@@ -45,6 +45,13 @@ def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[
         ):
             found.append(Contradiction(step_id, fact))
     found += _no_longer_met(case, closed)
+    # The closing says nothing of the steps that the agent was given permits for afterwards.
+    later = {
+        step_id
+        for step_id, step in closed.evidence.steps.items()
+        if any(permit.follows_id == closed.escalation.pk for permit in step.permits)
+    }
+    found = [each for each in found if each.step not in later]
     known = rules.find_patterns(case, before, finished=False).get(Pattern.DUPLICATE_COMMITMENT, [])
     changed = [step.id for step, old in zip(closed.case.steps, case.steps, strict=True) if step != old]
     found += [
@@ -52,10 +59,10 @@ def contradictions(closed: Situation, arrival: int, *, is_result: bool) -> list[
         for fact in closed.found_patterns.get(Pattern.DUPLICATE_COMMITMENT, [])
         if fact not in known
     ]
-    return found or list(_no_longer_settled(closed))
+    return found or list(_no_longer_settled(closed, later))
 
 
-def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
+def _no_longer_settled(closed: Situation, later: Set[str]) -> Iterator[Contradiction]:
     """Yield anything that the closing had ruled out and the evidence now shows, such as a doubt.
 
     A non-authoritative check that finds a record, or a longer settle time, can put a step in doubt again.
@@ -64,13 +71,14 @@ def _no_longer_settled(closed: Situation) -> Iterator[Contradiction]:
     if outcome in (Outcome.UNKNOWN, Outcome.ATTESTED):
         return
     for step_id, each in closed.assessments.items():
-        if each.state.in_doubt:
+        if each.state.in_doubt and step_id not in later:
             yield Contradiction(step_id, f"Whether {named(each.step)} happened is unknown again.")
-    if not closed.failed.state.in_doubt:
+    if not closed.failed.state.in_doubt and closed.escalation.failed_step not in later:
         for fact in facts_against(closed, Outcome(outcome)):
             yield Contradiction(closed.escalation.failed_step, fact)
     if outcome in _WITH_NO_EXCESS:
-        for gap in rules.excess_writes(closed.assessments, closed.readings):
+        covered = {step_id: each for step_id, each in closed.assessments.items() if step_id not in later}
+        for gap in rules.excess_writes(covered, closed.readings):
             yield Contradiction(closed.escalation.failed_step, gap)
 
 

@@ -1,4 +1,4 @@
-"""Blocking a plan whose evidence is missing because it was erased, shortened or lost in a restore."""
+"""Blocking a plan whose evidence is missing because it is awaited, erased, shortened or lost in a restore."""
 
 from collections.abc import Iterator, Set
 
@@ -22,6 +22,8 @@ def evidence_obstacles(
     if escalation.erased_at or evidence.transaction.erased_at:
         yield "The evidence was erased, so nobody can see what would run. Finish it by hand, then close it."
         return
+    if running := [named(evidence.steps[step_id].record()) for step_id in evidence.permits_out]:
+        yield f"The agent may be running {listed(running)} right now. Wait for its result, or its time limit."
     ids = dict.fromkeys(name for each in plan.run for name in (each.step.undoes, each.step.id) if name)
     steps = [evidence.steps[step_id] for step_id in ids if step_id in evidence.steps]
     if erased := [named(step.record()) for step in steps if step.row.erased]:

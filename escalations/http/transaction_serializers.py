@@ -155,7 +155,7 @@ def show_transaction(situation: Situation) -> TransactionForm:
         "workflow": row.workflow or None,
         "intent": row.intent or None,
         "status": Status(row.status),
-        "committed": rules.committed(situation.assessments),
+        "committed": rules.committed(situation.assessments, more_may_follow=row.more_may_follow),
         "due_at": row.due_at,
         "authority": authority if any(authority.values()) else None,
         "amount": amounts[0] if amounts else None,

@@ -135,6 +135,7 @@ class EventKind(StrEnum):
     NOTIFICATION_FAILED = auto()
     NOTIFICATION_SENT = auto()
     STARTED = auto()
+    PERMITTED = auto()
     RESULT = auto()
     LATE_RESULT = auto()
     TIMED_OUT = auto()

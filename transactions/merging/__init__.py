@@ -12,6 +12,7 @@ from transactions.merging.steps import (
     merge_approvals,
     merge_paused,
     merge_steps,
+    merge_steps_at,
     salvage_writes,
     signs_of_writes,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "merge_expectations",
     "merge_paused",
     "merge_steps",
+    "merge_steps_at",
     "salvage_writes",
     "signs_of_writes",
     "withdraw_check",

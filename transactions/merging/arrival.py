@@ -13,7 +13,7 @@ from loose_ends_client.rules import CLOCK_TOLERANCE
 from loose_ends_client.shortened import digest, is_shortened
 from reviewers.models import Reviewer
 from transactions.evidence import Evidence
-from transactions.models import Attempt, Check, Expectation, Observation, Step
+from transactions.models import Attempt, Check, Expectation, Observation, Permit, Step
 from transactions.schemas.evidence import MOST_STEPS
 
 MOST_STORED_RECORDS = 20_000
@@ -146,7 +146,7 @@ class Arrival:
         else:
             bulk_write.insert([transaction])
         bulk_write.insert(self.created[Step], self.created[Expectation])
-        bulk_write.insert(self.created[Attempt], self.created[Check], self.created[Observation])
+        bulk_write.insert(*(self.created[model] for model in (Permit, Attempt, Check, Observation)))
         for changeable in (Step, Expectation):
             # An upsert is one plain statement. bulk_update would build a CASE for every row and column.
             changeable._default_manager.bulk_create(

@@ -80,7 +80,7 @@ def merge_attempts(
     unstored_input = posted.input if defaults.input_is_new and not step.row.erased else None
 
     for index, attempt in enumerate(as_first_sent(posted.attempts, step.attempts, ("error", "response"))):
-        where = f"{path}.attempts[{index}]"
+        where = f"{path}.attempts[{index}]" if path else "result"
         own_input = "" if attempt.input is None else digest(attempt.input)
         record_id, content = attempt.id, (_attempt_digest(attempt), attempt.idempotency_key, own_input)
         if stored.conflicts(record_id, *content):
@@ -155,7 +155,7 @@ def merge_checks(
     for row in step.checks if posted.checks else ():
         stored.add(row.external_id, row.digest)
     for index, check in enumerate(as_first_sent(posted.checks, step.checks, ("detail",))):
-        where = f"{path}.checks[{index}]"
+        where = f"{path}.checks[{index}]".removeprefix(".")
         authoritative = check.method.is_authoritative(check.authoritative)
         content = digest(
             [

@@ -14,10 +14,14 @@ from transactions.schemas.parsing import digest
 
 
 def merge_steps(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
+    merge_steps_at(arrival, {f"{arrival.prefix}steps[{index}]": each for index, each in enumerate(posted)})
+
+
+def merge_steps_at(arrival: Arrival, posted: Mapping[str, PostedStep]) -> None:
+    """Merge steps that are given by their paths in the request."""
     steps = arrival.evidence.steps
     waiting = _waiting_tail(steps)
-    for index, each in enumerate(posted):
-        path = f"{arrival.prefix}steps[{index}]"
+    for path, each in posted.items():
         step = _declare(arrival, each, path)
         merge_attempts(arrival, step, each, path)
         merge_checks(arrival, step, each, path)
@@ -27,11 +31,9 @@ def merge_steps(arrival: Arrival, posted: Sequence[PostedStep]) -> None:
             )
     for step_id in waiting:
         steps[step_id] = steps.pop(step_id)
-    for index, each in enumerate(posted):
+    for path, each in posted.items():
         if each.undoes and (each.undoes == each.id or each.undoes not in steps):
-            raise Invalid(
-                f"{arrival.prefix}steps[{index}].undoes", f"There is no other step “{each.undoes}”."
-            )
+            raise Invalid(f"{path}.undoes", f"There is no other step “{each.undoes}”.")
 
 
 def merge_paused(arrival: Arrival, posted: Sequence[PostedStep], needs_approval: Mapping[str, bool]) -> None:
@@ -79,7 +81,7 @@ def _waiting_tail(steps: dict[str, StepEvidence]) -> list[str]:
     """Return the ids of the trailing paused actions that have not run. New steps go before them."""
     tail = []
     for step_id, step in reversed(steps.items()):
-        if not step.row.paused or step.attempts or step.starts:
+        if not step.row.paused or step.attempts or step.starts or step.permits:
             break
         tail.append(step_id)
     return tail[::-1]

@@ -44,7 +44,7 @@ def distinct_ids(items: list[Any]) -> list[Any]:
     return items
 
 
-def _consistent_ids(items: Sequence[Any]) -> Sequence[Any]:
+def consistent_ids(items: Sequence[Any]) -> Sequence[Any]:
     first: dict[str, Any] = {}
     for index, item in enumerate(items):
         if item.id and first.setdefault(item.id, item) != item:
@@ -125,10 +125,10 @@ class PostedStep(Wire):
         default=None, description="How late a write can still land. Default: 120."
     )
     idempotency: PostedIdempotency = PostedIdempotency()
-    attempts: Annotated[list[PostedAttempt], FirstErrorOnly, AfterValidator(_consistent_ids)] = Field(
+    attempts: Annotated[list[PostedAttempt], FirstErrorOnly, AfterValidator(consistent_ids)] = Field(
         default=[], max_length=MOST_RECORDS
     )
-    checks: Annotated[list[PostedCheck], FirstErrorOnly, AfterValidator(_consistent_ids)] = Field(
+    checks: Annotated[list[PostedCheck], FirstErrorOnly, AfterValidator(consistent_ids)] = Field(
         default=[], max_length=MOST_RECORDS
     )
     records_left_out: Annotated[int, Field(ge=0, lt=2**63), NotAFlag] = Field(

@@ -1,22 +1,13 @@
 """Create a transaction's first journal state from its declaration, before any step runs."""
 
 from datetime import timedelta
-from uuid import NAMESPACE_URL, uuid5
 
 from ..backend import Backend
 from ..clock_correction import timebase_of
 from ..record import Guarding, Json
+from ..rules.idempotency import default_key
 from ..values import plain
 from .declaration import Transaction, declared
-
-
-def default_key(workflow: str, transaction_id: str, step_id: str, agent: str = "") -> str:
-    """Derive a step's idempotency key. It is not random, so it still protects if the journal is lost.
-
-    Without `agent` this is the key of version 0.1.0, which transactions begun by that version must keep.
-    """
-    parts = [workflow, transaction_id, step_id]
-    return str(uuid5(NAMESPACE_URL, ascii([agent, *parts] if agent else parts)))
 
 
 def open_guarding(workflow: str, arguments: Json, transaction: Transaction, backend: Backend) -> Guarding:

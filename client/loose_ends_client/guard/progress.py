@@ -15,12 +15,12 @@ from ..evidence import comparable
 from ..journal import may_lose_locks
 from ..record import Guarding, Json
 from ..responses import status_of
+from ..rules.idempotency import default_key
 from ..rules.records import PROCESS_ENDED
 from ..values import plain
 from . import failures
 from .checking import reference_in, run_check, undo_found
 from .declaration import Call, Check, DeclaredStep, Found, Transaction, as_check, declared
-from .opening import default_key
 
 _LONGEST_RETRY_AFTER = 365 * 86400
 _LONGEST_WAIT_FOR_A_HOLDER = 600

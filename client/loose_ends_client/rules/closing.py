@@ -214,9 +214,11 @@ def closing_outcome(outcome: Outcome, assessments: Assessments) -> Outcome:
     return outcome
 
 
-def committed(assessments: Assessments) -> Literal["yes", "no", "unknown"]:
+def committed(assessments: Assessments, *, more_may_follow: bool = False) -> Literal["yes", "no", "unknown"]:
     """Return whether the transaction has passed its commit point, which defaults to its last step."""
     forward = [each for each in assessments.values() if not each.step.undoes]
+    if more_may_follow and not any(each.step.commit_point for each in forward):
+        return "unknown" if forward and (forward[-1].state.applied or forward[-1].state.in_doubt) else "no"
     states = [each.state for each in forward if each.step.commit_point] or [
         each.state for each in forward[-1:]
     ]

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Any
+from uuid import NAMESPACE_URL, uuid5
 
 from loose_ends_client.rules.ordering import ended_by
 from loose_ends_client.rules.records import Attempt, Step
@@ -21,6 +22,15 @@ class KeyFlaw(Enum):
     OTHER_KEY = auto()
     OTHER_INPUT = auto()
     REPLAYS_ERROR = auto()
+
+
+def default_key(workflow: str, transaction_id: str, step_id: str, agent: str = "") -> str:
+    """Derive a step's idempotency key. It is not random, so it still protects if the journal is lost.
+
+    Without `agent` this is the key of version 0.1.0, which transactions begun by that version must keep.
+    """
+    parts = [workflow, transaction_id, step_id]
+    return str(uuid5(NAMESPACE_URL, ascii([agent, *parts] if agent else parts)))
 
 
 def protects_until(step: Step) -> datetime | None:

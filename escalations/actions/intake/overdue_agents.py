@@ -70,27 +70,35 @@ def _escalate(work: Work, what_happened: str) -> None:
         merging.infer_attempt(arrival, steps[step.id], AttemptOutcome.UNKNOWN)
     arrival.save()
 
-    asked: dict[str, Any] = transaction.if_silent
     is_complete = transaction.status == Status.COMPLETED
     headline = "Reported complete too early" if is_complete else "The agent went quiet"
     doubt = (
         f" It may have run {listed([named(step) for step in doubted])} without saying so." if doubted else ""
     )
+    why = "the transaction was reported complete and is not" if is_complete else "the agent went quiet"
+    open_for_silence(work, failed, _reason(failed, is_complete), headline, what_happened + doubt, why)
+
+
+def open_for_silence(
+    work: Work, failed: rules.Step, reason: Reason, headline: str, summary: str, why: str
+) -> None:
+    """Open the escalation that the agent should have handed over, with what it recorded for that event."""
+    transaction = work.transaction
+    asked: dict[str, Any] = transaction.if_silent
     escalation = Escalation(
         origin=Origin.SILENCE,
         title=f"{headline}: {asked.get('title') or transaction.intent[:200] or transaction.external_id}",
-        summary=what_happened + doubt,
-        reason=_reason(failed, is_complete),
+        summary=summary,
+        reason=reason,
         severity=asked.get("severity", Severity.NORMAL),
         failed_step=failed.id,
         offered=_offered(asked.get("remediations", _USUAL_KINDS), failed),
     )
     paused = [
         PausedAction(step=step.row, **asked.get("paused_actions", {}).get(step_id, {}))
-        for step_id, step in steps.items()
+        for step_id, step in work.evidence.steps.items()
         if step.row.paused
     ]
-    why = "the transaction was reported complete and is not" if is_complete else "the agent went quiet"
     open_without_handoff(work, escalation, paused, why)
 
 

@@ -15,7 +15,7 @@ from escalations.models import Remediation
 from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Starting
 from loose_ends.core.refusals import Conflict
-from loose_ends_client.rules import Kind, StepState
+from loose_ends_client.rules import Assessment, AttemptOutcome, Kind, StepState
 from loose_ends_client.rules.stored_evidence import stored_evidence
 from reviewers.tokens import digest_of
 from transactions.evidence import StepEvidence
@@ -151,12 +151,20 @@ def instruction(work: Work, remediation: Remediation) -> Instruction:
                 "id": step_id,
                 "state": each.state,
                 "live": situation.case.is_live(each.step),
-                "reference": check.whole_reference if (check := each.finding.deciding_check) else None,
+                "reference": _reference(each, from_response=work.transaction.uses_permits),
             }
             for step_id, each in situation.assessments.items()
         ],
         "act_before": remediation.act_before,
     }
+
+
+def _reference(each: Assessment, *, from_response: bool) -> str | None:
+    """Return the id of the step's record. An agent with no journal has forgotten the response that had it."""
+    check = each.finding.deciding_check
+    answered = (a.reference for a in reversed(each.step.attempts) if a.outcome == AttemptOutcome.SUCCEEDED)
+    fallback = next(filter(None, answered), None) if from_response and each.state.applied else None
+    return (check and check.whole_reference) or fallback
 
 
 def _held(step: StepEvidence) -> HeldEvidence:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from tests.support.installation import wait_until
+from tests.support.permits import ask
 from tests.support.world import ago, attempt, check, handoff, step
 
 TEXT, PAYLOAD = "<text>", "<payload>"
@@ -61,6 +62,12 @@ def posting(name, agent, manager, sweep=lambda: None):
         return Posting(manager, "/routing", {"rules": [rule]}, method="PUT")
     if name == "recording":
         return Posting(agent, f"/transactions/{uuid4()}", {"intent": TEXT}, 201, "PUT")
+    if name == "permit":
+        body = {"transaction": {"id": str(uuid4())}, "step": {"id": "charge", "name": TEXT}, "runner": "one"}
+        return Posting(agent, "/permits", body, 201)
+    if name == "permit result":
+        permit = ask(agent, transaction=str(uuid4()))
+        return Posting(agent, f"/permits/{permit['id']}/result", {"outcome": "rejected", "error": TEXT})
     if name in ("recurring", "recurring notes"):
         for _ in range(3):
             agent.hand_over(handoff())
@@ -127,6 +134,7 @@ WITH_TEXT += ["withdraw-check"]
 WITH_BODIES = [
     *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase"),
+    *("permit", "permit result"),
 ]
 
 

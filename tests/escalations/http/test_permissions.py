@@ -12,6 +12,7 @@ from escalations.http.permissions import Permission
 from escalations.models import Event, RecurringFailure
 from reviewers.models import Reviewer
 from tests.escalations.storms.storm import send
+from tests.support.permits import ask
 from tests.support.world import NOON, example
 from transactions.models import Step
 
@@ -153,6 +154,8 @@ ALLOWED = {
     "POST api/v1/escalations/<escalation_id>/stopped": REVIEWERS,
     "PUT api/v1/transactions/<transaction_id>": set(AGENTS),
     "GET api/v1/transactions/<transaction_id>": {"agent"},
+    "POST api/v1/permits": set(AGENTS),
+    "POST api/v1/permits/<permit_id>/result": set(AGENTS),
     "GET api/v1/checklists": SIGNED_IN | set(AGENTS),
     "GET api/v1/recurring": SIGNED_IN,
     "GET api/v1/recurring/<failure_id>": READERS,
@@ -214,6 +217,7 @@ class Walk:
             "failure_id": RecurringFailure.objects.create(
                 queue=world.queue, cause_text=TITLE, owner=world.reviewer.record, created_at=NOON
             ).pk,
+            "permit_id": ask(world.agent, "pay")["id"],
             "record_id": step_id,
             "number": 1,
             "slug": "payments",
@@ -225,7 +229,7 @@ class Walk:
         }
         nothing = "01900000-0000-7000-8000-000000000000"
         self.missing = self.real | {"escalation_id": nothing, "remediation_id": nothing, "slug": "nothing"}
-        self.missing |= {"failure_id": nothing, "transaction_id": "nothing"}
+        self.missing |= {"failure_id": nothing, "transaction_id": "nothing", "permit_id": nothing}
         self.real |= {"batch_id": batch["id"], "cause": world.viewer.get("/groups")["items"][0]["id"]}
         self.missing |= {"batch_id": nothing, "cause": "0" * 16}
 
@@ -282,7 +286,7 @@ def test_every_route_lets_in_only_those_it_should(world, caller, settings):
                 assert status == 401, where
             elif caller == "anonymous":
                 assert status == 401 if is_api else to_sign_in, where
-            elif "<transaction_id>" in name and caller in PEOPLE:
+            elif re.search("<transaction_id>|<permit_id>", name) and caller in PEOPLE:
                 # Such an id means nothing without its agent, so people get one answer whatever it is.
                 assert status == 403, where
             elif (

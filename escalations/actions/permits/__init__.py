@@ -1,0 +1,1 @@
+"""Permits: an agent asks before each write, and reports how the write ended."""

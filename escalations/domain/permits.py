@@ -1,0 +1,33 @@
+"""What the rules say of a transaction whose agent asks for permits, and whether people have it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from escalations.models import Escalation
+from loose_ends_client import rules
+from loose_ends_client.rules import Outcome, StepState
+from loose_ends_client.rules.ordering import SETTLE_MARGIN
+from transactions.evidence import Evidence
+
+# How long after a step's settle time the agent has to check it, before a person is asked to.
+TIME_TO_CHECK = timedelta(seconds=60)
+WENT_ON = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED)
+_DECIDE_NOTHING = (Outcome.WITHDRAWN, Outcome.SUPERSEDED)
+
+
+def stopped_by(closed: Sequence[Escalation]) -> Escalation | None:
+    """Return the closing that stopped the transaction, if one did. `closed` is newest first."""
+    decided = next((each for each in closed if each.outcome not in _DECIDE_NOTHING), None)
+    return decided if decided and decided.outcome not in WENT_ON else None
+
+
+def unsettled_steps(
+    evidence: Evidence, assessments: Mapping[str, rules.Assessment]
+) -> Iterator[tuple[datetime, rules.Assessment]]:
+    """Yield each step that is in doubt or differs, with the time at which a person must be told."""
+    for step_id, each in assessments.items():
+        is_unsettled = each.state.in_doubt or each.state == StepState.DIFFERS
+        if is_unsettled and not each.step.set_aside and not evidence.steps[step_id].permit_out:
+            settled_at = each.settled_at()
+            since = settled_at - SETTLE_MARGIN if settled_at else max(check.at for check in each.step.checks)
+            yield since + TIME_TO_CHECK, each

@@ -1,0 +1,83 @@
+"""Compares the input that a permit is asked for with the input that was written or approved.
+
+Redaction makes two card numbers look alike, so a permit also keeps an HMAC of its input as it was sent. The
+key is the installation's secret key, so a copy of the database cannot be used to guess what was redacted.
+"""
+
+from typing import Any
+
+from django.utils.crypto import salted_hmac
+
+from loose_ends_client import rules
+from loose_ends_client.exact_json import canonical, storable
+from loose_ends_client.redaction import has_redaction
+from loose_ends_client.rules.duplicates import not_refuted
+from transactions.evidence import StepEvidence
+from transactions.models import Permit, Transaction
+from transactions.schemas.parsing import digest
+
+_NO_INPUT = digest(None)
+
+
+class PermittedInput:
+    """One step's input in a request. If the request gives none, it matches whatever is stored."""
+
+    def __init__(self, transaction: Transaction, step_id: str, unredacted: Any, redacted: Any) -> None:
+        self._owner = [transaction.agent_id, transaction.external_id, step_id]
+        self._unredacted = unredacted
+        self.redacted = redacted
+        self.is_given = redacted is not None
+        self.digest = digest(redacted)
+        self.hmac = self._hmac_of(unredacted) if self.is_given else ""
+
+    def differs_from_written(self, step: StepEvidence, assessment: rules.Assessment) -> bool:
+        """Return whether the step may have been written with other input."""
+        state, record = assessment.state, assessment.step
+        if not self.is_given or not (state.applied or state.in_doubt or state == rules.StepState.COMPENSATED):
+            return False
+        standing = {id(attempt) for attempt in not_refuted(record, record.writes)}
+        if not standing:
+            return self.differs_from_stored(step)
+        permits: dict[Any, Permit] = {permit.pk: permit for permit in step.permits}
+        # The rules' attempts are the stored ones, and then that of a permit which is out.
+        written = [
+            (row.input_digest, permits.get(row.permit_id))
+            for row, attempt in zip(step.attempts, record.attempts, strict=False)
+            if id(attempt) in standing
+        ]
+        if (out := step.permit_out) and id(record.attempts[-1]) in standing:
+            written.append((out.input_digest, out))
+        return any(self._differs(*each) for each in written)
+
+    def differs_from_stored(self, step: StepEvidence) -> bool:
+        """Return whether this is not the input in force, with any edits that a person made."""
+        if not self.is_given or step.row.input is None:
+            return False
+        last = next((permit for permit in reversed(step.permits) if not permit.remediation_id), None)
+        if step.row.erased:
+            return last is not None and self._differs(last.input_digest, last)
+        if self.digest != step.digest_of(step.input):
+            return True
+        if last is None or not self._is_comparable(last) or not has_redaction(self.redacted):
+            return False
+        edits = step.starts[-1].edits if step.starts else {}
+        declared = {**self._unredacted, **{name: step.row.input[name] for name in edits}} if edits else None
+        return last.input_hmac != (self._hmac_of(declared) if edits else self.hmac)
+
+    def _differs(self, input_digest: str, permit: Permit | None) -> bool:
+        if permit and permit.input_digest == input_digest and self._is_comparable(permit):
+            return permit.input_hmac != self.hmac
+        return input_digest not in (self.digest, _NO_INPUT)
+
+    def _is_comparable(self, permit: Permit) -> bool:
+        """Return False if the permit has no HMAC, or has one made under an earlier secret key."""
+        return permit.input_hmac.partition(":")[0] == self.hmac.partition(":")[0]
+
+    def _hmac_of(self, value: Any) -> str:
+        # The owner is included so that the same secret in two transactions cannot be recognised.
+        message = canonical(storable([*self._owner, value]))
+        return f"{_hmac('')[:8]}:{_hmac(message)}"
+
+
+def _hmac(message: str) -> str:
+    return salted_hmac("permitted input", message, algorithm="sha256").hexdigest()
