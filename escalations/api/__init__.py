@@ -10,6 +10,7 @@ from escalations.api import (  # noqa: F401  Importing a module registers its ro
     reports,
     routing_rules,
     storms,
+    transaction_claims,
     transactions,
 )
 from escalations.api.decorators import api
