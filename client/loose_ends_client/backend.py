@@ -9,6 +9,7 @@ from hashlib import sha256
 from itertools import count
 from types import MappingProxyType
 
+from .claim_requests import ClaimRequests
 from .clock import Clock
 from .errors import Busy, UncertainOwner, Unreachable, UsageError
 from .journal import Journal, locking
@@ -47,6 +48,7 @@ class Backend:
     secret_fields: tuple[str, ...]
     # Returns the current server URL and agent token.
     credentials: Callable[[], tuple[str, str]] = lambda: ("", "")
+    claims: ClaimRequests = field(default_factory=ClaimRequests)
     _unanswered_at: float | None = None
     _owners: Owners | None = None
     _warned_of: set[str] = field(default_factory=set)

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from .backend import Backend
+from .claim_requests import ClaimRequests, Claims
 from .clock import Clock
 from .errors import Busy, LooseEndsError, Refused, Unreachable, UsageError
 from .escalation import Escalation, escalation_of
@@ -40,6 +41,8 @@ class LooseEnds:
     journal: a path, a PostgreSQL URL or a `Journal`, where progress is saved. Defaults to LOOSE_ENDS_JOURNAL.
     secret_fields: names of fields to redact from evidence, in addition to the built-in ones.
     timeout: the seconds to wait for each response from the server.
+    claims: what to do when a new transaction's id cannot be claimed at the server: "optional" runs it anyway,
+        and "required" raises Unreachable. "off" never claims. Defaults to LOOSE_ENDS_CLAIMS, or "optional".
     """
 
     def __init__(
@@ -50,13 +53,15 @@ class LooseEnds:
         journal: Journal | str | os.PathLike[str] | None = None,
         secret_fields: Iterable[str] = (),
         timeout: float = 15,
+        claims: Claims | None = None,
     ) -> None:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = open_journal(journal)
         clock, self._finder = Clock(), LostEscalationFinder()
         fields = (secret_fields,) if isinstance(secret_fields, str) else tuple(secret_fields)
         transport = HttpTransport(url, token, clock, timeout)
-        self._runner = Runner(Backend(transport, journal, clock, fields, transport.credentials))
+        backend = Backend(transport, journal, clock, fields, transport.credentials, ClaimRequests(claims))
+        self._runner = Runner(backend)
 
     def transaction(
         self, id: str, *, workflow: str | None = None

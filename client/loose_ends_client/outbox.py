@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from . import resending
 from .backend import Backend
+from .claim_requests import Unsupported
 from .clock import backoff
 from .clock_correction import correct, stamp, transaction_in
 from .errors import Busy, JournalUnreachable, LooseEndsError, Refused, Unreachable
@@ -19,6 +20,9 @@ from .record import Json, Record
 from .size_limit import fit_to_limits
 
 logger = logging.getLogger("loose_ends_client")
+
+# The kinds of message that no person is waiting for.
+_REPORTS = ("progress", "ending")
 
 
 class Outbox:
@@ -106,7 +110,7 @@ class Outbox:
                     continue
                 # Keep the message: a token can be fixed, and a guarded transaction has no other way to reach
                 # a person.
-                is_guarded = (record.guarding or record.adapter) and message["kind"] != "progress"
+                is_guarded = (record.guarding or record.adapter) and message["kind"] not in _REPORTS
                 if error.status in (401, 403) or (is_guarded and not record.escalation):
                     raise
                 logger.error("The %s for %s was refused. %s", message["kind"], record.key, error)
@@ -195,6 +199,8 @@ class Outbox:
                         self._read(record)
             elif kind == "progress":
                 request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
+            elif kind == "ending":
+                self._end_claim(record, body)
             elif kind == "handoff":
                 before, record.escalation = record.escalation, self._hand_over(record, body)
                 if before and before["id"] != record.escalation["id"] and not record.guarding:
@@ -216,6 +222,21 @@ class Outbox:
                 record.outbox.insert(1, {"kind": "evidence", "body": evidence, "to": None})
             with suppress(Unreachable):
                 self._read(record)
+
+    def _end_claim(self, record: Record, body: Json) -> None:
+        backend, guarding = self._backend, record.guarding
+        try:
+            answer = backend.claims.post(backend.transport, backend.clock, "/ending", body)
+        except Unsupported:
+            return
+        if not answer["is_holder"] and body["ending"] != "escalated":
+            logger.error("%s ran unclaimed, and another journal ran it too. Look for duplicates.", record.key)
+        if answer["was_taken_over"] and guarding:
+            # A person has it with every step unknown, and this journal knows what happened.
+            backend.follow_clock()
+            guarding.follow(backend.clock)
+            evidence = resending.evidence_of(backend, record, body)
+            self.add(record, "progress", guarding.facts | evidence)
 
     def _hand_over(self, record: Record, body: Json) -> Any:
         """Post a handoff. A repeat includes later evidence, or a step that ran would show as not run."""

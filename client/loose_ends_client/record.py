@@ -52,6 +52,18 @@ class Guarding:
     confirmed_until: datetime | None = None
     # When the attempt in `writing` must be over. Set only if its process could outlive its lock.
     write_by: datetime | None = None
+    # The state of `guard.claiming.Claim`. None if the transaction was begun without claims.
+    claim: Json | None = None
+
+    @property
+    def act_before(self) -> datetime | None:
+        """When the guard's right to write by itself ends, unless it is renewed."""
+        return min(filter(None, [self.due_at, (self.claim or {}).get("until")]), default=None)
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Whether another journal ran this, so that this one only reports how it stands."""
+        return bool(self.claim and self.claim.get("is_elsewhere"))
 
     def now(self, clock: Clock) -> datetime:
         """Return a strictly increasing time, because the rules order evidence by its timestamps."""

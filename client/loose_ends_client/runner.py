@@ -12,10 +12,10 @@ from .backend import Backend
 from .calling import call
 from .errors import Busy, Refused, UsageError
 from .guard import forward, remediation
+from .guard.claimed_reporting import ClaimingReporter
 from .guard.declaration import Transaction
 from .guard.failures import describe
 from .guard.progress import Progress
-from .guard.reporting import Reporter
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
 from .pruning import has_pruned_calls
@@ -88,7 +88,7 @@ class Runner:
         if record.is_pruned or (record.adapter and has_pruned_calls(self.backend, record)):
             return False
         if record.guarding:
-            return record.guarding.workflow in self.workflows
+            return record.guarding.workflow in self.workflows and not record.guarding.is_elsewhere
         return record.adapter in self.adapters if record.adapter else self.handler is not None
 
     def tend(self, key: str, *, at_once: bool = True) -> None:
@@ -105,10 +105,7 @@ class Runner:
                 self._report(record, self._after_crash(record, read_instruction(record.instruction)))
             if guarding and record.is_midway:
                 progress = self._progress(record, guarding)
-                reporter = Reporter(
-                    self.backend, self.outbox, record, progress.transaction, progress.latest_now
-                )
-                forward.run(progress, reporter)
+                forward.run(progress, ClaimingReporter(self.backend, self.outbox, record, progress))
         self.outbox.send(record)
 
     def _pending(self) -> Iterator[Json]:

@@ -1,6 +1,9 @@
 """HTTP calls to the Loose Ends API. Every route that an agent uses is idempotent, so all are retried."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -13,6 +16,19 @@ from .errors import Refused, Unreachable, UsageError
 _TRIES = 3
 _LONGEST_PAUSE = 10.0
 _CONNECT_SECONDS = 3.0
+
+# A request is not tried again after a try and a pause that take longer than this together.
+_longest_try: ContextVar[float] = ContextVar("longest_try", default=float("inf"))
+
+
+@contextmanager
+def fewer_tries(*, only_one: bool) -> Iterator[None]:
+    """Within the block, repeat only a request that failed quickly, or with `only_one` repeat none."""
+    token = _longest_try.set(0 if only_one else 0.75)
+    try:
+        yield
+    finally:
+        _longest_try.reset(token)
 
 
 class Transport(Protocol):
@@ -94,7 +110,8 @@ class HttpTransport:
                     return response
                 cause = f"status {response.status_code}"
                 pause += retry_after(response.headers.get("Retry-After"), self._clock.now()) or 0
-            if tried == tries or pause > _LONGEST_PAUSE:
+            is_slow = self._clock.elapsed() - sent + pause > _longest_try.get()
+            if tried == tries or pause > _LONGEST_PAUSE or is_slow:
                 break
             self._clock.sleep(pause)
         raise Unreachable(f"Loose Ends at {self._url} is not answering ({cause}).")

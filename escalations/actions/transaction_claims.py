@@ -79,7 +79,7 @@ def _locked(
             **named,
             expires_at=now,
             workflow=posted.workflow,
-            steps=posted.steps,
+            step_ids=posted.step_ids,
             argument_digests=posted.argument_digests,
             created_at=now,
         )
@@ -113,7 +113,9 @@ def _grant(
 
 def _other_arguments(claim: TransactionClaim, posted: TransactionClaiming) -> Conflict | None:
     given = posted.argument_digests
-    changed = sorted(name for name, first in claim.argument_digests.items() if given.get(name, first) != first)
+    changed = sorted(
+        name for name, first in claim.argument_digests.items() if given.get(name, first) != first
+    )
     if changed or (claim.workflow and posted.workflow not in ("", claim.workflow)):
         detail = "This id was claimed for another workflow, or with other arguments. Run nothing."
         return Conflict("transaction_differs", detail, workflow=claim.workflow, arguments=changed)
@@ -153,8 +155,10 @@ def _begun_by_another(
         if (left := (max(busy_until) - now).total_seconds()) > 0:
             detail = "Another caller is running this transaction. Run nothing, and ask again."
             return Conflict("transaction_in_progress", detail, retry_after=ceil(left))
-        claim.successor, claim.expires_at = holder, now + _TIME_TO_HAND_OVER
-        claim.save()
+        # If every step is done, there is nothing left to write, and so nothing to take over.
+        if claim.is_undoing or not (posted.step_ids and set(done) >= set(posted.step_ids)):
+            claim.successor, claim.expires_at = holder, now + _TIME_TO_HAND_OVER
+            claim.save()
     detail = "Another caller began this transaction and went quiet. Run nothing, and hand it over."
     return Conflict("transaction_interrupted", detail, done=done, undoing=claim.is_undoing)
 

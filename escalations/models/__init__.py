@@ -12,6 +12,7 @@ from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import CallbackTest, Delivery, Remediation
 from escalations.models.rule import RoutingRule
 from escalations.models.search import SearchReindex
+from escalations.models.transaction_claim import TransactionClaim
 
 __all__ = [
     "OPEN",
@@ -39,5 +40,6 @@ __all__ = [
     "SavedView",
     "SearchReindex",
     "Tally",
+    "TransactionClaim",
     "new_id",
 ]

@@ -33,7 +33,7 @@ class TransactionClaim(models.Model):
     is_revoked = models.BooleanField(default=False)
     is_undoing = models.BooleanField(default=False)
     workflow = models.TextField(default="")
-    steps = models.JSONField(default=list)
+    step_ids = models.JSONField(default=list)
     argument_digests = models.JSONField(default=dict)
     ending = models.TextField(default="")
     escalation_key = models.TextField(default="")

@@ -15,9 +15,7 @@ class _AboutTransaction(Request):
     transaction_id: Id
     holder: Id = Field(description="Random text, new for each transaction and saved with its progress.")
     workflow: OptionalId = ""
-    steps: Annotated[list[Id], FirstErrorOnly] = Field(
-        default=[], max_length=200, description="The ids of the transaction's steps."
-    )
+    step_ids: Annotated[list[Id], FirstErrorOnly] = Field(default=[], max_length=200)
     argument_digests: dict[Id, Id] = Field(
         default={}, max_length=100, description="By name. A caller whose digests differ is refused."
     )

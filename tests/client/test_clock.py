@@ -116,7 +116,9 @@ def test_a_step_during_the_settle_wait_neither_shortens_nor_lengthens_it(world, 
 @pytest.mark.parametrize("reboots", [False, True])
 @pytest.mark.parametrize("cut_off", ["never", "before", "after", "always"])
 @pytest.mark.parametrize("error", [0, *WRONG])
-def test_a_step_between_two_processes_does_not_shorten_it(world, shop, error, cut_off, reboots):
+def test_a_step_between_two_processes_does_not_shorten_it(world, shop, error, cut_off, reboots, monkeypatch):
+    # A claim that cannot be renewed would stop the retry altogether.
+    monkeypatch.setenv("LOOSE_ENDS_CLAIMS", "off")
     machine, times = Machine(world, wall_error=error), charge_times(shop)
     machine.is_cut_off = cut_off in ("before", "always")
     machine.once_asleep(die)

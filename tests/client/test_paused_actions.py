@@ -36,5 +36,5 @@ def test_a_progress_record_does_too(client, fake, monkeypatch):
         tx.step("books", refuse)
 
     sell("7")
-    method, _, body = sent[0]
+    method, _, body = sent[1]
     assert (method, needs(body)) == ("PUT", {"payout": True, "books": False})

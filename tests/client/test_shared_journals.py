@@ -133,7 +133,8 @@ def test_the_server_says_whose_an_ended_token_from_the_release_was(world, defaul
 
 
 @pytest.mark.parametrize("token", ["new", "released"])
-def test_the_key_outlasts_the_journal_and_the_token_with_or_without_the_server(world, token):
+def test_the_key_outlasts_the_journal_and_the_token_with_or_without_the_server(world, token, monkeypatch):
+    monkeypatch.setenv("LOOSE_ENDS_CLAIMS", "off")
     agent, keys = world.agent if token == "new" else with_released_token(world.agent), set()
     for rotates in False, True:
         agent = rotated(world, agent) if rotates else agent

@@ -91,7 +91,7 @@ def _drive(progress: Progress, step_id: str) -> None:
             if patience and not _pause_before_retry(progress, patience, assessment):
                 return
             if _get_ready(progress, step_id):
-                failure = progress.attempt(step_id, guarding.due_at)
+                failure = progress.attempt(step_id, guarding.act_before)
                 patience = patience or Patience(progress)
                 if failure is None:
                     progress.cover(0)

@@ -17,12 +17,17 @@ from ..record import Guarding, Json, Record
 from ..redaction import redact_text
 from ..runner import Runner
 from ..values import journalled
-from .declaration import Transaction, validate
+from .claiming import Claim, describe_claim
+from .declaration import Transaction, declared, validate
 from .opening import open_guarding
+from .progress import Progress
+from .second_journal import follow_refusal
 
 P = ParamSpec("P")
 
 _LOCK_WAIT = 600
+# Until the server has answered it, a claim is kept under this name in an otherwise empty record.
+_CLAIM = "claim"
 _STATUS_AFTER_CLOSING = {
     "verified": "completed",
     "reported": "completed",
@@ -75,10 +80,13 @@ class Guarded(Generic[P]):
         bound.apply_defaults()
         arguments = journalled(bound.arguments, f"An argument of {self._workflow}")
         with backend.locked(self._id(arguments), wait=_LOCK_WAIT) as record:
-            is_new = record == Record(record.key)
+            is_new = record in (
+                Record(record.key),
+                Record(record.key, kept={_CLAIM: record.kept.get(_CLAIM)}),
+            )
             guarding = self._open(record, arguments) if is_new else self._same(record, arguments)
             self._runner.pick_up(record)
-            if not is_new and record.escalation:
+            if record.escalation and (guarding.is_elsewhere or not is_new):
                 with suppress(Refused):
                     self._runner.outbox.refresh(record)
                 backend.save(record)
@@ -112,9 +120,25 @@ class Guarded(Generic[P]):
 
     def _open(self, record: Record, arguments: Json) -> Guarding:
         backend, transaction = self._runner.backend, self._declare(arguments)
-        record.guarding = open_guarding(self._workflow, arguments, transaction, backend)
+        claim = refusal = None
+        if backend.claims.mode != "off":
+            steps = list(declared(transaction).steps)
+            claim = record.kept.setdefault(_CLAIM, {})
+            claim |= describe_claim(backend, record.key, self._workflow, arguments, steps)
+            refusal = Claim(backend, claim, transaction, lambda: backend.save(record)).take()
+        guarding = open_guarding(self._workflow, arguments, transaction, backend)
+        guarding.claim = claim
+        if refusal:
+            progress = Progress(guarding, transaction, backend, lambda: None)
+            follow_refusal(progress, refusal)
+            if escalation_id := refusal.get("escalation_id"):
+                record.escalation = {"id": escalation_id}
+            # The other journal has what the steps returned. Their checks can find the same records.
+            for step_id in guarding.steps if guarding.status == "completed" else ():
+                progress.look(step_id)
+        record.guarding, record.kept = guarding, {}
         backend.save(record)
-        return record.guarding
+        return guarding
 
     def _same(self, record: Record, arguments: Json) -> Guarding:
         guarding = record.guarding

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import exact_json, rules
 from ..backend import Backend
+from ..claim_requests import ClaimRequests
 from ..client import LooseEnds
 from ..errors import Refused, Unreachable, UsageError
 from ..escalation import Escalation, escalation_of
@@ -14,6 +15,7 @@ from ..journal import Journal
 from ..outbox import Outbox
 from ..record import Json, Record
 from ..runner import Runner
+from .fake_claims import FakeClaims
 from .fake_escalation import FakeEscalation, refusal
 from .memory import MemoryJournal, SkippingClock
 
@@ -22,6 +24,7 @@ class _Server:
     def __init__(self) -> None:
         self.clock = SkippingClock()
         self.escalations: dict[str, FakeEscalation] = {}
+        self.claims = FakeClaims(self.clock, self._escalation_of)
         self.is_down = False
 
     def verify_settings(self) -> None:
@@ -41,6 +44,8 @@ class _Server:
         if path[0] == "transactions":
             # The fake accepts progress reports, but never escalates an overdue agent.
             return {"escalations": []}
+        if path[0] == "transaction-claims":
+            return self.claims.end(body) if path[1:] else self.claims.claim(body)
         if path[0] == "agent":
             ids = path[1].removeprefix("escalations?ids=").split(",")
             known = [self.escalations[each] for each in ids if each in self.escalations]
@@ -60,6 +65,12 @@ class _Server:
             case ["withdraw"]:
                 escalation.close(rules.Outcome.WITHDRAWN)
         return escalation.read() if path[0] == "escalations" else escalation.remediation
+
+    def _escalation_of(self, name: str) -> str | None:
+        for each in reversed(self.escalations.values()):
+            if name in (each.handoff["key"], (each.handoff.get("transaction") or {}).get("id")):
+                return each.id
+        return None
 
     def _hand_over(self, handoff: Json) -> FakeEscalation:
         # The fake never loses data, so it already has this evidence.
@@ -135,6 +146,16 @@ class Fake:
         finally:
             self._server.is_down = False
 
+    @contextmanager
+    def another_replica(self) -> Iterator[None]:
+        """Give the client an empty journal for the length of the block, as on another machine."""
+        backend = self._client._runner.backend
+        first, backend.journal = backend.journal, MemoryJournal()
+        try:
+            yield
+        finally:
+            backend.journal = first
+
     def _find(self, key: str | None) -> FakeEscalation:
         for each in reversed(self._server.escalations.values()):
             if key in (None, each.handoff["key"]):
@@ -152,7 +173,8 @@ def fake_loose_ends(client: LooseEnds, *, journal: Journal | None = None) -> Ite
 @contextmanager
 def faking(runner: Runner, journal: Journal) -> Iterator[_Server]:
     server, real = _Server(), (runner.backend, runner.outbox)
-    runner.backend = Backend(server, journal, server.clock, runner.backend.secret_fields)
+    claims = ClaimRequests(runner.backend.claims.given)
+    runner.backend = Backend(server, journal, server.clock, runner.backend.secret_fields, claims=claims)
     runner.outbox = Outbox(runner.backend)
     # No background thread may send anything during a test.
     runner.outbox.close()

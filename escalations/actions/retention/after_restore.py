@@ -13,6 +13,7 @@ from django.conf import settings
 from escalations.actions.batches.lifecycle import stop_unfinished
 from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.remediation.results import end_without_result
+from escalations.actions.transaction_claims import revoke_open_claims
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import OPEN, Escalation
@@ -29,6 +30,7 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
 
     Each transaction is committed separately. A second call with the same times does only what is left.
     """
+    revoke_open_claims(restored_at)
     watched = Transaction.objects.filter(silent_at__isnull=False)
     Step.objects.filter(transaction__in=watched).exclude(
         transaction__in=Escalation.objects.filter(OPEN).values("transaction")

@@ -68,6 +68,11 @@ def posting(name, agent, manager, sweep=lambda: None):
     if name == "permit result":
         permit = ask(agent, transaction=str(uuid4()))
         return Posting(agent, f"/permits/{permit['id']}/result", {"outcome": "rejected", "error": TEXT})
+    if name in ("transaction claim", "transaction ending"):
+        named = {"transaction_id": str(uuid4()), "holder": TEXT, "workflow": TEXT, "step_ids": [TEXT]}
+        if name == "transaction claim":
+            return Posting(agent, "/transaction-claims", named | {"seconds": 60}, 201)
+        return Posting(agent, "/transaction-claims/ending", named | {"ending": "completed"})
     if name in ("recurring", "recurring notes"):
         for _ in range(3):
             agent.hand_over(handoff())
@@ -135,6 +140,7 @@ WITH_BODIES = [
     *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase"),
     *("permit", "permit result"),
+    *("transaction claim", "transaction ending"),
 ]
 
 

@@ -156,6 +156,8 @@ ALLOWED = {
     "GET api/v1/transactions/<transaction_id>": {"agent"},
     "POST api/v1/permits": set(AGENTS),
     "POST api/v1/permits/<permit_id>/result": set(AGENTS),
+    "POST api/v1/transaction-claims": set(AGENTS),
+    "POST api/v1/transaction-claims/ending": set(AGENTS),
     "GET api/v1/checklists": SIGNED_IN | set(AGENTS),
     "GET api/v1/recurring": SIGNED_IN,
     "GET api/v1/recurring/<failure_id>": READERS,
