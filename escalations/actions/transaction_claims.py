@@ -72,8 +72,11 @@ def _locked(
     """Yield the id's claim, which is unsaved if it is new, and its Transaction if there is one."""
     named = {"agent": agent, "external_id": posted.transaction_id}
     with atomic():
+        # Lock in the same order as a request for a permit, and see the Transaction that it may have created.
+        rows = Transaction.objects.filter(**named)
+        transaction = rows.select_for_update(no_key=True).first()
         lock_id(agent.pk, posted.transaction_id)
-        transaction = Transaction.objects.select_for_update(no_key=True).filter(**named).first()
+        transaction = transaction or rows.first()
         now = timezone.now()
         claim = TransactionClaim.objects.filter(**named).first() or TransactionClaim(
             **named,
@@ -99,16 +102,21 @@ def _grant(
 
     if claim.holder == holder and (claim.successor or claim.is_revoked or claim.ending):
         return _lost()
-    is_free = claim.pk is None and (
-        transaction is None or (posted.resuming and transaction.status == Status.RUNNING)
-    )
-    if claim.holder == holder or is_free:
+    if claim.holder == holder or (claim.pk is None and not _is_recorded_by_another(transaction, posted)):
         claim.holder, claim.is_undoing = holder, claim.is_undoing or posted.undoing
         claim.expires_at = max(claim.expires_at, now + timedelta(seconds=posted.seconds))
         claim.seconds = max(claim.seconds, posted.seconds)
         claim.save()
         return None
     return _lost() if posted.resuming else _begun_by_another(claim, transaction, posted, now)
+
+
+def _is_recorded_by_another(transaction: Transaction | None, posted: TransactionClaiming) -> bool:
+    if transaction is None:
+        return False
+    if transaction.status != Status.RUNNING:
+        return True
+    return not posted.resuming and (transaction.due_at is not None or transaction.steps.exists())
 
 
 def _other_arguments(claim: TransactionClaim, posted: TransactionClaiming) -> Conflict | None:
@@ -144,13 +152,18 @@ def _begun_by_another(
     if transaction:
         if transaction.status == Status.COMPLETED:
             return _ended(Ending.COMPLETED)
-        found = rules.assess(load_evidence(transaction).step_records(), rules.Conditions(now)).values()
+        evidence = load_evidence(transaction)
+        found = rules.assess(evidence.step_records(), rules.Conditions(now)).values()
         is_left_over = (each.state.applied or each.state.in_doubt for each in found if not each.step.undoes)
         if transaction.status == Status.ABANDONED and not any(is_left_over):
             return _ended(Ending.COMPENSATED)
         claim.is_undoing |= any(each.step.undoes and each.step.writes for each in found)
         done = [each.step.id for each in found if each.state.done]
         busy_until += filter(None, [transaction.silent_at])
+        # A runner that has reported one permit's result may be about to ask for the next.
+        is_between_steps = not set(done) >= set(posted.step_ids)
+        permits = (permit for step in evidence.steps.values() for permit in step.permits)
+        busy_until += [each.act_before for each in permits if is_between_steps or not each.ended_at]
     if claim.successor != holder:
         if (left := (max(busy_until) - now).total_seconds()) > 0:
             detail = "Another caller is running this transaction. Run nothing, and ask again."

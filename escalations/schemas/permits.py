@@ -15,7 +15,7 @@ from transactions.schemas.evidence import (
     consistent_ids,
 )
 from transactions.schemas.parsing import Request
-from transactions.schemas.values import FirstErrorOnly, Id, NotAFlag, PastTime
+from transactions.schemas.values import FirstErrorOnly, Id, NotAFlag, OptionalId, PastTime
 
 LONGEST_PERMIT_SECONDS = 3600
 MOST_TOUCHED = 100
@@ -41,6 +41,9 @@ class PermitRequest(Request):
     )
     remediation: UUID | None = Field(
         default=None, description="The id of the remediation that this `runner` started and is carrying out."
+    )
+    claim_holder: OptionalId = Field(
+        default="", description="The `holder` with which the caller claimed this transaction, if it did."
     )
     _unredacted_input: Any = PrivateAttr(default=None)
 

@@ -13,6 +13,7 @@ from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.intake.open_by_server import follow_routing
 from escalations.actions.intake.overdue_agents import track_progress
 from escalations.actions.permits import refusals
+from escalations.actions.permits.claims import require_no_other_claim
 from escalations.actions.permits.overdue import expire_permits, is_due, store_evidence, watch
 from escalations.actions.permits.refusals import Asking
 from escalations.actions.permits.standing import Standing
@@ -114,6 +115,7 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
     refusals.require_not_escalated(asking)
     if (held := step.permit_out) and held.runner == asking.runner:
         return Granted(held, created=False, warnings=arrival.warnings)
+    require_no_other_claim(asking)
     refusals.require_no_other_runner(asking)
     refusals.require_not_in_doubt(asking)
     planned = refusals.require_safe(asking)
