@@ -6,6 +6,7 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 
 from loose_ends.core.refusals import Conflict, Invalid
@@ -34,7 +35,13 @@ def add_agent(
         name = clean_agent_name(name)
         require_url_for_push(callback_url, push)
         agent = Agent.objects.create(
-            name=name, queue=queue, callback_url=callback_url, push=push, signing_secret=_new_secret()
+            name=name,
+            queue=queue,
+            callback_url=callback_url,
+            push=push,
+            signing_secret=_new_secret(),
+            # It may be an agent that the last restore forgot, along with its permits.
+            restored_at=Agent.objects.aggregate(last=Max("restored_at"))["last"],
         )
         after = {"added": True, "queue": queue, "callback_url": origin_of(callback_url), "push": push}
         record_change(actor=actor, subject=f"agent {name}", after=after)

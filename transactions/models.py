@@ -52,6 +52,8 @@ class Agent(models.Model):
     polled_at = models.DateTimeField(null=True)
     # A retired agent has no working token, and is sent nothing.
     retired_at = models.DateTimeField(null=True)
+    # When the database was last restored from a backup, which forgot the permits issued after it.
+    restored_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -96,12 +98,14 @@ class Transaction(models.Model):
     intent = models.TextField(default="")
     status = models.TextField(default=Status.RUNNING.value)
     due_at = models.DateTimeField(null=True)
-    # When the agent becomes overdue: a copy of `due_at` while it is running and has never had an escalation.
+    # When the agent becomes overdue: a copy of `due_at` while it is running and has never had an escalation,
+    # or has been resumed from its last.
     silent_at = models.DateTimeField(null=True)
     # The `title`, `severity`, `remediations` and `paused_actions` to use if the agent becomes overdue.
     if_silent = ExactJSONField(default=dict)
-    # The agent asks before each write, and so declares its steps one at a time. More may follow.
     uses_permits = models.BooleanField(default=False, db_default=False)
+    # The agent recorded its steps before its first permit, and has asked for no other.
+    has_all_steps = models.BooleanField(default=False, db_default=False)
     # When a permit runs out, or when a step that is still in doubt must go to a person.
     permit_due_at = models.DateTimeField(null=True)
     authority_granted_by = models.TextField(default="")
@@ -161,7 +165,7 @@ class Transaction(models.Model):
     @property
     def more_may_follow(self) -> bool:
         """Whether the agent may have steps that it has not declared yet."""
-        return self.uses_permits and self.status == Status.RUNNING
+        return self.uses_permits and not self.has_all_steps and self.status == Status.RUNNING
 
     @property
     def amounts(self) -> dict[str, Decimal]:

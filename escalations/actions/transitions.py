@@ -1,5 +1,9 @@
 """State changes that several actions share. Each runs inside the calling action's `Work`."""
 
+from datetime import timedelta
+
+from django.conf import settings
+
 from escalations.actions.unit_of_work import Work
 from escalations.domain import labels
 from escalations.domain.summary import left_out, outcome_in_general
@@ -121,7 +125,7 @@ def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -
     """Close the escalation if its evidence passes the closing test for `retest`. Return what is missing."""
     situation = work.situation(escalation)
     kind = Kind(escalation.retest)
-    reckoning = rules.closing_test(kind, situation.case, situation.assessments)
+    reckoning = situation.closing_test(kind)
     outcome = reckoning.outcome
     if escalation.erased_at and rules.Pattern.DUPLICATE_COMMITMENT in escalation.patterns:
         # Erasing removed the references that told the two duplicate records apart.
@@ -130,6 +134,11 @@ def close_on_evidence(work: Work, escalation: Escalation, *, tell_agent: bool) -
         outcome = Outcome.SUPERSEDED
     if outcome:
         close(work, escalation, outcome, actor=None, tell_agent=tell_agent)
+    transaction = work.transaction
+    if escalation.outcome == Outcome.RESUMED and transaction.due_at:
+        # Its due time has probably passed while people had it, so it gets as long as a remediation does.
+        transaction.silent_at = max(transaction.due_at, work.now + timedelta(seconds=settings.RESULT_TIMEOUT))
+        transaction.save(update_fields=["silent_at"])
     return reckoning.gaps
 
 

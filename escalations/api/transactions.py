@@ -71,8 +71,10 @@ def read_transaction(actor: Agent, transaction_id: str) -> RecordedForm:
 def _show(evidence: Evidence, warnings: list[str]) -> RecordedForm:
     rows = evidence.transaction.escalations.select_related("queue").defer("state_snapshot", "resume", "terms")
     escalations = list(rows.order_by("-pk")[:_NEWEST])
-    # Verdicts depend on a queue's settings. With no escalation yet, use a new queue's defaults.
-    seen_by = escalations[0] if escalations else Escalation(queue=Queue())
+    # Verdicts depend on a queue's settings. With no escalation yet, permits go by the agent's queue.
+    transaction = evidence.transaction
+    queue = transaction.agent.queue if transaction.uses_permits and not escalations else None
+    seen_by = escalations[0] if escalations else Escalation(queue=queue or Queue())
     return {
         **show_transaction(Situation(seen_by, evidence, [], timezone.now())),
         "escalations": [

@@ -171,6 +171,7 @@ OUTCOMES = {
     Outcome.VERIFIED: Label("Completed", "good"),
     Outcome.REPORTED: Label("Completed, not checked"),
     Outcome.SKIPPED: Label("Finished with a step skipped"),
+    Outcome.RESUMED: Label("Handed back to the agent"),
     Outcome.COMPENSATED: Label("Undone"),
     Outcome.PARTLY_COMPENSATED: Label("Partly undone", "warn"),
     Outcome.COMPENSATION_REPORTED: Label("Undone, not checked"),

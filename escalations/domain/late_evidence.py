@@ -14,6 +14,7 @@ _WITH_NO_EXCESS = (
     Outcome.VERIFIED,
     Outcome.REPORTED,
     Outcome.SKIPPED,
+    Outcome.RESUMED,
     Outcome.HAPPENED,
     Outcome.DID_NOT_HAPPEN,
 )

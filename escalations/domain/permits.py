@@ -11,7 +11,7 @@ from transactions.evidence import Evidence
 
 # How long after a step's settle time the agent has to check it, before a person is asked to.
 TIME_TO_CHECK = timedelta(seconds=60)
-WENT_ON = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED)
+WENT_ON = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED, Outcome.RESUMED)
 _DECIDE_NOTHING = (Outcome.WITHDRAWN, Outcome.SUPERSEDED)
 
 

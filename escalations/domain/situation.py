@@ -126,6 +126,10 @@ class Situation:
             step.id,
         )
 
+    def closing_test(self, kind: rules.Kind) -> rules.Reckoning:
+        more_may_follow = self.transaction.more_may_follow
+        return rules.closing_test(kind, self.case, self.assessments, more_may_follow=more_may_follow)
+
     def plan(self, kind: str, edits: rules.Edits | None = None) -> rules.Plan:
         plan = rules.plan(rules.Kind(kind), self.case, self.conditions, edits, self.assessments)
         missing = tuple(evidence_obstacles(plan, self.escalation, self.evidence, self.shortened))

@@ -14,6 +14,7 @@ OUTCOMES = {
     Outcome.VERIFIED: "Every step happened, and the end result was checked.",
     Outcome.REPORTED: "Every step is reported done, but the end result was not checked.",
     Outcome.SKIPPED: "The transaction finished without the failed step.",
+    Outcome.RESUMED: "The steps so far were settled, and the agent was told to go on with any others.",
     Outcome.COMPENSATED: "Everything was undone, and each undo was checked.",
     Outcome.PARTLY_COMPENSATED: "Everything that can be undone was, but some steps stay done.",
     Outcome.COMPENSATION_REPORTED: "The agent reports the undo as done, but not every undo was checked.",
@@ -81,7 +82,7 @@ def left_out(outcome: Outcome, situation: Situation) -> str:
     """Return a sentence naming the steps that the transaction finished without, or "" if there are none."""
     if outcome in (Outcome.HAPPENED, Outcome.DID_NOT_HAPPEN):
         return _left_as_it_stood(situation)
-    steps = _not_run(situation) if outcome in (*_WITHOUT_SOME_STEPS, Outcome.SKIPPED) else []
+    steps = _not_run(situation) if outcome in (*_WITHOUT_SOME_STEPS, Outcome.SKIPPED, Outcome.RESUMED) else []
     return f"Left out: {listed([named(step) for step in steps], 8)}." if steps else ""
 
 

@@ -66,6 +66,13 @@ class Idempotency(TypedDict):
     replays_errors: bool
 
 
+class PermitOut(TypedDict):
+    """A permit with no result yet. The step's state counts it as a possible write."""
+
+    at: datetime
+    act_before: datetime
+
+
 class StepForm(TypedDict):
     """`input` and `idempotency.key` are the current ones. Starting a remediation may have changed them."""
 
@@ -84,6 +91,7 @@ class StepForm(TypedDict):
     set_aside: rules.SetAside | None
     settle_seconds: float
     idempotency: Idempotency | None
+    permit: PermitOut | None
     attempts: list[AttemptForm]
     checks: list[CheckForm]
 
@@ -205,6 +213,7 @@ def _step(evidence: StepEvidence, assessment: rules.Assessment) -> StepForm:
         "idempotency": {"key": key.key, "expires_at": key.expires_at, "replays_errors": key.replays_errors}
         if key
         else None,
+        "permit": {"at": out.at, "act_before": out.act_before} if (out := evidence.permit_out) else None,
         "attempts": [_attempt(attempt, inputs) for attempt in evidence.attempts],
         "checks": _checks(evidence),
     }

@@ -38,12 +38,12 @@ def items(name: str) -> list[str]:
     return [item.strip() for item in text(name).split(",") if item.strip()]
 
 
-def number(name: str, default: int) -> int:
+def number(name: str, default: int, least: int = 1) -> int:
     value = text(name) or str(default)
     with suppress(ValueError):
-        if 1 <= int(value) <= 1_000_000_000:
+        if least <= int(value) <= 1_000_000_000:
             return int(value)
-    raise SetupError(f"{name} must be a whole number from 1 to 1000000000, not {value!r}.")
+    raise SetupError(f"{name} must be a whole number from {least} to 1000000000, not {value!r}.")
 
 
 def choice(name: str, *allowed: str) -> str:

@@ -1,7 +1,7 @@
 """Decide whether the evidence closes an escalation, and with which outcome."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal
 
@@ -36,14 +36,24 @@ class Reckoning:
     gaps: tuple[str, ...] = ()
 
 
-def closing_test(kind: Kind, case: Case, assessments: Assessments) -> Reckoning:
-    """Test whether the evidence shows that a remediation of this kind has achieved its purpose."""
+def closing_test(
+    kind: Kind, case: Case, assessments: Assessments, *, more_may_follow: bool = False
+) -> Reckoning:
+    """Test whether the evidence shows that a remediation of this kind has achieved its purpose.
+
+    `more_may_follow` means that the agent declares its steps one at a time, and has not said that it is done.
+    """
     if kind == Kind.COMPENSATE:
         return compensation(assessments)
     if not kind.goes_on:
         ran_anyway = _set_aside_but_done(assessments) if kind == Kind.REJECT else []
         gaps = tuple(dict.fromkeys([*ran_anyway, *_unapproved(assessments)]))
         return Reckoning(None, gaps) if gaps else Reckoning(_STOPPED_AS[kind])
+    if more_may_follow:
+        # The other expectations may depend on steps that can only run after this closing.
+        so_far = tuple(each for each in case.expectations if each.step in assessments)
+        reckoning = reconcile(replace(case, expectations=so_far), assessments)
+        return Reckoning(Outcome.RESUMED) if reckoning.outcome else reckoning
     reckoning = reconcile(case, assessments)
     return Reckoning(Outcome.SKIPPED) if reckoning.outcome and kind == Kind.SKIP else reckoning
 

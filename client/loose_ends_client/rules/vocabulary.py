@@ -136,6 +136,7 @@ class Outcome(StrEnum):
     VERIFIED = auto()
     REPORTED = auto()
     SKIPPED = auto()
+    RESUMED = auto()
     COMPENSATED = auto()
     PARTLY_COMPENSATED = auto()
     COMPENSATION_REPORTED = auto()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from escalations.actions.intake.open_by_server import open_without_handoff
+from escalations.actions.intake.reopening import last_closed
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import Escalation, PausedAction
 from escalations.models.choices import Origin, Reason, Severity
@@ -24,17 +25,26 @@ def escalate_if_overdue(transaction_id: int) -> None:
         if silent_at is None or silent_at > work.now:
             return
         _watch_until_due(work, False)
-        if not work.transaction.escalations.exists():
+        if not work.transaction.escalations.exists() or is_resumed(work):
             _escalate(work, "It was still running at its due time, and the agent has said nothing since.")
+
+
+def is_resumed(work: Work) -> bool:
+    """Return whether people have handed the transaction back to its agent, to go on with new steps."""
+    closed = last_closed(work) if work.transaction.uses_permits else None
+    return closed is not None and closed.outcome == rules.Outcome.RESUMED
 
 
 def track_progress(work: Work) -> None:
     """Track a running transaction's due time, or escalate a completed one that does not reconcile.
 
-    Call this after the agent records progress on a transaction that has never had an escalation.
+    Call this after the agent records progress on a transaction that was never escalated, or is resumed.
     """
-    status = work.transaction.status
-    _watch_until_due(work, status == Status.RUNNING)
+    status, due_at = work.transaction.status, work.transaction.due_at
+    is_running = status == Status.RUNNING
+    # Closing as `resumed` gave an agent whose due time had passed a later one.
+    if not (is_running and due_at and due_at <= work.now and is_resumed(work)):
+        _watch_until_due(work, is_running)
     if status == Status.COMPLETED and (gaps := rules.reconcile(*_assess(work)).gaps):
         _escalate(work, " ".join(["The agent reported it complete.", *gaps[:_MOST_GAPS]]))
 
@@ -60,11 +70,12 @@ def _escalate(work: Work, what_happened: str) -> None:
         merging.merge_steps(arrival, [PostedStep(id="main")])
     case, assessments = _assess(work)
     failed = _failed_step(case, assessments)
-    # The agent may have run more steps than it recorded, though not one that still awaits approval.
+    # The agent may have run more steps than it recorded, though not one that it asks about first.
     doubted = [
         each.step
         for each in assessments.values()
         if not (each.state.applied or each.state == StepState.COMPENSATED or _awaits_approval(each.step))
+        and not (each.step.set_aside or steps[each.step.id].permits)
     ]
     for step in doubted:
         merging.infer_attempt(arrival, steps[step.id], AttemptOutcome.UNKNOWN)
@@ -109,6 +120,7 @@ def _awaits_approval(step: rules.Step) -> bool:
 def _failed_step(case: rules.Case, assessments: dict[str, rules.Assessment]) -> rules.Step:
     """Return the step from which the agent would resume: the first that is unfinished or not as expected."""
     missing = [e.step for e in assessments.values() if not e.state.done and e.state != StepState.COMPENSATED]
+    missing = [step for step in missing if not step.set_aside]
     if case.undo_attempted:
         missing = [step for step in missing if step.undoes] or missing
     unmet = [each.expectation.step for each in rules.read_expectations(case) if not each.met]

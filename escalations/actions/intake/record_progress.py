@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from escalations.actions.intake.evidence import close_settled, raise_revision, record_refused, salvage, store
 from escalations.actions.intake.open_by_server import follow_routing
-from escalations.actions.intake.overdue_agents import track_progress
+from escalations.actions.intake.overdue_agents import is_resumed, track_progress
 from escalations.actions.intake.raised_amounts import salvage_amount
 from escalations.actions.intake.reopening import last_closed
 from escalations.actions.unit_of_work import Work, working_on_transaction
@@ -59,6 +59,8 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
     arrival, amounts = merging.Arrival(work.evidence, work.now), transaction.amounts
     merging.merge_details(arrival, posted)
     merging.merge_steps(arrival, posted.steps)
+    if posted.steps and arrival.stores_anything and not (escalation or transaction.uses_permits):
+        transaction.has_all_steps = True
     actions = posted.paused_actions
     if escalation is None:
         merging.merge_paused(arrival, [action.as_step() for action in actions], approvals_needed(actions))
@@ -81,6 +83,8 @@ def _record(work: Work, posted: Recording, actor: Agent) -> list[str]:
         _record_agent_is_back(work, actor)
     if arrival.is_new_evidence:
         close_settled(work, aware=None)
+    if is_resumed(work):
+        track_progress(work)
     return arrival.warnings
 
 

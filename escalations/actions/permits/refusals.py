@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 
+from django.conf import settings
+
 from escalations.actions.permits.standing import Standing
 from escalations.actions.remediation.results import PUSHED
-from escalations.domain.missing_evidence import unchecked_since_restore
 from escalations.models import Remediation
 from escalations.models.choices import RemediationState
 from escalations.schemas.permits import PermitRequest
 from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
+from loose_ends_client.rules.ordering import Writes, disproves
 from loose_ends_client.rules.permits import needs_a_person, plan_step
 from loose_ends_client.rules.phrases import named
 from loose_ends_client.rules.wire import reference_of
@@ -123,11 +125,30 @@ def require_not_in_doubt(asking: Asking) -> None:
     if verdict.retry == rules.Retry.CHECK_FIRST or (assessment.state.in_doubt and not is_covered):
         detail = f"{named(assessment.step)} may have happened. {then}"
         raise asking.refusal("in_doubt", detail, settled_at=assessment.settled_at())
-    if verdict.safe and unchecked_since_restore(asking.step):
-        detail = (
-            f"Loose Ends was restored from a backup, and {named(assessment.step)} may have run since. {then}"
-        )
-        raise asking.refusal("in_doubt", detail, settled_at=None)
+    if verdict.safe and not asking.remediation and (forgotten := _forgotten_attempt(asking)):
+        step = assessment.step
+        absences = (check for check in step.checks if check.result == rules.CheckResult.ABSENT)
+        if not any(disproves(check, forgotten, step.settle_seconds) for check in absences):
+            detail = f"Loose Ends was restored from a backup, and {named(step)} may have run since. {then}"
+            settled_at = Writes([forgotten]).settled_at(step.settle_seconds)
+            raise asking.refusal("in_doubt", detail, settled_at=settled_at)
+
+
+def _forgotten_attempt(asking: Asking) -> rules.Attempt | None:
+    """Return the last attempt that a permit lost in a restore could have allowed, if one is likely.
+
+    That is so for a transaction in the backup. A newer one looks like new work, so only the first
+    transactions after the restore are doubted.
+    """
+    work = asking.standing.work
+    restored_at = work.transaction.agent.restored_at
+    if restored_at is None or any(permit.at > restored_at for permit in asking.step.permits):
+        return None
+    if work.transaction.created_at >= restored_at + timedelta(seconds=settings.CHECK_AFTER_RESTORE):
+        return None
+    return rules.Attempt(
+        restored_at + timedelta(seconds=asking.request.seconds), rules.AttemptOutcome.UNKNOWN
+    )
 
 
 def require_safe(asking: Asking) -> rules.PlannedStep:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.intake.open_by_server import follow_routing
-from escalations.actions.intake.overdue_agents import track_progress
+from escalations.actions.intake.overdue_agents import is_resumed, track_progress
 from escalations.actions.permits import refusals
 from escalations.actions.permits.claims import require_no_other_claim
 from escalations.actions.permits.overdue import expire_permits, is_due, store_evidence, watch
@@ -25,7 +25,7 @@ from loose_ends_client import rules
 from loose_ends_client.rules.idempotency import default_key
 from loose_ends_client.rules.phrases import quoted
 from transactions import merging
-from transactions.models import Agent, Permit, Status
+from transactions.models import Agent, Permit, Status, Step
 from transactions.permitted_input import PermittedInput
 from transactions.schemas.evidence import PostedStep
 from transactions.starts import new_key
@@ -123,9 +123,14 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
 
     permit = _issue(asking, arrival, planned)
     _begin_using_permits(work)
+    transaction.has_all_steps &= all(row.undoes for row in arrival.created[Step])
     transaction.permit_due_at = min(permit.act_before, transaction.permit_due_at or permit.act_before)
     arrival.save(request.size)
-    if not standing.has_escalated and transaction.status == Status.RUNNING:
+    if (
+        posted.due_at
+        and transaction.status == Status.RUNNING
+        and (not standing.has_escalated or is_resumed(work))
+    ):
         track_progress(work)
     if transaction.amounts != amounts:
         follow_routing(work, work.open_escalations)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import Exists, OuterRef
 
 from escalations.actions.batches.lifecycle import stop_unfinished
 from escalations.actions.intake.evidence import raise_revision
@@ -21,7 +22,7 @@ from escalations.models.choices import EventKind
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind, StepState
 from transactions.merging import Arrival, infer_attempt
-from transactions.models import Attempt, Step, Transaction
+from transactions.models import Agent, Attempt, Step, Transaction
 from transactions.starts import record_lost_start
 
 
@@ -35,6 +36,7 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
     Step.objects.filter(transaction__in=watched).exclude(
         transaction__in=Escalation.objects.filter(OPEN).values("transaction")
     ).update(restored_at=restored_at)
+    _doubt_permitted_steps(restored_at)
 
     left = Escalation.objects.filter(OPEN).exclude(transaction__steps__restored_at=restored_at)
     for transaction_id in sorted(set(left.values_list("transaction", flat=True))):
@@ -44,6 +46,15 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
                 step.row.restored_at = restored_at
             work.transaction.steps.update(restored_at=restored_at)
     stop_unfinished("Stopped: it was restored from a backup, and some of its cases may have run since.")
+
+
+def _doubt_permitted_steps(restored_at: datetime) -> None:
+    """Make permits wait for a check, and so too any later decision on a step that had not succeeded."""
+    Agent.objects.update(restored_at=restored_at)
+    succeeded = Attempt.objects.filter(step=OuterRef("pk"), outcome=AttemptOutcome.SUCCEEDED)
+    Step.objects.filter(~Exists(succeeded), transaction__uses_permits=True).exclude(
+        transaction__in=Escalation.objects.filter(OPEN).values("transaction")
+    ).update(restored_at=restored_at)
 
 
 def _put_steps_in_doubt(work: Work, taken_at: datetime) -> None:

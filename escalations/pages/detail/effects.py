@@ -25,9 +25,10 @@ def effect(situation: Situation, plan: rules.Plan) -> str:
     if plan.kind == Kind.SKIP and situation.failed.state.done:
         # It would run the same steps as Continue.
         return ""
-    text = (
-        _steps_run(situation, plan) if plan.run else _WITHOUT_STEPS.get(plan.kind, "No step is left to run")
+    nothing = (
+        "The agent goes on from here" if situation.transaction.more_may_follow else "No step is left to run"
     )
+    text = _steps_run(situation, plan) if plan.run else _WITHOUT_STEPS.get(plan.kind, nothing)
     return f"{text}. Needs a second person" if second_approval_reason(situation, plan) else text
 
 

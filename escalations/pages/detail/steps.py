@@ -140,6 +140,8 @@ class ShownStep:
     def _record(self, row: Attempt | Check) -> Record:
         if isinstance(row, Attempt):
             remark = "assumed: the agent did not report it" if row.gained else ""
+            if row.gained and row.permit_id:
+                remark = "assumed: the agent was allowed to run it, and did not report in time"
             if row.idempotency_key != self.evidence.key:
                 remark = (
                     "with other duplicate protection"

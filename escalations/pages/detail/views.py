@@ -198,7 +198,7 @@ def _gaps(situation: Situation) -> tuple[str, ...]:
     if not situation.escalation.retest:
         return ()
     kind = rules.Kind(situation.escalation.retest)
-    return rules.closing_test(kind, situation.case, situation.assessments).gaps
+    return situation.closing_test(kind).gaps
 
 
 def _refresh_times(situation: Situation) -> Iterator[datetime | None]:

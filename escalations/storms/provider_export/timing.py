@@ -32,6 +32,8 @@ def is_dated_late(gained: bool, error: str) -> bool:
 
 
 def _earliest_start(attempt: Attempt, step: StepEvidence, situation: Situation) -> datetime | None:
+    if permit := next((each for each in step.permits if each.pk == attempt.permit_id), None):
+        return permit.at
     if not is_dated_late(attempt.gained, attempt.error):
         return attempt.at
     if start := next((each for each in step.starts if each.pk == attempt.start_id), None):

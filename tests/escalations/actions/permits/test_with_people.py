@@ -1,5 +1,7 @@
 """Permits while a person has the transaction, during a remediation, and after a closing."""
 
+import re
+
 import pytest
 
 from tests.support.permits import ask, cases, refused, report, write
@@ -81,7 +83,7 @@ def test_a_remediation_gets_permits_for_its_runner_steps_and_approved_input(worl
     write(agent, "ship", **mine)
     agent.report(decision)
     closed = agent.read(case)
-    assert (closed["outcome"], closed["patterns"]) == ("reported", [])
+    assert (closed["outcome"], closed["patterns"]) == ("resumed", [])
     assert [len(each["attempts"]) for each in closed["transaction"]["steps"]] == [2, 1]
     assert [each["kind"] for each in agent.events(case)].count("permitted") == 2
     assert ask(agent, charge(900), status=409)["edits"] == {"amount": 500}
@@ -170,3 +172,56 @@ def test_a_skipped_step_stays_skipped(world):
     world.agent.carry_out(world.reviewer.decide(case, "skip", reason="On the house."))
     assert refused(world.agent) == "escalated"
     write(world.agent, "ship")
+
+
+def test_no_page_calls_a_resumed_transaction_complete(world):
+    write(world.agent, outcome="timeout")
+    case = hand_over(world)
+    world.reviewer.add_evidence(case, step("charge", manual("present")))
+    browser, here = world.reviewer.browser(), f"/escalations/{case['id']}"
+    assert "The agent goes on from here" in browser.get(here).text
+    assert "steps that are not shown here" in browser.get(f"{here}/decide/confirm").text
+
+    closed = world.agent.carry_out(world.reviewer.decide(case, "confirm"))
+    assert closed["outcome"] == "resumed"
+    for text in (closed["account"], browser.get(here).text):
+        assert "Closed: handed back to the agent" in text
+        assert not re.search("Completed|completed|Every step|Nothing was left out", text)
+
+
+@pytest.mark.parametrize("how", ["lists its steps first", "says that it is complete"])
+def test_an_agent_with_no_more_steps_closes_as_any_other(world, how):
+    if how == "lists its steps first":
+        world.agent.call("PUT", "/transactions/order-1", {"steps": [step("charge")]}, 201)
+    write(world.agent, outcome="not_sent")
+    decision = world.reviewer.decide(hand_over(world, reason="rejected"), "retry")
+    world.agent.start(decision, "mine")
+    write(world.agent, runner="mine", remediation=decision["id"])
+    if how == "says that it is complete":
+        world.agent.call("PUT", "/transactions/order-1", {"status": "completed"})
+    world.agent.report(decision)
+    assert cases(world.agent)[0]["outcome"] == "reported"
+
+
+def test_an_expectation_of_the_end_result_waits_until_the_agent_says_it_is_complete(world):
+    write(world.agent, transaction=ORDER | {"expectations": [{"id": "shipped", "expected": True}]})
+    case = hand_over(world, failed_step="charge")
+    assert world.agent.carry_out(world.reviewer.decide(case, "confirm"))["outcome"] == "resumed"
+    write(world.agent, "ship")
+    world.agent.call("PUT", "/transactions/order-1", {"status": "completed"})
+    assert cases(world.agent)[0]["title"].startswith("Reported complete too early")
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+def test_a_resumed_agent_with_a_due_time_is_watched_again(world, finishes):
+    order = ORDER | {"due_at": ago(-100)}
+    write(world.agent, transaction=order)
+    world.wait(3600)
+    world.agent.carry_out(world.reviewer.decide(cases(world.agent)[0], "confirm"))
+    write(world.agent, "ship", transaction=order)
+    world.wait(899)
+    assert len(cases(world.agent)) == 1
+    if finishes:
+        world.agent.call("PUT", "/transactions/order-1", {"status": "completed"})
+    world.wait(1)
+    assert len(cases(world.agent)) == (1 if finishes else 2)

@@ -17,6 +17,7 @@ STAYS = {
     "transactions_transaction": "external_id workflow status amount_currency other_amounts carried_approvals",
     "transactions_step": "external_id system undoes idempotency_key set_aside",
     "transactions_start": "idempotency_key",
+    "transactions_permit": "runner idempotency_key input_digest input_hmac",
     "transactions_attempt": "external_id outcome unapproved idempotency_key input_digest digest",
     "transactions_check": "external_id method result digest",
     "transactions_expectation": "external_id system step",
