@@ -123,6 +123,8 @@ class Transaction(models.Model):
     references = ExactJSONField(default=dict)
     preconditions = ExactJSONField(default=list)
     aborted = models.BooleanField(default=False)
+    # Whether a request for a permit has named what it touches. Otherwise no query looks for held names.
+    has_names = models.BooleanField(default=False, db_default=False)
     # The `kinds` and `amounts` that needed a second person in queues that it was transferred out of,
     # or that routing would have sent it to.
     carried_approvals = models.JSONField(default=list)

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
 from escalations.actions.batches.pacing import wake_batches
+from escalations.actions.held_names.lasting_conflicts import escalate_if_still_held
 from escalations.actions.intake.overdue_agents import escalate_if_overdue
 from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
@@ -30,7 +31,7 @@ from escalations.actions.settings.agents import wake_unsent_tests
 from escalations.actions.settings.queues import restore_queues_with_work
 from escalations.actions.transitions import expire_if_due
 from escalations.actions.unit_of_work import working_on, working_on_remediation
-from escalations.models import OPEN, Escalation, Remediation
+from escalations.models import OPEN, Escalation, Remediation, TouchedName
 from escalations.models.choices import NOT_STARTED, RemediationState
 from escalations.notifications.sending import sweep_notifications
 from escalations.selectors.open_counts import add_up_backlog
@@ -62,6 +63,8 @@ def sweep() -> None:
     _each(handle_due_permits, unreported.values_list("pk", flat=True)[:_AT_A_TIME])
     overdue = Transaction.objects.filter(silent_at__lte=now).order_by("silent_at")
     _each(escalate_if_overdue, overdue.values_list("pk", flat=True)[:_AT_A_TIME])
+    awaited = TouchedName.objects.filter(escalate_at__lte=now).order_by("escalate_at")
+    _each(escalate_if_still_held, dict.fromkeys(awaited.values_list("transaction", flat=True)[:_AT_A_TIME]))
 
     still_open = Escalation.objects.filter(OPEN).values_list("pk", flat=True)
     _each(handle_deadlines, still_open.filter(attend_at__lte=now).order_by("attend_at")[:_AT_A_TIME])

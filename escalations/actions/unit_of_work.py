@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from escalations.domain import labels
 from escalations.domain.causes import cause_of
+from escalations.domain.held_names import Names
 from escalations.domain.patterns import relabel
 from escalations.domain.report_columns import DECISIONS, copy_for_reports, what_was_seen
 from escalations.domain.situation import Situation, in_flight_on, load_paused
@@ -34,7 +35,7 @@ from loose_ends_client.rules import Retry
 from reviewers.grants import Role
 from reviewers.models import Reviewer
 from transactions.evidence import Evidence, load_evidence
-from transactions.models import Agent, Transaction
+from transactions.models import Agent, Status, Transaction
 
 
 class Work:
@@ -60,6 +61,12 @@ class Work:
     @cached_property
     def evidence(self) -> Evidence:
         return load_evidence(self.transaction)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(
+            list(self.transaction.touched_names.order_by("pk")) if self.transaction.has_names else []
+        )
 
     @cached_property
     def in_flight(self) -> Remediation | None:
@@ -138,6 +145,18 @@ class Work:
         observe_events(self._events)
         self._outdate_sign_offs()
         self._update_retention()
+        if self.transaction.has_names:
+            self._settle_names()
+
+    def _settle_names(self) -> None:
+        """Hold or let go each name that the transaction has touched, as its evidence and cases now stand."""
+        has_ended = self.transaction.status != Status.RUNNING or any(
+            each.closed_at == self.now for each in self._touched.values()
+        )
+        if has_ended and not self.open_escalations:
+            self.names.stop_waiting()
+        self.names.settle(self.evidence, self.open_escalations, self.now)
+        self.names.save()
 
     def _outdate_sign_offs(self) -> None:
         """Raise the revision of the closings that await a manager, if their shared evidence has grown.
@@ -161,7 +180,7 @@ class Work:
             or (transaction.silent_at and not self._escalations)
         ):
             since = None
-        elif stored or self.is_new:
+        elif stored or self.is_new or not (since or transaction.erased_at):
             since = self.now
             queue_id = next((each.queue_id for each in self._escalations.values()), queue_id)
         if (since, queue_id) != (transaction.kept_since, transaction.kept_in):

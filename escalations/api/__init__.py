@@ -4,6 +4,7 @@ from escalations.api import (  # noqa: F401  Importing a module registers its ro
     agent,
     escalations,
     findings,
+    held_names,
     permits,
     queues,
     remediations,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from escalations.selectors.access import Actor, get_escalation, get_remediation
+from escalations.selectors.held_names import get_name
 from escalations.selectors.recurring import get_failure
 from escalations.storms.access import get_batch, require_group
 from loose_ends.core.refusals import Forbidden, NotFound
@@ -20,7 +21,9 @@ from reviewers.queues import get_queue
 logger = logging.getLogger(__name__)
 
 # The names that a route may give to the arguments in its URL. Any other closes the route to everyone.
-_RECORDS = frozenset({"remediation_id", "escalation_id", "failure_id", "batch_id", "cause", "slug"})
+_RECORDS = frozenset(
+    {"remediation_id", "escalation_id", "failure_id", "batch_id", "name_id", "cause", "slug"}
+)
 # These name something inside one of those records, so they are allowed only beside one.
 _WITHIN_A_RECORD = frozenset({"kind", "step_id", "record_id", "number"})
 # Ids that only an agent uses. The view looks them up among that agent's own records.
@@ -60,6 +63,8 @@ class Permission:
             get_failure(url_arguments["failure_id"], actor=actor, role=role)
         if "batch_id" in url_arguments:
             get_batch(url_arguments["batch_id"], actor=actor, role=role)
+        if "name_id" in url_arguments:
+            get_name(url_arguments["name_id"], actor=actor, role=role)
         if "cause" in url_arguments:
             require_group(url_arguments["cause"], actor=actor, role=role)
         if "slug" in url_arguments:

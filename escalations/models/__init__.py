@@ -5,6 +5,7 @@ from escalations.models.batch import Batch, BatchEvent, BatchItem
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
+from escalations.models.held_names import TouchedName, TurnedAway
 from escalations.models.ids import new_id
 from escalations.models.monitoring import Heartbeat, Tally
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
@@ -40,6 +41,8 @@ __all__ = [
     "SavedView",
     "SearchReindex",
     "Tally",
+    "TouchedName",
     "TransactionClaim",
+    "TurnedAway",
     "new_id",
 ]

@@ -40,11 +40,12 @@ class RoutedBy(StrEnum):
 
 
 class Origin(StrEnum):
-    """What opened an escalation: a handoff, an overdue agent, or evidence that came after a closing."""
+    """What opened an escalation: a handoff, an overdue agent, late evidence, or a long wait for a name."""
 
     HANDOFF = auto()
     SILENCE = auto()
     LATE_EVIDENCE = auto()
+    CONFLICT = auto()
 
 
 class FollowUp(StrEnum):
@@ -146,6 +147,9 @@ class EventKind(StrEnum):
     PATTERN_CORRECTED = auto()
     STOP_JUDGED = auto()
     SIGNED_OFF = auto()
+    NAME_AWAITED = auto()
+    NAME_SHARED = auto()
+    NAME_RELEASED = auto()
     ERASED = auto()
     RESTORED = auto()
     CLOSED = auto()

@@ -2,7 +2,7 @@
 
 from django.urls import include, path
 
-from escalations.pages import worker_banner
+from escalations.pages import held_names, worker_banner
 from escalations.pages.detail import full_record, mentions, related
 from escalations.pages.detail.decided import follow
 from escalations.pages.detail.views import (
@@ -65,6 +65,8 @@ urlpatterns = [
     path("recurring/<uuid:failure_id>/change", change, name="change_recurring"),
     path("recurring/<uuid:failure_id>/notes", add_note, name="add_recurring_note"),
     path("handoffs", handoff_quality.handoffs_page, name="handoffs"),
+    path("held-names", held_names.held_names_page, name="held_names"),
+    path("held-names/<uuid:name_id>/release", held_names.release_dialog, name="release_name"),
     path("escalations/<uuid:escalation_id>", escalation_page, name="escalation"),
     path("escalations/<uuid:escalation_id>/", include(_escalation)),
     path("", include("escalations.pages.storms.urls")),

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
+from escalations.schemas.held_names import Touches
 from loose_ends_client.exact_json import dumps
 from transactions.schemas.evidence import (
     MOST_RECORDS,
@@ -18,7 +19,6 @@ from transactions.schemas.parsing import Request
 from transactions.schemas.values import FirstErrorOnly, Id, NotAFlag, OptionalId, PastTime
 
 LONGEST_PERMIT_SECONDS = 3600
-MOST_TOUCHED = 100
 
 
 class PermitTransaction(PostedTransaction):
@@ -36,7 +36,7 @@ class PermitRequest(Request):
     seconds: Annotated[float, Field(gt=0, le=LONGEST_PERMIT_SECONDS, allow_inf_nan=False), NotAFlag] = Field(
         default=60, description="How long the write may take."
     )
-    touches: Annotated[list[Id], Field(max_length=MOST_TOUCHED), FirstErrorOnly] = Field(
+    touches: Touches = Field(
         default=[], description="Names for what the write changes, such as `order:1042`."
     )
     remediation: UUID | None = Field(

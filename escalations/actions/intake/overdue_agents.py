@@ -91,13 +91,19 @@ def _escalate(work: Work, what_happened: str) -> None:
 
 
 def open_for_silence(
-    work: Work, failed: rules.Step, reason: Reason, headline: str, summary: str, why: str
+    work: Work,
+    failed: rules.Step,
+    reason: Reason,
+    headline: str,
+    summary: str,
+    why: str,
+    origin: Origin = Origin.SILENCE,
 ) -> None:
     """Open the escalation that the agent should have handed over, with what it recorded for that event."""
     transaction = work.transaction
     asked: dict[str, Any] = transaction.if_silent
     escalation = Escalation(
-        origin=Origin.SILENCE,
+        origin=origin,
         title=f"{headline}: {asked.get('title') or transaction.intent[:200] or transaction.external_id}",
         summary=summary,
         reason=reason,

@@ -1,7 +1,8 @@
 """Answers an agent that asks before a write: has this been done, and may I do it now?
 
 The checks and attempts in a request are stored even if it is refused. The rest is stored only with a permit,
-so that a refused request adds no step to a plan and cancels no decision.
+so that a refused request adds no step to a plan and cancels no decision. Only a step that waits for a
+held name is stored without one.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from escalations.actions.held_names.asking import require_same_names, take_names
 from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.intake.open_by_server import follow_routing
 from escalations.actions.intake.overdue_agents import is_resumed, track_progress
@@ -20,7 +22,7 @@ from escalations.actions.permits.standing import Standing
 from escalations.actions.unit_of_work import Work, working_on_transaction
 from escalations.models.choices import EventKind
 from escalations.schemas.permits import PermitRequest
-from loose_ends.core.refusals import Invalid
+from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client import rules
 from loose_ends_client.rules.idempotency import default_key
 from loose_ends_client.rules.phrases import quoted
@@ -50,9 +52,14 @@ def request_permit(request: PermitRequest, *, actor: Agent) -> Granted:
         with working_on_transaction(request.transaction.id, actor=actor) as work:
             work.transaction.agent = actor
             if not is_due(work):
-                return _answer(work, request, actor)
+                answer = _answer(work, request, actor)
+                break
             # Do the sweep's work first, and commit it, since a refusal is rolled back.
             watch(Standing(work), expire_permits(work))
+    if isinstance(answer, Conflict):
+        # Raised after the commit, so that a person can be given the step if the wait lasts.
+        raise answer
+    return answer
 
 
 def _store_records(request: PermitRequest, actor: Agent) -> None:
@@ -96,7 +103,7 @@ def _begin_using_permits(work: Work) -> None:
     transaction.kept_in = transaction.kept_in or transaction.agent.queue_id or 0
 
 
-def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
+def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted | Conflict:
     transaction, posted, amounts = work.transaction, request.transaction, work.transaction.amounts
     arrival = merging.Arrival(work.evidence, work.now, prefix="transaction.")
     # The new step's text is kept, as a new handoff's is.
@@ -114,6 +121,7 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
     refusals.require_not_written(asking)
     refusals.require_not_escalated(asking)
     if (held := step.permit_out) and held.runner == asking.runner:
+        require_same_names(work, request.step.id, request.touches)
         return Granted(held, created=False, warnings=arrival.warnings)
     require_no_other_claim(asking)
     refusals.require_no_other_runner(asking)
@@ -121,10 +129,11 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
     planned = refusals.require_safe(asking)
     _require_known_remediation(asking)
 
-    permit = _issue(asking, arrival, planned)
+    answer = take_names(work, request.step.id, request.touches, actor) or _issue(asking, arrival, planned)
     _begin_using_permits(work)
     transaction.has_all_steps &= all(row.undoes for row in arrival.created[Step])
-    transaction.permit_due_at = min(permit.act_before, transaction.permit_due_at or permit.act_before)
+    if isinstance(answer, Permit):
+        transaction.permit_due_at = min(answer.act_before, transaction.permit_due_at or answer.act_before)
     arrival.save(request.size)
     if (
         posted.due_at
@@ -134,8 +143,10 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted:
         track_progress(work)
     if transaction.amounts != amounts:
         follow_routing(work, work.open_escalations)
+    if isinstance(answer, Conflict):
+        return answer
     _record_on_timelines(asking, actor)
-    return Granted(permit, created=True, warnings=arrival.warnings)
+    return Granted(answer, created=True, warnings=arrival.warnings)
 
 
 def _derived_key(arrival: merging.Arrival, step_id: str) -> str:

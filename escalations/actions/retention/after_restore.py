@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db.models import Exists, OuterRef
 
 from escalations.actions.batches.lifecycle import stop_unfinished
+from escalations.actions.held_names.lasting_conflicts import escalate_waits_after_restore
 from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.remediation.results import end_without_result
 from escalations.actions.transaction_claims import revoke_open_claims
@@ -32,6 +33,7 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
     Each transaction is committed separately. A second call with the same times does only what is left.
     """
     revoke_open_claims(restored_at)
+    escalate_waits_after_restore()
     watched = Transaction.objects.filter(silent_at__isnull=False)
     Step.objects.filter(transaction__in=watched).exclude(
         transaction__in=Escalation.objects.filter(OPEN).values("transaction")

@@ -22,6 +22,7 @@ from escalations.models import (
     PausedAction,
     RecurringFailure,
     Remediation,
+    TouchedName,
 )
 from escalations.models.choices import EventKind
 from escalations.selectors.recurring import escalations_of
@@ -63,6 +64,10 @@ def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Esc
         disputed_input=erased_json("disputed_input"),
     )
     Delivery.objects.filter(escalation__in=ids).exclude(last_error="").update(last_error=ERASED)
+    # Its digest keeps a name held.
+    TouchedName.objects.filter(transaction__in=transaction_ids).update(
+        name=ERASED, release_reason=erased_text("release_reason")
+    )
     _erase_remediations(ids)
     _erase_events(ids)
     _erase_batches(ids)

@@ -25,6 +25,7 @@ from escalations.pages.detail.background import background
 from escalations.pages.detail.choices import choices, why_cannot_decide
 from escalations.pages.detail.expectations import ShownExpectation, current_readings
 from escalations.pages.detail.findings import findings_context
+from escalations.pages.detail.held_names import names_context
 from escalations.pages.detail.progress import stages, why_not_started
 from escalations.pages.detail.related import provider_links, runbook_of
 from escalations.pages.detail.steps import ShownStep, shown_steps
@@ -47,6 +48,7 @@ _LONGEST_IN_A_CELL = 300
 _MOST_STEPS_LOADED = 12
 _MOST_TROUBLED = 4
 _LOOK_FOR_AGENT_EVERY = timedelta(seconds=30)
+_LOOK_AT_NAMES_EVERY = timedelta(seconds=15)
 
 
 def situation_of(request: Visit, escalation_id: UUID) -> Situation:
@@ -134,6 +136,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "references": list(transaction.references.items())[:20],
         "unmet": unmet_preconditions(situation),
         **findings_context(request, escalation),
+        **names_context(request, transaction),
         "had_secrets": has_redaction(posted),
         "was_shortened": not is_whole(posted),
         "runbook": runbook_of(situation),
@@ -211,6 +214,9 @@ def _refresh_times(situation: Situation) -> Iterator[datetime | None]:
             if why_agent_is_away(situation)
             else expected_until(situation)
         )
+    if situation.transaction.has_names:
+        # Other transactions take and ask for names without adding to this timeline.
+        yield situation.now + _LOOK_AT_NAMES_EVERY
     for each in situation.assessments.values():
         yield each.verdict.until
         yield each.settled_at() if each.state.in_doubt else None

@@ -53,6 +53,7 @@ _EVENTS = {
     "active": ("Reactivated.", "Deactivated."),
     "administrator": ("Made an administrator.", "No longer an administrator."),
     "deleted": ("Deleted.", "Restored."),
+    "released": ("Released, so that other work can use it.", ""),
     "retired": ("Retired.", "Brought back."),
 }
 

@@ -60,6 +60,12 @@ def posting(name, agent, manager, sweep=lambda: None):
     if name == "routing":
         rule = {"name": TEXT, "queue": "triage", "match": {"agent": "no such agent"}}
         return Posting(manager, "/routing", {"rules": [rule]}, method="PUT")
+    if name == "release":
+        held = {"transaction": {"id": str(uuid4())}, "step": {"id": "charge"}, "touches": [str(uuid4())]}
+        permit = agent.post("/permits", held | {"runner": "runner"}, 201)
+        agent.post(f"/permits/{permit['id']}/result", {"outcome": "timeout"})
+        [listed] = manager.get(f"/held-names?name={held['touches'][0]}")["items"]
+        return Posting(manager, f"/held-names/{listed['id']}/release", {"reason": TEXT})
     if name == "recording":
         return Posting(agent, f"/transactions/{uuid4()}", {"intent": TEXT}, 201, "PUT")
     if name == "permit":
@@ -138,7 +144,7 @@ WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", 
 WITH_TEXT += ["withdraw-check"]
 WITH_BODIES = [
     *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
-    *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase"),
+    *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase", "release"),
     *("permit", "permit result"),
     *("transaction claim", "transaction ending"),
 ]

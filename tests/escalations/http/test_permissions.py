@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from escalations.http.permissions import Permission
-from escalations.models import Event, RecurringFailure
+from escalations.models import Event, RecurringFailure, TouchedName
 from reviewers.models import Reviewer
 from tests.escalations.storms.storm import send
 from tests.support.permits import ask
@@ -105,6 +105,10 @@ ALLOWED = {
     "review/reconciliation": MANAGERS | {"outsider"},
     "reports": MANAGERS | {"outsider"},
     "reports/definitions": SIGNED_IN,
+    "held-names": MANAGERS | {"outsider"},
+    "held-names/<name_id>/release": MANAGERS,
+    "GET api/v1/held-names": MANAGERS | {"outsider"},
+    "POST api/v1/held-names/<name_id>/release": MANAGERS,
     "export": MANAGERS | {"outsider"},
     "GET api/v1/reports/summary": MANAGERS | {"outsider"},
     "GET api/v1/exports/escalations.csv": MANAGERS | {"outsider"},
@@ -220,6 +224,9 @@ class Walk:
                 queue=world.queue, cause_text=TITLE, owner=world.reviewer.record, created_at=NOON
             ).pk,
             "permit_id": ask(world.agent, "pay")["id"],
+            "name_id": TouchedName.objects.create(
+                transaction=Step.objects.get(pk=step_id).transaction, queue=world.queue, name=TITLE
+            ).pk,
             "record_id": step_id,
             "number": 1,
             "slug": "payments",
@@ -231,7 +238,12 @@ class Walk:
         }
         nothing = "01900000-0000-7000-8000-000000000000"
         self.missing = self.real | {"escalation_id": nothing, "remediation_id": nothing, "slug": "nothing"}
-        self.missing |= {"failure_id": nothing, "transaction_id": "nothing", "permit_id": nothing}
+        self.missing |= {
+            "failure_id": nothing,
+            "name_id": nothing,
+            "transaction_id": "nothing",
+            "permit_id": nothing,
+        }
         self.real |= {"batch_id": batch["id"], "cause": world.viewer.get("/groups")["items"][0]["id"]}
         self.missing |= {"batch_id": nothing, "cause": "0" * 16}
 
@@ -294,7 +306,10 @@ def test_every_route_lets_in_only_those_it_should(world, caller, settings):
             elif (
                 "<" in name
                 and allowed != ADMINISTRATORS
-                and (is_stranger or (caller == "agent" and re.search("<slug>|<failure_id>|<batch_id>", name)))
+                and (
+                    is_stranger
+                    or (caller == "agent" and re.search("<slug>|<failure_id>|<batch_id>|<name_id>", name))
+                )
             ):
                 assert status == 404, where
                 assert without_tokens(response) == without_tokens(

@@ -3,7 +3,7 @@
 from django.db import connection
 
 from escalations.actions.remediation.deliveries import deliver
-from escalations.models import Delivery
+from escalations.models import Delivery, Escalation, TouchedName
 from escalations.notifications.sending import notify
 from tests.escalations.storms.storm import send, steer
 from tests.support.world import ago, attempt, check, step
@@ -130,6 +130,10 @@ class Planted:
         reviewer.do(first, "stopped", stopped="rightly", reason=mark("stopped"))
         revision = manager.read(self.second)["revision"]
         manager.do(self.second, "sign-off", revision=revision, reason=mark("sign_off"))
+        names = marked("name", "release_reason")
+        TouchedName.objects.create(
+            transaction=Escalation.objects.get(pk=first["id"]).transaction, queue=world.queue, **names
+        )
         notify()
 
     def send(self, *request):

@@ -28,6 +28,7 @@ STAYS = {
     "escalations_remediation": "kind also_counts_as state run runner",
     "escalations_delivery": "type state last_error",
     "escalations_event": "kind summary asides digest",
+    "escalations_touchedname": "digest asked_by touched_by held_for waiting_step",
     "escalations_notice": "topic",
     "escalations_notification": "topic link",
 }
