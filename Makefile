@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-rest test-all simulate bench drill lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk python3.14
+.PHONY: help demo test test-rest test-all simulate bench drill lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -27,10 +27,10 @@ demo: postgresql
 test: postgresql chromium curl temporal redis nginx pgbouncer
 	$(PYTEST) -m "not full"
 
-test-rest: postgresql chromium curl temporal redis nginx pgbouncer python3.14
+test-rest: postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
 	$(PYTEST) -m full
 
-test-all: postgresql chromium curl temporal redis nginx pgbouncer python3.14
+test-all: postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -59,7 +59,7 @@ lock: environment
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(OPTIONS)
 
-postgresql chromium curl temporal redis nginx pgbouncer wrk python3.14: environment
+postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

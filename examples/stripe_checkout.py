@@ -14,7 +14,8 @@ from wsgiref.simple_server import make_server
 
 import stripe
 
-from loose_ends_client import Budget, Found, LooseEnds, Undo
+from loose_ends_client import Budget, LooseEnds, Undo
+from loose_ends_client.lookups import Provider
 
 LOCALSTRIPE = os.environ.get("STRIPE_API_BASE")
 # localstripe ignores idempotency keys, so there the guard must not count on them.
@@ -27,27 +28,20 @@ api = stripe.StripeClient(
     http_client=stripe.RequestsClient(timeout=30),
     max_network_retries=0,  # The guard retries, and records each try.
 ).v1
+find_charge = Provider("stripe", LOCALSTRIPE, secret=os.environ["STRIPE_API_KEY"]).check(
+    "charge",
+    match={"customer": "{input.customer}", "description": "{input.description}"},
+    expect={"amount": "{input.amount}", "currency": "{input.currency}"},
+)
 
 
 def charge(call):
     return api.charges.create(call.input, {"idempotency_key": call.idempotency_key})
 
 
-def charges_for(order):
-    # A list shows a charge at once. Stripe's search lags behind writes.
+def count_charges(order):
     listed = api.charges.list({"customer": order["customer"], "limit": 100}).auto_paging_iter()
-    return [each for each in listed if each.description == order["description"] and each.status != "failed"]
-
-
-def find_charge(call):
-    match charges_for(call.input):
-        case []:
-            return None
-        case [found] if found.amount == call.input["amount"] and found.status == "succeeded":
-            return Found("undone" if found.refunded else "present", record=found)
-        case others:
-            detail = ", ".join(f"{each.id}: {each.amount}, {each.status}" for each in others)
-            return Found("differs", detail, duplicate=len(others) > 1)
+    return sum(each.description == order["description"] and each.status != "failed" for each in listed)
 
 
 def refund(call):
@@ -74,7 +68,7 @@ def checkout(tx, order, customer, cents):
         needs_approval=cents > 100_000,
         editable=["amount"],
     )
-    tx.expect("charges", 1, lambda: len(charges_for(details)), step="charge")
+    tx.expect("charges", 1, lambda: count_charges(details), step="charge")
 
 
 if __name__ == "__main__":

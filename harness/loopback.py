@@ -70,7 +70,7 @@ class Request(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    do_POST = do_PUT = do_GET
+    do_DELETE = do_POST = do_PUT = do_GET
 
 
 class _Server(ThreadingHTTPServer):

@@ -47,6 +47,19 @@ def find_pgbouncer() -> str | None:
     return _first_found("pgbouncer", "/usr/sbin/pgbouncer", SERVERS / "usr/sbin/pgbouncer")
 
 
+def find_mariadb() -> str | None:
+    return _first_found("mariadbd", "/usr/sbin/mariadbd")
+
+
+def find_php() -> str | None:
+    return _first_found(*sorted(SERVERS.glob("usr/bin/php[0-9]*")))
+
+
+def find_wordpress() -> Path | None:
+    folder = SERVERS / "usr/share/wordpress"
+    return folder if folder.is_dir() and find_php() and find_mariadb() else None
+
+
 def _first_found(*places: str | Path) -> str | None:
     return next(filter(None, (shutil.which(str(place)) for place in places)), None)
 
@@ -70,6 +83,8 @@ def prepare(name: str) -> None:
             packages.install("nginx", _server_command(name, name, needs="openssl"))
         case "pgbouncer" if not find_pgbouncer():
             packages.install("PgBouncer", _server_command(name, name, needs="libevent-dev libc-ares2"))
+        case "wordpress" if not find_wordpress():
+            packages.install("WordPress", _wordpress_command())
 
 
 def _prepare_postgresql() -> None:
@@ -109,6 +124,17 @@ def _server_command(name: str, debs: str, *, needs: str) -> str:
     prefix = shlex.quote(str(SERVERS))
     unpack = 'for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done'
     return f"{packages.apt(needs)} && mkdir -p {prefix} && cd {prefix} && apt-get download {debs} && {unpack}"
+
+
+def _wordpress_command() -> str:
+    """Return the command that gets WordPress and PHP with no web server, and MariaDB with no service."""
+    if not shutil.which("apt-get"):
+        raise SetupError("The tests of WordPress need Debian's packages, so they run only where apt-get is.")
+    # PHP's packages have its version in their names. Installed, they would add a timer to the system.
+    parts = r"\1-cli \1-common \1-mysql \1-opcache"
+    php = rf"$(apt-cache depends php-cli | sed -n 's/.*Depends: \(php[0-9.]*\)-cli/{parts}/p')"
+    needs = "--no-install-recommends mariadb-server-core libargon2-1 libsodium23 libxml2 libedit2"
+    return _server_command("wordpress", f"wordpress {php}", needs=needs)
 
 
 if __name__ == "__main__":

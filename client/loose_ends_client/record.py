@@ -50,6 +50,8 @@ class Guarding:
     timebase: Timebase | None = None
     # Times up to this one were confirmed before a reboot, so they are not corrected.
     confirmed_until: datetime | None = None
+    # When each step's first attempt began. The attempt itself is dated by its end, or by a restart.
+    first_sent: dict[str, datetime] = field(default_factory=dict)
     # When the attempt in `writing` must be over. Set only if its process could outlive its lock.
     write_by: datetime | None = None
     # The state of `guard.claiming.Claim`. None if the transaction was begun without claims.
@@ -124,6 +126,8 @@ class Guarding:
         self.latest = max(self.latest + shift, fixed) if fixed else self.latest + shift
         self.write_by = self.write_by and self.write_by + shift
         self.not_before = {step: at + shift for step, at in self.not_before.items()}
+        for step, at in self.first_sent.items():
+            self.first_sent[step] = at if fixed and at <= fixed else at + shift
         parts = {"steps": list(self.steps.values()), "expectations": list(self.expectations.values())}
         for entry, name in evidence_times(self.facts | parts):
             if not fixed or entry[name] > fixed:

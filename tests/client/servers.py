@@ -16,7 +16,8 @@ def forward(request, url):
     response = requests.request(
         request.command, url + request.path, data=request.body, headers=headers, timeout=60
     )
-    kept = {name: response.headers[name] for name in ("Content-Type", "Date") if name in response.headers}
+    names = ("Content-Type", "Date", "X-WP-Total", "X-WP-TotalPages")
+    kept = {name: response.headers[name] for name in names if name in response.headers}
     return response.status_code, kept, response.content
 
 

@@ -7,21 +7,12 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-import requests
 
 from tests.client.servers import forward, running, serving
 from tests.support.installation import ROOT, free_port, wait_until
+from tests.support.providers.localstripe import running_localstripe
 
 STRIPE_EXAMPLE = ROOT / "examples" / "stripe_checkout.py"
-STRIPE_KEY = "sk_" + "test_12345"
-# localstripe's own command listens on every interface and keeps its data in one fixed file.
-LOCALSTRIPE = """
-import sys
-from aiohttp import web
-from localstripe import resources, server
-resources.Store.dump_to_disk = lambda self: None
-web.run_app(server.app, host="127.0.0.1", port=int(sys.argv[1]), print=None)
-"""
 
 
 def test_the_short_example(agent_environment, reviewer, tmp_path):
@@ -44,14 +35,13 @@ def shop(installation, reviewer, tmp_path_factory):
     """localstripe behind a proxy that drops the answer to every write, and two receivers that each get every
     callback three times at once."""
     shop = SimpleNamespace(lookups_are_down=False, callbacks=[])
-    stripe_port, *ports = free_port(), free_port(), free_port()
+    ports = [free_port(), free_port()]
     folder = tmp_path_factory.mktemp("stripe")
-    stripe_url = f"http://127.0.0.1:{stripe_port}"
 
     def drop_answers(request):
         if request.command == "GET":
-            return (503, {}, b"{}") if shop.lookups_are_down else forward(request, stripe_url)
-        forward(request, stripe_url)
+            return (503, {}, b"{}") if shop.lookups_are_down else forward(request, stripe.url)
+        forward(request, stripe.url)
         return None
 
     def repeat(request):
@@ -60,32 +50,19 @@ def shop(installation, reviewer, tmp_path_factory):
         shop.callbacks.append([status for status, _, _ in answers])
         return min(shop.callbacks[-1]), {}, b""
 
-    def stripe(method, path, **fields):
-        options = {"params" if method == "GET" else "data": fields}
-        response = requests.request(
-            method, f"{stripe_url}/v1/{path}", auth=(STRIPE_KEY, ""), timeout=60, **options
-        )
-        response.raise_for_status()
-        return response.json()
-
-    def new_customer():
-        card = {"number": "4242" * 4, "exp_month": 1, "exp_year": 2040, "cvc": "123"}
-        token = stripe("POST", "tokens", **{f"card[{name}]": value for name, value in card.items()})
-        return stripe("POST", "customers", source=token["id"])["id"]
-
     def charge(*arguments):
         command = [sys.executable, STRIPE_EXAMPLE, "charge", *arguments]
         return subprocess.check_output(command, env=environment, text=True, timeout=120).partition(":")[0]
 
     with ExitStack() as stack:
-        stack.enter_context(running("-c", LOCALSTRIPE, stripe_port, port=stripe_port, folder=folder))
+        stripe = stack.enter_context(running_localstripe(folder))
         relay = stack.enter_context(serving(repeat))
         agent = installation.add(
             "agent", "stripe-example", "--queue", "client-tests", "--callback-url", relay
         )
         environment = {
             "PYTHONPATH": ":".join(sys.path),
-            "STRIPE_API_KEY": STRIPE_KEY,
+            "STRIPE_API_KEY": stripe.secret,
             "STRIPE_API_BASE": stack.enter_context(serving(drop_answers)),
             "LOOSE_ENDS_URL": installation.url,
             "LOOSE_ENDS_TOKEN": agent["token"],
@@ -96,10 +73,10 @@ def shop(installation, reviewer, tmp_path_factory):
             stack.enter_context(
                 running(STRIPE_EXAMPLE, "receive", port, port=port, folder=folder, environment=environment)
             )
-        shop.new_customer, shop.charge = new_customer, charge
+        shop.new_customer, shop.charge = stripe.new_customer, charge
         shop.ledger = lambda customer: [
             (each["amount"], each["amount_refunded"])
-            for each in stripe("GET", "charges", customer=customer)["data"]
+            for each in stripe.request("GET", "charges", customer=customer)["data"]
         ]
         yield shop
 

@@ -25,6 +25,8 @@ class Call:
     result: what this step returned, or what its check found, as plain data.
     reference: the id of this step's record, if it is known.
     results: the `result` of each step so far, by step id.
+    references: the transaction's references.
+    at, first_attempt_at: the time now, and when this step was first sent, if that is known.
 
     In an undo, `input`, `result` and `reference` are those of the step being undone.
     """
@@ -37,6 +39,9 @@ class Call:
     result: Any
     reference: str | None
     results: Mapping[str, Any]
+    references: Mapping[str, str] = field(default_factory=dict)
+    at: datetime | None = None
+    first_attempt_at: datetime | None = None
 
 
 StepFunction = Callable[[Call], Any]
@@ -48,7 +53,8 @@ class Found:
 
     `result` is `present`, `absent`, `differs`, `undone` or `inconclusive`, and `detail` explains it to a
     reviewer. `record` is what was found, and `reference` its id. Set `duplicate` if the result is `differs`
-    because the write was made more than once.
+    because the write was made more than once. Set `tentative` for a record that may yet turn out to be
+    nothing, such as a pending one: it then proves nothing, but stops a retry.
     """
 
     result: str
@@ -57,6 +63,7 @@ class Found:
     record: Any = None
     reference: str | None = None
     duplicate: bool = False
+    tentative: bool = False
 
     def __post_init__(self) -> None:
         one_of("A check's result", self.result, rules.CheckResult)

@@ -85,6 +85,8 @@ class Progress:
         """
         guarding, was_in_doubt = self.guarding, self.assess()[step_id].state.in_doubt
         guarding.writing = step_id
+        if not self.steps[step_id]["attempts"]:
+            guarding.first_sent[step_id] = self.now()
         guarding.refused = [each for each in guarding.refused if each != step_id]
         guarding.denied = [each for each in guarding.denied if each != step_id]
         given = self._call(step_id)
@@ -284,6 +286,9 @@ class Progress:
             result=results.get(subject),
             reference=guarding.references.get(subject),
             results=results,
+            references=dict(guarding.facts.get("references") or {}),
+            at=self.now(),
+            first_attempt_at=guarding.first_sent.get(step_id),
         )
 
     def _remember(self, step_id: str, result: Any) -> None:
@@ -298,7 +303,7 @@ def _check_entry(at: datetime, check: Check, found: Found, reference: str | None
         method=check.method,
         result=found.result,
         duplicate=found.duplicate or None,
-        authoritative=check.authoritative,
+        authoritative=False if found.tentative else check.authoritative,
         lag_seconds=check.lag_seconds or None,
         reference=reference,
         detail=str(found.detail) or None,

@@ -1,0 +1,1 @@
+"""Real and stand-in providers for tests of lookups."""
