@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 class Caller:
     def __init__(self, urls: Sequence[str], token: str, stopped: threading.Event) -> None:
-        self._stopped = stopped
+        self._stopped, self.token = stopped, token
         self._urls, self.headers = urls, {"Authorization": f"Bearer {token}"}
 
     def ask(self, method: str, path: str, body: Json | None = None) -> tuple[int, Json]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from drill.api import Json
 from drill.orders import Order
 from drill.shop import Effects
-from drill.site import Site
+from drill.site import REPLICAS, Site
 from loose_ends_client import SQLiteJournal
 from loose_ends_client.values import unpack
 
@@ -31,7 +31,7 @@ class Records:
 
 
 def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json]) -> Records:
-    escalations = {each["id"]: each for each in site.administrator.escalations()}
+    escalations = {each["id"]: each for each in site.administrator.escalations() if each["agent"] != REPLICAS}
     remediations = {last["id"]: last for each in escalations.values() if (last := each["remediation"])}
     runs = site.shop.runs()
     for missing in {*(each["id"] for each in decisions), *(run for run, _ in runs)} - set(remediations):

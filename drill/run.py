@@ -13,6 +13,7 @@ from random import Random
 from drill import memory
 from drill.audit import audit
 from drill.dead_agent import DeadAgent
+from drill.empty_disks import EmptyDisks
 from drill.faults import Faults
 from drill.orders import Order, plan_orders
 from drill.records import Records, collect, unfinished_in_journals
@@ -41,6 +42,7 @@ class Drill:
         self._site = Site(folder, options.seed, sabotaged=options.sabotage)
         self._faults = Faults(self._site, Random(options.seed), options.longest_outage)
         self._reviewers = Reviewers(self._site, self._orders, options.seed)
+        self._empty_disks = EmptyDisks(self._site, options.seed)
         self._placed, self._is_cut_short = 0, False
 
     def cut_short(self) -> None:
@@ -57,6 +59,8 @@ class Drill:
                 self._say("an agent dies with a backlog")
                 fairness.append(dead_agent.check())
             reviewers.start()
+            if self._options.rounds:
+                self._empty_disks.start(stack)
             early = self._work_through_faults()
             self._wait_for(site.unfinished, _MOST_UNFINISHED)
             late = memory.measure(site, self._placed)
@@ -65,11 +69,13 @@ class Drill:
             site.processes["worker-1"].kill()
             site.processes["scheduler-1"].kill()
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
+            has_settled &= self._wait_for(self._empty_disks.unfinished, 0)
             reviewers.finish()
             self._say("comparing the records")
             placed = dict(islice(self._orders.items(), self._placed))
             records = collect(site, placed, dead_agent.handoffs, reviewers.decisions)
-        checks = [*audit(records), *self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
+            checks = [*audit(records), *self._empty_disks.checks()]
+        checks += [*self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
         seconds = time.monotonic() - self._began
         title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"
         title += f", cut short of {len(self._orders):,}" if self._placed < len(self._orders) else ""
@@ -96,6 +102,7 @@ class Drill:
                 return False
             self._site.shop.place(batch := orders[start : start + _ORDERS_AT_A_TIME])
             self._placed += len(batch)
+            self._empty_disks.keep_up_with(self._placed)
         return True
 
     def _wait_for(self, count: Callable[[], int], most: int) -> bool:

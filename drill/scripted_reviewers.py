@@ -8,7 +8,7 @@ from random import Random
 
 from drill.api import Json
 from drill.orders import SETTLE_SECONDS, Order
-from drill.site import DEAD, PEOPLE, Site
+from drill.site import DEAD, PEOPLE, REPLICAS, Site
 from harness.waiting import HarnessError
 
 _CONTINUING = ("approve", "confirm", "retry")
@@ -41,7 +41,7 @@ class Reviewers(threading.Thread):
         self.join()
 
     def _review(self, escalation: Json) -> None:
-        if self._stopped.is_set():
+        if self._stopped.is_set() or escalation["agent"] == REPLICAS:
             return
         latest = escalation["remediation"] or {}
         random = Random(f"{self._seed} {escalation['transaction']['id']} {escalation['revision']}")

@@ -20,13 +20,14 @@ from harness.services import PostgreSQL, Redis
 from harness.waiting import HarnessError, wait_until
 
 RESULT_TIMEOUT = 12
-DEAD, HEALTHY = "dead", "healthy"
+DEAD, HEALTHY, REPLICAS = "dead", "healthy", "replicas"
 PEOPLE = ("ada@example.com", "ben@example.com", "cleo@example.com")
 
 # Each agent uses one web server, so a kill cuts it off. The twins use one each, so their starts race.
 _WEBS_OF = {Agent.CALLED: [0], Agent.POLLING: [1], Agent.TWINS: [0, 1], Agent.PUSHED: [1]}
 _UNFINISHED = f"""
-SELECT (SELECT count(*) FROM escalations_escalation WHERE state <> 'closed')
+SELECT (SELECT count(*) FROM escalations_escalation JOIN transactions_agent agent ON agent.id = agent_id
+        WHERE state <> 'closed' AND agent.name <> '{REPLICAS}')
      + (SELECT count(*) FROM escalations_delivery JOIN transactions_agent agent ON agent.id = agent_id
         WHERE state = 'pending' AND type = 'escalation.closed' AND agent.name <> '{DEAD}')
 """
@@ -124,6 +125,8 @@ class Site:
     def _add_accounts(self) -> None:
         commands = [["add-reviewer", email, "--admin"] for email in PEOPLE]
         commands.append(["add-queue", DEAD, "--owner", PEOPLE[0]])
+        commands.append(["add-queue", REPLICAS, "--owner", PEOPLE[0]])
+        commands.append(["add-agent", REPLICAS, f"--queue={REPLICAS}"])
         for name, port in self.ports.items():
             address = [] if name == Agent.POLLING else [f"--callback-url=http://127.0.0.1:{port}/"]
             more = {Agent.PUSHED: ["--push"], DEAD: [f"--queue={DEAD}"]}.get(name, [])

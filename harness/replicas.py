@@ -10,12 +10,13 @@ at the address in SHOP_URL:
 """
 
 import json
+import os
 import shutil
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -24,7 +25,7 @@ from typing import Self
 
 from harness.installation import inherited_environment
 from harness.loopback import Answer, Request, serving
-from harness.processes import Process
+from harness.processes import ROOT, Process
 from harness.waiting import PATIENCE, HarnessError
 
 STEPS = ("charge", "receipt")
@@ -109,7 +110,9 @@ class Replicas(ExitStack):
 
     def neglected(self, with_a_person: Collection[str]) -> list[str]:
         cared_for = {*self.complete(), *with_a_person}
-        return [f"{order} is incomplete, and nobody has it." for order in self.orders if order not in cared_for]
+        return [
+            f"{order} is incomplete, and nobody has it." for order in self.orders if order not in cared_for
+        ]
 
     def _supervise(self) -> None:
         try:
@@ -139,11 +142,14 @@ class Replicas(ExitStack):
             **inherited_environment(),
             **dict.fromkeys(("HOME", "XDG_DATA_HOME", "TMPDIR"), str(disk)),
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+            "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "client"])),
             "SHOP_URL": f"{self._url}/{replica.life}",
             **self._environment,
         }
         log = disk.with_suffix(".log")
-        replica.process = Process(self._command, log, environment=environment, cwd=disk, detached=True).start()
+        replica.process = Process(
+            self._command, log, environment=environment, cwd=disk, detached=True
+        ).start()
 
     def _answer(self, request: Request) -> Answer:
         life, *path = request.path.strip("/").split("/")
@@ -160,7 +166,8 @@ class Replicas(ExitStack):
                 case _:
                     return 404, {}, b""
         if is_killed:
-            request.rfile.read()
+            with suppress(ConnectionError):
+                request.rfile.read()
         return answer
 
     def _write(self, replica: _Replica | None, order: str, step: str) -> tuple[Answer, bool]:

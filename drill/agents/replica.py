@@ -51,7 +51,8 @@ def main(shop: str) -> None:
 
     threading.excepthook = die
     for _ in range(_ORDERS_AT_ONCE):
-        threading.Thread(target=work).start()
+        threading.Thread(target=work, daemon=True).start()
+    threading.Event().wait()
 
 
 if __name__ == "__main__":

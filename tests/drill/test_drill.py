@@ -29,7 +29,7 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
     status, summary = drill(tmp_path, "--transactions=30", "--rounds=1", "--longest-outage=1")
     assert status == 0
     assert summary.split()[:2] == ["30", "transactions"]
-    for counted in ("handoffs", "effects", "decisions", "verified", "calls", "faults"):
+    for counted in ("handoffs", "effects", "decisions", "verified", "calls", "faults", "orders each"):
         assert re.search(rf"^ok .*: [1-9]\d* {counted}", summary, re.MULTILINE)
 
 
