@@ -16,6 +16,7 @@ from .escalation import Escalation, escalation_of
 from .guard.declaration import Transaction
 from .guard.guarded import Guarded, register
 from .journal import Journal, open_journal
+from .journal_import import import_journal
 from .lost_escalations import LostEscalationFinder
 from .pruning import prune
 from .receiver import Receiver
@@ -167,6 +168,13 @@ class LooseEnds:
                     raise UsageError(f"This journal has no record with the key {key!r} to adopt.")
         if not keys:
             backend.owners.adopt_all()
+
+    def import_journal(self, path: str | os.PathLike[str]) -> list[str]:
+        """Copy this agent's records from a journal file that no process uses any more.
+
+        Nothing is overwritten. Return the keys for which this journal already has another record.
+        """
+        return import_journal(self._runner.backend, path)
 
     def prune(self, older_than: timedelta) -> int:
         """Empty this agent's records of work that ended this long ago, and return how many there were.

@@ -11,8 +11,9 @@ import pytest
 from django.utils import timezone
 
 from harness.waiting import wait_until
-from loose_ends_client import Budget, Busy, LockLost, LooseEnds
+from loose_ends_client import Budget, Busy, LockLost, LooseEnds, SQLiteJournal, UsageError
 from loose_ends_client.journal import open_journal
+from loose_ends_client.journal_metadata import open_escalations
 from loose_ends_client.testing import fake_loose_ends
 from loose_ends_client.values import unpack
 from tests.client.machines import Killed, Machine, die
@@ -58,6 +59,28 @@ def test_any_replica_knows_what_ran_and_carries_out_a_decision(world, replica, s
     world.reviewer.decide({"id": escalation.id}, "approve")
     assert [each.poll() for each in reversed(clients)] == [1, 0, 0]
     assert ([each(1).status for each in checkouts], shop.effects) == (["completed"] * 3, STEPS)
+
+
+def test_a_files_records_can_be_imported_and_carried_on(world, replica, shop, tmp_path):
+    paused, old = (
+        {"charge": {"needs_approval": True}},
+        Machine(world, journal=SQLiteJournal(tmp_path / "old")),
+    )
+    escalation = {"id": shop.checkout(old.start(), **paused)(1).escalation.id}
+    old.start(world.other_agent).escalate("theirs", "Another agent's")
+    client = (machine := replica()).start()
+    checkout = shop.checkout(client, **paused)
+    with pytest.raises(UsageError, match="is not the file of another journal"):
+        client.import_journal(tmp_path / "misspelt")
+    assert [client.import_journal(tmp_path / "old") for _ in range(2)] == [[], []]
+    assert (open_escalations(machine.journal), machine.journal.read("theirs")) == (
+        {escalation["id"]: "order-1"},
+        None,
+    )
+    world.reviewer.decide(escalation, "approve")
+    client.poll()
+    assert client.import_journal(tmp_path / "old") == ["order-1"]
+    assert (checkout(1).status, shop.effects) == ("completed", STEPS)
 
 
 @pytest.mark.parametrize(("wall_error", "is_cut_off"), [(0, False), (3600, False), (3600, True)])
