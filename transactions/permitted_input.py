@@ -17,6 +17,7 @@ from transactions.models import Permit, Transaction
 from transactions.schemas.parsing import digest
 
 _NO_INPUT = digest(None)
+_UNPROVEN = (rules.VerdictReason.KEY_PROTECTS, rules.VerdictReason.NOT_ESTABLISHED)
 
 
 class PermittedInput:
@@ -33,7 +34,10 @@ class PermittedInput:
     def differs_from_written(self, step: StepEvidence, assessment: rules.Assessment) -> bool:
         """Return whether the step may have been written with other input."""
         state, record = assessment.state, assessment.step
-        if not self.is_given or not (state.applied or state.in_doubt or state == rules.StepState.COMPENSATED):
+        has_happened = state.applied or state == rules.StepState.COMPENSATED
+        # An absence that is too old to rely on leaves the state alone, and changes only the verdict.
+        may_have = state.in_doubt or assessment.verdict.reason in _UNPROVEN
+        if not (self.is_given and (has_happened or may_have)):
             return False
         standing = {id(attempt) for attempt in not_refuted(record, record.writes)}
         if not standing:

@@ -166,8 +166,8 @@ class Work:
         if self.is_new or self.transaction.arrivals == self._arrivals_before:
             return
         raised = [pk for pk, each in self._touched.items() if each.revision != self._revisions_read.get(pk)]
-        unsigned = self.transaction.escalations.filter(NEEDS_SIGN_OFF).exclude(pk__in=raised)
-        unsigned.update(revision=F("revision") + 1)
+        if unsigned := [each.pk for each in _unsigned(self.transaction.pk) if each.pk not in raised]:
+            Escalation.objects.filter(pk__in=unsigned).update(revision=F("revision") + 1)
 
     def _update_retention(self) -> None:
         """Restart the retention period if anything was stored. It does not run while open or watched."""
@@ -218,6 +218,7 @@ def _escalations_of(transaction_id: int) -> QuerySet[Escalation]:
 
 _open_escalations = compiled(lambda transaction_id: _escalations_of(transaction_id).filter(OPEN))
 _escalation = compiled(lambda transaction_id, pk: _escalations_of(transaction_id).filter(pk=pk))
+_unsigned = compiled(lambda pk: Escalation.objects.filter(NEEDS_SIGN_OFF, transaction=pk).only("pk"))
 _LOCKING = Transaction.objects.select_for_update(no_key=True, of=["self"])
 _lock = compiled(lambda pk: _LOCKING.filter(pk=pk))
 _lock_by_escalation = compiled(lambda pk: _LOCKING.filter(escalations=pk))

@@ -3,22 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from escalations.models import Escalation
+from escalations.models import Escalation, Event
+from escalations.models.choices import EventKind
 from loose_ends_client import rules
-from loose_ends_client.rules import Outcome, StepState
+from loose_ends_client.rules import Kind, Outcome, StepState
 from loose_ends_client.rules.ordering import SETTLE_MARGIN
 from transactions.evidence import Evidence
 
 # How long after a step's settle time the agent has to check it, before a person is asked to.
 TIME_TO_CHECK = timedelta(seconds=60)
-WENT_ON = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED, Outcome.RESUMED)
+_WENT_ON = (Outcome.VERIFIED, Outcome.REPORTED, Outcome.SKIPPED, Outcome.RESUMED)
 _DECIDE_NOTHING = (Outcome.WITHDRAWN, Outcome.SUPERSEDED)
 
 
 def stopped_by(closed: Sequence[Escalation]) -> Escalation | None:
     """Return the closing that stopped the transaction, if one did. `closed` is newest first."""
     decided = next((each for each in closed if each.outcome not in _DECIDE_NOTHING), None)
-    return decided if decided and decided.outcome not in WENT_ON else None
+    return decided if decided and not _went_on(decided) else None
+
+
+def _went_on(closed: Escalation) -> bool:
+    if closed.outcome != Outcome.UNKNOWN or not (closed.retest and Kind(closed.retest).goes_on):
+        return closed.outcome in _WENT_ON
+    # A skipped step that is in doubt makes every closing `unknown`, even one that the evidence brought about.
+    return Event.objects.filter(escalation=closed, kind=EventKind.CLOSED, reviewer=None, agent=None).exists()
 
 
 def unsettled_steps(

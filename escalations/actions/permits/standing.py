@@ -16,7 +16,7 @@ from reviewers.models import Queue
 @compiled
 def _closed(transaction_id: int) -> QuerySet[Escalation]:
     found = Escalation.objects.filter(transaction=transaction_id, closed_at__isnull=False)
-    return found.only("outcome", "queue").order_by("-closed_at", "-pk")
+    return found.only("outcome", "retest", "queue").order_by("-closed_at", "-pk")
 
 
 _absent_lasts = compiled(lambda pk: Queue.with_deleted.filter(pk=pk).only("absent_lasts_seconds"))

@@ -14,6 +14,7 @@ from escalations.api import api
 from harness import loopback
 from tests.e2e.api.callers import Person, add_agent, unique
 from tests.support.installation import wait_until
+from tests.support.permits import ask as ask_permit
 from tests.support.sizes import size
 from tests.support.world import attempt, example, handoff, step
 
@@ -82,6 +83,8 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
         if "{transaction_id}" in path:
             agent.call("PUT", f"/transactions/{(transaction := unique('order'))}", {}, 201)
             return {"transaction_id": transaction}
+        if "{permit_id}" in path:
+            return {"permit_id": ask_permit(agent, transaction=unique("order"))["id"]}
         escalation = agent.hand_over(handoff(step("0", attempt("rejected"), input={"0": 0}, editable=["0"])))
         if "{failure_id}" in path:
             return {"failure_id": wait_until(lambda: manager.get("/recurring")["items"])[0]["id"]}

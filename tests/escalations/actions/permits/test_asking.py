@@ -108,6 +108,16 @@ def test_a_step_in_doubt_runs_again_only_after_an_absence_that_counts(world):
     assert cases(agent) == []
 
 
+def test_an_old_absence_does_not_free_a_step_for_other_input(world):
+    permit = ask(world.agent, keyed())
+    report(world.agent, permit, "timeout")
+    world.wait(125)
+    report(world.agent, permit, "timeout", checks=[check("absent")])
+    world.wait(3600)
+    assert refused(world.agent, charge(amount=5)) == "input_differs"
+    assert ask(world.agent, charge())["idempotency_key"] == permit["idempotency_key"]
+
+
 def test_only_a_declared_key_makes_a_retry_safe(world):
     agent = world.agent
     first = ask(agent, keyed())

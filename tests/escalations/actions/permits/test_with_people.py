@@ -166,8 +166,9 @@ def test_withdrawing_gives_the_transaction_back_but_approves_nothing(world):
     assert len(cases(world.agent)) == 1
 
 
-def test_a_skipped_step_stays_skipped(world):
-    write(world.agent, outcome="rejected")
+@pytest.mark.parametrize("outcome", ["rejected", "timeout"])
+def test_a_skipped_step_stays_skipped_and_the_agent_goes_on(world, outcome):
+    write(world.agent, outcome=outcome)
     case = hand_over(world, reason="rejected", remediations=["skip"])
     world.agent.carry_out(world.reviewer.decide(case, "skip", reason="On the house."))
     assert refused(world.agent) == "escalated"
