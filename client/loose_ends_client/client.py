@@ -127,9 +127,12 @@ class LooseEnds:
                 runner.tend(key)
                 return escalation
             latest = escalation.data.get("remediation") or {}
-            can_act = runner.can_act(runner.backend.read(key))
-            if can_act and latest.get("state") == "pending" and self._carry_out(latest["id"]):
-                continue
+            if latest.get("state") == "pending":
+                if not runner.can_act(record := runner.backend.read(key)):
+                    workflow = record.guarding.workflow if record.guarding else record.adapter
+                    runner.leave(latest["id"], record, is_declared=runner.declares(workflow))
+                elif self._carry_out(latest["id"]):
+                    continue
             left = interval if timeout is None else timeout - (clock.elapsed() - began)
             if left <= 0 and timeout is not None:
                 raise TimeoutError(f"{key} is still {escalation.state}. Do not go on with its work.")

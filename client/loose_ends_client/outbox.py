@@ -226,12 +226,19 @@ class Outbox:
     def _end_claim(self, record: Record, body: Json) -> None:
         backend, guarding = self._backend, record.guarding
         try:
-            answer = backend.claims.post(backend.transport, backend.clock, "/ending", body)
+            # A handoff must not wait behind it.
+            insist = len(record.outbox) > 1
+            answer = backend.claims.post(backend.transport, backend.clock, "/ending", body, insist=insist)
         except Unsupported:
             return
-        if not answer["is_holder"] and body["ending"] != "escalated":
+        if not answer["is_holder"] and guarding:
             logger.error("%s ran unclaimed, and another journal ran it too. Look for duplicates.", record.key)
-        if answer["was_taken_over"] and guarding:
+        if answer["was_taken_over"] and body["ending"] == "escalated":
+            # Two journals now have the run, so this one must doubt its later calls too.
+            with backend.locked(body["transaction_id"], wait=60) as claim:
+                claim.kept["is_taken_over"] = True
+                backend.save(claim)
+        elif answer["was_taken_over"] and guarding:
             # A person has it with every step unknown, and this journal knows what happened.
             backend.follow_clock()
             guarding.follow(backend.clock)

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from . import rules
 from .backend import Backend
 from .calling import call
-from .errors import Busy, Refused, UsageError
+from .errors import Busy, LooseEndsError, Refused, Unreachable, UsageError
 from .guard import forward, remediation
 from .guard.claimed_reporting import ClaimingReporter
 from .guard.declaration import Transaction
@@ -24,6 +24,8 @@ from .record import Guarding, Json, Record
 logger = logging.getLogger("loose_ends_client")
 
 Handler = Callable[[Instruction], Any]
+
+_MOST_REMEMBERED = 10_000
 
 
 class Adapter(Protocol):
@@ -45,6 +47,8 @@ class Runner:
         self.workflows: dict[str, Callable[[Json], Transaction]] = {}
         self.adapters: dict[str, Adapter] = {}
         self.handler: Handler | None = None
+        # The remediations that this process has left, and whether the server has recorded that.
+        self._left: dict[str, bool] = {}
 
     def pending(self) -> list[Json]:
         """Return the pending remediations, oldest first."""
@@ -62,13 +66,9 @@ class Runner:
         is_guarded = transaction.get("workflow") in self.workflows
         try:
             with self.backend.locked(transaction["id"] if is_guarded else asked["key"], wait=0) as record:
-                is_declared = is_guarded or transaction.get("workflow") in self.adapters
+                is_declared = self.declares(transaction.get("workflow"))
                 if not self.can_act(record) or (is_declared and not (record.guarding or record.adapter)):
-                    logger.warning(
-                        "Left the remediation of %s for another process: this one has %s.",
-                        asked["key"],
-                        "another journal" if is_declared else "no transaction, adapter or handler for it",
-                    )
+                    self.leave(remediation_id, record, is_declared=is_declared)
                     return False
                 record.escalation = escalation
                 # Send what an earlier runner did before the server validates this decision again.
@@ -79,10 +79,22 @@ class Runner:
                 adapter = self.adapters.get(record.adapter or "")
                 holding = adapter.holding(record, asked["kind"]) if adapter else nullcontext(self.handler)
                 with holding as handler:
-                    self._start(record, path, on_start, handler)
+                    self._start(record, remediation_id, on_start, handler)
                 return True
         except Busy:
             return False
+
+    def declares(self, workflow: str | None) -> bool:
+        return workflow in self.workflows or workflow in self.adapters
+
+    def leave(self, remediation_id: str, record: Record, *, is_declared: bool) -> None:
+        """Leave a remediation for another process, and tell the server why this one cannot act."""
+        if remediation_id not in self._left:
+            has = "another journal" if is_declared else "no transaction, adapter or handler for it"
+            logger.warning(
+                "Left the remediation of %s for another process: this one has %s.", record.key, has
+            )
+        self._report_cannot_start(remediation_id, "no_record" if is_declared else "no_code")
 
     def can_act(self, record: Record) -> bool:
         if record.is_pruned or (record.adapter and has_pruned_calls(self.backend, record)):
@@ -115,11 +127,33 @@ class Runner:
             page = self.backend.transport.request("GET", f"/remediations?cursor={quote(page['next'])}")
             yield from page["items"]
 
+    def _report_cannot_start(self, remediation_id: str, reason: str) -> None:
+        if self._left.get(remediation_id):
+            return
+        if len(self._left) > _MOST_REMEMBERED:
+            self._left.clear()
+        self._left[remediation_id] = False
+        path = f"/remediations/{quote(remediation_id, safe='')}/cannot-start"
+        try:
+            answer = self.backend.transport.request("POST", path, {"reason": reason})
+            self._left[remediation_id] = answer["is_recorded"]
+        except Refused:
+            # An older server does not have this route.
+            self._left[remediation_id] = True
+        except Unreachable as error:
+            logger.debug("%s", error)
+
     def _start(
-        self, record: Record, path: str, on_start: Callable[[], None], handler: Handler | None
+        self, record: Record, remediation_id: str, on_start: Callable[[], None], handler: Handler | None
     ) -> None:
         # Declare the transaction before starting, so that broken agent code does not use up the decision.
-        progress = record.guarding and self._progress(record, record.guarding)
+        try:
+            progress = record.guarding and self._progress(record, record.guarding)
+        except Exception as error:
+            if not isinstance(error, LooseEndsError) or isinstance(error, UsageError):
+                self._report_cannot_start(remediation_id, "code_fails")
+            raise
+        path = f"/remediations/{quote(remediation_id, safe='')}"
         try:
             answer = self.backend.transport.request(
                 "POST", f"{path}/start", {"runner": secrets.token_hex(16), "with_held": True}

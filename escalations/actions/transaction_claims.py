@@ -46,9 +46,8 @@ def end_transaction(posted: TransactionEnding, *, actor: Agent) -> tuple[bool, b
             # It ran while Loose Ends was out of reach, or a restore has lost its claim.
             claim.holder = holder
         is_holder = claim.holder == holder
-        is_handed_over = posted.ending == Ending.ESCALATED and (is_holder or claim.successor == holder)
-        # A tool call that was refused can be paused for approval afterwards. No other ending changes.
-        if (is_holder and not claim.ending) or (is_handed_over and claim.ending in ("", Ending.COMPENSATED)):
+        # A run goes on after its escalation, and a refused tool call can still be paused for approval.
+        if (is_holder or claim.successor == holder) and claim.ending != Ending.COMPLETED:
             claim.ending, claim.escalation_key = posted.ending, posted.escalation_key
             claim.save()
         return is_holder, claim.successor not in ("", holder)
@@ -164,14 +163,13 @@ def _begun_by_another(
         is_between_steps = not set(done) >= set(posted.step_ids)
         permits = (permit for step in evidence.steps.values() for permit in step.permits)
         busy_until += [each.act_before for each in permits if is_between_steps or not each.ended_at]
-    if claim.successor != holder:
-        if (left := (max(busy_until) - now).total_seconds()) > 0:
-            detail = "Another caller is running this transaction. Run nothing, and ask again."
-            return Conflict("transaction_in_progress", detail, retry_after=ceil(left))
-        # If every step is done, there is nothing left to write, and so nothing to take over.
-        if claim.is_undoing or not (posted.step_ids and set(done) >= set(posted.step_ids)):
-            claim.successor, claim.expires_at = holder, now + _TIME_TO_HAND_OVER
-            claim.save()
+    if claim.successor != holder and (left := (max(busy_until) - now).total_seconds()) > 0:
+        detail = "Another caller is running this transaction. Run nothing, and ask again."
+        return Conflict("transaction_in_progress", detail, retry_after=ceil(left))
+    # If every step is done, there is nothing left to write, and so nothing to take over.
+    if claim.is_undoing or not (posted.step_ids and set(done) >= set(posted.step_ids)):
+        claim.successor, claim.expires_at = holder, now + _TIME_TO_HAND_OVER
+        claim.save()
     detail = "Another caller began this transaction and went quiet. Run nothing, and hand it over."
     return Conflict("transaction_interrupted", detail, done=done, undoing=claim.is_undoing)
 

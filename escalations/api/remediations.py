@@ -5,7 +5,7 @@ from uuid import UUID
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from escalations.actions.remediation import decisions, results
+from escalations.actions.remediation import cannot_start, decisions, results
 from escalations.actions.remediation.start import Instruction
 from escalations.actions.remediation.start import start as start_remediation
 from escalations.api.decorators import route
@@ -23,6 +23,10 @@ from transactions.models import Agent
 class RemediationPage(TypedDict):
     items: list[RemediationForm]
     next: str | None
+
+
+class Noted(TypedDict):
+    is_recorded: bool
 
 
 @route("GET", "/remediations", AGENT)
@@ -64,6 +68,15 @@ def start(actor: Agent, body: escalations.Starting, remediation_id: UUID) -> Ins
     `unsafe`), run nothing.
     """
     return start_remediation(remediation_id, body, actor=actor)
+
+
+@route("POST", "/remediations/{remediation_id}/cannot-start", AGENT)
+def report_cannot_start(actor: Agent, body: escalations.CannotStart, remediation_id: UUID) -> Noted:
+    """Say that this process cannot carry a remediation out
+
+    It stays pending, for any process that can. Once it has waited 10 seconds, the timeline says so, once.
+    """
+    return {"is_recorded": cannot_start.report_cannot_start(remediation_id, body, actor=actor)}
 
 
 @route("POST", "/remediations/{remediation_id}/result", AGENT)

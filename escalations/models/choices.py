@@ -139,6 +139,7 @@ class EventKind(StrEnum):
     PERMITTED = auto()
     RESULT = auto()
     LATE_RESULT = auto()
+    CANNOT_START = auto()
     TIMED_OUT = auto()
     CANCELLED = auto()
     EXPIRED = auto()

@@ -1,6 +1,7 @@
 """The request bodies about escalations, remediations and queues."""
 
 from decimal import Decimal
+from enum import StrEnum, auto
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
@@ -249,6 +250,16 @@ class Erasure(Request):
 class Starting(Request):
     runner: Id = Field(description="Random text, new for each execution and never saved.")
     with_held: bool = Field(default=False, description="Also list the ids of the evidence that is stored.")
+
+
+class Hindrance(StrEnum):
+    NO_RECORD = auto()
+    NO_CODE = auto()
+    CODE_FAILS = auto()
+
+
+class CannotStart(Request):
+    reason: Annotated[Hindrance, AnyCase]
 
 
 def _not_negative(amount: Decimal) -> Decimal:

@@ -85,8 +85,11 @@ def test_a_files_records_can_be_imported_and_carried_on(world, replica, shop, tm
 
 @pytest.mark.parametrize(("wall_error", "is_cut_off"), [(0, False), (3600, False), (3600, True)])
 def test_an_absence_counts_only_from_the_deadline_of_the_attempt(
-    world, replica, shop, wall_error, is_cut_off
+    world, replica, shop, monkeypatch, wall_error, is_cut_off
 ):
+    if is_cut_off:
+        # A replica that could not renew the claim would hand over instead.
+        monkeypatch.setenv("LOOSE_ENDS_CLAIMS", "off")
     first, second, times = replica(), replica(wall_error=wall_error), []
     on_write(shop, "charge", die)
     with pytest.raises(Killed):

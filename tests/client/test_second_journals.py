@@ -5,14 +5,12 @@ from contextvars import Context
 import pytest
 
 from escalations.models import Escalation, TransactionClaim
-from loose_ends_client import Busy, Rejected, UsageError
-from tests.client.machines import Machine
+from loose_ends_client import Budget, Busy, LooseEnds, Refused, Rejected, Unreachable, UsageError
+from tests.client.machines import Killed, Machine, lost_in_a_restore
 from tests.client.shop import STEPS, Shop
+from tests.support.permits import ask, refused, write
+from tests.support.world import states
 from transactions.models import Transaction
-
-
-class Killed(BaseException):
-    pass
 
 
 class Replica:
@@ -43,8 +41,17 @@ def case(world):
     return world.agent.get(f"/escalations/{listed['id']}")
 
 
-def states(escalation):
-    return {step["id"]: step["state"] for step in escalation["transaction"]["steps"]}
+def during(shop, step, event):
+    """Something happens while the step's request is on its way."""
+    write = shop.write
+
+    def slow(name, call):
+        if name == step:
+            shop.write = write
+            Context().run(event)
+        return write(name, call)
+
+    shop.write = slow
 
 
 def test_a_charge_in_doubt_is_not_made_again_by_the_next_replica(world, shop, a, b):
@@ -117,7 +124,7 @@ def test_the_second_gives_up_waiting_and_never_runs_it_in_an_outage(world, shop)
         b.checkout("eu/7")
     b.client.recover()
     b.machine.is_cut_off = True
-    with pytest.raises(Exception, match="The line is down"):
+    with pytest.raises(Unreachable, match="The line is down"):
         b.checkout("eu/7")
     assert shop.effects == ["reserve", "charge"]
 
@@ -142,3 +149,195 @@ def test_after_the_claims_time_every_step_is_unknown_and_the_second_carries_out_
     a.client.recover()
     assert a.checkout("eu/7").escalation.id == handed["id"]
     assert shop.effects == STEPS
+
+
+def test_a_stalled_holder_writes_nothing_after_a_takeover_and_sends_what_it_knows(world, shop, a, b):
+    during(shop, "reserve", lambda: (world.wait(300), b.checkout("eu/7")))
+    assert a.checkout("eu/7").escalation.id == case(world)["id"]
+    assert shop.effects == ["reserve"]
+    assert states(case(world)) == {"reserve": "accepted", "charge": "submitted", "email": "submitted"}
+
+
+def test_a_holder_whose_time_is_up_renews_or_stops(world, shop, a):
+    during(shop, "reserve", lambda: world.wait(300))
+    assert a.checkout("eu/7")
+
+    shop.effects.clear()
+    during(shop, "reserve", lambda: (world.wait(300), setattr(a.machine, "is_cut_off", True)))
+    assert a.checkout("eu/8").escalation.state == "unsent"
+    assert shop.effects == ["reserve"]
+
+
+def test_a_write_is_given_no_more_time_than_its_claim_has(world, shop, a):
+    during(shop, "reserve", lambda: (world.wait(200), setattr(a.machine, "is_cut_off", True)))
+    assert a.checkout("eu/7")
+    assert shop.call_to("charge").timeout == pytest.approx(40, abs=2)
+
+
+def test_an_ending_survives_an_outage_and_corrects_a_case_opened_meanwhile(world, shop, a, b):
+    during(shop, "email", lambda: setattr(a.machine, "is_cut_off", True))
+    assert a.checkout("eu/7")
+    world.wait(300)
+    assert b.checkout("eu/7").status == "escalated"
+    a.machine.is_cut_off = False
+    a.machine.start().recover()
+    assert all(step["checks"] for step in case(world)["transaction"]["steps"])
+    world.reviewer.decide(case(world), "verify")
+    b.client.poll()
+    assert set(states(case(world)).values()) == {"confirmed"} and shop.effects == STEPS
+
+
+def test_a_takeover_doubts_the_undos_of_a_holder_that_had_begun_undoing(world, shop, a, b):
+    shop.fail("charge", Rejected("Declined"))
+    killed_during(a, shop, "release")
+    world.wait(300)
+    b.checkout("eu/7")
+    assert (case(world)["reason"], states(case(world))["reserve:undo"]) == (
+        "compensation_failed",
+        "submitted",
+    )
+    world.wait(300)
+    world.reviewer.decide(case(world), "verify")
+    b.client.poll()
+    assert states(case(world))["reserve"] == "compensated"
+    assert shop.effects == ["reserve", "release"]
+
+
+def test_a_takeover_leaves_an_approval_to_be_given(world, shop):
+    a, b = (Replica(world, shop, charge={"needs_approval": True}) for _ in "ab")
+    killed_during(a, shop, "reserve")
+    world.wait(300)
+    b.checkout("eu/7")
+    assert states(case(world)) == {"reserve": "submitted", "charge": "prepared", "email": "prepared"}
+    assert [each["needs_approval"] for each in case(world)["paused_actions"]] == [True, False]
+
+
+def test_in_an_outage_it_runs_and_tells_later_unless_claims_are_required(world, shop, a, b, monkeypatch):
+    a.machine.is_cut_off = True
+    monkeypatch.setenv("LOOSE_ENDS_CLAIMS", "required")
+    with pytest.raises(Unreachable):
+        a.checkout("eu/7")
+    a.machine.is_cut_off = False
+    a.client.recover()
+    assert shop.effects == []
+
+    a.machine.is_cut_off = True
+    monkeypatch.delenv("LOOSE_ENDS_CLAIMS")
+    assert a.checkout("eu/7")
+    a.machine.is_cut_off = False
+    a.client.recover()
+    assert b.checkout("eu/7") and shop.effects == STEPS
+
+
+def test_one_begun_in_an_outage_does_not_go_on_after_another_has_run_it(world, shop, a, b):
+    a.machine.is_cut_off = True
+    killed_during(a, shop, "reserve", applied=False)
+    assert b.checkout("eu/7")
+    a.machine.is_cut_off = False
+    assert a.checkout("eu/7").status == "escalated"
+    assert shop.effects == STEPS
+
+
+def test_a_server_that_hangs_is_waited_for_once_a_minute(world, shop, a):
+    line, waits = a.client._runner.backend.transport, []
+
+    def hang(*request):
+        waits.append(world.wait(15, sweeping=False))
+        raise Unreachable("No answer.")
+
+    assert a.checkout(0)
+    line.request = hang
+    for order in range(1, 20):
+        shop.effects.clear()
+        assert a.checkout(order)
+    assert len(waits) == 1
+
+    del line.request
+    world.wait(61)
+    a.client.recover()
+    assert TransactionClaim.objects.filter(ending="completed").count() == 20
+
+
+def test_an_old_server_changes_nothing_unless_claims_are_required(shop, a, monkeypatch):
+    def not_found(*request):
+        raise Refused(404, {"code": "not_found"})
+
+    a.client._runner.backend.transport.request = not_found
+    assert a.checkout("eu/7") and a.machine.journal.unfinished() == []
+    monkeypatch.setenv("LOOSE_ENDS_CLAIMS", "required")
+    with pytest.raises(Unreachable, match="too old"):
+        a.checkout("eu/8")
+    assert shop.effects == STEPS
+
+
+def test_neither_retention_nor_erasing_lets_it_run_again(world, shop, a, b):
+    assert a.checkout("eu/7")
+    world.manager.call("PATCH", "/queues/payments", {"retention_days": 1})
+    world.wait(5 * 366 * 86400)
+    assert b.checkout("eu/7") and shop.effects == STEPS
+
+
+def test_a_restore_stops_a_holder_whose_takeover_it_lost(world, shop, a, b):
+    killed_during(a, shop, "reserve")
+    with lost_in_a_restore():
+        world.wait(300)
+        b.checkout("eu/7")
+    assert a.checkout("eu/7").status == "escalated"
+    assert shop.effects == ["reserve"]
+
+
+def test_a_journal_that_only_watched_a_case_sends_it_again_with_every_step_unknown(world, shop, a, b):
+    shop.fail("charge", TimeoutError(), applied=True)
+    shop.blind.add("charge")
+    with lost_in_a_restore():
+        a.checkout("eu/7")
+        b.checkout("eu/7")
+    b.client.poll()
+    assert states(case(world)) == dict.fromkeys(STEPS, "submitted")
+
+
+def test_permits_respect_a_claim(world, shop, a):
+    def answer(step="charge"):
+        return refused(world.agent, step, transaction="order-eu/7")
+
+    killed_during(a, shop, "charge")
+    assert answer() == "in_progress"
+    world.wait(300)
+    assert answer() == "in_doubt"
+    a.client.recover()
+    assert (answer(), answer("another")) == ("already_applied", "unsafe")
+
+
+def test_a_claim_respects_permits(world, shop, b):
+    @b.client.transaction("mail-{order}")
+    def mail(tx, order):
+        tx.step("email", lambda call: shop.write("email", call))
+
+    write(world.agent, "email", transaction="mail-1")
+    assert mail(1)
+
+    write(world.agent, "reserve", transaction="order-2")
+    b.machine.once_asleep(lambda: ask(world.agent, "charge", transaction="order-2"))
+    assert b.checkout(2).status == "escalated"
+    assert states(case(world))["reserve"] == "accepted" and shop.effects == []
+
+
+def test_the_fake_has_a_second_replica(client, fake, shop):
+    checkout = shop.checkout(client, lambda tx: setattr(tx, "budget", Budget(seconds=0)))
+    assert checkout(1)
+    shop.effects.clear()
+    shop.fail("charge", Killed(), applied=True)
+    with pytest.raises(Killed):
+        checkout(2)
+    with fake.another_replica():
+        assert [checkout(1).status, checkout(2).status] == ["completed", "escalated"]
+        fake.advance(300)
+        fake.decide("verify")
+        assert fake.decide("confirm").outcome == "verified"
+    assert shop.effects == STEPS
+
+
+@pytest.mark.parametrize("given", [{"claims": False}, {"claims": "on"}])
+def test_a_wrong_setting_is_refused(given):
+    with pytest.raises(UsageError, match="one of optional, required, off"):
+        LooseEnds(**given)

@@ -3,7 +3,7 @@
 from ..backend import Backend
 from ..outbox import Outbox
 from ..record import Record
-from .claiming import Claim, ending_of
+from .claiming import claim_on, ending_of
 from .progress import Progress
 from .reporting import Reporter, TakenOver
 
@@ -12,7 +12,7 @@ class ClaimingReporter(Reporter):
     def __init__(self, backend: Backend, outbox: Outbox, record: Record, progress: Progress) -> None:
         super().__init__(backend, outbox, record, progress.transaction, progress.latest_now)
         state = progress.guarding.claim
-        self._claim = Claim(backend, state, progress.transaction, progress.save) if state else None
+        self._claim = claim_on(progress.transaction, backend, state, progress.save) if state else None
 
     def cover(self, pause: float = 0) -> bool:
         claim = self._claim

@@ -6,7 +6,7 @@ take over, which then runs nothing and hands the transaction to a person.
 
 import logging
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -25,12 +25,14 @@ logger = logging.getLogger("loose_ends_client")
 _WAIT_FOR_ANOTHER = 600
 # The server is asked for this much more time than is used, since its clock is known only roughly.
 _CLOCK_MARGIN = 2
-_LEAST_SPARE_SECONDS = 2
+_LEAST_SPARE_SECONDS = 5
 _MOST_ARGUMENTS = 100
 _NAMED = ("transaction_id", "holder", "workflow", "step_ids", "argument_digests")
 
 
-def describe_claim(backend: Backend, id: str, workflow: str, arguments: Json, steps: list[str]) -> Json:
+def describe_claim(
+    backend: Backend, id: str, workflow: str, arguments: Json, steps: Iterable[str] = ()
+) -> Json:
     """Return the fields that identify a claim. Secrets are redacted first, as a digest could be guessed."""
     shown = redact(comparable(arguments), extra_fields=backend.secret_fields)
     return {
@@ -45,6 +47,11 @@ def ending_of(claim: Json, ending: str, escalation_key: str | None = None) -> Js
     return {name: claim[name] for name in _NAMED} | {"ending": ending, "escalation_key": escalation_key}
 
 
+def claim_on(transaction: Transaction, backend: Backend, state: Json, save: Callable[[], None]) -> "Claim":
+    longest_call = max(step.timeout for step in declared(transaction).steps.values())
+    return Claim(backend, state, save, longest_call, transaction.budget.seconds)
+
+
 class Claim:
     """One journal's claim. `state` is saved with the transaction's progress, by `save`.
 
@@ -53,11 +60,10 @@ class Claim:
     """
 
     def __init__(
-        self, backend: Backend, state: Json, transaction: Transaction, save: Callable[[], None]
+        self, backend: Backend, state: Json, save: Callable[[], None], longest_call: float, budget: float
     ) -> None:
         self._backend, self.state, self._save = backend, state, save
-        self._longest_call = max(step.timeout for step in declared(transaction).steps.values())
-        self._spare = max(transaction.budget.seconds, _LEAST_SPARE_SECONDS)
+        self._longest_call, self._spare = longest_call, max(budget, _LEAST_SPARE_SECONDS)
         # The server's reason, once it has refused to renew.
         self.refusal: Mapping[str, Any] | None = None
 
@@ -100,15 +106,19 @@ class Claim:
             tries += 1
             backend.clock.sleep(min(backoff(tries, first=0.1, longest=5), refusal["retry_after"]))
 
-    def cover(self, pause: float = 0, *, is_undoing: bool = False) -> bool:
-        """Renew the claim if it is short, and return whether it covers this pause and one call."""
+    def cover(self, pause: float = 0, *, is_undoing: bool = False, is_cut_off: bool = True) -> bool:
+        """Renew the claim if it is short, and return whether it covers this pause and one call.
+
+        If the call `is_cut_off` when the claim ends, half of its timeout is enough to begin.
+        """
         state, needed = self.state, pause + self._longest_call
+        least = needed / 2 if is_cut_off else needed
         if state.get("is_unsupported") or self.refusal:
             return self.refusal is None
         is_required = self._backend.claims.mode == "required"
         is_untold = is_undoing and not state.get("is_undoing")
-        if is_untold or self._seconds_left() < needed + min(self._spare / 2, self._longest_call):
-            is_needed = is_required or ("until" in state and self._seconds_left() <= needed / 2)
+        if is_untold or self._seconds_left() < needed + self._spare / 2:
+            is_needed = is_required or ("until" in state and self._seconds_left() <= least)
             try:
                 self.refusal = self._ask(pause, insist=is_needed, resuming=True, undoing=is_undoing)
             except (Unreachable, Refused) as error:
@@ -118,8 +128,7 @@ class Claim:
             self._save()
         if self.refusal:
             return False
-        # A write is cut off when the claim ends, so half of its timeout is enough to begin.
-        return self._seconds_left() > needed / 2 or not (is_required or "until" in state)
+        return self._seconds_left() > least or not (is_required or "until" in state)
 
     def _seconds_left(self) -> float:
         clock = self._backend.clock

@@ -220,7 +220,7 @@ def _record_left(progress: Progress, step_id: str) -> _Stop:
 
 
 def _lease_not_renewed(progress: Progress, step_id: str) -> _Stop:
-    why = "Loose Ends could not be told that the agent was still at work, so a person may have stepped in."
+    why = "Loose Ends did not confirm that the agent could go on, so someone else may have stepped in."
     if progress.steps[step_id].get("undoes"):
         return _Stop("compensation_failed", step_id, f"{progress.name(step_id)} was held back", why)
     if progress.assess()[step_id].state.in_doubt:

@@ -17,7 +17,7 @@ from ..record import Guarding, Json, Record
 from ..redaction import redact_text
 from ..runner import Runner
 from ..values import journalled
-from .claiming import Claim, describe_claim
+from .claiming import claim_on, describe_claim
 from .declaration import Transaction, declared, validate
 from .opening import open_guarding
 from .progress import Progress
@@ -122,15 +122,16 @@ class Guarded(Generic[P]):
         backend, transaction = self._runner.backend, self._declare(arguments)
         claim = refusal = None
         if backend.claims.mode != "off":
-            steps = list(declared(transaction).steps)
+            steps = declared(transaction).steps
             claim = record.kept.setdefault(_CLAIM, {})
             claim |= describe_claim(backend, record.key, self._workflow, arguments, steps)
-            refusal = Claim(backend, claim, transaction, lambda: backend.save(record)).take()
+            refusal = claim_on(transaction, backend, claim, lambda: backend.save(record)).take()
         guarding = open_guarding(self._workflow, arguments, transaction, backend)
         guarding.claim = claim
-        if refusal:
+        if claim and refusal:
             progress = Progress(guarding, transaction, backend, lambda: None)
             follow_refusal(progress, refusal)
+            claim["is_elsewhere"] = guarding.status != "stopped"
             if escalation_id := refusal.get("escalation_id"):
                 record.escalation = {"id": escalation_id}
             # The other journal has what the steps returned. Their checks can find the same records.

@@ -14,7 +14,6 @@ _FAILED = "It failed when another process ran it."
 def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
     """Set the transaction's status from the server's reason for refusing the claim. The caller saves it."""
     guarding = progress.guarding
-    assert guarding.claim is not None
     done = set(refusal.get("done", ()))
     is_all_done = done >= set(progress.steps) and not (guarding.expectations or refusal.get("undoing"))
     if refusal["code"] == "transaction_ended" or is_all_done:
@@ -22,11 +21,10 @@ def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
         guarding.detail = _FAILED if guarding.status == "compensated" else ""
     elif refusal["code"] == "transaction_escalated":
         # If a restore loses the escalation, this journal sends it again, and must then rule nothing out.
-        _doubt(progress, list(progress.steps))
+        doubt(progress, list(progress.steps))
         guarding.status = "escalated"
     else:
         _take_over(progress, done, is_undoing=refusal.get("undoing", False))
-    guarding.claim["is_elsewhere"] = guarding.status != "stopped"
 
 
 def _take_over(progress: Progress, done: set[str], *, is_undoing: bool) -> None:
@@ -40,7 +38,7 @@ def _take_over(progress: Progress, done: set[str], *, is_undoing: bool) -> None:
         if progress.steps[step_id]["compensation"]:
             undos.append(f"{step_id}:undo")
             progress.add_undo(step_id, undos[-1])
-    _doubt(progress, [*doubted, *undos])
+    doubt(progress, [*doubted, *undos])
 
     if undos:
         reason, failed_step = "compensation_failed", undos[0]
@@ -55,7 +53,8 @@ def _take_over(progress: Progress, done: set[str], *, is_undoing: bool) -> None:
     guarding.status = "stopped"
 
 
-def _doubt(progress: Progress, step_ids: list[str]) -> None:
+def doubt(progress: Progress, step_ids: list[str]) -> None:
+    """Give each step an unknown attempt, for whatever another process may have done."""
     for step_id in step_ids:
         step, now = progress.steps[step_id], progress.now()
         if key := step.get("idempotency"):

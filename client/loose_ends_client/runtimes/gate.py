@@ -23,6 +23,7 @@ from ..values import plain
 from . import conversions
 from .arguments import changes
 from .calls import Answer, Limits, Postponed, Ruling, ToolCall, digest
+from .claims import RunClaims
 from .context import setting
 from .delegation import OuterCall, within
 from .repeats import (
@@ -55,8 +56,8 @@ def current_call() -> Call:
 
 
 class Gate:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, claims: RunClaims) -> None:
+        self._store, self._claims = store, claims
 
     def knows(self, run_id: str, call: ToolCall) -> bool:
         return self._find(run_id, call) is not None
@@ -146,6 +147,7 @@ class Gate:
             if stored is None:
                 stored = self._open(run_id, handle, call, needs_approval=needs_approval, warning=warning)
                 stored.guarding.writing = stored.step if is_repeat and not stored.standing else None
+                self._claims.open_call(handle, stored, call, limits)
                 store.save_call(handle, stored)
             if self._is_another(handle, stored, call):
                 return Ruling("refused", handle, note=_REUSED)
@@ -158,12 +160,14 @@ class Gate:
                     _use_grant(stored, progress, is_as_seen=call.asked is not None or stored.is_for(call))
                 elif stored.guarding.status in ("running", "compensating"):
                     self._track(handle, stored)
-                    forward.run(progress)
+                    with self._claims.covering(handle, stored, progress, limits):
+                        forward.run(progress)
             except Postponed:
                 progress.add_attempt(stored.step, "not_sent", error=_POSTPONED)
                 raise
             ruling = self._ruling(handle, stored, returned)
             self._note(handle, stored, call, is_paused=ruling.kind == "paused")
+            self._claims.end_call(handle, stored)
             return ruling
 
     def hold(self, run_id: str, call: ToolCall) -> None:

@@ -11,6 +11,7 @@ from ..guard.progress import Progress
 from ..record import Json, Record
 from ..rules.phrases import listed
 from .calls import digest
+from .claims import report_handoff
 from .store import LOCK_WAIT, Store, StoredCall
 
 _MOST_CALLS = 100  # With an undo for each, this is the server's limit of 200 steps.
@@ -66,6 +67,7 @@ def _send(store: Store, record: Record, run_id: str, handles: list[str]) -> None
     is_undated = not backend.clock.has_followed
     calls = [_escalated(store, handle) for handle in handles]
     record.adapter, record.kept = store.name, {"run": run_id, "calls": handles}
+    report_handoff(store, record, run_id, handles)
     outbox.add(record, "handoff", _handoff(store.name, record.key, calls))
     record.outbox[-1]["is_undated"] = is_undated
     backend.save(record)

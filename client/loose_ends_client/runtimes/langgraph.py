@@ -56,6 +56,8 @@ class LangGraphRuns(Runs):
     `is_async` to use `ainvoke`, which async tools and checkpointers need. See `Runs` for the other arguments.
     """
 
+    _shares_calls = True
+
     def __init__(
         self,
         loose_ends: LooseEnds,

@@ -17,6 +17,7 @@ from ..escalation import Escalation, escalation_of
 from ..guard.declaration import Transaction
 from ..values import plain
 from .calls import Answer, Limits, MovedOn, Resumption, Ruling, ToolCall, ToolOptions, digest
+from .claims import Elsewhere, RunClaims
 from .decisions import let_go, take_grants_back
 from .delegation import OuterCall, within
 from .gate import Action, Gate
@@ -57,6 +58,8 @@ class Runs(ABC):
 
     # The seconds that the runtime gets to retry or escalate a call itself, before `recover` does.
     _crash_grace: float = 0
+    # Whether the runtime keeps calls outside the journal, and so can give the same one to another process.
+    _shares_calls = False
 
     def __init__(
         self, loose_ends: LooseEnds, name: str, *, on_resumed: Callable[[Run], Any] | None = None
@@ -67,7 +70,8 @@ class Runs(ABC):
         if name in runner.workflows or name in runner.adapters:
             raise UsageError(f"This client already has a transaction or an adapter called {name}.")
         self._store, self._on_resumed = Store(runner, name), on_resumed
-        self._gate = Gate(self._store)
+        self._claims = RunClaims(self._store, of_calls=self._shares_calls)
+        self._gate = Gate(self._store, self._claims)
         runner.adapters[name] = Remediations(self)
 
     def guard(self, tool: T, **options: Unpack[ToolOptions]) -> T:
@@ -130,11 +134,14 @@ class Runs(ABC):
             run = store.read_run(run_id)
             if run.is_stopped:
                 return self._run_status(run_id)
-            if not is_new_input:
-                return self._run_status(run_id, self._work(run_id, work))
-            if request_id is None:
-                return self._take_input(run_id, work, None)
-            return self._take_request(run_id, work, str(request_id), input)
+            try:
+                if not is_new_input:
+                    return self._run_status(run_id, self._work(run_id, work))
+                if request_id is None:
+                    return self._take_input(run_id, work, None)
+                return self._take_request(run_id, work, str(request_id), input)
+            except Elsewhere as elsewhere:
+                return Run(run_id, elsewhere.status(), None, elsewhere.waits_on, is_repeat=True)
 
     def _take_input(self, run_id: str, work: Callable[[], Any], request_id: str | None) -> Run:
         with self._store.changing_run(run_id) as run:
@@ -158,6 +165,7 @@ class Runs(ABC):
                 with suppress(MovedOn):
                     result = self._work(run_id, lambda: self._carry_on(run_id))
             return replace(self._run_status(run_id, result), is_repeat=True)
+        self._claims.take_request(run_id, request_id, input)
 
         def first_delivery() -> Any:
             store.save_request_inputs(run_id, request_id, [*known, given])
@@ -305,10 +313,12 @@ class Runs(ABC):
     def _work(self, run_id: str, work: Callable[[], Any]) -> Any:
         try:
             self._note_work(run_id, is_cut_short=True)
-            with within(None):
+            with within(None), self._claims.driving(run_id):
                 result = work()
             self._note_work(run_id, is_cut_short=False, result=result)
             return result
+        except Elsewhere:
+            raise
         except RunStopped:
             return None
         finally:
@@ -321,13 +331,16 @@ class Runs(ABC):
             return
         with self._store.changing_run(run_id) as run:
             run.is_cut_short = is_cut_short
-            if result is not None and not (run.waiting or run.loose):
+            if is_finished := result is not None and not (run.waiting or run.loose):
                 run.output = plain(self._output_of(result))
+        if is_finished and run.request_id:
+            self._claims.end_request(run_id, run.request_id)
 
     def _hand_over(self, run_id: str, *, wait: float) -> None:
         hand_over(self._store, run_id, wait=wait, crashed_for=self._crash_grace, paused_for=self._crash_grace)
 
     def _require_running(self, run_id: str) -> None:
+        self._claims.require_here(run_id)
         if self._store.read_run(run_id).is_stopped:
             raise RunStopped(f"The run {run_id} has been stopped. Nothing more runs in it.")
 

@@ -165,17 +165,22 @@ class Store:
     def save_request_inputs(self, run_id: str, request_id: str, inputs: list[str]) -> None:
         self.backend.save(Record(self._request_key(run_id, request_id), kept={"inputs": inputs}))
 
-    def progress(
-        self, handle: str, stored: StoredCall, action: StepFunction, limits: Limits | None = None
-    ) -> Progress:
-        transaction = Transaction(stored.run)
-        conversion = Conversion(stored.originals, lambda: stored.guarding.edited_fields.get(stored.step, ()))
-        options = conversion.applied_to(self.tools.get(stored.tool, UNDECLARED))
+    def options(self, tool: str, limits: Limits | None = None) -> ToolOptions:
+        """Return the tool's options, within the runtime's own limits."""
+        options = self.tools.get(tool, UNDECLARED).copy()
         if limits and limits.timeout:
             options["timeout"] = min(limits.timeout, options.get("timeout", limits.timeout))
         if limits and limits.tries:
             budget = options.get("budget", Budget())
             options["budget"] = replace(budget, tries=min(limits.tries, budget.tries))
+        return options
+
+    def progress(
+        self, handle: str, stored: StoredCall, action: StepFunction, limits: Limits | None = None
+    ) -> Progress:
+        transaction = Transaction(stored.run)
+        conversion = Conversion(stored.originals, lambda: stored.guarding.edited_fields.get(stored.step, ()))
+        options = conversion.applied_to(self.options(stored.tool, limits))
         declare(transaction, stored.step, stored.tool, action, options)
         self.backend.try_to_follow_clock()
         return Progress(stored.guarding, transaction, self.backend, lambda: self.save_call(handle, stored))

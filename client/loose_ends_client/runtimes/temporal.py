@@ -38,6 +38,7 @@ from ..values import plain
 from . import temporal_workflow as inside
 from .arguments import as_decided
 from .calls import MovedOn, Postponed, Resumption, Ruling, ToolCall, ToolOptions, digest
+from .claims import Elsewhere
 from .delegation import outer_call
 from .handing_over import hand_over
 from .interception import intercept
@@ -63,6 +64,7 @@ class TemporalRuns(Runs):
     """
 
     _crash_grace = 300
+    _shares_calls = True
 
     def __init__(
         self,
@@ -192,6 +194,9 @@ class _Gate(ActivityInboundInterceptor):
                 ruling = runs._rule(run_id, call, action, is_repeat=is_repeat, limits=execution.limits)
             except Postponed:
                 raise ApplicationError("Temporal's next attempt carries this call on.") from None
+            except Elsewhere as elsewhere:
+                # Temporal tries again, perhaps on the worker that has the call's journal.
+                raise ApplicationError(str(elsewhere)) from None
             except RunStopped:
                 runs._end(run_id)
                 raise

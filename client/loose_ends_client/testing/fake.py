@@ -58,6 +58,8 @@ class _Server:
         match path[2:]:
             case ["start"]:
                 return escalation.start()
+            case ["cannot-start"]:
+                return {"is_recorded": False}
             case ["result"]:
                 escalation.report(body)
             case ["evidence"]:

@@ -47,17 +47,15 @@ class FakeClaims:
             return {"transaction_id": id}
         if first["holder"] == holder or body.get("resuming"):
             raise _refusal("taken_over")
-        if claim.successor != holder:
-            if claim.expires_at > now:
-                raise _refusal("in_progress", retry_after=ceil(claim.expires_at - now))
-            claim.successor, claim.expires_at = holder, now + _SECONDS_TO_HAND_OVER
+        if claim.successor != holder and claim.expires_at > now:
+            raise _refusal("in_progress", retry_after=ceil(claim.expires_at - now))
+        claim.successor, claim.expires_at = holder, now + _SECONDS_TO_HAND_OVER
         raise _refusal("interrupted", done=[], undoing=claim.is_undoing)
 
     def end(self, body: Json) -> Json:
         claim = self._claims.setdefault(body["transaction_id"], _Claim(body))
         is_holder = claim.first["holder"] == body["holder"]
-        is_handed_over = body["ending"] == "escalated" and (is_holder or claim.successor == body["holder"])
-        if (is_holder and not claim.ending) or (is_handed_over and claim.ending in ("", "compensated")):
+        if (is_holder or claim.successor == body["holder"]) and claim.ending != "completed":
             claim.ending, claim.escalation_key = body["ending"], body["escalation_key"]
         return {"is_holder": is_holder, "was_taken_over": claim.successor not in ("", body["holder"])}
 

@@ -97,11 +97,13 @@ def posting(name, agent, manager, sweep=lambda: None):
         closed = manager.do(escalation, "close", outcome="attested", revision=1, reason="Seen.")
         own = {"stopped": {"stopped": "rightly"}, "sign-off": {"revision": closed["revision"]}, "erase": {}}
         return Posting(manager, f"{here}/{name}", {"reason": TEXT, **own[name]})
-    if name in ("cancel", "start", "result"):
+    if name in ("cancel", "cannot-start", "start", "result"):
         remediation = manager.decide(escalation, "retry")
         path = f"/remediations/{remediation['id']}/{name}"
         if name == "cancel":
             return Posting(manager, path, {"reason": TEXT})
+        if name == "cannot-start":
+            return Posting(agent, path, {"reason": "no_record"})
         if name == "start":
             return Posting(agent, path, {"runner": TEXT})
         agent.start(remediation)
@@ -146,7 +148,7 @@ WITH_BODIES = [
     *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase", "release"),
     *("permit", "permit result"),
-    *("transaction claim", "transaction ending"),
+    *("transaction claim", "transaction ending", "cannot-start"),
 ]
 
 

@@ -173,6 +173,7 @@ ALLOWED = {
     "POST api/v1/remediations/<remediation_id>/approve": REVIEWERS,
     "POST api/v1/remediations/<remediation_id>/cancel": REVIEWERS,
     "POST api/v1/remediations/<remediation_id>/start": {"agent"},
+    "POST api/v1/remediations/<remediation_id>/cannot-start": {"agent"},
     "POST api/v1/remediations/<remediation_id>/result": {"agent"},
     "GET api/v1/queues/<slug>": MANAGERS,
     "PATCH api/v1/queues/<slug>": MANAGERS,
