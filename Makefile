@@ -7,6 +7,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-rest test-all simulate bench drill lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14
+.PHONY: node node20 client-js types-js
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -17,6 +18,7 @@ help:
 	@echo "make bench      Measure speed and memory"
 	@echo "make drill      Break a running installation, and check that nothing is lost"
 	@echo "make lint       Check style, types and imports"
+	@echo "make types-js   Update the TypeScript client's types from the OpenAPI document"
 	@echo "make release    Store this version's database for the upgrade test"
 	@echo "make lock       Update requirements.lock from pyproject.toml (OPTIONS=--upgrade)"
 
@@ -24,13 +26,13 @@ demo: ENVIRONMENT_OPTIONS := --server-only
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
-test: postgresql chromium curl temporal redis nginx pgbouncer
+test: client-js postgresql chromium curl temporal redis nginx pgbouncer
 	$(PYTEST) -m "not full"
 
-test-rest: postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
+test-rest: client-js node20 postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
 	$(PYTEST) -m full
 
-test-all: postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
+test-all: client-js node20 postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -51,6 +53,11 @@ lint: environment
 	$(BIN)/ruff format --check .
 	LOOSE_ENDS_SECRET_KEY=a-key-that-only-the-type-checker-sees $(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(BIN)/python -m scripts.prepare_programs client-js
+	PATH="$$($(BIN)/python -m scripts.prepare_programs --path)" npm --prefix client-js run --silent lint
+
+types-js: client-js
+	$(BIN)/python -m scripts.generate_typescript
 
 environment:
 	@$(or $(PYTHON),$(error Loose Ends needs Python 3.11 or later)) scripts/prepare_environment.py $(ENVIRONMENT_OPTIONS)
@@ -59,7 +66,7 @@ lock: environment
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(OPTIONS)
 
-postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14: environment
+node node20 client-js postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

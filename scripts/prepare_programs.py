@@ -1,8 +1,13 @@
 """Find the programs that the demo and the tests need. Run with a program's name, install it if missing."""
 
+import fcntl
+import hashlib
+import os
 import shlex
 import shutil
+import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
@@ -15,6 +20,7 @@ from scripts import packages
 
 CACHE = platformdirs.user_cache_path("loose-ends")
 SERVERS = CACHE / "servers"
+CLIENT_JS = Path(__file__).resolve().parent.parent / "client-js"
 
 
 def find_chromium() -> str | None:
@@ -33,6 +39,32 @@ def find_temporal() -> str | None:
 
 def find_python_314() -> str | None:
     return _first_found(CACHE / "python3.14/bin/python3.14", "python3.14")
+
+
+def find_node() -> str | None:
+    """Find a Node that runs TypeScript files, as the examples and the tests need."""
+    return _first_node(lambda version: version >= (22, 18), CACHE / "node/bin/node", "node")
+
+
+def find_node_20() -> str | None:
+    """Find the oldest Node that the TypeScript client supports."""
+    brewed = (f"{prefix}/opt/node@20/bin/node" for prefix in ("/opt/homebrew", "/usr/local"))
+    return _first_node(lambda version: version[0] == 20, CACHE / "node20/bin/node", "node", *brewed)
+
+
+def _first_node(fits: Callable[[tuple[int, ...]], bool], *places: str | Path) -> str | None:
+    for node in filter(None, map(_first_found, places)):
+        printed = subprocess.run([node, "--version"], capture_output=True, text=True, check=False).stdout
+        if printed and fits(tuple(map(int, printed[1:].split(".")[:2]))):
+            return node
+    return None
+
+
+def path_with_node() -> str:
+    """Return a PATH on which `node` and `npm` are those of `find_node`."""
+    if not (node := find_node()):
+        raise SetupError("Node 22 is missing. `make node` installs it.")
+    return f"{Path(node).parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def find_redis() -> str | None:
@@ -76,6 +108,12 @@ def prepare(name: str) -> None:
             packages.install("Temporal's CLI", _conda_command(name, "temporalio-cli", brew=name))
         case "python3.14" if not find_python_314():
             packages.install("Python 3.14", _conda_command(name, "python=3.14", brew="python@3.14"))
+        case "client-js":
+            _prepare_client_js()
+        case "node" if not find_node():
+            packages.install("Node 22", _conda_command(name, "nodejs=22", brew="node"))
+        case "node20" if not find_node_20():
+            packages.install("Node 20", _conda_command(name, "nodejs=20", brew="node@20"))
         case "redis" if not find_redis():
             # redis-tools has the program itself, and no service. redis-server has only a link to it.
             packages.install("Redis", _server_command(name, "redis-server redis-tools", needs="redis-tools"))
@@ -96,6 +134,17 @@ def _prepare_postgresql() -> None:
             raise
         packages.install("PostgreSQL", programs.install_command())
         find_programs(None, None)
+
+
+def _prepare_client_js() -> None:
+    prepare("node")
+    stamp = CLIENT_JS / "node_modules/.installed"
+    wanted = hashlib.sha256((CLIENT_JS / "package-lock.json").read_bytes()).hexdigest()
+    if not (stamp.exists() and stamp.read_text() == wanted):
+        os.environ["PATH"] = path_with_node()
+        command = f"npm ci --ignore-scripts --no-audit --prefix {shlex.quote(str(CLIENT_JS))}"
+        packages.install("The TypeScript client's toolset", command)
+        stamp.write_text(wanted)
 
 
 def _system_command(package: str, *, brew: str) -> str:
@@ -137,8 +186,19 @@ def _wordpress_command() -> str:
     return _server_command("wordpress", f"wordpress {php}", needs=needs)
 
 
+def _prepare_in_turn(name: str) -> None:
+    """`make lint` and `make test` may run at once, and two package managers must not."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "programs.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        prepare(name)
+
+
 if __name__ == "__main__":
     try:
-        prepare(sys.argv[1])
+        if sys.argv[1] == "--path":
+            print(path_with_node())
+        else:
+            _prepare_in_turn(sys.argv[1])
     except SetupError as error:
         sys.exit(str(error))

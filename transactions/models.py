@@ -101,7 +101,7 @@ class Transaction(models.Model):
     # When the agent becomes overdue: a copy of `due_at` while it is running and has never had an escalation,
     # or has been resumed from its last.
     silent_at = models.DateTimeField(null=True)
-    # The `title`, `severity`, `remediations` and `paused_actions` to use if the agent becomes overdue.
+    # The `title`, `severity`, `remediations`, `paused_actions` and `resume` to use if the agent is overdue.
     if_silent = ExactJSONField(default=dict)
     uses_permits = models.BooleanField(default=False, db_default=False)
     # The agent recorded its steps before its first permit, and has asked for no other.

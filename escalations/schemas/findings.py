@@ -25,7 +25,7 @@ _LONGEST_URL = 2000
 
 
 class Recording(Request, PostedTransaction):
-    """A transaction as it stands. The last four fields are for the escalation that its silence would open."""
+    """A transaction as it stands. The last five fields are for the escalation that its silence would open."""
 
     id: OptionalId = Field(default="", description="Optional. It must be the id in the URL.")
     title: Text = ""
@@ -34,6 +34,12 @@ class Recording(Request, PostedTransaction):
     paused_actions: Annotated[
         list[PostedPausedAction], Field(max_length=MOST_STEPS), FirstErrorOnly, AfterValidator(distinct_ids)
     ] = Field(default=[], description="Steps that the agent will not run until a person decides.")
+    # Left out of the content, which can reach the timeline.
+    resume: Any = Field(
+        default=None,
+        exclude=True,
+        description="Handed back by `start` alone. Not redacted: put no secrets here.",
+    )
 
     def if_silent(self) -> dict[str, Any]:
         """Return the fields for the escalation that is opened if the agent becomes overdue."""
@@ -46,6 +52,7 @@ class Recording(Request, PostedTransaction):
             "severity": self.severity,
             "remediations": self.remediations and list(dict.fromkeys(self.remediations)),
             "paused_actions": paused or None,
+            "resume": self.resume,
         }
         return {name: value for name, value in given.items() if value is not None}
 

@@ -110,6 +110,7 @@ def open_for_silence(
         severity=asked.get("severity", Severity.NORMAL),
         failed_step=failed.id,
         offered=_offered(asked.get("remediations", _USUAL_KINDS), failed),
+        resume=asked.get("resume"),
     )
     paused = [
         PausedAction(step=step.row, **asked.get("paused_actions", {}).get(step_id, {}))

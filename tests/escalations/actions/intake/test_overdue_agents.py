@@ -213,3 +213,14 @@ def test_recording_takes_the_same_queries_however_much_arrives(world):
         return len(captured)
 
     assert queries(1) == queries(50)
+
+
+def test_a_recorded_resume_comes_back_only_in_the_instruction(world):
+    resume = {"order": 7, "password": "kept as it is"}
+    recorded = put(world, charged(), due_at=ago(-60), resume=resume, expect=201)
+    world.wait(61)
+    (escalation,) = listed(world)
+    put(world, step("charge", check("present")), resume=resume)
+    shown = [recorded, world.agent.read(escalation), world.agent.events(escalation)]
+    assert "password" not in str(shown)
+    assert world.agent.start(world.reviewer.decide(escalation, "verify"))["resume"] == resume
