@@ -114,7 +114,9 @@ class Runner:
         guarding = record.guarding
         if not (guarding or record.adapter) or self.can_act(record):
             if record.instruction is not None:
-                self._report(record, self._after_crash(record, read_instruction(record.instruction)))
+                result = self._after_crash(record, read_instruction(record.instruction))
+                # The process that lost the lock may be alive, or may have left work running elsewhere.
+                self._report(record, {**result, "still_running": True})
             if guarding and record.is_midway:
                 progress = self._progress(record, guarding)
                 forward.run(progress, ClaimingReporter(self.backend, self.outbox, record, progress))

@@ -6,12 +6,14 @@ from django.conf import settings
 
 from escalations.actions.unit_of_work import Work
 from escalations.domain import labels
+from escalations.domain.local_times import in_current_zone
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
 from escalations.models.choices import Callback, EventKind, FollowUp, Reason, RemediationState, State
 from escalations.models.escalation import IN_QUESTION
 from escalations.selectors.access import Actor
 from loose_ends.core.celery import wake
+from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome
 from loose_ends_client.rules.phrases import sentence
@@ -62,6 +64,18 @@ def cancel_remediation(
     summary = f"{sentence(labels.decision(remediation.kind))} was cancelled: {why}"
     work.record(
         remediation.escalation, EventKind.CANCELLED, summary, actor=actor, remediation=remediation, text=text
+    )
+
+
+def already_under_way(remediation: Remediation) -> Conflict:
+    """Return the refusal of an action that has to wait for this remediation, with the way forward."""
+    advice = "Wait for it, or cancel it."
+    if not remediation.can_be_cancelled:
+        due = f"{remediation.result_due_at:%Y-%m-%d %H:%M} UTC"
+        advice = f"The agent has started, so wait for its result, until about {due} at the latest."
+    detail = f"{sentence(labels.decision(remediation.kind))} is already under way. {advice}"
+    return Conflict(
+        "in_flight", in_current_zone(detail, remediation.created_at), remediation_id=str(remediation.pk)
     )
 
 

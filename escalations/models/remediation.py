@@ -16,6 +16,9 @@ from transactions.evidence import StepEvidence
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Transaction
 
+# The `runner` of a remediation that Loose Ends started for a push agent. No runner's digest can equal it.
+PUSHED = "push"
+
 
 class Remediation(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
@@ -85,6 +88,15 @@ class Remediation(models.Model):
         """Return whether this is in flight and is not a `verify`, which only reads and may be replaced."""
         return self.in_flight and self.kind != Kind.VERIFY
 
+    @property
+    def is_unsent(self) -> bool:
+        """Return whether this was started for a push agent that has certainly not been given it."""
+        return self.runner == PUSHED and not self.delivery.may_have_left
+
+    @property
+    def can_be_cancelled(self) -> bool:
+        return self.in_flight and (self.started_at is None or self.is_unsent)
+
     def input_for(self, step: StepEvidence) -> Any:
         """Return the input that the step will run with, or ran with. Cancelled edits do not count."""
         edit = self.edits.get(step.row.external_id) if self.state in NOT_STARTED else None
@@ -105,7 +117,7 @@ class Delivery(models.Model):
     due_at = models.DateTimeField()
     woken_at = models.DateTimeField(null=True)
     tries = models.IntegerField(default=0)
-    # Set before each try, and cleared only if the request certainly never left.
+    # Set before each try, and cleared only if the request certainly never reached the agent.
     may_have_left = models.BooleanField(default=False)
     last_status = models.IntegerField(null=True)
     last_error = models.TextField(default="")

@@ -165,6 +165,9 @@ class Result(Request, PostedEvidence):
         description="`failed` means that it stopped, and that the evidence here is all it did."
     )
     detail: RawText = ""
+    still_running: bool = Field(
+        default=False, description="The run may go on writing until `act_before`, despite this result."
+    )
 
 
 def _free_of_secrets(edits: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def started_retry(world, key_lasts):
 def test_a_key_must_outlast_a_runner_that_may_still_act(world, key_lasts, status):
     """A second retry would land under the key. The first runner would wake once the key was forgotten."""
     escalation, retry = started_retry(world, key_lasts)
-    world.agent.report(retry, "unknown")
+    world.agent.report(retry, "unknown", still_running=True)
     world.reviewer.decide(escalation, "retry", status)
 
 

@@ -129,14 +129,23 @@ def merge_attempts(
 
 
 def infer_attempt(
-    arrival: Arrival, step: StepEvidence, outcome: AttemptOutcome, start: Start | None = None
+    arrival: Arrival,
+    step: StepEvidence,
+    outcome: AttemptOutcome,
+    start: Start | None = None,
+    *,
+    has_stopped: bool = False,
 ) -> None:
-    """Record an attempt that the agent did not report, but that we must assume."""
+    """Record an attempt that the agent did not report, but that we must assume.
+
+    Pass `has_stopped` if the agent has said that the start's run is over.
+    """
     current = start or (step.starts[-1] if step.starts else None)
     row = Attempt(
         step=step.row,
         arrival=arrival.number,
         at=arrival.now,
+        stated_at=arrival.now if has_stopped else None,
         outcome=outcome,
         gained=True,
         start=start,

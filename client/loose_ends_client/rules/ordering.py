@@ -29,7 +29,12 @@ def follows(check: Check, other: Attempt | Check) -> bool:
 
 def ended_by(attempt: Attempt) -> datetime:
     """Return when the attempt was surely over. A runner that never reported may act until `act_before`."""
-    if attempt.gained and attempt.start and attempt.outcome == AttemptOutcome.UNKNOWN:
+    if (
+        attempt.gained
+        and attempt.start
+        and attempt.outcome == AttemptOutcome.UNKNOWN
+        and not attempt.stated_at
+    ):
         return max(attempt.at, attempt.start.act_before)
     # A fast clock dates its checks ahead too, so count the wait for them from the time that it stated.
     return attempt.stated_at or attempt.at

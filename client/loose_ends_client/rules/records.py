@@ -4,7 +4,7 @@
 of a remediation has its own. A caller that has no starts can leave it at 0.
 
 If a record arrives with a future timestamp, its `at` is the time when it was stored, and `stated_at` is the
-timestamp that it came with.
+timestamp that it came with. An inferred attempt has a `stated_at` if the agent then said that it had stopped.
 """
 
 from dataclasses import dataclass

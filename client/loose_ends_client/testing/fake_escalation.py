@@ -138,7 +138,7 @@ class FakeEscalation:
         outcome = self.remediation["state"] = rules.ResultOutcome(result["outcome"])
         ran = [evidence.steps[item["step"]] for item in self._run]
         for step_id, gained in rules.gained_attempts(outcome, ran, self._start, evidence.arrival).items():
-            evidence.gain(step_id, gained, now, self._start)
+            evidence.gain(step_id, gained, now, self._start, None if result.get("still_running") else now)
         succeeded = outcome == rules.ResultOutcome.SUCCEEDED
         if kind == Kind.COMPENSATE or (succeeded and kind != Kind.VERIFY):
             self._retest = kind

@@ -84,10 +84,17 @@ class FakeEvidence:
         return start
 
     def gain(
-        self, step_id: str, outcome: AttemptOutcome, now: datetime, start: rules.Start | None = None
+        self,
+        step_id: str,
+        outcome: AttemptOutcome,
+        now: datetime,
+        start: rules.Start | None = None,
+        stated_at: datetime | None = None,
     ) -> None:
         step = self.steps[step_id]
-        attempt = rules.Attempt(now, outcome, _key(step), step.input, self.arrival, gained=True, start=start)
+        attempt = rules.Attempt(
+            now, outcome, _key(step), step.input, self.arrival, gained=True, start=start, stated_at=stated_at
+        )
         self.change(step_id, attempts=(*step.attempts, attempt))
 
     def held(self) -> list[Json]:

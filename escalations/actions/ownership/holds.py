@@ -4,13 +4,12 @@ from datetime import timedelta
 from uuid import UUID
 
 from escalations.actions.ownership.claims import require_free, take_claim
+from escalations.actions.transitions import already_under_way
 from escalations.actions.unit_of_work import Work, working_on
-from escalations.domain import labels
 from escalations.models import Escalation
 from escalations.models.choices import EventKind, State
 from escalations.schemas.escalations import Hold
-from loose_ends.core.refusals import Conflict, Invalid
-from loose_ends_client.rules.phrases import sentence
+from loose_ends.core.refusals import Invalid
 from reviewers.models import Reviewer
 
 LONGEST_HOLD = timedelta(days=30)
@@ -21,8 +20,7 @@ def hold(escalation_id: UUID, posted: Hold, *, actor: Reviewer) -> None:
     with working_on(escalation_id, actor=actor) as (work, escalation):
         require_free(escalation, actor)
         if (running := work.in_flight) and running.escalation is escalation and running.blocks_other_actions:
-            detail = f"{sentence(labels.decision(running.kind))} is under way. Wait for it, or cancel it."
-            raise Conflict("in_flight", detail, remediation_id=str(running.pk))
+            raise already_under_way(running)
         if not work.now < posted.until <= work.now + LONGEST_HOLD:
             raise Invalid("until", f"Give a time in the future, at most {LONGEST_HOLD.days} days ahead.")
         take_claim(work, escalation, actor)

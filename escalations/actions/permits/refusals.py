@@ -8,9 +8,9 @@ from math import ceil
 from django.conf import settings
 
 from escalations.actions.permits.standing import Standing
-from escalations.actions.remediation.results import PUSHED
 from escalations.models import Remediation
 from escalations.models.choices import RemediationState
+from escalations.models.remediation import PUSHED
 from escalations.schemas.permits import PermitRequest
 from loose_ends.core.refusals import Conflict
 from loose_ends_client import rules

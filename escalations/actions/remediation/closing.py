@@ -43,7 +43,12 @@ def withdraw(escalation_id: UUID, remark: Remark, *, actor: Agent) -> None:
 
 def _require_not_running(work: Work, escalation: Escalation) -> None:
     running = work.in_flight
-    if running and running.escalation is escalation and running.blocks_other_actions and running.started_at:
+    if (
+        running
+        and running.escalation is escalation
+        and running.blocks_other_actions
+        and not running.can_be_cancelled
+    ):
         to_do = label(running.kind, "to_do")
         detail = f"The agent has started to {to_do}. Wait for its result, or for it to time out."
         raise Conflict("in_flight", detail, remediation_id=str(running.pk))

@@ -7,6 +7,7 @@ from uuid import UUID
 from escalations.actions.ownership.claims import require_free, take_claim
 from escalations.actions.ownership.holds import take_off_hold
 from escalations.actions.transitions import (
+    already_under_way,
     cancel_remediation,
     expire_if_due,
     move_remediation,
@@ -67,14 +68,11 @@ def require_decidable(
 ) -> rules.Plan:
     """Return the decision's plan, or raise if the decision is not allowed now.
 
-    This tests everything except the actor's grant. It makes no further query and changes nothing.
+    This tests everything except the actor's grant. It changes nothing.
     """
     require_free(situation.escalation, actor)
     if in_flight and in_flight.blocks_other_actions:
-        detail = (
-            f"{sentence(labels.decision(in_flight.kind))} is already under way. Wait for it, or cancel it."
-        )
-        raise Conflict("in_flight", detail, remediation_id=str(in_flight.pk))
+        raise already_under_way(in_flight)
     require_revision(situation.escalation, decision.revision)
     return require_plan(situation, decision)
 
@@ -206,9 +204,9 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
 
 
 def cancel(remediation_id: UUID, remark: Remark, *, actor: Reviewer) -> Remediation:
-    """Cancel a remediation that has not started. Any reviewer of the queue may, since stopping is safe."""
+    """Cancel a remediation that the agent does not have yet. Any reviewer may, since stopping is safe."""
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
-        if remediation.state == RemediationState.STARTED:
+        if remediation.state == RemediationState.STARTED and not remediation.can_be_cancelled:
             raise Conflict("already_started", "The agent has already started, so it is too late to cancel.")
         if not remediation.in_flight:
             raise Conflict("not_pending", f"There is nothing left to cancel. {_standing(remediation)}")

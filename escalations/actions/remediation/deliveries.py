@@ -14,14 +14,17 @@ from django.db.models import Q, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from escalations.actions.intake.evidence import close_settled
+from escalations.actions.remediation import push_answers
 from escalations.actions.remediation.callback_signing import Message, sign
 from escalations.actions.remediation.decisions import no_longer_granted
-from escalations.actions.remediation.results import PUSHED, fail_unsent, report_result
+from escalations.actions.remediation.results import end_without_result, fail_unsent, report_result
 from escalations.actions.remediation.start import begin, instruction
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.domain import labels
 from escalations.models import Delivery, Remediation
 from escalations.models.choices import Callback, DeliveryState, EventKind, RemediationState
+from escalations.models.remediation import PUSHED
 from escalations.schemas.escalations import Result
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
@@ -107,11 +110,16 @@ def _try_once(delivery_id: UUID) -> outbound.Answer | None:
 
 
 def _record_answer(delivery: Delivery, answer: outbound.Answer) -> None:
+    is_push = delivery.type == Callback.STARTED
+    result = _result_in(answer.body) if is_push else None
     with _working_on_delivery(delivery.pk) as (work, current):
         if current.tries == delivery.tries and current.state != DeliveryState.DELIVERED:
-            _record_try(work, current, answer)
-    if delivery.type == Callback.STARTED and delivery.remediation and answer.body:
-        _take_result(delivery.pk, delivery.remediation, answer.body)
+            if is_push and result is None and push_answers.has_stopped(answer):
+                _record_refusal(work, current, answer)
+            else:
+                _record_try(work, current, answer)
+    if delivery.remediation and result is not None:
+        _take_result(delivery.pk, delivery.remediation, result)
 
 
 @contextmanager
@@ -204,6 +212,26 @@ def _record_try(work: Work, delivery: Delivery, answer: outbound.Answer) -> None
         _record(work, delivery, kind, summary, delivery.last_error)
 
 
+def _record_refusal(work: Work, delivery: Delivery, answer: outbound.Answer) -> None:
+    """End a pushed remediation at once, since no result will follow the agent's refusal."""
+    remediation = delivery.remediation
+    assert remediation is not None
+    # A result, evidence or a permit during the call shows that something did read the instruction.
+    is_waiting = remediation.state == RemediationState.STARTED
+    is_unchanged = is_waiting and remediation.escalation.revision == remediation.start_revision
+    is_unread = is_unchanged and push_answers.reached_nobody(delivery, answer)
+    delivery.state, delivery.may_have_left = DeliveryState.ABANDONED, not is_unread
+    delivery.last_status, delivery.last_error = answer.status, f"The agent answered {answer.status}."
+    delivery.save()
+    summary = "Nothing was waiting for the decision at the agent's address." if is_unread else _NEVER_AGAIN
+    _record(work, delivery, EventKind.CALLBACK_FAILED, summary, delivery.last_error)
+    if is_unread:
+        fail_unsent(work, remediation, "the agent was not waiting for it")
+    elif is_waiting:
+        end_without_result(work, remediation, "The agent answered with an error.", has_stopped=True)
+        close_settled(work, aware=None, but=remediation.escalation)
+
+
 def _record(work: Work, delivery: Delivery, kind: EventKind, summary: str, text: str) -> None:
     work.record(delivery.escalation, kind, summary, actor=None, remediation=delivery.remediation, text=text)
 
@@ -215,14 +243,16 @@ def _retry_delay(delivery: Delivery, answer: outbound.Answer) -> timedelta:
     return timedelta(seconds=min(max(seconds, answer.retry_after or 0), _LONGEST_WAIT.total_seconds()))
 
 
-def _take_result(delivery_id: UUID, remediation: Remediation, body: bytes) -> None:
-    """Store the result in a push agent's response, if there is one. Any other body is an acknowledgement."""
+def _result_in(body: bytes) -> dict[str, Any] | None:
+    """Return the result in a push agent's response, if there is one. Any other body is an acknowledgement."""
     try:
         data = exact_json.loads(body)
     except exact_json.InvalidJSON:
-        return
-    if not isinstance(data, dict) or "outcome" not in data:
-        return
+        return None
+    return data if isinstance(data, dict) and "outcome" in data else None
+
+
+def _take_result(delivery_id: UUID, remediation: Remediation, data: dict[str, Any]) -> None:
     try:
         report_result(remediation.pk, read(Result, data), actor=remediation.escalation.agent)
     except Refusal as refusal:

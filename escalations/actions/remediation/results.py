@@ -6,7 +6,7 @@ from escalations.actions.intake.evidence import close_settled, recording_conflic
 from escalations.actions.transitions import close_on_evidence, move_remediation, return_to_reviewers
 from escalations.actions.unit_of_work import Work, working_on_remediation
 from escalations.domain import labels
-from escalations.models import Delivery, Event, Remediation
+from escalations.models import Event, Remediation
 from escalations.models.choices import EventKind, RemediationState
 from escalations.schemas.escalations import Result
 from escalations.selectors.access import get_remediation
@@ -18,9 +18,6 @@ from transactions.evidence import start_record
 from transactions.merging import Arrival, infer_attempt, merge_expectations, merge_steps
 from transactions.models import Agent
 from transactions.schemas.parsing import digest
-
-# The `runner` of a remediation that Loose Ends started for a push agent. No runner's digest can equal it.
-PUSHED = "push"
 
 
 def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Remediation:
@@ -44,7 +41,7 @@ def report_result(remediation_id: UUID, result: Result, *, actor: Agent) -> Reme
             arrival.run_started_at, arrival.is_abort = remediation.started_at, remediation.kind == Kind.ABORT
         merge_steps(arrival, result.steps)
         if is_first:
-            _infer_attempts(work, arrival, remediation, result.outcome)
+            _infer_attempts(work, arrival, remediation, result.outcome, has_stopped=not result.still_running)
         merge_expectations(arrival, result.expectations)
         store(work, arrival, escalation, result, actor=actor)
 
@@ -75,40 +72,44 @@ def time_out(remediation_id: UUID) -> None:
         due_at = remediation.result_due_at
         if remediation.state != RemediationState.STARTED or due_at is None or due_at > work.now:
             return
-        never_left = Delivery.objects.filter(remediation=remediation, may_have_left=False)
-        if remediation.runner == PUSHED and never_left.exists():
+        if remediation.is_unsent:
             fail_unsent(work, remediation, "the agent could not be reached")
             return
         end_without_result(work, remediation, "No result came in time.")
         close_settled(work, aware=None, but=remediation.escalation)
 
 
-def end_without_result(work: Work, remediation: Remediation, why: str) -> None:
-    """End a started remediation as unknown, because its result never arrived."""
+def end_without_result(work: Work, remediation: Remediation, why: str, *, has_stopped: bool = False) -> None:
+    """End a started remediation as unknown, because its result never arrived.
+
+    Unless the runner is known to have stopped, it may go on writing until `act_before`.
+    """
     escalation = remediation.escalation
     summary = f"{why} Nobody knows how {labels.decision(remediation.kind)} ended. It is not sent again."
     work.record(escalation, EventKind.TIMED_OUT, summary, actor=None, remediation=remediation)
     arrival = Arrival(work.evidence, work.now)
-    _infer_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN)
+    _infer_attempts(work, arrival, remediation, ResultOutcome.UNKNOWN, has_stopped=has_stopped)
     store(work, arrival, escalation, None, actor=None)
     _end(work, remediation, RemediationState.UNKNOWN)
 
 
 def fail_unsent(work: Work, remediation: Remediation, why: str) -> None:
-    """Fail a pushed remediation whose request was certainly never sent. No step gains an attempt."""
+    """Fail a pushed remediation that certainly never reached the agent. No step gains an attempt."""
     move_remediation(work, remediation, RemediationState.FAILED)
     summary = f"{sentence(labels.decision(remediation.kind))} failed and nothing ran: {why}."
     work.record(remediation.escalation, EventKind.RESULT, summary, actor=None, remediation=remediation)
 
 
-def _infer_attempts(work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome) -> None:
+def _infer_attempts(
+    work: Work, arrival: Arrival, remediation: Remediation, outcome: ResultOutcome, *, has_stopped: bool
+) -> None:
     """Add the attempts that the outcome implies and that the agent did not report."""
     run = {step_id: work.evidence.steps[step_id] for step_id in remediation.run}
     if run:
         start = start_record(run[remediation.run[0]].starts[-1])
         records = [step.record() for step in run.values()]
         for step_id, gained in rules.gained_attempts(outcome, records, start, arrival.number).items():
-            infer_attempt(arrival, run[step_id], gained, run[step_id].starts[-1])
+            infer_attempt(arrival, run[step_id], gained, run[step_id].starts[-1], has_stopped=has_stopped)
 
 
 def _end(work: Work, remediation: Remediation, state: RemediationState) -> None:

@@ -38,7 +38,9 @@ def stages(remediation: Remediation, now: datetime) -> list[Stage]:
         found.append(Stage("Approval", "info", "Waiting for a second person, until", remediation.expires_at))
     found.append(Stage("Agent told") if proposed else _sent(remediation, now))
 
-    if remediation.started_at:
+    if remediation.is_unsent:
+        found.append(Stage("Started", text="Not yet" if remediation.in_flight else "Never: nothing ran"))
+    elif remediation.started_at:
         found.append(Stage("Started", "good", at=remediation.started_at))
     elif remediation.state == RemediationState.PENDING:
         found.append(Stage("Started", "plain", "Not yet. It expires at", remediation.expires_at))

@@ -322,7 +322,7 @@ def test_an_instruction_that_never_leaves_fails_and_nothing_ran(world, pushed, l
     assert world.reviewer.decide(escalation, "retry")["state"] == "pending"
 
 
-@pytest.mark.parametrize("how", [None, 500, 404, 429, 307, "dies after sending", "dies before sending"])
+@pytest.mark.parametrize("how", [None, 500, 404, 408, 429, 307, "dies after sending", "dies before sending"])
 def test_an_instruction_that_may_have_left_is_never_sent_again(world, pushed, listener, monkeypatch, how):
     listener.open(204 if isinstance(how, str) else how)
     escalation, _ = ask_retry(world, pushed)

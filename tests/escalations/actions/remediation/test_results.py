@@ -152,9 +152,9 @@ def test_no_result_in_time_is_unknown_and_a_late_one_only_adds_evidence(world):
     assert [event["kind"] for event in world.agent.events(escalation)].count("late_result") == 1
 
 
-def test_after_an_unknown_result_absence_counts_only_once_the_runner_must_have_stopped(world):
+def test_while_a_run_may_still_be_writing_absence_counts_only_once_it_must_have_stopped(world):
     escalation, decision, _ = started_retry(world, settle_seconds=0)
-    world.agent.report(decision, "unknown")
+    world.agent.report(decision, "unknown", still_running=True)
     for seconds, state in ((904, "unresolved"), (1, "absent")):
         world.wait(seconds)
         assert (
