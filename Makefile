@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-rest test-all simulate bench drill lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14
+.PHONY: help demo test test-rest test-all simulate bench drill n8n lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14
 .PHONY: node node20 client-js types-js
 
 help:
@@ -17,6 +17,7 @@ help:
 	@echo "make simulate   Search new histories for a double payment (OPTIONS=--help)"
 	@echo "make bench      Measure speed and memory"
 	@echo "make drill      Break a running installation, and check that nothing is lost"
+	@echo "make n8n        Run the example workflow in a real n8n"
 	@echo "make lint       Check style, types and imports"
 	@echo "make types-js   Update the TypeScript client's types from the OpenAPI document"
 	@echo "make release    Store this version's database for the upgrade test"
@@ -46,6 +47,10 @@ release: postgresql
 
 drill: postgresql redis
 	@exec $(BIN)/python -m drill $(OPTIONS)
+
+n8n: postgresql
+	@$(BIN)/python -m scripts.install_n8n
+	$(BIN)/python -m pytest tests/n8n/in_n8n.py
 
 # mypy loads the settings. Given a key, they create no data directory.
 lint: environment
