@@ -19,10 +19,11 @@ from django.db import connection
 from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
-from tests.simulation.removals import REMOVALS
+from tests.simulation.removals import PERMIT_REMOVALS, REMOVALS
 from tests.support.world import World
 
 _MOST_SEEDS_SHOWN = 20
+_SAFEGUARDS = REMOVALS | PERMIT_REMOVALS
 
 
 @dataclass
@@ -35,9 +36,11 @@ class Tally:
 
 def main(arguments=None):
     options = _parser().parse_args(arguments)
+    if options.permits or options.without in PERMIT_REMOVALS:
+        options.permits, options.back_end = True, "server"
     if options.replay is not None:
         with _server(options) as server:
-            history = History(options.replay, server).play()
+            history = History(options.replay, server, uses_permits=options.permits).play()
         print(history.story())
         return int(bool(history.violation))
 
@@ -55,12 +58,13 @@ def _parser():
     parser = argparse.ArgumentParser("python -m tests.simulation", description="See docs/simulation.md.")
     add = parser.add_argument
     add("--back-end", choices=["memory", "server"], default="memory", help="default: memory")
+    add("--permits", action="store_true", help="play replicas that ask for permits, on the server")
     add("--seconds", type=_positive, help="stop after this long (default: 60, unless --count is given)")
     add("--count", type=_positive, help="stop after this many histories")
     add("--first-seed", type=int, help="default: a random one")
     add("--processes", type=_positive, default=1, help="default: 1")
     add("--replay", type=int, metavar="SEED", help="print this one history")
-    add("--without", choices=list(REMOVALS), metavar="SAFEGUARD", help="take one out: see removals.py")
+    add("--without", choices=list(_SAFEGUARDS), metavar="SAFEGUARD", help="take one out: see removals.py")
     add("--coverage", action="store_true", help="count the histories that reached each fault and ending")
     return parser
 
@@ -73,7 +77,7 @@ def _positive(text):
 
 @contextmanager
 def _server(options):
-    with REMOVALS[options.without].applied() if options.without else nullcontext():
+    with _SAFEGUARDS[options.without].applied() if options.without else nullcontext():
         if options.back_end == "memory":
             yield MemoryServer()
             return
@@ -113,7 +117,7 @@ def _play(options, number):
         for seed in takewhile(
             lambda seed: seed < end and time.monotonic() < ends_at and not interrupts, seeds
         ):
-            history = History(seed, server).play()
+            history = History(seed, server, uses_permits=options.permits).play()
             tally.played += 1
             tally.reached.update(history.reached.keys())
             if history.violation:

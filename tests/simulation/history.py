@@ -12,12 +12,14 @@ from datetime import timedelta
 from loose_ends_client import exact_json
 from tests.properties.order import weighted
 from tests.simulation.guarded_agent import GuardedAgent
-from tests.simulation.judge import BROKEN, Judge, Violation
+from tests.simulation.judge import Judge
 from tests.simulation.machine import Machine
 from tests.simulation.order import draw_order
 from tests.simulation.plain_agent import PlainAgent
 from tests.simulation.provider import Provider
+from tests.simulation.replicas import Replicas
 from tests.simulation.reviewer import Reviewer
+from tests.simulation.violations import BROKEN, Violation
 from tests.support.world import NOON
 
 MOST_MOVES = 12
@@ -25,17 +27,19 @@ _WAITS = {2: 2, 20: 3, 45: 3, 140: 4, 400: 1, 1100: 3, 3700: 0.5}
 
 
 class History:
-    def __init__(self, seed, server):
+    def __init__(self, seed, server, *, uses_permits=False):
         self.seed, self.server, self.dice = seed, server, random.Random(seed)
         self.now, self.reached, self.violation = 0.0, Counter(), None
         self.is_calm = self.has_backup = False
         self._lines, self._keys, self._escalations = [], {}, []
         self.restores = 0
-        self.order = draw_order(self.dice)
+        self.order = draw_order(self.dice, uses_permits=uses_permits)
         self.provider = Provider(self)
         self.judge = Judge(self)
         self.machine = Machine(self)
-        self.agent = (GuardedAgent if self.order.is_guarded else PlainAgent)(self)
+        self.agent = (Replicas if uses_permits else GuardedAgent if self.order.is_guarded else PlainAgent)(
+            self
+        )
         self.reviewer = Reviewer(self)
 
     def play(self):
@@ -54,10 +58,11 @@ class History:
 
     def story(self):
         order = self.order
+        agent = "The guard" if order.is_guarded else "An agent without the guard"
         return "\n".join(
             [
                 f"Seed {self.seed} on the back end {self.server.name}",
-                f"{'The guard' if order.is_guarded else 'An agent without the guard'}, with: "
+                f"{'Replicas that ask for permits' if order.uses_permits else agent}, with: "
                 + ", ".join(sorted(order.troubles)),
                 *(", ".join(f"{k}={v}" for k, v in vars(step).items() if v) for step in order.steps.values()),
                 *(
@@ -84,11 +89,16 @@ class History:
             self._move(self._next_move())
         self.is_calm, self.machine.is_cut_off = True, False
         self.tell("world", "nothing goes wrong from here on")
+        if self.order.uses_permits:
+            self._move(lambda: self.wait(400))
+            self.judge.permits.when_all_is_quiet()
         for move in (self.agent.poll, self.agent.call, self._let_everything_land):
             self._move(move)
         self.judge.at_the_end()
 
     def _is_over(self):
+        if self.order.uses_permits and self.dice.random() < 0.7:
+            return False  # The job can be delivered again after any ending.
         if self.has_backup or (self.has("a shared journal") and not self.reached["a shared journal"]):
             return False
         if escalations := self.escalations():
@@ -241,7 +251,7 @@ class History:
         return f" under key {self._keys.setdefault(key, len(self._keys) + 1)}" if key else ""
 
     def shorten(self, path):
-        return re.sub(r"(escalations|remediations)/[^/]+", r"\1/…", path.removeprefix("/api/v1"))
+        return re.sub(r"(escalations|remediations|permits)/[^/]+", r"\1/…", path.removeprefix("/api/v1"))
 
     @contextmanager
     def _seeded_and_watched(self):

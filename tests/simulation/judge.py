@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from loose_ends_client import LooseEndsError
@@ -9,21 +10,9 @@ from loose_ends_client.rules import Kind
 from tests.properties.provider import is_undo
 from tests.simulation.agent import SECRETS
 from tests.simulation.order import AMOUNT, LARGE_NOTE
+from tests.simulation.permit_judge import PermitJudge
 from tests.simulation.provider import NEVER
-
-TWICE = "an effect happened twice"
-UNAPPROVED = "something ran that was not approved as it ran"
-FALSE_ENDING = "the ledger contradicts an ending"
-LOST = "a handoff never reached a person"
-LEAKED = "a secret left the agent"
-BROKEN = "the product raised an error"
-
-
-class Violation(BaseException):
-    """Not an Exception, which the guard would take for the failure of a step."""
-
-    def __init__(self, kind, detail):
-        super().__init__(f"{kind}: {detail}")
+from tests.simulation.violations import FALSE_ENDING, LEAKED, LOST, TWICE, UNAPPROVED, Violation
 
 
 @dataclass
@@ -42,6 +31,7 @@ class Judge:
         self._running = None
         self._run_anyway = set()
         self._told = None
+        self.permits = PermitJudge(history)
         self.is_unattended = True
         self.has_started = self.has_ended = False
 
@@ -60,9 +50,10 @@ class Judge:
             self._history.reach("an edit" if edit else "a drop")
 
     def _amount_shown(self, step, edits):
-        """None for an action that needs approval and could not be read in full."""
+        """None for an action that needs approval and could not be read in full, or was erased."""
         if step["id"] != self._history.order.large_step:
-            return (edits.get(step["id"]) or step["input"])["amount"]
+            shown = edits.get(step["id"]) or step["input"]
+            return shown["amount"] if isinstance(shown, dict) else None
         if self._steps[step["id"]].needs_approval and LARGE_NOTE not in json.dumps(step["input"]):
             return None
         return (edits.get(step["id"]) or {"amount": AMOUNT})["amount"]
@@ -82,6 +73,13 @@ class Judge:
         elif path.endswith("/start"):
             self._running = self._decisions[path.split("/")[-2]]
             self.has_started |= self._running.kind != Kind.VERIFY
+
+    @contextmanager
+    def carrying_out(self, decision_id):
+        """Replicas take turns, so each says under which decision it writes, if any."""
+        self._running = decision_id and self._decisions[decision_id]
+        yield
+        self.instruction_ends()
 
     def instruction_ends(self):
         self._running = None
@@ -176,6 +174,10 @@ class Judge:
         left_out = _left_out(escalation)
         if outcome in ("verified", "reported", "skipped"):
             self._all_done(outcome, left_out)
+        if outcome == "resumed":
+            self._all_done(
+                outcome, left_out, [s["id"] for s in escalation["transaction"]["steps"] if not s["undoes"]]
+            )
         if outcome == "rejected" and (
             ran := [w.id for w in self._run_anyway if w.id and w.undone_at == NEVER]
         ):
@@ -186,9 +188,9 @@ class Judge:
             self._none_done(outcome, [step.id for step in self._steps.values() if step.has_undo])
         self._account(account)
 
-    def _all_done(self, ending, left_out):
+    def _all_done(self, ending, left_out, steps=None):
         provider = self._provider
-        for step in self._steps:
+        for step in steps or self._steps:
             writes = provider.standing(step) + provider.coming(step)
             if step in left_out:
                 # Skipping takes a step out whatever became of it. Running it afterwards is another matter.

@@ -1,6 +1,6 @@
 """What a seed decides before anything happens: the order's steps, and which troubles this history has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.properties.order import weighted
 
@@ -23,6 +23,17 @@ TROUBLES = {
     "corrections": 0.35,
     "progress records": 0.15,
     "a shared journal": 0.08,
+}
+PERMIT_TROUBLES = {
+    "crashes": 0.5,
+    "outages": 0.4,
+    "stalls": 0.6,
+    "wrong clocks": 0.2,
+    "restores": 0.25,
+    "edits": 0.5,
+    "mistaken checks": 0.2,
+    "other work": 0.4,
+    "erasure": 0.3,
 }
 CHECKS = {"plain": 8, "lagging": 2, "blind": 3, "search": 2, None: 4}
 
@@ -56,20 +67,24 @@ class Order:
     is_guarded: bool
     # The step whose input is larger than a request may be.
     large_step: str | None
+    uses_permits: bool = False
 
     def step(self, step_id):
         """The step itself, or the one that it undoes."""
         return self.steps[step_id.removesuffix(":undo")]
 
 
-def draw_order(dice):
-    is_guarded = dice.random() < 0.6
+def draw_order(dice, *, uses_permits=False):
+    is_guarded = dice.random() < 0.6 and not uses_permits
     names = dice.choice([["charge"], ["charge"], ["reserve", "charge"], ["reserve", "charge"]])
     names += dice.choice([[], [], ["refund"], ["refund", "apology"]])
-    troubles = frozenset(name for name, share in TROUBLES.items() if dice.random() < share)
+    shares = PERMIT_TROUBLES if uses_permits else TROUBLES
+    troubles = frozenset(name for name, share in shares.items() if dice.random() < share)
     steps = {name: _draw_step(dice, name, is_guarded) for name in names}
+    if uses_permits:
+        steps = {name: replace(step, has_expectation=False) for name, step in steps.items()}
     large_step = dice.choice(names) if is_guarded and dice.random() < 0.002 else None
-    return Order(steps, troubles, is_guarded, large_step)
+    return Order(steps, troubles, is_guarded, large_step, uses_permits)
 
 
 def _draw_step(dice, name, is_guarded):

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import time_machine
 from django.db import transaction
-from django.test import Client
+from django.test import Client, override_settings
 
 from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.actions.settings.tokens import issue_token
 from escalations.actions.sweep import sweep
+from tests.simulation.order import ID
 
 
 class RealServer:
@@ -22,6 +23,7 @@ class RealServer:
         self.tokens = {
             "checkout": world.agent.token,
             "neighbour": world.add_agent("neighbour").token,
+            "manager": world.manager.token,
             "reviewer": world.reviewer.token,
         }
         self._rotated = issue_token(self._agent, actor=self._administrator)
@@ -29,7 +31,12 @@ class RealServer:
     @contextmanager
     def empty(self, history):
         self._history = history
-        with time_machine.travel(history.time(), tick=False) as self._traveller, transaction.atomic():
+        with (
+            time_machine.travel(history.time(), tick=False) as self._traveller,
+            # A forgotten job that comes back later than this cannot be told from new work.
+            override_settings(CHECK_AFTER_RESTORE=10**8),
+            transaction.atomic(),
+        ):
             yield
             transaction.set_rollback(True)
 
@@ -43,7 +50,11 @@ class RealServer:
 
     def escalations(self):
         listed = self.request(self.tokens["reviewer"], "GET", "/api/v1/escalations", None)
-        return json.loads(listed.content)["items"][::-1]
+        return [each for each in json.loads(listed.content)["items"][::-1] if each["transaction"]["id"] == ID]
+
+    def steps(self):
+        found = self.request(self.tokens["checkout"], "GET", f"/api/v1/transactions/{ID}", None)
+        return json.loads(found.content).get("steps", [])
 
     def new_token(self):
         return self._rotated

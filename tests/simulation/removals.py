@@ -4,8 +4,8 @@
 of a safeguard, both parts are taken out.
 """
 
-from tests.simulation.judge import BROKEN, FALSE_ENDING, LEAKED, LOST, TWICE, UNAPPROVED
 from tests.simulation.removing import Removal
+from tests.simulation.violations import BROKEN, FALSE_ENDING, LEAKED, LOST, TWICE, UNAPPROVED
 
 CLIENT, GUARD, RULES = "loose_ends_client", "loose_ends_client.guard", "loose_ends_client.rules"
 FAKE = "loose_ends_client.testing.fake_evidence"
@@ -243,3 +243,5 @@ REMOVALS = {
     "redact-signatures": Removal((_SHAPES, 'if "signature" in lowered:', "if False:"), finds=LEAKED, seed=12),
     "redact-bot-tokens": Removal((_SHAPES, 'if "bot" in lowered:', "if False:"), finds=LEAKED, seed=54),
 }
+
+PERMIT_REMOVALS = {}
