@@ -14,12 +14,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import callbacks, intake, pages
+from bench import callbacks, intake, pages, permits
 from bench.fill import fill
 from bench.samples import Team, add_samples, add_team
 from bench.site import Site
 
 _SMALL = 10_000
+_SAMPLES = {"escalations": add_samples, "transactions": permits.add_samples}
 
 
 class Figure(NamedTuple):
@@ -33,29 +34,29 @@ def _percentile(values: Iterable[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
 
 
-def _samples(folder: Path) -> tuple[Site, Team]:
-    site = Site(folder / "samples")
+def _samples(folder: Path, kind: str) -> tuple[Site, Team]:
+    site = Site(folder / f"sample-{kind}")
     saved = site.folder / "team.json"
     if not saved.exists():
         shutil.rmtree(site.data_dir, ignore_errors=True)
         with site.start():
             team = add_team(site)
-            add_samples(site, team)
+            _SAMPLES[kind](site, team)
             intake.let_the_worker_catch_up(site)
         saved.write_text(json.dumps(asdict(team)))
     return site, Team(**json.loads(saved.read_text()))
 
 
-def _site(folder: Path, size: int) -> tuple[Site, Team]:
-    """Return a site with `size` escalations, or only the samples for 0. Reuse one that is already filled."""
-    samples, team = _samples(folder)
-    site = Site(folder / f"size-{size}")
+def _site(folder: Path, size: int, kind: str = "escalations") -> tuple[Site, Team]:
+    """Return a site with `size` of the kind, or only the samples for 0. Reuse one that is already filled."""
+    samples, team = _samples(folder, kind)
+    site = Site(folder / f"{size}-{kind}")
     filled = site.folder / "filled"
     if not filled.exists():
         shutil.rmtree(site.data_dir, ignore_errors=True)
         shutil.copytree(samples.data_dir, site.data_dir)
         if size:
-            print(f"Filling a database with {size:,} escalations", file=sys.stderr)
+            print(f"Filling a database with {size:,} {kind}", file=sys.stderr)
             with site.database() as database:
                 fill(database, size)
             filled.touch()
@@ -98,6 +99,20 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
                 yield Figure(name, measured, "under 100 ms, within 2 times", many < min(100, 2 * few))
 
 
+def _permits(folder: Path, size: int) -> Iterator[Figure]:
+    sites = {each: _site(folder, each, "transactions") for each in (_SMALL, size)}
+    small, large = sites[_SMALL], sites[size]
+    with ExitStack() as running:
+        for site, _ in sites.values():
+            running.enter_context(site.start())
+        few, many = permits.medians(permits.charges(*small), permits.charges(*large), rounds=500)
+        pair, one = permits.medians(permits.charges(*small), permits.handoffs(*small), rounds=500)
+    measured = f"median {pair:.1f} ms; a handoff {one:.1f} ms; {pair / one:.2f} times"
+    yield Figure("Permit and result", measured, "within 2.5 times", pair <= 2.5 * one)
+    measured = f"median {many:.1f} ms at {size:,}; {few:.1f} ms at {_SMALL:,}; {many / few:.2f} times"
+    yield Figure("Permits, by size", measured, "within 1.5 times", many <= 1.5 * few)
+
+
 def _memory(folder: Path, size: int) -> Iterator[Figure]:
     site, team = _site(folder, size)
     with site.start():
@@ -112,7 +127,13 @@ def _memory(folder: Path, size: int) -> Iterator[Figure]:
     yield Figure("Memory, exporting", measured, "flat", export.rows == size and most < 1.05 * early)
 
 
-_MEASUREMENTS = {"intake": _intake, "callbacks": _callbacks, "pages": _pages, "memory": _memory}
+_MEASUREMENTS = {
+    "intake": _intake,
+    "callbacks": _callbacks,
+    "pages": _pages,
+    "permits": _permits,
+    "memory": _memory,
+}
 
 
 def main() -> int:
@@ -120,7 +141,9 @@ def main() -> int:
     parser.add_argument(
         "--only", action="append", choices=_MEASUREMENTS, help="one measurement; may be repeated"
     )
-    parser.add_argument("--size", type=int, default=1_000_000, help="escalations in the large database")
+    parser.add_argument(
+        "--size", type=int, default=1_000_000, help="escalations, or transactions, in the large database"
+    )
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="keep the databases there, for the next run"
     )

@@ -63,9 +63,8 @@ def fill(database: Database, size: int) -> None:
             began, random() * {_MOST_STRETCH} AS stretch
         FROM generate_series({samples}, {size} - 1) number
         JOIN (
-            SELECT transaction_id AS source, created_at AS began,
-                row_number() OVER (ORDER BY transaction_id) - 1 AS place
-            FROM escalations_escalation
+            SELECT id AS source, created_at AS began, row_number() OVER (ORDER BY id) - 1 AS place
+            FROM {_TRANSACTIONS}
         ) ranked ON place = number % {samples}
         ORDER BY number"""
     )
