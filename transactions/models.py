@@ -36,6 +36,11 @@ def new_permit_id() -> UUID:
     return uuid7()
 
 
+def as_author(connection: str) -> str:
+    """Return how a connection is named where a person or an agent would be."""
+    return connection and f"{connection} connection"
+
+
 class Agent(models.Model):
     name = models.CharField(max_length=100, unique=True)
     # Oldest first. Routing rules and filters match these too, and no other agent may take one.
@@ -125,6 +130,8 @@ class Transaction(models.Model):
     aborted = models.BooleanField(default=False)
     # Whether a request for a permit has named what it touches. Otherwise no query looks for held names.
     has_names = models.BooleanField(default=False, db_default=False)
+    # Whether a connection looks up any of its steps.
+    has_lookups = models.BooleanField(default=False, db_default=False)
     # The `kinds` and `amounts` that needed a second person in queues that it was transferred out of,
     # or that routing would have sent it to.
     carried_approvals = models.JSONField(default=list)
@@ -323,6 +330,10 @@ class Check(models.Model):
     reference = models.TextField(default="")
     detail = models.TextField(default="")
     made_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    # For a lookup: the connection's name, the record's page, and its `status` with the compared fields.
+    connection = models.TextField(default="", db_default="")
+    link = models.TextField(default="", db_default="")
+    found = ExactJSONField(null=True)
     withdraws = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="+")
     digest = models.TextField()
 
@@ -344,6 +355,11 @@ class Check(models.Model):
 
     def __str__(self) -> str:
         return f"{self.result} at {self.at}"
+
+    @property
+    def author(self) -> str:
+        """The person or the connection that looked. It is empty for an agent's check."""
+        return str(self.made_by or as_author(self.connection))
 
 
 class Expectation(models.Model):

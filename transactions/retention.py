@@ -47,7 +47,9 @@ def erase_evidence(ids: Sequence[int], now: datetime) -> None:
     Attempt.objects.filter(step__in=steps).update(
         input=erased_json("input"), error=erased_text("error"), response=erased_json("response")
     )
-    Check.objects.filter(step__in=steps).update(reference="", detail=erased_text("detail"))
+    Check.objects.filter(step__in=steps).update(
+        reference="", link="", detail=erased_text("detail"), found=erased_json("found")
+    )
 
 
 def _erase_expectations(ids: Sequence[int]) -> None:

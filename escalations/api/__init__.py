@@ -2,6 +2,7 @@
 
 from escalations.api import (  # noqa: F401  Importing a module registers its routes.
     agent,
+    connections,
     escalations,
     findings,
     held_names,

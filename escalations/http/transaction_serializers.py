@@ -58,6 +58,9 @@ class CheckForm(TypedDict):
     reference: str | None
     detail: str | None
     by: str | None
+    connection: str | None
+    link: str | None
+    found: Any
 
 
 class Idempotency(TypedDict):
@@ -256,7 +259,10 @@ def _check(check: Check, number: int, withdraws: int | None, withdrawn: set[int]
         "lag_seconds": _int_if_whole(check.lag_seconds),
         "reference": check.reference or None,
         "detail": check.detail or None,
-        "by": check.made_by.email if check.made_by else None,
+        "by": check.made_by.email if check.made_by else check.author or None,
+        "connection": check.connection or None,
+        "link": check.link or None,
+        "found": check.found,
     }
 
 

@@ -2,6 +2,7 @@
 
 from escalations.models.backlog import BacklogEntry
 from escalations.models.batch import Batch, BatchEvent, BatchItem
+from escalations.models.connection import Connection, LookupProof, RecordMatch, StepLookup
 from escalations.models.escalation import OPEN, Escalation, PausedAction
 from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
@@ -23,16 +24,19 @@ __all__ = [
     "BatchEvent",
     "BatchItem",
     "CallbackTest",
+    "Connection",
     "Delivery",
     "Escalation",
     "Event",
     "Heartbeat",
     "LinkTemplate",
+    "LookupProof",
     "Message",
     "Notice",
     "Notification",
     "PausedAction",
     "Preference",
+    "RecordMatch",
     "RecurringEntry",
     "RecurringFailure",
     "Remediation",
@@ -40,6 +44,7 @@ __all__ = [
     "Runbook",
     "SavedView",
     "SearchReindex",
+    "StepLookup",
     "Tally",
     "TouchedName",
     "TransactionClaim",

@@ -10,7 +10,7 @@ from escalations.models.escalation import Escalation
 from escalations.models.remediation import Remediation
 from reviewers.models import Reviewer
 from transactions.fields import ExactJSONField
-from transactions.models import Agent
+from transactions.models import Agent, as_author
 
 
 class Event(models.Model):
@@ -27,6 +27,8 @@ class Event(models.Model):
     revision = models.IntegerField()
     reviewer = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, db_index=False, related_name="+")
+    # The name of the connection that looked, if neither a person nor an agent acted.
+    connection = models.TextField(default="", db_default="")
     summary = models.TextField()
     text = models.TextField(default="")
     data = ExactJSONField(null=True)
@@ -51,7 +53,7 @@ class Event(models.Model):
 
     @property
     def actor(self) -> str:
-        return str(self.reviewer or self.agent or "Loose Ends")
+        return str(self.reviewer or self.agent or as_author(self.connection) or "Loose Ends")
 
     @property
     def text_is_ours(self) -> bool:

@@ -1,4 +1,4 @@
-"""One POST to a checked address, within a deadline.
+"""One request to a checked address, within a deadline.
 
 Connecting and sending are separate steps here, because callers must know whether a request can have left:
 an instruction to move money is sent again only if it certainly did not.
@@ -11,9 +11,9 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
@@ -38,14 +38,23 @@ class Answer:
     retry_after: float | None = None
     error: str = ""
     never_left: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
-def post(url: str, body: bytes, headers: dict[str, str], *, method: str = "POST") -> Answer:
+def post(
+    url: str,
+    body: bytes,
+    headers: dict[str, str],
+    *,
+    method: str = "POST",
+    seconds: float | None = None,
+    largest: int = LARGEST_BODY,
+) -> Answer:
     """Send a request, with no redirects and no proxy. Failures are returned, never raised.
 
-    A response that is not complete by the deadline counts as no response.
+    A response that is not complete by the deadline counts as no response. A body is cut at `largest`.
     """
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    deadline = time.monotonic() + (DEADLINE_SECONDS if seconds is None else seconds)
     with ExitStack() as stack:
         try:
             request = _prepare(method, url, body, headers)
@@ -53,7 +62,7 @@ def post(url: str, body: bytes, headers: dict[str, str], *, method: str = "POST"
         except Exception as error:
             return Answer(error=_why_not_sent(error, deadline), never_left=True)
         try:
-            answer = _exchange(channel, request)
+            answer = _exchange(channel, request, largest)
         except Exception as error:
             answer = Answer(error=_why_no_answer(error))
         # A connection cut at the deadline can look like the end of the headers or of the body.
@@ -123,17 +132,17 @@ def _tls() -> ssl.SSLContext:
     return context
 
 
-def _exchange(channel: socket.socket, request: requests.PreparedRequest) -> Answer:
+def _exchange(channel: socket.socket, request: requests.PreparedRequest, largest: int) -> Answer:
     with closing(http.client.HTTPConnection("")) as connection:
         connection.sock = channel
         connection.request(request.method or "POST", request.path_url, request.body, dict(request.headers))
         with connection.getresponse() as response:
-            body = response.read(LARGEST_BODY)
-            if response.length and len(body) < LARGEST_BODY:
+            body = response.read(largest)
+            if response.length and len(body) < largest:
                 raise http.client.IncompleteRead(body)
-            return Answer(
-                response.status, body, _retry_after_seconds(response.getheader("Retry-After", "").strip())
-            )
+            headers = {name.lower(): response.getheader(name, "") for name in response.headers}
+            retry_after = _retry_after_seconds(headers.get("retry-after", "").strip())
+            return Answer(response.status, body, retry_after, headers=headers)
 
 
 def _retry_after_seconds(retry_after: str) -> float | None:

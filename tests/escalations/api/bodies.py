@@ -54,12 +54,22 @@ def full_handoff():
 
 
 def posting(name, agent, manager, sweep=lambda: None):
-    """Makes the records that the route needs. For routing, `manager` must be an administrator."""
+    """Makes the records that the route needs. In `FOR_ADMINISTRATORS`, `manager` must be one."""
     if name == "handoff":
         return Posting(agent, "/escalations", full_handoff(), 201)
     if name == "routing":
         rule = {"name": TEXT, "queue": "triage", "match": {"agent": "no such agent"}}
         return Posting(manager, "/routing", {"rules": [rule]}, method="PUT")
+    if name in ("connection", "trial"):
+        # No case has this reference, so no request is sent.
+        lookup = {"step": "charge", "record": "charge", "match": {"id": "{references.missing}"}}
+        case = agent.hand_over(handoff(step("charge", attempt(), system="unused")))
+        body = {"kind": "stripe", "url": "http://127.0.0.1", "secret": "unused", "lookups": [lookup]}
+        saving = Posting(manager, "/connections/unused", body | {"queues": [case["queue"]]}, method="PUT")
+        saving.send()
+        return (
+            Posting(manager, "/connections/unused/trials", {"step": "charge"}) if name == "trial" else saving
+        )
     if name == "release":
         held = {"transaction": {"id": str(uuid4())}, "step": {"id": "charge"}, "touches": [str(uuid4())]}
         permit = agent.post("/permits", held | {"runner": "runner"}, 201)
@@ -144,8 +154,9 @@ def posting(name, agent, manager, sweep=lambda: None):
 WITH_PAYLOADS = ["handoff", "evidence", "manual check", "result", "edits"]
 WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", "cancel", "transfer", "hold"]
 WITH_TEXT += ["withdraw-check"]
+FOR_ADMINISTRATORS = ["routing", "connection", "trial"]
 WITH_BODIES = [
-    *(*WITH_TEXT, "start", "queue", "routing", "recording", "batch"),
+    *(*WITH_TEXT, "start", "queue", *FOR_ADMINISTRATORS, "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase", "release"),
     *("permit", "permit result"),
     *("transaction claim", "transaction ending", "cannot-start"),

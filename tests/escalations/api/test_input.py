@@ -8,6 +8,7 @@ from escalations.api.decorators import api
 from escalations.models import Event
 from loose_ends_client import exact_json
 from tests.escalations.api.bodies import (
+    FOR_ADMINISTRATORS,
     PAYLOAD,
     TEXT,
     WITH_BODIES,
@@ -22,13 +23,18 @@ ENUMERATED = {"outcome", "method", "result", "kind", "kinds"}
 LIMIT = 2 * 2**20
 
 
+@pytest.fixture(autouse=True)
+def _allowing_loopback(settings):
+    settings.CALLBACK_ALLOW = ["127.0.0.1"]
+
+
 @pytest.fixture
 def route(world, request):
     return posting_in(world, request.param)
 
 
 def posting_in(world, name):
-    manager = world.person("admin", admin=True) if name == "routing" else world.manager
+    manager = world.person(f"{name}-admin", admin=True) if name in FOR_ADMINISTRATORS else world.manager
     return posting(name, world.agent, manager, sweep=lambda: world.wait(0))
 
 

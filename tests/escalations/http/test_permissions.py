@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from escalations.http.permissions import Permission
-from escalations.models import Event, RecurringFailure, TouchedName
+from escalations.models import Connection, Event, RecurringFailure, TouchedName
 from reviewers.models import Reviewer
 from tests.escalations.storms.storm import send
 from tests.support.permits import ask
@@ -152,6 +152,11 @@ ALLOWED = {
     "POST api/v1/escalations/<escalation_id>/transfer": REVIEWERS,
     "POST api/v1/escalations/<escalation_id>/hold": REVIEWERS,
     "POST api/v1/escalations/<escalation_id>/wake": REVIEWERS,
+    "GET api/v1/connections": ADMINISTRATORS,
+    "GET api/v1/connections/<name>": ADMINISTRATORS,
+    "PUT api/v1/connections/<name>": ADMINISTRATORS,
+    "DELETE api/v1/connections/<name>": ADMINISTRATORS,
+    "POST api/v1/connections/<name>/trials": ADMINISTRATORS,
     "GET api/v1/routing": ADMINISTRATORS,
     "PUT api/v1/routing": ADMINISTRATORS,
     "POST api/v1/escalations/<escalation_id>/patterns": MANAGERS,
@@ -228,6 +233,7 @@ class Walk:
             "name_id": TouchedName.objects.create(
                 transaction=Step.objects.get(pk=step_id).transaction, queue=world.queue, name=TITLE
             ).pk,
+            "name": Connection.objects.create(name="psp", kind="http", url="http://127.0.0.1").name,
             "record_id": step_id,
             "number": 1,
             "slug": "payments",

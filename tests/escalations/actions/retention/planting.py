@@ -7,6 +7,7 @@ from escalations.models import Delivery, Escalation, TouchedName
 from escalations.notifications.sending import notify
 from tests.escalations.storms.storm import send, steer
 from tests.support.world import ago, attempt, check, step
+from transactions.models import Check, Step
 
 # Letters alone: a cause's text drops any word with a digit, and search splits on the rest.
 MARKER = "zqmarker"
@@ -133,6 +134,17 @@ class Planted:
         names = marked("name", "release_reason")
         TouchedName.objects.create(
             transaction=Escalation.objects.get(pk=first["id"]).transaction, queue=world.queue, **names
+        )
+        Check.objects.create(
+            step=Step.objects.get(transaction__external_id=key, external_id="charge"),
+            arrival=1,
+            at=ago(500),
+            method="record_read",
+            result="inconclusive",
+            authoritative=True,
+            connection="psp",
+            link=mark("link"),
+            found=deep("found"),
         )
         notify()
 

@@ -19,7 +19,7 @@ STAYS = {
     "transactions_start": "idempotency_key",
     "transactions_permit": "runner idempotency_key input_digest input_hmac",
     "transactions_attempt": "external_id outcome unapproved idempotency_key input_digest digest",
-    "transactions_check": "external_id method result digest",
+    "transactions_check": "external_id method result digest connection",
     "transactions_expectation": "external_id system step",
     "escalations_escalation": "key digest routed_by rule reason severity failed_step cause offered "
     "state outcome retest verdict_retry verdict_reason warned origin patterns pattern_corrections "
@@ -27,7 +27,9 @@ STAYS = {
     "escalations_batchitem": "given_id state code",
     "escalations_remediation": "kind also_counts_as state run runner",
     "escalations_delivery": "type state last_error",
-    "escalations_event": "kind summary asides digest",
+    "escalations_event": "kind summary asides digest connection",
+    "escalations_steplookup": "planned_for",
+    "escalations_recordmatch": "record",
     "escalations_touchedname": "digest asked_by touched_by held_for waiting_step",
     "escalations_notice": "topic",
     "escalations_notification": "topic link",
