@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from math import ceil
 
+from django.conf import settings
 from django.db.models import F
 from django.db.models.functions import Greatest
 from django.db.transaction import atomic
@@ -58,6 +59,13 @@ def revoke_open_claims(restored_at: datetime) -> None:
     renewed_until = F("seconds") * timedelta(seconds=1) + restored_at
     unfinished = TransactionClaim.objects.filter(ending="")
     unfinished.update(is_revoked=True, expires_at=Greatest("expires_at", renewed_until))
+
+
+def may_be_forgotten(claim: TransactionClaim, agent: Agent) -> bool:
+    """Return whether the claim was made so soon after a restore that it may replace one that was lost."""
+    if agent.restored_at is None:
+        return False
+    return 0 <= (claim.created_at - agent.restored_at).total_seconds() < settings.CHECK_AFTER_RESTORE
 
 
 def lock_id(agent_id: int, external_id: str) -> None:

@@ -12,10 +12,14 @@ from transactions.models import Agent
 
 
 class TransactionClaimForm(TypedDict):
-    """By `act_before`, every write must have ended or been abandoned."""
+    """By `act_before`, every write must have ended or been abandoned.
+
+    With `check_first`, a recent restore may have lost an earlier claim, so look for its writes first.
+    """
 
     transaction_id: str
     act_before: datetime
+    check_first: bool
 
 
 class TransactionEndingForm(TypedDict):
@@ -35,7 +39,11 @@ def claim_transaction(actor: Agent, body: TransactionClaiming) -> tuple[int, Tra
     `transaction_taken_over`), write nothing.
     """
     claim, is_new = transaction_claims.claim_transaction(body, actor=actor)
-    return 201 if is_new else 200, {"transaction_id": claim.external_id, "act_before": claim.expires_at}
+    return 201 if is_new else 200, {
+        "transaction_id": claim.external_id,
+        "act_before": claim.expires_at,
+        "check_first": transaction_claims.may_be_forgotten(claim, actor),
+    }
 
 
 @route("POST", "/transaction-claims/ending", AGENT)

@@ -286,6 +286,38 @@ def test_a_restore_stops_a_holder_whose_takeover_it_lost(world, shop, a, b):
     assert shop.effects == ["reserve"]
 
 
+def test_soon_after_a_restore_a_forgotten_transaction_is_found_by_its_checks(world, shop, a, b):
+    with lost_in_a_restore():
+        assert a.checkout("eu/7")
+    assert "restored from a backup" in b.checkout("eu/7").escalation.data["summary"]
+    assert shop.effects == STEPS
+    world.reviewer.decide(case(world), "verify")
+    b.client.poll()
+    world.reviewer.decide(case(world), "confirm")
+    b.client.poll()
+    assert b.checkout("eu/7") and shop.effects == STEPS
+
+
+@pytest.mark.parametrize(
+    ("claims", "has_check", "seconds", "effects"),
+    [
+        ("required", True, 0, STEPS),
+        ("required", False, 0, []),
+        ("required", False, 3601, STEPS),
+        ("optional", False, 0, STEPS),
+    ],
+)
+def test_new_work_runs_after_a_restore_unless_claims_are_required_and_no_check_can_tell(
+    world, shop, monkeypatch, claims, has_check, seconds, effects
+):
+    monkeypatch.setenv("LOOSE_ENDS_CLAIMS", claims)
+    with lost_in_a_restore():
+        pass
+    world.wait(seconds)
+    Replica(world, shop, **({} if has_check else {"reserve": {"check": None}})).checkout("eu/7")
+    assert shop.effects == effects
+
+
 def test_a_journal_that_only_watched_a_case_sends_it_again_with_every_step_unknown(world, shop, a, b):
     shop.fail("charge", TimeoutError(), applied=True)
     shop.blind.add("charge")

@@ -56,7 +56,7 @@ class Claim:
     """One journal's claim. `state` is saved with the transaction's progress, by `save`.
 
     Besides the fields of `describe_claim`, the state has the `holder`'s secret and, once it is granted,
-    `until` and the `boot` by whose clock that counts.
+    `until` and the `boot` by whose clock that counts. `check_first` is set soon after a restore.
     """
 
     def __init__(
@@ -141,13 +141,15 @@ class Claim:
         seconds, sent = pause + self._longest_call + self._spare, clock.elapsed()
         body = {name: state[name] for name in _NAMED} | flags | {"seconds": seconds + _CLOCK_MARGIN}
         try:
-            backend.claims.post(backend.transport, clock, "", body, insist=insist)
+            answer = backend.claims.post(backend.transport, clock, "", body, insist=insist)
         except Refused as error:
             if error.status != 409:
                 raise
             return error.problem
         until = clock.now() + timedelta(seconds=seconds - (clock.elapsed() - sent))
         state.update(until=until, boot=clock.boot(), is_undoing=flags.get("undoing", False))
+        if answer.get("check_first"):
+            state["check_first"] = True
         return None
 
     def _note_failure(self, error: Exception) -> None:

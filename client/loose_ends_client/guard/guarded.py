@@ -21,7 +21,7 @@ from .claiming import claim_on, describe_claim
 from .declaration import Transaction, declared, validate
 from .opening import open_guarding
 from .progress import Progress
-from .second_journal import follow_refusal
+from .second_journal import follow_refusal, refusal_after_restore
 
 P = ParamSpec("P")
 
@@ -128,8 +128,10 @@ class Guarded(Generic[P]):
             refusal = claim_on(transaction, backend, claim, lambda: backend.save(record)).take()
         guarding = open_guarding(self._workflow, arguments, transaction, backend)
         guarding.claim = claim
+        progress = Progress(guarding, transaction, backend, lambda: None)
+        if claim and claim.get("check_first") and not refusal:
+            refusal = refusal_after_restore(progress, backend)
         if claim and refusal:
-            progress = Progress(guarding, transaction, backend, lambda: None)
             follow_refusal(progress, refusal)
             claim["is_elsewhere"] = guarding.status != "stopped"
             if escalation_id := refusal.get("escalation_id"):

@@ -1,14 +1,31 @@
 """Record a transaction that another journal began. Nothing here runs a step."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
+from ..backend import Backend
 from ..rules.phrases import listed
 from .progress import Progress
 
-_MAY_HAVE_RUN = "Another of the agent's processes began this transaction, and may have run this step."
+_MAY_HAVE_RUN = "Another of the agent's processes may have run this step."
 _INTERRUPTED = "Another of the agent's processes began this and went quiet. Its records are not available."
+_FORGOTTEN = "Loose Ends was restored from a backup, and may have forgotten an earlier run of this."
 _FAILED = "It failed when another process ran it."
+
+
+def refusal_after_restore(progress: Progress, backend: Backend) -> Mapping[str, Any] | None:
+    """Look for the writes of a run whose claim a restore has lost. Return a refusal unless this one may run.
+
+    If claims are required, a check must show that the first step has not happened.
+    """
+    # These checks come before any attempt, so they are not kept as evidence.
+    trial = Progress(deepcopy(progress.guarding), progress.transaction, backend, lambda: None)
+    found = [trial.look(step_id) for step_id in trial.steps]
+    has_no_sign = set(found) <= {None, "absent", "inconclusive"}
+    if has_no_sign and (found[0] == "absent" or backend.claims.mode != "required"):
+        return None
+    return {"code": "transaction_interrupted", "is_forgotten": True}
 
 
 def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
@@ -24,10 +41,11 @@ def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
         doubt(progress, list(progress.steps))
         guarding.status = "escalated"
     else:
-        _take_over(progress, done, is_undoing=refusal.get("undoing", False))
+        why = _FORGOTTEN if refusal.get("is_forgotten") else _INTERRUPTED
+        _take_over(progress, done, why, is_undoing=refusal.get("undoing", False))
 
 
-def _take_over(progress: Progress, done: set[str], *, is_undoing: bool) -> None:
+def _take_over(progress: Progress, done: set[str], why: str, *, is_undoing: bool) -> None:
     guarding, order = progress.guarding, list(progress.steps)
     # No guard gets past a step that needs approval without an escalation, and there is none.
     held = next((s for s in order if guarding.pausable.get(s, {}).get("needs_approval")), None)
@@ -47,8 +65,9 @@ def _take_over(progress: Progress, done: set[str], *, is_undoing: bool) -> None:
     else:
         reason, failed_step = ("approval_required", held) if held else ("reconciliation_failed", order[-1])
     names = [progress.name(step_id) for step_id in (*doubted, *undos)]
-    guarding.detail = f"{_INTERRUPTED} It may have run {listed(names)}." if names else _INTERRUPTED
-    title = guarding.handoff["title"] or f"{progress.transaction.id}: the agent stopped partway"
+    guarding.detail = f"{why} It may have run {listed(names)}." if names else why
+    what = "the agent stopped partway" if why == _INTERRUPTED else "it may have run before"
+    title = guarding.handoff["title"] or f"{progress.transaction.id}: {what}"
     guarding.handoff.update(reason=reason, failed_step=failed_step, title=title, summary=guarding.detail)
     guarding.status = "stopped"
 

@@ -13,7 +13,7 @@ from ..escalation import Escalation, escalation_of
 from ..guard.claiming import Claim, describe_claim, ending_of
 from ..guard.declaration import Budget
 from ..guard.progress import Progress
-from ..guard.second_journal import doubt, follow_refusal
+from ..guard.second_journal import doubt, follow_refusal, refusal_after_restore
 from ..record import Json, Record
 from ..values import plain
 from .calls import Limits, ToolCall, digest
@@ -82,7 +82,9 @@ class RunClaims:
             return
         needs_approval = guarding.pausable.get(stored.step, {}).get("needs_approval")
         request, refusal = self._of_request(stored.run, *self._longest(stored.tool, limits)), None
-        if request and (is_taken_over := request.state.get("is_taken_over")):
+        is_taken_over = request and request.state.get("is_taken_over")
+        check_first = request and request.state.get("check_first")
+        if request and is_taken_over:
             if not request.state.get("is_handed_over"):
                 # The model may have taken so long that yet another journal has taken over.
                 self._take_request(stored.run, request)
@@ -96,8 +98,13 @@ class RunClaims:
             except UsageError:
                 guarding.status, guarding.writing = "escalated", None
                 stored.standing, stored.why = "dropped", _OTHER_ARGUMENTS
+                return
+            check_first = check_first or claim.state.get("check_first")
+        is_same_call = refusal is not None and not is_taken_over
+        if check_first and not (refusal or needs_approval or guarding.writing):
+            refusal = refusal_after_restore(store.idle_progress(handle, stored), store.backend)
         if refusal:
-            self._follow(handle, stored, refusal, is_same_call=not (request and is_taken_over))
+            self._follow(handle, stored, refusal, is_same_call=is_same_call)
 
     @contextmanager
     def covering(

@@ -19,7 +19,7 @@ from loose_ends.ops.doctor.findings import Advice, Problem, first_line
 
 _PREFIX = "LOOSE_ENDS_"
 # Valid variables that the settings do not read: they are for the client, the tests or a few commands.
-_READ_ELSEWHERE = {"URL", "TOKEN", "SIGNING_SECRET", "JOURNAL", "POSTGRES_BIN", "TEST_ALL"}
+_READ_ELSEWHERE = {"URL", "TOKEN", "SIGNING_SECRET", "JOURNAL", "CLAIMS", "POSTGRES_BIN", "TEST_ALL"}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from loose_ends_client import Unreachable, UsageError
-from tests.client.machines import Machine
+from tests.client.machines import Machine, lost_in_a_restore
 from tests.client.runtimes.desks import WITH_MODELS, ledger
 
 
@@ -64,6 +64,12 @@ def test_a_job_delivered_again_follows_the_first_replicas_run(world, replica):
     with pytest.raises(UsageError, match="another value of input"):
         b.run("charge 8 6", "job-2")
     assert ledger() == ["refund 7 90", "charge 8 5"]
+
+
+def test_a_job_that_a_restore_has_forgotten_is_found_by_its_check(world, replica):
+    with lost_in_a_restore():
+        assert replica().run("charge 8 5").status == "finished"
+    assert (replica().run("charge 8 5").status, ledger()) == ("escalated", ["charge 8 5"])
 
 
 @contextmanager
