@@ -47,7 +47,8 @@ class Machine:
             yield
 
     def new_client(self, token):
-        return LooseEnds(URL, token, journal=self.journal)
+        # Claims guard against a second journal, and a history has only one.
+        return LooseEnds(URL, token, journal=self.journal, claims="off")
 
     def wall_time(self):
         return self.history.time() + timedelta(seconds=self.skew)

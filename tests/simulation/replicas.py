@@ -83,6 +83,9 @@ class Replicas:
 
     def _run_order(self, run, step_ids):
         for step_id in step_ids:
+            if not self.judge.is_unattended:
+                # A closing speaks only of the steps that were declared before it.
+                self.judge.after_move()
             if self.order.step(step_id).needs_approval:
                 paused = {"reason": "approval_required", "paused_actions": [{"id": step_id}]}
                 if (yield from self._hand_over(run, step_id, step_id, paused)).get("state") != "closed":
