@@ -22,7 +22,7 @@ from .size_limit import fit_to_limits
 logger = logging.getLogger("loose_ends_client")
 
 # The kinds of message that no person is waiting for.
-_REPORTS = ("progress", "ending")
+_REPORTS = ("progress", "ending", "permit")
 
 
 class Outbox:
@@ -199,6 +199,8 @@ class Outbox:
                         self._read(record)
             elif kind == "progress":
                 request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
+            elif kind == "permit":
+                request("POST", f"/permits/{message['to']}/result", body)
             elif kind == "ending":
                 self._end_claim(record, body)
             elif kind == "handoff":

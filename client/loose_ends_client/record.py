@@ -56,6 +56,8 @@ class Guarding:
     write_by: datetime | None = None
     # The state of `guard.claiming.Claim`. None if the transaction was begun without claims.
     claim: Json | None = None
+    # The permit whose result has not been queued yet. See `guard.permits`.
+    permit: Json | None = None
 
     @property
     def act_before(self) -> datetime | None:

@@ -15,6 +15,7 @@ from .guard import forward, remediation
 from .guard.claimed_reporting import ClaimingReporter
 from .guard.declaration import Transaction
 from .guard.failures import describe
+from .guard.permits import Permits
 from .guard.progress import Progress
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
@@ -149,8 +150,9 @@ class Runner:
         self, record: Record, remediation_id: str, on_start: Callable[[], None], handler: Handler | None
     ) -> None:
         # Declare the transaction before starting, so that broken agent code does not use up the decision.
+        runner = secrets.token_hex(16)
         try:
-            progress = record.guarding and self._progress(record, record.guarding)
+            progress = record.guarding and self._progress(record, record.guarding, runner)
         except Exception as error:
             if not isinstance(error, LooseEndsError) or isinstance(error, UsageError):
                 self._report_cannot_start(remediation_id, "code_fails")
@@ -158,7 +160,7 @@ class Runner:
         path = f"/remediations/{quote(remediation_id, safe='')}"
         try:
             answer = self.backend.transport.request(
-                "POST", f"{path}/start", {"runner": secrets.token_hex(16), "with_held": True}
+                "POST", f"{path}/start", {"runner": runner, "with_held": True}
             )
         except Refused as error:
             if error.status != 409:
@@ -208,7 +210,10 @@ class Runner:
         record.instruction = None
         self.backend.save(record)
 
-    def _progress(self, record: Record, guarding: Guarding) -> Progress:
+    def _progress(self, record: Record, guarding: Guarding, runner: str | None = None) -> Progress:
         declared = self.workflows[guarding.workflow](guarding.arguments)
         self.backend.try_to_follow_clock()
-        return Progress(guarding, declared, self.backend, lambda: self.backend.save(record))
+        progress = Progress(guarding, declared, self.backend, lambda: self.backend.save(record))
+        if declared.touches or guarding.permit:
+            progress.permits = Permits(self.backend, self.outbox, record, progress, runner)
+        return progress

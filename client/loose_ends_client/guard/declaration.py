@@ -14,6 +14,8 @@ from ..values import journalled
 _MOST_STEPS = 100  # With an undo for each, this is the server's limit of 200.
 _LONGEST_STEP_ID = 200
 _LONGEST_WAIT = 365 * 86400
+_MOST_NAMES, _LONGEST_NAME = 100, 255
+_SILENCE_WITH_TOUCHES = 300
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Transaction:
     remediations: Sequence[str] | None = None
     # If set, progress is reported to the server, which escalates when the agent is this much overdue.
     silence_seconds: float | None = None
+    # Names for what it changes, such as "order:1042". Each write then waits for other agents that hold one.
+    touches: Sequence[str] = ()
     _declared: Declared = field(default_factory=Declared, repr=False)
 
     def authority(self, granted_by: str, scope: str = "", *, expires_at: datetime | None = None) -> None:
@@ -297,6 +301,10 @@ def validate(transaction: Transaction) -> None:
     if not declared(transaction).steps:
         raise UsageError(f"{transaction.id} has no steps. Declare each write with tx.step(id, action).")
     _seconds("silence_seconds", transaction.silence_seconds or 0)
+    transaction.touches = as_names(transaction.touches)
+    if transaction.touches and transaction.silence_seconds is None:
+        # The server holds and frees names by the evidence, so it must be kept up to date.
+        transaction.silence_seconds = _SILENCE_WITH_TOUCHES
     one_of("severity", transaction.severity, ["low", "normal", "high", "critical"])
     for kind in transaction.remediations or ():
         one_of("Each of remediations", kind, rules.Kind)
@@ -305,6 +313,18 @@ def validate(transaction: Transaction) -> None:
         and re.fullmatch(r"-?\d{1,20}(\.\d{1,18})? [A-Za-z]{3}", " ".join(map(str, transaction.amount)))
     ):
         raise UsageError('Give amount as a value and a currency, such as ("1240.00", "EUR").')
+
+
+def as_names(touches: Any) -> list[str]:
+    given = [touches] if isinstance(touches, str) or not isinstance(touches, Iterable) else list(touches)
+    if isinstance(touches, Mapping) or not all(
+        isinstance(name, str) and 0 < len(name.strip()) <= _LONGEST_NAME for name in given
+    ):
+        raise UsageError(f'touches lists names of 1 to {_LONGEST_NAME} characters, such as ["order:1042"].')
+    names = list(dict.fromkeys(name.strip() for name in given))
+    if len(names) > _MOST_NAMES:
+        raise UsageError(f"touches has at most {_MOST_NAMES} names. Split this transaction.")
+    return names
 
 
 def commits(step: Mapping[str, Any]) -> bool:

@@ -11,10 +11,14 @@ from ..rules.phrases import CHECK_FINDINGS
 from .attempt_checks import describe_record_left, follow_up, left_a_record
 from .declaration import commits
 from .patience import Patience
-from .progress import Progress
+from .permits import NoPermit
+from .progress import Permitting, Progress
 from .reporting import Reporter, TakenOver
 
 _ENDINGS = {"timeout": "timed out", "error": "ended in an error"}
+_LEASE_NOT_RENEWED = (
+    "Loose Ends did not confirm that the agent could go on, so someone else may have stepped in."
+)
 
 
 class _Stop(Exception):
@@ -31,6 +35,7 @@ class _DefiniteFailure(_Stop):
 def run(progress: Progress, reporter: Reporter | None = None) -> None:
     guarding = progress.guarding
     try:
+        progress.report_permit()
         if reporter:
             progress.cover = reporter.cover
             reporter.resume()
@@ -44,6 +49,7 @@ def run(progress: Progress, reporter: Reporter | None = None) -> None:
         guarding.status, guarding.detail = "stopped", stop.handoff["summary"]
     except TakenOver:
         guarding.status = "escalated"
+    progress.report_permit()
     if reporter:
         reporter.end()
     progress.save()
@@ -55,6 +61,7 @@ def _go_forward(progress: Progress) -> None:
             _drive(progress, step_id)
             _require_done(progress, step_id)
     except _DefiniteFailure as failure:
+        progress.report_permit()
         # An undo reverses one write, and there may have been two.
         if excess := rules.excess_writes(progress.assess()):
             failure.handoff["summary"] = " ".join([failure.handoff["summary"], *excess])
@@ -94,9 +101,13 @@ def _drive(progress: Progress, step_id: str) -> None:
                 failure = progress.attempt(step_id, guarding.act_before)
                 patience = patience or Patience(progress)
                 if failure is None:
+                    progress.report_permit()
                     progress.cover(0)
                 follow_up(progress, patience, step_id, failure)
+                progress.report_permit()
                 progress.cover(0)
+            else:
+                progress.report_permit()
         elif not (assessment.state.in_doubt and patience and patience.look_again(step_id)):
             return
 
@@ -116,13 +127,33 @@ def _get_ready(progress: Progress, step_id: str) -> bool:
     if progress.steps[step_id]["attempts"]:
         progress.look(step_id)
     if not progress.cover(0):
-        raise _lease_not_renewed(progress, step_id)
+        raise _held_back(progress, step_id, _LEASE_NOT_RENEWED)
+    if progress.permits and not _take_permit(progress, progress.permits, step_id):
+        return False
     # Gates and pauses take time, during which a key or the authority can expire.
     assessment = progress.assess()[step_id]
     if not assessment.verdict.safe or left_a_record(progress, step_id):
         return False
     if rules.PlannedStep(assessment.step, assessment.verdict).needs_new_key:
         progress.replace_key(step_id, str(uuid4()))
+    return True
+
+
+def _take_permit(progress: Progress, permits: Permitting, step_id: str) -> bool:
+    """Wait for the step's permit, and return whether the step is still to be run."""
+    if not progress.assess()[step_id].verdict.safe or left_a_record(progress, step_id):
+        return False
+    try:
+        if not permits.take(step_id):
+            return False
+    except NoPermit as refusal:
+        if progress.steps[step_id].get("undoes") and not progress.steps[step_id]["attempts"]:
+            # Otherwise the server would have to assume that the undo was sent.
+            progress.add_attempt(step_id, "not_sent", error=str(refusal))
+        raise _held_back(progress, step_id, str(refusal)) from None
+    if not progress.steps[step_id].get("undoes"):
+        # Another agent may have changed things since the last test. Under the permit, none can.
+        _require_preconditions(progress, step_id)
     return True
 
 
@@ -133,6 +164,16 @@ def _pass_gates(progress: Progress, step_id: str) -> None:
         for other in earlier:
             if not Patience(progress).confirm(other):
                 raise _disagreement(progress, other, held=name)
+    _require_preconditions(progress, step_id)
+    if progress.guarding.pausable.get(step_id, {}).get("needs_approval"):
+        raise _Stop(
+            "approval_required", step_id, f"{name} was held for approval", f"{name} waits for a person."
+        )
+
+
+def _require_preconditions(progress: Progress, step_id: str) -> None:
+    order, name = list(progress.steps), progress.name(step_id)
+    earlier = order[: order.index(step_id)]
     is_commit_point = commits(progress.steps[step_id]) and not any(
         commits(progress.steps[s]) for s in earlier
     )
@@ -143,10 +184,6 @@ def _pass_gates(progress: Progress, step_id: str) -> None:
                 raise _in_doubt(progress, step_id, why_not)
             stop = _Stop if are_met is None else _DefiniteFailure
             raise stop("rejected", step_id, f"{name} was held back by a failed condition", why_not)
-    if progress.guarding.pausable.get(step_id, {}).get("needs_approval"):
-        raise _Stop(
-            "approval_required", step_id, f"{name} was held for approval", f"{name} waits for a person."
-        )
 
 
 def _require_done(progress: Progress, step_id: str) -> None:
@@ -219,8 +256,7 @@ def _record_left(progress: Progress, step_id: str) -> _Stop:
     return _Stop(reason, step_id, title, describe_record_left(progress, step_id))
 
 
-def _lease_not_renewed(progress: Progress, step_id: str) -> _Stop:
-    why = "Loose Ends did not confirm that the agent could go on, so someone else may have stepped in."
+def _held_back(progress: Progress, step_id: str, why: str) -> _Stop:
     if progress.steps[step_id].get("undoes"):
         return _Stop("compensation_failed", step_id, f"{progress.name(step_id)} was held back", why)
     if progress.assess()[step_id].state.in_doubt:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from .. import rules
 from ..backend import Backend
@@ -26,6 +26,14 @@ _LONGEST_RETRY_AFTER = 365 * 86400
 _LONGEST_WAIT_FOR_A_HOLDER = 600
 
 
+class Permitting(Protocol):
+    """What a run needs of `guard.permits.Permits`."""
+
+    def take(self, step_id: str, act_before: datetime | None = None) -> bool: ...
+
+    def report(self) -> None: ...
+
+
 class Progress:
     """A transaction in progress: its saved state, joined with the functions that the agent declared."""
 
@@ -37,6 +45,8 @@ class Progress:
         self.steps = guarding.steps
         # Set to `Reporter.cover` in an automatic run. Returns whether there is time for a pause and a call.
         self.cover: Callable[[float], bool] = lambda _: True
+        # Set if the transaction touches names.
+        self.permits: Permitting | None = None
         self._declared = declared(transaction)
         guarding.follow(self.clock)
         if guarding.writing:
@@ -73,6 +83,14 @@ class Progress:
     def name(self, step_id: str) -> str:
         return f"“{self.steps[step_id]['name']}”"
 
+    def timeout_of(self, step_id: str) -> float:
+        step = self._declaration(step_id)
+        return step.timeout if step else 60
+
+    def report_permit(self) -> None:
+        if self.permits:
+            self.permits.report()
+
     def check_of(self, step_id: str) -> Check | None:
         step = self._declaration(step_id)
         return self._undos_own_check(step_id) or (step.check if step else None)
@@ -90,6 +108,8 @@ class Progress:
         guarding.refused = [each for each in guarding.refused if each != step_id]
         guarding.denied = [each for each in guarding.denied if each != step_id]
         given = self._call(step_id)
+        if guarding.permit:
+            act_before = min(guarding.permit["until"], act_before or guarding.permit["until"])
         if self._may_lose_lock:
             ends = self.now() + timedelta(seconds=given.timeout)
             guarding.write_by = act_before = min(ends, act_before or ends)
@@ -271,7 +291,7 @@ class Progress:
         return doer.action
 
     def _call(self, step_id: str) -> Call:
-        guarding, step, declaration = self.guarding, self.steps[step_id], self._declaration(step_id)
+        guarding, step = self.guarding, self.steps[step_id]
         subject = step.get("undoes") or step_id
         key = step.get("idempotency", {}).get("key")
         # Pass copies, so that a function which changes its argument cannot change the evidence.
@@ -282,7 +302,7 @@ class Progress:
             input=deepcopy(self.steps[subject]["input"]),
             idempotency_key=key
             or default_key(guarding.workflow, self.transaction.id, step_id, guarding.agent),
-            timeout=declaration.timeout if declaration else 60,
+            timeout=self.timeout_of(step_id),
             result=results.get(subject),
             reference=guarding.references.get(subject),
             results=results,

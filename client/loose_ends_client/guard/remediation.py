@@ -19,6 +19,7 @@ from .declaration import commits
 from .editing import edited
 from .handoff import new_evidence
 from .patience import Patience, can_decide
+from .permits import NoPermit
 from .progress import Progress
 
 CRASHED = "The agent's process ended while it was carrying this out. Nothing was run again."
@@ -46,12 +47,14 @@ def carry_out(progress: Progress, instruction: Instruction) -> Json:
             problems = []
             undo(progress, instruction)
     except Halt as halt:
+        progress.report_permit()
         return failed(new_evidence(progress.guarding), instruction, progress.now(), str(halt))
     return {"outcome": "succeeded", "detail": " ".join(problems), **new_evidence(progress.guarding)}
 
 
 def after_crash(progress: Progress, instruction: Instruction) -> Json:
     """Return the result of an interrupted remediation. The journal shows which steps never ran."""
+    progress.report_permit()
     look_at_doubts(progress, instruction)
     return failed(new_evidence(progress.guarding), instruction, progress.now(), CRASHED)
 
@@ -138,11 +141,11 @@ def _go_on(progress: Progress, instruction: Instruction) -> list[str]:
             look_before_relying_on(progress, step_id)
     for step_id in to_run:
         earlier = order[: order.index(step_id)]
-        if commits(progress.steps[step_id]):
-            _pass_commit_gates(progress, instruction, earlier, live)
-        elif not earlier:
-            _require_preconditions(progress)
-        run_once(progress, step_id, instruction.act_before)
+        is_commit = commits(progress.steps[step_id])
+        if is_commit:
+            _confirm_earlier(progress, instruction, earlier, live)
+        has_conditions = not earlier or (is_commit and not any(commits(progress.steps[s]) for s in earlier))
+        run_once(progress, step_id, instruction.act_before, has_conditions=has_conditions)
     set_aside = frozenset(progress.steps) - set(live)
     return Patience(progress, instruction.act_before).observe(set_aside)
 
@@ -159,15 +162,13 @@ def look_before_relying_on(progress: Progress, step_id: str) -> None:
         )
 
 
-def _pass_commit_gates(
+def _confirm_earlier(
     progress: Progress, instruction: Instruction, earlier: list[str], states: Mapping[str, str]
 ) -> None:
     for other in earlier:
         needs_check = states[other] != StepState.CONFIRMED and can_decide(progress, other)
         if needs_check and not Patience(progress, instruction.act_before).confirm(other):
             raise Halt(f"{progress.name(other)} could not be confirmed, so what cannot be undone is held.")
-    if not any(commits(progress.steps[other]) for other in earlier):
-        _require_preconditions(progress)
 
 
 def _require_preconditions(progress: Progress) -> None:
@@ -184,10 +185,23 @@ def undo(progress: Progress, instruction: Instruction) -> None:
         run_once(progress, item["step"], instruction.act_before)
 
 
-def run_once(progress: Progress, step_id: str, act_before: datetime) -> None:
+def run_once(progress: Progress, step_id: str, act_before: datetime, *, has_conditions: bool = False) -> None:
+    if has_conditions:
+        _require_preconditions(progress)
     _check_before_retry(progress, step_id)
+    if progress.permits:
+        try:
+            progress.permits.take(step_id, act_before)
+        except NoPermit as refusal:
+            raise Halt(str(refusal)) from None
+        if has_conditions:
+            # Another agent may have changed things since the last test. Under the permit, none can.
+            _require_preconditions(progress)
     patience = Patience(progress, act_before)
-    follow_up(progress, patience, step_id, progress.attempt(step_id, act_before))
+    if (failure := progress.attempt(step_id, act_before)) is None:
+        progress.report_permit()
+    follow_up(progress, patience, step_id, failure)
+    progress.report_permit()
     attempt = progress.steps[step_id]["attempts"][-1]
     if rules.AttemptOutcome(attempt["outcome"]).may_have_written:
         # An earlier success still reads as accepted here, although the server may know it to be false.

@@ -43,7 +43,7 @@ class Reporter:
         self._now, self._is_asked = now, transaction.silence_seconds is not None
         self._grace = timedelta(seconds=transaction.silence_seconds or 0)
         self._longest_call = timedelta(seconds=max(s.timeout for s in declared(transaction).steps.values()))
-        self._last_report_failed = False
+        self._last_report_failed, self._takes_permits = False, bool(transaction.touches)
 
     def resume(self) -> None:
         """Report after a restart. Keep `due_at`, since moving it would cancel any pending decision."""
@@ -60,7 +60,9 @@ class Reporter:
         needed = timedelta(seconds=pause) + self._longest_call
         is_short = guarding.due_at is not None and guarding.due_at < self._now() + needed + self._grace / 2
         # While the server is unreachable, every report would delay the transaction by seconds.
-        if is_short or (self._has_unreported_attempts() and not self._last_report_failed):
+        is_due = self._has_unreported_attempts() and not self._last_report_failed
+        # A permit is judged on all the evidence, and a check can free a name.
+        if is_short or is_due or (self._takes_permits and self._unreported()):
             self._send(needed + self._grace)
         # A write is cut off when the lease ends, so half of its timeout is enough to begin.
         return guarding.due_at is None or guarding.due_at > self._now() + needed / 2

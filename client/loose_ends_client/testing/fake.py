@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
 from .. import exact_json, rules
 from ..backend import Backend
@@ -17,6 +18,7 @@ from ..record import Json, Record
 from ..runner import Runner
 from .fake_claims import FakeClaims
 from .fake_escalation import FakeEscalation, refusal
+from .fake_permits import FakePermits
 from .memory import MemoryJournal, SkippingClock
 
 
@@ -25,6 +27,7 @@ class _Server:
         self.clock = SkippingClock()
         self.escalations: dict[str, FakeEscalation] = {}
         self.claims = FakeClaims(self.clock, self._escalation_of)
+        self.permits = FakePermits(self.clock, self._escalations_of)
         self.is_down = False
 
     def verify_settings(self) -> None:
@@ -43,7 +46,10 @@ class _Server:
             return self._hand_over(body).read()
         if path[0] == "transactions":
             # The fake accepts progress reports, but never escalates an overdue agent.
+            self.permits.record(unquote(path[1]), body)
             return {"escalations": []}
+        if path[0] == "permits":
+            return self.permits.report(path[1], body) if path[1:] else self.permits.ask(body)
         if path[0] == "transaction-claims":
             return self.claims.end(body) if path[1:] else self.claims.claim(body)
         if path[0] == "agent":
@@ -73,6 +79,11 @@ class _Server:
             if name in (each.handoff["key"], (each.handoff.get("transaction") or {}).get("id")):
                 return each.id
         return None
+
+    def _escalations_of(self, transaction_id: str) -> list[FakeEscalation]:
+        return [
+            each for each in self.escalations.values() if each.read()["transaction"]["id"] == transaction_id
+        ]
 
     def _hand_over(self, handoff: Json) -> FakeEscalation:
         # The fake never loses data, so it already has this evidence.
@@ -134,6 +145,24 @@ class Fake:
     def close(self, outcome: str = "attested", *, key: str | None = None) -> None:
         """Close the escalation by hand."""
         self._find(key).close(rules.Outcome(outcome))
+
+    @property
+    def held_names(self) -> dict[str, str]:
+        """Each name that is held, with the id of a transaction that holds it."""
+        return dict(self._server.permits.holds())
+
+    def release(self, name: str) -> None:
+        """Release a name that the agent's transactions hold, as a manager would."""
+        self._server.permits.release(name)
+
+    @contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """Let another agent hold the name for the length of the block."""
+        self._server.permits.held_by_others.append(name)
+        try:
+            yield
+        finally:
+            self._server.permits.held_by_others.remove(name)
 
     def advance(self, seconds: float) -> None:
         """Advance the clock that the client and the fake share."""
