@@ -1,7 +1,7 @@
 """The `Instruction` that the server returns when an agent starts a remediation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +17,7 @@ class Instruction:
     steps: all declared steps, each with `id`, `state`, `live` and `reference`.
     resume: the value that the agent gave as `resume` in its handoff.
     held: by step, the ids of the `attempts` and `checks` that the server has stored.
+    runner: what this process started it as. A request for a permit needs that, and `id` as `remediation`.
 
     A 0.1.0 server sends neither `held` nor `started_at`, so they are None.
     """
@@ -34,6 +35,7 @@ class Instruction:
     resume: Any
     started_at: datetime | None = None
     held: Mapping[str, Mapping[str, Any]] | None = None
+    runner: str | None = field(default=None, repr=False, compare=False)
 
 
 def read_instruction(answer: Mapping[str, Any]) -> Instruction:

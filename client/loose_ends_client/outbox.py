@@ -33,8 +33,8 @@ class Outbox:
         self._sender: threading.Thread | None = None
         self._sender_lock = threading.Lock()
 
-    def add(self, record: Record, kind: str, body: Mapping[str, Any], remediation: str | None = None) -> None:
-        message: Json = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": remediation}
+    def add(self, record: Record, kind: str, body: Mapping[str, Any], to: str | None = None) -> None:
+        message: Json = {"kind": kind, "body": outgoing(body, self._backend.secret_fields), "to": to}
         if not any(message.items() <= waiting.items() for waiting in record.outbox):
             is_own = not (record.guarding or record.adapter)
             stamped = {"stamp": stamp(message["body"], self._backend.clock)} if is_own else {}
@@ -198,11 +198,14 @@ class Outbox:
                     with suppress(Unreachable):
                         self._read(record)
             elif kind == "progress":
-                request("PUT", f"/transactions/{quote(record.key, safe='')}", body)
+                request("PUT", f"/transactions/{quote(message['to'] or record.key, safe='')}", body)
             elif kind == "permit":
                 request("POST", f"/permits/{message['to']}/result", body)
             elif kind == "ending":
                 self._end_claim(record, body)
+            elif kind == "handoff" and message.get("may_be_open") and self._join_escalation(record):
+                evidence = {"steps": body["transaction"]["steps"]}
+                record.outbox.insert(1, {"kind": "evidence", "body": evidence, "to": None})
             elif kind == "handoff":
                 before, record.escalation = record.escalation, self._hand_over(record, body)
                 if before and before["id"] != record.escalation["id"] and not record.guarding:
@@ -224,6 +227,18 @@ class Outbox:
                 record.outbox.insert(1, {"kind": "evidence", "body": evidence, "to": None})
             with suppress(Unreachable):
                 self._read(record)
+
+    def _join_escalation(self, record: Record) -> bool:
+        """Use the escalation that Loose Ends has opened for this transaction, and return whether it has."""
+        try:
+            found = self._backend.transport.request("GET", f"/transactions/{quote(record.key, safe='')}")
+        except Refused as error:
+            if error.status != 404:
+                raise
+            return False
+        if found["escalations"]:
+            record.escalation = {"id": found["escalations"][0]["id"]}
+        return bool(found["escalations"])
 
     def _end_claim(self, record: Record, body: Json) -> None:
         backend, guarding = self._backend, record.guarding

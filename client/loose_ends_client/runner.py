@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, Protocol
 from urllib.parse import quote
 
@@ -15,7 +16,7 @@ from .guard import forward, remediation
 from .guard.claimed_reporting import ClaimingReporter
 from .guard.declaration import Transaction
 from .guard.failures import describe
-from .guard.permits import Permits
+from .guard.permits import TransactionPermits
 from .guard.progress import Progress
 from .instruction import Instruction, read_instruction
 from .outbox import Outbox
@@ -64,7 +65,11 @@ class Runner:
             return True
         escalation = request("GET", f"/escalations/{asked['escalation_id']}")
         transaction = escalation["transaction"]
-        is_guarded = transaction.get("workflow") in self.workflows
+        # The key of an escalation that Loose Ends opened is not the transaction's id.
+        is_guarded = transaction.get("workflow") in self.workflows or (
+            transaction.get("workflow") in self.adapters
+            and escalation.get("origin") in ("silence", "conflict")
+        )
         try:
             with self.backend.locked(transaction["id"] if is_guarded else asked["key"], wait=0) as record:
                 is_declared = self.declares(transaction.get("workflow"))
@@ -151,8 +156,9 @@ class Runner:
     ) -> None:
         # Declare the transaction before starting, so that broken agent code does not use up the decision.
         runner = secrets.token_hex(16)
+        decision = {"remediation": remediation_id, "runner": runner}
         try:
-            progress = record.guarding and self._progress(record, record.guarding, runner)
+            progress = record.guarding and self._progress(record, record.guarding, decision)
         except Exception as error:
             if not isinstance(error, LooseEndsError) or isinstance(error, UsageError):
                 self._report_cannot_start(remediation_id, "code_fails")
@@ -170,7 +176,7 @@ class Runner:
         record.instruction = answer
         self.backend.save(record)
         on_start()
-        instruction = read_instruction(answer)
+        instruction = replace(read_instruction(answer), runner=runner)
         if progress:
             self._report(record, remediation.carry_out(progress, instruction))
         else:
@@ -210,10 +216,10 @@ class Runner:
         record.instruction = None
         self.backend.save(record)
 
-    def _progress(self, record: Record, guarding: Guarding, runner: str | None = None) -> Progress:
+    def _progress(self, record: Record, guarding: Guarding, decision: Json | None = None) -> Progress:
         declared = self.workflows[guarding.workflow](guarding.arguments)
         self.backend.try_to_follow_clock()
         progress = Progress(guarding, declared, self.backend, lambda: self.backend.save(record))
         if declared.touches or guarding.permit:
-            progress.permits = Permits(self.backend, self.outbox, record, progress, runner)
+            progress.permits = TransactionPermits(self.backend, self.outbox, record, progress, decision or {})
         return progress

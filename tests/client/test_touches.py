@@ -35,7 +35,7 @@ def test_the_fake_holds_a_name_through_a_doubt_and_its_case(client, fake, shop):
     lose_the_charge(shop)
     assert checkout(1).status == "escalated"
     assert refund(1).status == "escalated"
-    assert "Other work holds “order:1”" in fake.handoffs[-1]["summary"]
+    assert "Other work held “order:1”" in fake.handoffs[-1]["summary"]
     assert fake.decide("retry", key="refund-1").state == "open"
     assert (fake.held_names, shop.effects) == ({ORDER: "order-1"}, ["reserve", "charge"])
 
@@ -173,6 +173,7 @@ def test_a_killed_agent_goes_on_holding_and_repeats_nothing(world, shop, seconds
     for kind in ("verify", "approve" if seconds_down == 1 else "confirm"):
         world.reviewer.decide(case, kind)
         client.poll()
+    print(world.agent.read(case))
     assert (checkout(1).status, shop.effects) == ("completed", ["reserve", "charge", "email"])
     ask(other, "refund", touches=[ORDER])
 
@@ -219,7 +220,7 @@ def test_a_wait_beyond_the_servers_limit_becomes_its_case_and_the_guard_stops(wo
     assert (checkout(1).status, shop.effects) == ("escalated", [])
     [case] = cases_of(world.agent, "order-1")
     assert case["origin"] == "conflict"
-    release(world.manager)
+    release(world.manager, ORDER)
     world.reviewer.decide(case, "retry")
     client.poll()
     assert (checkout(1).status, shop.effects) == ("completed", ["reserve", "charge", "email"])

@@ -4,7 +4,8 @@ Only the server knows what other agents hold, so without its answer nothing is w
 """
 
 import secrets
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from ..backend import Backend
@@ -12,7 +13,7 @@ from ..errors import Refused, Unreachable
 from ..evidence import outgoing
 from ..outbox import Outbox
 from ..record import Json, Record
-from ..rules.phrases import listed, quoted
+from ..rules.phrases import quoted
 from .patience import Patience
 from .progress import Progress
 from .reporting import TakenOver
@@ -23,6 +24,7 @@ _SPARE_SECONDS = 30
 _SECONDS_TO_REPORT = 5
 # A remediation runs in the agent's poller, and the next decision may be the one that frees the name.
 _LONGEST_WAIT_IN_A_REMEDIATION = 15
+_MOST_NAMES_SHOWN = 3
 _PASSING = ("conflict", "in_progress")
 _UNUSED = "The agent did not use its permit."
 
@@ -31,48 +33,39 @@ class NoPermit(Exception):
     """The step may not run. The message is shown to a reviewer."""
 
 
-class Permits:
-    """The permits of one run: an automatic one, or that of a remediation, which `runner` started."""
+class Permits(ABC):
+    """The permits of one automatic run, or of the `remediation` that `runner` has started."""
 
     def __init__(
-        self, backend: Backend, outbox: Outbox, record: Record, progress: Progress, runner: str | None
+        self, backend: Backend, progress: Progress, remediation: str | None = None, runner: str | None = None
     ) -> None:
-        self._backend, self._outbox, self._record, self._progress = backend, outbox, record, progress
+        self._backend, self._progress, self._remediation = backend, progress, remediation
         self._runner = runner or secrets.token_hex(16)
-
-    @property
-    def _remediation(self) -> str | None:
-        return self._record.instruction["id"] if self._record.instruction else None
 
     def take(self, step_id: str, act_before: datetime | None = None) -> bool:
         """Wait for the step's permit. Return False if a check has meanwhile found the step.
 
         Raises NoPermit, or TakenOver if a person has the transaction.
         """
-        progress = self._progress
+        progress, names = self._progress, self._names()
         patience, began = Patience(progress, act_before), progress.clock.elapsed()
         while True:
             try:
-                self._ask(step_id)
-            except Unreachable as error:
-                why = f"Loose Ends could not be asked whether other work holds {self._names}. {error}"
-                wait: Callable[[], bool] = patience.pause
-            except Refused as error:
-                if error.code == "escalated" and not self._remediation:
-                    # Leave the state out, so that `refresh` fetches the escalation even if it has closed.
-                    self._record.escalation = {"id": error.problem["escalation_id"]}
-                    self._outbox.refresh(self._record)
-                    raise TakenOver from None
-                why = self._explain(error)
-                wait = patience.pause if error.code in _PASSING else lambda: False
-                if error.code == "already_applied":
-                    progress.look(step_id)
-                elif error.code == "in_doubt":
-                    wait = lambda: patience.look_again(step_id)  # noqa: E731
+                self._ask(step_id, names)
+            except (Refused, Unreachable) as error:
+                code, why = error.code if isinstance(error, Refused) else None, _explain(error, names)
+                if isinstance(error, Refused) and code == "escalated" and not self._remediation:
+                    self._note_escalation(error.problem["escalation_id"])
             else:
                 return True
-            waited = progress.clock.elapsed() - began
-            may_ask_again = not (self._remediation and waited > _LONGEST_WAIT_IN_A_REMEDIATION) and wait()
+            if code == "already_applied":
+                progress.look(step_id)
+            if self._remediation and progress.clock.elapsed() - began > _LONGEST_WAIT_IN_A_REMEDIATION:
+                may_ask_again = False
+            elif code == "in_doubt":
+                may_ask_again = patience.look_again(step_id)
+            else:
+                may_ask_again = code in (None, *_PASSING) and patience.pause()
             if not self._remediation and progress.assess()[step_id].state.applied:
                 return False
             if not may_ask_again:
@@ -86,47 +79,41 @@ class Permits:
         step = guarding.steps[permit["step"]]
         attempts = step["attempts"][permit["attempts"] :]
         result = attempts[-1] if attempts else {"outcome": "not_sent", "error": _UNUSED}
-        checks = step["checks"][permit["checks"] :]
-        self._outbox.add(self._record, "permit", result | {"checks": checks}, permit["id"])
         guarding.permit = None
-        self._progress.save()
-        self._outbox.send(self._record)
+        self._send("permit", result | {"checks": step["checks"][permit["checks"] :]}, permit["id"])
 
-    @property
-    def _names(self) -> str:
-        names = self._progress.transaction.touches
-        return listed([quoted(name) for name in names]).replace("” and “", "” or “")
+    @abstractmethod
+    def _names(self) -> Sequence[str]:
+        """Return the names to hold."""
 
-    def _explain(self, error: Refused) -> str:
-        if error.code == "conflict":
-            return f"Other work holds {self._names}, and did not let go in time."
-        if error.status == 404:
-            return "This Loose Ends is too old to give permits, which the agent needs. Upgrade it."
-        return f"Loose Ends gave no permit: {error.problem.get('detail', error.code)}"
+    @abstractmethod
+    def _prepare(self, step_id: str) -> str:
+        """Give the server what it needs before a permit, or raise Unreachable. Return the transaction's id."""
 
-    def _ask(self, step_id: str) -> None:
+    @abstractmethod
+    def _send(self, kind: str, body: Json, to: str) -> None:
+        """Save a message in an outbox, no later than the transaction's own state, and try to send it."""
+
+    def _note_escalation(self, escalation_id: str) -> None:  # noqa: B027
+        """Handle the news that a person has the transaction."""
+
+    def _ask(self, step_id: str, names: Sequence[str]) -> None:
         backend, progress = self._backend, self._progress
         guarding, step = progress.guarding, progress.steps[step_id]
-        if self._record.outbox:
-            self._outbox.send(self._record)
-        if any(message["kind"] == "permit" for message in self._record.outbox):
-            raise Unreachable("The result of the last step is still to be sent.")
-        if not (self._remediation or f"step {step_id}" in guarding.reported):
-            # Only a progress report says which steps need approval, and an escalation must know that.
-            raise Unreachable("The transaction is still to be recorded.")
         backend.follow_clock()
         guarding.follow(backend.clock)
         body = {
-            "transaction": {"id": progress.transaction.id, "steps": self._unreported()},
+            "transaction": {"id": self._prepare(step_id), "steps": self._unreported()},
             "step": {"id": step_id, "undoes": step.get("undoes")},
             "runner": self._runner,
             "claim_holder": (guarding.claim or {}).get("holder"),
             "remediation": self._remediation,
             "seconds": min(progress.timeout_of(step_id) + _SPARE_SECONDS, _LONGEST_PERMIT),
-            "touches": progress.transaction.touches,
         }
+        # Names are ids. If redaction changed one, it would not match another agent's.
+        body = {**outgoing(body, backend.secret_fields), "touches": list(names)}
         asked_at = progress.now()
-        permit = backend.transport.request("POST", "/permits", outgoing(body, backend.secret_fields))
+        permit = backend.transport.request("POST", "/permits", body)
         seconds = float(permit["seconds"])
         guarding.permit = {
             "id": permit["id"],
@@ -150,3 +137,54 @@ class Permits:
             if any(new.values()):
                 steps.append({"id": step_id, "undoes": step.get("undoes"), **new})
         return steps
+
+
+class TransactionPermits(Permits):
+    """The permits of a guarded transaction, whose locked `record` has its outbox."""
+
+    def __init__(
+        self, backend: Backend, outbox: Outbox, record: Record, progress: Progress, decision: Json
+    ) -> None:
+        super().__init__(backend, progress, **decision)
+        self._outbox, self._record = outbox, record
+
+    def _names(self) -> Sequence[str]:
+        return self._progress.transaction.touches
+
+    def _prepare(self, step_id: str) -> str:
+        require_results_sent(self._outbox, self._record)
+        if not (self._remediation or f"step {step_id}" in self._progress.guarding.reported):
+            # Only a progress report says which steps need approval, and an escalation must know that.
+            raise Unreachable("The transaction is still to be recorded.")
+        return self._record.key
+
+    def _send(self, kind: str, body: Json, to: str) -> None:
+        self._outbox.add(self._record, kind, body, to)
+        self._progress.save()
+        self._outbox.send(self._record)
+
+    def _note_escalation(self, escalation_id: str) -> None:
+        # Leave the state out, so that `refresh` fetches the escalation even if it has closed.
+        self._record.escalation = {"id": escalation_id}
+        self._outbox.refresh(self._record)
+        raise TakenOver from None
+
+
+def require_results_sent(outbox: Outbox, record: Record) -> None:
+    """Send a locked record's results. Until the server has one, it would return that used permit again."""
+    if record.outbox:
+        outbox.send(record)
+    if any(message["kind"] == "permit" for message in record.outbox):
+        raise Unreachable("The result of the last write is still to be sent.")
+
+
+def _explain(error: Refused | Unreachable, names: Sequence[str]) -> str:
+    shown = " or ".join(map(quoted, names[:_MOST_NAMES_SHOWN]))
+    shown += " or another of its names" * (len(names) > _MOST_NAMES_SHOWN)
+    if isinstance(error, Unreachable):
+        return f"Loose Ends could not be asked for a permit. {error}"
+    if error.code == "conflict":
+        return f"Other work held {shown} for as long as the agent could wait."
+    if error.status == 404:
+        return "This Loose Ends is too old to give permits, which the agent needs. Upgrade it."
+    return f"Loose Ends gave no permit: {error.problem.get('detail', error.code)}"

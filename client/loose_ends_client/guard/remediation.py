@@ -54,13 +54,13 @@ def carry_out(progress: Progress, instruction: Instruction) -> Json:
 
 def after_crash(progress: Progress, instruction: Instruction) -> Json:
     """Return the result of an interrupted remediation. The journal shows which steps never ran."""
-    progress.report_permit()
     look_at_doubts(progress, instruction)
     return failed(new_evidence(progress.guarding), instruction, progress.now(), CRASHED)
 
 
 def look_at_doubts(progress: Progress, instruction: Instruction) -> None:
     """Check each step that is in doubt."""
+    progress.report_permit()
     _add_undos(progress, instruction)
     correct_reported(progress.guarding, instruction)
     for step_id, assessment in progress.assess().items():

@@ -17,7 +17,7 @@ class ToolOptions(TypedDict, total=False):
 
     `amount`, and `needs_approval` if it is a function, take the call's arguments. With `validated`, these
     functions, the check and the undo get the arguments after the tool's validation, not as the model gave
-    them.
+    them. `touches` is such a function too, or names in which `{order}` stands for that argument.
     """
 
     check: StepFunction | Check
@@ -33,6 +33,7 @@ class ToolOptions(TypedDict, total=False):
     destination: str
     consequence: str
     amount: Callable[[Mapping[str, Any]], tuple[str | int | Decimal, str]]
+    touches: str | Iterable[str] | Callable[[Mapping[str, Any]], str | Iterable[str]]
     budget: Budget
     validated: bool
 

@@ -128,7 +128,8 @@ class Decision:
     def _call(self, handle: str) -> Iterator[tuple[StoredCall, Progress, Instruction]]:
         """Lock a call, and yield it with the part of the instruction about that call and its undo."""
         whole = self._instruction
-        with self._store.changing_call(handle) as (stored, progress):
+        decision = {"remediation": whole.id, "runner": whole.runner} if whole.runner else None
+        with self._store.changing_call(handle, decision=decision) as (stored, progress):
             run = tuple(item for item in whole.run if item["step"].startswith(stored.step))
             steps = tuple(step for step in whole.steps if step["id"].startswith(stored.step))
             yield stored, progress, replace(whole, run=run, steps=steps)

@@ -26,6 +26,7 @@ from .calls import Answer, Limits, Postponed, Ruling, ToolCall, digest
 from .claims import RunClaims
 from .context import setting
 from .delegation import OuterCall, within
+from .permits import names_of
 from .repeats import (
     Rejections,
     approved_in_runtime,
@@ -77,6 +78,14 @@ class Gate:
 
     def needs_approval(self, call: ToolCall) -> bool:
         return conversions.needs_approval(self._store.tools.get(call.tool, UNDECLARED), call)
+
+    def lacks_names(self, outer: OuterCall, call: ToolCall) -> bool:
+        """Return whether a call that is part of a guarded outer one touches a name that the outer does not."""
+        store, options = self._store, self._store.options(call.tool)
+        if "touches" not in options:
+            return False
+        held = store.names_of(stored) if (stored := store.find_call(outer.key)) else []
+        return not set(held).issuperset(names_of(options, conversions.as_expected(options, call)))
 
     def question_of(self, run_id: str, call: ToolCall) -> Any:
         stored = self._find(run_id, call)
@@ -164,6 +173,7 @@ class Gate:
                         forward.run(progress)
             except Postponed:
                 progress.add_attempt(stored.step, "not_sent", error=_POSTPONED)
+                progress.report_permit()
                 raise
             ruling = self._ruling(handle, stored, returned)
             self._note(handle, stored, call, is_paused=ruling.kind == "paused")
@@ -280,6 +290,9 @@ class Gate:
         )
         stored.is_validated, stored.originals = call.asked is not None, conversions.converted(call)
         stored.question = plain(call.question)
+        if "touches" in options:
+            # A tool that asks for approval while it runs is opened again, after its transaction has ended.
+            stored.transaction_id = store.escalation_key(run_id, handle, step, needs_approval)
         stored.warnings = [*filter(None, [warning]), *rejections.for_the_reviewer()]
         if refusal:
             guarding.status, stored.standing, stored.why = "escalated", "dropped", refusal

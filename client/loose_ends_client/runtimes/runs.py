@@ -14,7 +14,7 @@ from ..calling import in_thread
 from ..client import LooseEnds
 from ..errors import NotCalled, Refused, RunStopped, UsageError
 from ..escalation import Escalation, escalation_of
-from ..guard.declaration import Transaction
+from ..guard.declaration import Transaction, as_names
 from ..values import plain
 from .calls import Answer, Limits, MovedOn, Resumption, Ruling, ToolCall, ToolOptions, digest
 from .claims import Elsewhere, RunClaims
@@ -81,6 +81,8 @@ class Runs(ABC):
             raise UsageError(f"guard takes {', '.join(ToolOptions.__annotations__)}; not {min(unknown)}.")
         if (editable := options.get("editable")) is not None:
             options["editable"] = [editable] if isinstance(editable, str) else list(editable)
+        if "touches" in options and not callable(options["touches"]):
+            options["touches"] = as_names(options["touches"])
         declare(Transaction(name), "tool", name, only_the_runtime_runs_it, options)
         self._store.tools[name] = options
         return tool
@@ -243,6 +245,11 @@ class Runs(ABC):
                 f"guarded or approved as one write and cannot pause midway. Guard only {call.tool}."
             )
         if outer.is_guarded and not is_by_model:
+            if self._gate.lacks_names(outer, call):
+                raise outer.refuse(
+                    f"{call.tool} was not run: it was called inside {outer.tool}, which is one write and does "
+                    f"not hold its names. Give {outer.tool} the same touches, or guard only {call.tool}."
+                )
             # This call is part of the outer write, which may already have had an effect.
             try:
                 return Ruling("ran", outer.key, awaited(action, call.arguments))

@@ -1,21 +1,24 @@
 """The journal's records of runs and tool calls. Only a run's `state` is specific to a runtime."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from ..backend import Backend
 from ..guard.declaration import Budget, StepFunction, Transaction
 from ..guard.progress import Progress
 from ..record import Guarding, Json, Record
+from ..rules.phrases import listed
 from ..runner import Runner
 from .calls import Limits, ToolCall, ToolOptions, digest
 from .conversions import Conversion
+from .permits import CallPermits, names_of
 
 LOCK_WAIT = 600
-_NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable", "validated")
+_NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable", "validated", "touches")
 # A tool that only needs approval has no deadline but the remediation's, and no wait for a check.
 UNDECLARED: ToolOptions = {"timeout": 86400, "budget": Budget(tries=1, seconds=0)}
 
@@ -77,6 +80,9 @@ class StoredCall:
     question: Any = None
     # Its input and answers have been removed from the journal.
     is_pruned: bool = False
+    # If it takes permits: its transaction's id, and the last `remediation` started on it with its `runner`.
+    transaction_id: str = ""
+    decision: Json = field(default_factory=dict)
 
     def is_for(self, call: ToolCall) -> bool:
         return self.tool == call.tool and not call.digests.isdisjoint(self.inputs)
@@ -135,10 +141,14 @@ class Store:
         self.backend.save(Record(self._key("call", handle), adapter=self.name, kept=kept))
 
     @contextmanager
-    def changing_call(self, handle: str, *, wait: float = LOCK_WAIT) -> Iterator[tuple[StoredCall, Progress]]:
+    def changing_call(
+        self, handle: str, *, wait: float = LOCK_WAIT, decision: Json | None = None
+    ) -> Iterator[tuple[StoredCall, Progress]]:
         """Lock, yield and save a call. Use this for checks, undos and decisions, not to run the tool."""
         with self.lock_call(handle, wait=wait):
             stored = self.read_call(handle)
+            if decision and stored.transaction_id:
+                stored.decision = decision
             try:
                 yield stored, self.idle_progress(handle, stored)
             finally:
@@ -183,7 +193,38 @@ class Store:
         options = conversion.applied_to(self.options(stored.tool, limits))
         declare(transaction, stored.step, stored.tool, action, options)
         self.backend.try_to_follow_clock()
-        return Progress(stored.guarding, transaction, self.backend, lambda: self.save_call(handle, stored))
+        progress = Progress(
+            stored.guarding, transaction, self.backend, lambda: self.save_call(handle, stored)
+        )
+        if stored.transaction_id:
+            progress.permits = CallPermits(
+                self.runner,
+                progress,
+                key=self._key("permits", handle),
+                transaction=self.describe_transaction(stored.transaction_id, [stored]),
+                names=lambda: self.names_of(stored),
+                decision=stored.decision,
+            )
+        return progress
+
+    def names_of(self, stored: StoredCall) -> list[str]:
+        """Return what the call touches, after any edits."""
+        options, edited = self.options(stored.tool), stored.guarding.edited_fields.get(stored.step, ())
+        raw = {} if options.get("validated") else stored.originals
+        return names_of(options, stored.facts["input"] | {k: v for k, v in raw.items() if k not in edited})
+
+    def escalation_key(self, run_id: str, *about: Any) -> str:
+        return f"{self.name}/{run_id[:150]}/{digest(*about)[:12]}"
+
+    def describe_transaction(self, id: str, calls: Sequence[StoredCall]) -> Json:
+        """Return the fields of the transaction that these calls make up, apart from its steps."""
+        return {
+            "id": id,
+            "workflow": self.name,
+            "intent": f"Make each of these calls once: {tools_of(calls)}.",
+            "amount": _total([each.guarding.facts["amount"] for each in calls]),
+            "references": {"run": calls[0].run[:255]},
+        }
 
     def idle_progress(self, handle: str, stored: StoredCall) -> Progress:
         return self.progress(handle, stored, only_the_runtime_runs_it)
@@ -205,3 +246,15 @@ def declare(
 
 def only_the_runtime_runs_it(call: object) -> None:
     raise AssertionError("A tool is run only from inside its runtime, through the gate.")
+
+
+def tools_of(calls: Sequence[StoredCall]) -> str:
+    return listed(list(dict.fromkeys(f"“{each.tool}”" for each in calls)))
+
+
+def _total(amounts: Sequence[Json | None]) -> Json | None:
+    """Return the sum, or None if it is incomplete. A partial sum could avoid a queue's second approval."""
+    known = [amount for amount in amounts if amount]
+    if len(known) < len(amounts) or len({amount["currency"] for amount in known}) != 1:
+        return None
+    return {**known[0], "value": f"{sum(abs(Decimal(amount['value'])) for amount in known):f}"}

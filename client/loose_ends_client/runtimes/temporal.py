@@ -54,6 +54,7 @@ T = TypeVar("T")
 _POSITION = ""
 # The task token in Temporal's ActivityEnvironment, which runs an activity in a test without a worker.
 _TEST_TOKEN = b"test"
+_NEED_THE_GATE = ("needs_approval", "touches")
 
 
 class TemporalRuns(Runs):
@@ -232,7 +233,7 @@ def _require_gate(function: Callable[..., Any], positional: tuple[Any, ...], nam
     )
     if outer is None:
         raise ApplicationError(message, type=inside.UNGUARDED, non_retryable=True)
-    if any(runs._store.tools[name].get("needs_approval") for runs, name in guards):
+    if any(runs._store.tools[name].get(option) for runs, name in guards for option in _NEED_THE_GATE):
         raise outer.refuse(message)
     # This call is part of the outer activity's write, which has passed the gate.
     return function(*positional, **named)

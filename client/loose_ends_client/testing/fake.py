@@ -46,7 +46,7 @@ class _Server:
             return self._hand_over(body).read()
         if path[0] == "transactions":
             # The fake accepts progress reports, but never escalates an overdue agent.
-            self.permits.record(unquote(path[1]), body)
+            self.permits.record(unquote(path[1]), body or {})
             return {"escalations": []}
         if path[0] == "permits":
             return self.permits.report(path[1], body) if path[1:] else self.permits.ask(body)
