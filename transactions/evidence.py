@@ -175,7 +175,7 @@ def unknown_attempt(permit: Permit, at: datetime) -> Attempt:
 
 
 def start_record(start: Start | Permit) -> rules.Start:
-    return rules.Start(start.arrival, start.at, start.act_before)
+    return rules.Start(start.arrival, start.at, start.act_before, isinstance(start, Permit))
 
 
 def check_record(check: Check) -> rules.Check:

@@ -173,7 +173,6 @@ def test_a_killed_agent_goes_on_holding_and_repeats_nothing(world, shop, seconds
     for kind in ("verify", "approve" if seconds_down == 1 else "confirm"):
         world.reviewer.decide(case, kind)
         client.poll()
-    print(world.agent.read(case))
     assert (checkout(1).status, shop.effects) == ("completed", ["reserve", "charge", "email"])
     ask(other, "refund", touches=[ORDER])
 

@@ -88,7 +88,7 @@ class Permits(ABC):
 
     @abstractmethod
     def _prepare(self, step_id: str) -> str:
-        """Give the server what it needs before a permit, or raise Unreachable. Return the transaction's id."""
+        """Send what must come before a permit, or raise Unreachable. Return the transaction's id."""
 
     @abstractmethod
     def _send(self, kind: str, body: Json, to: str) -> None:

@@ -96,6 +96,9 @@ def possible_duplicates(step: Step) -> Writes:
 
 def _was_reported_later(gained: Attempt, reported: Sequence[Attempt]) -> bool:
     """Return whether the agent has since reported the attempt that was inferred."""
+    # A result names its permit, so it describes that attempt however late it is dated.
+    if gained.start and gained.start.is_permit and any(each.start == gained.start for each in reported):
+        return True
     until = ended_by(gained) + (CLOCK_TOLERANCE if gained.start else timedelta())
     return any(attempt.arrival > gained.arrival and attempt.at <= until for attempt in reported)
 

@@ -36,6 +36,7 @@ class Start:
     arrival: int
     at: datetime
     act_before: datetime
+    is_permit: bool = False
 
 
 @dataclass(frozen=True, slots=True)

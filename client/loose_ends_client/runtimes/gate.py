@@ -80,7 +80,7 @@ class Gate:
         return conversions.needs_approval(self._store.tools.get(call.tool, UNDECLARED), call)
 
     def lacks_names(self, outer: OuterCall, call: ToolCall) -> bool:
-        """Return whether a call that is part of a guarded outer one touches a name that the outer does not."""
+        """Return whether a call inside a guarded one touches a name that the outer call does not."""
         store, options = self._store, self._store.options(call.tool)
         if "touches" not in options:
             return False

@@ -247,8 +247,8 @@ class Runs(ABC):
         if outer.is_guarded and not is_by_model:
             if self._gate.lacks_names(outer, call):
                 raise outer.refuse(
-                    f"{call.tool} was not run: it was called inside {outer.tool}, which is one write and does "
-                    f"not hold its names. Give {outer.tool} the same touches, or guard only {call.tool}."
+                    f"{call.tool} was not run: it was called inside {outer.tool}, which is one write and "
+                    f"does not hold its names. Give {outer.tool} the same touches, or guard only {call.tool}."
                 )
             # This call is part of the outer write, which may already have had an effect.
             try:

@@ -4,6 +4,7 @@ import importlib
 import sys
 
 import pytest
+from django.db import connections
 
 from loose_ends_client import Budget, UsageError
 from tests.client.machines import Killed, Machine
@@ -34,9 +35,18 @@ def test_a_call_waits_for_a_name_and_holds_it_while_in_doubt(desk_for, runtime):
 
 
 @pytest.fixture
-def process(world):
+def process(world, monkeypatch):
     """Starts the example on one machine, against the real API."""
-    machine = Machine(world)
+    machine, connection = Machine(world), connections["default"]
+    request = world.agent.request
+
+    def in_the_tests_transaction(*given):
+        """Tools run in threads of their own."""
+        connections["default"] = connection
+        return request(*given)
+
+    monkeypatch.setattr(world.agent, "request", in_the_tests_transaction)
+    connection.inc_thread_sharing()
 
     def start(**options):
         sys.modules.pop("langgraph_agent", None)
@@ -48,6 +58,7 @@ def process(world):
 
     start.machine = machine
     yield start
+    connection.dec_thread_sharing()
     sys.modules.pop("langgraph_agent", None)
 
 

@@ -66,6 +66,18 @@ def test_no_result_is_an_unknown_attempt_and_opens_one_case(world):
     assert len(cases(agent)) == 1
 
 
+def test_a_late_result_is_the_permits_own_attempt_and_no_sign_of_a_second_write(world):
+    permit = ask(world.agent)
+    world.wait(600)
+    report(world.agent, permit, "timeout", checks=[check("present")])
+    [case] = cases(world.agent)
+    assert "more than once" not in str(world.agent.read(case)["pattern_facts"])
+    remediation = world.reviewer.decide(case, "confirm")
+    world.agent.start(remediation)
+    world.agent.post(f"/remediations/{remediation['id']}/result", {"outcome": "succeeded"})
+    assert world.agent.read(case)["outcome"] == "resumed"
+
+
 def test_the_answer_after_act_before_does_not_depend_on_the_sweep(world):
     ask(world.agent, {"id": "charge", "idempotency": {"key": "k", "expires_at": ago(-86400)}})
     world.wait(60, sweeping=False)
