@@ -8,12 +8,15 @@ from uuid import UUID
 from django.db.models import BigIntegerField, Count, Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from escalations.models import Escalation, TouchedName, TurnedAway
+from escalations.models import Escalation, Remediation, TouchedName, TurnedAway
+from escalations.models.choices import RemediationState
 from escalations.models.held_names import HELD, HeldFor
 from escalations.selectors.access import Actor, parse_id
 from loose_ends.core.refusals import Forbidden, NotFound
+from loose_ends_client.rules import Kind
 from reviewers.grants import Role, require_role, roles_of
 from reviewers.models import Queue, Reviewer
+from transactions.models import Agent
 
 # A TouchedName from `with_cases`.
 NameWithCase = Any
@@ -28,6 +31,14 @@ def holders_of(names: Sequence[TouchedName]) -> QuerySet[TouchedName]:
     same = Q(*(Q(queue=name.queue_id, digest=name.digest) for name in names), _connector=Q.OR)
     held = TouchedName.objects.filter(HELD, same).exclude(transaction=names[0].transaction_id)
     return held.order_by("held_since", "pk")
+
+
+def carried_out_by(agent: Agent, runner: str, among: Sequence[int]) -> set[int]:
+    """Return those transactions on which this runner is carrying out a decision that lets its work go on."""
+    started = Remediation.objects.filter(transaction__in=among, state=RemediationState.STARTED)
+    started = started.filter(agent=agent, runner=runner)
+    resuming = [kind for kind in Kind if kind.goes_on or kind == Kind.REJECT]
+    return set(started.filter(kind__in=resuming).values_list("transaction", flat=True))
 
 
 def all_wait_for(transaction_id: int, holders: Sequence[TouchedName]) -> bool:

@@ -79,6 +79,8 @@ class Decision:
             with self._call(handle) as (stored, progress, part):
                 if stored.step in live and not part.run:
                     remediation.look_before_relying_on(progress, stored.step)
+        with self._store.changing_run(self._run_id) as changed:
+            changed.runner = self._instruction.runner
         was_delivered: bool | None = False
         try:
             resumption = self._grant(run, live)

@@ -293,6 +293,7 @@ class Gate:
         if "touches" in options:
             # A tool that asks for approval while it runs is opened again, after its transaction has ended.
             stored.transaction_id = store.escalation_key(run_id, handle, step, needs_approval)
+            stored.decision = {"runner": store.read_run(run_id).runner}
         stored.warnings = [*filter(None, [warning]), *rejections.for_the_reviewer()]
         if refusal:
             guarding.status, stored.standing, stored.why = "escalated", "dropped", refusal

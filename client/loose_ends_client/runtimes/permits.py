@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from ..errors import UsageError
+from ..errors import Refused, Unreachable, UsageError
 from ..evidence import outgoing
 from ..guard.declaration import as_names
 from ..guard.failures import describe
@@ -15,9 +15,12 @@ from ..guard.permits import NoPermit, Permits, require_results_sent
 from ..guard.progress import Progress
 from ..record import Json
 from ..runner import Runner
+from ..size_limit import fit_to_limits
 from .calls import ToolOptions
 
 _LOCK_WAIT = 600
+_KINDS = ("verify", "retry", "confirm", "skip", "compensate", "abort")
+_TAKEN_OVER = "Loose Ends had escalated this call before it ended."
 _ENDINGS = {"completed": "completed", "compensated": "abandoned"}
 
 
@@ -59,7 +62,15 @@ class CallPermits(Permits):
         super().report()
         guarding = self._progress.guarding
         if guarding.reported and (status := _ENDINGS.get(guarding.status)):
-            self._send("progress", self._whole() | {"status": status}, self._transaction["id"])
+            try:
+                is_escalated = bool(self._record({"status": status})["escalations"])
+            except (Refused, Unreachable):
+                self._send("progress", self._whole() | {"status": status}, self._transaction["id"])
+                return
+            if is_escalated:
+                # Only a paused call can carry out the decision that will close that escalation.
+                guarding.status = "stopped"
+                guarding.handoff.update(reason="unknown_outcome", title=_TAKEN_OVER, summary=_TAKEN_OVER)
 
     def _names(self) -> list[str]:
         try:
@@ -68,16 +79,23 @@ class CallPermits(Permits):
             raise NoPermit(f"It was not run. {error}") from None
 
     def _prepare(self, step_id: str) -> str:
-        backend, guarding, transaction_id = self._backend, self._progress.guarding, self._transaction["id"]
-        with backend.locked(self._key, wait=_LOCK_WAIT) as record:
-            require_results_sent(self._outbox, record)
-        if not (self._remediation or guarding.reported):
+        reported = self._progress.guarding.reported
+        if self._remediation or reported:
+            self._require_results_sent()
+        else:
             # Recorded first, the transaction is known to have no other steps.
-            kinds = ["verify", "retry", "confirm", "skip", "compensate", "abort"]
-            body = outgoing(self._whole() | {"remediations": kinds}, backend.secret_fields)
-            backend.transport.request("PUT", f"/transactions/{quote(transaction_id, safe='')}", body)
-            guarding.reported.append(f"step {step_id}")
-        return str(transaction_id)
+            self._record({"remediations": _KINDS})
+            reported.append(f"step {step_id}")
+        return str(self._transaction["id"])
+
+    def _record(self, fields: Json) -> Any:
+        self._require_results_sent()
+        body = fit_to_limits(outgoing(self._whole() | fields, self._backend.secret_fields))
+        return self._backend.transport.request("PUT", f"/transactions/{quote(body['id'], safe='')}", body)
+
+    def _require_results_sent(self) -> None:
+        with self._backend.locked(self._key, wait=_LOCK_WAIT) as record:
+            require_results_sent(self._outbox, record)
 
     def _send(self, kind: str, body: Json, to: str) -> None:
         with self._backend.locked(self._key, wait=_LOCK_WAIT) as record:

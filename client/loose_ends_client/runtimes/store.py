@@ -49,6 +49,8 @@ class StoredRun:
     output: Any = None
     # Since that input: the handles of the calls made inside other tools, each with its own model's turn.
     inner_calls: dict[str, str] = field(default_factory=dict)
+    # The runner of the last decision that resumed it. Later calls need it to use that escalation's names.
+    runner: str | None = None
 
 
 @dataclass

@@ -46,7 +46,8 @@ class FakePermits:
     def ask(self, body: Json) -> Json:
         id, step_id = body["transaction"]["id"], body["step"]["id"]
         self.record(id, body["transaction"])
-        if any(name in body["touches"] and holder != id for name, holder in self.holds()):
+        holders = {holder for name, holder in self.holds() if name in body["touches"]} - {id}
+        if any(each == ANOTHER_AGENT or self._holds(each, is_asked=True) for each in holders):
             raise refusal("conflict", "Other work holds a name that this step touches.")
         transaction = self._transactions[id]
         transaction.names.update(body["touches"])
@@ -64,9 +65,12 @@ class FakePermits:
         transaction.permitted = None
         return {}
 
-    def _holds(self, id: str) -> bool:
+    def _holds(self, id: str, *, is_asked: bool = False) -> bool:
         transaction, escalations = self._transactions[id], self._escalations_of(id)
         evidence = escalations[-1].evidence if escalations else transaction.evidence
         findings = find_states(list(evidence.steps.values())).values()
         is_open = any(each.outcome is None for each in escalations)
+        if is_asked and any((each.remediation or {}).get("state") == "started" for each in escalations):
+            # The fake carries out one decision at a time, so the request comes from that decision's runner.
+            is_open = False
         return bool(transaction.permitted) or is_open or any(each.state.in_doubt for each in findings)

@@ -9,7 +9,8 @@ from django.db import connection
 from escalations.actions.unit_of_work import Work
 from escalations.models import TouchedName, TurnedAway
 from escalations.models.choices import EventKind
-from escalations.selectors.held_names import all_wait_for, digest_of_name, holders_of
+from escalations.models.held_names import HeldFor
+from escalations.selectors.held_names import all_wait_for, carried_out_by, digest_of_name, holders_of
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.models import TRIAGE, Queue
 from transactions.models import Agent
@@ -24,7 +25,9 @@ _WENT_FIRST = (
 )
 
 
-def take_names(work: Work, step_id: str, touches: Sequence[str], agent: Agent) -> Conflict | None:
+def take_names(
+    work: Work, step_id: str, touches: Sequence[str], agent: Agent, runner: str
+) -> Conflict | None:
     """Hold the step's names and return None, or return the refusal, which the caller raises after committing.
 
     Call this last, when nothing else stands in the way of the permit.
@@ -36,6 +39,9 @@ def take_names(work: Work, step_id: str, touches: Sequence[str], agent: Agent) -
         return None
     _lock(asked)
     holders = list(holders_of(asked))
+    if holders:
+        resumed = carried_out_by(agent, runner, among=[name.transaction_id for name in holders])
+        holders = [n for n in holders if n.held_for != HeldFor.ESCALATION or n.transaction_id not in resumed]
     if holders and not (work.open_escalations and all_wait_for(work.transaction.pk, holders)):
         return _turn_away(work, step_id, asked, holders)
     if holders:

@@ -129,7 +129,8 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted | Confl
     planned = refusals.require_safe(asking)
     _require_known_remediation(asking)
 
-    answer = take_names(work, request.step.id, request.touches, actor) or _issue(asking, arrival, planned)
+    refusal = take_names(work, request.step.id, request.touches, actor, asking.runner)
+    answer = refusal or _issue(asking, arrival, planned)
     _begin_using_permits(work)
     transaction.has_all_steps &= all(row.undoes for row in arrival.created[Step])
     if isinstance(answer, Permit):

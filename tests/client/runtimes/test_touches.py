@@ -8,7 +8,7 @@ from django.db import connections
 
 from loose_ends_client import Budget, UsageError
 from tests.client.machines import Killed, Machine
-from tests.client.runtimes.desks import RUNTIMES, ledger
+from tests.client.runtimes.desks import WITH_MODELS, ledger
 from tests.client.runtimes.setups import Agents, charge_of
 from tests.escalations.actions.held_names.asking import ask, end, held, is_turned_away
 
@@ -20,7 +20,7 @@ def touching(example, **options):
     example.runs._store.tools["charge"] |= {"touches": ["order:{order}"], **options}
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", [*WITH_MODELS, pytest.param("temporal", marks=pytest.mark.full)])
 def test_a_call_waits_for_a_name_and_holds_it_while_in_doubt(desk_for, runtime):
     desk = desk_for(runtime)
     touching(desk.example)
@@ -85,7 +85,7 @@ def test_a_call_in_doubt_keeps_another_agent_away_until_its_case_closes(world, p
     world.wait(600)
     assert is_turned_away(other, "refund", touches=[ORDER])
     decide(world, example, "verify", "confirm")
-    assert [each["outcome"] for each in cases(world)] == ["verified"]
+    assert [each["outcome"] for each in cases(world)] == ["reported"]
     ask(other, "refund", "refund", touches=[ORDER])
     assert ledger() == ["charge 7 500"]
 
@@ -107,8 +107,16 @@ def test_an_approved_call_holds_the_names_of_its_edited_arguments_and_so_does_it
     assert (len(undone), process.machine.requests.count("POST /permits")) == (1, 1)
 
 
-@pytest.mark.parametrize("seconds_down", [1, 600])
-def test_a_killed_call_has_one_case_whoever_opens_it(world, process, monkeypatch, seconds_down):
+def test_a_resumed_run_may_use_the_names_of_the_case_that_resumed_it(world, process):
+    example = process()
+    example.start("run", "charge 7 500; charge 7 20")
+    decide(world, example, "verify", "confirm")
+    assert [each["outcome"] for each in cases(world)] == ["reported"]
+    assert (held(world.manager), ledger()) == ([], ["charge 7 500", "charge 7 20"])
+
+
+@pytest.mark.parametrize(("seconds_down", "is_retried"), [(1, False), (600, False), (600, True)])
+def test_a_killed_call_has_one_case_whoever_opens_it(world, process, monkeypatch, seconds_down, is_retried):
     example, journal = process(), process.machine.journal
     write = journal.write
 
@@ -121,13 +129,15 @@ def test_a_killed_call_has_one_case_whoever_opens_it(world, process, monkeypatch
         patch.setattr(journal, "write", die_after_the_charge)
         example.start("run", "charge 7 500")
     world.wait(seconds_down)
-    example = process()
+    example = process(budget=Budget(seconds=20))
+    if is_retried:
+        assert example.runs.resume("run").status == "escalated"
     example.loose_ends.poll()
     assert [each["origin"] for each in cases(world)] == ["handoff" if seconds_down == 1 else "silence"]
     assert [each[0] for each in held(world.manager)] == [ORDER]
     decide(world, example, "verify", "confirm")
     world.wait(3600)
-    assert [each["outcome"] for each in cases(world)] == ["verified"]
+    assert [each["outcome"] for each in cases(world)] == ["reported"]
     assert (held(world.manager), ledger()) == ([], ["charge 7 500"])
 
 

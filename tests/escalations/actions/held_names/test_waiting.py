@@ -110,6 +110,17 @@ def test_cases_that_each_hold_what_the_next_needs_can_all_be_finished(world, siz
     assert held(world.manager) == []
 
 
+@pytest.mark.parametrize(("kind", "is_given"), [("confirm", True), ("verify", False), ("abort", False)])
+def test_the_runner_of_a_decision_that_goes_on_may_use_its_cases_names(world, refunds, kind, is_given):
+    end(world.agent, ask(world.agent, "charge-1"))
+    case = hand_over(world.agent, "charge-1", failed_step="charge")
+    found(world.reviewer, case, "present")
+    remediation = world.reviewer.decide(case, kind, reason="Seen.")
+    world.agent.post(f"/remediations/{remediation['id']}/start", {"runner": "it"})
+    assert is_turned_away(world.agent, "next") and is_turned_away(refunds, "next", runner="it")
+    ask(world.agent, "next", "refund", runner="it", status=201 if is_given else 409)
+
+
 def test_waiting_for_each_other_never_gets_past_a_doubt(world, refunds):
     end(refunds, ask(refunds, "refund-1", "look-up"))
     key = {"idempotency": {"key": "k", "expires_at": "2030-01-01T00:00:00Z"}}
