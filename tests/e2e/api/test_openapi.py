@@ -85,6 +85,10 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
             return {"transaction_id": transaction}
         if "{permit_id}" in path:
             return {"permit_id": ask_permit(agent, transaction=unique("order"))["id"]}
+        if "{name_id}" in path:
+            permit = ask_permit(agent, transaction=(name := unique("order")), touches=[name])
+            agent.post(f"/permits/{permit['id']}/result", {"outcome": "timeout"})
+            return {"name_id": manager.get(f"/held-names?name={name}")["items"][0]["id"]}
         escalation = agent.hand_over(handoff(step("0", attempt("rejected"), input={"0": 0}, editable=["0"])))
         if "{failure_id}" in path:
             return {"failure_id": wait_until(lambda: manager.get("/recurring")["items"])[0]["id"]}
