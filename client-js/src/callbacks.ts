@@ -24,6 +24,9 @@ export function receiver(
 ): (request: Request) => Promise<Response> {
   return async (request) => {
     const key = await signingKey(options.signingSecret ?? setting("LOOSE_ENDS_SIGNING_SECRET") ?? "");
+    if (typeof request.headers?.get !== "function") {
+      throw new UsageError("Pass a web Request, as in new Request(url, { method, headers, body }).");
+    }
     if (request.method !== "POST") return new Response(null, { status: 405, headers: { Allow: "POST" } });
     if (request.bodyUsed) throw new UsageError("The signature covers the raw body. Pass the request unread.");
     const body = await read(request);

@@ -1,3 +1,4 @@
+import { requireKnown } from "./arguments.ts";
 import { type ReceiverOptions, receiver } from "./callbacks.ts";
 import { sleep } from "./clock.ts";
 import { Decisions, type Handler } from "./decisions.ts";
@@ -22,6 +23,7 @@ export class LooseEnds {
   readonly #onError: (error: unknown) => void;
 
   constructor(options: Options = {}) {
+    requireKnown(options, "url token timeoutSeconds onError fetch", "LooseEnds");
     this.#transport = new Transport(options);
     this.#decisions = new Decisions(this.#transport);
     this.#onError = options.onError ?? ((error) => console.error("Loose Ends:", error));
@@ -38,7 +40,7 @@ export class LooseEnds {
     id: string,
     declare: (tx: Transaction<Arguments>, args: Arguments) => void | Promise<void>,
   ): (args: Arguments) => Promise<Outcome> {
-    if (typeof declare !== "function" || !/^\S(.{0,198}\S)?$/.test(name)) {
+    if (typeof declare !== "function" || typeof id !== "string" || !/^\S(.{0,198}\S)?$/.test(name)) {
       throw new UsageError(
         'Give a name, an id and a function: transaction("checkout", "order-{order}", ...).',
       );
@@ -93,6 +95,7 @@ export class LooseEnds {
 
   /** Return a handler for the agent's callback URL. It answers when the decision's result is reported. */
   receiver(options: ReceiverOptions = {}): (request: Request) => Promise<Response> {
+    requireKnown(options, "signingSecret waitUntil", "receiver()");
     return receiver(async (id) => {
       try {
         await this.#decisions.carryOut(id);

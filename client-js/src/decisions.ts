@@ -51,6 +51,8 @@ export class Decisions {
     });
     const workflow = this.workflows.get(transaction.workflow ?? "");
     if (!workflow && !this.handler) {
+      const body = { reason: "no_code" } as const;
+      await transport.request("post", "/remediations/{remediation_id}/cannot-start", { id, body });
       const lacking = transaction.workflow ? `the transaction ${transaction.workflow}` : "onRemediation";
       throw new UsageError(
         `Left the decision on ${asked.key} for another process: this one lacks ${lacking}.`,

@@ -36,6 +36,11 @@ export interface paths {
         };
         post: operations["report_permit_result"];
     };
+    "/remediations/{remediation_id}/cannot-start": {
+        parameters: {
+        };
+        post: operations["report_cannot_start"];
+    };
     "/remediations/{remediation_id}/result": {
         parameters: {
         };
@@ -72,6 +77,9 @@ export interface components {
             granted_by: string | null;
             scope: string | null;
             expires_at: string | null;
+        };
+        CannotStart: {
+            reason: components["schemas"]["Hindrance"];
         };
         CheckForm: {
             id: string | null;
@@ -182,6 +190,7 @@ export interface components {
                 [key: string]: unknown;
             };
         };
+        Hindrance: "no_record" | "no_code" | "code_fails";
         Idempotency: {
             key: string;
             expires_at: string | null;
@@ -206,6 +215,9 @@ export interface components {
         NewEvidence: {
             steps?: components["schemas"]["PostedStep"][];
             expectations?: components["schemas"]["PostedExpectation"][];
+        };
+        Noted: {
+            is_recorded: boolean;
         };
         Origin: "handoff" | "silence" | "late_evidence" | "conflict";
         Outcome: "verified" | "reported" | "skipped" | "resumed" | "compensated" | "partly_compensated" | "compensation_reported" | "rejected" | "aborted" | "superseded" | "withdrawn" | "happened" | "did_not_happen" | "attested" | "unknown";
@@ -782,6 +794,36 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["PermitResultForm"];
+                };
+            };
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    report_cannot_start: {
+        parameters: {
+            path: {
+                remediation_id: string;
+            };
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CannotStart"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Noted"];
                 };
             };
             "4XX": {

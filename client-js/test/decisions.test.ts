@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import { describe, test } from "node:test";
-import { LooseEnds, Unreachable } from "loose-ends-client";
+import { Busy, LooseEnds, Unreachable } from "loose-ends-client";
 import * as world from "./world.ts";
 import { COMPLETE, decide, findByHand, losesAnswer, losesRequest, read, Shop, until } from "./world.ts";
 
@@ -67,6 +67,40 @@ describe("a decision", { concurrency: 8 }, () => {
     assert.equal((await shop.decide(outcome, "compensate")).outcome, "compensated");
     assert.equal((await shop.checkout()).status, "compensated");
     assert.deepEqual(shop.ledger, ["reserve", "charge 500", "refund charge_2", "release reserve_1"]);
+  });
+
+  test("frees what the transaction touches, which another has been kept off", async () => {
+    const [shop, other] = [new Shop(), new Shop()];
+    const touches = [`order:${shop.order}`];
+    shop.prepare = (tx) => Object.assign(tx, { touches });
+    other.steps.charge = { touches };
+    shop.faults.receipt = [losesAnswer];
+    const outcome = await shop.checkout();
+    await assert.rejects(other.checkout(), Busy);
+    assert.deepEqual(other.ledger, ["reserve"]);
+    await findByHand(outcome, "receipt", "present");
+    await shop.decide(outcome, "confirm");
+    assert.deepEqual([(await other.checkout()).status, other.ledger], ["completed", COMPLETE]);
+  });
+
+  test("to approve the very first step runs them all", async () => {
+    const shop = new Shop();
+    shop.steps.reserve = { needsApproval: true };
+    shop.prepare = (tx) => Object.assign(tx, { touches: [shop.id] });
+    const outcome = await shop.checkout();
+    assert.deepEqual([(await shop.checkout()).escalation?.id, shop.ledger], [outcome.escalation?.id, []]);
+    await shop.decide(outcome, "approve");
+    assert.deepEqual([(await shop.checkout()).status, shop.ledger], ["completed", COMPLETE]);
+  });
+
+  test("to skip a step runs the rest, and never that one", async () => {
+    const { shop, outcome } = await inDoubt(losesRequest);
+    await until(async () => (await shop.decide(outcome, "verify")).verdict.retry === "safe");
+    assert.equal((await shop.decide(outcome, "skip")).outcome, "skipped");
+    assert.deepEqual(
+      [(await shop.checkout()).status, shop.ledger],
+      ["closed", ["reserve", "receipt undefined"]],
+    );
   });
 
   test("to stop is final", async () => {
@@ -146,13 +180,19 @@ describe("a decision", { concurrency: 8 }, () => {
     await findByHand(outcome, "charge", "present");
     const { id } = await decide(outcome, "confirm");
     const errors: unknown[] = [];
-    const other = new LooseEnds({ fetch: world.showingOnly(id), onError: (error) => errors.push(error) });
+    const requests: string[] = [];
+    const noting: typeof fetch = (address, init) => {
+      requests.push(String(address));
+      return world.showingOnly(id)(address, init);
+    };
+    const other = new LooseEnds({ fetch: noting, onError: (error) => errors.push(error) });
     assert.equal(await other.poll(), 0);
     assert.equal(
       (await other.receiver({ signingSecret })(callback("remediation.requested", id))).status,
       503,
     );
     assert.match(String(errors), /for another process/);
+    assert.equal(requests.filter((address) => address.endsWith("/cannot-start")).length, 2);
     shop.prepare = () => assert.fail("A bug");
     await shop.replica({ fetch: world.showingOnly(id) }).looseEnds.poll();
     const { remediation, transaction } = await read(outcome);

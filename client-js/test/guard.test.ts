@@ -68,7 +68,7 @@ describe("a guarded transaction", { concurrency: 8 }, () => {
     const first = await shop.checkout();
     assert.deepEqual(
       [first.status, first.account],
-      ["compensated", "“charge” was refused. Undone: “reserve”."],
+      ["compensated", "“charge” was refused (HTTP 402). Undone: “reserve”."],
     );
     for (const each of await Promise.all([shop.checkout(), shop.checkout()]))
       assert.equal(each.status, "compensated");
@@ -183,6 +183,14 @@ describe("a guarded transaction", { concurrency: 8 }, () => {
       );
     });
   }
+
+  test("neither repeats nor goes past a write that is still pending", async () => {
+    const shop = new Shop();
+    shop.steps.charge = { check: () => new Found("present", { tentative: true }) };
+    shop.faults.charge = [losesAnswer];
+    const { escalation } = await shop.checkout();
+    assert.deepEqual([escalation?.reason, shop.ledger], ["unknown_outcome", ["reserve", "charge 500"]]);
+  });
 
   test("hands over an unmet expectation", async () => {
     const shop = new Shop();

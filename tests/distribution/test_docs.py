@@ -54,9 +54,9 @@ def test_the_readme_lists_every_page():
     assert [page for page in others if f"]({page.relative_to(ROOT)})" not in PAGES[readme]] == []
 
 
-def test_code_that_follows_a_link_to_a_python_file_is_in_that_file():
+def test_code_that_follows_a_link_to_a_source_file_is_in_that_file():
     """A quote that begins as the file does must be the whole file. Any other may be an excerpt."""
-    link_then_code = r"\]\(([^)]+\.py)\)(?:[^\n]|\n(?!\n))*\n\n```python\n(.*?)```"
+    link_then_code = r"\]\(([^)]+\.(?:py|ts))\)(?:[^\n]|\n(?!\n))*\n\n```(?:python|ts)\n(.*?)```"
     quoted = []
     for page, text in PAGES.items():
         for link, code in re.findall(link_then_code, text, re.DOTALL):

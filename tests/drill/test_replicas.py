@@ -12,12 +12,13 @@ from harness.replicas import Replicas
 from harness.waiting import wait_until
 from tests.client.sessions import end_sessions
 from tests.support.installation import Installation
+from tests.support.node import CLIENT_JS, node_command
 
 pytestmark = pytest.mark.full
 
 ORDERS, WRITES_PER_KILL = (200, 12) if os.environ.get("LOOSE_ENDS_TEST_ALL") else (10, 5)
 PYTHON = [sys.executable, "-m", "drill.agents.replica"]
-KINDS = ["python-sqlite", "python-postgresql"]
+KINDS = ["python-sqlite", "python-postgresql", "typescript"]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def fleets(site, journal_server):
     fleets = {
         "python-sqlite": replicas(site, "sqlite", PYTHON, **required),
         "python-postgresql": replicas(site, "postgresql", PYTHON, LOOSE_ENDS_JOURNAL=url, **required),
+        "typescript": replicas(site, "typescript", [*node_command(), CLIENT_JS / "test/replica.ts"]),
     }
 
     def place(numbers):

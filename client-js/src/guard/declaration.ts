@@ -1,5 +1,6 @@
 /** What an agent declares: a transaction, and its steps with their checks and undos. */
 
+import { demand, requireFunction, requireKnown, requireNumber } from "../arguments.ts";
 import { UsageError } from "../errors.ts";
 import { isObject, type Json } from "../reading/values.ts";
 import type { Schemas } from "../schemas.ts";
@@ -7,7 +8,6 @@ import type { Schemas } from "../schemas.ts";
 const MOST_STEPS = 100;
 const LONGEST_ID = 200;
 const LONGEST_TIMEOUT = 3000;
-const YEAR = 365 * 86400;
 
 /** The argument of an action, a check and an undo. In an undo, it describes the step being undone. */
 export interface Call<Input = unknown> {
@@ -139,6 +139,12 @@ export class Transaction<Arguments = unknown> {
     requireNumber(timeoutSeconds, "timeoutSeconds", 0.001, LONGEST_TIMEOUT);
     requireNumber(rest.settleSeconds ?? 0, "settleSeconds");
     requireNumber(rest.keySeconds ?? 0, "keySeconds");
+    for (const text of [name, rest.system, rest.destination, rest.consequence]) {
+      demand(
+        typeof (text ?? "") === "string",
+        `The name, system, destination and consequence of ${id} are text.`,
+      );
+    }
     const input = asJson(given, `The input of ${id}`);
     const missing = rest.editable?.find((field) => !isObject(input) || !(field in input));
     const committing = rest.commitPoint && this.#steps.find(commits);
@@ -191,6 +197,11 @@ export class Transaction<Arguments = unknown> {
     tx.#isComplete = true;
     requireKnown(tx, `${settings} compensates tries waitSeconds silenceSeconds`, id);
     demand(tx.#steps.length, `${id} has no steps. Declare each write with tx.step(id, action).`);
+    requireKnown(tx.authority ?? {}, "grantedBy scope expiresAt", "an authority");
+    demand(
+      (tx.authority?.expiresAt ?? new Date()).getTime?.() >= 0,
+      "An authority's expiresAt is a valid Date.",
+    );
     requireNumber(tx.tries, "tries", 1, 100);
     requireNumber(tx.waitSeconds, "waitSeconds", 0, 86400);
     requireNumber(tx.silenceSeconds, "silenceSeconds");
@@ -276,24 +287,4 @@ function asUndo(given: Action | Undo | undefined, stepName: string): Step["undo"
   requireKnown(undo, "action name check", "an undo");
   const check = asCheck(undo.check);
   return { action: undo.action, name: undo.name || `Undo: ${stepName}`, ...(check && { check }) };
-}
-
-function demand(condition: unknown, message: string): asserts condition {
-  if (!condition) throw new UsageError(message);
-}
-
-function requireFunction(value: unknown, what: string): void {
-  demand(typeof value === "function", `${what} must be a function. Pass it without calling it.`);
-}
-
-function requireNumber(value: unknown, what: string, least = 0, most = YEAR): void {
-  const fits = typeof value === "number" && value >= least && value <= most;
-  demand(fits, `${what} is a number from ${least} to ${most}; not ${String(value)}.`);
-}
-
-// A misspelt `needsApproval` or `check` must not go unnoticed in plain JavaScript.
-function requireKnown(options: object, names: string, owner: string): void {
-  const known = names.split(/\s+/);
-  const unknown = Object.keys(options).find((name) => !known.includes(name));
-  demand(!unknown, `${unknown} is not a setting of ${owner}. These are: ${known.join(", ")}.`);
 }

@@ -1,5 +1,6 @@
 import type { Json } from "../reading/values.ts";
 import type { Schemas } from "../schemas.ts";
+import { firstLine } from "./attempt.ts";
 import { named } from "./messages.ts";
 import type { Progress } from "./progress.ts";
 
@@ -31,7 +32,12 @@ export async function outcome(progress: Progress): Promise<Outcome> {
     return { status: "completed", account, escalation, results, references };
   }
   const undone = tried.filter((step) => held?.steps.some((each) => each.undoes === step.id));
-  const refused = tried.slice(-1).map((step) => `${named(step)} was refused. `);
+  const refused = tried.slice(-1).map((step) => {
+    const why = firstLine(
+      progress.heldStep(step)?.attempts.findLast((each) => each.outcome === "rejected") ?? {},
+    );
+    return `${named(step)} was refused${why && ` (${why})`}. `;
+  });
   const account = `${refused}${undone.length ? `Undone: ${undone.map(named).join(", ")}.` : "Nothing was changed."}`;
   return { status: "compensated", account, escalation, results, references };
 }
@@ -40,7 +46,6 @@ export async function outcome(progress: Progress): Promise<Outcome> {
 function statusOf({ state, outcome }: Escalation, hasEnded: boolean): Outcome["status"] | undefined {
   if (state !== "closed") return "escalated";
   if (outcome === "compensated" || outcome === "compensation_reported") return "compensated";
-  return hasEnded && ["verified", "reported", "withdrawn", "superseded"].includes(outcome ?? "")
-    ? undefined
-    : "closed";
+  const wentOn = ["verified", "reported", "resumed", "withdrawn", "superseded"].includes(outcome ?? "");
+  return hasEnded && wentOn ? undefined : "closed";
 }

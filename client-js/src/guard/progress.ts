@@ -171,7 +171,7 @@ export class Progress {
     const check = this.checkOf(step);
     if (!check) return undefined;
     const subject = step.check ? step : (step.undoes ?? step);
-    const { method = "record_read", authoritative, lagSeconds } = check;
+    const { method = "record_read", lagSeconds } = check;
     // Date the check by its start, because a slow answer may describe any moment since.
     const at = this.transport.clock.stamp();
     let found = await within(seconds, (signal) => check.look(this.call(subject, signal)))
@@ -196,6 +196,7 @@ export class Progress {
     if (stored.reference) this.references[step.id] = stored.reference;
     const { result, duplicate, reference } = stored;
     const detail = stored.detail?.slice(0, LONGEST_TEXT);
+    const authoritative = found.tentative ? false : check.authoritative;
     const more = given({ authoritative, lag_seconds: lagSeconds, reference, detail });
     return { found, checks: [{ id: crypto.randomUUID(), at, method, result, duplicate, ...more }] };
   }

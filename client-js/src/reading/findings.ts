@@ -28,10 +28,18 @@ export class Found {
   readonly reference: string | undefined;
   /** It `differs` by having happened more than once. */
   readonly duplicate: boolean;
+  /** The record may yet come to nothing, as a pending one may. It proves nothing, but stops a retry. */
+  readonly tentative: boolean;
 
   constructor(
     result: Result,
-    more: { detail?: string; record?: unknown; reference?: string; duplicate?: boolean } = {},
+    more: {
+      detail?: string;
+      record?: unknown;
+      reference?: string;
+      duplicate?: boolean;
+      tentative?: boolean;
+    } = {},
   ) {
     if (!RESULTS.includes(result)) throw new UsageError(`A result is one of: ${RESULTS.join(", ")}.`);
     this.result = result;
@@ -39,6 +47,7 @@ export class Found {
     this.record = plain(more.record);
     this.reference = more.reference ?? referenceIn(this.record);
     this.duplicate = more.duplicate ?? false;
+    this.tentative = more.tentative ?? false;
   }
 
   /** Whether this shows that a write happened, even if it was changed or undone later. */

@@ -1,0 +1,3 @@
+import { looseEnds } from "./checkout.ts";
+
+await looseEnds.pollForever();
