@@ -1,15 +1,42 @@
-"""The `installation` and `browser` fixtures, and the parts of `harness` that tests use most."""
+"""The database, `installation` and `browser` fixtures, and the parts of `harness` that tests use most."""
 
 import pytest
+from django.conf import settings
 from playwright.sync_api import sync_playwright
 
-from harness.installation import MANAGE, Installation
+from harness import installation as harness
+from harness.installation import MANAGE
 from harness.loopback import free_port
 from harness.processes import ROOT, alive
 from harness.waiting import PATIENCE, wait_until
 from scripts.prepare_programs import find_chromium
+from tests.support.migrated import copy_migrated_cluster
 
 __all__ = ["MANAGE", "PATIENCE", "ROOT", "Installation", "alive", "free_port", "wait_until"]
+
+
+class Installation(harness.Installation):
+    """Starts from a migrated database. With another `executable`, it migrates its own, as a user's would."""
+
+    def start(self, until=None):
+        self._copy_database()
+        return super().start(until)
+
+    def add(self, kind, *arguments):
+        self._copy_database()
+        return super().add(kind, *arguments)
+
+    def _copy_database(self):
+        if self.executable == list(MANAGE) and "LOOSE_ENDS_DATABASE_URL" not in self.environment:
+            copy_migrated_cluster(self.data_dir)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """Create the test database as a copy of a migrated one."""
+    if settings.EMBEDDED_DATABASE and copy_migrated_cluster(settings.DATA_DIR):
+        database = settings.DATABASES["default"]
+        database["TEST"]["TEMPLATE"] = database["NAME"]
 
 
 @pytest.fixture(scope="session")
