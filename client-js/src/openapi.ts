@@ -96,6 +96,9 @@ export interface components {
             reference: string | null;
             detail: string | null;
             by: string | null;
+            connection: string | null;
+            link: string | null;
+            found: unknown;
         };
         CheckMethod: "status_endpoint" | "client_reference" | "record_read" | "manual" | "search" | "self_report";
         CheckResult: "present" | "absent" | "differs" | "undone" | "inconclusive";
@@ -475,6 +478,7 @@ export interface components {
             expectations?: components["schemas"]["PostedExpectation"][];
             outcome: components["schemas"]["ResultOutcome"];
             detail?: string;
+            still_running?: boolean;
         };
         ResultOutcome: "succeeded" | "failed" | "unknown";
         Retry: "safe" | "check_first" | "blocked";
