@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 
 from escalations.actions.batches import pacing
+from escalations.actions.lookups import rounds
 from escalations.actions.remediation import deliveries
 from escalations.actions.settings import agents
 from escalations.actions.sweep import sweep as run_sweep
@@ -25,6 +26,10 @@ _CONNECTION_LOST = ("08", "57P")
 
 def deliver(delivery_id: str) -> None:
     deliveries.deliver(UUID(delivery_id))
+
+
+def look_up(connection_id: int) -> None:
+    rounds.run_round(connection_id)
 
 
 def pace(batch_id: str) -> None:
@@ -57,5 +62,5 @@ def _logging_database_outage() -> Iterator[None]:
         logger.error("The database did not answer, so the sweep will find this work again: %s", cause)
 
 
-for _task in (send_callback_test, deliver, pace, notify, sweep):
+for _task in (send_callback_test, deliver, look_up, pace, notify, sweep):
     app.task(name=f"escalations.{_task.__name__}")(_logging_database_outage()(_task))

@@ -190,6 +190,7 @@ def check_record(check: Check) -> rules.Check:
         stated_at=check.stated_at,
         duplicate=check.duplicate,
         withdraws=check.withdraws_id is not None,
+        connection=check.connection,
     )
 
 

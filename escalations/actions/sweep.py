@@ -13,6 +13,7 @@ from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphane
 from escalations.actions.batches.pacing import wake_batches
 from escalations.actions.held_names.lasting_conflicts import escalate_if_still_held
 from escalations.actions.intake.overdue_agents import escalate_if_overdue
+from escalations.actions.lookups.rounds import wake_due_connections
 from escalations.actions.ownership.deadlines import handle_deadlines
 from escalations.actions.ownership.lost_grants import orphans, release_orphan
 from escalations.actions.permits.overdue import handle_due_permits
@@ -49,6 +50,7 @@ def sweep() -> None:
     now = timezone.now()
     wake_due_deliveries()
     wake_unsent_tests()
+    wake_due_connections()
     restore_queues_with_work()
     _each(release_orphan, orphans())
     _each(stop_orphaned_batch, orphaned_batches())

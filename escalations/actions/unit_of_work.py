@@ -10,6 +10,7 @@ from django.db.models import F, Model, QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
+from escalations.actions.lookups.schedule import Schedule, may_need_looks
 from escalations.domain import labels
 from escalations.domain.causes import cause_of
 from escalations.domain.held_names import Names
@@ -36,6 +37,18 @@ from reviewers.grants import Role
 from reviewers.models import Reviewer
 from transactions.evidence import Evidence, load_evidence
 from transactions.models import Agent, Status, Transaction
+
+# Besides new evidence, these change which steps a connection should look for.
+_REPLAN_LOOKS = frozenset(
+    {
+        EventKind.HANDED_OVER,
+        EventKind.TRANSFERRED,
+        EventKind.RESULT,
+        EventKind.TIMED_OUT,
+        EventKind.CANCELLED,
+        EventKind.CLOSED,
+    }
+)
 
 
 class Work:
@@ -67,6 +80,10 @@ class Work:
         return Names(
             list(self.transaction.touched_names.order_by("pk")) if self.transaction.has_names else []
         )
+
+    @cached_property
+    def lookups(self) -> Schedule:
+        return Schedule(self)
 
     @cached_property
     def in_flight(self) -> Remediation | None:
@@ -132,7 +149,16 @@ class Work:
         if event.reviewer and event.reviewer == escalation.assignee and not escalation.is_closed:
             note_activity(escalation, self.now)
 
+    @contextmanager
+    def without_news(self) -> Iterator[None]:
+        """Store evidence that changes no state. It outdates no sign-off, and does not prolong retention."""
+        was_unchanged = self.transaction.arrivals == self._arrivals_before
+        yield
+        if was_unchanged:
+            self._arrivals_before = self.transaction.arrivals
+
     def save(self) -> None:
+        self._plan_looks()
         for escalation in self._touched.values():
             if "evidence" in vars(self):
                 self.copy_for_lists(escalation)
@@ -147,6 +173,13 @@ class Work:
         self._update_retention()
         if self.transaction.has_names:
             self._settle_names()
+
+    def _plan_looks(self) -> None:
+        has_changed = self.transaction.arrivals != self._arrivals_before or any(
+            event.kind in _REPLAN_LOOKS for event in self._events
+        )
+        if "lookups" in vars(self) or (has_changed and may_need_looks(self)):
+            self.lookups.save()
 
     def _settle_names(self) -> None:
         """Hold or let go each name that the transaction has touched, as its evidence and cases now stand."""

@@ -65,7 +65,7 @@ def start(actor: Agent, body: escalations.Starting, remediation_id: UUID) -> Ins
     """Start a remediation, and get the steps to run
 
     It succeeds for one runner, which may repeat the call. On any 409 (`already_started`, `not_pending`,
-    `unsafe`), run nothing.
+    `unsafe`), run nothing. After `in_progress`, a connection must look first, and it stays pending.
     """
     return start_remediation(remediation_id, body, actor=actor)
 

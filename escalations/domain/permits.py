@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from escalations.models import Escalation, Event
 from escalations.models.choices import EventKind
@@ -9,6 +10,7 @@ from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome, StepState
 from loose_ends_client.rules.ordering import SETTLE_MARGIN
 from transactions.evidence import Evidence
+from transactions.models import Status
 
 # How long after a step's settle time the agent has to check it, before a person is asked to.
 TIME_TO_CHECK = timedelta(seconds=60)
@@ -39,3 +41,25 @@ def unsettled_steps(
             settled_at = each.settled_at()
             since = settled_at - SETTLE_MARGIN if settled_at else max(check.at for check in each.step.checks)
             yield since + TIME_TO_CHECK, each
+
+
+def steps_left_to_a_connection(
+    evidence: Evidence, assessments: Mapping[str, rules.Assessment], last_closed_id: UUID | None
+) -> Iterator[tuple[datetime, rules.Assessment]]:
+    """Yield the last permitted step if only a connection has settled it, and when a person must be told.
+
+    An agent's own check shows that it is still at work. A connection's does not, and must not hide that the
+    rest of the transaction was left undone.
+    """
+    permitted = [step for step in evidence.steps.values() if step.permits]
+    if evidence.transaction.status != Status.RUNNING or not permitted:
+        return
+    step = max(permitted, key=lambda step: step.permits[-1].arrival)
+    permit, each = step.permits[-1], assessments[step.row.external_id]
+    check, last = each.finding.deciding_check, each.finding.writes.last
+    if permit.remediation_id or permit.follows_id != last_closed_id or not (check and check.connection):
+        return
+    has_checked = any(c.arrival > permit.arrival and not c.connection for c in each.step.checks)
+    settled_at = each.settled_at()
+    if settled_at and last and last.outcome != rules.AttemptOutcome.SUCCEEDED and not has_checked:
+        yield settled_at - SETTLE_MARGIN + TIME_TO_CHECK, each

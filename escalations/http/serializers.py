@@ -134,7 +134,7 @@ def show_escalation(situation: Situation) -> EscalationForm:
         "follows": str(escalation.follows_id) if escalation.follows_id else None,
         "checklist": escalation.checklist,
         "stopped": Stopped(escalation.stopped) if escalation.stopped else None,
-        "remediations": [rules.Kind(kind) for kind in escalation.offered],
+        "remediations": [rules.Kind(kind) for kind in escalation.kinds],
         "remediation": show_remediation(latest) if latest else None,
         "account": account(situation),
         "warnings": escalation.warnings,

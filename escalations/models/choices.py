@@ -135,6 +135,7 @@ class EventKind(StrEnum):
     CALLBACK_FAILED = auto()
     NOTIFICATION_FAILED = auto()
     NOTIFICATION_SENT = auto()
+    LOOK_AWAITED = auto()
     STARTED = auto()
     PERMITTED = auto()
     RESULT = auto()

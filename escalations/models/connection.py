@@ -1,6 +1,7 @@
 """Read-only connections to providers, what their lookups have proven, and when each step is looked up."""
 
 import secrets
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -67,6 +68,11 @@ class Connection(models.Model):
         """The definitions by the id of their step."""
         return {each["step"].strip(): each for each in self.lookups}
 
+    def is_resting(self, now: datetime) -> bool:
+        """Return whether it has just failed, so that only a look that a person asks for is tried."""
+        waits = (self.quiet_until, self.failing_since and self.next_round_at)
+        return any(until and until > now for until in waits)
+
     def lookup_for(self, step_id: str) -> Lookup:
         return parse_lookup(self.kind, self.definitions[step_id])
 
@@ -113,11 +119,13 @@ class StepLookup(models.Model):
     # A digest of what the schedule was made for. When that changes, the looks start over.
     planned_for = models.TextField(default="")
     looks = models.IntegerField(default=0)
-    # When the last look began to read, and the same for the last one that could tell.
+    # When the last look was stored, and the date of the last one that could tell.
     looked_at = models.DateTimeField(null=True)
     answered_at = models.DateTimeField(null=True)
     # The last look found nothing, and its lookup has not been proven.
     awaits_proof = models.BooleanField(default=False)
+    # A decision could not start for want of a fresh look.
+    is_holding_a_start = models.BooleanField(default=False)
 
     class Meta:
         indexes = [

@@ -14,7 +14,7 @@ from escalations.models.copies import Copies
 from escalations.models.due_dates import DueDates
 from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
-from loose_ends_client.rules import Outcome
+from loose_ends_client.rules import Kind, Outcome
 from reviewers.models import Queue, Reviewer
 from transactions.fields import ExactJSONField
 from transactions.models import Agent, Step, Transaction
@@ -204,6 +204,15 @@ class Escalation(DueDates, Copies):
     @property
     def url(self) -> str:
         return f"{settings.BASE_URL}{self.get_absolute_url()}"
+
+    @property
+    def kinds(self) -> list[str]:
+        """The remediations that the agent offers, and `verify` if a connection can look instead."""
+        is_added = self.transaction.has_lookups and Kind.VERIFY not in self.offered
+        return [Kind.VERIFY, *self.offered] if is_added else self.offered
+
+    def needs_the_agent(self, kind: str) -> bool:
+        return not (kind == Kind.VERIFY and self.transaction.has_lookups)
 
     @property
     def is_closed(self) -> bool:

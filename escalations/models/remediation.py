@@ -19,6 +19,9 @@ from transactions.models import Agent, Transaction
 # The `runner` of a remediation that Loose Ends started for a push agent. No runner's digest can equal it.
 PUSHED = "push"
 
+# The `runner` of a `verify` that only connections carry out. No runner's digest can equal it.
+BY_CONNECTION = "connection"
+
 
 class Remediation(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)

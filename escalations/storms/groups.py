@@ -69,7 +69,7 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
         .annotate(in_a_batch=is_queued_in_a_batch())
         .values(
             *("cause", "queue__slug", "verdict_reason", "state", "offered", "in_a_batch"),
-            "transaction__amount_currency",
+            *("transaction__amount_currency", "transaction__has_lookups"),
         )
         .annotate(
             size=Count("pk"),
@@ -97,5 +97,6 @@ def load_groups(rows: QuerySet[Escalation], causes: Sequence[str]) -> list[Group
                 continue
             tally.states[row["state"]] += row["size"]
             if row["state"] == State.OPEN:
-                tally.ready.update(dict.fromkeys(row["offered"], row["size"]))
+                kinds = row["offered"] + ["verify"] * row["transaction__has_lookups"]
+                tally.ready.update(dict.fromkeys(kinds, row["size"]))
     return [groups[cause] for cause in causes if cause in groups]

@@ -124,11 +124,13 @@ def _present_checks(step: Step) -> list[Check]:
 
 
 def _two_records(step: Step, sightings: Sequence[Check]) -> str | None:
-    # Two check methods can name one effect differently, such as a payment's intent and its charge.
-    references: dict[CheckMethod, dict[str, str]] = defaultdict(dict)
+    # Two ways of checking can name one effect differently, such as a payment's intent and its charge.
+    references: dict[tuple[CheckMethod, str], dict[str, str]] = defaultdict(dict)
     for check in _since_last_absence(step, sightings):
         if reference := _reference(check):
-            references[check.method].setdefault(reference, quoted((check.reference or "").strip()))
+            references[check.method, check.connection].setdefault(
+                reference, quoted((check.reference or "").strip())
+            )
     most = max(references.values(), key=len, default={})
     if len(most) > 1:
         return f"Checks of {named(step)} found {len(most)} different records: {listed(list(most.values()))}."

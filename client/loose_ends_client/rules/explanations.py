@@ -50,7 +50,7 @@ def expired_authority(conditions: Conditions) -> str:
 
 def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) -> Iterator[str]:
     check = finding.deciding_check
-    seen = f"{look(check.method)} at {clock(check.at, conditions)}" if check else ""
+    seen = f"{_source(check)} at {clock(check.at, conditions)}" if check else ""
     match reason:
         case VerdictReason.ALREADY_APPLIED if finding.found_despite_refusal:
             yield f"It was refused or not sent, yet {seen} found a record, which may be unfinished."
@@ -93,6 +93,10 @@ def _sentences(reason: VerdictReason, finding: Finding, conditions: Conditions) 
             yield from _not_established(finding, conditions, seen)
 
 
+def _source(check: Check) -> str:
+    return f"the {check.connection} connection" if check.connection else look(check.method)
+
+
 def _doubt(record: Attempt | Check, conditions: Conditions) -> str:
     when = clock(record.at, conditions)
     if isinstance(record, Attempt):
@@ -101,14 +105,16 @@ def _doubt(record: Attempt | Check, conditions: Conditions) -> str:
             f"It may have happened: {source} success at {when}, although a check found nothing. "
             "The check may be wrong: it may hide drafts, or look in the wrong place."
         )
+    if record.connection:
+        return f"It may have happened: {_source(record)} at {when} found a record that does not settle it."
     if record.withdraws:
         return f"It may have happened: a check by hand was withdrawn at {when}, and there is no newer answer."
     if record.method == CheckMethod.SELF_REPORT:
-        return f"It may have happened: {look(record.method)} at {when} says so, though that is not proof."
+        return f"It may have happened: {_source(record)} at {when} says so, though that is not proof."
     found = quoted(record.reference) if record.reference else "a record"
     if record.result == CheckResult.DIFFERS:
-        return f"It may have happened, but not as intended: {look(record.method)} at {when} found {found}."
-    return f"It may have happened: {look(record.method)} at {when} found {found}, which nothing else shows."
+        return f"It may have happened, but not as intended: {_source(record)} at {when} found {found}."
+    return f"It may have happened: {_source(record)} at {when} found {found}, which nothing else shows."
 
 
 def _never_applied(finding: Finding) -> str:
@@ -153,7 +159,7 @@ def _weak_checks(finding: Finding, conditions: Conditions) -> dict[Check, str]:
     if len(newest) > 1:
         newest.pop("before", None)
     return {
-        check: sentence(text.format(seen=f"{look(check.method)} at {clock(check.at, conditions)}"))
+        check: sentence(text.format(seen=f"{_source(check)} at {clock(check.at, conditions)}"))
         for check, text in newest.values()
     }
 

@@ -74,6 +74,8 @@ class Check:
     withdraws: bool = False
     # The result is `differs` because more than one record was found.
     duplicate: bool = False
+    # The name of the server's connection that looked, if one did.
+    connection: str = ""
 
     @property
     def is_authoritative(self) -> bool:

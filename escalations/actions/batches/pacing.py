@@ -12,6 +12,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.batches.lifecycle import expire_if_due, set_state
+from escalations.actions.batches.shared_looks import waits_for_looks
 from escalations.actions.remediation.decisions import decide
 from escalations.actions.unit_of_work import working_on
 from escalations.domain.local_times import with_full_dates
@@ -35,6 +36,7 @@ _MOST_REPEATS = 2
 _RUN_SECONDS = 1.5
 _LEASE = timedelta(seconds=5)
 _POLL_SECONDS = 0.1
+_WAIT_FOR_LOOKS_SECONDS = 0.5
 
 
 def wake_batches() -> None:
@@ -93,6 +95,8 @@ def advance(batch_id: UUID) -> float | None:
 
         now = timezone.now()
         item = waiting.exclude(repeat_at__gt=now).order_by("pk").first()
+        if item and waits_for_looks(batch, item):
+            return _WAIT_FOR_LOOKS_SECONDS
         send_at = _next_send_time(batch, now) if item else None
         if item and send_at and send_at <= now:
             if _send_item(batch, item):
@@ -133,7 +137,7 @@ def _send_item(batch: Batch, item: BatchItem) -> bool:
     """Decide one item, or leave it out if the decision is refused. Return whether anything was sent."""
     assert item.escalation_id
     try:
-        revision = _revision_to_repeat(item.escalation_id) if item.repeats else item.revision
+        revision = _revision_to_repeat(item.escalation_id) if item.repeats else _revision(batch, item)
         if revision is not None:
             decision = Decision.model_construct(kind=Kind(batch.kind), revision=revision, reason=batch.reason)
             was_unclaimed = Escalation.objects.filter(pk=item.escalation_id, assignee=None).exists()
@@ -151,7 +155,15 @@ def _send_item(batch: Batch, item: BatchItem) -> bool:
         item.state, item.code = ItemState.LEFT_OUT, "error"
         item.detail = "Loose Ends failed on this one, and sent nothing. Its log says why."
     item.save()
-    return item.state == ItemState.SENT
+    return item.state == ItemState.SENT and bool(item.remediation and item.remediation.in_flight)
+
+
+def _revision(batch: Batch, item: BatchItem) -> int | None:
+    """Return the revision to decide on. A check's own look may have raised the one that was seen."""
+    if batch.kind != Kind.VERIFY:
+        return item.revision
+    looked_at = Escalation.objects.filter(pk=item.escalation_id, transaction__has_lookups=True)
+    return looked_at.values_list("revision", flat=True).first() or item.revision
 
 
 def _revision_to_repeat(escalation_id: UUID) -> int | None:

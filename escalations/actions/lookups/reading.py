@@ -20,6 +20,7 @@ from loose_ends.core.outbound.http_post import DEADLINE_SECONDS
 from loose_ends_client.lookups import Answer, Cause, Reader, Unread, request_headers
 from transactions.schemas.values import clean_text
 
+OUT_OF_TIME = "There was no time to read everything."
 _LARGEST_PAGE = 16 * 2**20
 _LONGEST_QUIET = timedelta(days=1)
 _FIRST_REST, _LONGEST_REST = timedelta(seconds=5), timedelta(minutes=5)
@@ -96,7 +97,7 @@ class _Requests:
 
 
 def _out_of_time() -> Unread:
-    return Unread(Cause.UNFINISHED, "There was no time to read everything.")
+    return Unread(Cause.UNFINISHED, OUT_OF_TIME)
 
 
 def _record_health(connection: Connection, failure: Unread | None, *, answered: bool) -> None:

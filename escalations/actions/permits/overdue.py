@@ -7,7 +7,7 @@ from escalations.actions.intake.overdue_agents import open_for_silence, track_pr
 from escalations.actions.intake.reopening import reopen_if_surprised
 from escalations.actions.permits.standing import Standing
 from escalations.actions.unit_of_work import Work, working_on_recorded
-from escalations.domain.permits import unsettled_steps
+from escalations.domain.permits import steps_left_to_a_connection, unsettled_steps
 from escalations.models.choices import Reason
 from loose_ends.core.db.fast import bulk_write
 from loose_ends_client import rules
@@ -52,6 +52,9 @@ def watch(standing: Standing, expired: Collection[str] = ()) -> dict[str, rules.
     work, assessments = standing.work, standing.assess()
     times = [permit.act_before for permit in work.evidence.permits_out.values()]
     unsettled = list(unsettled_steps(work.evidence, assessments))
+    if work.transaction.has_lookups:
+        last_closed_id = standing.closed[0].pk if standing.closed else None
+        unsettled += steps_left_to_a_connection(work.evidence, assessments, last_closed_id)
     if unsettled and not standing.with_people:
         if overdue := [each for at, each in unsettled if at <= work.now or each.step.id in expired]:
             _escalate(work, overdue[0], has_no_result=overdue[0].step.id in expired)
@@ -68,10 +71,13 @@ def _escalate(work: Work, each: rules.Assessment, *, has_no_result: bool) -> Non
     if has_no_result:
         summary = f"The agent was about to run {name}, and never said how that ended."
         headline, why = "The agent went quiet", "the agent went quiet"
+    elif not each.state.in_doubt and each.state != rules.StepState.DIFFERS:
+        summary = f"The agent never learnt whether {name} happened, and has said nothing since."
+        headline, why = "The agent went quiet", "the agent went quiet"
     else:
         summary = f"{name} {NOT_DONE[each.state]}, and the agent has neither settled that nor handed it over."
         headline, why = "Left unsettled", "the agent left a step unsettled"
-    reason = Reason.UNKNOWN_OUTCOME if each.state.in_doubt else Reason.RECONCILIATION_FAILED
+    reason = Reason.RECONCILIATION_FAILED if each.state == rules.StepState.DIFFERS else Reason.UNKNOWN_OUTCOME
     open_for_silence(work, each.step, reason, headline, summary, why)
 
 

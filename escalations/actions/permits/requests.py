@@ -14,6 +14,8 @@ from escalations.actions.held_names.asking import require_same_names, take_names
 from escalations.actions.intake.evidence import raise_revision
 from escalations.actions.intake.open_by_server import follow_routing
 from escalations.actions.intake.overdue_agents import is_resumed, track_progress
+from escalations.actions.lookups.before_writes import after_a_fresh_look
+from escalations.actions.lookups.freshness import look_needed
 from escalations.actions.permits import refusals
 from escalations.actions.permits.claims import require_no_other_claim
 from escalations.actions.permits.overdue import expire_permits, is_due, store_evidence, watch
@@ -48,11 +50,15 @@ def request_permit(request: PermitRequest, *, actor: Agent) -> Granted:
     """Return a new permit or the runner's own, or raise the Conflict that says why there is none."""
     if any(step.attempts or step.checks for step in request.steps.values()):
         _store_records(request, actor)
+    return after_a_fresh_look(lambda has_tried: _request(request, actor, has_tried))
+
+
+def _request(request: PermitRequest, actor: Agent, has_tried: bool) -> Granted:
     while True:
         with working_on_transaction(request.transaction.id, actor=actor) as work:
             work.transaction.agent = actor
             if not is_due(work):
-                answer = _answer(work, request, actor)
+                answer = _answer(work, request, actor, has_tried)
                 break
             # Do the sweep's work first, and commit it, since a refusal is rolled back.
             watch(Standing(work), expire_permits(work))
@@ -103,7 +109,7 @@ def _begin_using_permits(work: Work) -> None:
     transaction.kept_in = transaction.kept_in or transaction.agent.queue_id or 0
 
 
-def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted | Conflict:
+def _answer(work: Work, request: PermitRequest, actor: Agent, has_tried: bool) -> Granted | Conflict:
     transaction, posted, amounts = work.transaction, request.transaction, work.transaction.amounts
     arrival = merging.Arrival(work.evidence, work.now, prefix="transaction.")
     # The new step's text is kept, as a new handoff's is.
@@ -128,6 +134,9 @@ def _answer(work: Work, request: PermitRequest, actor: Agent) -> Granted | Confl
     refusals.require_not_in_doubt(asking)
     planned = refusals.require_safe(asking)
     _require_known_remediation(asking)
+    # Within a remediation, the start has already had its look.
+    if not asking.remediation and (needed := look_needed(work, [asking.assessment], has_tried=has_tried)):
+        raise needed
 
     refusal = take_names(work, request.step.id, request.touches, actor, asking.runner)
     answer = refusal or _issue(asking, arrival, planned)

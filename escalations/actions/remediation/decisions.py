@@ -4,6 +4,7 @@ from collections.abc import Set
 from datetime import timedelta
 from uuid import UUID
 
+from escalations.actions.lookups.asked_checks import ask_connections
 from escalations.actions.ownership.claims import require_free, take_claim
 from escalations.actions.ownership.holds import take_off_hold
 from escalations.actions.transitions import (
@@ -138,7 +139,7 @@ def submit(
         move_remediation(work, remediation, RemediationState.PROPOSED)
         kind, summary = EventKind.PROPOSED, f"Proposed to {to_do}."
     else:
-        _send(work, remediation)
+        move_remediation(work, remediation, RemediationState.PENDING)
         kind = EventKind.DECIDED
         summary = f"Decided to {to_do}." if actor else "Asked the agent to check again, on schedule."
         if batch:
@@ -155,13 +156,15 @@ def submit(
         data={"verdict": escalation.verdict_reason, "run": remediation.run},
         asides=[[escalation.queue_id, why]] if why else [],
     )
+    if not why:
+        _send(work, remediation, batch)
     return remediation
 
 
 def require_plan(situation: Situation, decision: Decision) -> rules.Plan:
-    if situation.escalation.agent.retired_at:
+    if situation.escalation.agent.retired_at and situation.escalation.needs_the_agent(decision.kind):
         raise Conflict("not_offered", RETIRED)
-    offered = situation.escalation.offered
+    offered = situation.escalation.kinds
     to_do = labels.ACTIONS[decision.kind].to_do
     if decision.kind not in offered:
         offers = ", ".join(labels.label(kind, "kind").text for kind in offered) or "nothing"
@@ -192,13 +195,14 @@ def approve(remediation_id: UUID, *, actor: Reviewer) -> Remediation:
         else:
             require_granted(work.situation(remediation.escalation), plan, granted)
             remediation.approved_by = actor
-            _send(work, remediation)
+            move_remediation(work, remediation, RemediationState.PENDING)
             summary = (
                 f"Approved {labels.decision(remediation.kind)}, which {remediation.decided_by} proposed."
             )
             work.record(
                 remediation.escalation, EventKind.APPROVED, summary, actor=actor, remediation=remediation
             )
+            _send(work, remediation)
             return remediation
     raise refusal
 
@@ -253,9 +257,13 @@ def no_longer_granted(remediation: Remediation) -> list[Reviewer]:
     return [who for who in people if not decidable_kinds(who, queue).issuperset(remediation.kinds)]
 
 
-def _send(work: Work, remediation: Remediation) -> None:
-    move_remediation(work, remediation, RemediationState.PENDING)
+def _send(work: Work, remediation: Remediation, batch: Batch | None = None) -> None:
+    """Tell the agent of a pending remediation. Connections may carry a person's `verify` out instead."""
     escalation = remediation.escalation
+    if remediation.decided_by_id and not escalation.needs_the_agent(remediation.kind):
+        ask_connections(work, remediation, has_looked=batch is not None)
+    if remediation.state != RemediationState.PENDING:
+        return
     queue_callback(
         work, escalation, Callback.STARTED if escalation.agent.push else Callback.REQUESTED, remediation
     )

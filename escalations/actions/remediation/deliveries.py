@@ -15,6 +15,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.actions.intake.evidence import close_settled
+from escalations.actions.lookups.freshness import LookNeeded, wait_for_look
 from escalations.actions.remediation import push_answers
 from escalations.actions.remediation.callback_signing import Message, sign
 from escalations.actions.remediation.decisions import no_longer_granted
@@ -135,7 +136,15 @@ def _working_on_delivery(delivery_id: UUID) -> Iterator[tuple[Work, Delivery]]:
 def _lease(work: Work, delivery: Delivery) -> Message | None:
     if delivery.state != DeliveryState.PENDING or delivery.due_at > work.now:
         return None
-    data = _payload(work, delivery)
+    try:
+        data = _payload(work, delivery)
+    except LookNeeded as needed:
+        # No thread waits for the provider. The look wakes this callback again.
+        assert delivery.remediation
+        wait_for_look(work, delivery.remediation, needed)
+        delivery.due_at, delivery.woken_at = work.now + timedelta(seconds=needed.extra["retry_after"]), None
+        delivery.save()
+        return None
     if data is None:
         delivery.state = DeliveryState.ABANDONED
         if delivery.type == Callback.STARTED and delivery.may_have_left:
@@ -169,7 +178,9 @@ def _may_push(work: Work, delivery: Delivery, remediation: Remediation) -> bool:
     sent.
     """
     if remediation.state == RemediationState.PENDING:
-        return begin(work, remediation, PUSHED) is None
+        if isinstance(refusal := begin(work, remediation, PUSHED), LookNeeded):
+            raise refusal
+        return refusal is None
     if (
         remediation.state != RemediationState.STARTED
         or remediation.runner != PUSHED

@@ -7,6 +7,8 @@ from uuid import UUID
 from django.conf import settings
 from typing_extensions import TypedDict
 
+from escalations.actions.lookups.before_writes import after_a_fresh_look
+from escalations.actions.lookups.freshness import LookNeeded, look_needed, wait_for_look
 from escalations.actions.remediation.decisions import plan_again
 from escalations.actions.transitions import expire_if_due, move_remediation
 from escalations.actions.unit_of_work import Work, working_on_remediation
@@ -71,10 +73,16 @@ class Instruction(TypedDict):
 
 
 def start(remediation_id: UUID, starting: Starting, *, actor: Agent) -> Instruction:
+    return after_a_fresh_look(lambda has_tried: _start(remediation_id, starting, actor, has_tried))
+
+
+def _start(remediation_id: UUID, starting: Starting, actor: Agent, has_tried: bool) -> Instruction:
     runner = digest_of(starting.runner)
     with working_on_remediation(remediation_id, actor=actor) as (work, remediation):
         repeat = remediation.state == RemediationState.STARTED and remediation.runner == runner
-        refusal = None if repeat else begin(work, remediation, runner)
+        refusal = None if repeat else begin(work, remediation, runner, has_tried=has_tried)
+        if has_tried and isinstance(refusal, LookNeeded):
+            wait_for_look(work, remediation, refusal)
         if refusal is None:
             answer = instruction(work, remediation)
             if starting.with_held:
@@ -84,10 +92,11 @@ def start(remediation_id: UUID, starting: Starting, *, actor: Agent) -> Instruct
     raise refusal
 
 
-def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
+def begin(work: Work, remediation: Remediation, runner: str, *, has_tried: bool = False) -> Conflict | None:
     """Start the remediation and return None, or return the Conflict that says why it cannot start.
 
     The caller raises the Conflict after committing, so that an expiry or cancellation is not rolled back.
+    `has_tried` means that the connections have just been given their chance to look.
     """
     expire_if_due(work, remediation)
     if remediation.state == RemediationState.STARTED:
@@ -97,6 +106,10 @@ def begin(work: Work, remediation: Remediation, runner: str) -> Conflict | None:
     plan = plan_again(work, remediation)
     if isinstance(plan, Conflict):
         return plan
+    assessments = work.situation(remediation.escalation).assessments if work.transaction.has_lookups else {}
+    to_run = (assessments[step_id] for step_id in remediation.run if step_id in assessments)
+    if needed := look_needed(work, to_run, remediation, has_tried=has_tried):
+        return needed
 
     due_at = work.now + timedelta(seconds=settings.RESULT_TIMEOUT)
     safe_until = [planned.verdict.until for planned in plan.run if planned.verdict.until]

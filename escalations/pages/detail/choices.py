@@ -50,7 +50,7 @@ def choices(
 ) -> list[Choice]:
     """Return the action buttons: the recommended one, the other available ones, then the disabled ones."""
     escalation = situation.escalation
-    found = {kind: _decision(situation, Kind(kind), granted) for kind in escalation.offered}
+    found = {kind: _decision(situation, Kind(kind), granted) for kind in escalation.kinds}
     by_hand = [
         ("check", "Record a check", "record_check", "Look in the system yourself, and say what you found.")
     ]
@@ -78,7 +78,7 @@ def _decision(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> Cho
 
 
 def _obstacle(situation: Situation, plan: Plan, granted: frozenset[Kind]) -> str:
-    if situation.escalation.agent.retired_at:
+    if situation.escalation.agent.retired_at and situation.escalation.needs_the_agent(plan.kind):
         return RETIRED
     kind = plan.kind
     if not plan.allowed and _allowed_after_dropping(situation, kind):

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from escalations.models import Delivery, Event, Remediation
 from escalations.models.choices import DeliveryState, EventKind, RemediationState
+from escalations.models.remediation import BY_CONNECTION
 from escalations.pages.detail.timeline import events_to_show
 from loose_ends_client.rules import Kind
 from transactions.agents import is_polling
@@ -65,6 +66,8 @@ def why_not_started(remediation: Remediation) -> Event | None:
 def _sent(remediation: Remediation, now: datetime) -> Stage:
     delivery: Delivery | None = getattr(remediation, "delivery", None)
     agent = remediation.escalation.agent
+    if remediation.runner == BY_CONNECTION:
+        return Stage("Connection asked", "good")
     if (delivery and delivery.state == DeliveryState.DELIVERED) or (
         remediation.started_at and not agent.push
     ):

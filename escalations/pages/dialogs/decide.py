@@ -94,7 +94,7 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind, typed: Quer
     is_possible = (
         not escalation.is_closed
         and not not_granted
-        and kind in escalation.offered
+        and kind in escalation.kinds
         and (plan.allowed or bool(form.steps))
     )
     # Without scripts, the button is the only way to try other edits.

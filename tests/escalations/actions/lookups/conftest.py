@@ -13,3 +13,10 @@ def connected(world, settings):
         connected = Connected(world, stripe, url)
         connected.save()
         yield connected
+
+
+@pytest.fixture
+def proven(connected):
+    connected.prove()
+    connected.stripe.requests.clear()
+    return connected
