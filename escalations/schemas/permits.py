@@ -6,6 +6,7 @@ from uuid import UUID
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from escalations.schemas.held_names import Touches
+from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import dumps
 from transactions.schemas.evidence import (
     MOST_RECORDS,
@@ -51,6 +52,7 @@ class PermitRequest(Request):
     @classmethod
     def _keep_unredacted_input(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         request = handler(data)
+        _refuse_misplaced_touches(data)
         request._unredacted_input = data["step"].get("input")  # noqa: SLF001
         return request
 
@@ -74,6 +76,14 @@ class PermitRequest(Request):
                 steps["step"] = self.step
             steps[path] = each
         return steps | {"step": self.step}
+
+
+def _refuse_misplaced_touches(data: dict[str, Any]) -> None:
+    """Other unknown fields are ignored with a warning. This one would let a write go ahead with no names."""
+    for prefix, fields in (("", data), ("step.", data["step"]), ("transaction.", data["transaction"])):
+        for name, value in fields.items():
+            if value and name.lower().startswith("touch") and prefix + name != "touches":
+                raise Invalid(prefix + name, "Give the names as `touches`, beside `transaction` and `step`.")
 
 
 class PermitResult(Request, PostedAttempt):
