@@ -191,7 +191,7 @@ REMOVALS = {
         seed=6392,
     ),
     "resend-a-lost-handoff": Removal(
-        (f"{CLIENT}.outbox:Outbox._read", "if record.open_id:", "if False:"), finds=LOST, seed=104
+        (f"{CLIENT}.outbox:Outbox._read", "if record.open_id and", "if False and"), finds=LOST, seed=104
     ),
     "resend-evidence-with-its-handoff": Removal(
         (f"{CLIENT}.outbox:Outbox._hand_over", "resending.later_evidence(record)", "None"),
