@@ -205,7 +205,7 @@ class _Escalation(FakeEscalation):
         """The server's own view, for its account and its test of late evidence, with no rows behind it."""
         row = SimpleNamespace(outcome=self.outcome, is_closed=bool(self.outcome), failed_step=self._failed)
         row.queue, row.assignee, row.origin = _Queue("payments"), None, Origin.HANDOFF
-        stored = SimpleNamespace(transaction=SimpleNamespace(status=None, due_at=None))
+        stored = SimpleNamespace(transaction=SimpleNamespace(status=None, due_at=None), steps={})
         situation = Situation(row, stored, (), self._clock.now())
         vars(situation).update(case=self._case(), conditions=self._conditions(), assessments=self._assess())
         return situation
