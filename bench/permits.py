@@ -33,7 +33,11 @@ def _charge(agent: Caller, request: dict[str, Any]) -> None:
 def add_samples(site: Site, team: Team) -> None:
     agents = [Caller(site.url, each["token"]) for each in team.agents]
     for number in range(_SAMPLES):
-        _charge(agents[number % len(agents)], permit_request(FIRST_ORDER + number))
+        agent, order = agents[number % len(agents)], FIRST_ORDER + number
+        if number % 10:
+            _charge(agent, permit_request(order))
+        else:
+            agent("POST", "/escalations", handoff(order))
 
 
 def charges(site: Site, team: Team) -> Iterator[float]:
