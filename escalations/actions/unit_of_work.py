@@ -21,7 +21,7 @@ from escalations.domain.standing import standing_of
 from escalations.domain.timing.auto_checks import check_useful_from
 from escalations.domain.timing.due_dates import note_activity, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
-from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation
+from escalations.models import OPEN, Escalation, Event, PausedAction, Remediation, TouchedName
 from escalations.models.choices import EventKind
 from escalations.models.escalation import NEEDS_SIGN_OFF
 from escalations.monitoring.events import observe_events
@@ -65,6 +65,7 @@ class Work:
         self._revisions_read: dict[UUID, int] = {}
         self._touched: dict[UUID, Escalation] = {}
         self._events: list[Event] = []
+        self._is_transaction_touched = False
         if is_new:
             self.evidence = Evidence(transaction)
             self.in_flight = None
@@ -77,9 +78,7 @@ class Work:
 
     @cached_property
     def names(self) -> Names:
-        return Names(
-            list(self.transaction.touched_names.order_by("pk")) if self.transaction.has_names else []
-        )
+        return Names(_touched_names(self.transaction.pk) if self.transaction.has_names else [])
 
     @cached_property
     def lookups(self) -> Schedule:
@@ -133,6 +132,10 @@ class Work:
         """Mark the escalation to be saved when the work ends."""
         self._touched[escalation.pk] = escalation
 
+    def touch_transaction(self) -> None:
+        """Mark the transaction to be saved when the work ends."""
+        self._is_transaction_touched = True
+
     def record(
         self, escalation: Escalation, kind: EventKind, summary: str, *, actor: Actor | None, **fields: Any
     ) -> None:
@@ -171,6 +174,8 @@ class Work:
         observe_events(self._events)
         self._outdate_sign_offs()
         self._update_retention()
+        if self._is_transaction_touched:
+            bulk_write.update(self.transaction)
         if self.transaction.has_names:
             self._settle_names()
 
@@ -218,7 +223,7 @@ class Work:
             queue_id = next((each.queue_id for each in self._escalations.values()), queue_id)
         if (since, queue_id) != (transaction.kept_since, transaction.kept_in):
             transaction.kept_since, transaction.kept_in = since, queue_id
-            bulk_write.update(transaction)
+            self.touch_transaction()
 
     def _remember(self, loaded: list[Escalation]) -> None:
         for escalation in loaded:
@@ -252,6 +257,7 @@ def _escalations_of(transaction_id: int) -> QuerySet[Escalation]:
 _open_escalations = compiled(lambda transaction_id: _escalations_of(transaction_id).filter(OPEN))
 _escalation = compiled(lambda transaction_id, pk: _escalations_of(transaction_id).filter(pk=pk))
 _unsigned = compiled(lambda pk: Escalation.objects.filter(NEEDS_SIGN_OFF, transaction=pk).only("pk"))
+_touched_names = compiled(lambda pk: TouchedName.objects.filter(transaction=pk).order_by("pk"))
 _LOCKING = Transaction.objects.select_for_update(no_key=True, of=["self"])
 _lock = compiled(lambda pk: _LOCKING.filter(pk=pk))
 _lock_by_escalation = compiled(lambda pk: _LOCKING.filter(escalations=pk))

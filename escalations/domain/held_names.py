@@ -7,6 +7,7 @@ from typing import Any
 from escalations.models import Escalation, TouchedName
 from escalations.models.choices import Origin
 from escalations.models.held_names import HeldFor
+from loose_ends.core.db.fast import bulk_write
 from loose_ends_client.rules.states import find_states
 from transactions.evidence import Evidence
 
@@ -34,9 +35,7 @@ class Names:
 
     def save(self) -> None:
         if changed := [name for name in self if self._saved.get(name.pk) != _values(name)]:
-            TouchedName.objects.bulk_create(
-                changed, update_conflicts=True, unique_fields=["id"], update_fields=_CHANGING
-            )
+            bulk_write.upsert(changed)
             self._saved |= {name.pk: _values(name) for name in changed}
 
     def settle(self, evidence: Evidence, still_open: Sequence[Escalation], now: datetime) -> None:

@@ -12,6 +12,7 @@ from escalations.models import Escalation, Remediation, TouchedName, TurnedAway
 from escalations.models.choices import RemediationState
 from escalations.models.held_names import HELD, HeldFor
 from escalations.selectors.access import Actor, parse_id
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Forbidden, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.grants import Role, require_role, roles_of
@@ -31,6 +32,17 @@ def holders_of(names: Sequence[TouchedName]) -> QuerySet[TouchedName]:
     same = Q(*(Q(queue=name.queue_id, digest=name.digest) for name in names), _connector=Q.OR)
     held = TouchedName.objects.filter(HELD, same).exclude(transaction=names[0].transaction_id)
     return held.order_by("held_since", "pk")
+
+
+@compiled
+def _held_by_others(digests: list[str], queue_id: int, transaction_id: int) -> QuerySet[TouchedName]:
+    held = TouchedName.objects.filter(HELD, digest__in=digests, queue=queue_id)
+    return held.exclude(transaction=transaction_id).only("pk")
+
+
+def is_any_held(names: Sequence[TouchedName]) -> bool:
+    """Return quickly whether `holders_of` would find anything. The names must be in one queue."""
+    return bool(_held_by_others([name.digest for name in names], names[0].queue_id, names[0].transaction_id))
 
 
 def carried_out_by(agent: Agent, runner: str, among: Sequence[int]) -> set[int]:

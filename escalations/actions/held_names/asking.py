@@ -4,13 +4,19 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import connection
 
 from escalations.actions.unit_of_work import Work
 from escalations.models import TouchedName, TurnedAway
 from escalations.models.choices import EventKind
 from escalations.models.held_names import HeldFor
-from escalations.selectors.held_names import all_wait_for, carried_out_by, digest_of_name, holders_of
+from escalations.selectors.held_names import (
+    all_wait_for,
+    carried_out_by,
+    digest_of_name,
+    holders_of,
+    is_any_held,
+)
+from loose_ends.core.db.fast import prepared
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.models import TRIAGE, Queue
 from transactions.models import Agent
@@ -38,7 +44,7 @@ def take_names(
     if not asked:
         return None
     _lock(asked)
-    holders = list(holders_of(asked))
+    holders = list(holders_of(asked)) if is_any_held(asked) else []
     if holders:
         resumed = carried_out_by(agent, runner, among=[name.transaction_id for name in holders])
         holders = [n for n in holders if n.held_for != HeldFor.ESCALATION or n.transaction_id not in resumed]
@@ -80,9 +86,8 @@ def _note_asked(work: Work, step_id: str, touches: Sequence[str], agent: Agent) 
             work.names.append(known[digest])
         known[digest].name = text
         known[digest].asked_by = list(dict.fromkeys([*known[digest].asked_by, step_id]))
-    if not work.transaction.has_names:
-        work.transaction.has_names = True
-        work.transaction.save(update_fields=["has_names"])
+    # This is saved with the permit, or with the refusal.
+    work.transaction.has_names = True
     return [known[digest] for digest in texts]
 
 
@@ -93,8 +98,7 @@ def _lock(names: Sequence[TouchedName]) -> None:
     lock. So none can deadlock.
     """
     keys = sorted({int(name.digest[:15], 16) ^ name.queue_id for name in names})
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(key) FROM unnest(%s::bigint[]) AS key", [keys])
+    prepared.run("SELECT pg_advisory_xact_lock(key) FROM unnest(%s::bigint[]) AS key", keys)
 
 
 def _turn_away(
@@ -106,6 +110,7 @@ def _turn_away(
         name.waiting_step = step_id
         name.escalate_at = name.escalate_at or work.now + timedelta(seconds=settings.CONFLICT_SECONDS)
     work.names.save()
+    work.transaction.save(update_fields=["has_names"])
 
     rows = {
         name.pk: TurnedAway(held=name, asked=refused[name.key], first_at=work.now, last_at=work.now)

@@ -62,7 +62,7 @@ def watch(standing: Standing, expired: Collection[str] = ()) -> dict[str, rules.
             times += [at for at, _ in unsettled]
     if (due_at := min(times, default=None)) != work.transaction.permit_due_at:
         work.transaction.permit_due_at = due_at
-        bulk_write.update(work.transaction)
+        work.touch_transaction()
     return assessments
 
 

@@ -38,6 +38,8 @@ class _Table:
         columns = ", ".join(f'"{column}"' for column in self.written)
         given = f"SELECT {columns} FROM json_populate_recordset(NULL::{self.name}, %s)"
         self.insert = f"INSERT INTO {self.name} ({columns}) {given}"
+        posted = ", ".join(f'excluded."{column}"' for column in self.written)
+        self.upsert = f"{self.insert} ON CONFLICT (id) DO UPDATE SET ({columns}) = ({posted})"
         self.update = f"UPDATE {self.name} SET ({columns}) = ({given}) WHERE id = %s"
 
     def values(self, row: Model) -> dict[str, Any]:
@@ -117,6 +119,14 @@ def insert_unless_taken(row: Model) -> bool:
     for (pk,) in run(f"{table.insert} ON CONFLICT DO NOTHING RETURNING id", to_json([table.values(row)])):
         _mark_saved(row, pk)
     return not row._state.adding
+
+
+def upsert(rows: Sequence[Model]) -> None:
+    """Insert or overwrite rows of one model, in one statement. They must have their ids, and be locked."""
+    table = _table(type(rows[0]), True)
+    run(f"{table.upsert} RETURNING id", to_json(list(map(table.values, rows))))
+    for row in rows:
+        _mark_saved(row, row.pk)
 
 
 def _mark_saved(row: Model, pk: Any) -> None:
