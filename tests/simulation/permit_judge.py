@@ -1,5 +1,7 @@
 """What must hold of the answers to requests for permits, judged by the ledger. It asks the rules nothing."""
 
+from datetime import datetime
+
 from tests.simulation.violations import BROKEN, FALSE_ENDING, LOST, OVERLAP, UNAPPROVED, Violation
 
 
@@ -7,6 +9,8 @@ class PermitJudge:
     def __init__(self, history):
         self._history, self._provider = history, history.provider
         self._has_touched = False
+        # The `act_before` of each permit that has no result, by its id.
+        self._out = {}
 
     def well_formed(self, status, answer):
         """Only a restore can make a replica's request name something that does not exist."""
@@ -25,11 +29,15 @@ class PermitJudge:
         self._has_touched = True
         if run.decision:
             return
+        self._out[answer["id"]] = datetime.fromisoformat(answer["act_before"])
         cases = history.escalations()
         if any(case["state"] != "closed" for case in cases):
             raise Violation(UNAPPROVED, f"{step_id} got a permit while a person has the order")
         if cases and all(case["outcome"] in ("aborted", "rejected", "unknown") for case in cases):
             raise Violation(UNAPPROVED, f"{step_id} got a permit after a person stopped the order")
+
+    def reported(self, permit_id):
+        self._out.pop(permit_id, None)
 
     def answered_other_input(self, answer):
         if answer.get("code") in (None, "already_applied"):
@@ -39,6 +47,8 @@ class PermitJudge:
         history = self._history
         if history.restores:
             return
+        if any(act_before > history.time() for act_before in self._out.values()):
+            raise Violation(OVERLAP, "a replica may still write")
         if coming := [
             write for write in self._provider.in_transit if write in self._provider.coming(write.step)
         ]:

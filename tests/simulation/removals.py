@@ -5,7 +5,7 @@ of a safeguard, both parts are taken out.
 """
 
 from tests.simulation.removing import Removal
-from tests.simulation.violations import BROKEN, FALSE_ENDING, LEAKED, LOST, TWICE, UNAPPROVED
+from tests.simulation.violations import BROKEN, FALSE_ENDING, LEAKED, LOST, OVERLAP, TWICE, UNAPPROVED
 
 CLIENT, GUARD, RULES = "loose_ends_client", "loose_ends_client.guard", "loose_ends_client.rules"
 FAKE = "loose_ends_client.testing.fake_evidence"
@@ -244,4 +244,61 @@ REMOVALS = {
     "redact-bot-tokens": Removal((_SHAPES, 'if "bot" in lowered:', "if False:"), finds=LEAKED, seed=54),
 }
 
-PERMIT_REMOVALS = {}
+_PERMITS = "escalations.actions.permits"
+_ANSWER = f"{_PERMITS}.requests:_answer"
+_NOT_WRITTEN = f"{_PERMITS}.refusals:require_not_written"
+_WITH_PEOPLE = f"{_PERMITS}.standing:Standing.with_people"
+_HELD_FOR = "escalations.domain.held_names:_reason"
+# The rules for going on are a second barrier to a step that is done or in doubt.
+_ANY_STEP_IS_SAFE = (
+    f"{_PERMITS}.refusals:require_safe",
+    'raise asking.refusal("unsafe", " ".join(obstacles))',
+    "return rules.PlannedStep(asking.assessment.step, asking.assessment.verdict)",
+)
+
+# These seeds are histories of replicas that ask for permits, which only the server plays.
+PERMIT_REMOVALS = {
+    "permit-nothing-done": Removal(
+        (_NOT_WRITTEN, "if not assessment.state.done:", "if True:"), _ANY_STEP_IS_SAFE, finds=TWICE, seed=11
+    ),
+    "permit-nothing-in-doubt": Removal(
+        (_ANSWER, "refusals.require_not_in_doubt(asking)", "pass"), _ANY_STEP_IS_SAFE, finds=TWICE, seed=943
+    ),
+    "permit-one-runner": Removal((_ANSWER, " and held.runner == asking.runner:", ":"), finds=TWICE, seed=11),
+    "count-a-permit-without-a-result": Removal(
+        (f"{_PERMITS}.overdue:expire_permits", "step.attempts.append(attempt)", "continue"),
+        finds=TWICE,
+        seed=123,
+    ),
+    "permit-no-other-input": Removal(
+        (_NOT_WRITTEN, "if asking.input.", "if False and asking.input."), finds="other input was", seed=2
+    ),
+    "permit-nothing-while-a-person-has-it": Removal(
+        (_WITH_PEOPLE, "next(reversed(self.work.open_escalations), None) or ", ""),
+        finds="while a person has the order",
+        seed=6,
+    ),
+    "permit-nothing-after-a-stop": Removal(
+        (_WITH_PEOPLE, " or stopped_by(self.closed)", ""),
+        _ANY_STEP_IS_SAFE,
+        finds="after a person stopped the order",
+        seed=12244,
+    ),
+    "permit-nothing-that-a-restore-forgot": Removal(
+        (f"{_PERMITS}.refusals:_forgotten_attempt", "if restored_at is None or", "if True or"),
+        finds=TWICE,
+        seed=5,
+    ),
+    "escalate-an-unsettled-permit": Removal(
+        (f"{_PERMITS}.overdue:watch", "if unsettled and", "if False and"), finds=LOST, seed=0
+    ),
+    "hold-a-name-in-doubt": Removal(
+        (_HELD_FOR, "if doubted.intersection(name.touched_by):", "if False:"), finds=OVERLAP, seed=925
+    ),
+    "hold-a-name-while-a-person-has-it": Removal(
+        (_HELD_FOR, "if has_escalation and", "if False and"), finds=OVERLAP, seed=6
+    ),
+    "hold-a-name-under-a-permit": Removal(
+        (_HELD_FOR, "return HeldFor.PERMIT", 'return ""'), finds=OVERLAP, seed=22
+    ),
+}

@@ -110,7 +110,7 @@ class Replicas:
             yield "before a write"
             attempt, checks = self._write(run, step_id, amount, permit), []
             yield "after a write"
-            answer = yield from self._post(run, f"/permits/{permit['id']}/result", attempt)
+            answer = yield from self._report(run, permit["id"], attempt)
             if (ending := attempt["outcome"]) == "succeeded" and "verdict" in answer:
                 for write in () if history.has("restores") else self.provider.landed(step_id):
                     write.is_known = True
@@ -127,6 +127,10 @@ class Replicas:
         body = self._request(run.runner, step_id, amount) | {"remediation": run.decision}
         body["step"]["checks"] = checks
         return (yield from self._post(run, "/permits", body, hear))
+
+    def _report(self, run, permit_id, attempt):
+        path = f"/permits/{permit_id}/result"
+        return (yield from self._post(run, path, attempt, lambda *_: self.judge.permits.reported(permit_id)))
 
     def _write(self, run, step_id, amount, permit):
         seconds_left = (datetime.fromisoformat(permit["act_before"]) - self.history.time()).total_seconds()

@@ -12,12 +12,14 @@ from tests.simulation import fates
 from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
-from tests.simulation.removals import REMOVALS
+from tests.simulation.removals import PERMIT_REMOVALS, REMOVALS
 from tests.support.installation import ROOT
+from tests.support.sizes import size
 
-# The safeguards' seeds hold the rarest faults.
-IN_MEMORY = sorted({*range(700), *(removal.seed for removal in REMOVALS.values())})
+# Seed 426 and the safeguards' seeds hold the rarest faults.
+IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for removal in REMOVALS.values())})
 ON_THE_SERVER = range(30)
+WITH_PERMITS = sorted({*range(10), *(removal.seed for removal in PERMIT_REMOVALS.values())})
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
@@ -45,7 +47,24 @@ ENDINGS = [
     ),
     *(f"closed: {outcome}" for outcome in ("compensated", "partly_compensated", "compensation_reported")),
 ]
+MET_WITH_PERMITS = [
+    *(f"a crash {when} a write" for when in ("before", "after")),
+    *("a crash before an answer from Loose Ends", "a stalled process", "a permit that ran out unused"),
+    *(
+        "a lost answer",
+        "a late landing",
+        "a lost answer from Loose Ends",
+        "a restore",
+        "a retention that ends",
+    ),
+    *(
+        f"asked: {code}"
+        for code in ("input_differs", "already_applied", "escalated", "in_progress", "in_doubt")
+    ),
+    *("other work: conflict", "other work: 201", "a step on a decision", "closed: resumed"),
+]
 MOST_SEEDS_TRIED = 30_000
+MOST_SEEDS_TRIED_WITH_PERMITS = 1000
 
 
 @pytest.fixture
@@ -53,8 +72,8 @@ def server(world):
     return RealServer(world)
 
 
-def play(seeds, server):
-    histories = [History(seed, server).play() for seed in seeds]
+def play(seeds, server, **options):
+    histories = [History(seed, server, **options).play() for seed in seeds]
     for history in histories:
         assert not history.violation, history.story()
     return histories
@@ -93,6 +112,24 @@ def test_it_notices_a_safeguard_that_is_taken_out(name, server):
     assert seed is not None, "No history goes wrong without it."
     play([seed], MemoryServer())
     if seed != removal.seed:
+        warnings.warn(f"Give {name} the seed {seed} in removals.py.", stacklevel=1)
+
+
+def test_the_quick_set_with_permits_meets_their_faults_and_refusals_with_no_violation(server):
+    assert unreached(play(WITH_PERMITS, server, uses_permits=True), MET_WITH_PERMITS) == []
+
+
+@pytest.mark.parametrize("name", PERMIT_REMOVALS)
+def test_it_notices_a_safeguard_of_permits_that_is_taken_out(name, server):
+    """The quick set shows that the same seed goes right with the safeguard in."""
+    removal = PERMIT_REMOVALS[name]
+    with removal.applied():
+        seeds = (removal.seed, *range(MOST_SEEDS_TRIED_WITH_PERMITS))
+        histories = (History(seed, server, uses_permits=True).play() for seed in seeds)
+        seed = next((each.seed for each in histories if removal.finds in str(each.violation)), None)
+    assert seed is not None, "No history goes wrong without it."
+    if seed != removal.seed:
+        play([seed], server, uses_permits=True)
         warnings.warn(f"Give {name} the seed {seed} in removals.py.", stacklevel=1)
 
 
