@@ -80,7 +80,7 @@ def test_a_manager_releases_from_the_case_or_the_list_without_scripts(world, ref
     [waiting] = cases_of(refunds, "refund-1")
     holder, waiter = page_of(world.manager, case), page_of(world.manager, waiting)
     assert "<b>customer</b> A step that changes it may have happened" in holder.text("#held-names")
-    assert f"refund-1 (refunds) asked for {ORDER} 2 times" in holder.text("#turned-away")
+    assert f"refund-1 (refunds) asked 2 times for {ORDER}" in holder.text("#turned-away")
     assert f"Other work holds {ORDER}. It is held by charge-1" in waiter.text(".awaited")
     assert not page_of(world.reviewer, case).html.select("#held-names .button")
 
