@@ -1,16 +1,20 @@
+import runpy
+from contextlib import ExitStack
+
 import pytest
 
-from tests.support.providers.localstripe import running_localstripe
-from tests.support.providers.wordpress import running_wordpress
+from harness.processes import ROOT
+from loose_ends_client.testing import fake_loose_ends
 
 
-@pytest.fixture(scope="module")
-def wordpress():
-    with running_wordpress() as site:
-        yield site
+@pytest.fixture
+def example(monkeypatch):
+    with ExitStack() as stack:
 
+        def load(name, **environment):
+            for variable, value in environment.items():
+                monkeypatch.setenv(variable, value)
+            names = runpy.run_path(str(ROOT / "examples" / name))
+            return names, stack.enter_context(fake_loose_ends(names["loose_ends"]))
 
-@pytest.fixture(scope="module")
-def localstripe(tmp_path_factory):
-    with running_localstripe(tmp_path_factory.mktemp("localstripe")) as stripe:
-        yield stripe
+        yield load

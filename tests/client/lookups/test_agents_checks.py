@@ -1,16 +1,11 @@
 """Lookups as the guard's checks, and the examples that use them. Each is judged by the provider's records."""
 
-import runpy
-from contextlib import ExitStack
 from uuid import uuid4
 
 import pytest
 
-from harness.processes import ROOT
 from loose_ends_client import Budget, Call
 from loose_ends_client.lookups import Answer, Provider
-from loose_ends_client.testing import fake_loose_ends
-from tests.client.servers import forward, serving
 from tests.support.providers.stripe import Stripe
 from tests.support.providers.woocommerce import WooCommerce
 
@@ -94,19 +89,6 @@ def test_a_check_honours_retry_after_follows_no_redirect_and_trusts_no_cache(str
     assert len(stripe.requests) == 5
 
 
-@pytest.fixture
-def example(monkeypatch):
-    with ExitStack() as stack:
-
-        def load(name, **environment):
-            for variable, value in environment.items():
-                monkeypatch.setenv(variable, value)
-            names = runpy.run_path(str(ROOT / "examples" / name))
-            return names, stack.enter_context(fake_loose_ends(names["loose_ends"]))
-
-        yield load
-
-
 def test_the_order_example_with_every_answer_lost(example):
     shop = WooCommerce()
     shop.drops_answers = True
@@ -117,38 +99,3 @@ def test_the_order_example_with_every_answer_lost(example):
         assert names["order"]("2", "10", "30", "AQ").status == "compensated"
     ledger = [(each["total"], [refund["total"] for refund in each["refunds"]]) for each in shop.orders]
     assert ledger == [("25.00", []), ("30.00", ["-30"])]
-
-
-@pytest.mark.full
-def test_the_account_example_with_lost_answers(example, wordpress, localstripe):
-    lookups_are_down = []
-
-    def losing_answers(url):
-        def answer(request):
-            if lookups_are_down and (request.command, url) == ("GET", wordpress.url):
-                return 503, {}, b""
-            status, headers, body = forward(request, url)
-            return (status, headers, body) if request.command == "GET" or status >= 400 else None
-
-        return serving(answer)
-
-    def accounts():
-        users = wordpress.request("GET", "/wp/v2/users", context="edit", search="member")
-        customers = localstripe.request("GET", "customers")["data"]
-        return [each["email"] for each in users], [each["email"] for each in customers]
-
-    with losing_answers(wordpress.url) as site, losing_answers(localstripe.url) as billing:
-        environment = {"SITE_URL": site, "SITE_SECRET": wordpress.secret}
-        environment |= {"STRIPE_API_BASE": billing, "STRIPE_API_KEY": localstripe.secret}
-        names, fake = example("user_account.py", **environment)
-        assert names["sign_up"]("member1", "a@example.com").status == "completed"
-        assert names["sign_up"]("member<2>", "b@example.com").status == "compensated"
-        assert accounts() == (["a@example.com"], ["a@example.com"])
-
-        lookups_are_down.append(True)
-        assert names["sign_up"]("member3", "c@example.com").status == "escalated"
-        lookups_are_down.clear()
-        assert accounts() == (["a@example.com", "c@example.com"],) * 2
-        fake.decide("verify")
-        assert fake.decide("compensate").outcome == "compensated"
-        assert accounts() == (["a@example.com"], ["a@example.com"])

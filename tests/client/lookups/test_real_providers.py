@@ -1,10 +1,14 @@
-"""Lookups against a real WordPress, and against localstripe."""
+"""Lookups against a real WordPress and localstripe. They are in one file so that each starts once."""
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
 import requests
+
+from tests.client.servers import forward, serving
+from tests.support.providers.localstripe import running_localstripe
+from tests.support.providers.wordpress import running_wordpress
 
 from .asking import look_for_real, outcome
 
@@ -13,6 +17,18 @@ pytestmark = pytest.mark.full
 BY_SLUG = {"record": "post", "match": {"slug": "{input.slug}"}}
 BY_TITLE = {"record": "post", "match": {"title": "{input.title}"}}
 BY_EMAIL = {"record": "user", "match": {"email": "{input.email}"}, "expect": {"roles": "editor"}}
+
+
+@pytest.fixture(scope="module")
+def wordpress():
+    with running_wordpress() as site:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def localstripe(tmp_path_factory):
+    with running_localstripe(tmp_path_factory.mktemp("localstripe")) as stripe:
+        yield stripe
 
 
 @pytest.fixture
@@ -162,3 +178,37 @@ def test_localstripe_payment_intents(localstripe):
     assert outcome(ask()) == "present"
     localstripe.request("POST", "refunds", payment_intent=intent)
     assert outcome(ask()) == "undone"
+
+
+def test_the_account_example_with_lost_answers(example, wordpress, localstripe):
+    lookups_are_down = []
+
+    def losing_answers(url):
+        def answer(request):
+            if lookups_are_down and (request.command, url) == ("GET", wordpress.url):
+                return 503, {}, b""
+            status, headers, body = forward(request, url)
+            return (status, headers, body) if request.command == "GET" or status >= 400 else None
+
+        return serving(answer)
+
+    def accounts():
+        users = wordpress.request("GET", "/wp/v2/users", context="edit", search="member")
+        customers = localstripe.request("GET", "customers")["data"]
+        return [each["email"] for each in users], [each["email"] for each in customers]
+
+    with losing_answers(wordpress.url) as site, losing_answers(localstripe.url) as billing:
+        environment = {"SITE_URL": site, "SITE_SECRET": wordpress.secret}
+        environment |= {"STRIPE_API_BASE": billing, "STRIPE_API_KEY": localstripe.secret}
+        names, fake = example("user_account.py", **environment)
+        assert names["sign_up"]("member1", "a@example.com").status == "completed"
+        assert names["sign_up"]("member<2>", "b@example.com").status == "compensated"
+        assert accounts() == (["a@example.com"], ["a@example.com"])
+
+        lookups_are_down.append(True)
+        assert names["sign_up"]("member3", "c@example.com").status == "escalated"
+        lookups_are_down.clear()
+        assert accounts() == (["a@example.com", "c@example.com"],) * 2
+        fake.decide("verify")
+        assert fake.decide("compensate").outcome == "compensated"
+        assert accounts() == (["a@example.com"], ["a@example.com"])
