@@ -4,7 +4,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from loose_ends.core.refusals import Forbidden
 from loose_ends_client.rules import Kind
-from reviewers.grants import PERMISSIONS, Role, grants_of
+from reviewers.grants import PERMISSIONS, Role, grants_of, has_role
 from reviewers.models import Queue, Reviewer, ReviewerGrant, TeamGrant
 
 EVERY_KIND = frozenset(Kind)
@@ -29,6 +29,10 @@ def kinds_by_queue(reviewer: Reviewer, queue_id: int | None = None) -> dict[int,
             granted = EVERY_KIND if kinds is None else frozenset(map(Kind, kinds))
             found[granted_on] = granted | found.get(granted_on, frozenset())
     return found
+
+
+def may_give_standing_order(reviewer: Reviewer, queue: Queue) -> bool:
+    return has_role(reviewer, queue, Role.MANAGER) and Kind.CONFIRM in decidable_kinds(reviewer, queue)
 
 
 def not_granted(queue: Queue) -> str:

@@ -61,6 +61,11 @@ class Queue(models.Model):
     second_approval_kinds = ArrayField(models.TextField(), default=list)
     # Currency to amount, the amount as text so that it stays exact.
     second_approval_amounts = models.JSONField(default=dict)
+    # The standing order: the manager who gave it, and the amounts under which it confirms, as above.
+    standing_order_by = models.ForeignKey(
+        Reviewer, models.PROTECT, null=True, db_index=False, related_name="+"
+    )
+    standing_order_amounts = models.JSONField(default=dict, db_default={})
     # Severity to `claim_seconds` and `close_seconds`, where they are not the defaults.
     deadlines = models.JSONField(default=dict)
     working_hours = models.JSONField(default=dict)

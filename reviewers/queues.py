@@ -6,6 +6,7 @@ from typing import Any
 
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.audit import record_change
+from reviewers.decision_rights import may_give_standing_order
 from reviewers.grants import Role, changing_access, grant, people_with, require_role
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email, find_reviewer
@@ -53,6 +54,8 @@ def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Q
     with changing_access(actor):
         found = get_queue(slug, actor=actor, role=Role.MANAGER)
         queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
+        if "standing_order_amounts" in changes:
+            changes = {**changes, "standing_order_by": _giver(queue, changes, actor)}
         before = {name: getattr(queue, name) for name in changes}
         for name, value in changes.items():
             setattr(queue, name, _stored_value(queue, name, value))
@@ -62,6 +65,18 @@ def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Q
         after = {name: getattr(queue, name) for name in changes}
         record_change(actor=actor, subject=f"queue {queue.slug}", before=before, after=after, queue=queue)
     return queue
+
+
+def _giver(queue: Queue, changes: Mapping[str, Any], actor: Reviewer) -> Reviewer | None:
+    """Return whose standing order it is now. Any manager may end one."""
+    if not changes["standing_order_amounts"]:
+        return None
+    if not may_give_standing_order(actor, queue):
+        raise Invalid(
+            "standing_order.under_amount",
+            f"A standing order acts in your name, and your access to {queue} does not include Continue.",
+        )
+    return actor
 
 
 def _stored_value(queue: Queue, name: str, value: Any) -> Any:

@@ -2,7 +2,7 @@
 (() => {
   const page = document.querySelector(".settings");
   const values = (form) => new URLSearchParams(new FormData(form)).toString();
-  const forms = [...page.querySelectorAll("form[method=post]:not(.confirm > form)")];
+  const forms = [...page.querySelectorAll("form[method=post]:not(.confirm > form, [data-nothing-to-lose])")];
   const loaded = new Map(forms.map((form) => [form, values(form)]));
   const edited = () => forms.filter((form) => form.isConnected && loaded.get(form) !== values(form));
   const title = (form) => form.ariaLabel || form.closest(".panel")?.querySelector("h2, h3")?.textContent.trim();
@@ -36,5 +36,6 @@
   });
 
   // After a POST that was answered with a page, Reload and Back then fetch the page instead of posting again.
-  history.replaceState(history.state, "", location.href);
+  // A lookup that was just added or renamed has a new address, which is that of its form.
+  history.replaceState(history.state, "", page.querySelector("#saved ~ #lookup")?.action ?? location.href);
 })();

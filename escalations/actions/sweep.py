@@ -20,6 +20,10 @@ from escalations.actions.permits.overdue import handle_due_permits
 from escalations.actions.reindex import reindex_some
 from escalations.actions.remediation.deliveries import wake_due_deliveries
 from escalations.actions.remediation.results import time_out
+from escalations.actions.remediation.standing_orders import (
+    end_orphaned_standing_order,
+    orphaned_standing_orders,
+)
 from escalations.actions.retention.erase import erase_what_is_due
 from escalations.actions.review.recurring import (
     count_causes,
@@ -55,6 +59,7 @@ def sweep() -> None:
     _each(release_orphan, orphans())
     _each(stop_orphaned_batch, orphaned_batches())
     _each(reassign_failure, orphaned_failures())
+    _each(end_orphaned_standing_order, orphaned_standing_orders())
 
     remediations = Remediation.objects.values_list("pk", flat=True)
     _each(_expire, remediations.filter(state__in=NOT_STARTED, expires_at__lte=now)[:_AT_A_TIME])

@@ -9,7 +9,15 @@ from escalations.domain import labels
 from escalations.domain.local_times import in_current_zone
 from escalations.domain.summary import left_out, outcome_in_general
 from escalations.models import Delivery, Escalation, Remediation
-from escalations.models.choices import Callback, EventKind, FollowUp, Reason, RemediationState, State
+from escalations.models.choices import (
+    STANDING_ORDER,
+    Callback,
+    EventKind,
+    FollowUp,
+    Reason,
+    RemediationState,
+    State,
+)
 from escalations.models.escalation import IN_QUESTION
 from escalations.selectors.access import Actor
 from loose_ends.core.celery import wake
@@ -41,7 +49,8 @@ def move_remediation(work: Work, remediation: Remediation, state: RemediationSta
     if remediation.kind != Kind.VERIFY:
         escalation.revision += 1
     if remediation.decided_by_id and not remediation.in_flight:
-        escalation.endings = sorted({*escalation.endings, f"{remediation.kind}:{state}"})
+        counted_as = STANDING_ORDER if remediation.by_standing_order else remediation.kind
+        escalation.endings = sorted({*escalation.endings, f"{counted_as}:{state}"})
     if remediation.edits:
         _copy_edited_amount(work, remediation)
     work.touch(escalation)

@@ -21,6 +21,11 @@ class SecondApprovalForm(TypedDict):
     from_amount: dict[str, str]
 
 
+class StandingOrderForm(TypedDict):
+    under_amount: dict[str, str]
+    given_by: str | None
+
+
 class DeadlinesForm(TypedDict):
     claim_seconds: int
     close_seconds: int
@@ -36,6 +41,7 @@ class QueueForm(TypedDict):
     slug: str
     owner: str
     second_approval: SecondApprovalForm
+    standing_order: StandingOrderForm
     addresses: list[str]
     absent_lasts_seconds: int
     start_within_seconds: int
@@ -79,6 +85,10 @@ def _show(queue: Queue) -> QueueForm:
         "second_approval": {
             "kinds": [Kind(kind) for kind in queue.second_approval_kinds],
             "from_amount": queue.second_approval_amounts,
+        },
+        "standing_order": {
+            "under_amount": queue.standing_order_amounts,
+            "given_by": queue.standing_order_by.email if queue.standing_order_by else None,
         },
         "addresses": [str(address) for address in queue.addresses.order_by("pk")],
         "absent_lasts_seconds": queue.absent_lasts_seconds,

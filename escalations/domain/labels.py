@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from escalations.models.choices import (
+    STANDING_ORDER,
     Callback,
     Reason,
     RecurringStatus,
@@ -215,11 +216,21 @@ VERDICTS = {
     VerdictReason.KEY_PROTECTS: Label("Safe to retry", "info"),
     VerdictReason.NOT_ESTABLISHED: Label("Check first", "doubt"),
 }
+_LOOK_AGAIN = ACTIONS[Kind.VERIFY]._replace(
+    button="Look again",
+    asks="Loose Ends reads the provider itself, and asks the agent about the rest. It changes nothing.",
+    submit="Look now",
+)
+# A connection's sign of a write, such as a pending record, is stored as a find that is not authoritative.
+UNSETTLED_FIND = Label("No final answer", "doubt")
 TABLES: dict[str, Mapping[Any, Label]] = {
     "attempt": ATTEMPTS,
     "check": CHECKS,
     "decision_state": DECISION_STATES,
-    "kind": {kind: Label(action.button) for kind, action in ACTIONS.items()},
+    "kind": {
+        **{kind: Label(action.button) for kind, action in ACTIONS.items()},
+        STANDING_ORDER: Label("Continue, by standing order"),
+    },
     "method": CHECK_METHODS,
     "outcome": OUTCOMES,
     "pattern": PATTERNS,
@@ -258,6 +269,11 @@ TABLES: dict[str, Mapping[Any, Label]] = {
 def label(value: object, table: str) -> Label:
     """Return a value's label. A value that the table lacks, as from a URL, is its own label."""
     return TABLES[table].get(value) or Label(str(value))
+
+
+def action_for(kind: Kind, *, has_lookups: bool) -> Action:
+    """Return a decision's words. Where a connection makes the check, that needs no agent."""
+    return _LOOK_AGAIN if has_lookups and kind == Kind.VERIFY else ACTIONS[kind]
 
 
 def decision(kind: str) -> str:

@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from escalations.http.request_logging import BUCKETS
-from escalations.models import OPEN, Escalation, Remediation, Tally
+from escalations.models import OPEN, Connection, Escalation, Remediation, StepLookup, Tally
 from escalations.models.choices import IN_FLIGHT, EventKind, RemediationState, Severity, State
 from escalations.monitoring import backlog
 from escalations.monitoring.processes import Heartbeats, ProcessKind
@@ -33,7 +33,14 @@ _NEVER = float("inf")
 class InstallationCollector(Collector):
     def collect(self) -> Iterable[Metric]:
         now = timezone.now()
-        return [*_escalations(now), *_remediations(now), *_outgoing(now), *_processes(), *_totals()]
+        return [
+            *_escalations(now),
+            *_remediations(now),
+            *_outgoing(now),
+            *_connections(now),
+            *_processes(),
+            *_totals(),
+        ]
 
 
 def _gauge(name: str, meaning: str, values: Mapping[Any, float] | float, *labels: str) -> Metric:
@@ -108,6 +115,15 @@ def _outgoing(now: datetime) -> Iterator[Metric]:
     yield _gauge(
         "deadline_lag_seconds", "Longest that a deadline has waited for the sweep.", backlog.deadline_lag(now)
     )
+
+
+def _connections(now: datetime) -> Iterator[Metric]:
+    since = dict(Connection.objects.values_list("name", "failing_since"))
+    failing = {name: int(at is not None) for name, at in since.items()}
+    yield _gauge("connection_failing", "Whether a connection's last read failed.", failing, "connection")
+    due = StepLookup.objects.filter(due_at__lte=now).values_list("connection__name").annotate(Min("due_at"))
+    lags = dict.fromkeys(since, 0.0) | {name: backlog.age(at, now) for name, at in due}
+    yield _gauge("lookup_lag_seconds", "Longest that a due lookup has waited.", lags, "connection")
 
 
 def _processes() -> Iterator[Metric]:

@@ -25,6 +25,7 @@ class RemediationForm(TypedDict):
     reason: str | None
     edits: dict[str, Any]
     decided_by: str | None
+    by_standing_order: bool
     approved_by: str | None
     created_at: datetime
     expires_at: datetime
@@ -173,6 +174,7 @@ def show_remediation(remediation: Remediation) -> RemediationForm:
         "reason": remediation.reason or None,
         "edits": remediation.edits,
         "decided_by": remediation.decided_by.email if remediation.decided_by else None,
+        "by_standing_order": remediation.by_standing_order,
         "approved_by": remediation.approved_by.email if remediation.approved_by else None,
         "created_at": remediation.created_at,
         "expires_at": remediation.expires_at,

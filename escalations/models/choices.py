@@ -81,6 +81,8 @@ class RemediationState(StrEnum):
     EXPIRED = auto()
 
 
+# In an escalation's `endings`, this stands in place of the kind for a decision made by a standing order.
+STANDING_ORDER = "standing_order"
 NOT_STARTED = (RemediationState.PROPOSED.value, RemediationState.PENDING.value)
 IN_FLIGHT = (*NOT_STARTED, RemediationState.STARTED.value)
 

@@ -76,6 +76,11 @@ class Connection(models.Model):
     def lookup_for(self, step_id: str) -> Lookup:
         return parse_lookup(self.kind, self.definitions[step_id])
 
+    def next_look_at(self, due_at: datetime | None, *, is_asked_for: bool) -> datetime | None:
+        """Return when a step that is due at this time will be looked up."""
+        waits = [self.quiet_until, None if is_asked_for else self.next_round_at]
+        return due_at and max([due_at, *filter(None, waits)])
+
     def fingerprint(self, step_id: str) -> str:
         """Identify a step's lookup together with the account that it reads."""
         return digest([self.account_id, self.definitions[step_id]])

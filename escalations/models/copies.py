@@ -46,7 +46,8 @@ class Copies(models.Model):
     # Whether a check showed that the failed write had happened after all.
     retry_unneeded = models.BooleanField(default=False)
 
-    # Kept by `move_remediation`: "kind:state", once for each way that a person's remediation has ended.
+    # Kept by `move_remediation`: "kind:state", once for each way that a person's remediation has ended,
+    # and "standing_order:state" for those that a standing order decided.
     endings = ArrayField(models.TextField(), default=list)
 
     # Kept by `count_causes` in the sweep: the id of the queue whose recurring failures it was counted for.

@@ -31,6 +31,8 @@ class DueDates(models.Model):
     # The number of automatic checks requested, and the earliest time for the next.
     looks = models.IntegerField(default=0)
     next_look_at = models.DateTimeField(null=True)
+    # The escalation's `changes_so_far` when the queue's standing order was last tested against it.
+    standing_order_tested = models.IntegerField(default=0, db_default=0)
 
     # Derived from the evidence by `Work.copy_for_lists`.
     # When the next expiry warning is due.

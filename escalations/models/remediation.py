@@ -38,6 +38,8 @@ class Remediation(models.Model):
     revision = models.IntegerField()
     run = ArrayField(models.TextField())
     decided_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
+    # Whether Loose Ends decided it in the name of `decided_by`, who gave the queue a standing order.
+    by_standing_order = models.BooleanField(default=False, db_default=False)
     approved_by = models.ForeignKey(Reviewer, models.PROTECT, null=True, db_index=False, related_name="+")
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField()

@@ -63,7 +63,7 @@ def events_for_messages() -> QuerySet[Event]:
         "reviewer", "remediation", "escalation__queue", "escalation__assignee"
     ).only(
         *("kind", "data", "reviewer__email", "escalation__revision", "escalation__queue__owner"),
-        *(f"remediation__{name}" for name in ("kind", "state", "decided_by")),
+        *(f"remediation__{name}" for name in ("kind", "state", "decided_by", "by_standing_order")),
         *(f"escalation__{name}" for name in shown),
     )
 
@@ -115,7 +115,8 @@ class _Audience:
         elif topic in (Topic.ARRIVAL, Topic.PROPOSAL, Topic.CLAIM_LAPSED):
             return self._all_reviewers(event, topic)
         else:
-            decider = event.remediation.decided_by_id if event.remediation else None
+            decided = event.remediation
+            decider = decided.decided_by_id if decided and not decided.by_standing_order else None
             holder = self.granted.get(event.escalation.assignee_id or decider or 0)
             if holder is None and topic != Topic.ASSIGNMENT:
                 return self._all_reviewers(event, topic)

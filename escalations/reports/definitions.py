@@ -68,8 +68,8 @@ DEFINITIONS = {
     ),
     "remediations": (
         "Decisions, and how they ended",
-        "Cases in which a person's decision of this kind ended this way, at least once. Automatic checks, "
-        "and decisions still under way, are left out.",
+        "Cases in which a person's decision of this kind ended this way, at least once. What a standing "
+        "order decided has a row of its own. Automatic checks, and decisions still under way, are left out.",
     ),
     "retry_unneeded": (
         "Retry not needed",

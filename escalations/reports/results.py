@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import Count
 
+from escalations.models.choices import STANDING_ORDER
 from escalations.reports.scope import Figure, Scope
 from escalations.selectors.filters import ENDINGS
 from loose_ends_client.rules import Kind, Outcome, Pattern
@@ -14,7 +15,10 @@ _QUESTIONED, NOT_QUESTIONED = {"questioned": "yes"}, {"questioned": "no"}
 
 @dataclass(frozen=True)
 class Results:
-    """The counts that are not zero. `remediations` is keyed by kind, then by final state."""
+    """The counts that are not zero. `remediations` is keyed by kind, then by final state.
+
+    What a standing order decided is not under `confirm`, but under a key of its own.
+    """
 
     outcomes: dict[str, Figure]
     patterns: dict[str, Figure]
@@ -35,12 +39,12 @@ def results(scope: Scope) -> Results:
         questioned.update(dict.fromkeys(labels, count))
     patterns -= questioned
     by_kind = {
-        kind.value: {
+        str(kind): {
             state: scope.figure(count, {"remediation": f"{kind}:{state}"})
             for state in ENDINGS
             if (count := endings[f"{kind}:{state}"])
         }
-        for kind in Kind
+        for kind in (*Kind, STANDING_ORDER)
     }
     return Results(
         {o.value: scope.figure(outcomes[o], {"outcome": o.value}) for o in Outcome if outcomes[o]},

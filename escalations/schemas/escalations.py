@@ -293,9 +293,16 @@ class SecondApproval(Wire):
     from_amount: Thresholds | None = None
 
 
+class StandingOrder(Wire):
+    """Confirm what a connection finds as intended, in the caller's name. An empty object ends the order."""
+
+    under_amount: Thresholds
+
+
 class QueueChanges(Request):
     owner: Verbatim = ""
     second_approval: SecondApproval | None = None
+    standing_order: StandingOrder | None = None
     absent_lasts_seconds: Duration | None = None
     start_within_seconds: Duration | None = None
     recurring_threshold: Annotated[int, Field(ge=2, le=1_000_000), NotAFlag] | None = Field(
@@ -323,7 +330,11 @@ class QueueChanges(Request):
 
     def changes(self) -> dict[str, Any]:
         """Return the posted changes, keyed by the names of Queue's fields."""
-        changes = self.model_dump(exclude_defaults=True, exclude={"looks", "notify", "second_approval"})
+        nested = {"looks", "notify", "second_approval", "standing_order"}
+        changes = self.model_dump(exclude_defaults=True, exclude=nested)
+        if self.standing_order:
+            limits = self.standing_order.under_amount
+            changes["standing_order_amounts"] = {code: f"{value:f}" for code, value in limits.items()}
         if self.working_hours:
             changes["working_hours"] = self.working_hours.stored()
         if self.looks:

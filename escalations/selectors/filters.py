@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from escalations.domain.periods import end_of, start_of
 from escalations.models import OPEN, Escalation
 from escalations.models.batch_choices import Part
-from escalations.models.choices import IN_FLIGHT, RemediationState, Severity, State
+from escalations.models.choices import IN_FLIGHT, STANDING_ORDER, RemediationState, Severity, State
 from escalations.models.copies import NONE, normalised_name
 from escalations.models.escalation import IN_QUESTION, NEEDS_SIGN_OFF, QUESTIONED, UNRECONCILED
 from escalations.selectors.recurring import FAILURES
@@ -132,7 +132,7 @@ def _whether(condition: Q) -> Callable[[str], Q]:
 
 def _ending(text: str) -> Q:
     kind, _, state = (plain_word(part) for part in text.partition(":"))
-    if kind not in list(Kind) or state not in ("", *ENDINGS):
+    if kind not in (*Kind, STANDING_ORDER) or state not in ("", *ENDINGS):
         raise ValueError(f"Give a kind, such as retry. After a colon, add one of: {', '.join(ENDINGS)}.")
     return Q(endings__overlap=[f"{kind}:{ending}" for ending in ([state] if state else ENDINGS)])
 

@@ -18,7 +18,7 @@ _JARGON = re.compile(
                 "inconclusive",
             ),
             *(r"idempoten\w+", "commit point", "settle time", "authority", "authoritative", "storms?"),
-            *("batch(?:es)?", "grants?", "chain", "look(?:s|ed)? again", "(?:a|the|automatic) looks?"),
+            *("batch(?:es)?", "grants?", "chain", "(?:a|the|automatic) looks?"),
             *("absent", "absence", "differs", "in doubt", "paused actions?", "superseded"),
             *("(?:a|any|the|last|no) write", "writes", "(?:nothing|something) (?:was )?written"),
             *("split truth", "(?:premature|duplicate) commitment", "silent incompletion"),

@@ -39,7 +39,7 @@ _SUMMARIES = {
     CheckResult.UNDONE: "Looked, and found it undone.",
     CheckResult.INCONCLUSIVE: "Looked, and could not tell.",
 }
-_SIGN = "Looked, and found something that leaves it in doubt."
+_SIGN = "Looked, and found something that is no final answer."
 
 
 @dataclass(frozen=True)

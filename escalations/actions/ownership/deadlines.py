@@ -1,9 +1,10 @@
-"""Handling deadlines by notifying people and requesting checks. A deadline never writes to a provider."""
+"""Doing what falls due on an open case. Only a standing order, never a deadline, leads to a write."""
 
 from uuid import UUID
 
 from escalations.actions.ownership.holds import take_off_hold
 from escalations.actions.remediation.auto_checks import request_check_if_due
+from escalations.actions.remediation.standing_orders import follow_standing_order
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.domain.timing.due_dates import claim_expires_at, next_reminder_at, update_due_dates
 from escalations.domain.timing.expiry import not_yet_warned_of
@@ -14,7 +15,8 @@ from reviewers.grants import Role, people_with
 
 
 def handle_deadlines(escalation_id: UUID) -> None:
-    """Do whatever is due: end a hold, expire a claim, send reminders and warnings, request a check.
+    """Do whatever is due: end a hold, expire a claim, send reminders and warnings, follow the standing
+    order, request a check.
 
     Each due date is tested again under the lock, so a second scheduler finds nothing left to do.
     """
@@ -29,6 +31,7 @@ def handle_deadlines(escalation_id: UUID) -> None:
         update_due_dates(escalation, work.now)
         _notify_next_in_chain(work, escalation)
         _warn_of_expiries(work, escalation)
+        follow_standing_order(work, escalation)
         request_check_if_due(work, escalation)
 
 

@@ -12,6 +12,10 @@ from django.db.models import Q, QuerySet
 
 from escalations.actions.batches.lifecycle import orphaned_batches, stop_orphaned_batch
 from escalations.actions.remediation.decisions import no_longer_granted
+from escalations.actions.remediation.standing_orders import (
+    end_orphaned_standing_order,
+    orphaned_standing_orders,
+)
 from escalations.actions.review.recurring import orphaned_failures, reassign_failure
 from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
@@ -34,6 +38,8 @@ def release_orphans() -> None:
         stop_orphaned_batch(batch_id)
     for failure_id in orphaned_failures():
         reassign_failure(failure_id)
+    for queue_id in orphaned_standing_orders():
+        end_orphaned_standing_order(queue_id)
 
 
 def orphans() -> set[UUID]:

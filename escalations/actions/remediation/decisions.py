@@ -19,13 +19,14 @@ from escalations.domain import labels
 from escalations.domain.approvals import counts_as, missing_grant, second_approval_reason
 from escalations.domain.local_times import in_current_zone
 from escalations.domain.situation import Situation
+from escalations.domain.standing_order import why_not_covered
 from escalations.models import Batch, Escalation, Remediation
 from escalations.models.choices import Callback, EventKind, RemediationState
 from escalations.schemas.escalations import Decision, Remark
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid
 from loose_ends_client import rules
 from loose_ends_client.rules.phrases import sentence
-from reviewers.decision_rights import decidable_kinds, require_kind
+from reviewers.decision_rights import decidable_kinds, may_give_standing_order, require_kind
 from reviewers.models import Reviewer
 from transactions.agents import RETIRED
 
@@ -112,6 +113,7 @@ def submit(
     *,
     actor: Reviewer | None,
     batch: Batch | None = None,
+    by_standing_order: bool = False,
 ) -> Remediation:
     """Send an allowed decision to the agent, or propose it if it needs a second person."""
     approved_by, situation = batch.approved_by if batch else None, work.situation(escalation)
@@ -130,6 +132,7 @@ def submit(
         revision=decision.revision,
         run=[planned.step.id for planned in plan.run],
         decided_by=actor,
+        by_standing_order=by_standing_order,
         approved_by=approved_by,
         created_at=work.now,
         expires_at=min(expires_at, plan.until or expires_at),
@@ -142,6 +145,8 @@ def submit(
         move_remediation(work, remediation, RemediationState.PENDING)
         kind = EventKind.DECIDED
         summary = f"Decided to {to_do}." if actor else "Asked the agent to check again, on schedule."
+        if by_standing_order:
+            summary = f"Their standing order decided to {to_do}: a connection found the step as intended."
         if batch:
             summary += " It is part of a bulk decision" + (
                 f" that {approved_by} approved." if approved_by else "."
@@ -243,11 +248,23 @@ def plan_again(work: Work, remediation: Remediation) -> rules.Plan | Conflict:
         is_one_persons = remediation.state == RemediationState.PENDING and not remediation.approved_by_id
         if is_one_persons and (why := second_approval_reason(situation, plan)):
             obstacles.append(f"One person decided this, and it now needs two. {why}")
+        if remediation.by_standing_order and not obstacles:
+            obstacles += _standing_order_obstacles(situation, plan, remediation)
         if not obstacles and [planned.step.id for planned in plan.run] == remediation.run:
             return plan
     detail = " ".join(obstacles) or "The steps to run are no longer those that the reviewer saw."
     cancel_remediation(work, remediation, "it is no longer safe.", actor=None, text=detail)
     return Conflict("unsafe", in_current_zone(detail, work.now))
+
+
+def _standing_order_obstacles(situation: Situation, plan: rules.Plan, remediation: Remediation) -> list[str]:
+    queue = situation.escalation.queue
+    if queue.standing_order_by_id != remediation.decided_by_id:
+        return ["The standing order has ended, or is now another manager's."]
+    if not (queue.standing_order_by and may_give_standing_order(queue.standing_order_by, queue)):
+        return [f"{remediation.decided_by} no longer has the access for a standing order."]
+    why = why_not_covered(situation, plan)
+    return [f"The standing order no longer covers this. {why}"] if why else []
 
 
 def no_longer_granted(remediation: Remediation) -> list[Reviewer]:

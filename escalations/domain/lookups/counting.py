@@ -19,7 +19,7 @@ UNPROVEN = (
 )
 SHARED = "But another step matches the same record, so it settles neither."
 _RACED = "But the step changed while it was looked for, so it will be looked for again."
-_TOO_EARLY = "That is no proof yet, because the write could still show up."
+_TOO_EARLY = "That is no proof yet, because it could still show up."
 _OBJECTION = "A person found that it does not match, and only a person can change that."
 _BESIDE_AN_UNDO = "The step was undone, so this is a second record."
 _FAILED_SINCE = "The record that was found earlier has since failed."

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from escalations.domain.standing_order import awaits_standing_order
 from escalations.domain.timing.auto_checks import auto_check_due_at
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.models import Escalation
@@ -59,6 +60,7 @@ def update_due_dates(escalation: Escalation, now: datetime) -> None:
         next_reminder_at(escalation),
         claim_expires_at(escalation),
         auto_check_due_at(escalation),
+        now if awaits_standing_order(escalation) else None,
         escalation.held_until,
         escalation.warn_at,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.urls import reverse
 
 from escalations.domain.approvals import missing_grant
-from escalations.domain.labels import ACTIONS
+from escalations.domain.labels import ACTIONS, action_for
 from escalations.domain.situation import Situation
 from escalations.models import Remediation
 from escalations.pages.detail.effects import effect
@@ -71,7 +71,7 @@ def _decision(situation: Situation, kind: Kind, granted: frozenset[Kind]) -> Cho
     plan = situation.plan(kind)
     obstacle = _obstacle(situation, plan, granted)
     url = reverse("decide", args=[situation.escalation.pk, kind])
-    action = ACTIONS[kind]
+    action = action_for(kind, has_lookups=situation.transaction.has_lookups)
     return Choice(
         kind, action.button, url, action.asks, "" if obstacle else effect(situation, plan), obstacle
     )

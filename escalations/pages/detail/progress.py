@@ -32,7 +32,8 @@ def stages(remediation: Remediation, now: datetime) -> list[Stage]:
         # The verdict says what the check found. A row of ticks under it would read as "it happened".
         return []
     proposed = remediation.state == RemediationState.PROPOSED
-    found = [Stage("Decided", "good", str(remediation.decided_by or "Loose Ends"), remediation.created_at)]
+    who = f"{'Standing order of ' * remediation.by_standing_order}{remediation.decided_by or 'Loose Ends'}"
+    found = [Stage("Decided", "good", who, remediation.created_at)]
     if remediation.approved_by:
         found.append(Stage("Approved", "good", remediation.approved_by.email))
     elif proposed:

@@ -7,7 +7,16 @@ from typing import Any
 from django.urls import reverse
 
 from escalations.actions.intake.check_withdrawals import can_be_withdrawn
-from escalations.domain.labels import ATTEMPTS, CHECKS, NOT_RUN_YET, SET_ASIDE, STATES, STEP_STATES, Label
+from escalations.domain.labels import (
+    ATTEMPTS,
+    CHECKS,
+    NOT_RUN_YET,
+    SET_ASIDE,
+    STATES,
+    STEP_STATES,
+    UNSETTLED_FIND,
+    Label,
+)
 from escalations.domain.situation import Situation
 from escalations.domain.standing import was_refused
 from escalations.models import PausedAction
@@ -159,6 +168,8 @@ class ShownStep:
         whole_url, label = self._whole_url("check", row.pk), CHECKS[rules.CheckResult(row.result)]
         if row.duplicate:
             label = label._replace(text="More than once")
+        if row.connection and not row.authoritative:
+            label = UNSETTLED_FIND
         if row.withdraws_id:
             return Record(row, None, whole_url)
         if row.pk in self.evidence.withdrawn:
@@ -167,7 +178,8 @@ class ShownStep:
         if can_be_withdrawn(row):
             place = [self.situation.escalation.pk, self.evidence.row.pk, self.evidence.checks.index(row) + 1]
             withdraw_url = reverse("withdraw_check", args=place)
-        return Record(row, label, whole_url, self._remark_on(check_record(row)), withdraw_url)
+        remark = "" if label is UNSETTLED_FIND else self._remark_on(check_record(row))
+        return Record(row, label, whole_url, remark, withdraw_url)
 
     def _remark_on(self, check: rules.Check) -> str:
         finding = self.assessment.finding

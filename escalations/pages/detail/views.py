@@ -15,6 +15,7 @@ from django_htmx.http import trigger_client_event
 from escalations.domain import headlines
 from escalations.domain.situation import Situation, in_flight_on, load_situations
 from escalations.domain.standing import Standing, heading, needs_attention, standing_of
+from escalations.domain.standing_order import is_candidate
 from escalations.domain.summary import answers, explain_outcome
 from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.http.page_decorator import Visit, kinds, page, roles
@@ -26,6 +27,7 @@ from escalations.pages.detail.choices import choices, why_cannot_decide
 from escalations.pages.detail.expectations import ShownExpectation, current_readings
 from escalations.pages.detail.findings import findings_context
 from escalations.pages.detail.held_names import names_context
+from escalations.pages.detail.lookups import shown_lookups
 from escalations.pages.detail.progress import stages, why_not_started
 from escalations.pages.detail.related import provider_links, runbook_of
 from escalations.pages.detail.steps import ShownStep, shown_steps
@@ -34,6 +36,7 @@ from escalations.pages.forms import int_or_zero
 from escalations.pages.inbox.listing import Listing
 from escalations.pages.inbox.views import list_context
 from escalations.selectors.access import get_escalation
+from escalations.selectors.standing_order import why_left_to_people
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import NotFound
 from loose_ends_client import rules
@@ -112,7 +115,9 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
     readings = current_readings(situation)
     if len(readings) > _MOST_EXPECTATIONS:
         readings = sorted(readings, key=lambda reading: reading.met)[:_MOST_EXPECTATIONS]
-    changes_at = min((at for at in _refresh_times(situation) if at and at > situation.now), default=None)
+    lookups = shown_lookups(situation)
+    refresh_times = (*_refresh_times(situation), *(each.changes_at for each in lookups))
+    changes_at = min((at for at in refresh_times if at and at > situation.now), default=None)
     posted = list(_posted(situation))
     standing = standing_of(situation)
     found = answers(situation)
@@ -129,6 +134,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "answers": found,
         "not_run": [*found.waiting, *found.left_out] if escalation.is_closed else found.waiting,
         "steps": steps,
+        "lookups": lookups,
         "many_steps": len(steps) > _MOST_STEPS_LOADED,
         "paused": [each for each in steps if each.paused_action],
         "expectations": [ShownExpectation(situation, reading) for reading in readings],
@@ -158,6 +164,7 @@ def _context(request: Visit, escalation_id: UUID) -> dict[str, Any]:
         "asks_for_approval": standing == Standing.NOT_RUN and headlines.asks_for_approval(escalation, reason),
         "troubled": troubled[:_MOST_TROUBLED],
         "gaps": _gaps(situation),
+        "left_to_people": why_left_to_people(situation) if is_candidate(escalation) else "",
         "expiries": [each for each in upcoming_expiries(situation) if each.warn_at <= situation.now][:3],
         **_actions_context(request, situation),
     }

@@ -8,7 +8,7 @@ from django.shortcuts import render
 
 from escalations.actions.remediation import decisions
 from escalations.domain.approvals import counts_as, missing_grant
-from escalations.domain.labels import ACTIONS
+from escalations.domain.labels import action_for
 from escalations.domain.situation import Situation
 from escalations.http.page_decorator import Visit, kinds, page
 from escalations.http.permissions import REVIEWER
@@ -103,7 +103,7 @@ def _context(request: Visit, situation: Situation, kind: rules.Kind, typed: Quer
         "situation": situation,
         "escalation": escalation,
         "kind": kind,
-        "action": ACTIONS[kind],
+        "action": action_for(kind, has_lookups=situation.transaction.has_lookups),
         "editables": form.steps,
         "has_fields": any(each.fields or each.dropped for each in form.steps),
         "edit_problem": edit_problem,

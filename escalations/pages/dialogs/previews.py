@@ -66,7 +66,9 @@ def preview(situation: Situation, plan: rules.Plan) -> dict[str, Any]:
         "edited_expectations": affected_by_edits(situation, plan),
         "edit_warnings": [warning for each in run for warning in each.edit_warnings],
         "warnings": _warnings(situation, plan, run) if plan.allowed else [],
-        "agent_away": why_agent_is_away(situation) if plan.allowed else "",
+        "agent_away": why_agent_is_away(situation)
+        if plan.allowed and situation.escalation.needs_the_agent(plan.kind)
+        else "",
         # The case's amount, beside a heading about an edited step or an undo, could be read as that step's.
         "hides_amount": any(each.amount or each.undoes or each.differences for each in run),
         "second_person": second_approval_reason(situation, plan),

@@ -21,7 +21,7 @@ _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC$")
 _QUEUE_FIELDS = {
     f"{'looks_' if section.name == 'looks' else ''}{name}": str(field.label)
     for section in SECTIONS
-    if section.name not in ("hours", "approval")
+    if section.name not in ("hours", "approval", "standing-order")
     for name, field in section.base_fields.items()
 }
 _LABELS = _QUEUE_FIELDS | {
@@ -43,6 +43,8 @@ _LABELS = _QUEUE_FIELDS | {
     "second_approval_amounts": "Second approval from",
     "second_approval_kinds": "Second approval always for",
     "source": "Reference or system",
+    "standing_order_amounts": "Standing order to continue under",
+    "standing_order_by": "Standing order given by",
     "two_factor": "Two-factor",
     "url": "Link",
 }
@@ -169,6 +171,7 @@ _VALUES: dict[str, Callable[[Any], str]] = {
     "retention_days": lambda days: f"{days:,} day{'s' * (days != 1)}" if days else "the default time",
     "second_approval_amounts": lambda amounts: _plain(amount_lines(amounts)),
     "second_approval_kinds": _kinds,
+    "standing_order_amounts": lambda amounts: _plain(amount_lines(amounts)),
     "token": _with_local_time,
     "working_hours": _hours,
 }

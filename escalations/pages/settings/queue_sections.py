@@ -14,7 +14,7 @@ from escalations.domain.timing.deadlines import Deadlines
 from escalations.domain.timing.working_hours import DAYS
 from escalations.http.page_decorator import Visit
 from escalations.models.choices import Severity
-from escalations.pages.settings.amounts import AmountsField
+from escalations.pages.settings.amounts import AmountsField, amount_lines
 from escalations.pages.settings.fields import DurationField, ListField, checkboxes, labelled
 from escalations.pages.settings.form_actions import ask_first
 from escalations.pages.settings.pickers import (
@@ -172,7 +172,7 @@ class AutomaticChecks(Section):
     name, title = "looks", "Automatic checks"
     about = (
         "Until somebody claims a case, Loose Ends can ask the agent to check again whether the failed step "
-        "happened. A check changes nothing, and nothing else is ever automatic."
+        "happened. A check changes nothing."
     )
 
     per_escalation = forms.IntegerField(
@@ -221,6 +221,42 @@ class SecondApproval(Section):
 
     def changes(self) -> dict[str, Any]:
         return {"second_approval": super().changes()}
+
+
+class StandingOrder(Section):
+    name, title, layout = "standing-order", "Standing order", "settings/queue_standing_order.html"
+    about = (
+        "When a connection finds that the failed step happened exactly as intended, Loose Ends can choose "
+        "Continue in your name. It never retries or undoes, and leaves to people whatever needs approval."
+    )
+
+    under_amount = AmountsField(
+        label="Continue without a person, under this amount",
+        required=False,
+        help_text=(
+            "One currency to a line, such as EUR 100. Leave it empty for no standing order. A case in "
+            "another currency, or with no amount, waits for a person."
+        ),
+    )
+
+    def adapt_fields(self) -> None:
+        amounts: Any = self.fields["under_amount"]
+        amounts.stored = self.queue.standing_order_amounts
+        amounts.reported = Transaction.objects.filter(pk__in=self.queue.escalations.values("transaction"))
+
+    def stored(self) -> dict[str, Any]:
+        return {"under_amount": self.queue.standing_order_amounts}
+
+    def changes(self) -> dict[str, Any]:
+        return {"standing_order": super().changes()}
+
+    def confirm(self, request: Visit) -> None:
+        if limits := " or ".join(amount_lines(self.cleaned_data["under_amount"])):
+            consequence = (
+                f"Cases under {limits} that a connection finds as intended will continue in your name, with "
+                "nobody reading them. That includes those that are open now, and steps that cannot be undone."
+            )
+            ask_first(request, f"order {limits}", consequence, "Give the standing order")
 
 
 class Lifetimes(Section):
@@ -273,4 +309,14 @@ class Retention(Section):
         ask_first(request, f"erase {days}", f"{consequence} Erasing cannot be undone.", "Save and erase")
 
 
-SECTIONS = (Ownership, TimeLimits, Hours, AutomaticChecks, SecondApproval, Lifetimes, Recurrence, Retention)
+SECTIONS = (
+    Ownership,
+    TimeLimits,
+    Hours,
+    AutomaticChecks,
+    StandingOrder,
+    SecondApproval,
+    Lifetimes,
+    Recurrence,
+    Retention,
+)

@@ -34,6 +34,7 @@ TABS = [
     Tab("People", "people", Audience.ADMINISTRATORS),
     Tab("Teams", "teams", Audience.ADMINISTRATORS),
     Tab("Agents", "agents", Audience.ADMINISTRATORS, also=("/settings/guide",)),
+    Tab("Connections", "connections", Audience.ADMINISTRATORS),
     Tab("Audit", "audit", Audience.MANAGERS),
     Tab("Your notifications", "my_notifications", Audience.EVERYONE),
     Tab("Your account", "account", Audience.EVERYONE, also=("/accounts/",)),

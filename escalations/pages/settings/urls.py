@@ -15,6 +15,7 @@ from escalations.pages.settings import (
     tabs,
     teams,
 )
+from escalations.pages.settings.connections import views as connections
 
 urlpatterns = [
     path("", tabs.first_tab, name="settings"),
@@ -34,6 +35,10 @@ urlpatterns = [
     path("teams/<int:team_id>", teams.team, name="team"),
     path("agents", agents.agents, name="agents"),
     path("agents/<int:agent_id>", agents.agent, name="agent"),
+    path("connections", connections.connections, name="connections"),
+    path("connections/add", connections.add_connection, name="add_connection"),
+    path("connections/<int:connection_id>", connections.connection, name="connection"),
+    path("connections/<int:connection_id>/lookup", connections.lookup, name="lookup"),
     path("audit", audit.audit, name="audit"),
     path("guide", guide.guide, name="guide"),
 ]

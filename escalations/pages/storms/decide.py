@@ -12,7 +12,7 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from escalations.actions.batches import lifecycle
 from escalations.actions.batches.screening import Candidates
-from escalations.domain.labels import ACTIONS
+from escalations.domain.labels import action_for
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import REVIEWER
 from escalations.models import Batch, BatchItem, Escalation
@@ -134,7 +134,9 @@ def _preview(
         "title": f"{verb} {cases(size)}" if size else f"Nothing to {verb.lower()}",
         "kind": kind,
         "verb": verb,
-        "action": ACTIONS[kind],
+        "action": action_for(
+            kind, has_lookups=any(each.situation.transaction.has_lookups for each in screening.taken)
+        ),
         # Omit the items shown as left out: one could become decidable before the form is submitted.
         "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
         "has_more": has_more,

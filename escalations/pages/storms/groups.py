@@ -17,6 +17,7 @@ from escalations.pages.inbox.filter_words import PART_LABELS
 from escalations.pages.storms.batches import ShownBatch, show_batches
 from escalations.pages.storms.charts import Arrivals, Slice, arrivals, slices
 from escalations.pages.storms.live import live_page
+from escalations.pages.storms.lookups import group_lookups
 from escalations.pages.storms.offers import Offer, offers
 from escalations.pages.storms.scope import Scope
 from escalations.storms.access import visible_batches
@@ -121,18 +122,22 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
     shown = next(iter(_show_groups(scope, [cause], offered)), None)
     closed = scope.rows.filter(closed_at__gt=timezone.now() - _RECENT).values_list("outcome")
     to_check = shown.group.whole.ready[Kind.VERIFY] if shown and Kind.VERIFY in granted else 0
+    lookups = group_lookups(scope.rows) if shown else []
     context = {
         "scope": scope,
+        "lookups": lookups,
         "text": text,
         "shown": shown,
         "batches": batches,
         "closed": list(closed.annotate(size=Count("pk")).order_by("-size", "outcome")),
         "check_all_url": scope.link("decide_batch", Kind.VERIFY) if to_check and not is_checking else "",
         "is_checking": is_checking,
-        "is_unchecked": shown and shown.group.parts[Part.UNKNOWN].count > shown.group.whole.count / 2,
+        "is_unchecked": shown
+        and not lookups
+        and shown.group.parts[Part.UNKNOWN].count > shown.group.whole.count / 2,
         "export_url": scope.link("check_against_export") if granted else "",
     }
-    busy = any(not each.batch.is_finished for each in batches)
+    busy = any(not each.batch.is_finished for each in batches) or any(each.is_looking for each in lookups)
     size = shown.group.whole.count if shown else 0
     return live_page(request, "storms/group.html", context, title=text, busy=busy, size=size)
 

@@ -60,6 +60,10 @@ ALLOWED = {
     "settings/teams/<team_id>": ADMINISTRATORS,
     "settings/agents": ADMINISTRATORS,
     "settings/agents/<agent_id>": ADMINISTRATORS,
+    "settings/connections": ADMINISTRATORS,
+    "settings/connections/add": ADMINISTRATORS,
+    "settings/connections/<connection_id>": ADMINISTRATORS,
+    "settings/connections/<connection_id>/lookup": ADMINISTRATORS,
     "settings/guide": ADMINISTRATORS,
     "settings/notifications": SIGNED_IN,
     "settings/routing": ADMINISTRATORS,
@@ -234,6 +238,7 @@ class Walk:
                 transaction=Step.objects.get(pk=step_id).transaction, queue=world.queue, name=TITLE
             ).pk,
             "name": Connection.objects.create(name="psp", kind="http", url="http://127.0.0.1").name,
+            "connection_id": Connection.objects.get().pk,
             "record_id": step_id,
             "number": 1,
             "slug": "payments",

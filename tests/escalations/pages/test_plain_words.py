@@ -163,7 +163,7 @@ def test_the_search_for_jargon_finds_it(text):
         "attempt": rules.AttemptOutcome,
         "check": rules.CheckResult,
         "decision_state": choices.RemediationState,
-        "kind": Kind,
+        "kind": [*Kind, choices.STANDING_ORDER],
         "method": rules.CheckMethod,
         "outcome": rules.Outcome,
         "pattern": rules.Pattern,

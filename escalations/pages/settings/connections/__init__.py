@@ -1,0 +1,1 @@
+"""Settings › Connections: the providers that Loose Ends reads, and their lookups."""
