@@ -12,7 +12,7 @@ from transactions.models import Agent, AgentToken
 
 PAYMENTS, REFUNDS = "payments", "refunds"
 AGENTS = {"checkout": "checkout-agent", "refund": "refund-agent"}
-MANAGER = "maya@example.com"
+MANAGER, ADMINISTRATOR = "maya@example.com", "ada@example.com"
 PEOPLE = {MANAGER: Role.MANAGER, "ravi@example.com": Role.REVIEWER, "vera@example.com": Role.VIEWER}
 _SECOND_APPROVAL_FROM = {"EUR": "500", "USD": "500", "GBP": "450", "CHF": "500", "JPY": "80000"}
 
@@ -34,8 +34,9 @@ def ensure_people_and_queues() -> tuple[Queue, Queue]:
         email: Reviewer.objects.update_or_create(
             email=email, defaults={"password": hashed, "is_active": True}
         )[0]
-        for email in PEOPLE
+        for email in (*PEOPLE, ADMINISTRATOR)
     }
+    Reviewer.objects.filter(email=ADMINISTRATOR).update(is_superuser=True)
     return (
         find_queue(PAYMENTS) or _add_queue(PAYMENTS, people, {}),
         find_queue(REFUNDS) or _add_queue(REFUNDS, people, _SECOND_APPROVAL_FROM),

@@ -55,4 +55,5 @@ def payments_export(request: Visit) -> HttpResponse:
 def outage_tally(ledger: Ledger) -> dict[str, Any]:
     """Count all outage orders by how often they were charged. The ledger page lists only the newest."""
     times = Counter(min(count, 2) for count in ledger.charges_per_order(Fault.of_an_outage()))
-    return {"orders": times.total(), "never": times[0], "once": times[1], "twice": times[2]}
+    tally = {"orders": times.total(), "never": times[0], "once": times[1], "twice": times[2]}
+    return tally | {"requests": ledger.gateway_requests()}

@@ -96,6 +96,7 @@ def shop(request: Visit) -> HttpResponse:
         "outage_sizes": SIZES,
         "newest": _NEWEST,
         "version": version,
+        "charge": request.GET.get("charge", ""),
         "faults": [(fault, *words) for fault, words in _GUIDE.items()],
         "can_order": has_role(request.user, queue, Role.REVIEWER),
     }
@@ -104,7 +105,8 @@ def shop(request: Visit) -> HttpResponse:
 
 def _rows(request: Visit, ledger: Ledger) -> list[Row]:
     with_agent = {job.number for job in ledger.open_jobs()}
-    accounts = ledger.newest(_NEWEST)
+    linked = ledger.account_with(request.GET.get("charge", ""))
+    accounts = [linked] if linked else ledger.newest(_NEWEST)
     keys = {f"{kind}-{each.number}": each.number for each in accounts for kind in ("order", "refund")}
     escalations: dict[int, list[dict[str, str]]] = {each.number: [] for each in accounts}
     key_name = "transaction__external_id"

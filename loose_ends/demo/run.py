@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from loose_ends.demo import accounts
+from loose_ends.demo.connection import connect_gateway
 from loose_ends.demo.shop.ledger import Ledger
 from loose_ends.demo.shop.orders import SAMPLES, Fault
 from loose_ends.ops.listen_address import Address
@@ -56,6 +57,8 @@ class Demo:
                 self._environment[f"{workflow.upper()}_TOKEN"] = accounts.token_of(agent)
                 self._environment[f"{workflow.upper()}_SIGNING_SECRET"] = agent.signing_secret
             self._visitors_token = accounts.token_of(accounts.ensure_agent("your-agent", payments))
+        settings.CALLBACK_ALLOW = [*settings.CALLBACK_ALLOW, _LOOPBACK]
+        connect_gateway(self._environment["SHOP_URL"])
         # Leave out the power cut, which would interrupt the other orders. A button places that one.
         self._ledger.open((order, fault) for fault, order in SAMPLES.items() if fault != Fault.POWER_CUT)
         if self._ledger.open_jobs():
@@ -79,7 +82,8 @@ class Demo:
             f"  Password: {accounts.password()}",
             "",
             "With the same password:",
-            *(f"  {f'{role}:'.capitalize():<9} {email}" for email, role in others),
+            *(f"  {f'{role}:'.capitalize():<14} {email}" for email, role in others),
+            f"  Administrator: {accounts.ADMINISTRATOR}",
             "",
             f"The shop's ledger, and new orders: {settings.BASE_URL}/demo/",
             f"Agent token, for a handoff of your own: {self._visitors_token}",

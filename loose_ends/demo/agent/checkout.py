@@ -74,7 +74,7 @@ def checkout(tx: Transaction, order: dict[str, Any]) -> None:
         "charge",
         lambda call: shop.post(f"{path}/charges", call.input),
         name=f"Charge {order['pays_with']}",
-        system="payments",
+        system="gateway" if order["provider"] == "gateway" else "payments",
         input={"amount": str(total), "currency": currency},
         check=Check(find_charge, method="client_reference", lag_seconds=shop.LAG_SECONDS[order["provider"]]),
         undo=Undo(

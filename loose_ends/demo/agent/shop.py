@@ -7,7 +7,7 @@ import requests
 
 # The shop's guarantees: how late a write can take effect, and how far each provider's reads may lag.
 SETTLE_SECONDS = 2
-LAG_SECONDS = {"cards": 0, "wallets": 15}
+LAG_SECONDS = {"cards": 0, "gateway": 0, "wallets": 15}
 
 # A check that finds nothing counts as proof from 5 seconds after the settle time. A check that times out
 # takes longer than that, so the first check that a reviewer requests is conclusive.

@@ -1,4 +1,4 @@
-"""The shop's records, in an SQLite file. Loose Ends learns of them only through the agent."""
+"""The shop's records, in an SQLite file. Loose Ends learns of them from the agent and the gateway's list."""
 
 import secrets
 import sqlite3
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from loose_ends.demo.shop.orders import Fault, Order
+from loose_ends.demo.shop.orders import GATEWAY, Fault, Order
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -25,6 +25,7 @@ CREATE TABLE IF NOT EXISTS entries (
 );
 CREATE INDEX IF NOT EXISTS entries_of_order ON entries (number);
 CREATE TABLE IF NOT EXISTS mishaps (number INTEGER, place TEXT, PRIMARY KEY (number, place));
+CREATE TABLE IF NOT EXISTS gateway_requests (at REAL NOT NULL);
 """
 _FIRST_NUMBER = 1041
 _PREFIXES = {"reservation": "rsv", "release": "rel", "charge": "ch", "refund": "re", "email": "msg"}
@@ -97,6 +98,33 @@ class Ledger:
         )
         with self._connect() as database:
             return [count for (count,) in database.execute(query, faults)]
+
+    def gateway_charges(self, before: str, count: int) -> list[tuple[Entry, Account]]:
+        """Return the gateway's charges that have settled, newest first. `before` is a charge's id, or ""."""
+        query = (
+            "SELECT id, number, details, fault FROM entries JOIN orders USING (number) "
+            "WHERE kind = 'charge' AND json_extract(details, '$.provider') = :gateway AND at <= :now "
+            "AND (:before = '' OR (at, id) < (SELECT at, id FROM entries WHERE id = :before)) "
+            "ORDER BY at DESC, id DESC LIMIT :count"
+        )
+        values = {"gateway": GATEWAY, "now": time.time(), "before": before, "count": count}
+        with self._connect() as database:
+            rows = database.execute(query, values).fetchall()
+            accounts = {charge_id: _account(database, *order) for charge_id, *order in rows}
+        return [(entry, each) for key, each in accounts.items() for entry in each.entries if entry.id == key]
+
+    def note_gateway_request(self) -> None:
+        with self._connect() as database:
+            database.execute("INSERT INTO gateway_requests VALUES (?)", [time.time()])
+
+    def gateway_requests(self) -> int:
+        with self._connect() as database:
+            return int(database.execute("SELECT count(*) FROM gateway_requests").fetchone()[0])
+
+    def account_with(self, entry_id: str) -> Account | None:
+        with self._connect() as database:
+            row = database.execute("SELECT number FROM entries WHERE id = ?", [entry_id]).fetchone()
+        return self.account(row[0]) if row else None
 
     def is_with_agent(self, number: int) -> bool:
         with self._connect() as database:

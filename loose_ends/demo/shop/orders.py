@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum, auto
 
+# The one provider that Loose Ends has a connection to. The others leave the checking to you and the agent.
+GATEWAY = "gateway"
+
 
 class Fault(StrEnum):
     LOST_ANSWER = auto()

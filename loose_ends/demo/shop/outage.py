@@ -3,7 +3,7 @@
 import random
 from decimal import Decimal
 
-from loose_ends.demo.shop.orders import Fault, Order
+from loose_ends.demo.shop.orders import GATEWAY, Fault, Order
 
 # How many of every 40 orders meet each fault.
 _SHARES = {Fault.OUTAGE_CHARGED: 30, Fault.OUTAGE_LOST: 9, Fault.OUTAGE_STUCK: 1}
@@ -50,5 +50,6 @@ def _order(chance: random.Random) -> Order:
         total=Decimal(price),
         currency=chance.choice(("EUR", "EUR", "EUR", "GBP", "USD")),
         pays_with=f"{chance.choice(('Visa', 'Mastercard'))} {chance.randrange(1000, 10_000)}",
+        provider=GATEWAY,
         message=f"One {item.lower()}, please.",
     )

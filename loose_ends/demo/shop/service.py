@@ -7,10 +7,12 @@ from decimal import Decimal
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, PositiveInt
 from pydantic_core import to_json
 
+from loose_ends.demo.shop.gateway import list_charges
 from loose_ends.demo.shop.ledger import Entry, Job, Ledger
 from loose_ends.demo.shop.systems import Shop, ShopError
 
@@ -62,7 +64,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _route(shop: Shop, method: str, path: str, body: _Body) -> Any:
-    match method, *path.strip("/").split("/"):
+    address = urlsplit(path)
+    match method, *address.path.strip("/").split("/"):
+        case "GET", "gateway", "charges":
+            return list_charges(shop.ledger, dict(parse_qsl(address.query)).get("starting_after", ""))
         case "POST", "jobs", "take":
             return [_show_job(shop, job) for job in shop.ledger.take_jobs()]
         case "POST", "orders", number, "jobs", kind:

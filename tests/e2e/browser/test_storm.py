@@ -3,6 +3,7 @@
 import re
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -72,7 +73,7 @@ def preview_the_export(operator):
     page.goto(group)
 
 
-def test_an_outage_is_cleared_in_three_decisions(browser, demo):
+def test_an_outage_sorts_itself_and_two_decisions_clear_it(browser, demo):
     operator = Operator(browser, demo.url, demo.reviewer, demo.password)
     page, slowly = operator.page, {"timeout": SECONDS * 1000}
     page.goto("/demo/")
@@ -84,15 +85,17 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
 
     page.get_by_role("link", name=re.compile("Payments did not answer")).click()
     expect(page.locator("#all-open")).to_have_text(f"{SIZE} open")
+    for part, count in (("confirm", CHARGED), ("retry", LOST)):
+        expect(page.locator(f"#list-{part}")).to_have_text(f"{count} cases", **slowly)
+    requests = Ledger(demo.data_dir).gateway_requests()
+    assert 0 < requests < 40
+    expect(page.locator("#lookups")).to_contain_text(f"has looked for {SIZE} of these")
     preview_the_export(operator)
 
     decisions = []
     page.on("request", lambda request: request.method == "POST" and decisions.append(request.url))
     page.evaluate("window.sameWindow = true")
     arrived = time.monotonic()
-    page.get_by_role("link", name="Check all").click()
-    operator.send(f"Check these {SIZE}")
-    expect(page.get_by_role("article", name=f"Check {SIZE}")).to_contain_text("Finished", **slowly)
     assert operator.flaws() == {}
     for verb, count in (("Continue", CHARGED), ("Retry", LOST)):
         page.locator(".parts").get_by_role("link", name=re.compile(f"{verb} (up to )?{count}$")).click()
@@ -102,8 +105,8 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
     expect(page.locator("#all-open")).to_have_text(f"{STUCK} open", **slowly)
 
     clearing = time.monotonic() - arrived
-    print(f"{len(decisions)} decisions; {arriving:.0f} s to arrive, {clearing:.0f} s to clear")
-    assert len(decisions) == 3
+    print(f"{requests} requests; {arriving:.0f} s to arrive, {clearing:.0f} s to clear")
+    assert len(decisions) == 2
     assert operator.never_reloaded()
     expect(page.locator("#closed")).to_contain_text(f"{CHARGED + LOST} completed")
     for account, escalation in zip(accounts, escalations_of(demo, accounts), strict=True):
@@ -122,7 +125,10 @@ def test_an_outage_is_cleared_in_three_decisions(browser, demo):
 
 
 def test_stopping_a_batch_or_killing_its_worker_repeats_nothing_and_loses_nothing(demo):
-    orders = [(order, Fault.OUTAGE_LOST) for order, _ in outage_orders(SIZE)[: SIZE // 4]]
+    # At a provider with no connection, so that the agent does the checking.
+    orders = [
+        (replace(each, provider="cards"), Fault.OUTAGE_LOST) for each, _ in outage_orders(SIZE)[: SIZE // 4]
+    ]
     Ledger(demo.data_dir).place_all(orders)
     accounts = outage(demo, len(orders))
 
