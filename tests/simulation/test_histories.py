@@ -19,7 +19,8 @@ from tests.support.sizes import size
 # Seed 426 and the safeguards' seeds hold the rarest faults.
 IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for removal in REMOVALS.values())})
 ON_THE_SERVER = range(30)
-WITH_PERMITS = sorted({*range(10), *(removal.seed for removal in PERMIT_REMOVALS.values())})
+# In seed 8692 the order comes again while its undo is in doubt.
+WITH_PERMITS = sorted({*range(10), 8692, *(removal.seed for removal in PERMIT_REMOVALS.values())})
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
