@@ -49,7 +49,9 @@ def test_it_is_said_once_and_another_replica_still_carries_it_out(world, shop, u
     world.wait(11)
     assert [each.poll() for each in (first, second, first)] == [0, 0, 0]
     [note] = notes(world, case)
-    assert words in note and words in page_of(world.reviewer, case).text()
+    page = page_of(world.reviewer, case).text()
+    assert words in note and words in page
+    assert "It could not start on this" in page and "Call it off" in page
     assert able.poll() == 1 and shop.effects == STEPS
 
 

@@ -31,7 +31,7 @@ def report_cannot_start(remediation_id: UUID, posted: CannotStart, *, actor: Age
         summary = (
             f"Could not start on {labels.decision(remediation.kind)}: the copy of the agent that saw it "
             f"says that {_WHY[posted.reason]}. No other copy had started on it, though one still may. "
-            "If none does, ask the agent's developer, or cancel it and finish the work by hand."
+            "If none does, ask the agent's developer, or call it off and finish the work by hand."
         )
         work.record(
             escalation, EventKind.CANNOT_START, summary, actor=actor, remediation=remediation, digest=once

@@ -69,6 +69,9 @@ def _sent(remediation: Remediation, now: datetime) -> Stage:
     agent = remediation.escalation.agent
     if remediation.runner == BY_CONNECTION:
         return Stage("Connection asked", "good")
+    notes = Event.objects.filter(escalation=remediation.escalation_id, kind=EventKind.CANNOT_START)
+    if remediation.state == RemediationState.PENDING and notes.filter(remediation=remediation).exists():
+        return Stage("Agent told", "warn", "It could not start on this. The timeline says why.")
     if (delivery and delivery.state == DeliveryState.DELIVERED) or (
         remediation.started_at and not agent.push
     ):
