@@ -81,7 +81,8 @@ class RunClaims:
         if stored.standing or store.backend.claims.mode == "off":
             return
         needs_approval = guarding.pausable.get(stored.step, {}).get("needs_approval")
-        request, refusal = self._of_request(stored.run, *self._longest(stored.tool, limits)), None
+        request = self._of_request(stored.run, *self._longest(stored.tool, limits))
+        refusal: Mapping[str, Any] | None = None
         is_taken_over = request and request.state.get("is_taken_over")
         check_first = request and request.state.get("check_first")
         if request and is_taken_over:
