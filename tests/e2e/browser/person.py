@@ -8,6 +8,11 @@ from playwright.sync_api import expect
 expect.set_options(timeout=60_000)
 TOO_WIDE = """[...document.querySelectorAll("html, .main, .detail, .rows, .dialog")]
     .find((area) => area.scrollWidth > area.clientWidth + 1)?.cloneNode().outerHTML"""
+# Passing the whole of axe's result to Python takes longer than finding it.
+SERIOUS = """axe.run({resultTypes: ["violations"], selectors: false}).then(({violations}) => violations
+    .filter(({impact}) => impact === "serious" || impact === "critical")
+    .map(({id, nodes}) => [id, nodes[0].html.slice(0, 200)]))"""
+SCREENS = {"dark": 375, "light": 1440}
 
 
 class Operator:
@@ -38,15 +43,16 @@ class Operator:
     def never_reloaded(self):
         return self.page.evaluate("window.sameWindow === true")
 
-    def flaws(self):
+    def flaws(self, axe_themes=tuple(SCREENS)):
         """What axe finds serious and what is too wide, in dark on a phone and then in light."""
         page, found = self.page, {}
-        for theme, width in (("dark", 375), ("light", 1440)):
+        if page.evaluate("!window.axe"):
+            page.evaluate(Axe().axe_script)
+        for theme, width in SCREENS.items():
             page.emulate_media(color_scheme=theme)
             page.set_viewport_size({"width": width, "height": 800})
-            for violation in Axe().run(page).response["violations"]:
-                if violation["impact"] in ("serious", "critical"):
-                    found[page.url, theme, violation["id"]] = violation["nodes"][0]["html"][:200]
+            if theme in axe_themes:
+                found |= {(page.url, theme, rule): html for rule, html in page.evaluate(SERIOUS)}
             if wide := page.evaluate(TOO_WIDE):
                 found[page.url, theme, "too wide"] = wide
         return found

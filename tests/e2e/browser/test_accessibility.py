@@ -1,5 +1,6 @@
 """Every kind of page passes axe's accessibility rules and fits a phone, in Chromium."""
 
+from itertools import cycle
 from pprint import pformat
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from loose_ends.demo.shop.orders import Fault
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 from tests.support.crawling import crawl
+from tests.support.sizes import size
 
 
 @pytest.fixture
@@ -28,16 +30,20 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
         "POST", "/batches", {"kind": "verify", "items": [{"id": first["id"], "revision": first["revision"]}]}
     )
 
+    themes = cycle(size(small=[["dark"], ["light"]], full=[["dark", "light"]]))
+
     def inspect(path):
         if "html" not in page.request.get(path).headers["content-type"]:
             return None
         page.goto(path)
-        findings.update(person.flaws())
+        findings.update(person.flaws(next(themes)))
         return page.content()
 
     samples = [urlsplit(each["url"]).path for each in demo.escalations() if each["state"] == "open"][:3]
     demo.wait_for_history()
     kinds = dict(crawl(inspect, "/", *samples))
+    page.evaluate("document.body.append(document.createElement('button'))")
+    assert "button-name" in {rule for _, _, rule in person.flaws()}
     page.context.clear_cookies()
     for path in ("/accounts/login/", "/nothing-here"):
         inspect(path)
