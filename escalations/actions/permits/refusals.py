@@ -73,8 +73,8 @@ def require_not_written(asking: Asking) -> None:
         raise asking.refusal("unsafe", " ".join(needs_a_person(rules.Plan(rules.Kind.CONFIRM), only_this)))
     undos = (each for each in asking.assessments.values() if each.step.undoes == assessment.step.id)
     if not asking.request.remediation and any(undo.state.in_doubt or undo.state.applied for undo in undos):
-        # It may have been undone, so the agent must not take it for done.
         _require_not_with_people(asking)
+        raise asking.refusal("unsafe", f"{named(assessment.step)} may have been undone. Run nothing.")
     successes = (row for row in reversed(step.attempts) if row.outcome == rules.AttemptOutcome.SUCCEEDED)
     response = next((row.response for row in successes if row.response not in (None, ERASED)), None)
     check = assessment.finding.deciding_check

@@ -155,6 +155,13 @@ def test_a_permit_ends_with_the_authority(world):
     assert (late["code"], late["verdict"]["reason"]) == ("unsafe", "authority_expired")
 
 
+@pytest.mark.parametrize("outcome", ["timeout", "succeeded"])
+def test_a_step_whose_undo_was_sent_is_not_called_done(world, outcome):
+    write(world.agent)
+    write(world.agent, {"id": "refund", "undoes": "charge"}, outcome)
+    assert refused(world.agent, runner="b") == "unsafe"
+
+
 def test_an_undo_needs_something_to_undo_and_ends_going_on(world):
     agent, refund = world.agent, {"id": "refund", "undoes": "charge"}
     assert ask(agent, refund, status=422)["errors"][0]["path"] == "step.undoes"
