@@ -134,10 +134,8 @@ export class Progress {
     } catch (error) {
       if (!(error instanceof Refused && error.status === 409)) throw error;
       const refusal = { ...(error.problem as Schemas["PermitRefusal"]), retryAfter: error.retryAfter };
-      if (refusal.code === "already_applied") {
-        if (refusal.response != null) this.results[step.id] ??= refusal.response as Json;
-        if (refusal.reference) this.references[step.id] ??= refusal.reference;
-      }
+      if (refusal.response != null) this.results[step.id] ??= refusal.response as Json;
+      if (refusal.reference) this.references[step.id] ??= refusal.reference;
       if (refusal.code !== "input_differs") return refusal;
       if (this.edits.has(step.id) || Object.keys(refusal.edits ?? {}).length === 0) {
         throw new UsageError(`${id} was begun with other arguments. ${refusal.detail}`, { cause: error });

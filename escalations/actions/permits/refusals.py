@@ -71,16 +71,21 @@ def require_not_written(asking: Asking) -> None:
         _require_not_with_people(asking)
         only_this = {assessment.step.id: assessment}
         raise asking.refusal("unsafe", " ".join(needs_a_person(rules.Plan(rules.Kind.CONFIRM), only_this)))
-    undos = (each for each in asking.assessments.values() if each.step.undoes == assessment.step.id)
-    if not asking.request.remediation and any(undo.state.in_doubt or undo.state.applied for undo in undos):
-        _require_not_with_people(asking)
-        raise asking.refusal("unsafe", f"{named(assessment.step)} may have been undone. Run nothing.")
     successes = (row for row in reversed(step.attempts) if row.outcome == rules.AttemptOutcome.SUCCEEDED)
     response = next((row.response for row in successes if row.response not in (None, ERASED)), None)
     check = assessment.finding.deciding_check
     reference = (check and check.whole_reference) or reference_of(response)
-    detail = f"{named(assessment.step)} is done. Do not run it again."
-    raise asking.refusal("already_applied", detail, reference=reference, response=response)
+    record = {"reference": reference, "response": response}
+    undos = (each for each in asking.assessments.values() if each.step.undoes == assessment.step.id)
+    if not asking.request.remediation and any(undo.state.in_doubt or undo.state.applied for undo in undos):
+        # The record is still given, for the process that finishes the undo.
+        _require_not_with_people(asking, **record)
+        raise asking.refusal(
+            "unsafe", f"{named(assessment.step)} may have been undone. Run nothing.", **record
+        )
+    raise asking.refusal(
+        "already_applied", f"{named(assessment.step)} is done. Do not run it again.", **record
+    )
 
 
 def require_not_escalated(asking: Asking) -> None:
@@ -106,11 +111,11 @@ def require_not_escalated(asking: Asking) -> None:
     raise asking.refusal("escalated", detail, escalation_id=str(escalation_id))
 
 
-def _require_not_with_people(asking: Asking) -> None:
+def _require_not_with_people(asking: Asking, **extra: object) -> None:
     if escalation := asking.standing.with_people:
         is_open = bool(asking.standing.work.open_escalations)
         detail = "A person has this transaction." if is_open else "This transaction was stopped."
-        raise asking.refusal("escalated", f"{detail} Run nothing.", escalation_id=str(escalation.pk))
+        raise asking.refusal("escalated", f"{detail} Run nothing.", escalation_id=str(escalation.pk), **extra)
 
 
 def require_no_other_runner(asking: Asking) -> None:

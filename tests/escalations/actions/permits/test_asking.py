@@ -157,9 +157,10 @@ def test_a_permit_ends_with_the_authority(world):
 
 @pytest.mark.parametrize("outcome", ["timeout", "succeeded"])
 def test_a_step_whose_undo_was_sent_is_not_called_done(world, outcome):
-    write(world.agent)
+    write(world.agent, response={"id": "ch_1"})
     write(world.agent, {"id": "refund", "undoes": "charge"}, outcome)
-    assert refused(world.agent, runner="b") == "unsafe"
+    refusal = ask(world.agent, runner="b", status=409)
+    assert (refusal["code"], refusal["reference"]) == ("unsafe", "ch_1")
 
 
 def test_an_undo_needs_something_to_undo_and_ends_going_on(world):
