@@ -19,11 +19,11 @@ from django.db import connection
 from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
-from tests.simulation.removals import PERMIT_REMOVALS, REMOVALS
+from tests.simulation.removals import LOOKUP_REMOVALS, PERMIT_REMOVALS, REMOVALS
 from tests.support.world import World
 
 _MOST_SEEDS_SHOWN = 20
-_SAFEGUARDS = REMOVALS | PERMIT_REMOVALS
+_SAFEGUARDS = REMOVALS | PERMIT_REMOVALS | LOOKUP_REMOVALS
 
 
 @dataclass
@@ -38,9 +38,13 @@ def main(arguments=None):
     options = _parser().parse_args(arguments)
     if options.permits or options.without in PERMIT_REMOVALS:
         options.permits, options.back_end = True, "server"
+    if options.lookups or options.without in LOOKUP_REMOVALS:
+        options.lookups, options.back_end = True, "server"
     if options.replay is not None:
         with _server(options) as server:
-            history = History(options.replay, server, uses_permits=options.permits).play()
+            history = History(
+                options.replay, server, uses_permits=options.permits, uses_lookups=options.lookups
+            ).play()
         print(history.story())
         return int(bool(history.violation))
 
@@ -59,6 +63,7 @@ def _parser():
     add = parser.add_argument
     add("--back-end", choices=["memory", "server"], default="memory", help="default: memory")
     add("--permits", action="store_true", help="play replicas that ask for permits, on the server")
+    add("--lookups", action="store_true", help="give the server a connection to the provider")
     add("--seconds", type=_positive, help="stop after this long (default: 60, unless --count is given)")
     add("--count", type=_positive, help="stop after this many histories")
     add("--first-seed", type=int, help="default: a random one")
@@ -117,7 +122,7 @@ def _play(options, number):
         for seed in takewhile(
             lambda seed: seed < end and time.monotonic() < ends_at and not interrupts, seeds
         ):
-            history = History(seed, server, uses_permits=options.permits).play()
+            history = History(seed, server, uses_permits=options.permits, uses_lookups=options.lookups).play()
             tally.played += 1
             tally.reached.update(history.reached.keys())
             if history.violation:

@@ -95,6 +95,8 @@ def send(history, step_id, amount, key, *, timeout=TIMEOUT, fate=None, is_disobe
         provider.apply_later(write, late if effect == "later" else NEVER)
     if answer == "500" and effect != "now":
         provider.remember_error(write)
+    if answer in ("timeout", "500"):
+        history.judge.unanswered.append(write)
     if answer == "timeout":
         history.advance(min(timeout, dice.choice([0.1, 0.1, TIMEOUT])))
     if effect and history.judge.is_unattended and fate is not HELD:

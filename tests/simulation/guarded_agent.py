@@ -70,6 +70,7 @@ class GuardedAgent(Agent):
                 self._act,
                 input={"amount": AMOUNT} | ({"note": LARGE_NOTE} if is_large else {}),
                 editable=["amount"],
+                system=self.history.system,
                 check=step.check and self._check(step),
                 undo=Undo(self._act, f"{step.id}:undo", check=undo_check) if step.has_undo else None,
                 key_seconds=step.key_seconds,

@@ -6,11 +6,12 @@ import random
 import re
 import traceback
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 from loose_ends_client import exact_json
 from tests.properties.order import weighted
+from tests.simulation.connection import SYSTEM, Connection
 from tests.simulation.guarded_agent import GuardedAgent
 from tests.simulation.judge import Judge
 from tests.simulation.machine import Machine
@@ -27,7 +28,7 @@ _WAITS = {2: 2, 20: 3, 45: 3, 140: 4, 400: 1, 1100: 3, 3700: 0.5}
 
 
 class History:
-    def __init__(self, seed, server, *, uses_permits=False):
+    def __init__(self, seed, server, *, uses_permits=False, uses_lookups=False):
         self.seed, self.server, self.dice = seed, server, random.Random(seed)
         self.now, self.reached, self.violation = 0.0, Counter(), None
         self.is_calm = self.has_backup = False
@@ -35,6 +36,8 @@ class History:
         self.restores = 0
         self.order = draw_order(self.dice, uses_permits=uses_permits)
         self.provider = Provider(self)
+        self.system = SYSTEM if uses_lookups else ""
+        self.connection = Connection(self) if uses_lookups else None
         self.judge = Judge(self)
         self.machine = Machine(self)
         self.agent = (Replicas if uses_permits else GuardedAgent if self.order.is_guarded else PlainAgent)(
@@ -47,6 +50,7 @@ class History:
             self._seeded_and_watched(),
             self.server.empty(self),
             self.machine.installed(),
+            self.connection.installed() if self.connection else nullcontext(),
         ):
             try:
                 self._play()
@@ -83,7 +87,8 @@ class History:
             self._back_up()
         self._move(self._cut_off if self.has("outages") and self.dice.random() < 0.3 else self._stay)
         self._move(self.agent.call)
-        for _ in range(MOST_MOVES):
+        # A shorter history is more often still open when a write lands late.
+        for _ in range(self.dice.choice([1, 4, MOST_MOVES]) if self.connection else MOST_MOVES):
             if self._is_over():
                 break
             self._move(self._next_move())
@@ -95,6 +100,8 @@ class History:
         for move in (self.agent.poll, self.agent.call, self._let_everything_land):
             self._move(move)
         self.judge.at_the_end()
+        if self.connection:
+            self.connection.land_late()
 
     def _is_over(self):
         if self.order.uses_permits and self.dice.random() < 0.7:
@@ -108,6 +115,9 @@ class History:
     def _move(self, move):
         move()
         self.judge.after_move()
+        if self.connection and self.dice.random() < 0.6:
+            self.connection.look()
+            self.judge.after_move()
 
     def _next_move(self):
         still_open = [each for each in self.escalations() if each["state"] != "closed"]
@@ -234,6 +244,9 @@ class History:
         if self._escalations is None:
             self._escalations = self.server.escalations()
         return self._escalations
+
+    def forget_escalations(self):
+        self._escalations = None
 
     def newest_escalation(self):
         return next(reversed(self.escalations()), None)

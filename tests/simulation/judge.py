@@ -30,6 +30,8 @@ class Judge:
         self._decisions, self._closed = {}, set()
         self._running = None
         self._run_anyway = set()
+        # The requests that ended in a timeout or a 500.
+        self.unanswered = []
         self._told = None
         self.permits = PermitJudge(history)
         self.is_unattended = True

@@ -65,6 +65,7 @@ class PlainAgent(Agent):
 
     def _declare(self, step):
         facts = {"id": step.id, "input": {"amount": AMOUNT}, "editable": ["amount"]}
+        facts |= {"system": self.history.system} if self.history.system else {}
         facts |= {"settle_seconds": step.settle_seconds, "compensation": f"{step.id}:undo" * step.has_undo}
         if step.key_seconds:
             facts["idempotency"] = {

@@ -19,14 +19,15 @@ class RealServer:
 
     def __init__(self, world):
         self._agent, self._http = world.agent.record, Client()
-        self._administrator = world.person("administrator", admin=True).record
+        administrator = world.person("administrator", admin=True)
         self.tokens = {
             "checkout": world.agent.token,
             "neighbour": world.add_agent("neighbour").token,
+            "administrator": administrator.token,
             "manager": world.manager.token,
             "reviewer": world.reviewer.token,
         }
-        self._rotated = issue_token(self._agent, actor=self._administrator)
+        self._rotated = issue_token(self._agent, actor=administrator.record)
 
     @contextmanager
     def empty(self, history):
@@ -41,7 +42,7 @@ class RealServer:
             transaction.set_rollback(True)
 
     def request(self, token, method, path, data):
-        self._keep_time()
+        self.keep_time()
         headers = {"Authorization": f"Bearer {token}"}
         answer = self._http.generic(method, path, data or b"", "application/json", headers=headers)
         return SimpleNamespace(
@@ -60,7 +61,7 @@ class RealServer:
         return self._rotated
 
     def sweep(self):
-        self._keep_time()
+        self.keep_time()
         sweep()
         return True
 
@@ -70,8 +71,8 @@ class RealServer:
     def restore(self):
         savepoint, taken_at = self._backup
         transaction.savepoint_rollback(savepoint)
-        self._keep_time()
+        self.keep_time()
         put_in_doubt(taken_at, self._history.time())
 
-    def _keep_time(self):
+    def keep_time(self):
         self._traveller.move_to(self._history.time())

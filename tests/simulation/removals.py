@@ -10,6 +10,7 @@ from tests.simulation.violations import BROKEN, FALSE_ENDING, LEAKED, LOST, OVER
 CLIENT, GUARD, RULES = "loose_ends_client", "loose_ends_client.guard", "loose_ends_client.rules"
 FAKE = "loose_ends_client.testing.fake_evidence"
 
+_COUNTING = "escalations.domain.lookups.counting"
 _ATTEMPT = f"{GUARD}.progress:Progress.attempt"
 _FINDING_NOTHING = f"{RULES}.states:_finding_after_absence"
 _FILL = "transactions.merging.arrival:Arrival.fill"
@@ -300,5 +301,30 @@ PERMIT_REMOVALS = {
     ),
     "hold-a-name-under-a-permit": Removal(
         (_HELD_FOR, "return HeldFor.PERMIT", 'return ""'), finds=OVERLAP, seed=22
+    ),
+}
+
+# Their seeds are of histories with a connection, on the server.
+LOOKUP_REMOVALS = {
+    "prove-a-lookup-first": Removal(
+        (f"{_COUNTING}:_absence", "if not context.is_proven:", "if False:"), finds=FALSE_ENDING, seed=0
+    ),
+    "date-a-look-by-its-oldest-page": Removal(
+        (f"{_COUNTING}:_check", "dated(finding.at, context.now)", "dated(context.now, context.now)"),
+        finds=FALSE_ENDING,
+        seed=0,
+    ),
+    "let-a-pending-record-void-an-absence": Removal(
+        (f"{_COUNTING}:_check", "is_sign = finding.voids_absence", "is_sign = False"), finds=TWICE, seed=0
+    ),
+    "look-before-a-retry": Removal(
+        ("escalations.actions.lookups.freshness:look_needed", "if stale else", "if False else"),
+        finds=TWICE,
+        seed=0,
+    ),
+    "watch-after-closing": Removal(
+        ("escalations.actions.lookups.schedule:Schedule.need", "days=connection.watch_days", "days=0"),
+        finds=LOST,
+        seed=0,
     ),
 }

@@ -172,9 +172,10 @@ class Replicas:
 
     def _declare(self, step_id, amount):
         if is_undo(step_id):
-            return {"id": step_id, "undoes": undone_by(step_id)}
+            return {"id": step_id, "undoes": undone_by(step_id), "system": self.history.system}
         step = self.order.step(step_id)
         facts = {"id": step_id, "input": {"amount": amount}, "editable": ["amount"]}
+        facts |= {"system": self.history.system} if self.history.system else {}
         facts |= {"settle_seconds": step.settle_seconds, "compensation": f"{step_id}:undo" * step.has_undo}
         if step.key_seconds:
             expires_at = NOON + timedelta(seconds=step.key_seconds)
