@@ -53,7 +53,7 @@ class Connection:
         with ExitStack() as stack:
             stack.enter_context(override_settings(CALLBACK_ALLOW=["127.0.0.1"]))
             stack.enter_context(patch.object(reading, "outbound", SimpleNamespace(post=self._answer)))
-            stack.enter_context(patch.object(reading, "_TAKE_TURN", "SELECT 0, %s, %s"))
+            stack.enter_context(patch.object(reading, "_TAKE_TURN", "SELECT 0, %s, %s, %s"))
             for module in (reading, before_writes):
                 stack.enter_context(patch.object(module, "time", clock))
             self._set_up()

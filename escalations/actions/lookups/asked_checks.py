@@ -32,11 +32,17 @@ def finish_check(work: Work, connection: str = "") -> None:
     if any(row.asked_at for row in work.lookups.rows.values()):
         return
     is_pending = check.state == RemediationState.PENDING
-    if check.runner == BY_CONNECTION or (is_pending and not _is_for_the_agent(work, check.escalation)):
-        move_remediation(work, check, RemediationState.SUCCEEDED)
-        connection = connection or next((each.name for each in work.lookups.served.values()), "")
-        fields = {"remediation": check, "connection": connection, "data": {"outcome": "succeeded"}}
-        work.record(check.escalation, EventKind.RESULT, "Made the check.", actor=None, **fields)
+    if check.runner != BY_CONNECTION and (not is_pending or _is_for_the_agent(work, check.escalation)):
+        return
+    if served := work.lookups.served:
+        state, summary = RemediationState.SUCCEEDED, "Made the check."
+        connection = connection or next(iter(served.values())).name
+    else:
+        state, summary = RemediationState.FAILED, "Nothing was checked: no connection serves this any more."
+        connection = ""
+    move_remediation(work, check, state)
+    fields = {"remediation": check, "connection": connection, "data": {"outcome": state}}
+    work.record(check.escalation, EventKind.RESULT, summary, actor=None, **fields)
 
 
 def _agent_can_check(escalation: Escalation) -> bool:
@@ -53,7 +59,7 @@ def _is_for_the_agent(work: Work, escalation: Escalation) -> bool:
         if each.state.in_doubt
         or (each.state in (StepState.DIFFERS, StepState.ABSENT) and step_id not in looked)
     }
-    if escalation.retest or unsettled - looked.keys():
+    if escalation.retest or not looked or unsettled - looked.keys():
         return True
     agent = escalation.agent
     return bool(unsettled) and bool(agent.callback_url or is_polling(agent, work.now))

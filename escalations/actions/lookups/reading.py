@@ -22,13 +22,14 @@ from transactions.schemas.values import clean_text
 
 OUT_OF_TIME = "There was no time to read everything."
 _LARGEST_PAGE = 16 * 2**20
+_LONGEST_WAIT = timedelta(seconds=30)
 _LONGEST_QUIET = timedelta(days=1)
 _FIRST_REST, _LONGEST_REST = timedelta(seconds=5), timedelta(minutes=5)
 # One statement, so that workers and web processes never take the same turn.
 _TAKE_TURN = """
     UPDATE escalations_connection
     SET next_request_at = greatest(next_request_at, clock_timestamp()) + interval '1 second' / per_second
-    WHERE id = %s AND account_id = %s
+    WHERE id = %s AND account_id = %s AND coalesce(next_request_at, '-infinity') < clock_timestamp() + %s
     RETURNING extract(epoch FROM next_request_at - clock_timestamp())::float - 1 / per_second"""
 
 
@@ -77,15 +78,15 @@ class _Requests:
 
     def _wait_for_turn(self) -> None:
         self._require_not_quiet()
-        if time.monotonic() >= self._deadline:
+        if (left := self._deadline - time.monotonic()) <= 0:
             raise _out_of_time()
+        # A turn that would come too late is not taken, or requests that are never sent would delay the rest.
+        longest_wait = min(timedelta(seconds=left), _LONGEST_WAIT)
         with database.cursor() as cursor:
-            cursor.execute(_TAKE_TURN, [self._connection.pk, self._connection.account_id])
+            cursor.execute(_TAKE_TURN, [self._connection.pk, self._connection.account_id, longest_wait])
             if (turn := cursor.fetchone()) is None:
-                raise Unread(Cause.UNFINISHED, "The connection was changed while it was read.")
-        if (wait := turn[0]) > 0:
-            if time.monotonic() + wait >= self._deadline:
                 raise _out_of_time()
+        if (wait := turn[0]) > 0:
             time.sleep(wait)
             self._require_not_quiet()
 

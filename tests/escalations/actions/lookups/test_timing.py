@@ -1,13 +1,13 @@
 """When a connection looks: on arrival, as time passes, when a person asks, and after closing."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from escalations.actions.batches.pacing import advance
-from escalations.actions.lookups import reading, rounds
+from escalations.actions.lookups import reading, rounds, trials
 from escalations.domain.lookups.timing import MOST_LOOKS
-from escalations.models import Connection
 from tests.escalations.storms.storm import send
 from tests.support.connections import charge_step
 from tests.support.world import attempt, step
@@ -61,14 +61,23 @@ def test_nothing_is_sent_before_a_retry_after_has_passed_whoever_asks(proven, wo
     assert proven.step_of(case)["state"] == "absent"
 
 
-def test_every_request_takes_its_turn_under_the_connections_rate(connected):
-    connected.save(per_second=0.2)
-    case = connected.hand_over(1)
-    Connection.objects.update(next_request_at="2999-01-01T00:00Z")
-    assert connected.try_on(case)["detail"] == reading.OUT_OF_TIME
-    assert connected.stripe.requests == []
-    turn = Connection.objects.get().next_request_at
-    assert turn.isoformat() == "2999-01-01T00:00:05+00:00"
+def test_every_request_takes_its_turn_under_the_connections_rate(connected, monkeypatch):
+    connected.save(per_second=0.1)
+    case, waits = connected.hand_over(1), []
+    monkeypatch.setattr(reading, "time", SimpleNamespace(monotonic=lambda: 0, sleep=waits.append))
+    monkeypatch.setattr(trials, "_SECONDS", 25)
+    # The turns go by the database's clock, so stop that too.
+    monkeypatch.setattr(reading, "_TAKE_TURN", reading._TAKE_TURN.replace("clock_timestamp()", "now()"))
+    details = [connected.try_on(case)["detail"] for _ in range(5)]
+    assert (waits, len(connected.stripe.requests)) == ([10, 20], 3)
+    assert details[3:] == [reading.OUT_OF_TIME] * 2
+
+
+def test_check_again_says_so_when_its_connection_has_been_deleted(proven, world):
+    case = proven.hand_over(1, remediations=["retry"])
+    proven.admin.call("DELETE", "/connections/stripe")
+    assert world.reviewer.decide(case, "verify")["state"] == "failed"
+    assert world.reviewer.read(case)["remediations"] == ["retry"]
 
 
 def test_a_round_takes_no_thread_beyond_its_share(proven, monkeypatch):
