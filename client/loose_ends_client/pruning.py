@@ -113,6 +113,7 @@ def _prune(backend: Backend, record: Record) -> None:
             "originals": {},
             "question": None,
             "warnings": [],
+            "subject": "",
             "is_pruned": True,
         }
     if escalation := record.escalation:

@@ -81,6 +81,8 @@ def from_exception(error: Exception, now: datetime) -> Failure:
 
 def from_response(response: Any, now: datetime) -> Failure | None:
     """Return the failure in a step's return value, if any: a status of 300 or more, or an error body."""
+    if isinstance(response, Failure):
+        return response
     if status_of(response):
         return _from_http(response, now)
     if response is False:

@@ -15,8 +15,8 @@ from .delegation import OuterCall
 class ToolOptions(TypedDict, total=False):
     """The options of `runs.guard`. Most mean the same as in `Transaction.step`.
 
-    `amount`, and `needs_approval` if it is a function, take the call's arguments. With `validated`, these
-    functions, the check and the undo get the arguments after the tool's validation, not as the model gave
+    `amount`, `references`, and `needs_approval` if a function, take the call's arguments. With `validated`,
+    they, the check and the undo get the arguments after the tool's validation, not as the model gave
     them. `touches` is such a function too, or names in which `{order}` stands for that argument.
     """
 
@@ -32,7 +32,8 @@ class ToolOptions(TypedDict, total=False):
     editable: Iterable[str]
     destination: str
     consequence: str
-    amount: Callable[[Mapping[str, Any]], tuple[str | int | Decimal, str]]
+    amount: Callable[[Mapping[str, Any]], tuple[str | int | Decimal, str] | None]
+    references: Callable[[Mapping[str, Any]], Mapping[str, Any]]
     touches: str | Iterable[str] | Callable[[Mapping[str, Any]], str | Iterable[str]]
     budget: Budget
     validated: bool
@@ -50,6 +51,8 @@ class ToolCall:
     is_reused: an earlier call in the same turn has this id.
     outer: the tool call inside which this call is made.
     question: the data that the tool supplied when it asked for approval, such as a price.
+    step: the step's id, for a call that is alone in its run. By default each call's is different.
+    subject: what an escalation's title begins with, instead of the run's id.
     """
 
     id: str
@@ -64,6 +67,8 @@ class ToolCall:
     is_reused: bool = False
     outer: OuterCall | None = None
     question: Any = None
+    step: str = ""
+    subject: str = ""
 
     @property
     def as_asked(self) -> Mapping[str, Any]:

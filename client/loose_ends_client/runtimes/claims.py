@@ -28,13 +28,19 @@ class Elsewhere(RunStopped):
     """This process must leave the run: another journal has it, or Loose Ends cannot say whether one has.
 
     `error` is the reason that Loose Ends could not say, and `escalation` the other journal's, if it has one.
+    `ending` is how that journal's work ended, if it was not handed over.
     """
 
     def __init__(
-        self, why: str, *, error: Exception | None = None, escalation: Escalation | None = None
+        self,
+        why: str,
+        *,
+        error: Exception | None = None,
+        escalation: Escalation | None = None,
+        ending: str = "",
     ) -> None:
         super().__init__(why)
-        self.error, self.escalation = error, escalation
+        self.error, self.escalation, self.ending = error, escalation, ending
         self.waits_on = (escalation,) if escalation and escalation.state != "closed" else ()
 
     def status(self) -> str:
@@ -135,14 +141,15 @@ class RunClaims:
         if self._of_calls and stored.guarding.status in ("completed", "compensated"):
             self._end(_call_key(self._store, handle), stored.guarding.status)
 
-    def end_request(self, run_id: str, request_id: str) -> None:
-        self._end(_request_key(self._store, run_id, request_id), "completed")
+    def end_request(self, run_id: str, request_id: str, ending: str = "completed") -> None:
+        self._end(_request_key(self._store, run_id, request_id), ending)
 
     def _take_request(self, run_id: str, claim: Claim) -> None:
         refusal = self._take(run_id, claim)
         if refusal and refusal["code"] in ("transaction_ended", "transaction_escalated"):
             why = f"Another process has dealt with this request of the run {run_id}."
-            raise self._leave(run_id, Elsewhere(why, escalation=self._escalation(run_id, refusal)))
+            escalation, ending = self._escalation(run_id, refusal), refusal.get("ending", "")
+            raise self._leave(run_id, Elsewhere(why, escalation=escalation, ending=ending))
         if refusal:
             _save(self._store, claim.state["transaction_id"], {"is_taken_over": True})
 

@@ -268,7 +268,8 @@ class Gate:
             consequence.append(f"The tool asks about {exact_json.dumps(question)}.")
         # An edit cannot be applied to a call that is known to bypass the gate.
         editable = () if call.unseen == "succeeded" else options.get("editable", call.editable)
-        step, transaction = f"{call.tool[:100]}-{digest(handle, arguments)[:12]}", Transaction(run_id)
+        step = call.step or f"{call.tool[:100]}-{digest(handle, arguments)[:12]}"
+        transaction = Transaction(run_id)
         declare(
             transaction,
             step,
@@ -283,13 +284,15 @@ class Gate:
         )
         if "amount" in options:
             transaction.amount = options["amount"](conversions.as_expected(options, call))
+        if "references" in options:
+            transaction.references = options["references"](conversions.as_expected(options, call))
         validate(transaction)
         guarding = open_guarding(store.name, {}, transaction, store.backend)
         stored = StoredCall(
             run_id, call.tool, step, call.pauses_at, guarding, sorted(call.digests), call.unseen
         )
         stored.is_validated, stored.originals = call.asked is not None, conversions.converted(call)
-        stored.question = plain(call.question)
+        stored.question, stored.subject = plain(call.question), call.subject
         if "touches" in options:
             # A tool that asks for approval while it runs is opened again, after its transaction has ended.
             stored.transaction_id = store.escalation_key(run_id, handle, step, needs_approval)

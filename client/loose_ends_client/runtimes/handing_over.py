@@ -104,9 +104,10 @@ def _handoff(store: Store, key: str, calls: Sequence[StoredCall]) -> Json:
     undo = ["compensate"] if any(each.facts["compensation"] for each in calls) else []
     kinds = ["retry", "confirm", "skip"] if stuck else ["approve", "reject"]
     warnings = dict.fromkeys(warning for each in calls for warning in each.warnings)
+    title = first.guarding.handoff["title"] if stuck else f"{run_id}: approve {tools_of(calls)}?"
     return {
         "key": key,
-        "title": first.guarding.handoff["title"] if stuck else f"{run_id}: approve {tools_of(calls)}?",
+        "title": title.replace(run_id, first.subject or run_id, 1),
         "summary": " ".join([*(each.guarding.handoff["summary"] for each in [*stuck, *paused]), *warnings]),
         "reason": first.guarding.handoff["reason"],
         "failed_step": first.step,

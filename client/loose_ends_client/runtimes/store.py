@@ -18,7 +18,7 @@ from .conversions import Conversion
 from .permits import CallPermits, names_of
 
 LOCK_WAIT = 600
-_NOT_FOR_THE_STEP = ("budget", "amount", "needs_approval", "editable", "validated", "touches")
+_NOT_FOR_THE_STEP = ("budget", "amount", "references", "needs_approval", "editable", "validated", "touches")
 # A tool that only needs approval has no deadline but the remediation's, and no wait for a check.
 UNDECLARED: ToolOptions = {"timeout": 86400, "budget": Budget(tries=1, seconds=0)}
 
@@ -85,6 +85,7 @@ class StoredCall:
     # If it takes permits: its transaction's id, and the last `remediation` started on it with its `runner`.
     transaction_id: str = ""
     decision: Json = field(default_factory=dict)
+    subject: str = ""
 
     def is_for(self, call: ToolCall) -> bool:
         return self.tool == call.tool and not call.digests.isdisjoint(self.inputs)
@@ -220,12 +221,15 @@ class Store:
 
     def describe_transaction(self, id: str, calls: Sequence[StoredCall]) -> Json:
         """Return the fields of the transaction that these calls make up, apart from its steps."""
+        first, *others = (each.guarding.facts.get("references", {}) for each in calls)
+        # A lookup must not find one call's record by another's reference.
+        shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
         return {
             "id": id,
             "workflow": self.name,
             "intent": f"Make each of these calls once: {tools_of(calls)}.",
             "amount": _total([each.guarding.facts["amount"] for each in calls]),
-            "references": {"run": calls[0].run[:255]},
+            "references": {**shared, "run": calls[0].run[:255]},
         }
 
     def idle_progress(self, handle: str, stored: StoredCall) -> Progress:
