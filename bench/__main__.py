@@ -1,7 +1,9 @@
 """Runs the measurements, and prints each figure beside its target."""
 
 import argparse
+import asyncio
 import json
+import operator
 import os
 import shutil
 import statistics
@@ -14,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import callbacks, intake, pages, permits
+from bench import callbacks, intake, mcp_gateway, pages, permits
 from bench.fill import fill
 from bench.samples import Team, add_samples, add_team
 from bench.site import Site
@@ -127,12 +129,30 @@ def _memory(folder: Path, size: int) -> Iterator[Figure]:
     yield Figure("Memory, exporting", measured, "flat", export.rows == size and most < 1.05 * early)
 
 
+def _mcp(folder: Path, size: int) -> Iterator[Figure]:
+    rounds, calls = {"read": 2000, "write": 300, "claimed_write": 300}, 10_000
+    site = Site(folder / "mcp")
+    shutil.rmtree(site.data_dir, ignore_errors=True)
+    with site.start():
+        token = site.add("agent", "gateway")["token"]
+        found = asyncio.run(mcp_gateway.measure(site.url, token, site.folder, rounds=rounds, calls=calls))
+    ours, bare = found.milliseconds["read"]
+    measured = f"median {ours:.2f} ms; a bare proxy {bare:.2f} ms; {ours / bare:.2f} times"
+    yield Figure("MCP, a read", measured, "within 1.25 times", ours <= 1.25 * bare)
+    plain, claimed = (operator.sub(*found.milliseconds[tool]) for tool in ("write", "claimed_write"))
+    yield Figure("MCP, a write", f"adds {plain:.0f} ms; with an identity {claimed:.0f} ms", "no target", True)
+    early, most = found.megabytes[9], max(found.megabytes)
+    measured = f"{early:.0f} MB after a tenth of {calls:,} calls, at most {most:.0f}"
+    yield Figure("MCP, memory", measured, "flat", most < 1.05 * early)
+
+
 _MEASUREMENTS = {
     "intake": _intake,
     "callbacks": _callbacks,
     "pages": _pages,
     "permits": _permits,
     "memory": _memory,
+    "mcp": _mcp,
 }
 
 

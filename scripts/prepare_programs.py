@@ -21,6 +21,7 @@ from scripts import packages
 CACHE = platformdirs.user_cache_path("loose-ends")
 SERVERS = CACHE / "servers"
 CLIENT_JS = Path(__file__).resolve().parent.parent / "client-js"
+MCP_PROGRAMS = CLIENT_JS.parent / "tests/client/gateway/node"
 
 
 def find_chromium() -> str | None:
@@ -109,7 +110,9 @@ def prepare(name: str) -> None:
         case "python3.14" if not find_python_314():
             packages.install("Python 3.14", _conda_command(name, "python=3.14", brew="python@3.14"))
         case "client-js":
-            _prepare_client_js()
+            _prepare_node_modules(CLIENT_JS, "The TypeScript client's toolset")
+        case "mcp-programs":
+            _prepare_node_modules(MCP_PROGRAMS, "The official MCP toolset")
         case "node" if not find_node():
             packages.install("Node 22", _conda_command(name, "nodejs=22", brew="node"))
         case "node20" if not find_node_20():
@@ -136,14 +139,14 @@ def _prepare_postgresql() -> None:
         find_programs(None, None)
 
 
-def _prepare_client_js() -> None:
+def _prepare_node_modules(folder: Path, what: str) -> None:
     prepare("node")
-    stamp = CLIENT_JS / "node_modules/.installed"
-    wanted = hashlib.sha256((CLIENT_JS / "package-lock.json").read_bytes()).hexdigest()
+    stamp = folder / "node_modules/.installed"
+    wanted = hashlib.sha256((folder / "package-lock.json").read_bytes()).hexdigest()
     if not (stamp.exists() and stamp.read_text() == wanted):
         os.environ["PATH"] = path_with_node()
-        command = f"npm ci --ignore-scripts --no-audit --prefix {shlex.quote(str(CLIENT_JS))}"
-        packages.install("The TypeScript client's toolset", command)
+        command = f"npm ci --ignore-scripts --no-audit --prefix {shlex.quote(str(folder))}"
+        packages.install(what, command)
         stamp.write_text(wanted)
 
 
