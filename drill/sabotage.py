@@ -11,8 +11,8 @@ def let_start_succeed_twice() -> None:
     from escalations.actions.remediation import start  # noqa: PLC0415  Django has to be set up first.
 
     begin = start.begin
-    start.begin = lambda work, remediation, runner: (
-        None if remediation.started_at else begin(work, remediation, runner)
+    start.begin = lambda work, remediation, runner, has_tried=False: (
+        None if remediation.started_at else begin(work, remediation, runner, has_tried=has_tried)
     )
 
 

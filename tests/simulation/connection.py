@@ -13,7 +13,6 @@ from escalations.actions.lookups import before_writes, reading
 from escalations.actions.lookups.rounds import due_connections, run_round
 from loose_ends.core.outbound import Answer
 from loose_ends_client.rules import Kind
-from tests.properties.order import weighted
 from tests.properties.provider import is_undo
 from tests.simulation.order import AMOUNT, ID
 from tests.simulation.provider import NEVER, Write
@@ -44,7 +43,7 @@ class Connection:
         self.history, self.dice, self.provider = history, history.dice_for("connection"), history.provider
         self._troubles = {name for name, share in _TROUBLES.items() if self.dice.random() < share}
         self._is_in_a_round = self._is_being_set_up = False
-        self._pending = []
+        self._pending, self._samples = [], []
 
     @contextmanager
     def installed(self):
@@ -127,7 +126,8 @@ class Connection:
         after = dict(parse_qsl(urlsplit(url).query)).get("after")
         # The order's own records are on the first page, so that a slow second one makes them old.
         page = {"data": self._samples, "next": None} if after else {"data": records, "next": "samples"}
-        history.tell("provider", f"lists {[each['id'] for each in records]}, {age} s old" * (not after))
+        if not (after or self._is_being_set_up):
+            history.tell("provider", f"lists {[each['id'] for each in records]}, {age} s old")
         if self._is_in_a_round and self._has("slow pages") and dice.random() < 0.4:
             self._stall()
         history.server.keep_time()
@@ -169,6 +169,7 @@ class Connection:
         history = self.history
         history.wait(400)
         self.look()
+        history.judge.after_move()
         lost = [w for w in history.judge.unanswered if w.lands_at == NEVER and not is_undo(w.step)]
         lost = [w for w in lost if not (w.key or w.is_disobedient or self.provider.coming(w.step))]
         if (
@@ -187,17 +188,20 @@ class Connection:
             if any(case["state"] != "closed" for case in cases):
                 self._land_before_a_retry(write, cases[-1])
             elif not cases or cases[-1]["outcome"] != "attested":
-                self._land_unwatched(write, len(cases))
+                self._land_after_the_end(write, len(cases))
 
     def _land_before_a_retry(self, write, case):
         history = self.history
         if self.provider.landed(write.step) or case["state"] != "open":
             return
-        is_pending = weighted(self.dice, {True: 1, False: 2})
+        is_pending = "pending records" in self._troubles
         if is_pending:
             history.reviewer.check(case)
         history.advance(1)
-        self._pending.append(write) if is_pending else self.provider.apply(write)
+        if is_pending:
+            self._pending.append(write)
+        else:
+            self.provider.apply(write)
         history.advance(70)
         body = {"kind": Kind.RETRY, "revision": history.newest_escalation()["revision"]}
         path = f"/escalations/{case['id']}/remediations"
@@ -210,7 +214,7 @@ class Connection:
         if len(self.provider.landed(write.step)) + is_pending > 1:
             raise Violation(TWICE, f"{write.step} was retried after its first request had got through")
 
-    def _land_unwatched(self, write, count):
+    def _land_after_the_end(self, write, count):
         history = self.history
         history.reach("a late landing after the end")
         self.provider.apply(write)

@@ -307,24 +307,24 @@ PERMIT_REMOVALS = {
 # Their seeds are of histories with a connection, on the server.
 LOOKUP_REMOVALS = {
     "prove-a-lookup-first": Removal(
-        (f"{_COUNTING}:_absence", "if not context.is_proven:", "if False:"), finds=FALSE_ENDING, seed=0
+        (f"{_COUNTING}:_absence", "if not context.is_proven:", "if False:"), finds=FALSE_ENDING, seed=10170
     ),
     "date-a-look-by-its-oldest-page": Removal(
         (f"{_COUNTING}:_check", "dated(finding.at, context.now)", "dated(context.now, context.now)"),
         finds=FALSE_ENDING,
-        seed=0,
+        seed=4010,
     ),
     "let-a-pending-record-void-an-absence": Removal(
-        (f"{_COUNTING}:_check", "is_sign = finding.voids_absence", "is_sign = False"), finds=TWICE, seed=0
+        (f"{_COUNTING}:_check", "is_sign = finding.voids_absence", "is_sign = False"), finds=TWICE, seed=3786
     ),
     "look-before-a-retry": Removal(
         ("escalations.actions.lookups.freshness:look_needed", "if stale else", "if False else"),
         finds=TWICE,
-        seed=0,
+        seed=3786,
     ),
     "watch-after-closing": Removal(
         ("escalations.actions.lookups.schedule:Schedule.need", "days=connection.watch_days", "days=0"),
         finds=LOST,
-        seed=0,
+        seed=2902,
     ),
 }

@@ -160,7 +160,7 @@ def _send_item(batch: Batch, item: BatchItem) -> bool:
 
 def _revision(batch: Batch, item: BatchItem) -> int | None:
     """Return the revision to decide on. A check's own look may have raised the one that was seen."""
-    if batch.kind != Kind.VERIFY:
+    if batch.kind != Kind.VERIFY or item.escalation_id is None:
         return item.revision
     looked_at = Escalation.objects.filter(pk=item.escalation_id, transaction__has_lookups=True)
     return looked_at.values_list("revision", flat=True).first() or item.revision

@@ -22,14 +22,15 @@ from transactions.schemas.values import clean_text
 
 OUT_OF_TIME = "There was no time to read everything."
 _LARGEST_PAGE = 16 * 2**20
-_LONGEST_WAIT = timedelta(seconds=30)
+_LONGEST_WAIT_SECONDS = 30
 _LONGEST_QUIET = timedelta(days=1)
 _FIRST_REST, _LONGEST_REST = timedelta(seconds=5), timedelta(minutes=5)
 # One statement, so that workers and web processes never take the same turn.
 _TAKE_TURN = """
     UPDATE escalations_connection
     SET next_request_at = greatest(next_request_at, clock_timestamp()) + interval '1 second' / per_second
-    WHERE id = %s AND account_id = %s AND coalesce(next_request_at, '-infinity') < clock_timestamp() + %s
+    WHERE id = %s AND account_id = %s
+    AND coalesce(next_request_at, '-infinity') < clock_timestamp() + interval '1 second' * %s
     RETURNING extract(epoch FROM next_request_at - clock_timestamp())::float - 1 / per_second"""
 
 
@@ -81,7 +82,7 @@ class _Requests:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise _out_of_time()
         # A turn that would come too late is not taken, or requests that are never sent would delay the rest.
-        longest_wait = min(timedelta(seconds=left), _LONGEST_WAIT)
+        longest_wait = min(left, _LONGEST_WAIT_SECONDS)
         with database.cursor() as cursor:
             cursor.execute(_TAKE_TURN, [self._connection.pk, self._connection.account_id, longest_wait])
             if (turn := cursor.fetchone()) is None:
