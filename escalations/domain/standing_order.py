@@ -78,6 +78,8 @@ def _about_the_case(situation: Situation) -> Iterator[str]:
         yield "A person has worked on this case."
     if escalation.routed_by == RoutedBy.TRANSFER:
         yield "A person transferred this case."
+    if any(step.row.restored_at for step in situation.evidence.steps.values()):
+        yield "This case was restored from a backup, so somebody may have decided it since."
     is_about_doubt = escalation.reason in (Reason.UNKNOWN_OUTCOME, Reason.RETRIES_EXHAUSTED)
     if not is_about_doubt or escalation.origin not in (Origin.HANDOFF, Origin.SILENCE) or escalation.retest:
         yield "This case is about more than whether a step happened."

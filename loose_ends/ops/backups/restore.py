@@ -55,7 +55,7 @@ def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False)
         raise SetupError(
             "This backup does not hold its secret key, and this installation has another. Set "
             "LOOSE_ENDS_SECRET_KEY to the old one. If that is lost, pass --lose-secrets, and enter the "
-            "queues' chat and pager addresses again."
+            "queues' chat and pager addresses, and the connections' secrets, again."
         )
     bypass_pooler()
     with connect() as database:

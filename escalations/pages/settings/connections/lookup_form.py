@@ -24,13 +24,13 @@ _STATUSES = {
 }
 # Each style of paging: its words, and the settings that it has.
 _PAGINGS = {
-    "cursor": ("Each page gives a cursor for the next", ("parameter", "next")),
-    "last_id": ("The next page is asked for by the last record's id", ("parameter", "more")),
-    "link": ("Each page links to the next", ("next",)),
-    "page": ("Pages are numbered", ("parameter",)),
-    "offset": ("Pages start at an offset", ("parameter",)),
-    "none": ("The whole list comes at once", ()),
-    "single": ("The answer is one record, not a list", ()),
+    "cursor": ("By a cursor", ("parameter", "next")),
+    "last_id": ("By the last record's id", ("parameter", "more")),
+    "link": ("By a link to the next page", ("next",)),
+    "page": ("By page number", ("parameter",)),
+    "offset": ("By offset", ("parameter",)),
+    "none": ("Not at all: one whole list", ()),
+    "single": ("Not at all: one record", ()),
 }
 # The library's messages speak of JSON. These say the same about the form.
 _REWORDED = {
@@ -112,12 +112,12 @@ class LookupForm(forms.Form):
     match = PairsField(
         "How to find the record",
         "Use something that this step sends and no other does, such as the order's number.",
-        ("Field at the provider", "Is"),
+        ("Its field", "Is"),
     )
     expect = PairsField(
         "What the record should hold",
         "A record that holds something else counts as “Does not match”. Amounts are never converted.",
-        ("Field at the provider", "Should be"),
+        ("Its field", "Should be"),
     )
     changes = forms.BooleanField(
         required=False,
@@ -127,7 +127,7 @@ class LookupForm(forms.Form):
     before = PairsField(
         "What it held before the step",
         "The same fields as above. Without these, the step can never count as not found.",
-        ("Field at the provider", "Was"),
+        ("Its field", "Was"),
     )
 
     def __init__(self, kind: str, stored: dict[str, Any], data: QueryDict | None = None) -> None:
@@ -197,7 +197,7 @@ class JsonLookupForm(LookupForm):
         "Query", "Optional. What to add after the ?, such as a filter or a page size.", ("Parameter", "Value")
     )
     paging_style = forms.ChoiceField(
-        label="Pages", choices={"": "Choose one", **{style: each[0] for style, each in _PAGINGS.items()}}
+        label="How it is paged", choices={"": "Choose one", **{style: each[0] for style, each in _PAGINGS.items()}}
     )
     paging_parameter = _text("Parameter that asks for the next page", "Such as page, cursor or after.")
     paging_next = _text("Field with the next cursor or link", "For a link, empty means the Link header.")

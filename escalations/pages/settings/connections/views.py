@@ -138,7 +138,7 @@ def lookup(request: Visit, connection_id: int) -> HttpResponse:
         "connection": stored,
         "trial_fields": context["trial"].finding.fields.items() if "trial" in context else (),
         "form": form,
-        "shown": next((each for each in _shown_lookups(stored) if each.lookup.step == step), None),
+        "stored": next((each for each in _shown_lookups(stored) if each.lookup.step == step), None),
         "form_url": _lookup_url(stored, step),
         "steps": new_steps,
         "placeholders": suggestions.placeholders(stored, form["step"].value() or ""),

@@ -65,7 +65,7 @@ def test_an_administrator_sets_one_up_from_what_the_pages_offer(connected):
     rows = {"match_name": "metadata.order", "match_value": "{references.order}"}
     rows |= {"expect_name": ["", "amount"], "expect_value": ["", "{input.amount}"]}
     tried = press(blank, "Save and try it", 200, **rows)
-    assert tried.text("#trial h2") == "Found"
+    assert tried.texts("main .notice.good, #trial h2") == ["Saved.", "Found"]
     assert charge["id"] in tried.html.select_one("#trial a[target]")["href"]
     assert "“Not found” counts for checkout in checkout" in tried.text("#proofs")
     assert connected.read()["lookups"] == [CHARGE]

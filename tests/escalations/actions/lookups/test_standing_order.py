@@ -1,7 +1,9 @@
 """A standing order confirms what a connection finds as intended, and leaves everything else to people."""
 
 import pytest
+from django.utils import timezone
 
+from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.models import Remediation
 from escalations.notifications.sending import notify
 from reviewers.grants import Role
@@ -152,6 +154,15 @@ def test_it_stands_back(connected, world, deputy, meanwhile):
     meanwhile(connected, case)
     settle(connected)
     assert (world.agent.read(case)["verdict"]["reason"], decisions()) == ("already_applied", [])
+
+
+def test_it_leaves_a_case_that_was_restored_from_a_backup(connected, world, deputy):
+    case = arrive(connected, paused_actions=[])
+    connected.look()
+    put_in_doubt(timezone.now(), timezone.now())
+    settle(connected)
+    assert decisions() == []
+    assert "restored from a backup" in page_of(world.reviewer, case).text("#left-to-people")
 
 
 def test_new_evidence_cancels_it_and_it_applies_afresh_but_a_persons_no_is_final(connected, world, deputy):
