@@ -1,6 +1,7 @@
 """The Celery tasks. A task carries at most an id, and running it twice does no harm."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
@@ -12,7 +13,7 @@ from escalations.actions.lookups import rounds
 from escalations.actions.remediation import deliveries
 from escalations.actions.settings import agents
 from escalations.actions.sweep import sweep as run_sweep
-from escalations.monitoring.heartbeat import timed_sweep
+from escalations.monitoring.heartbeat import note_skipped_sweep, timed_sweep
 from escalations.notifications.sending import notify
 from loose_ends.core.celery import app
 from loose_ends.core.db.analyze import analyse_outgrown_tables
@@ -22,6 +23,9 @@ logger = logging.getLogger(__name__)
 # SQLSTATE prefixes of a lost connection. An error with no SQLSTATE did not come from the server, and also
 # counts. A deadlock or a full disk does not.
 _CONNECTION_LOST = ("08", "57P")
+# While much is due, a sweep outlasts the scheduler's interval. More of them would only repeat its work, and
+# take the threads from callbacks and lookups.
+_sweeps = threading.BoundedSemaphore(2)
 
 
 def deliver(delivery_id: str) -> None:
@@ -37,9 +41,15 @@ def pace(batch_id: str) -> None:
 
 
 def sweep() -> None:
-    with timed_sweep():
-        run_sweep()
-    analyse_outgrown_tables()
+    if not _sweeps.acquire(blocking=False):
+        note_skipped_sweep()
+        return
+    try:
+        with timed_sweep():
+            run_sweep()
+        analyse_outgrown_tables()
+    finally:
+        _sweeps.release()
 
 
 def send_callback_test(test_id: str) -> None:

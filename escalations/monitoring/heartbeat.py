@@ -49,6 +49,11 @@ def timed_sweep() -> Iterator[None]:
     _sweeps.seconds = finished - begun
 
 
+def note_skipped_sweep() -> None:
+    """Count a sweep as begun, so that earlier ones that never finish are not taken for a lost broker."""
+    _sweeps.begun = time.monotonic()
+
+
 def variable_digests() -> dict[str, str]:
     """Return a digest of each setting that all processes must share, so that `doctor` can compare them.
 

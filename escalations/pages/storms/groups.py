@@ -137,7 +137,7 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
         and shown.group.parts[Part.UNKNOWN].count > shown.group.whole.count / 2,
         "export_url": scope.link("check_against_export") if granted else "",
     }
-    busy = any(not each.batch.is_finished for each in batches) or any(each.is_looking for each in lookups)
+    busy = any(not each.batch.is_finished for each in batches)
     size = shown.group.whole.count if shown else 0
     return live_page(request, "storms/group.html", context, title=text, busy=busy, size=size)
 
