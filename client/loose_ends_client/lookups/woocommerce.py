@@ -83,7 +83,8 @@ class Order(_ShopRecord):
             case "failed":
                 return State(Stage.FAILED, "failed")
         # A refund changes neither the total nor, unless it is whole, the status.
-        if refunded := sum(abs(number_of(each) or 0) for each in values_at(record, "refunds.total")):
+        totals = filter(None, map(number_of, values_at(record, "refunds.total")))
+        if refunded := sum(each.copy_abs() for each in totals):
             if (total := number_of(record.get("total"))) is not None and refunded >= total:
                 return State(Stage.UNDONE, "was refunded", ("refunds.total",))
             return State(Stage.PARTIAL, f"has {refunded} of {total} refunded", ("refunds.total",))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, Exists, Max, Min, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -14,16 +15,15 @@ class GroupLookups:
     """One connection's part in a group. The numbers are of cases."""
 
     connection: Connection
-    cases: int
     looked_for: int
     awaiting_proof: int
-    looked_at: datetime | None
-    due_at: datetime | None
-    asked_at: datetime | None
+    last_at: datetime | None
+    due_from: datetime | None
+    asked_from: datetime | None
 
     @property
     def next_at(self) -> datetime | None:
-        return self.connection.next_look_at(self.due_at, is_asked_for=bool(self.asked_at))
+        return self.connection.next_look_at(self.due_from, is_asked_for=bool(self.asked_from))
 
     @property
     def is_looking(self) -> bool:
@@ -35,18 +35,14 @@ def group_lookups(cases: QuerySet[Escalation]) -> list[GroupLookups]:
     failed_here = cases.filter(
         OPEN, transaction=OuterRef("transaction"), failed_step=OuterRef("step__external_id")
     )
-    rows = StepLookup.objects.filter(Exists(failed_here)).values_list("connection")
-    sums = list(
-        rows.annotate(
-            Count("pk"),
-            looked_for=Count("looked_at"),
-            awaiting_proof=Count("pk", filter=Q(awaits_proof=True)),
-            last=Max("looked_at"),
-            next=Min("due_at"),
-            asked=Min("asked_at"),
-        )
-        .values_list("connection", "pk__count", "looked_for", "awaiting_proof", "last", "next", "asked")
-        .order_by("connection")
+    rows = StepLookup.objects.filter(Exists(failed_here)).values("connection")
+    sums = rows.annotate(
+        looked_for=Count("looked_at"),
+        awaiting_proof=Count("pk", filter=Q(awaits_proof=True)),
+        last_at=Max("looked_at"),
+        due_from=Min("due_at"),
+        asked_from=Min("asked_at"),
     )
-    connections = Connection.objects.in_bulk([each[0] for each in sums])
-    return [GroupLookups(connections[pk], *rest) for pk, *rest in sums if pk in connections]
+    found: dict[int, dict[str, Any]] = {each["connection"]: dict(each) for each in sums}
+    connections = Connection.objects.filter(pk__in=found).order_by("name")
+    return [GroupLookups(**found[each.pk] | {"connection": each}) for each in connections]

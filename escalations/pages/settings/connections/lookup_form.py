@@ -197,7 +197,8 @@ class JsonLookupForm(LookupForm):
         "Query", "Optional. What to add after the ?, such as a filter or a page size.", ("Parameter", "Value")
     )
     paging_style = forms.ChoiceField(
-        label="How it is paged", choices={"": "Choose one", **{style: each[0] for style, each in _PAGINGS.items()}}
+        label="How it is paged",
+        choices={"": "Choose one", **{style: each[0] for style, each in _PAGINGS.items()}},
     )
     paging_parameter = _text("Parameter that asks for the next page", "Such as page, cursor or after.")
     paging_next = _text("Field with the next cursor or link", "For a link, empty means the Link header.")

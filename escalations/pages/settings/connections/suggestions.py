@@ -17,14 +17,14 @@ _MOST = 20
 _DEEPEST = 3
 
 
-def _recent_steps(cases: QuerySet[Escalation]) -> QuerySet[Step]:
+def _recent_steps(cases: QuerySet[Escalation]) -> QuerySet[Any]:
     newest = cases.order_by("-pk").values("transaction")[:_RECENT]
     return Step.objects.filter(transaction__in=newest, erased=False).annotate(served_by=Lower(Trim("system")))
 
 
 def _steps_at(connection: Connection) -> QuerySet[Step]:
     cases = Escalation.objects.filter(queue__connections=connection)
-    return _recent_steps(cases).filter(served_by=connection.name)  # type: ignore[misc]
+    return _recent_steps(cases).filter(served_by=connection.name)
 
 
 def _commonest(names: QuerySet[Any, str]) -> list[str]:
@@ -32,7 +32,7 @@ def _commonest(names: QuerySet[Any, str]) -> list[str]:
 
 
 def unconnected_systems() -> list[str]:
-    steps = _recent_steps(Escalation.objects.all()).exclude(served_by__in=Connection.objects.values("name"))  # type: ignore[misc]
+    steps = _recent_steps(Escalation.objects.all()).exclude(served_by__in=Connection.objects.values("name"))
     return _commonest(steps.values_list("served_by", flat=True))
 
 
