@@ -102,6 +102,8 @@ def _handoff(store: Store, key: str, calls: Sequence[StoredCall]) -> Json:
     stuck = [each for each in calls if each not in paused]
     first, run_id = (stuck or paused)[0], calls[0].run
     undo = ["compensate"] if any(each.facts["compensation"] for each in calls) else []
+    has_check = any("check" in store.options(each.tool) for each in calls)
+    verify = ["verify"] if has_check or store.always_offers_verify else []
     kinds = ["retry", "confirm", "skip"] if stuck else ["approve", "reject"]
     warnings = dict.fromkeys(warning for each in calls for warning in each.warnings)
     title = first.guarding.handoff["title"] if stuck else f"{run_id}: approve {tools_of(calls)}?"
@@ -111,7 +113,7 @@ def _handoff(store: Store, key: str, calls: Sequence[StoredCall]) -> Json:
         "summary": " ".join([*(each.guarding.handoff["summary"] for each in [*stuck, *paused]), *warnings]),
         "reason": first.guarding.handoff["reason"],
         "failed_step": first.step,
-        "remediations": ["verify", *kinds, *undo, "abort"],
+        "remediations": [*verify, *kinds, *undo, "abort"],
         "resume": {"adapter": store.name, "run": run_id},
         "paused_actions": [paused_action(each.guarding, each.step) for each in paused],
         "transaction": {

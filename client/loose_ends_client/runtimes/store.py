@@ -106,6 +106,8 @@ class Store:
     def __init__(self, runner: Runner, name: str) -> None:
         self.runner, self.name = runner, name
         self.tools: dict[str, ToolOptions] = {}
+        # Whether a reviewer may ask the agent to check calls that have no check.
+        self.always_offers_verify = True
 
     @property
     def backend(self) -> Backend:
@@ -224,10 +226,13 @@ class Store:
         first, *others = (each.guarding.facts.get("references", {}) for each in calls)
         # A lookup must not find one call's record by another's reference.
         shared = {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+        intent = f"Make each of these calls once: {tools_of(calls)}."
+        if len(calls) == 1 and calls[0].subject:
+            intent = f"Call {tools_of(calls)} once: {calls[0].subject}."
         return {
             "id": id,
             "workflow": self.name,
-            "intent": f"Make each of these calls once: {tools_of(calls)}.",
+            "intent": intent,
             "amount": _total([each.guarding.facts["amount"] for each in calls]),
             "references": {**shared, "run": calls[0].run[:255]},
         }

@@ -72,7 +72,7 @@ def test_a_rejected_call_gets_the_reason_and_later_goes_to_a_person_again(open_d
     assert len(fake.handoffs) == 1
     fake.advance(601)
     desk.refund()
-    assert "already decided against" in fake.handoffs[1]["summary"]
+    assert "decided against" in fake.handoffs[1]["summary"]
     assert shop.ledger == []
 
 
@@ -108,8 +108,10 @@ def test_the_same_action_on_other_terms_goes_to_a_person(open_desk, shop, fake, 
     for _ in range(2):
         result = desk.refund(**change)
         assert result.is_error and "has not been run" in text(result)
+        assert "Its reference is re_1" in text(result)
     [handoff] = fake.handoffs
     assert handoff["reason"] == "approval_required" and "another amount" in handoff["summary"]
+    assert "a second write" in handoff["paused_actions"][0]["consequence"]
     assert desk.refund().structured_content["id"] == "re_1"
     fake.decide("approve")
     assert desk.refund(**change).structured_content["id"] == "re_2"
@@ -120,7 +122,7 @@ def test_repeating_an_action_on_purpose_needs_approval(open_desk, shop, fake):
     desk.refund()
     desk.status(desk.refund(), repeat=True)
     assert "has not been run" in text(desk.refund())
-    assert "second time" in fake.handoffs[0]["summary"] and len(shop.ledger) == 1
+    assert "for EUR 40.00, happened" in fake.handoffs[0]["summary"] and len(shop.ledger) == 1
 
 
 def test_another_replica_repeats_nothing(open_desk, shop, fake):

@@ -115,6 +115,7 @@ def test_a_server_that_dies_is_restarted_and_the_call_handed_over(desk, shop, fa
     [step] = handoff["transaction"]["steps"]
     assert (step["id"], step["system"], step["input"]) == ("refund", "shop", REFUND | {"note": ""})
     assert (handoff["title"], handoff["reason"]) == ("shop: “refund” got no clear answer", "unknown_outcome")
+    assert "verify" not in handoff["remediations"], "There is no check that it could run."
     assert desk.server.starts == 2
     assert len(desk.call("list_refunds", {"order": "1042"}).structured_content["refunds"]) == writes
 

@@ -61,6 +61,7 @@ class McpRuns(Runs):
         super().__init__(loose_ends, name)
         self.name, self.history = name, History(self._store)
         self._policy, self._send = policy, send
+        self._store.always_offers_verify = False
         for tool in policy.tools:
             self._declare(tool)
 
@@ -73,7 +74,10 @@ class McpRuns(Runs):
         """Make a new call, or hold it for approval if there is a warning. Return the tool's answer."""
         self._declare(write.tool)
         call, answers = self._call(entry.run, write.tool, write.arguments), list[Json | None]()
-        call = replace(call, description=summary_of(write.listed))
+        # The warning is repeated where the approver looks last.
+        description = f"{write.policy.consequence or summary_of(write.listed)} {warning}".strip()
+        subject = f"{call.subject} (asked for before)" if warning else call.subject
+        call = replace(call, description=description, subject=subject)
 
         def work() -> None:
             self._try(entry.run, call, partial(self._attempt, write, forward, answers), answers, warning)
@@ -130,7 +134,13 @@ class McpRuns(Runs):
         # The call was carried out, and only the report of that is still on its way.
         if stored.standing == "done" and record.has_mail:
             return _done(stored, escalation)
-        return Standing("open", escalation, is_in_doubt=stored.may_have_written)
+        why = "" if stored.may_have_written else " ".join(stored.warnings)
+        return Standing("open", escalation, why=why, is_in_doubt=stored.may_have_written)
+
+    def amount_of(self, entry: Entry) -> str:
+        stored = self._store.find_call(self._handle(entry.run, entry.tool))
+        amount = stored and not stored.guarding.edited and stored.guarding.facts["amount"]
+        return f"{amount['currency']} {amount['value']}" if amount else ""
 
     def open_calls(self) -> list[str]:
         records = self._store.backend.unfinished()
@@ -276,7 +286,6 @@ class McpRuns(Runs):
             "amount": partial(writes.amount_of, own),
             "references": partial(writes.references_of, own),
             "editable": own.editable,
-            "consequence": own.consequence or "",
             "validated": True,
         }
         if own.touches:

@@ -147,7 +147,7 @@ class Gateway:
         listed = link.tools.get(tool)
         schema = (listed or {}).get("inputSchema")
         if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
-            arguments = with_defaults(arguments, schema)
+            arguments = arguments | with_defaults(arguments, schema)
         answers = [caller.params.get(name) for name in ("inputResponses", "requestState")]
         write = Write(tool, arguments, own, arrived, listed, goes_on=answers != [None, None])
         request = digest(write.terms, answers, "task" in caller.params)

@@ -20,16 +20,16 @@ logger = logging.getLogger("loose_ends_client")
 _SECONDS_TO_START = 120
 _MOST_PAGES = 1000
 _CLIENT = {"name": "loose-ends-mcp", "version": "1"}
+_EMPTY_ANSWERS: dict[str, Json] = {"ping": {"result": {}}, "roots/list": {"result": {"roots": []}}}
 _INITIALIZED = "notifications/initialized"
 
 
 async def _refuse(connection: Connection, message: Unasked) -> None:
     if isinstance(message, types.JSONRPCRequest):
         refusal = messages.error(types.METHOD_NOT_FOUND, "No client is connected to the gateway.")
+        answer = _EMPTY_ANSWERS.get(message.method, refusal)
         with suppress(Unsent):
-            await connection.send(
-                messages.response(message.id, {"result": {}} if message.method == "ping" else refusal)
-            )
+            await connection.send(messages.response(message.id, answer))
 
 
 class Link:

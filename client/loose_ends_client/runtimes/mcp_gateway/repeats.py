@@ -14,15 +14,16 @@ from .writes import Write
 
 SECONDS_IF_UNTOLD = 600
 _MOST_ENTRIES = 20
-_OTHER_TERMS = (
-    "The agent has asked for this same action before, with another amount or spelling. "
-    "If that call went through, this one would be a second write."
-)
-_ON_PURPOSE = "This same action has already happened. The agent says that it wants it done a second time."
-_WARNINGS = {
-    "unclear": "This same call was made before, and may have happened. This could be a second write.",
-    "declined": "A person has already decided against this same call, or undone it.",
+_MOST_WARNINGS = 5
+_ELSEWHERE = "Another copy of the agent has asked for this same action, with another amount or spelling."
+_OTHER_TERMS = "This same action was asked for before, with another amount or spelling."
+_SAME_TERMS = "This same call was made before."
+_FATES = {
+    "done": "happened, so this would be a second write",
+    "declined": "was decided against or undone by a person",
+    "open": "is with a person too",
 }
+_IN_DOUBT = "may have happened, so this could be a second write"
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Repeats:
                 action.entries.append(entry)
                 action.save()
                 if not entry.elsewhere:
-                    answer = self._runs.run(write, entry, forward, " ".join(dict.fromkeys(warnings)))
+                    answer = self._runs.run(
+                        write, entry, forward, " ".join([*dict.fromkeys(warnings)][:_MOST_WARNINGS])
+                    )
                     return self._ended(action, write, entry, answer)
 
     def status(self, run_id: str, *, allow_repeat: bool = False) -> Reply | None:
@@ -76,7 +79,8 @@ class Repeats:
         for entry in reversed(action.entries):
             standing = self._runs.standing(entry)
             if write.terms not in entry.terms:
-                warnings += [_with_link(_OTHER_TERMS, standing)] * (standing.kind != "failed")
+                if standing.kind != "failed":
+                    warnings.append(self._warning(_OTHER_TERMS, entry, standing))
             elif standing.kind == "errored":
                 answer = self._runs.run_again(write, entry, forward)
                 return self._ended(action, write, entry, answer), []
@@ -92,7 +96,7 @@ class Repeats:
             elif standing.kind == "done" and write.identity is None:
                 break
             else:
-                warnings.append(_with_link(_WARNINGS.get(standing.kind, _ON_PURPOSE), standing))
+                warnings.append(self._warning(_SAME_TERMS, entry, standing))
                 is_latest = False
         return None, warnings
 
@@ -125,7 +129,7 @@ class Repeats:
             try:
                 self._runs.claim(write, entry)
             except UsageError:
-                warnings.append(_OTHER_TERMS)
+                warnings.append(f"{_ELSEWHERE} That call {_IN_DOUBT}.")
                 continue
             except Elsewhere as elsewhere:
                 if elsewhere.error:
@@ -143,7 +147,13 @@ class Repeats:
         action.save()
         return Reply(entry, standing, answer)
 
-
-def _with_link(warning: str, standing: Standing) -> str:
-    url = standing.escalation and standing.escalation.url
-    return f"{warning} Its case is {url}" if url else warning
+    def _warning(self, lead: str, entry: Entry, standing: Standing) -> str:
+        amount, case = self._runs.amount_of(entry), standing.escalation
+        fate = _IN_DOUBT if standing.is_in_doubt else _FATES.get(standing.kind, _IN_DOUBT)
+        parts = [
+            lead,
+            f"That call, for {amount}, {fate}." if amount else f"That call {fate}.",
+            standing.reference and f"Its reference is {standing.reference}.",
+            f"Its case has the key {case.key}." if case else "",
+        ]
+        return " ".join(filter(None, parts))

@@ -97,6 +97,7 @@ def account(reply: Reply, status: str, *, is_repeat: bool) -> str:
                 f"This call of {tool} may have happened, and a person has been asked to look into it."
                 if standing.is_in_doubt
                 else f"This call of {tool} has not been run. It waits for a person's decision.",
+                standing.why,
                 "Do not try again, and do not do the same thing another way. Tell your user.",
                 f"To learn the outcome later, call {ask}}}.",
                 f"\n\n{case}",
