@@ -36,6 +36,7 @@ async def proxy(command: list[str]) -> None:
     async with stdio_client(server) as behind, stdio_server() as front, anyio.create_task_group() as group:
         group.start_soon(copy, behind[0], front[1])
         await copy(front[0], behind[1])
+        group.cancel_scope.cancel()
 
 
 if __name__ == "__main__":
