@@ -78,6 +78,9 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
 
     def real_ids():
         """New records each time, or the first request that closed one would shield the rest."""
+        if "/connections/" in path:
+            body = {"kind": "http", "url": installation.url, "queues": [slug]}
+            return {"name": admin.call("PUT", f"/connections/{unique('system')}", body)["name"]}
         if "_id}" not in path:
             return {"slug": slug} if "{slug}" in path else {}
         if "{transaction_id}" in path:
@@ -109,6 +112,9 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
             case.path_parameters, case.headers = real_ids(), {"Authorization": f"Bearer {caller.token}"}
             if isinstance(case.body, dict) and type(case.body.get("revision")) is int:
                 case.body["revision"] = 1
+            if isinstance(case.body, dict) and path.endswith("/connections/{name}"):
+                # Saving resolves the host, and no test may ask about one elsewhere.
+                case.body["url"] = installation.url
             response = case.call(base_url=installation.url, session=session, timeout=120)
             statuses[response.status_code] += 1
             case.validate_response(response, checks=CHECKS)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.urls import resolve
 
 from escalations.api.decorators import api
 from escalations.models import Event
@@ -46,7 +47,7 @@ def test_every_route_with_a_body_is_covered(world):
     paths = api.get_openapi_schema(path_prefix="/")["paths"].values()
     documented = {op["operationId"] for path in paths for op in path.values() if "requestBody" in op}
     postings = [posting_in(world, name) for name in WITH_BODIES]
-    assert len({(each.method, *each.path.split("/")[1::2]) for each in postings}) == len(documented)
+    assert len({(each.method, resolve(f"/api/v1{each.path}").route) for each in postings}) == len(documented)
 
 
 @on(WITH_BODIES)
