@@ -459,6 +459,7 @@ export interface components {
                 [key: string]: unknown;
             };
             decided_by: string | null;
+            by_standing_order: boolean;
             approved_by: string | null;
             created_at: string;
             expires_at: string;
