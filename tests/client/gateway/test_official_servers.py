@@ -60,6 +60,12 @@ def test_a_server_passes_through_the_gateway_what_it_passes_alone(
         )
         print(f"{name}: {len(expected)} checks pass alone, and {len(passed)} through the gateway")
         assert len(expected) >= 5 and expected - passed == set()
+        # A client that tries the stateless revision first must fall back to the handshake.
+        call = ["list_allowed_directories", {}] if name == "filesystem" else ["echo", {"message": "Hello"}]
+        client = TypeScriptClient(
+            tmp_path / "client.log", {}, url=gateway.url, revision="either", calls=[call]
+        )
+        assert client.run()[0]["content"]
         assert "Traceback" not in gateway.output
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import anyio
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp_types import JSONRPCRequest
 
 from harness.installation import inherited_environment
@@ -189,6 +189,9 @@ class Stub:
         result = (
             self.answers[method].pop(0) if self.answers.get(method) else usual.get(method, {"content": []})
         )
+        if isinstance(result, str):
+            body = {"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32000, "message": result}}
+            return 400, {"Content-Type": "application/json"}, json.dumps(body).encode()
         if not isinstance(result, dict):
             return result and (result, {}, b"")
         body = json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}).encode()
@@ -231,9 +234,18 @@ def test_an_http_failure_is_in_doubt_unless_the_request_was_turned_away(stubbed,
     assert (len(fake.handoffs), stub.count("tools/call")) == (cases, 2 - cases)
 
 
-def test_a_session_that_the_server_has_forgotten_is_opened_again(stubbed, fake):
+def test_an_error_about_some_other_session_is_not_sent_again(stubbed):
     stub, desk = stubbed
-    stub.answers["tools/call"] = [404]
+    stub.answers["tools/call"] = ["The checkout session has expired"]
+    with pytest.raises(MCPError, match="checkout session"):
+        desk.call("pay")
+    assert stub.count("tools/call") == 1
+
+
+@pytest.mark.parametrize("answer", [404, "Bad Request: No valid session ID provided"])
+def test_a_session_that_the_server_has_forgotten_is_opened_again(stubbed, fake, answer):
+    stub, desk = stubbed
+    stub.answers["tools/call"] = [answer]
     assert not desk.call("pay").is_error
     assert [headers["Mcp-Session-Id"] for method, headers in stub.calls if method == "tools/call"] == [
         "1",

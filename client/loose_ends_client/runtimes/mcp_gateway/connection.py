@@ -14,7 +14,7 @@ import mcp_types as types
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from ...record import Json
-from .messages import LARGEST_MESSAGE, is_error, notification, too_large
+from .messages import LARGEST_MESSAGE, is_error, notification, stateless_version, too_large
 from .servers import Server
 
 logger = logging.getLogger("loose_ends_client")
@@ -26,6 +26,8 @@ _ids = count(1)
 _NOT_TAKEN = frozenset({401, 403, 404, 405, 406, 413, 415, 421, 429})
 # The SDK's words for an HTTP error that has no JSON-RPC error in its body.
 _NO_BODY = ("Server returned an error response", "Not Found", "Session terminated")
+# What servers modelled on the TypeScript SDK's examples answer instead of 404.
+_NO_SESSION = "Bad Request: No valid session ID provided"
 
 
 class NoAnswer(Exception):
@@ -53,6 +55,7 @@ class TooLarge(NoAnswer):
 @dataclass
 class _Pending:
     method: str
+    is_in_session: bool
     answer: "asyncio.Future[Json]"
 
 
@@ -87,7 +90,10 @@ class Connection:
         message = types.JSONRPCRequest(jsonrpc="2.0", id=id, method=method)
         if params is not None:
             message.params = params
-        pending = self._pending[id] = _Pending(method, asyncio.get_running_loop().create_future())
+        is_in_session = method != "initialize" and not stateless_version(params)
+        pending = self._pending[id] = _Pending(
+            method, is_in_session, asyncio.get_running_loop().create_future()
+        )
         try:
             await self.send(message, headers)
             return await pending.answer
@@ -168,21 +174,22 @@ class Connection:
             answer, failure = {"result": message.result}, None
         else:
             answer = {"error": message.error.model_dump(exclude_unset=True)}
-            failure = _http_failure(message.error, item.metadata, status, pending.method)
+            failure = _http_failure(message.error, item.metadata, status, pending.is_in_session)
         if failure := TooLarge(is_success=not is_error(answer)) if is_too_large else failure:
             pending.answer.set_exception(failure)
         else:
             pending.answer.set_result(answer)
 
 
-def _http_failure(error: types.ErrorData, metadata: Any, status: int | None, method: str) -> NoAnswer | None:
+def _http_failure(
+    error: types.ErrorData, metadata: Any, status: int | None, is_in_session: bool
+) -> NoAnswer | None:
     """Tell the errors that the SDK's HTTP transport makes up from those that the server sent."""
     kind = getattr(getattr(metadata, "error_type", None), "__name__", "")
-    if kind == "SessionNotFoundError" or (status == 400 and "session" in error.message.lower()):
-        # A stateless request that finds a server with sessions gets the same 400.
-        return (
-            None if method in ("initialize", "server/discover") else SessionEnded("a session that had ended")
-        )
+    # The request is then sent again, so a tool's own words about some session must not match.
+    is_forgotten = kind == "SessionNotFoundError" or (status == 400 and error.message == _NO_SESSION)
+    if is_forgotten and is_in_session:
+        return SessionEnded("a session that had ended")
     if status and error.message in _NO_BODY:
         return (Unsent if status in _NOT_TAKEN else NoAnswer)(f"HTTP {status} from the MCP server")
     cause = getattr(metadata, "cause", None)

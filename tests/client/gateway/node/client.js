@@ -2,15 +2,13 @@
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { url, command, revision, roots, calls } = JSON.parse(process.argv[2]);
+const { url, command, revision, calls } = JSON.parse(process.argv[2]);
 const client = new Client(
   { name: "tests", version: "1" },
   {
-    capabilities: roots ? { roots: {} } : {},
-    versionNegotiation: { mode: revision === "stateless" ? { pin: "2026-07-28" } : "legacy" },
+    versionNegotiation: { mode: revision === "stateless" ? { pin: "2026-07-28" } : revision === "either" ? "auto" : "legacy" },
   },
 );
-if (roots) client.setRequestHandler("roots/list", () => ({ roots: roots.map((uri) => ({ uri })) }));
 
 await client.connect(
   url
