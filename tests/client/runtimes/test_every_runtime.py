@@ -96,10 +96,12 @@ def test_compensation_undoes_the_call_and_stops_the_run(desk):
 
 def test_a_paused_action_carries_its_key_and_the_tool_is_given_it(desk):
     keys, options = [], {"needs_approval": True, "key_seconds": 3600, "system": "Bank", "settle_seconds": 9}
+    options["references"] = lambda given: {"cents": given["cents"], "shop": "Osaka"}
     desk.runs.guard(desk.example.refund, amount=lambda given: (given["cents"], "JPY"), **options)
     desk.change("refund", lambda *_: keys.append(current_call().idempotency_key) or {})
     transaction = desk.start("refund 7 40, refund 8 2")["transaction"]
     assert transaction["amount"] == {"value": "42", "currency": "JPY"}
+    assert transaction["references"].keys() == {"shop", "run"}
     assert {(step["system"], step["settle_seconds"]) for step in transaction["steps"]} == {("Bank", 9)}
     desk.decide("approve")
     assert sorted(keys) == sorted({step["idempotency"]["key"] for step in transaction["steps"]})
