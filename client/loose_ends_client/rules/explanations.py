@@ -175,6 +175,8 @@ def _weakness(check: Check, finding: Finding) -> tuple[str, str]:
     if not check.is_authoritative:
         if check.method == CheckMethod.SEARCH and check.result == CheckResult.ABSENT:
             return "search", "{seen} found nothing, but searches can miss things."
+        if check.connection:
+            return "unsettled", "{seen} found a record, but no final answer."
         return "weak", "{seen} is not reliable enough to go by."
     if writes.last and check.at < ended_by(writes.last):
         return "early", "{seen} found nothing, but the agent could still have been acting."

@@ -49,6 +49,7 @@ def test_each_kind_of_no_answer_says_why_and_when_it_looks_next(connected, world
     connected.look(30)
     assert says(pending)[0] == "No final answer"
     assert "pending" in says(pending)[1]
+    assert "found a record, but no final answer" in read(world.reviewer, pending).text("#explanation")
     assert says(early)[0] == "Not found so far"
 
     connected.stripe.faults = [500] * 5
