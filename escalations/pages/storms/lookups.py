@@ -43,6 +43,7 @@ def group_lookups(cases: QuerySet[Escalation]) -> list[GroupLookups]:
         due_from=Min("due_at"),
         asked_from=Min("asked_at"),
     )
-    found: dict[int, dict[str, Any]] = {each["connection"]: dict(each) for each in sums}
+    parts: list[dict[str, Any]] = [dict(each) for each in sums]
+    found = {each.pop("connection"): each for each in parts}
     connections = Connection.objects.filter(pk__in=found).order_by("name")
-    return [GroupLookups(**found[each.pk] | {"connection": each}) for each in connections]
+    return [GroupLookups(each, **found[each.pk]) for each in connections]
