@@ -56,7 +56,8 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             return str(super().get_client_ip(request))
         except (ImproperlyConfigured, PermissionDenied):
             # The request did not come through the proxies, so its X-Forwarded-For cannot be trusted.
-            return str(request.META["REMOTE_ADDR"])
+            # A server on a Unix socket may give no address at all.
+            return str(request.META.get("REMOTE_ADDR", ""))
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
         # allauth's own includes the Host header, so each name or port would get a fresh count.

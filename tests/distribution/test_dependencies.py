@@ -87,7 +87,9 @@ def test_the_server_declares_what_it_imports():
 def test_the_client_declares_what_it_imports():
     paths = set((ROOT / "client/loose_ends_client").rglob("*.py"))
     adapters = {path for path in paths if "runtimes" in path.relative_to(ROOT).parts}
-    assert undeclared_imports(paths - adapters, CLIENT["dependencies"]) == set()
+    postgres = {path for path in paths if path.name == "journal_session.py"}
+    assert undeclared_imports(paths - adapters - postgres, CLIENT["dependencies"]) == set()
+    assert undeclared_imports(postgres, CLIENT["optional-dependencies"]["postgres"]) == set()
     # An adapter also uses the libraries that its runtime's API is made of, such as pydantic.
     assert undeclared_imports(adapters, with_dependencies(CLIENT["dependencies"] + CLIENT_EXTRAS)) == set()
 

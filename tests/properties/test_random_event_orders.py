@@ -272,7 +272,7 @@ class Shop(RuleBasedStateMachine):
             self.seen["runner stalled"] += 1
             if self.chance(0.6):
                 # A watchdog gives up on the runner, which is still there.
-                order.post({"remediation": remediation.pk, "outcome": "unknown"})
+                order.post({"remediation": remediation.pk, "outcome": "unknown", "still_running": True})
                 self.promises_hold()
                 if self.chance(0.6):
                     order.wait(order.provider.terms.settle_seconds + 10)

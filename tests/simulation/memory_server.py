@@ -253,7 +253,7 @@ class _Escalation(FakeEscalation):
         if self._is_in("pending") and self._expires_at <= now:
             self.remediation["state"] = "expired"
         elif self._is_in("started") and self._start.at + timeout <= now:
-            self.report({"outcome": "unknown"})
+            self.report({"outcome": "unknown", "still_running": True})
         else:
             return False
         return True
@@ -268,7 +268,7 @@ class _Escalation(FakeEscalation):
         """What `escalations.actions.retention.after_restore` does to an open escalation."""
         evidence, now, undos = self.evidence, self._clock.now(), []
         if self._is_in("started") and self.remediation["kind"] != Kind.VERIFY:
-            self.report({"outcome": "unknown"})
+            self.report({"outcome": "unknown", "still_running": True})
         elif self._is_busy():
             if self.remediation["kind"] == Kind.COMPENSATE:
                 undos = [

@@ -10,7 +10,7 @@ from psycopg import sql
 
 from harness import loopback
 from tests.e2e.api.callers import Person, add_agent, unique
-from tests.escalations.api.bodies import WITH_BODIES, posting
+from tests.escalations.api.bodies import FOR_ADMINISTRATORS, WITH_BODIES, posting
 from tests.support.callback_listener import with_json
 from tests.support.installation import wait_until
 from tests.support.world import attempt, handoff, step
@@ -48,7 +48,7 @@ def test_neither_the_database_nor_the_logs_hold_a_secret_that_was_posted(install
     secret = {"text": json.dumps(TEXT), "payload": json.dumps(PAYLOAD)}
     admin = Person(installation, installation.add("reviewer", f"{unique('admin')}@example.com", "--admin"))
     for name in WITH_BODIES:
-        route = posting(name, agent, admin if name == "routing" else manager)
+        route = posting(name, agent, admin if name in FOR_ADMINISTRATORS else manager)
         body = route.body | {TEXT: PAYLOAD}
         route.send(route.raw(**secret, body=body)[:-1], status=400)
         route.send(route.raw(**secret, body=dict.fromkeys(body, PAYLOAD) | {"outcome": 1}), status=422)
