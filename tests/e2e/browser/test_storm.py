@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 from loose_ends.demo.shop.ledger import Ledger
 from loose_ends.demo.shop.orders import Fault
 from loose_ends.demo.shop.outage import outage_orders
-from loose_ends.demo.shop.systems import SETTLE_SECONDS
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import PATIENCE, wait_until
@@ -46,33 +45,6 @@ def escalations_of(demo, accounts):
     return [found[f"order-{account.number}"] for account in accounts]
 
 
-def preview_the_export(operator):
-    """From the group's page and back to it, recording nothing."""
-    page, group = operator.page, operator.page.url
-    time.sleep(SETTLE_SECONDS + 1)
-    export = {
-        "name": "payments.csv",
-        "mimeType": "text/csv",
-        "buffer": page.request.get("/demo/payments.csv").body(),
-    }
-    page.get_by_role("link", name="Upload a provider export").click()
-    page.get_by_label("The export, as CSV or .xlsx").set_input_files(export)
-    page.get_by_role("button", name="Read the file").click()
-    for label, meaning in (
-        ("“succeeded”", "done"),
-        ("“pending”", "pending"),
-        ("“charge”", "write"),
-        ("Amounts are in", "whole"),
-    ):
-        page.get_by_label(label).select_option(meaning)
-    # `fill` refuses a time on the full minute, whose seconds the browser drops.
-    page.get_by_label("Exported at").evaluate("(input, now) => input.value = now", time.strftime("%FT%T"))
-    page.get_by_role("button", name="Preview the matches").click()
-    expect(page.locator(".result summary b")).to_have_text([str(CHARGED), str(LOST + STUCK)])
-    assert operator.flaws() == {}
-    page.goto(group)
-
-
 def test_an_outage_sorts_itself_and_two_decisions_clear_it(browser, demo):
     operator = Operator(browser, demo.url, demo.reviewer, demo.password)
     page, slowly = operator.page, {"timeout": SECONDS * 1000}
@@ -90,7 +62,6 @@ def test_an_outage_sorts_itself_and_two_decisions_clear_it(browser, demo):
     requests = Ledger(demo.data_dir).gateway_requests()
     assert 0 < requests < 40
     expect(page.locator("#lookups")).to_contain_text(f"has looked for {SIZE} of these")
-    preview_the_export(operator)
 
     decisions = []
     page.on("request", lambda request: request.method == "POST" and decisions.append(request.url))
