@@ -1,5 +1,6 @@
 """The entry point of `loose-ends-mcp`, which can be imported without the SDK."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -14,4 +15,7 @@ def main() -> int:
             file=sys.stderr,
         )
         return 2
+    # Python collects old garbage only once there is a quarter as much as everything else, imports included.
+    gc.freeze()
+    gc.collect()
     return int(cli.main())
