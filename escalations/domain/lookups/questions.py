@@ -16,6 +16,8 @@ from transactions.evidence import Evidence, StepEvidence
 
 # How far back to read for an attempt that nobody could date, if nothing else in its transaction says.
 UNDATED_REACH = timedelta(days=30)
+# How long before its end an attempt may have been sent. A dead TCP connection lasts about this long.
+_LONGEST_CALL = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ def _result(step: StepEvidence) -> Any:
 def _earliest(step: StepEvidence, evidence: Evidence, first_at: datetime) -> datetime | None:
     """Return the earliest that the step could have been sent, if its first attempt does not show that.
 
-    An attempt with no known outcome may be dated by the handoff or by the agent's restart, days later.
+    An attempt is dated by its end. One with no known outcome may be dated by the handoff or by the agent's
+    restart, days later. A start or a permit is dated before anything is sent.
     """
     transaction = evidence.transaction
     undated = [
@@ -122,7 +125,8 @@ def _earliest(step: StepEvidence, evidence: Evidence, first_at: datetime) -> dat
         if (each.gained or each.outcome == AttemptOutcome.UNKNOWN) and not (each.start_id or each.permit_id)
     ]
     if not undated and not step.row.restored_at:
-        return None
+        beginnings = {each.at for each in step.starts} | {each.at for each in step.permits}
+        return None if first_at in beginnings else first_at - _LONGEST_CALL
     bounds = [
         attempt.at
         for other in evidence.steps.values()

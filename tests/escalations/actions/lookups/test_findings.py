@@ -223,3 +223,12 @@ def test_a_record_made_with_an_earlier_input_is_not_overlooked(connected):
     connected.look()
     assert connected.read()["proven"]
     assert connected.step_of(case)["state"] == "unresolved"
+
+
+def test_a_record_made_at_the_start_of_a_long_call_is_not_overlooked(proven):
+    """The attempts ended ten minutes ago, and nothing says when they began."""
+    proven.stripe.add(order=1, at=earlier(minutes=25))
+    proven.stripe.add(order=2, at=earlier(minutes=35))
+    cases = [proven.hand_over(order) for order in (1, 2)]
+    proven.look()
+    assert [proven.step_of(each)["state"] for each in cases] == ["unresolved", "absent"]
