@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from requests.utils import parse_header_links
 
@@ -26,6 +26,10 @@ _STYLES: dict[str, dict[str, bool]] = {
 }
 _MORE = re.compile(r"(has_?)?(more|next).*|is_?truncated|truncated|continuation.*|incomplete_?results")
 _TOTAL = re.compile(r"(x-)?(wp-)?(total[-_]?(count|items|results|records|size|entries|elements)?)")
+# The usual names of a parameter that holds a page's number or an offset.
+_POSITION = re.compile(
+    r"(?i)p|paged?|page[-_\[]?(number|num|no|index)\]?|.*(offset|skip)\]?|start(_?at|_?index)?"
+)
 _USUAL_PAGE_SIZES = (10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
 
 
@@ -79,7 +83,7 @@ class Paging:
             if pages > 1 and page.status in (400, 404, 416) and totals and len(seen) >= totals[0]:
                 return Numbered([], [], is_last=True)
             records = self._records(page, has_values)
-            ids = [str(value_at(each, self.id_field)) for each in records]
+            ids = self._ids(records)
             seen.update(ids)
             if not pages and not totals:
                 totals.extend(self._totals(page)[-1:])
@@ -94,16 +98,24 @@ class Paging:
             raise unfinished(f"it showed {len(seen)} of its {totals[0]} records")
 
     def _followed(self, fetch: Fetch, first: str, has_values: bool) -> Iterator[list[Record]]:
-        url, visited, count = first, {first}, 0
+        last, url, count = first, first, 0
+        visited: dict[str, list[str]] = {}
         while True:
             page = fetch(url)
             yield (records := self._records(page, has_values))
             count += len(records)
+            if visited and _is_by_position(url) and set(self._ids(records)).isdisjoint(visited[last]):
+                # A deletion may have moved a record onto a page already read, so see that nothing moved.
+                for earlier in dict.fromkeys([last, first]):
+                    yield (again := self._records(fetch(earlier), has_values))
+                    if self._ids(again) != visited[earlier]:
+                        raise unfinished("it changed while it was read")
+            visited[url] = self._ids(records)
             if (following := self._following(first, url, page, records)) is None:
                 break
             if following in visited:
                 raise unfinished("the provider sent the same page again")
-            visited.add(url := following)
+            last, url = url, following
         if self._says_more(page) or count < max(self._totals(page), default=0):
             raise unfinished("the provider says that there is more. Check the lookup's paging")
         end = self.next or self.more
@@ -144,6 +156,9 @@ class Paging:
                 raise bad_answer("reports an error")
         return records_in(self._inside(body), self.id_field)
 
+    def _ids(self, records: list[Record]) -> list[str]:
+        return [str(value_at(each, self.id_field)) for each in records]
+
     def _inside(self, body: Any) -> Any:
         for name in self.records.split(".") if self.records else ():
             body = body.get(name) if isinstance(body, dict) else None
@@ -163,6 +178,13 @@ class Paging:
         named = [*_envelope(page.body), *page.headers.items()]
         numbers = [number_of(value) for name, value in named if _TOTAL.fullmatch(name)]
         return sorted(int(each) for each in numbers if each is not None)
+
+
+def _is_by_position(url: str) -> bool:
+    """Return whether an address names its page by a number or an offset, rather than by a record."""
+    return any(
+        _POSITION.fullmatch(name) and value.isdecimal() for name, value in parse_qsl(urlsplit(url).query)
+    )
 
 
 def _envelope(body: Any) -> Iterator[tuple[str, Any]]:

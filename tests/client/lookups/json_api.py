@@ -13,6 +13,8 @@ PAGINGS = {
     "last id, no flag": {"style": "last_id", "parameter": "after"},
     "link": {"style": "link"},
     "link in the body": {"style": "link", "next": "meta.next_url"},
+    "link to a page number": {"style": "link"},
+    "cursor that is an offset": {"style": "cursor", "parameter": "skip", "next": "meta.next"},
 }
 
 
@@ -48,10 +50,13 @@ class Bookings(StandIn):
         data, has_more = records[start : start + self.size], start + self.size < len(records)
         after = data[-1]["id"] if has_more else None
         link = after and f"{path}?after={after}"
-        if self.style == "link":
+        if self.style == "link to a page number":
+            link = after and f"{path}?page={start // self.size + 2}"
+        if self.style in ("link", "link to a page number"):
             return 200, {"data": data}, {"Link": f'<{link}>; rel="next"'} if link else {}
         envelopes = {
             "cursor": {"meta": {"next": after}},
+            "cursor that is an offset": {"meta": {"next": after and start + self.size}},
             "last id": {"has_more": has_more},
             "link in the body": {"meta": {"next_url": link}},
         }

@@ -27,6 +27,15 @@ def test_each_style_reads_every_page(style):
     assert found == ["present"] * 11 + ["absent"]
 
 
+@pytest.mark.parametrize("style", PAGINGS)
+def test_a_deletion_between_pages_hides_no_record(style):
+    api = Bookings(style, newest_first=False)
+    for order in range(6):
+        api.add(order)
+    api.before_get = lambda: len(api.requests) == 2 and api.records.pop(0)
+    assert outcome(look("http", api, bookings(PAGINGS[style]), question(3))) in ("present", "unfinished")
+
+
 @pytest.mark.parametrize(
     ("style", "paging"),
     [
