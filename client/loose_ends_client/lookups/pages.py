@@ -167,6 +167,9 @@ class Pages:
 
     def _refuse_failure(self, page: Page) -> None:
         wait = retry_after(page.headers.get("retry-after"), self._now())
+        # Some APIs, such as GitHub's, say with a 403 and a Retry-After what others say with a 429.
+        if page.status == 429 or (wait and 400 <= page.status < 500):
+            raise Unread(Cause.RATE_LIMITED, f"{page.summary}: too many requests.", retry_after=wait)
         # WordPress answers 400 to someone who asks for drafts and may not see them.
         is_forbidden = value_at(page.body, "data.details.status.code") == "rest_forbidden_status"
         if page.status in (401, 403) or is_forbidden:
@@ -174,8 +177,6 @@ class Pages:
             # A secret that may not read one type of record can still serve the other lookups.
             self.failure = None if page.status == 403 else denied
             raise denied
-        if page.status == 429:
-            raise Unread(Cause.RATE_LIMITED, f"{page.summary}: too many requests.", retry_after=wait)
         if page.status >= 500 or page.status == 408:
             raise Unread(Cause.PROVIDER_ERROR, f"{page.summary}.", retry_after=wait)
 

@@ -46,8 +46,8 @@ class Reader:
 
     @property
     def failure(self) -> Unread | None:
-        """The latest failure that is the connection's."""
-        return self._failure
+        """The failure that stopped the round's requests, or else the latest that is the connection's."""
+        return self._pages.failure or self._failure
 
     def look(self, lookup: Lookup, question: Question) -> Finding:
         """Return what the lookup finds. Nothing that the provider or the agent sends makes this raise."""

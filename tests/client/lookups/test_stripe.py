@@ -140,6 +140,15 @@ def test_a_failure_on_a_later_page_is_the_connections_and_is_asked_once(stripe, 
     assert round.failure.retry_after == (30 if fault == 429 else None)
 
 
+@pytest.mark.parametrize("status", [403, 429, 503])
+def test_a_retry_after_is_kept_whatever_else_fails_in_the_round(stripe, status):
+    stripe.faults = [403, Answer(status, {"Retry-After": "90"}, b"{}")]
+    round, refunds = reader("stripe", stripe), parse_lookup("stripe", {**CHARGE, "record": "refund"})
+    for lookup in (LOOKUP, refunds, LOOKUP):
+        round.look(lookup, question())
+    assert (round.failure.retry_after, round.requests) == (90, 2)
+
+
 def test_an_outage_of_400_shares_its_pages_and_is_dated_by_the_first(stripe):
     for number in range(2000):
         stripe.add(order=f"old-{number}", at=ago(hours=1, seconds=number))
