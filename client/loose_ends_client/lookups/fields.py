@@ -80,7 +80,8 @@ def _compare(field: str, wanted: Any, found: Any) -> Likeness:
     ours, theirs = text_of(wanted), text_of(found)
     if ours == theirs or (_CASELESS.search(field) and ours.strip().casefold() == theirs.casefold()):
         return Likeness.SAME
-    if _TIME.match(ours) and (moment := time_of(ours)) and moment == time_of(theirs):
+    is_time = _TIME.match(ours) or _TIME.match(theirs)
+    if is_time and (moment := time_of(ours)) and moment == time_of(theirs):
         return Likeness.SAME
     our_number, their_number = number_of(wanted), number_of(found)
     if our_number is not None and their_number is not None:
@@ -100,6 +101,12 @@ def in_other_units(one: Any, other: Any) -> bool:
     if not first or not second:
         return False
     return any(first * factor == second or second * factor == first for factor in _MINOR_UNITS)
+
+
+def index_keys(value: Any) -> list[str]:
+    """Return texts of which two values share at least one, if they are the same or similar."""
+    moment = time_of(value, UTC)
+    return [loose_key(value), *([f"{moment.timestamp():.0f}"] if moment else [])]
 
 
 def loose_key(value: Any) -> str:

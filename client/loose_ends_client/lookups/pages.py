@@ -1,7 +1,7 @@
 """Request pages within a budget, and keep them so that lookups can share them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import exact_json
 from ..clock import retry_after
-from .fields import loose_key, value_at, values_at
+from .fields import index_keys, value_at, values_at
 from .findings import Cause, Unread
 
 Record = dict[str, Any]
@@ -113,9 +113,12 @@ class Listing:
             index = self._indexes[name] = {}
             for record in self.records:
                 for value in values_at(record, name):
-                    key = None if isinstance(value, dict | list) else loose_key(value)
-                    index.setdefault(key, []).append(record)
-        return self._indexes[name].get(loose_key(wanted), []) + self._indexes[name].get(None, [])
+                    keys: Sequence[str | None] = (
+                        [None] if isinstance(value, dict | list) else index_keys(value)
+                    )
+                    for key in keys:
+                        index.setdefault(key, []).append(record)
+        return [record for key in (*index_keys(wanted), None) for record in self._indexes[name].get(key, [])]
 
 
 class Pages:
