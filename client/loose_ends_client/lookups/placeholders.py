@@ -13,6 +13,8 @@ _PART = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 _NAME = re.compile(r"(references|results)\..+|input(\..+)?|reference|transaction\.id")
 _CHOICES = "{references.NAME}, {input.FIELD}, {results.STEP.FIELD}, {reference} or {transaction.id}"
 _ERASED = re.compile(r"\[erased(: another value)?\]")
+# What shortening leaves at the end of a text, and in place of a list's last items.
+_CUT = re.compile(r"…$|^and [\d,]+ more$")
 # What a program writes when it turns a missing value into text.
 _NOTHING = ("", "None", "null", "undefined", "[object Object]")
 _LONGEST_VALUE = 10_000
@@ -81,7 +83,7 @@ def _value(name: str, values: Mapping[str, Any]) -> Any:
         raise unusable(name, "was redacted")
     if _ERASED.search(text):
         raise unusable(name, "was erased")
-    is_cut = was_shortened and (value is None or isinstance(value, Mapping | list) or text.endswith("…"))
+    is_cut = was_shortened and (value is None or isinstance(value, Mapping | list) or _CUT.search(text))
     if is_cut or not is_whole(value):
         raise unusable(name, "was shortened")
     if path or text.strip() in _NOTHING:

@@ -243,3 +243,10 @@ def test_a_step_may_mean_to_hold_or_to_capture(stripe):
     charge["captured"] = True
     assert outcome(look("stripe", stripe, capture)) == "present"
     assert outcome(look("stripe", stripe, capture, question("other"))) == "unclear"
+
+
+def test_the_count_that_ends_a_shortened_list_is_not_a_value(stripe):
+    input = shorten({"ids": [f"order-{number}" for number in range(90)]}, 100)
+    last = len(input["ids"]) - 1
+    definition = {"record": "charge", "match": {"description": f"{{input.ids.{last}}}"}}
+    assert "was shortened" in look("stripe", stripe, definition, Question({"input": input}, NOW)).detail
