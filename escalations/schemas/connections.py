@@ -32,7 +32,7 @@ class ConnectionSettings(Request):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         place: list[str | int] = []
-        steps = set()
+        steps, unnamed_paths = set[str](), set[str]()
         try:
             parse_url(parse_kind(self.kind), self.url)
             for index, definition in enumerate(self.lookups):
@@ -40,6 +40,14 @@ class ConnectionSettings(Request):
                 if (step := parse_lookup(self.kind, definition).step) in steps:
                     raise InvalidLookup("step", "Another lookup is for this step. A step can have one.")
                 steps.add(step)
+                # Records are told apart by this name and their id: booking 17 is not invoice 17.
+                if "record" not in definition:
+                    unnamed_paths.add(definition["path"])
+                if len(unnamed_paths) > 1:
+                    raise InvalidLookup(
+                        "record",
+                        "Another lookup reads another path. Name what this one finds, such as booking.",
+                    )
         except InvalidLookup as error:
             raise FieldError([*place, *filter(None, [error.path])], error.problem) from None
         return self

@@ -3,6 +3,9 @@
 import pytest
 
 from escalations.models import Connection
+from loose_ends.core.encryption import seal
+from loose_ends.ops.backups.restore import _reencrypt_secrets
+from loose_ends.ops.doctor.connections import examine
 from loose_ends_client.lookups import Answer
 from reviewers.models import Change
 from tests.escalations.actions.retention.planting import columns_holding
@@ -49,6 +52,24 @@ def test_a_mistake_is_named_and_changes_nothing(connected, changes, path):
     before = connected.read()
     assert connected.save(422, **changes)["errors"][0]["path"] == path
     assert connected.read() == before
+
+
+def test_records_at_two_paths_need_names_so_that_their_ids_are_not_confused(connected):
+    common = {"paging": "none", "created": None, "match": {"order": "{references.order}"}}
+    book, bill = (common | {"step": name, "path": f"/{name}s"} for name in ("booking", "invoice"))
+    refused = connected.save(422, kind="http", lookups=[book, bill])
+    assert refused["errors"][0]["path"] == "lookups[1].record"
+    connected.save(kind="http", lookups=[book, bill | {"record": "invoice"}])
+
+
+def test_a_secret_under_another_secret_key_is_reported_until_a_restore_seals_it_again(connected):
+    case = connected.hand_over(1)
+    Connection.objects.update(sealed_secret=seal(connected.stripe.secret, "the old key"))
+    assert (connected.try_on(case)["cause"], connected.stripe.requests) == ("denied", [])
+    assert "another secret key" in str(list(examine()))
+    _reencrypt_secrets("the old key")
+    assert connected.try_on(case)["result"] == "absent"
+    assert list(examine()) == []
 
 
 def test_the_address_guard_is_applied_when_saving_and_to_each_request(connected, settings):
