@@ -91,9 +91,8 @@ def held_names(roles: Mapping[int, Role], containing: str = "") -> QuerySet[Name
     waits = with_cases(TouchedName.objects.exclude(waiting_step="")).filter(case_queue__in=list(roles))
     counted = TurnedAway.objects.filter(Exists(waits.filter(pk=OuterRef("asked"))), held=OuterRef("pk"))
     waiting = Subquery(counted.values("held").annotate(count=Count("pk")).values("count"))
-    return names.filter(Q(queue__in=managed) | Q(case_queue__in=managed)).annotate(
-        waiting=Coalesce(waiting, 0)
-    )
+    names = names.filter(Q(queue__in=managed) | Q(case_queue__in=managed))
+    return names.annotate(waiting=Coalesce(waiting, 0))  # type: ignore[no-any-return]
 
 
 def get_name(name_id: UUID | str, *, actor: Actor, role: Role = Role.MANAGER) -> NameWithCase:

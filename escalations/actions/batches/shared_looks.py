@@ -1,4 +1,4 @@
-"""Has connections look for all of a batch's cases in one round, instead of once for each at its turn."""
+"""Has connections look for many of a batch's cases in one round, instead of once for each at its turn."""
 
 from datetime import timedelta
 
@@ -11,10 +11,12 @@ from loose_ends_client.rules import Kind
 
 # Less than a look stays fresh for, which leaves the agent time to start.
 _RENEW_AFTER = timedelta(seconds=30)
+# A round for all of a large batch would take so long that its first looks were stale by its end.
+_WRITES_AT_A_TIME = 50
 
 
 def waits_for_looks(batch: Batch, item: BatchItem) -> bool:
-    """Return whether the next item must wait for a look, asking for one for all waiting items if need be."""
+    """Return whether the next item must wait for a look, and ask for one for it and those behind it."""
     if batch.kind not in (Kind.VERIFY, Kind.RETRY, Kind.COMPENSATE):
         return False
     steps = StepLookup.objects.filter(connection__in=Connection.objects.all())
@@ -29,5 +31,7 @@ def waits_for_looks(batch: Batch, item: BatchItem) -> bool:
     if all(looked_at and looked_at >= since for _, looked_at in times):
         return False
     waiting = batch.items.filter(state=ItemState.WAITING).exclude(repeat_at__gt=timezone.now())
+    if batch.kind != Kind.VERIFY:
+        waiting = waiting.order_by("pk")[:_WRITES_AT_A_TIME]
     ask_for_looks(steps.filter(transaction__in=waiting.values("escalation__transaction")))
     return True

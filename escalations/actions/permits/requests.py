@@ -202,7 +202,7 @@ def _issue(asking: Asking, arrival: merging.Arrival, planned: rules.PlannedStep)
         runner=asking.runner,
         arrival=arrival.number,
         at=now,
-        act_before=min(filter(None, [*limits, remediation and remediation.act_before])),
+        act_before=min(filter(None, [*limits, remediation.act_before if remediation else None])),
         idempotency_key=key,
         key_is_declared=bool(step.key),
         input_digest=given.digest if given.is_given else step.digest_of(step.input),

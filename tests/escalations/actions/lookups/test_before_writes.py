@@ -5,7 +5,7 @@ import pytest
 from escalations.actions.batches.pacing import advance
 from escalations.actions.lookups import rounds
 from escalations.actions.remediation.deliveries import deliver
-from escalations.models import Delivery
+from escalations.models import Delivery, StepLookup
 from harness.loopback import serving
 from tests.escalations.storms.storm import send
 from tests.support.connections import charge_step
@@ -103,6 +103,20 @@ def test_a_batch_of_retries_shares_its_look_and_leaves_out_what_has_landed(prove
         proven.look(0.1)
     assert len([world.agent.start(each) for each in world.agent.get("/remediations")["items"]]) == 5
     assert len(proven.stripe.requests) == 2
+
+
+def test_a_large_batch_asks_for_looks_only_at_the_cases_that_are_next(proven, world, monkeypatch):
+    monkeypatch.setattr("escalations.actions.batches.shared_looks._WRITES_AT_A_TIME", 2)
+    cases = [proven.hand_over(order) for order in range(4)]
+    proven.look()
+    world.wait(20)
+    batch = send(world.reviewer, "retry", [world.reviewer.read(each) for each in cases], per_second=10)
+    advance(batch["id"])
+    assert StepLookup.objects.filter(asked_at__isnull=False).count() == 2
+    for _ in range(6):
+        proven.look(0.1)
+        advance(batch["id"])
+    assert len(world.agent.get("/remediations")["items"]) == 4
 
 
 def test_a_look_that_a_start_overtakes_is_not_stored(proven, absent, world, monkeypatch):
