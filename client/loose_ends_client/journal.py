@@ -20,7 +20,10 @@ CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, record TEXT NOT NULL, 
 CREATE INDEX IF NOT EXISTS unfinished_records ON records (key) WHERE unfinished;
 """
 _URL = re.compile(r"\s*[\"']?([a-z][a-z0-9+:]+)://", re.IGNORECASE)
-_POSTGRES = re.compile(r"\s*(postgres(ql)?(\+\w+)?://|(host|hostaddr|dbname|user|service)=)", re.IGNORECASE)
+# A URL keeps only one of its two slashes if it has been through `pathlib`.
+_POSTGRES = re.compile(
+    r"\s*(postgres(ql)?(\+\w+)?:/|(host|hostaddr|port|dbname|user|password|service|sslmode)=)", re.IGNORECASE
+)
 
 
 class Journal(Protocol):

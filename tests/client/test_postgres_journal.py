@@ -9,6 +9,7 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -186,6 +187,9 @@ def test_a_pool_of_sessions_works_even_when_it_is_full(
         (" postgres://ada@127.0.0.1:{port}/db?password=s3cret\n", JournalUnreachable, "cannot be used"),
         ("postgresql+psycopg://ada:s3cret@127.0.0.1:{port}/db", JournalUnreachable, "cannot be used"),
         ("host=127.0.0.1 port={port} password=s3cret", JournalUnreachable, "cannot be used"),
+        ("password=s3cret host=127.0.0.1 port={port}", JournalUnreachable, "cannot be used"),
+        ("port={port} host=127.0.0.1 password=s3cret", JournalUnreachable, "cannot be used"),
+        ("postgresql:/ada:s3cret@127.0.0.1:{port}/db", UsageError, "Write it as postgresql://"),
         ("postgresql://ada:a@s3cret@127.0.0.1:{port}/db", UsageError, "%40 for @"),
         ("postgresql://ada:s3cret/a@127.0.0.1:{port}/db", UsageError, "%2F for /"),
         ("postgresql://ada:s3cret%zz@127.0.0.1:{port}/db", UsageError, "%25 for %"),
@@ -202,6 +206,11 @@ def test_no_error_shows_the_password(address, error, words, tmp_path, monkeypatc
     with pytest.raises(UsageError, match="not a file's path"):
         SQLiteJournal()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_url_that_was_made_a_path_is_refused():
+    with pytest.raises(UsageError, match="begins with postgresql:/, so it is not a file's path"):
+        LooseEnds(journal=Path("postgresql://ada:s3cret@127.0.0.1/db"))
 
 
 def test_without_its_database_nothing_runs_and_polling_goes_on(client, shop, caplog):
