@@ -96,7 +96,8 @@ class RunClaims:
                 # The model may have taken so long that yet another journal has taken over.
                 self._take_request(stored.run, request)
             refusal = None if needs_approval else {"code": "transaction_interrupted"}
-        elif self._of_calls and not needs_approval:
+        elif self._of_calls and (stored.warnings or not needs_approval):
+            # Another journal also waits for an approval, unless only this one's warnings ask for it.
             asked = {"arguments": plain(call.as_asked)}
             claim = self._claim(_call_key(self._store, handle), *self._longest(stored.tool, limits))
             claim.state |= describe_claim(store.backend, _call_key(self._store, handle), store.name, asked)
@@ -106,6 +107,9 @@ class RunClaims:
                 guarding.status, guarding.writing = "escalated", None
                 stored.standing, stored.why = "dropped", _OTHER_ARGUMENTS
                 return
+            if refusal:
+                # The other journal may have had no warning, and so may have run the call unapproved.
+                guarding.pausable.get(stored.step, {}).pop("needs_approval", None)
             check_first = check_first or claim.state.get("check_first")
         is_same_call = refusal is not None and not is_taken_over
         if check_first and not (refusal or needs_approval or guarding.writing):

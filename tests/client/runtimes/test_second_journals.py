@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from loose_ends_client import Unreachable, UsageError
+from loose_ends_client import NotSent, Unreachable, UsageError
 from tests.client.machines import Machine, lost_in_a_restore
 from tests.client.runtimes.desks import WITH_MODELS, ledger
 
@@ -130,6 +130,41 @@ def test_a_call_that_is_with_a_person_is_left_to_its_own_journal(desk_for):
     desk.decide("verify")
     desk.decide("confirm")
     assert desk.told() and (len(desk.fake.handoffs), ledger()) == (1, ["charge 7 500"])
+
+
+@pytest.fixture
+def after_a_skip(desk_for, charging):
+    """A reviewer has decided against a charge, so this journal holds the same charge for approval."""
+
+    def offline(order, cents):
+        raise NotSent
+
+    desk = desk_for("langgraph")
+    charge = desk.shop.charge
+    desk.change("charge", offline)
+    desk.start("charge 7 500")
+    desk.decide("skip")
+    desk.change("charge", charge)
+    return desk
+
+
+def test_a_call_held_after_a_skip_is_not_run_by_another_journal(after_a_skip):
+    desk = after_a_skip
+    assert desk.start("charge 7 500")["reason"] == "approval_required"
+    with desk.fake.another_replica():
+        assert (desk.runs.resume(desk.id).status, ledger()) == ("escalated", [])
+    desk.decide("approve")
+    assert ledger() == ["charge 7 500"]
+
+
+def test_a_call_held_after_a_skip_is_in_doubt_if_another_journal_had_it_first(after_a_skip):
+    desk = after_a_skip
+    with desk.fake.another_replica(), disk_lost_after_a_charge(desk):
+        run(desk, "charge 7 500")
+    desk.fake.advance(300)
+    desk.change("find_charge", lambda order: None)
+    assert desk.runs.resume(desk.id).status == "escalated"
+    assert (desk.fake.handoffs[-1]["reason"], ledger()) == ("unknown_outcome", ["charge 7 500"])
 
 
 @pytest.mark.parametrize("job", ["job-1", None])
