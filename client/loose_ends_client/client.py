@@ -175,7 +175,8 @@ class LooseEnds:
     def import_journal(self, path: str | os.PathLike[str]) -> list[str]:
         """Copy this agent's records from a journal file that no process uses any more.
 
-        Nothing is overwritten. Return the keys for which this journal already has another record.
+        Return the keys for which this journal has another record, which it keeps. A record that only says
+        that another journal ran a transaction gives way to that journal's.
         """
         return import_journal(self._runner.backend, path)
 

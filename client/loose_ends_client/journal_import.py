@@ -27,9 +27,14 @@ def import_journal(backend: Backend, path: str | os.PathLike[str]) -> list[str]:
         if (old := source.read(key)) == Record(key):
             continue
         with backend.locked(key, wait=_LOCK_WAIT) as record:
-            if record == Record(key):
-                vars(record).update(vars(old), listed=None)
+            if record == Record(key) or (_ran_elsewhere(record) and old.guarding and not _ran_elsewhere(old)):
+                vars(record).update(vars(old), listed=record.listed)
                 backend.save(record)
-            elif record != replace(old, listed=record.listed):
+            elif record != replace(old, listed=record.listed) and not _ran_elsewhere(old):
                 differing.append(key)
     return sorted(set(differing))
+
+
+def _ran_elsewhere(record: Record) -> bool:
+    """Return whether the record only says that another journal ran the transaction."""
+    return record.guarding is not None and record.guarding.is_elsewhere

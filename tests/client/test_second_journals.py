@@ -5,7 +5,16 @@ from contextvars import Context
 import pytest
 
 from escalations.models import Escalation, TransactionClaim
-from loose_ends_client import Budget, Busy, LooseEnds, Refused, Rejected, Unreachable, UsageError
+from loose_ends_client import (
+    Budget,
+    Busy,
+    LooseEnds,
+    Refused,
+    Rejected,
+    SQLiteJournal,
+    Unreachable,
+    UsageError,
+)
 from tests.client.machines import Killed, Machine, lost_in_a_restore
 from tests.client.shop import STEPS, Shop
 from tests.support.permits import ask, refused, write
@@ -68,6 +77,17 @@ def test_a_charge_in_doubt_is_not_made_again_by_the_next_replica(world, shop, a,
     assert (b.client.poll(), a.client.poll()) == (0, 1)
     assert b.checkout("eu/7") and Replica(world, shop).checkout("eu/7")
     assert shop.effects == STEPS
+
+
+@pytest.mark.parametrize("order", [("ran", "watched"), ("watched", "ran")])
+def test_of_two_imported_journals_the_one_that_ran_a_transaction_carries_it_on(world, shop, tmp_path, order):
+    paused = {"charge": {"needs_approval": True}}
+    for name in ("ran", "watched"):
+        shop.checkout(Machine(world, journal=SQLiteJournal(tmp_path / name)).start(), **paused)("eu/7")
+    merged = Replica(world, shop, **paused)
+    assert [merged.client.import_journal(tmp_path / name) for name in order] == [[], []]
+    world.reviewer.decide(case(world), "approve")
+    assert (merged.client.poll(), shop.effects) == (1, STEPS)
 
 
 def test_a_completed_transaction_is_reported_and_leaves_no_evidence(world, shop, a, b):
