@@ -165,7 +165,8 @@ def _begun_by_another(
         if transaction.status == Status.ABANDONED and not any(is_left_over):
             return _ended(Ending.COMPENSATED)
         claim.is_undoing |= any(each.step.undoes and each.step.writes for each in found)
-        done = [each.step.id for each in found if each.state.done]
+        # The record of a refused step may be unfinished, so a person has to see it.
+        done = [each.step.id for each in found if each.state.done and not each.finding.found_despite_refusal]
         busy_until += filter(None, [transaction.silent_at])
         # A runner that has reported one permit's result may be about to ask for the next.
         is_between_steps = not set(done) >= set(posted.step_ids)

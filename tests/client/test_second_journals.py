@@ -374,6 +374,41 @@ def test_a_claim_respects_permits(world, shop, b):
     assert states(case(world))["reserve"] == "accepted" and shop.effects == []
 
 
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [(None, "completed"), ("differs", "escalated"), ("is gone", "escalated"), ("was refused", "escalated")],
+)
+def test_steps_reported_as_done_are_complete_only_if_the_first_guard_would_agree(world, shop, fault, status):
+    def ordering(client):
+        @client.transaction("order-1")
+        def order(tx):
+            tx.silence_seconds = 30
+            tx.step("charge", lambda call: shop.write("charge", call), check=lambda _: shop.find("charge"))
+
+        return order
+
+    first = Machine(world).start()
+    line = first._runner.backend.transport
+
+    def die_after_reporting_the_write(*given, request=line.request):
+        answer = request(*given)
+        if shop.calls:
+            raise Killed
+        return answer
+
+    line.request = die_after_reporting_the_write
+    if fault == "was refused":
+        shop.fail("charge", Rejected("Bad coupon"), applied=True)
+    with pytest.raises(Killed):
+        ordering(first)()
+    if fault == "differs":
+        shop.differing.add("charge")
+    elif fault == "is gone":
+        shop.effects.clear()
+    world.wait(300, sweeping=False)
+    assert (ordering(Machine(world).start())().status, len(shop.calls)) == (status, 1)
+
+
 def test_the_fake_has_a_second_replica(client, fake, shop):
     checkout = shop.checkout(client, lambda tx: setattr(tx, "budget", Budget(seconds=0)))
     assert checkout(1)

@@ -137,7 +137,7 @@ class Guarded(Generic[P]):
             if escalation_id := refusal.get("escalation_id"):
                 record.escalation = {"id": escalation_id}
             # The other journal has what the steps returned. Their checks can find the same records.
-            for step_id in guarding.steps if guarding.status == "completed" else ():
+            for step_id in guarding.steps if refusal.get("ending") == "completed" else ():
                 progress.look(step_id)
         record.guarding, record.kept = guarding, {}
         backend.save(record)

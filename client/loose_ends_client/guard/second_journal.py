@@ -33,7 +33,7 @@ def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
     guarding = progress.guarding
     done = set(refusal.get("done", ()))
     is_all_done = done >= set(progress.steps) and not (guarding.expectations or refusal.get("undoing"))
-    if refusal["code"] == "transaction_ended" or is_all_done:
+    if refusal["code"] == "transaction_ended" or (is_all_done and _checks_agree(progress)):
         guarding.status = refusal.get("ending", "completed")
         guarding.detail = _FAILED if guarding.status == "compensated" else ""
     elif refusal["code"] == "transaction_escalated":
@@ -43,6 +43,11 @@ def follow_refusal(progress: Progress, refusal: Mapping[str, Any]) -> None:
     else:
         why = _FORGOTTEN if refusal.get("is_forgotten") else _INTERRUPTED
         _take_over(progress, done, why, is_undoing=refusal.get("undoing", False))
+
+
+def _checks_agree(progress: Progress) -> bool:
+    """Check each step that was reported as done. The other process may have ended before it could."""
+    return {progress.look(step_id) for step_id in progress.steps} <= {None, "present", "inconclusive"}
 
 
 def _take_over(progress: Progress, done: set[str], why: str, *, is_undoing: bool) -> None:
