@@ -62,6 +62,9 @@ def interrupt(first, shop, victim, when, *, has_gateway=True):
     family = [server, server.parent()] if has_gateway else [server]
     {"server": server, "gateway": family[-1], "client": psutil.Process(first.pid)}[victim].kill()
     shop.go_on()
+    if victim == "gateway":
+        # In a session over HTTP, the client would wait for its whole timeout.
+        first.process.kill()
     first.wait()
     return family
 
