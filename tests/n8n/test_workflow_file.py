@@ -45,3 +45,9 @@ def test_it_calls_routes_that_exist_with_the_agents_token(name):
         "escalations.api"
     )
     assert list(NODES[name]["credentials"]) == ["httpBearerAuth"]
+
+
+def test_a_refusal_is_read_as_json():
+    """Left to guess, n8n takes application/problem+json for text."""
+    options = NODES["Ask for a permit"]["parameters"]["options"]
+    assert options["response"]["response"]["responseFormat"] == "json"

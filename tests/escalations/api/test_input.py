@@ -93,7 +93,7 @@ def without_ids(answer):
         return list(map(without_ids, answer))
     if not isinstance(answer, dict):
         return answer
-    own = ["id", "url", "key", "escalation_id", "transaction_id", "cause"]
+    own = ["id", "url", "key", "escalation_id", "transaction_id", "cause", "idempotency_key"]
     own += ["title"] if answer.get("title", "").startswith("[erased]") else []  # It has the key.
     return {name: without_ids(value) for name, value in answer.items() if name not in own}
 
