@@ -170,7 +170,7 @@ class Stub:
     """A server over HTTP whose answers a test sets, for what the SDK's server will not do."""
 
     def __init__(self):
-        self.calls, self.answers, self.sessions = [], {}, 0
+        self.calls, self.answers, self.sessions, self.arguments = [], {}, 0, []
 
     def __call__(self, http):
         message = json.loads(http.body or "{}")
@@ -179,6 +179,7 @@ class Stub:
         method, params = message["method"], message.get("params", {})
         self.calls.append((method, http.headers))
         self.sessions += method == "initialize"
+        self.arguments += [params.get("arguments")] * (method == "tools/call")
         pay, get = {"name": "pay", "inputSchema": {"type": "object"}}, {"name": "get"}
         usual = {
             "initialize": {**HELLO, "serverInfo": HELLO["clientInfo"], "capabilities": {"tools": {}}},
@@ -273,3 +274,12 @@ def test_a_tasks_handle_is_no_success(stubbed, fake, ending, cases):
     assert answers[0].result == {"task": task}
     assert ("Paid" if ending == "completed" else "may have happened") in answers[1].error.message
     assert (len(fake.handoffs), stub.count("tools/call")) == (cases, 1)
+
+
+def test_an_edited_fraction_reaches_the_server_as_a_number(client, shop, fake):
+    with serving(stub := Stub()) as url:
+        policy = '[tools.pay]\naccess = "approval"\neditable = "euros"'
+        with Desk(client, shop, policy, "handshake", Address(url)) as desk:
+            desk.call("pay", {"euros": 40.25, "rate": 0.1})
+            fake.decide("approve", edits={"pay": {"euros": 31.5}})
+    assert stub.arguments == [{"euros": 31.5, "rate": 0.1}]
