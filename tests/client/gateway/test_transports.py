@@ -283,3 +283,26 @@ def test_an_edited_fraction_reaches_the_server_as_a_number(client, shop, fake):
             desk.call("pay", {"euros": 40.25, "rate": 0.1})
             fake.decide("approve", edits={"pay": {"euros": 31.5}})
     assert stub.arguments == [{"euros": 31.5, "rate": 0.1}]
+
+
+def listing(**defaults):
+    properties = {name: {"default": value} for name, value in defaults.items()}
+    return {"tools": [{"name": "pay", "inputSchema": {"type": "object", "properties": properties}}]}
+
+
+@pytest.mark.parametrize(
+    ("asked", "later", "says"),
+    [
+        ({}, listing(day="Tuesday"), "may have happened"),
+        ({}, listing(day="Monday", urgent=False), "may have happened"),
+        ({"day": "Monday"}, 503, "did not list its tools"),
+    ],
+)
+def test_a_repeat_is_not_run_when_the_list_of_tools_changes_or_fails(stubbed, asked, later, says):
+    stub, desk = stubbed
+    stub.answers |= {"tools/list": [listing(day="Monday")], "tools/call": [504]}
+    assert "may have happened" in text(desk.call("pay", asked))
+    desk.restart()
+    stub.answers["tools/list"] = [later]
+    assert says in text(desk.call("pay", asked))
+    assert stub.count("tools/call") == 1

@@ -219,6 +219,8 @@ class McpRuns(Runs):
 
     def _note_edit(self, run_id: str, write: Write) -> None:
         """A model that is told of an edit may ask for the edited call, which is then a repeat too."""
+        if asked := self.history.entry_of(run_id):
+            write = replace(write, defaults=asked.defaults)
         # The holder of this lock may be waiting for the run, so the wait is short.
         with suppress(Busy), self.history.of(write.action, wait=1) as action:
             if entry := action.find(run_id):

@@ -16,7 +16,6 @@ from ...calling import in_thread
 from ...client import LooseEnds
 from ...errors import Busy, LooseEndsError
 from ...record import Json
-from ..arguments import with_defaults
 from ..calls import digest
 from . import messages, replies, tasks
 from .adapter import McpRuns
@@ -27,7 +26,7 @@ from .policy import Policy, is_marked
 from .relay import Caller, Relay, Send
 from .repeats import Repeats, Reply
 from .servers import Server
-from .writes import Write, problem_with
+from .writes import Write, defaults_of, problem_with
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -100,7 +99,8 @@ class Gateway:
         listed = link.tools.get(tool)
         # A server may take "Refund" for "refund", and so run a tool that the policy restricts.
         is_stranger = listed is None and self._policy.tools and tool not in self._policy.tools
-        if is_stranger and not is_known:
+        # Without the schema's defaults, a write could not be matched with an earlier one.
+        if not is_known and self._policy.access(tool, None) != "read":
             await self._answer(caller, replies.not_run(tool, "The MCP server did not list its tools."))
         elif is_stranger or self._is_hidden(tool):
             await caller.answer(messages.error(types.INVALID_PARAMS, f"Unknown tool: {tool}"))
@@ -145,11 +145,12 @@ class Gateway:
                 await self._answer(caller, replies.not_run(tool, f"Its arguments are invalid. {problem}"))
                 return
         listed = link.tools.get(tool)
-        schema = (listed or {}).get("inputSchema")
-        if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
-            arguments = arguments | with_defaults(arguments, schema)
+        defaults = defaults_of(listed)
+        arguments = arguments | {name: value for name, value in defaults.items() if name not in arguments}
         answers = [caller.params.get(name) for name in ("inputResponses", "requestState")]
-        write = Write(tool, arguments, own, arrived, listed, goes_on=answers != [None, None])
+        write = Write(
+            tool, arguments, own, arrived, listed, goes_on=answers != [None, None], defaults=defaults
+        )
         request = digest(write.terms, answers, "task" in caller.params)
         while flight := self._flights.get(write.action):
             if flight.request == request and not flight.is_answered:

@@ -25,6 +25,8 @@ class Entry:
     interim: Json | None = None
     # If another journal has the call: "completed", "compensated", or the id of its escalation.
     elsewhere: str = ""
+    # `Write.defaults`, with which an edit of the call is matched to its own action.
+    defaults: Json = field(default_factory=dict)
 
 
 @dataclass
@@ -56,6 +58,11 @@ class History:
     def of(self, action: str, *, wait: float = LOCK_WAIT) -> Iterator[Action]:
         with self._store.backend.locked(f"{self._prefix}/action/{action}", wait=wait) as record:
             yield Action(self._store, record, [Entry(**each) for each in record.kept.get("entries", ())])
+
+    def entry_of(self, run_id: str) -> Entry | None:
+        """Read a call's entry without its action's lock."""
+        kept = self._store.backend.read(f"{self._prefix}/action/{action_of(run_id)}").kept
+        return next((Entry(**each) for each in kept.get("entries", ()) if each["run"] == run_id), None)
 
     def note_write(self, began: float) -> None:
         with self._store.backend.locked(f"{self._prefix}/latest-write", wait=LOCK_WAIT) as record:

@@ -121,7 +121,7 @@ class Repeats:
     def _new_entry(self, action: Action, write: Write, warnings: list[str]) -> Entry:
         if write.identity is None:
             action.entries = action.entries[-_MOST_ENTRIES:] if warnings else []
-            return Entry(new_run_id(write), write.tool, [write.terms])
+            return Entry(new_run_id(write), write.tool, [write.terms], defaults=write.defaults)
         for number in count(1):
             entry = Entry(new_run_id(write, number), write.tool, [write.terms], is_claimed=True)
             if action.find(entry.run):

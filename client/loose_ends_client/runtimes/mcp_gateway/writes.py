@@ -16,6 +16,7 @@ from referencing import Registry
 from ...lookups.fields import loose_key, number_of, text_of, value_at
 from ...record import Json
 from ...values import DEEPEST, journalled, plain
+from ..arguments import changes, with_defaults
 from ..calls import digest
 from .policy import ToolPolicy
 from .templates import Unfilled, fill
@@ -26,7 +27,7 @@ _MOST_DIGITS = 20
 
 @dataclass(frozen=True)
 class Write:
-    """`arguments` include the schema's defaults. `arrived` is in seconds, by this machine's clock.
+    """`arguments` include the schema's `defaults`. `arrived` is in seconds, by this machine's clock.
 
     `goes_on` is set if the request brings answers that the tool asked for.
     """
@@ -37,6 +38,7 @@ class Write:
     arrived: float
     listed: Json | None = field(default=None, repr=False)
     goes_on: bool = False
+    defaults: Json = field(default_factory=dict)
 
     @cached_property
     def identity(self) -> list[Any] | None:
@@ -48,7 +50,8 @@ class Write:
     def action(self) -> str:
         """What calls have in common if one may be a repeat of another."""
         if self.identity is None:
-            return digest(self.tool, self.arguments)[:16]
+            # The defaults are left out, because a restarted server may have others.
+            return digest(self.tool, changes(self.defaults, self.arguments))[:16]
         return digest(self.tool, "identity", [loose_key(each) for each in self.identity])[:16]
 
     @cached_property
@@ -64,6 +67,12 @@ class Write:
             amount = dict(_numbers(self.arguments, ""))
         # Two systems would differ on whether "ab12" and "AB12" are one order, so a person decides.
         return digest([text_of(each).strip() for each in self.identity], amount)[:16]
+
+
+def defaults_of(listed: Json | None) -> Json:
+    schema = (listed or {}).get("inputSchema")
+    has_properties = isinstance(schema, dict) and isinstance(schema.get("properties"), dict)
+    return with_defaults({}, schema) if schema and has_properties else {}
 
 
 def amount_of(policy: ToolPolicy, arguments: Mapping[str, Any]) -> tuple[Decimal, str] | None:
