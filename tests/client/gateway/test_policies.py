@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 from mcp import MCPError
+from mcp_types import INVALID_PARAMS, JSONRPCNotification, JSONRPCRequest
 
 from loose_ends_client import Refused
 from loose_ends_client.testing.memory import MemoryJournal
@@ -81,6 +82,30 @@ def test_approval_can_begin_at_an_amount(open_desk, shop, fake):
     assert [desk.refund(cents=cents).is_error for cents in (9999, 10000, -10000)] == [False, True, True]
     assert amounts(shop) == [9999]
     assert fake.handoffs[0]["transaction"]["amount"] == {"value": "100.00", "currency": "EUR"}
+
+
+@pytest.mark.parametrize("more", [{"Cents": 900_000}, {"cent\u017f": 900_000}, {"ORDER": "7"}])
+def test_an_amount_or_identity_in_another_case_is_refused(open_desk, shop, more):
+    desk = open_desk(IDENTITY + 'approve_from = "100.00"')
+    assert "only in case" in text(desk.refund(**more))
+    assert shop.ledger == []
+
+
+def test_a_hidden_tool_is_not_reached_by_a_second_name_or_a_notification(open_desk, shop):
+    desk = open_desk('[tools.refund]\naccess = "hidden"', revision="handshake")
+    [relay], answers = desk.gateway._relays, []
+
+    async def keep(message, related):
+        answers.append(message)
+
+    call = {"jsonrpc": "2.0", "method": "tools/call"}
+    for message in [
+        JSONRPCRequest(**call, id="ours", params={"name": "look", "Name": "refund", "arguments": REFUND}),
+        JSONRPCNotification(**call, params={"name": "refund", "arguments": REFUND}),
+    ]:
+        desk.portal.call(relay.receive, message, keep)
+        desk.settle()
+    assert ([each.error.code for each in answers], shop.ledger) == ([INVALID_PARAMS], [])
 
 
 def test_an_amount_that_cannot_be_read_needs_approval(open_desk, shop):

@@ -26,7 +26,7 @@ from .policy import Policy, is_marked
 from .relay import Caller, Relay, Send
 from .repeats import Repeats, Reply
 from .servers import Server
-from .writes import Write, defaults_of, problem_with
+from .writes import Write, defaults_of, other_spelling, problem_with
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -84,6 +84,7 @@ class Gateway:
             isinstance(tool, str)
             and 0 < len(tool) <= _LONGEST_TOOL_NAME
             and isinstance(arguments, dict | None)
+            and not any(other_spelling(caller.params, key) for key in ("name", "arguments"))
         ):
             await caller.answer(
                 messages.error(types.INVALID_PARAMS, "Give a tool's name, and an object of arguments.")

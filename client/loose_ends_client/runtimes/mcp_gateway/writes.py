@@ -19,7 +19,7 @@ from ...values import DEEPEST, journalled, plain
 from ..arguments import changes, with_defaults
 from ..calls import digest
 from .policy import ToolPolicy
-from .templates import Unfilled, fill
+from .templates import Unfilled, fill, names_in
 
 _LONGEST_PROBLEM = 300
 _MOST_DIGITS = 20
@@ -116,11 +116,28 @@ def problem_with(arguments: Json, policy: ToolPolicy, listed: Json | None) -> st
     schema = (listed or {}).get("inputSchema")
     if mismatch := breach_of(schema, arguments):
         return mismatch
+    templates = [policy.amount.value, policy.amount.currency] if policy.amount else []
+    named = [name.partition(".")[2] for name in names_in([*templates, *policy.touches])]
+    for path in [*policy.identity, *named]:
+        if other := other_spelling(arguments, path):
+            return f"{other} differs from {path} only in case, and the server might take one for the other."
     try:
         touches_of(policy, arguments)
     except Unfilled as error:
         return str(error)
     return ""
+
+
+def other_spelling(value: Any, path: str) -> str:
+    """Return a key along a dotted path that differs from it only in case. Go reads such keys as the same."""
+    if isinstance(value, list):
+        inner = re.sub(r"^\d+(\.|$)", "", path)
+        return next(filter(None, (other_spelling(each, inner) for each in value)), "")
+    if not (path and isinstance(value, dict)):
+        return ""
+    name, _, rest = path.partition(".")
+    others = (key for key in value if key != name and key.casefold() == name.casefold())
+    return next(others, "") or other_spelling(value.get(name), rest)
 
 
 def breach_of(schema: Any, value: Any) -> str:
