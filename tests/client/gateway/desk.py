@@ -83,9 +83,17 @@ async def through(gateway):
 
 class Desk:
     def __init__(
-        self, loose_ends, shop, policy="", revision="stateless", server=None, name="shop", **options
+        self,
+        loose_ends,
+        shop,
+        policy="",
+        revision="stateless",
+        server=None,
+        name="shop",
+        settings=None,
+        **options,
     ):
-        self.loose_ends, self.shop, self.name = loose_ends, shop, name
+        self.loose_ends, self.shop, self.name, self.settings = loose_ends, shop, name, settings
         self.server, self._mode = server or InProcess(shop), REVISIONS[revision]
         self._options = {"elicitation_callback": give_address, "cache": None} | options
         (path := shop.folder / "tools.toml").write_text(policy)
@@ -108,7 +116,9 @@ class Desk:
 
     def _start(self):
         self._inner = ExitStack()
-        self.gateway = self.portal.call(Gateway, self.loose_ends, self.server, self.name, self._policy)
+        self.gateway = self.portal.call(
+            Gateway, self.loose_ends, self.server, self.name, self._policy, self.settings
+        )
         client = Client(through(self.gateway), mode=self._mode, **self._options)
         self.client = self._inner.enter_context(self.portal.wrap_async_context_manager(client))
 

@@ -54,7 +54,7 @@ def data(value):
 def test_a_check_finds_nothing_only_where_that_is_clear(settings, answer, result):
     policy = CheckPolicy(tool="find", arguments={"order": "{input.order}"}, **settings)
     call = Call("id", "refund", {"order": "1042", "cents": 4000}, "key", 60, None, None, {})
-    assert run_check(check_from(policy, lambda *_: answer), call).result == result
+    assert run_check(check_from(policy, lambda *_: answer, lambda _: None), call).result == result
 
 
 @pytest.mark.parametrize(

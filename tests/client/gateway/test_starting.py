@@ -180,6 +180,32 @@ def test_each_server_has_a_name_of_its_own():
     assert [name[:-7] for name in names] == ["shop", "shop", "tools.example.com"] and len(set(names)) == 3
 
 
+@pytest.mark.parametrize(
+    ("policy", "options", "is_compared"),
+    [
+        ("", [], True),
+        ('name = "shop-0a1b2c"', [], True),
+        ('name = "shop"', [], False),
+        ("", ["--name", "shop-0a1b2c"], False),
+    ],
+)
+def test_settings_are_compared_unless_a_person_chose_the_name(
+    run, with_shop, monkeypatch, tmp_path, policy, options, is_compared
+):
+    gateways = []
+
+    async def keep(gateway, *more):
+        gateways.append(gateway)
+
+    monkeypatch.setattr(cli, "_run", keep)
+    (tmp_path / "tools.toml").write_text(policy)
+    for key in ("test", "live"):
+        monkeypatch.setenv("SHOP_KEY", key)
+        assert run("--policy", "tools.toml", *options, *with_shop) == (0, "")
+    test, live = (each._runs.settings for each in gateways)
+    assert live.differ_from(test.id) == is_compared
+
+
 def test_the_docs_have_every_option_and_key_and_their_policy_works(run, with_shop, tmp_path):
     page = (ROOT / "docs/mcp.md").read_text()
     options = re.findall(r"--[a-z]+", cli._parser().format_help())

@@ -1,8 +1,9 @@
 """The runtime adapter. Each call that writes is a run of its own, with one step named after its tool."""
 
+import logging
 import secrets
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -13,8 +14,10 @@ from ...escalation import Escalation, escalation_of
 from ...guard.declaration import Budget
 from ...record import Json, Record
 from ...rules import Outcome, StepState
+from ...runner import Handler
 from ..calls import Limits, Resumption, Ruling, ToolCall, ToolOptions
 from ..gate import current_call
+from ..remediations import Remediations
 from ..runs import Runs
 from ..store import StoredCall
 from . import checks, messages, outcomes, writes
@@ -22,7 +25,10 @@ from .connection import NoAnswer
 from .history import Entry, History
 from .policy import Policy
 from .policy_tools import summary_of
+from .settings import OtherSettings, Settings
 from .writes import Write
+
+logger = logging.getLogger("loose_ends_client")
 
 # Sends the client's own request, with a timeout, and returns the answer. Raises NoAnswer.
 Forward = Callable[[float], Json]
@@ -56,10 +62,39 @@ class Standing:
     is_in_doubt: bool = False
 
 
+class _OwnRemediations(Remediations):
+    """Leaves a decision pending unless this gateway has the settings with which its call was made."""
+
+    def __init__(self, runs: "McpRuns") -> None:
+        super().__init__(runs)
+        self._require_own, self._logged = runs.require_own, set[str]()
+
+    @contextmanager
+    def holding(self, record: Record, kind: str) -> Iterator[Handler]:
+        try:
+            self._require_own(record.kept["run"])
+        except OtherSettings as error:
+            if record.key not in self._logged:
+                self._logged.add(record.key)
+                logger.warning("The decision on %s is left for another gateway. %s", record.key, error)
+            raise Busy(str(error)) from None
+        with super().holding(record, kind) as handler:
+            yield handler
+
+
 class McpRuns(Runs):
-    def __init__(self, loose_ends: LooseEnds, name: str, policy: Policy, send: checks.Send) -> None:
+    def __init__(
+        self,
+        loose_ends: LooseEnds,
+        name: str,
+        policy: Policy,
+        send: checks.Send,
+        settings: Mapping[str, str] | None,
+    ) -> None:
         super().__init__(loose_ends, name)
-        self.name, self.history = name, History(self._store)
+        self.name, self.settings = name, Settings(self._store, settings)
+        self.history = History(self._store, self.settings)
+        self._store.runner.adapters[name] = _OwnRemediations(self)
         self._policy, self._send = policy, send
         self._store.always_offers_verify = False
         for tool in policy.tools:
@@ -68,7 +103,13 @@ class McpRuns(Runs):
     def claim(self, write: Write, entry: Entry) -> None:
         """Claim a call across journals. Raises Elsewhere, or UsageError if another has it on other terms."""
         self._declare(write.tool)
-        self._claims.take_request(entry.run, _REQUEST, write.terms)
+        self._claims.take_request(entry.run, _REQUEST, write.terms + self.settings.id)
+
+    def require_own(self, run_id: str) -> None:
+        """Raise OtherSettings if the call may have gone to another server than this gateway's."""
+        if self.settings.id:
+            entry = self.history.entry_of(run_id)
+            self.settings.require_same(entry.settings if entry else "")
 
     def run(self, write: Write, entry: Entry, forward: Forward, warning: str) -> Json | None:
         """Make a new call, or hold it for approval if there is a warning. Return the tool's answer."""
@@ -226,7 +267,7 @@ class McpRuns(Runs):
             if entry := action.find(run_id):
                 entry.terms.append(write.terms)
             else:
-                action.entries.append(Entry(run_id, write.tool, [write.terms]))
+                action.entries.append(Entry(run_id, write.tool, [write.terms], settings=self.settings.id))
             action.save()
 
     def _hand_over(self, run_id: str, *, wait: float) -> None:
@@ -293,9 +334,9 @@ class McpRuns(Runs):
         if own.touches:
             options["touches"] = partial(writes.touches_of, own)
         if own.check:
-            options["check"] = checks.check_from(own.check, self._send)
+            options["check"] = checks.check_from(own.check, self._send, self.require_own)
         if own.undo:
-            options["undo"] = checks.undo_from(own.undo, self._policy, self._send)
+            options["undo"] = checks.undo_from(own.undo, self._policy, self._send, self.require_own)
         self.guard(tool, **options)
 
 

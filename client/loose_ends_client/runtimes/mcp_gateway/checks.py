@@ -10,21 +10,25 @@ from ...record import Json
 from . import messages, outcomes
 from .connection import NoAnswer
 from .policy import CheckPolicy, Policy, UndoPolicy
+from .settings import OtherSettings
 from .templates import Unfilled, fill
 
 # Calls a tool with arguments and a timeout, and returns the answer. Raises NoAnswer.
 Send = Callable[[str, Json, float], Json]
+# Takes a run's id. Raises OtherSettings if its call may have gone to another server.
+RequireOwn = Callable[[str], None]
 
 _MORE_PAGES = ("hasmore", "hasnextpage", "next", "nextpage", "nextcursor", "nexttoken", "nextpagetoken")
 
 
-def check_from(policy: CheckPolicy, send: Send) -> Check:
+def check_from(policy: CheckPolicy, send: Send, require_own: RequireOwn) -> Check:
     def look(call: Call) -> Any:
         values = _values(call)
         try:
+            require_own(call.transaction_id)
             answer = send(policy.tool, fill(policy.arguments, values), call.timeout)
             return _judge(policy, answer, values)
-        except Unfilled as error:
+        except (Unfilled, OtherSettings) as error:
             return Found("inconclusive", str(error))
         except NoAnswer as error:
             return Found("inconclusive", f"“{policy.tool}” ended with {error}.")
@@ -32,7 +36,7 @@ def check_from(policy: CheckPolicy, send: Send) -> Check:
     return Check(look, lag_seconds=policy.lag_seconds)
 
 
-def undo_from(policy: UndoPolicy, whole: Policy, send: Send) -> Undo:
+def undo_from(policy: UndoPolicy, whole: Policy, send: Send, require_own: RequireOwn) -> Undo:
     def undo(call: Call) -> Any:
         try:
             answer = send(policy.tool, fill(policy.arguments, _values(call)), call.timeout)
@@ -43,7 +47,9 @@ def undo_from(policy: UndoPolicy, whole: Policy, send: Send) -> Undo:
         failure = outcomes.failure_in(answer, whole.of(policy.tool).refusals)
         return failure or outcomes.as_evidence(answer["result"])
 
-    return Undo(undo, policy.tool, check=check_from(policy.check, send) if policy.check else None)
+    return Undo(
+        undo, policy.tool, check=check_from(policy.check, send, require_own) if policy.check else None
+    )
 
 
 def _values(call: Call) -> Json:

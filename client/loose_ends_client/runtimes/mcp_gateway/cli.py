@@ -28,6 +28,7 @@ from .listening_stdio import serve_stdio
 from .policy import Policy, PolicyFile
 from .policy_tools import first_policy, mistakes
 from .servers import Address, Command
+from .settings import is_generated
 
 logger = logging.getLogger("loose_ends_client")
 
@@ -160,7 +161,9 @@ async def _serve(options: argparse.Namespace, server: Command | Address) -> None
         loose_ends = LooseEnds()
         stack.callback(loose_ends.close)
         _try_settings(loose_ends)
-        gateway = Gateway(loose_ends, server, options.name or policy.name or server.name, policy)
+        name = options.name or policy.name or server.name
+        is_chosen = options.name or not is_generated(name)
+        gateway = Gateway(loose_ends, server, name, policy, None if is_chosen else server.settings)
         listener = address and stack.enter_context(_bind(*address))
         # Over stdio, the client learns at once if the server does not start.
         if policy.tools or listener:

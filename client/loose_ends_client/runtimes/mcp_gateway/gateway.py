@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ from .policy import Policy, is_marked
 from .relay import Caller, Relay, Send
 from .repeats import Repeats, Reply
 from .servers import Server
+from .settings import OtherSettings
 from .writes import Write, defaults_of, other_spelling, problem_with
 
 logger = logging.getLogger("loose_ends_client")
@@ -37,6 +38,7 @@ _SECONDS_BETWEEN_POLLS = 2
 _SECONDS_FOR_A_CLIENT = 5
 _MOST_CALLS_LISTED = 20
 _LONGEST_TOOL_NAME = 200
+_TELL = "Do not try again. Tell your user."
 
 # The link of the client whose call this is. Its check must see the server as that client does.
 _link: ContextVar[Link | None] = ContextVar("link", default=None)
@@ -54,10 +56,19 @@ class _Flight:
 
 
 class Gateway:
-    def __init__(self, loose_ends: LooseEnds, server: Server, name: str, policy: Policy) -> None:
+    """`settings` are the server's, unless a person chose the name."""
+
+    def __init__(
+        self,
+        loose_ends: LooseEnds,
+        server: Server,
+        name: str,
+        policy: Policy,
+        settings: Mapping[str, str] | None = None,
+    ) -> None:
         self._loose_ends, self._server, self._policy = loose_ends, server, policy
         self._loop = asyncio.get_running_loop()
-        self._runs = McpRuns(loose_ends, name, policy, self._send_blocking)
+        self._runs = McpRuns(loose_ends, name, policy, self._send_blocking, settings)
         self._repeats = Repeats(self._runs, policy)
         # An agent may have several gateways, and some runtimes refuse two tools of one name.
         self.status_tool = f"loose_ends_status_{digest(name)[:4]}"
@@ -191,6 +202,8 @@ class Gateway:
         except LooseEndsError as error:
             logger.error("%s could not be guarded. %s", write.tool, error)
             why = f"The gateway could not finish this call: {error} It is safe to send the same call again."
+            if isinstance(error, OtherSettings):
+                why = f"Nothing was run this time, and the earlier call may have happened. {error} {_TELL}"
             flight.is_answered = True
             for caller in flight.callers:
                 await self._answer(caller, messages.text_result(why, is_error=True))
@@ -240,6 +253,9 @@ class Gateway:
         except Busy:
             await self._answer(caller, messages.text_result("That call is under way. Ask again later."))
             return
+        except OtherSettings as error:
+            await self._answer(caller, messages.text_result(f"{error} {_TELL}", is_error=True))
+            return
         if reply is None:
             why = f"There is no call {run_id}, or the same call has been made again since."
             await self._answer(caller, messages.text_result(why, is_error=True))
@@ -250,9 +266,12 @@ class Gateway:
     def _open_calls(self) -> str:
         run_ids, lines = self._runs.open_calls(), []
         for run_id in run_ids[-_MOST_CALLS_LISTED:]:
-            with suppress(Busy):
-                if (reply := self._repeats.status(run_id)) and (case := reply.standing.escalation):
-                    lines.append(f"Call {run_id}, of {reply.entry.tool}: {case.account}")
+            try:
+                with suppress(Busy):
+                    if (reply := self._repeats.status(run_id)) and (case := reply.standing.escalation):
+                        lines.append(f"Call {run_id}, of {reply.entry.tool}: {case.account}")
+            except OtherSettings as error:
+                lines.append(f"Call {run_id}: {error}")
         if len(run_ids) > _MOST_CALLS_LISTED:
             lines.append(f"There are {len(run_ids) - _MOST_CALLS_LISTED} more.")
         return "\n".join(lines) or "No call is waiting for a person."

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 from ...record import Json, Record
 from ..store import LOCK_WAIT, Store
+from .settings import Settings
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Entry:
     elsewhere: str = ""
     # `Write.defaults`, with which an edit of the call is matched to its own action.
     defaults: Json = field(default_factory=dict)
+    # The `Settings.id` of the gateway that made the call.
+    settings: str = ""
 
 
 @dataclass
@@ -47,8 +50,8 @@ class Action:
 class History:
     """An action's lock is held for the whole of a call, and is taken before the run's."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._prefix = store, f"loose-ends/{store.name}"
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings, self._prefix = store, settings, f"loose-ends/{store.name}"
 
     def now(self) -> float:
         # Not the server's time, which is known only to a second, and would reorder calls.
@@ -65,14 +68,19 @@ class History:
         return next((Entry(**each) for each in kept.get("entries", ()) if each["run"] == run_id), None)
 
     def note_write(self, began: float) -> None:
-        with self._store.backend.locked(f"{self._prefix}/latest-write", wait=LOCK_WAIT) as record:
+        with self._store.backend.locked(self._latest_write(self._settings.id), wait=LOCK_WAIT) as record:
             if began > record.kept.get("began", 0):
                 record.adapter, record.kept = self._store.name, {"began": began}
                 self._store.backend.save(record)
 
-    def has_written_since(self, moment: float) -> bool:
+    def has_written_since(self, moment: float, entry: Entry) -> bool:
         """A write that began earlier ran beside the call, and a client may be sending both again."""
-        return bool(self._store.backend.read(f"{self._prefix}/latest-write").kept.get("began", 0) > moment)
+        settings = entry.settings if self._settings.differ_from(entry.settings) else self._settings.id
+        return bool(self._store.backend.read(self._latest_write(settings)).kept.get("began", 0) > moment)
+
+    def _latest_write(self, settings: str) -> str:
+        """A write to another account must not make a repeat look like a new call."""
+        return f"{self._prefix}/latest-write{settings and f'/{settings}'}"
 
 
 def action_of(run_id: str) -> str:

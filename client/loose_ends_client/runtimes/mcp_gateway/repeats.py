@@ -15,7 +15,9 @@ from .writes import Write
 SECONDS_IF_UNTOLD = 600
 _MOST_ENTRIES = 20
 _MOST_WARNINGS = 5
-_ELSEWHERE = "Another copy of the agent has asked for this same action, with another amount or spelling."
+_ELSEWHERE = (
+    "Another copy of the agent has asked for this same action, with another amount, spelling or server."
+)
 _OTHER_TERMS = "This same action was asked for before, with another amount or spelling."
 _SAME_TERMS = "This same call was made before."
 _FATES = {
@@ -39,14 +41,18 @@ class Reply:
 class Repeats:
     def __init__(self, runs: McpRuns, policy: Policy) -> None:
         self._runs, self._history, self._policy = runs, runs.history, policy
+        self._settings = runs.settings
 
     def call(self, write: Write, forward: Forward) -> Reply:
         with self._history.of(write.action, wait=2 * self._policy.timeout_of(write.tool) + 600) as action:
             while True:
                 reply, warnings = self._look_back(action, write, forward)
                 if reply:
+                    self._settings.require_same(reply.entry.settings)
                     return reply
+                self._settings.save()
                 entry = self._new_entry(action, write, warnings)
+                entry.settings = self._settings.id
                 action.entries.append(entry)
                 action.save()
                 if not entry.elsewhere:
@@ -60,6 +66,7 @@ class Repeats:
         with self._history.of(action_of(run_id), wait=1) as action:
             if (entry := action.find(run_id)) is None:
                 return None
+            self._settings.require_same(entry.settings)
             standing = self._runs.standing(entry)
             if allow_repeat and standing.kind in ("done", "declined"):
                 entry.may_repeat = True
@@ -82,6 +89,7 @@ class Repeats:
                 if standing.kind != "failed":
                     warnings.append(self._warning(_OTHER_TERMS, entry, standing))
             elif standing.kind == "errored":
+                self._settings.require_same(entry.settings)
                 answer = self._runs.run_again(write, entry, forward)
                 return self._ended(action, write, entry, answer), []
             elif standing.kind == "open":
@@ -116,7 +124,7 @@ class Repeats:
             return True
         else:
             since, window = entry.ended_at, max(window, SECONDS_IF_UNTOLD)
-        return write.arrived - since <= window and not self._history.has_written_since(since)
+        return write.arrived - since <= window and not self._history.has_written_since(since, entry)
 
     def _new_entry(self, action: Action, write: Write, warnings: list[str]) -> Entry:
         if write.identity is None:

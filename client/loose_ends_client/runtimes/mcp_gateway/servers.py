@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -18,6 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from ..calls import digest
 from .messages import LARGEST_MESSAGE
+from .settings import without_incidental
 
 _LAUNCHERS = re.compile(r"npx|bunx|uvx|pipx|uv|node|bun|deno|python[\d.]*|run")
 
@@ -39,11 +40,16 @@ class Command:
         words = (PurePath(each).stem for each in self.argv if not each.startswith("-"))
         return _name(next((each for each in words if not _LAUNCHERS.fullmatch(each)), "mcp"), self.argv)
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """Whatever may decide which account the server writes to."""
+        own = {"the command": shlex.join(self.argv), "the working folder": str(Path.cwd())}
+        return without_incidental(_environment()) | own
+
     def open(self, statuses: dict[Any, int]) -> AbstractAsyncContextManager[tuple[Any, Any]]:
-        environment = {k: v for k, v in os.environ.items() if not k.upper().startswith("LOOSE_ENDS_")}
         program, *arguments = self.argv
         return stdio_client(
-            StdioServerParameters(command=program, args=arguments, env=environment), sys.stderr
+            StdioServerParameters(command=program, args=arguments, env=_environment()), sys.stderr
         )
 
 
@@ -59,6 +65,10 @@ class Address:
     @property
     def name(self) -> str:
         return _name(urlsplit(self.url).hostname or "mcp", self.url)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"--url": self.url} | {f"the header {k.lower()}": v for k, v in self.headers.items()}
 
     @asynccontextmanager
     async def open(self, statuses: dict[Any, int]) -> AsyncIterator[tuple[Any, Any]]:
@@ -83,6 +93,10 @@ class Address:
         )
         async with client, transport as streams:
             yield streams
+
+
+def _environment() -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if not k.upper().startswith("LOOSE_ENDS_")}
 
 
 def _name(word: str, whole: object) -> str:
