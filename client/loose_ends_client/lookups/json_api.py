@@ -79,7 +79,7 @@ class JsonRecord(RecordType):
         return time_of(value_at(record, self.created_field), self.zone) if self.created_field else None
 
     def state(self, record: Record) -> State:
-        field = self.status_field or "status"
+        field = self.status_field or ("state" if value_at(record, "status") is None else "status")
         status = value_at(record, field)
         if status is None and not self.stages:
             return DONE

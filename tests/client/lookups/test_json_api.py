@@ -114,6 +114,7 @@ def test_only_the_described_404_means_no_record():
         ({"status": "queued"}, {"statuses": {"pending": "queued"}}, "pending"),
         ({"status": "void"}, {"statuses": {"done": ["held"]}}, "unclear"),
         ({"status": "void"}, {}, "unclear"),
+        ({"state": "failed"}, {}, "unclear"),
         ({"status": "held"}, {"expect": {"status": "held"}}, "present"),
         (
             {"lines": [{"sku": "a"}, {"sku": "b"}]},
