@@ -5,6 +5,18 @@ from datetime import datetime
 from tests.simulation.violations import BROKEN, FALSE_ENDING, LOST, OVERLAP, UNAPPROVED, Violation
 
 
+def _was_stopped(case):
+    """Skipping a step that is in doubt also closes as unknown, and goes on."""
+    decision = case["remediation"] or {}
+    went_on = decision.get("state") == "succeeded" and decision["kind"] in (
+        "skip",
+        "retry",
+        "confirm",
+        "approve",
+    )
+    return case["outcome"] in ("aborted", "rejected") or (case["outcome"] == "unknown" and not went_on)
+
+
 class PermitJudge:
     def __init__(self, history):
         self._history, self._provider = history, history.provider
@@ -33,7 +45,7 @@ class PermitJudge:
         cases = history.escalations()
         if any(case["state"] != "closed" for case in cases):
             raise Violation(UNAPPROVED, f"{step_id} got a permit while a person has the order")
-        if cases and all(case["outcome"] in ("aborted", "rejected", "unknown") for case in cases):
+        if cases and all(map(_was_stopped, cases)):
             raise Violation(UNAPPROVED, f"{step_id} got a permit after a person stopped the order")
 
     def reported(self, permit_id):

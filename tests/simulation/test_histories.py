@@ -19,8 +19,8 @@ from tests.support.sizes import size
 # Seed 426 and the safeguards' seeds hold the rarest faults.
 IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for removal in REMOVALS.values())})
 ON_THE_SERVER = range(30)
-# In seed 8692 the order comes again while its undo is in doubt.
-WITH_PERMITS = sorted({*range(10), 8692, *(removal.seed for removal in PERMIT_REMOVALS.values())})
+# Seed 659 skips a step that is in doubt. In seed 8692 the order comes again while its undo is in doubt.
+WITH_PERMITS = sorted({*range(8), 659, 671, 8692, *(removal.seed for removal in PERMIT_REMOVALS.values())})
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
