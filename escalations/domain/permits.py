@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.conf import settings
+
 from escalations.models import Escalation, Event
 from escalations.models.choices import EventKind
 from loose_ends_client import rules
 from loose_ends_client.rules import Kind, Outcome, StepState
 from loose_ends_client.rules.ordering import SETTLE_MARGIN
 from transactions.evidence import Evidence
-from transactions.models import Status
+from transactions.models import Agent, Status, Transaction
 
 # How long after a step's settle time the agent has to check it, before a person is asked to.
 TIME_TO_CHECK = timedelta(seconds=60)
@@ -29,6 +31,16 @@ def _went_on(closed: Escalation) -> bool:
         return closed.outcome in _WENT_ON
     # A skipped step that is in doubt makes every closing `unknown`, even one that the evidence brought about.
     return Event.objects.filter(escalation=closed, kind=EventKind.CLOSED, reviewer=None, agent=None).exists()
+
+
+def may_lack_permits(transaction: Transaction, agent: Agent) -> bool:
+    """Return whether a restore may have lost some of the transaction's permits.
+
+    That is so for a transaction in the backup. A newer one looks like new work, so only the first
+    transactions after the restore are doubted.
+    """
+    doubted_for = timedelta(seconds=settings.CHECK_AFTER_RESTORE)
+    return agent.restored_at is not None and transaction.created_at < agent.restored_at + doubted_for
 
 
 def unsettled_steps(

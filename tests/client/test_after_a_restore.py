@@ -223,6 +223,7 @@ def test_a_success_that_only_the_agents_check_denies_is_not_repeated_under_its_k
     assert shop.effects == ["reserve", "charge"]
 
 
+@pytest.mark.full
 def test_with_the_real_backup_and_restore(shop, tmp_path):
     backup = tmp_path / "backup.zip"
     with Installation(tmp_path / "old").start() as old:

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support.installation import Installation
 
 SETTINGS = """
@@ -35,6 +37,7 @@ print("escalations.sweep" in app.tasks, connection.settings_dict["ENGINE"])
 """
 
 
+@pytest.mark.full
 def test_a_deployment_with_its_own_settings_migrates_serves_and_finds_its_tasks(tmp_path):
     (tmp_path / "own_settings.py").write_text(SETTINGS)
     with Installation(tmp_path, executable=sys.executable) as site:

@@ -177,9 +177,9 @@ class Judge:
         if outcome in ("verified", "reported", "skipped"):
             self._all_done(outcome, left_out)
         if outcome == "resumed":
-            self._all_done(
-                outcome, left_out, [s["id"] for s in escalation["transaction"]["steps"] if not s["undoes"]]
-            )
+            # A step that waits for approval in a second case is not this one's to settle.
+            steps = escalation["transaction"]["steps"]
+            self._all_done(outcome, left_out, [s["id"] for s in steps if s["attempts"] and not s["undoes"]])
         if outcome == "rejected" and (
             ran := [w.id for w in self._run_anyway if w.id and w.undone_at == NEVER]
         ):
@@ -192,7 +192,7 @@ class Judge:
 
     def _all_done(self, ending, left_out, steps=None):
         provider = self._provider
-        for step in steps or self._steps:
+        for step in self._steps if steps is None else steps:
             writes = provider.standing(step) + provider.coming(step)
             if step in left_out:
                 # Skipping takes a step out whatever became of it. Running it afterwards is another matter.

@@ -19,8 +19,9 @@ from tests.support.sizes import size
 # Seed 426 and the safeguards' seeds hold the rarest faults.
 IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for removal in REMOVALS.values())})
 ON_THE_SERVER = range(30)
-# Seed 659 skips a step that is in doubt. In seed 8692 the order comes again while its undo is in doubt.
-WITH_PERMITS = sorted({*range(8), 659, 671, 8692, *(removal.seed for removal in PERMIT_REMOVALS.values())})
+# A restore loses an approved write in seed 78, and seed 659 skips a step that is in doubt.
+# In seed 8692 the order comes again while its undo is in doubt.
+WITH_PERMITS = sorted({*range(8), 78, 659, 671, 8692, *(each.seed for each in PERMIT_REMOVALS.values())})
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
@@ -120,6 +121,7 @@ def test_the_quick_set_with_permits_meets_their_faults_and_refusals_with_no_viol
     assert unreached(play(WITH_PERMITS, server, uses_permits=True), MET_WITH_PERMITS) == []
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", PERMIT_REMOVALS)
 def test_it_notices_a_safeguard_of_permits_that_is_taken_out(name, server):
     """The quick set shows that the same seed goes right with the safeguard in."""
@@ -139,6 +141,7 @@ def simulate(*options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.full
 def test_a_seed_replays_exactly_in_another_process(server):
     seed = REMOVALS["repeat-nothing-in-the-journal"].seed
     replayed = simulate("--back-end", "server", "--replay", str(seed))
@@ -146,6 +149,7 @@ def test_a_seed_replays_exactly_in_another_process(server):
     assert "restores the backup" in replayed.stdout
 
 
+@pytest.mark.full
 def test_the_command_shares_out_the_seeds_and_prints_the_history_that_went_wrong():
     seed = REMOVALS["give-records-an-owner"].seed
     ran = simulate(f"--first-seed={seed}", "--count=41", "--processes=2", "--without=give-records-an-owner")

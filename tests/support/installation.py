@@ -1,5 +1,9 @@
 """The database, `installation` and `browser` fixtures, and the parts of `harness` that tests use most."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 from django.conf import settings
 from playwright.sync_api import sync_playwright
@@ -8,7 +12,7 @@ from harness import installation as harness
 from harness.installation import MANAGE
 from harness.loopback import free_port
 from harness.processes import ROOT, alive
-from harness.waiting import PATIENCE, wait_until
+from harness.waiting import PATIENCE, HarnessError, wait_until
 from scripts.prepare_programs import find_chromium
 from tests.support.migrated import copy_migrated_cluster
 
@@ -31,6 +35,28 @@ class Installation(harness.Installation):
             copy_migrated_cluster(self.data_dir)
 
 
+class SharedInstallation(Installation):
+    """Runs every add-* command in one process, because starting Django for each takes two seconds."""
+
+    def start(self, until=None):
+        super().start(until)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        command = [sys.executable, "-m", "tests.support.run_commands"]
+        self._commands = subprocess.Popen(command, env=self.environment, cwd=ROOT, **pipes)
+        return self
+
+    def __exit__(self, *raised):
+        self._commands.communicate(timeout=PATIENCE)
+        super().__exit__(*raised)
+
+    def add(self, kind, *arguments):
+        print(json.dumps([f"add_{kind}", *map(str, arguments)]), file=self._commands.stdin)
+        printed = json.loads(self._commands.stdout.readline())
+        if "error" in printed:
+            raise HarnessError(f"add-{kind} failed:\n{printed['error']}")
+        return printed
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """Create the test database as a copy of a migrated one."""
@@ -43,7 +69,8 @@ def django_db_modify_db_settings():
 def installation(tmp_path_factory):
     """One running `serve`, shared: use names of your own in it, and neither stop nor kill it."""
     environment = {"LOOSE_ENDS_CALLBACK_ALLOW": "127.0.0.1"}
-    with Installation(tmp_path_factory.mktemp("installation"), environment=environment).start() as running:
+    folder = tmp_path_factory.mktemp("installation")
+    with SharedInstallation(folder, environment=environment).start() as running:
         yield running
 
 
@@ -57,7 +84,7 @@ def chromium():
     executable = find_chromium()
     assert executable, "Chromium is missing. `make test` installs it."
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=executable)
+        launched = playwright.chromium.launch(executable_path=executable, args=["--disable-gpu"])
         yield launched
         launched.close()
 

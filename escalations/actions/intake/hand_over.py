@@ -24,6 +24,7 @@ from escalations.actions.unit_of_work import (
 )
 from escalations.domain import labels
 from escalations.domain.checklist import checklist_of
+from escalations.domain.permits import may_lack_permits
 from escalations.domain.routing import explain, first_route, shared_route
 from escalations.domain.situation import Situation, load_situations
 from escalations.models import Escalation, Event, PausedAction
@@ -128,6 +129,11 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         merging.merge_approvals(arrival, {failed_step: True})
     if handoff.reason not in (Reason.REJECTED, Reason.APPROVAL_REQUIRED) and not steps[failed_step].attempts:
         merging.infer_attempt(arrival, steps[failed_step], AttemptOutcome.UNKNOWN)
+    if work.transaction.uses_permits and may_lack_permits(work.transaction, actor):
+        # An agent with no journal cannot know that a step has not run, and a restore has lost our record.
+        for step in steps.values():
+            if not (step.attempts or step.permits or step.row.undoes):
+                merging.infer_attempt(arrival, step, AttemptOutcome.UNKNOWN)
     merging.merge_expectations(arrival, posted.expectations)
     arrival.save(size)
 

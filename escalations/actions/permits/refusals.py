@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 
-from django.conf import settings
-
 from escalations.actions.permits.standing import Standing
+from escalations.domain.permits import may_lack_permits
 from escalations.models import Remediation
 from escalations.models.choices import RemediationState
 from escalations.models.remediation import PUSHED
@@ -144,16 +143,12 @@ def require_not_in_doubt(asking: Asking) -> None:
 
 
 def _forgotten_attempt(asking: Asking) -> rules.Attempt | None:
-    """Return the last attempt that a permit lost in a restore could have allowed, if one is likely.
-
-    That is so for a transaction in the backup. A newer one looks like new work, so only the first
-    transactions after the restore are doubted.
-    """
-    work = asking.standing.work
-    restored_at = work.transaction.agent.restored_at
-    if restored_at is None or any(permit.at > restored_at for permit in asking.step.permits):
+    """Return the last attempt that a permit lost in a restore could have allowed, if one is likely."""
+    transaction = asking.standing.work.transaction
+    restored_at = transaction.agent.restored_at
+    if restored_at is None or not may_lack_permits(transaction, transaction.agent):
         return None
-    if work.transaction.created_at >= restored_at + timedelta(seconds=settings.CHECK_AFTER_RESTORE):
+    if any(permit.at > restored_at for permit in asking.step.permits):
         return None
     return rules.Attempt(
         restored_at + timedelta(seconds=asking.request.seconds), rules.AttemptOutcome.UNKNOWN

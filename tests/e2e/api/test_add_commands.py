@@ -1,17 +1,20 @@
 """The add- commands, beside a running server."""
 
 import base64
+from functools import partial
 
 from tests.e2e.api.callers import Agent, Person, unique
+from tests.support.installation import Installation
 from tests.support.world import handoff
 
 
 def test_people_queues_and_agents_are_usable_as_soon_as_they_are_added(installation):
+    add = partial(Installation.add, installation)  # A new process for each, as a user's would be.
     email, slug, name = f"{unique('ann')}@example.com", unique("refunds"), unique("billing")
-    first = installation.add("reviewer", f" {email.upper()} ")
+    first = add("reviewer", f" {email.upper()} ")
     assert (sorted(first), first["email"]) == (["email", "password", "token"], email)
-    assert installation.add("queue", slug.upper(), "--owner", email) == {"slug": slug}
-    printed = installation.add("agent", name, "--queue", slug)
+    assert add("queue", slug.upper(), "--owner", email) == {"slug": slug}
+    printed = add("agent", name, "--queue", slug)
     assert (sorted(printed), printed["name"]) == (["name", "signing_secret", "token"], name)
     assert len(base64.b64decode(printed["signing_secret"].removeprefix("whsec_"))) == 32
 
@@ -20,7 +23,7 @@ def test_people_queues_and_agents_are_usable_as_soon_as_they_are_added(installat
     assert owner.get(f"/queues/{slug}")["owner"] == email
     owner.get("/queues/triage", status=404)
 
-    again = installation.add("reviewer", email, "--grant", "triage:Manager", "--grant", f"{slug}:viewer")
+    again = add("reviewer", email, "--grant", "triage:Manager", "--grant", f"{slug}:viewer")
     assert (again["password"], again["token"] == first["token"]) == (None, False)
     for person in (owner, Person(installation, again)):
         assert person.get("/queues/triage")["owner"] == "admin@loose-ends.localhost"

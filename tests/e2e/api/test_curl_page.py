@@ -5,6 +5,8 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
 from tests.support.callback_listener import with_json
 from tests.support.installation import ROOT, wait_until
 
@@ -15,6 +17,7 @@ def blocks(language):
     return re.findall(f"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
+@pytest.mark.full
 def test_both_protocols_close_verified(installation, listener):
     add_agent, add_reviewer, hand_over, look, decide, poll, start, report, add_pushed, report_later = blocks(
         "sh"

@@ -1,5 +1,6 @@
 """What only a browser shows of a case: what is on the first screen, what is cut, and the move to the next."""
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.loopback import send
@@ -15,6 +16,7 @@ LINES_OF_EACH_PART = """(element) => [...element.childNodes].filter((node) => no
 CUT = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.innerText)"
 
 
+@pytest.mark.full
 def test_the_verdict_leads_nothing_is_cut_and_the_next_case_is_announced(browser, installation):
     reader = installation.add("reviewer", "reader@example.com")
     installation.add("queue", "reading", "--owner", reader["email"])

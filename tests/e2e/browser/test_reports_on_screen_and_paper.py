@@ -3,6 +3,7 @@
 import csv
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from harness.loopback import send
@@ -16,6 +17,7 @@ HEADING_ABOVE = """(cell) => {
 }"""
 
 
+@pytest.mark.full
 def test_a_manager_reads_prints_exports_and_signs_off(browser, installation):
     manager = installation.add("reviewer", "figures@example.com")
     installation.add("queue", "figures", "--owner", manager["email"])

@@ -10,6 +10,8 @@ from loose_ends.demo.shop.orders import Fault
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

@@ -85,7 +85,7 @@ def posting(name, agent, manager, sweep=lambda: None):
         permit = ask(agent, transaction=str(uuid4()))
         return Posting(agent, f"/permits/{permit['id']}/result", {"outcome": "rejected", "error": TEXT})
     if name in ("transaction claim", "transaction ending"):
-        named = {"transaction_id": str(uuid4()), "holder": TEXT, "workflow": TEXT, "step_ids": [TEXT]}
+        named = {"transaction_id": str(uuid4()), "holder": TEXT, "workflow": TEXT, "step_ids": ["charge"]}
         if name == "transaction claim":
             return Posting(agent, "/transaction-claims", named | {"seconds": 60}, 201)
         return Posting(agent, "/transaction-claims/ending", named | {"ending": "completed"})

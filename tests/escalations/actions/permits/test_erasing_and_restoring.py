@@ -84,6 +84,19 @@ def test_after_a_restore_a_step_needs_a_check(world):
     assert "restored from a backup" in world.reviewer.decide(case, "retry", 409)["detail"]
 
 
+def test_after_a_restore_a_step_that_waits_for_approval_may_have_run(world):
+    write(world.agent)
+    world.wait(10)
+    put_in_doubt(NOON, timezone.now())
+    paused = {"reason": "approval_required", "failed_step": "refund", "transaction": {"id": "order-1"}}
+    case = world.agent.hand_over(handoff(step("refund"), **paused))
+    assert stored_step(world.agent, "refund")["state"] == "submitted"
+    world.reviewer.decide(case, "approve", 409)
+    world.wait(130)
+    case = world.reviewer.add_evidence(case, step("refund", check("absent", method="manual", detail="None.")))
+    world.reviewer.decide(case, "approve")
+
+
 def test_a_permit_that_was_out_in_the_backup_reaches_a_person(world):
     ask(world.agent)
     world.wait(600, sweeping=False)
