@@ -2,11 +2,11 @@
 
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from escalations.models.transaction_claim import Ending
 from transactions.schemas.parsing import FieldError, Request
-from transactions.schemas.values import AnyCase, FirstErrorOnly, Id, NotAFlag, OptionalId, clean_text
+from transactions.schemas.values import AnyCase, FirstErrorOnly, Id, NotAFlag, OptionalId, Text
 
 _TWO_YEARS = 2 * 366 * 86400
 
@@ -14,7 +14,7 @@ _TWO_YEARS = 2 * 366 * 86400
 class _AboutTransaction(Request):
     transaction_id: Id
     holder: Id = Field(description="Random text, new for each transaction and saved with its progress.")
-    workflow: Annotated[OptionalId, AfterValidator(clean_text)] = ""
+    workflow: Text = ""
     step_ids: Annotated[list[Id], FirstErrorOnly] = Field(default=[], max_length=200)
     argument_digests: dict[Id, Id] = Field(
         default={}, max_length=100, description="By name. A caller whose digests differ is refused."

@@ -21,7 +21,7 @@ IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for r
 ON_THE_SERVER = range(30)
 # A restore loses an approved write in seed 78, and seed 659 skips a step that is in doubt.
 # In seed 8692 the order comes again while its undo is in doubt.
-WITH_PERMITS = sorted({*range(8), 78, 659, 671, 8692, *(each.seed for each in PERMIT_REMOVALS.values())})
+WITH_PERMITS = sorted({*range(10), 78, 659, 671, 8692, *(each.seed for each in PERMIT_REMOVALS.values())})
 # A search that stops reaching any of these proves nothing about it, however green it is.
 FAULTS = [
     *(fate.name for fate in (*fates.FATES, *fates.MISLEADING, *fates.WRONGLY_SAVED, fates.HELD)),
