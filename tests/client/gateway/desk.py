@@ -96,7 +96,11 @@ class Desk:
         self.loose_ends, self.shop, self.name, self.settings = loose_ends, shop, name, settings
         self.server, self._mode = server or InProcess(shop), REVISIONS[revision]
         self._options = {"elicitation_callback": give_address, "cache": None} | options
-        (path := shop.folder / "tools.toml").write_text(policy)
+        self.set_policy(policy)
+
+    def set_policy(self, policy):
+        """It takes effect at the next start."""
+        (path := self.shop.folder / "tools.toml").write_text(policy)
         self._policy = PolicyFile(path).policy
 
     def __enter__(self):

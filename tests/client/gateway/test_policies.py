@@ -142,6 +142,17 @@ def test_the_same_action_on_other_terms_goes_to_a_person(open_desk, shop, fake, 
     assert desk.refund(**change).structured_content["id"] == "re_2"
 
 
+def test_a_new_identity_does_not_let_an_open_call_run_again(open_desk, shop, fake):
+    desk = open_desk()
+    shop.fail("die", "after")
+    assert about(desk.refund())["status"] == "open"
+    desk.set_policy(IDENTITY)
+    desk.restart()
+    assert "has not been run" in text(desk.refund())
+    assert (len(shop.ledger), fake.handoffs[-1]["reason"]) == (1, "approval_required")
+    assert "identity for this tool has changed" in fake.handoffs[-1]["summary"]
+
+
 def test_repeating_an_action_on_purpose_needs_approval(open_desk, shop, fake):
     desk = open_desk(IDENTITY)
     desk.refund()

@@ -30,6 +30,8 @@ class Entry:
     defaults: Json = field(default_factory=dict)
     # The `Settings.id` of the gateway that made the call.
     settings: str = ""
+    # The policy's `identity` for the tool at that time.
+    identity: list[str] = field(default_factory=list)
 
 
 @dataclass

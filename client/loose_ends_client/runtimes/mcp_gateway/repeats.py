@@ -1,6 +1,7 @@
 """Decide whether a call is new, a repeat that gets an earlier call's outcome, or one for a person."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 from ...errors import Busy, UsageError
@@ -20,6 +21,7 @@ _ELSEWHERE = (
 )
 _OTHER_TERMS = "This same action was asked for before, with another amount or spelling."
 _SAME_TERMS = "This same call was made before."
+_OTHER_IDENTITY = "The policy's identity for this tool has changed, so this may repeat an earlier call."
 _FATES = {
     "done": "happened, so this would be a second write",
     "declined": "was decided against or undone by a person",
@@ -51,8 +53,9 @@ class Repeats:
                     self._settings.require_same(reply.entry.settings)
                     return reply
                 self._settings.save()
+                warnings += self._warnings_of_other_identity(write)
                 entry = self._new_entry(action, write, warnings)
-                entry.settings = self._settings.id
+                entry.settings, entry.identity = self._settings.id, list(write.policy.identity)
                 action.entries.append(entry)
                 action.save()
                 if not entry.elsewhere:
@@ -107,6 +110,19 @@ class Repeats:
                 warnings.append(self._warning(_SAME_TERMS, entry, standing))
                 is_latest = False
         return None, warnings
+
+    @cached_property
+    def _open_at_start(self) -> list[Entry]:
+        return list(filter(None, map(self._history.entry_of, self._runs.open_calls())))
+
+    def _warnings_of_other_identity(self, write: Write) -> list[str]:
+        """Warn of the tool's open calls that were made under another `identity`, and so cannot be matched."""
+        identity = list(write.policy.identity)
+        earlier = (
+            each for each in self._open_at_start if each.tool == write.tool and each.identity != identity
+        )
+        standings = ((each, self._runs.standing(each)) for each in earlier)
+        return [self._warning(_OTHER_IDENTITY, each, it) for each, it in standings if it.kind == "open"]
 
     def _still_answers(self, entry: Entry, standing: Standing, write: Write) -> bool:
         if standing.kind == "unclear":
