@@ -8,6 +8,8 @@ import pytest
 
 from tests.client.shop import STEPS
 
+pytestmark = pytest.mark.full
+
 
 def run_victim(*arguments, environment):
     command = [sys.executable, "-m", "tests.client.victim", *map(str, arguments)]
@@ -26,7 +28,6 @@ def test_with_working_checks_every_kill_ends_complete(tmp_path):
     assert {(status, *effects) for status, effects in matrix("plain", tmp_path)} == {("completed", *STEPS)}
 
 
-@pytest.mark.full
 def test_with_working_checks_every_kill_of_a_failing_transaction_ends_compensated(tmp_path):
     endings = {(status, *effects) for status, effects in matrix("refused", tmp_path)}
     assert endings == {("compensated", "reserve", "charge", "refund", "release")}

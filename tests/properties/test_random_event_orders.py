@@ -7,6 +7,7 @@ preference for simple values would keep most runs away from the deep states. A f
 import sys
 from collections import Counter
 
+import pytest
 from django.db import transaction
 from django.utils import timezone
 from hypothesis import HealthCheck, Phase, settings
@@ -22,6 +23,8 @@ from tests.properties.order import Order, weighted
 from tests.properties.provider import FATES
 from tests.support.sizes import size
 from tests.support.world import NOON
+
+pytestmark = pytest.mark.full
 
 RUNS = size(small=20, full=120)
 MOST_STARTS = 4

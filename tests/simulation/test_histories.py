@@ -16,6 +16,8 @@ from tests.simulation.removals import PERMIT_REMOVALS, REMOVALS
 from tests.support.installation import ROOT
 from tests.support.sizes import size
 
+pytestmark = pytest.mark.full
+
 # Seed 426 and the safeguards' seeds hold the rarest faults.
 IN_MEMORY = sorted({*range(size(small=300, full=700)), 426, *(removal.seed for removal in REMOVALS.values())})
 ON_THE_SERVER = range(30)
@@ -121,7 +123,6 @@ def test_the_quick_set_with_permits_meets_their_faults_and_refusals_with_no_viol
     assert unreached(play(WITH_PERMITS, server, uses_permits=True), MET_WITH_PERMITS) == []
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("name", PERMIT_REMOVALS)
 def test_it_notices_a_safeguard_of_permits_that_is_taken_out(name, server):
     """The quick set shows that the same seed goes right with the safeguard in."""
@@ -141,7 +142,6 @@ def simulate(*options):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
 
-@pytest.mark.full
 def test_a_seed_replays_exactly_in_another_process(server):
     seed = REMOVALS["repeat-nothing-in-the-journal"].seed
     replayed = simulate("--back-end", "server", "--replay", str(seed))
@@ -149,7 +149,6 @@ def test_a_seed_replays_exactly_in_another_process(server):
     assert "restores the backup" in replayed.stdout
 
 
-@pytest.mark.full
 def test_the_command_shares_out_the_seeds_and_prints_the_history_that_went_wrong():
     seed = REMOVALS["give-records-an-owner"].seed
     ran = simulate(f"--first-seed={seed}", "--count=41", "--processes=2", "--without=give-records-an-owner")

@@ -20,7 +20,7 @@ __all__ = ["MANAGE", "PATIENCE", "ROOT", "Installation", "alive", "free_port", "
 
 
 class Installation(harness.Installation):
-    """Starts from a migrated database. With another `executable`, it migrates its own, as a user's would."""
+    """Starts from a migrated database. An installed `loose-ends` migrates its own, as a user's would."""
 
     def start(self, until=None):
         self._copy_database()
@@ -31,7 +31,7 @@ class Installation(harness.Installation):
         return super().add(kind, *arguments)
 
     def _copy_database(self):
-        if self.executable == list(MANAGE) and "LOOSE_ENDS_DATABASE_URL" not in self.environment:
+        if self.executable[0] == sys.executable and "LOOSE_ENDS_DATABASE_URL" not in self.environment:
             copy_migrated_cluster(self.data_dir)
 
 

@@ -8,6 +8,8 @@ import pytest
 from tests.support.installation import ROOT
 from tests.upgrade import releases
 
+pytestmark = pytest.mark.full
+
 
 def run(*arguments):
     done = subprocess.run(

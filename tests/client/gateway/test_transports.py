@@ -20,6 +20,8 @@ from tests.client.gateway.programs import GATEWAY, listening, shop_command
 from tests.client.gateway.shop import Shop
 from tests.support.installation import PATIENCE, wait_until
 
+pytestmark = pytest.mark.full
+
 TOO_MUCH = "x" * (17 * 1024 * 1024)
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 ACCEPT = {"Accept": "application/json, text/event-stream"}

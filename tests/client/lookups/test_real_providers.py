@@ -195,7 +195,8 @@ def test_the_account_example_with_lost_answers(example, wordpress, localstripe):
     def accounts():
         users = wordpress.request("GET", "/wp/v2/users", context="edit", search="member")
         customers = localstripe.request("GET", "customers")["data"]
-        return [each["email"] for each in users], [each["email"] for each in customers]
+        # Other tests leave customers with no address in the same localstripe.
+        return [each["email"] for each in users], [each["email"] for each in customers if each["email"]]
 
     with losing_answers(wordpress.url) as site, losing_answers(localstripe.url) as billing:
         environment = {"SITE_URL": site, "SITE_SECRET": wordpress.secret}

@@ -21,6 +21,8 @@ from loose_ends_client.runtimes.temporal import Declined, execute_activity
 from tests.client.runtimes.desks import ledger
 from tests.support.installation import wait_until
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def desk(desk_for):

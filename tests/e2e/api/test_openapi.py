@@ -18,7 +18,9 @@ from tests.support.permits import ask as ask_permit
 from tests.support.sizes import size
 from tests.support.world import attempt, example, handoff, step
 
-EXAMPLES = size(small=3, full=50)
+pytestmark = pytest.mark.full
+
+EXAMPLES = size(small=2, full=50)
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -56,16 +58,7 @@ def own(installation):
     return slug, Person(installation, printed), agent, admin
 
 
-EVERY_TIME = ("/escalations", "/{escalation_id}", "/start", "/result", "/summary", "/groups")
-
-
-@pytest.mark.parametrize(
-    ("path", "method"),
-    [
-        pytest.param(*route, marks=[] if route[0].endswith(EVERY_TIME) else pytest.mark.full)
-        for route in ROUTES
-    ],
-)
+@pytest.mark.parametrize(("path", "method"), ROUTES)
 def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, schema, own, path, method):
     slug, manager, agent, admin = own
     operation, statuses = schema[path][method], Counter()
@@ -127,7 +120,6 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
     assert statuses.keys() - {401, 403, 404}, statuses
 
 
-@pytest.mark.full
 def test_the_page_renders_from_local_files_alone(installation, browser):
     page, requested, errors = browser.new_page(), [], []
 

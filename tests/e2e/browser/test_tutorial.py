@@ -13,6 +13,9 @@ from playwright.sync_api import expect
 
 from tests.e2e.browser.person import Operator
 from tests.support.installation import MANAGE, PATIENCE, ROOT, Installation
+from tests.support.sizes import size
+
+pytestmark = pytest.mark.full
 
 PAGE = (ROOT / "docs" / "tutorial.md").read_text()
 
@@ -32,7 +35,7 @@ def use_the_checkout(venv):
         (programs / name).chmod(0o755)
 
 
-@pytest.mark.parametrize("installs", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("installs", size(small=[True], full=[False, True]))
 def test_the_charge_is_handed_over_decided_and_made_once(tmp_path, browser, installs):
     folder = tmp_path / "loose-ends-tutorial"
     site = Installation(folder, executable=folder / "venv" / "bin" / "loose-ends")

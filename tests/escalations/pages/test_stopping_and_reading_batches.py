@@ -26,6 +26,8 @@ from tests.escalations.storms.storm import (
 )
 from tests.support.world import attempt, check, handoff, step
 
+pytestmark = pytest.mark.full
+
 
 def open_batch(person, batch, part=""):
     return Page.open(person, f"/batches/{batch['id']}{part}")

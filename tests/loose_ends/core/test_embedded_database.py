@@ -14,6 +14,8 @@ from loose_ends.core.db.embedded.provision import find_programs
 from loose_ends.core.errors import SetupError
 from tests.support.installation import Installation, wait_until
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def site(tmp_path):

@@ -23,6 +23,8 @@ from tests.support.installation import Installation
 from tests.support.world import NOON, World, example
 from tests.upgrade.filling import fill
 
+pytestmark = pytest.mark.full
+
 SCHEMA = r"""
     SELECT concat_ws(' ', table_name, column_name, udt_name, is_nullable, column_default, collation_name)
         FROM information_schema.columns WHERE table_schema = 'public'
@@ -135,7 +137,6 @@ def test_a_moved_installation_equals_its_source_which_can_no_longer_act(
     require_in_service()
 
 
-@pytest.mark.full
 def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(pending, target, tmp_path):
     path, site = tmp_path / "nightly.zip", target.site
     call_command("backup", path)
@@ -196,7 +197,6 @@ def test_refusals_change_nothing(pending, tmp_path):
             call_command("restore", broken, "--check")
 
 
-@pytest.mark.full
 def test_a_dump_that_does_not_load_leaves_the_database_empty(transactional_db, target, tmp_path):
     back_up(path := tmp_path / "backup.zip", with_key=True)
     with ZipFile(path) as file:

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.installation import Installation, alive, free_port
 
+pytestmark = pytest.mark.full
+
 
 @pytest.fixture
 def site(tmp_path):
@@ -44,7 +46,6 @@ def test_a_busy_port_gets_one_line_even_if_its_holder_would_share(site, command)
         assert "already in use" in one_line(site.run(command, "--port", str(site.port)))
 
 
-@pytest.mark.full
 def test_first_commands_race_to_create_one_database_and_leave_it_stopped(site):
     with ThreadPoolExecutor() as threads:
         results = list(threads.map(lambda name: site.run("add-agent", name), ["a", "b", "c"]))
@@ -59,7 +60,6 @@ def test_an_uncaught_exception_is_redacted(site):
     assert "ValueError" in done.stderr and "hunter2" not in done.stderr
 
 
-@pytest.mark.full
 def test_web_rides_out_an_outage_of_an_external_database_that_it_does_not_administer(site, tmp_path):
     external = site.postgresql
     external.start()
@@ -84,7 +84,6 @@ serve(port={port}, extra_children=[Child("shell", ["-v0", "-c", code])], environ
 """
 
 
-@pytest.mark.full
 def test_an_extra_part_gets_its_environment_and_stops_with_the_rest(site):
     site.argv = [*site.executable, "shell", "-c", EXTRA_PART.format(port=site.port)]
     site.start(lambda: "Hello" in site.output.split())

@@ -6,6 +6,9 @@ import pytest
 import requests
 
 from tests.support.installation import Installation, alive, wait_until
+from tests.support.sizes import size
+
+pytestmark = pytest.mark.full
 
 LAUNCHER = """
 import multiprocessing
@@ -17,7 +20,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=pytest.mark.full)])
+@pytest.mark.parametrize("method", size(small=["spawn"], full=["spawn", "forkserver"]))
 def test_workers_that_are_not_forked_serve_are_replaced_and_stop(tmp_path, method):
     launcher = tmp_path / "launcher.py"
     launcher.write_text(LAUNCHER.format(method=method))

@@ -8,6 +8,8 @@ from loose_ends_client.shortened import digest, is_shortened, is_whole, shorten
 from tests.escalations.pages.reading import page_of
 from tests.support.world import ago, attempt, check, handoff, states, step
 
+pytestmark = pytest.mark.full
+
 HUGE = "long text " * 220_000
 HALF = "long text " * 110_000
 KEY = {"key": "k1", "expires_at": "2026-03-03T12:00:00Z"}
