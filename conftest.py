@@ -16,8 +16,9 @@ gc.set_threshold(20_000)  # As the product does.
 LONGEST_FIRST = (
     "tests/e2e/browser/test_accessibility.py",
     "tests/e2e/browser/test_storm.py",
+    "tests/drill/",
+    "tests/escalations/notifications/test_unclaimed_escalation.py",
     "tests/e2e/api/test_openapi.py",
-    "tests/drill/test_drill.py",
     "tests/properties/",
     "tests/simulation/",
     "tests/distribution/",
@@ -26,6 +27,7 @@ LONGEST_FIRST = (
     "tests/e2e/",
     "tests/loose_ends/",
     "tests/upgrade/",
+    "tests/typescript/",
     "tests/client/",
 )
 
