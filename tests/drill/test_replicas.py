@@ -1,6 +1,5 @@
 """Three replicas with empty disks get the same orders and are killed at random. So, once, is Loose Ends."""
 
-import os
 import sys
 import threading
 from contextlib import ExitStack
@@ -13,10 +12,11 @@ from harness.waiting import wait_until
 from tests.client.sessions import end_sessions
 from tests.support.installation import Installation
 from tests.support.node import CLIENT_JS, node_command
+from tests.support.sizes import size
 
 pytestmark = pytest.mark.full
 
-ORDERS, WRITES_PER_KILL = (200, 12) if os.environ.get("LOOSE_ENDS_TEST_ALL") else (10, 5)
+ORDERS, WRITES_PER_KILL = size(small=(10, 5), full=(200, 12))
 PYTHON = [sys.executable, "-m", "drill.agents.replica"]
 KINDS = ["python-sqlite", "python-postgresql", "typescript"]
 

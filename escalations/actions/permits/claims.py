@@ -1,8 +1,6 @@
 """Refuses a permit for a transaction that a guard has claimed. The guard's writes leave no evidence here."""
 
-from math import ceil
-
-from escalations.actions.permits.refusals import Asking
+from escalations.actions.permits.refusals import Asking, seconds_to_wait
 from escalations.actions.transaction_claims import lock_id
 from escalations.models import TransactionClaim
 from escalations.models.transaction_claim import Ending
@@ -12,7 +10,6 @@ from loose_ends_client.rules import Retry, StepState, VerdictReason
 from loose_ends_client.rules.phrases import named
 from reviewers.tokens import digest_of
 
-_LONGEST_RETRY_AFTER = 5
 _REASONS = {StepState.ACCEPTED: VerdictReason.ALREADY_APPLIED}
 
 _claim = compiled(lambda agent, id: TransactionClaim.objects.filter(agent=agent, external_id=id))
@@ -38,9 +35,9 @@ def require_no_other_claim(asking: Asking) -> None:
         is_holder and not (claim.successor or claim.is_revoked)
     ):
         return
-    if (left := (claim.expires_at - work.now).total_seconds()) > 0:
+    if claim.expires_at > work.now:
         detail = "Another runner has claimed this transaction. Run nothing, and ask again later."
-        wait = min(ceil(left), _LONGEST_RETRY_AFTER)
+        wait = seconds_to_wait(claim.expires_at - work.now)
         raise _refusal("in_progress", StepState.SUBMITTED, detail, retry_after=wait)
     detail = f"Another runner claimed this transaction and went quiet, so {named(step)} may have happened."
     raise _refusal("in_doubt", StepState.SUBMITTED, f"{detail} Hand it over.", settled_at=None)

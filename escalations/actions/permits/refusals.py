@@ -120,10 +120,14 @@ def _require_not_with_people(asking: Asking, **extra: object) -> None:
 def require_no_other_runner(asking: Asking) -> None:
     work = asking.standing.work
     if others := [each for each in work.evidence.permits_out.values() if each.runner != asking.runner]:
-        # Most writes end long before their permits do.
-        wait = min(max(each.act_before for each in others) - work.now, _LONGEST_RETRY_AFTER)
+        wait = seconds_to_wait(max(each.act_before for each in others) - work.now)
         detail = "Another runner holds a permit in this transaction. Run nothing, and ask again later."
-        raise asking.refusal("in_progress", detail, retry_after=max(ceil(wait.total_seconds()), 1))
+        raise asking.refusal("in_progress", detail, retry_after=wait)
+
+
+def seconds_to_wait(left: timedelta) -> int:
+    """Return the `Retry-After` for another's permit or claim. Most end long before their time is up."""
+    return max(ceil(min(left, _LONGEST_RETRY_AFTER).total_seconds()), 1)
 
 
 def require_not_in_doubt(asking: Asking) -> None:
