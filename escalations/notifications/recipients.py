@@ -1,7 +1,7 @@
-"""Work out who is notified of each notice. This runs in the worker, so that actions do not wait for it."""
+"""Work out who is notified. Notices are dispatched in the worker, so that actions do not wait for that."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 
 from django.conf import settings
@@ -9,12 +9,12 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.db.transaction import atomic
 
-from escalations.models import Address, Event, Notice, Notification, Preference
+from escalations.models import Address, Escalation, Event, Notice, Notification, Preference
 from escalations.models.choices import Severity, Topic
 from escalations.notifications.coalescing import Outgoing, coalesce
 from escalations.notifications.wake_worker import wake_worker
 from reviewers.decision_rights import people_deciding
-from reviewers.grants import Role, has_role, people_with
+from reviewers.grants import Role, people_with
 from reviewers.models import Queue, Reviewer
 
 logger = logging.getLogger(__name__)
@@ -33,8 +33,7 @@ def notify_person(person: Reviewer, queue: Queue, *, title: str, link: str) -> N
     `link` is a path on this site, or a whole URL. Nothing is sent if they have muted such mail, or have no
     grant on the queue when it is sent.
     """
-    muted = Preference.objects.filter(person=person, muted__contains=[Topic.OTHER])
-    if settings.EMAIL_ENABLED and has_role(person, queue, Role.VIEWER) and not muted.exists():
+    if settings.EMAIL_ENABLED and Audience(queue).resolve([person.email], Topic.OTHER):
         link = settings.BASE_URL + link if link.startswith("/") else link
         with atomic():
             coalesce([Outgoing(person, Notification(queue=queue, topic=Topic.OTHER, title=title, link=link))])
@@ -60,10 +59,10 @@ def events_for_messages() -> QuerySet[Event]:
     standing = ("state", "outcome", "reason", "verdict_reason", "step_standing")
     shown = ("title", "severity", *standing, "queue__slug", "assignee__email")
     return Event.objects.select_related(
-        "reviewer", "remediation", "escalation__queue", "escalation__assignee"
+        "reviewer", "remediation__decided_by", "escalation__queue", "escalation__assignee"
     ).only(
         *("kind", "data", "reviewer__email", "escalation__revision", "escalation__queue__owner"),
-        *(f"remediation__{name}" for name in ("kind", "state", "decided_by", "by_standing_order")),
+        *(f"remediation__{name}" for name in ("kind", "state", "decided_by__email", "by_standing_order")),
         *(f"escalation__{name}" for name in shown),
     )
 
@@ -72,7 +71,7 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
     if not settings.EMAIL_ENABLED and not Address.objects.exists():
         return
     events = events_for_messages().in_bulk([notice.event_id for notice in notices])
-    audience = cache(_Audience)
+    audience = cache(Audience)
     for notice in notices:
         try:
             event, topic = events[notice.event_id], Topic(notice.topic)
@@ -91,15 +90,39 @@ def _outgoing(notices: list[Notice]) -> Iterator[Outgoing]:
             yield Outgoing(recipient, Notification(queue=queue, topic=topic, event=event), is_critical)
 
 
-class _Audience:
+class Audience:
     """One queue's people and addresses, each loaded once however many notices there are."""
 
     def __init__(self, queue: Queue) -> None:
         self.queue, self.addresses = queue, queue.addresses.all()
         self.reviewers = people_with(queue, Role.REVIEWER, administrators=False)
+        self._granted: dict[str, Reviewer | None] = {}
         self._deciding = cache(
             lambda *kinds: set(people_deciding(queue, *kinds).values_list("pk", flat=True))
         )
+
+    def resolve(self, emails: Iterable[str], topic: Topic | None = None) -> list[Reviewer]:
+        """Return those of the named people who may be told about the queue now, in order and once each.
+
+        Every recipient who is named, by a chain, a note or a claim, is resolved here. A person must be active
+        and have a grant. With a `topic`, those who have muted it are left out too.
+        """
+        named = list(dict.fromkeys(emails))
+        if new := [email for email in named if email not in self._granted]:
+            found = people_with(self.queue, Role.VIEWER).in_bulk(new, field_name="email")
+            self._granted |= dict.fromkeys(new) | found
+        people = filter(None, map(self._granted.get, named))
+        return [person for person in people if topic is None or self._wants(person, topic)]
+
+    def next_in_chain(self, escalation: Escalation) -> list[Reviewer]:
+        """Return the person at the escalation chain's current step, and the assignee.
+
+        People who have lost their grant are skipped. If the owner has, administrators come last instead.
+        """
+        chain = [person for email in self.queue.chain for person in self.resolve([email])]
+        step = chain[escalation.chain_step - 1 :][:1] or self.resolve([self.queue.owner.email])
+        holder = self.resolve([escalation.assignee.email] if escalation.assignee else [])
+        return list(dict.fromkeys([*(step or self._administrators), *holder]))
 
     def of(self, event: Event, topic: Topic) -> list[Reviewer | Address]:
         people = self._people(event, topic) if settings.EMAIL_ENABLED else []
@@ -111,17 +134,16 @@ class _Audience:
 
     def _people(self, event: Event, topic: Topic) -> list[Reviewer]:
         if topic in (Topic.DEADLINE, Topic.MENTION):
-            named = [person for person in self.granted.values() if person.email in event.data["to"]]
-        elif topic in (Topic.ARRIVAL, Topic.PROPOSAL, Topic.CLAIM_LAPSED):
+            return self.resolve(event.data["to"], topic)
+        if topic in (Topic.ARRIVAL, Topic.PROPOSAL, Topic.CLAIM_LAPSED):
             return self._all_reviewers(event, topic)
-        else:
-            decided = event.remediation
-            decider = decided.decided_by_id if decided and not decided.by_standing_order else None
-            holder = self.granted.get(event.escalation.assignee_id or decider or 0)
-            if holder is None and topic != Topic.ASSIGNMENT:
-                return self._all_reviewers(event, topic)
-            named = [holder] if holder else []
-        return [person for person in named if self._wants(person, topic)]
+        decided = event.remediation
+        decider = decided.decided_by if decided and not decided.by_standing_order else None
+        holder = event.escalation.assignee or decider
+        named = [holder.email] if holder else []
+        if topic != Topic.ASSIGNMENT and not self.resolve(named):
+            return self._all_reviewers(event, topic)
+        return self.resolve(named, topic)
 
     def _all_reviewers(self, event: Event, topic: Topic) -> list[Reviewer]:
         rank = _SEVERITIES.index(Severity(event.escalation.severity))
@@ -129,7 +151,7 @@ class _Audience:
         if topic == Topic.PROPOSAL and event.remediation:
             people = [person for person in people if person.pk in self._deciding(*event.remediation.kinds)]
             if all(person.pk == event.reviewer_id for person in people):
-                people = [person for person in self.granted.values() if person.is_superuser]
+                people = self._administrators
         return [
             person
             for person in people
@@ -147,9 +169,9 @@ class _Audience:
         return self.preferences.get(person.pk) or _DEFAULT_PREFERENCE
 
     @cached_property
-    def granted(self) -> dict[int, Reviewer]:
-        return people_with(self.queue, Role.VIEWER).in_bulk()
+    def _administrators(self) -> list[Reviewer]:
+        return list(Reviewer.objects.filter(is_superuser=True, is_active=True).order_by("email"))
 
     @cached_property
     def preferences(self) -> dict[int, Preference]:
-        return Preference.objects.in_bulk(self.granted)
+        return Preference.objects.filter(person__in=people_with(self.queue, Role.VIEWER)).in_bulk()

@@ -10,8 +10,8 @@ from escalations.domain.timing.due_dates import claim_expires_at, next_reminder_
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import Escalation
 from escalations.models.choices import EventKind
+from escalations.notifications.recipients import Audience
 from loose_ends_client.rules.phrases import clock, listed, named
-from reviewers.grants import Role, people_with
 
 
 def handle_deadlines(escalation_id: UUID) -> None:
@@ -55,7 +55,8 @@ def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
     escalation.close_chased, escalation.chased_at = unclosed, work.now
     escalation.chain_step += 1
 
-    deadline, reached = "close" if unclosed else "claim", _chain_recipients(escalation)
+    deadline = "close" if unclosed else "claim"
+    reached = [person.email for person in Audience(escalation.queue).next_in_chain(escalation)]
     work.record(
         escalation,
         EventKind.DEADLINE_MISSED,
@@ -64,22 +65,6 @@ def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
         data={"deadline": deadline, "step": escalation.chain_step, "to": reached},
         asides=[[escalation.queue_id, f"Reminder {escalation.chain_step} is for {listed(reached, 6)}."]],
     )
-
-
-def _chain_recipients(escalation: Escalation) -> list[str]:
-    """Return the emails of the person at the escalation chain's current step, and of the assignee.
-
-    People who have lost their grant are skipped. If the owner has, administrators come last instead.
-    """
-    queue, holder = escalation.queue, [escalation.assignee.email] if escalation.assignee else []
-    people = people_with(queue, Role.VIEWER).values_list("email", flat=True)
-    granted = set(people.filter(email__in=[*queue.chain, queue.owner.email, *holder]))
-    chain = [email for email in [*queue.chain, queue.owner.email] if email in granted]
-    if queue.owner.email not in granted and escalation.chain_step > len(chain):
-        step = list(people.filter(is_superuser=True).order_by("email"))
-    else:
-        step = chain[: escalation.chain_step][-1:]
-    return list(dict.fromkeys([*step, *(email for email in holder if email in granted)]))
 
 
 def _warn_of_expiries(work: Work, escalation: Escalation) -> None:
