@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
+from django.db import Error
 
 from escalations.actions.batches import pacing
 from escalations.actions.lookups import rounds
@@ -17,12 +17,10 @@ from escalations.monitoring.heartbeat import note_skipped_sweep, timed_sweep
 from escalations.notifications.sending import notify
 from loose_ends.core.celery import app
 from loose_ends.core.db.analyze import analyse_outgrown_tables
+from loose_ends.core.db.outages import is_outage
 
 logger = logging.getLogger(__name__)
 
-# SQLSTATE prefixes of a lost connection. An error with no SQLSTATE did not come from the server, and also
-# counts. A deadlock or a full disk does not.
-_CONNECTION_LOST = ("08", "57P")
 # While much is due, a sweep outlasts the scheduler's interval. More of them would only repeat its work, and
 # take the threads from callbacks and lookups.
 _sweeps = threading.BoundedSemaphore(2)
@@ -58,18 +56,18 @@ def send_callback_test(test_id: str) -> None:
 
 @contextmanager
 def _logging_database_outage() -> Iterator[None]:
-    """Log a lost database connection as one line, instead of raising.
+    """Log a lost database connection or a full disk as one line, instead of raising.
 
     Every task fails while the database is down, and the tracebacks add nothing. Celery would copy each one
     with the positions of all its code, which makes the worker's memory grow.
     """
     try:
         yield
-    except (OperationalError, InterfaceError) as error:
-        if not (getattr(error.__cause__, "sqlstate", None) or "08").startswith(_CONNECTION_LOST):
+    except Error as error:
+        if not is_outage(error):
             raise
         cause = str(error).partition("\n")[0]
-        logger.error("The database did not answer, so the sweep will find this work again: %s", cause)
+        logger.error("The database is unavailable, so the sweep will find this work again: %s", cause)
 
 
 for _task in (send_callback_test, deliver, look_up, pace, notify, sweep):

@@ -1,5 +1,6 @@
 """Recomputing stored escalations' search terms and standing after an upgrade, a few in each sweep."""
 
+import logging
 from itertools import accumulate, takewhile
 
 from django.db.transaction import atomic
@@ -9,8 +10,11 @@ from escalations.domain.situation import Situation, load_paused
 from escalations.domain.standing import standing_of
 from escalations.models import Escalation, SearchReindex
 from escalations.selectors.search import failed_results, terms_of
+from loose_ends.core.db.outages import is_outage
 from transactions.evidence import load_all_evidence
 from transactions.models import Transaction
+
+logger = logging.getLogger(__name__)
 
 _AT_A_TIME = 300
 _MOST_BYTES = 8 * 2**20
@@ -39,9 +43,24 @@ def reindex_some() -> None:
             escalations = list(rows.defer("state_snapshot", "resume"))
             for each in escalations:
                 each.transaction = locked[each.transaction_id]
-            _reindex(escalations)
+            _reindex_or_skip(escalations)
             progress.before = ids[-1]
             progress.save()
+
+
+def _reindex_or_skip(escalations: list[Escalation]) -> None:
+    """Leave an escalation that fails with its old search terms, so that older ones are still reached."""
+    try:
+        with atomic():
+            _reindex(escalations)
+    except Exception as error:
+        if is_outage(error):
+            raise
+        if len(escalations) == 1:
+            logger.exception("The sweep could not handle the search terms of %s", escalations[0].pk)
+            return
+        for each in escalations:
+            _reindex_or_skip([each])
 
 
 def _reindex(escalations: list[Escalation]) -> None:

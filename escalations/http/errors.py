@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from escalations.http.responses import is_api, problem
+from loose_ends.core.db.outages import is_disk_error
 from loose_ends.core.logs import request_id
 from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
 
@@ -64,6 +65,9 @@ class FailureMiddleware:
         return refused
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if is_disk_error(error):
+            logger.error("The database's disk is full: %s", str(error).partition("\n")[0])
+            return refuse(request, Unavailable("The database's disk is full."))
         if isinstance(error, OperationalError | InterfaceError):
             logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
             return refuse(request, Unavailable())

@@ -38,6 +38,8 @@ def readyz(request: HttpRequest) -> HttpResponse:
         return _plain("The database is read-only.", HTTPStatus.SERVICE_UNAVAILABLE)
     if schema.missing_migrations():
         return _plain("The database has not been migrated.", HTTPStatus.SERVICE_UNAVAILABLE)
+    if schema.is_disk_full():
+        return _plain("The database's disk is full.", HTTPStatus.SERVICE_UNAVAILABLE)
     return _plain("ok")
 
 

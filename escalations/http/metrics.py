@@ -141,6 +141,7 @@ def _processes() -> Iterator[Metric]:
         "sweep_age_seconds", "Time since a sweep last finished.", age(last.swept_at if last else None)
     )
     yield _gauge("sweep_duration_seconds", "How long that sweep took.", (last and last.sweep_seconds) or 0)
+    yield _gauge("sweep_steps_failing", "Steps that keep failing.", len(heartbeats.failing_steps()))
     offset = max((abs(row.clock_ahead.total_seconds()) for row in heartbeats.running()), default=0)
     yield _gauge("clock_offset_seconds", "Furthest that a process's clock is from the database's.", offset)
 

@@ -24,6 +24,8 @@ class Heartbeat(models.Model):
     sweep_begun_at = models.DateTimeField(null=True)
     swept_at = models.DateTimeField(null=True)
     sweep_seconds = models.FloatField(null=True)
+    # The names of the sweep's steps that keep failing.
+    failing_steps = models.JSONField(db_default=[])
 
     def __str__(self) -> str:
         return f"{self.part} on {self.host} (pid {self.pid})"

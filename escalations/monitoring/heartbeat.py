@@ -20,6 +20,7 @@ from django.utils.crypto import salted_hmac
 
 from escalations.models import Heartbeat
 from escalations.monitoring import counters
+from escalations.monitoring.failing_work import failing_steps
 from escalations.monitoring.processes import ProcessKind
 
 logger = logging.getLogger(__name__)
@@ -115,7 +116,7 @@ class HeartbeatThread:
             row.sweep_begun_at = now - timedelta(seconds=ticks - _sweeps.begun)
         if _sweeps.finished:
             row.swept_at = now - timedelta(seconds=ticks - _sweeps.finished)
-        row.sweep_seconds = _sweeps.seconds
+        row.sweep_seconds, row.failing_steps = _sweeps.seconds, failing_steps()
         if not self._is_saved:
             # Pages read the whole table, so a process that keeps restarting must not fill it.
             Heartbeat.objects.filter(part=row.part, at__lt=now - _FORGET_AFTER).delete()

@@ -1,6 +1,6 @@
 """Which web, worker and scheduler processes are running, according to their heartbeats."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum, auto
@@ -30,6 +30,8 @@ class Stalled(StrEnum):
     BROKER = auto()
     # Sweeps begin, and none finishes.
     SWEEP = auto()
+    # Sweeps finish, but some of their steps keep failing.
+    STEPS = auto()
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Outage:
     stalled: Stalled
     # The last sign of life. None if there has never been one.
     since: datetime | None
+    failing_steps: Sequence[str] = ()
 
 
 @compiled
@@ -78,7 +81,11 @@ class Heartbeats:
                 return Outage(Stalled.WORKER, worker)
             case True, False:
                 return Outage(Stalled.SCHEDULER, scheduler)
-        return self.stalled_sweep()
+        steps = self.failing_steps()
+        return self.stalled_sweep() or (Outage(Stalled.STEPS, None, steps) if steps else None)
+
+    def failing_steps(self) -> list[str]:
+        return sorted({step for row in self.running(ProcessKind.WORKER) for step in row.failing_steps})
 
     def stalled_sweep(self) -> Outage | None:
         """Return an outage if a worker and a scheduler are both running but no sweep has finished lately."""

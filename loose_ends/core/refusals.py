@@ -62,5 +62,5 @@ class TooManyRequests(Refusal):
 class Unavailable(Refusal):
     status = 503
 
-    def __init__(self) -> None:
-        super().__init__("unavailable", "The database is not answering. Try again shortly.", retry_after=5)
+    def __init__(self, cause: str = "The database is not answering.") -> None:
+        super().__init__("unavailable", f"{cause} Try again shortly.", retry_after=5)

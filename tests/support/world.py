@@ -11,6 +11,7 @@ from django.test import Client
 from django.utils import timezone
 
 from escalations.actions.sweep import sweep
+from escalations.monitoring import failing_work
 from loose_ends_client import exact_json
 from reviewers.grants import Role
 from reviewers.installation import ensure_installed
@@ -165,4 +166,7 @@ def world(db):
     with time_machine.travel(NOON, tick=False) as clock:
         world = built_once(World)
         world.clock = clock
+        failing_work._failures.clear()
         yield world
+    # The sweep goes on after an exception, so nothing else would fail the test.
+    assert not any(failing_work._failures.values()), "The sweep logged an exception"

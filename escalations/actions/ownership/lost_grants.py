@@ -21,6 +21,7 @@ from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
 from escalations.models import OPEN, Escalation, Remediation
 from escalations.models.choices import NOT_STARTED, EventKind
+from escalations.monitoring.failing_work import AT_A_TIME
 from escalations.selectors.open_counts import open_by
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.rules import Kind
@@ -28,27 +29,26 @@ from reviewers.decision_rights import lacks_grant
 from reviewers.grants import Role, has_role
 from reviewers.models import Reviewer
 
-_AT_A_TIME = 200
-
 
 def release_orphans() -> None:
-    for escalation_id in orphans():
+    """Release the first of them. The sweep finds any others."""
+    for escalation_id in orphans()[:AT_A_TIME]:
         release_orphan(escalation_id)
     for batch_id in orphaned_batches():
         stop_orphaned_batch(batch_id)
-    for failure_id in orphaned_failures():
+    for failure_id in orphaned_failures()[:AT_A_TIME]:
         reassign_failure(failure_id)
     for queue_id in orphaned_standing_orders():
         end_orphaned_standing_order(queue_id)
 
 
-def orphans() -> set[UUID]:
+def orphans() -> list[UUID]:
     """Return the ids of escalations that were claimed or decided by someone who has lost the grant."""
-    found: set[UUID] = set()
+    # Decisions come first, because an agent could be about to start them.
+    found = [*_decided_without_grant(), *_approved_without_grant(), *_for_retired_agents()]
     for assignee, queue, _ in _held_without_grant():
-        held = Escalation.objects.filter(OPEN, assignee=assignee, queue=queue)
-        found.update(held.values_list("pk", flat=True)[:_AT_A_TIME])
-    return found.union(_decided_without_grant(), _approved_without_grant(), _for_retired_agents())
+        found += Escalation.objects.filter(OPEN, assignee=assignee, queue=queue).values_list("pk", flat=True)
+    return list(dict.fromkeys(found))
 
 
 def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
@@ -56,7 +56,7 @@ def _waiting_without_grant(person: str) -> QuerySet[Remediation, UUID]:
     for kind in (Kind.APPROVE, Kind.RETRY):
         lacking |= Q(also_counts_as__contains=[kind]) & lacks_grant(person, "escalation__queue", kind)
     void = Remediation.objects.filter(lacking, state__in=NOT_STARTED)
-    return void.values_list("escalation", flat=True)[:_AT_A_TIME]
+    return void.values_list("escalation", flat=True)
 
 
 _held_without_grant = compiled(lambda: open_by("assignee", "queue", where=lacks_grant("assignee", "queue")))
@@ -65,7 +65,7 @@ _approved_without_grant = compiled(lambda: _waiting_without_grant("approved_by")
 _for_retired_agents = compiled(
     lambda: Remediation.objects.filter(state__in=NOT_STARTED, agent__retired_at__isnull=False).values_list(
         "escalation", flat=True
-    )[:_AT_A_TIME]
+    )
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from http import HTTPStatus
-from random import shuffle
+from random import shuffle, uniform
 from typing import Any
 from uuid import UUID
 
@@ -23,12 +23,14 @@ from escalations.actions.remediation.results import end_without_result, fail_uns
 from escalations.actions.remediation.start import begin, instruction
 from escalations.actions.unit_of_work import Work, working_on
 from escalations.domain import labels
+from escalations.domain.timing.retries import LONGEST_WAIT_SECONDS, retry_delay
 from escalations.models import Delivery, Remediation
 from escalations.models.choices import Callback, DeliveryState, EventKind, RemediationState
 from escalations.models.remediation import PUSHED
 from escalations.schemas.escalations import Result
 from loose_ends.core import outbound
 from loose_ends.core.celery import wake
+from loose_ends.core.db.outages import is_outage
 from loose_ends.core.outbound.thread_limits import CallLimits
 from loose_ends.core.refusals import Refusal
 from loose_ends_client import exact_json
@@ -38,10 +40,10 @@ from transactions.schemas.values import clean_text
 # Longer than a request can take, so that a lease expires only when its worker has died.
 LEASE = timedelta(seconds=15)
 _BACKOFF_SECONDS = (1, 3, 8, 20, 45, 90, 180, 300)
-_LONGEST_WAIT = timedelta(hours=1)
 _RETRY_CLOSED_CALLBACK_FOR = timedelta(days=3)
 _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be sent again."
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
+_AFTER_OWN_FAULT = timedelta(seconds=20)
 _KEEP_ANSWER_SECONDS = 15
 
 _call_limits = CallLimits()
@@ -59,7 +61,14 @@ def deliver(delivery_id: UUID) -> None:
         if not has_room:
             row.update(woken_at=None)
             return
-        answer = _try_once(delivery_id)
+        try:
+            answer = _try_once(delivery_id)
+        except Exception as error:
+            # The oldest go first, so a few that always fail would hold up all of the agent's others.
+            if not is_outage(error):
+                now = timezone.now()
+                row.filter(due_at__lte=now).update(due_at=now + _AFTER_OWN_FAULT * uniform(0.5, 1))
+            raise
         if answer:
             _call_limits.record_response(agent_id, answered=answer.status is not None)
     # Only the sweep retries unresponsive agents, so that they take turns on the few threads that they share.
@@ -248,10 +257,9 @@ def _record(work: Work, delivery: Delivery, kind: EventKind, summary: str, text:
 
 
 def _retry_delay(delivery: Delivery, answer: outbound.Answer) -> timedelta:
-    seconds: float = _BACKOFF_SECONDS[min(delivery.tries, len(_BACKOFF_SECONDS)) - 1]
-    if delivery.type == Callback.CLOSED and delivery.tries > 2 * len(_BACKOFF_SECONDS):
-        return _LONGEST_WAIT
-    return timedelta(seconds=min(max(seconds, answer.retry_after or 0), _LONGEST_WAIT.total_seconds()))
+    is_stale = delivery.type == Callback.CLOSED and delivery.tries > 2 * len(_BACKOFF_SECONDS)
+    seconds = [LONGEST_WAIT_SECONDS] if is_stale else _BACKOFF_SECONDS
+    return retry_delay(seconds, delivery.tries, answer.retry_after or 0)
 
 
 def _result_in(body: bytes) -> dict[str, Any] | None:

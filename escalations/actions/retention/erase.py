@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import groupby
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.transaction import atomic
 from django.utils import timezone
 
@@ -15,6 +17,7 @@ from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import working_on
 from escalations.models import Event
 from escalations.models.choices import EventKind
+from escalations.monitoring.failing_work import AT_A_TIME, how_many_to_fetch, run_together
 from escalations.schemas.escalations import Erasure
 from loose_ends.core.refusals import Conflict
 from reviewers.grants import Role
@@ -22,7 +25,7 @@ from reviewers.models import Queue, Reviewer
 from transactions.models import Transaction
 from transactions.retention import erase_evidence
 
-AT_A_TIME = 200
+ERASING = "erasing old evidence"
 _NO_QUEUE = 0
 
 
@@ -62,17 +65,28 @@ def erase_what_is_due() -> None:
 
     A transaction that an action has locked is left for the next sweep.
     """
-    now, room = timezone.now(), AT_A_TIME
+    now, most = timezone.now(), how_many_to_fetch(ERASING, AT_A_TIME)
+    due: list[tuple[int, int, int]] = []
     for queue_id, days in _retentions(now):
-        due = Transaction.objects.filter(kept_in=queue_id, kept_since__lte=now - timedelta(days=days))
+        oldest = _past_retention(queue_id, days, now).order_by("kept_since")[: most - len(due)]
+        due += [(queue_id, days, pk) for pk in oldest.values_list("pk", flat=True)]
+    run_together(ERASING, partial(_erase_due, now), due, AT_A_TIME)
+
+
+def _past_retention(queue_id: int, days: int, now: datetime) -> QuerySet[Transaction]:
+    return Transaction.objects.filter(kept_in=queue_id, kept_since__lte=now - timedelta(days=days))
+
+
+def _erase_due(now: datetime, due: list[tuple[int, int, int]]) -> None:
+    """Take the id of a queue, its days of retention and the id of a transaction, for each transaction."""
+    for (queue_id, days), rows in groupby(due, key=lambda row: row[:2]):
+        oldest = [pk for _, _, pk in rows]
         with atomic():
-            oldest = list(due.order_by("kept_since").values_list("pk", flat=True)[:room])
             lock_batches(oldest)
-            free = due.filter(pk__in=oldest).select_for_update(no_key=True, skip_locked=True)
+            still_due = _past_retention(queue_id, days, now).filter(pk__in=oldest)
+            free = still_due.select_for_update(no_key=True, skip_locked=True)
             if ids := list(free.values_list("pk", flat=True)):
                 _erase(ids, now, f"Erased the evidence, after {days:,} day{'s' * (days != 1)}.", actor=None)
-        if not (room := room - len(ids)):
-            return
 
 
 def _retentions(now: datetime) -> Iterator[tuple[int, int]]:

@@ -14,6 +14,7 @@ from escalations.domain.labels import label
 from escalations.models import Escalation, RecurringEntry, RecurringFailure
 from escalations.models.choices import RecurringStatus
 from escalations.models.escalation import UNCOUNTED
+from escalations.monitoring.failing_work import run_together
 from escalations.notifications.recipients import notify_person
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
@@ -25,6 +26,7 @@ from reviewers.grants import Role, has_role, people_with, roles_of
 from reviewers.models import Queue, Reviewer
 from transactions.retention import ERASED
 
+COUNTING = "recurring failures"
 _AT_A_TIME = 1000
 _JUST_NOW = timedelta(minutes=10)
 
@@ -34,9 +36,13 @@ def count_causes() -> None:
 
     The sweep does this so that a handoff need not wait for it. Counting an escalation twice does no harm.
     """
-    fresh: dict[int, list[UUID]] = defaultdict(list)
     uncounted = Escalation.objects.filter(UNCOUNTED).order_by("pk")
-    for pk, queue_id in uncounted.values_list("pk", "queue")[:_AT_A_TIME]:
+    run_together(COUNTING, _count_escalations, uncounted.values_list("pk", "queue"), _AT_A_TIME)
+
+
+def _count_escalations(ids_and_queues: list[tuple[UUID, int]]) -> None:
+    fresh: dict[int, list[UUID]] = defaultdict(list)
+    for pk, queue_id in ids_and_queues:
         fresh[queue_id].append(pk)
     for queue in Queue.objects.filter(pk__in=fresh).select_related("owner"):
         rows = Escalation.objects.filter(pk__in=fresh[queue.pk], queue=queue)
@@ -90,7 +96,7 @@ def just_fixed() -> QuerySet[RecurringFailure, UUID]:
     briefly. If no sweep runs in that time, the next arrival reopens the failure.
     """
     fixed = RecurringFailure.objects.filter(status=RecurringStatus.FIXED)
-    return fixed.filter(fixed_at__gt=timezone.now() - _JUST_NOW).values_list("pk", flat=True)[:_AT_A_TIME]
+    return fixed.filter(fixed_at__gt=timezone.now() - _JUST_NOW).values_list("pk", flat=True)
 
 
 @atomic
@@ -117,7 +123,7 @@ def reopen_if_back(failure_id: UUID) -> None:
 
 @compiled
 def orphaned_failures() -> QuerySet[RecurringFailure, UUID]:
-    return _orphaned().values_list("pk", flat=True)[:_AT_A_TIME]
+    return _orphaned().values_list("pk", flat=True)
 
 
 @atomic

@@ -43,6 +43,8 @@ def examine() -> Iterator[Problem]:
             "The database is read-only.",
             "Point LOOSE_ENDS_DATABASE_URL at the primary. If it is that, see whether its disk is full.",
         )
+    if schema.is_disk_full():
+        yield Problem("The database's disk is full, so handoffs are refused.", "Make room on it.")
     try:
         require_direct_access()
     except SetupError as error:

@@ -38,6 +38,11 @@ def processes() -> Iterator[Problem]:
             )
         else:
             yield Problem("Sweeps begin and do not finish.", "Read the errors in the worker's log.")
+    if steps := heartbeats.failing_steps():
+        yield Problem(
+            f"The sweep keeps failing on {', '.join(steps)}.",
+            'Look for "The sweep could not handle" in the worker\'s log.',
+        )
     for host, ahead in {row.host: row.clock_ahead.total_seconds() for row in running}.items():
         if abs(ahead) > _CLOCK_SECONDS:
             yield Problem(

@@ -29,6 +29,12 @@ def banner(person):
         ([{"swept": 600}], [{"heard": 600, "stopped": True}], "The scheduler has gone quiet"),
         ([{"begun": 600, "swept": 600}], [{}], "No work is reaching the worker"),
         ([{"begun": 0, "swept": 600}], [{}], "The worker’s sweep is not finishing"),  # noqa: RUF001
+        (
+            [SWEEPING | {"failing_steps": ["deadlines"]}],
+            [{}],
+            "Some of the worker’s routine work keeps failing",  # noqa: RUF001
+        ),
+        ([SWEEPING, {"stopped": True, "failing_steps": ["deadlines"]}], [{}], ""),
     ],
 )
 def test_it_names_the_part_that_is_missing(world, workers, schedulers, said):

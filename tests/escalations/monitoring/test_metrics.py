@@ -5,6 +5,7 @@ from django.db import OperationalError, connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
+from psycopg.errors import DiskFull, InternalError_
 
 from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery
@@ -132,3 +133,41 @@ def test_a_database_that_cannot_store_a_handoff_is_not_ready_and_the_process_is_
         assert ask("/livez") == (200, "ok")
     assert not captured
     connection.set_rollback(True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [DiskFull("No space left on device"), InternalError_("could not write to file: Disk quota exceeded")],
+)
+def test_with_a_full_disk_it_is_not_ready_and_a_handoff_is_told_why(world, client, error):
+    """The drill fills a real disk."""
+
+    def full(execute, sql, *arguments):
+        if "generate_series" not in sql and "INSERT" not in sql:
+            return execute(sql, *arguments)
+        with connection.wrap_database_errors:
+            raise error
+
+    with connection.execute_wrapper(full):
+        assert client.get("/readyz").text == "The database's disk is full.\n"
+        assert client.get("/readyz").status_code == 503
+        refused = world.agent.request("PUT", "/transactions/order-1", {"steps": []})
+    assert (refused.status_code, refused["Retry-After"]) == (503, "5")
+    assert refused.json()["detail"].startswith("The database's disk is full.")
+    assert client.get("/readyz").status_code == 200
+
+
+def test_the_probe_really_writes_a_file_and_a_limit_on_such_files_is_not_a_full_disk(db, client):
+    errors = []
+
+    def noting(execute, *arguments):
+        try:
+            return execute(*arguments)
+        except OperationalError as error:
+            errors.append(str(error))
+            raise
+
+    connection.cursor().execute("SET LOCAL temp_file_limit = '100kB'")
+    with connection.execute_wrapper(noting):
+        assert client.get("/readyz").status_code == 200
+    assert "temp_file_limit" in errors[0]

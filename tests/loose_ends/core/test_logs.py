@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from escalations import tasks
+from escalations.monitoring import failing_work
 from loose_ends.core.logs import RedactingHandler, TextFormatter, json_formatter
 from tests.support.world import attempt, handoff, step
 
@@ -114,6 +115,7 @@ def test_only_a_proxy_may_choose_the_id(client, settings, proxies, given, kept):
         (psycopg.OperationalError, True),
         (psycopg.InterfaceError, True),
         (psycopg.errors.AdminShutdown, True),
+        (psycopg.errors.DiskFull, True),
         (psycopg.errors.DeadlockDetected, False),
         (psycopg.errors.QueryCanceled, False),
         (ValueError, False),
@@ -127,6 +129,8 @@ def test_a_task_logs_no_stack_for_want_of_the_database_but_fails_otherwise(db, l
     arguments = [] if name in ("notify", "sweep") else [str(uuid.uuid4())]
     with connection.execute_wrapper(refuse):
         result = tasks.app.tasks[f"escalations.{name}"].apply(arguments)
-    [line] = log()
+    *steps, line = log()
+    failing_work._failures.clear()
+    assert bool(steps) == (name == "sweep" and not is_outage)
     assert "the connection is closed" in line["message"]
     assert (result.successful(), "exception" not in line) == (is_outage, is_outage)

@@ -86,11 +86,18 @@ def test_a_callback_is_signed_and_only_rings_the_bell(world, agent, listener):
 def test_it_is_retried_with_backoff_under_one_id_until_a_2xx(world, agent, listener):
     listener.open(500, None, 404, 401, 401, 202)
     escalation, _ = ask_retry(world, agent)
-    work(world, 0, *[1] * 12, 20, 45, 600)
-    assert [call.at - NOON.timestamp() for call in listener.calls] == [0, 1, 4, 12, 32, 77]
+    work(world)
+    for longest in (1, 3, 8, 20, 45):
+        calls = len(listener.calls)
+        work(world, longest * 0.49)
+        assert len(listener.calls) == calls
+        work(world, longest * 0.52)
+        assert len(listener.calls) == calls + 1
+    work(world, 600)
+    assert len(listener.calls) == 6
     assert len({(call.headers["webhook-id"], call.body) for call in listener.calls}) == 1
     assert [int(call.headers["webhook-timestamp"]) for call in listener.calls] == [
-        c.at for c in listener.calls
+        int(c.at) for c in listener.calls
     ]
     assert len(failures(world, escalation)) == 4
 
@@ -125,8 +132,35 @@ def test_a_proposal_rings_no_bell_until_it_is_approved(world, agent, listener):
 def test_retry_after_is_honoured(world, agent, listener, retry_after):
     listener.open((429, {"Retry-After": retry_after}, b""))
     ask_retry(world, agent)
-    work(world, 0, 89, 1)
-    assert [call.at - NOON.timestamp() for call in listener.calls] == [0, 90]
+    work(world, 0, 89, 24)
+    assert [call.at - NOON.timestamp() for call in listener.calls] == [0, 113]
+
+
+@pytest.mark.parametrize(
+    ("answer", "earliest", "latest"), [(503, 0.5, 1), ((429, {"Retry-After": "60"}, b""), 60, 75)]
+)
+def test_callbacks_that_failed_together_do_not_fall_due_together(
+    world, agent, listener, answer, earliest, latest
+):
+    listener.open(*[answer] * 4)
+    for _ in range(4):
+        ask_retry(world, agent)
+    work(world)
+    waits = {(each.due_at - NOON).total_seconds() for each in Delivery.objects.all()}
+    assert len(waits) == 4 and earliest <= min(waits) and max(waits) <= latest
+
+
+def test_a_callback_that_cannot_be_written_waits_behind_the_others(world, agent, listener, monkeypatch):
+    listener.open()
+    ask_retry(world, agent)
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(deliveries, "sign", lambda *_: 1 / 0)
+        work(world)
+    later, _ = ask_retry(world, agent)
+    work(world, 9)
+    assert [later["id"].encode() in call.body for call in listener.calls] == [True]
+    work(world, 11)
+    assert len(listener.calls) == 2
 
 
 def test_410_ends_the_tries_and_leaves_the_remediation_to_be_polled(world, agent, listener):
