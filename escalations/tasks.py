@@ -11,6 +11,7 @@ from django.db import Error
 from escalations.actions.batches import pacing
 from escalations.actions.lookups import rounds
 from escalations.actions.remediation import deliveries
+from escalations.actions.rotas.refresh import refresh_rotas
 from escalations.actions.settings import agents
 from escalations.actions.sweep import sweep as run_sweep
 from escalations.monitoring.heartbeat import note_skipped_sweep, timed_sweep
@@ -70,5 +71,5 @@ def _logging_database_outage() -> Iterator[None]:
         logger.error("The database is unavailable, so the sweep will find this work again: %s", cause)
 
 
-for _task in (send_callback_test, deliver, look_up, pace, notify, sweep):
+for _task in (send_callback_test, deliver, look_up, pace, notify, refresh_rotas, sweep):
     app.task(name=f"escalations.{_task.__name__}")(_logging_database_outage()(_task))

@@ -11,6 +11,8 @@ from django.utils import timezone
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
 TRIAGE = "triage"
+# Starts an entry of an escalation chain that means whoever is on call. The rota's name follows.
+ON_CALL = "on-call:"
 
 
 class ReviewerManager(BaseUserManager["Reviewer"]):
@@ -69,7 +71,7 @@ class Queue(models.Model):
     # Severity to `claim_seconds` and `close_seconds`, where they are not the defaults.
     deadlines = models.JSONField(default=dict)
     working_hours = models.JSONField(default=dict)
-    # The escalation chain: email addresses to notify, in turn, while a deadline stays missed.
+    # The escalation chain: email addresses and rotas to notify, in turn, while a deadline stays missed.
     chain = ArrayField(models.TextField(), default=list)
     claim_lapses_seconds = models.PositiveIntegerField(default=4 * 3600)
     # Limits on automatic checks, which the API calls `looks`.

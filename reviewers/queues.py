@@ -8,7 +8,7 @@ from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from reviewers.audit import record_change
 from reviewers.decision_rights import may_give_standing_order
 from reviewers.grants import Role, changing_access, grant, people_with, require_role
-from reviewers.models import Queue, Reviewer
+from reviewers.models import ON_CALL, Queue, Reviewer
 from reviewers.people import clean_email, find_reviewer
 
 _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
@@ -46,10 +46,13 @@ def add_queue(slug: str, *, owner: Reviewer, actor: Reviewer | None = None) -> Q
     return queue
 
 
-def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Queue:
+def change_queue(
+    slug: str, changes: Mapping[str, Any], *, actor: Reviewer, with_rotas: bool = False
+) -> Queue:
     """Change a queue's settings. `changes` maps Queue's fields to values that are already validated.
 
-    `owner` is an email address, and `deadlines` are merged with the stored ones.
+    `owner` is an email address, and `deadlines` are merged with the stored ones. Unless `with_rotas` is set,
+    `chain` lists only people, and the rotas keep their places among them.
     """
     with changing_access(actor):
         found = get_queue(slug, actor=actor, role=Role.MANAGER)
@@ -58,7 +61,7 @@ def change_queue(slug: str, changes: Mapping[str, Any], *, actor: Reviewer) -> Q
             changes = {**changes, "standing_order_by": _giver(queue, changes, actor)}
         before = {name: getattr(queue, name) for name in changes}
         for name, value in changes.items():
-            setattr(queue, name, _stored_value(queue, name, value))
+            setattr(queue, name, _stored_value(queue, name, value, with_rotas))
         queue.version += 1
         queue.save()
         grant(queue.owner, queue, Role.MANAGER)
@@ -79,7 +82,7 @@ def _giver(queue: Queue, changes: Mapping[str, Any], actor: Reviewer) -> Reviewe
     return actor
 
 
-def _stored_value(queue: Queue, name: str, value: Any) -> Any:
+def _stored_value(queue: Queue, name: str, value: Any, with_rotas: bool) -> Any:
     match name:
         case "owner":
             return find_reviewer(value, "owner")
@@ -87,8 +90,21 @@ def _stored_value(queue: Queue, name: str, value: Any) -> Any:
             stored = queue.deadlines
             return stored | {str(each): stored.get(each, {}) | seconds for each, seconds in value.items()}
         case "chain":
-            return [_clean_chain_member(queue, email, f"chain[{index}]") for index, email in enumerate(value)]
+            return _clean_chain(queue, value, with_rotas)
     return value
+
+
+def _clean_chain(queue: Queue, entries: list[str], with_rotas: bool) -> list[str]:
+    chain = [
+        entry
+        if with_rotas and entry.startswith(ON_CALL)
+        else _clean_chain_member(queue, entry, f"chain[{index}]")
+        for index, entry in enumerate(entries)
+    ]
+    for index, entry in enumerate(() if with_rotas else queue.chain):
+        if entry.startswith(ON_CALL):
+            chain.insert(index, entry)
+    return chain
 
 
 def _clean_chain_member(queue: Queue, email: str, path: str) -> str:

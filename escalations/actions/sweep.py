@@ -31,6 +31,7 @@ from escalations.actions.review.recurring import (
     reassign_failure,
     reopen_if_back,
 )
+from escalations.actions.rotas.refresh import wake_due_rotas
 from escalations.actions.settings.agents import wake_unsent_tests
 from escalations.actions.settings.queues import restore_queues_with_work
 from escalations.actions.transitions import expire_if_due
@@ -52,6 +53,7 @@ def sweep() -> None:
     run_step("callbacks", wake_due_deliveries)
     run_step("test callbacks", wake_unsent_tests)
     run_step("lookups", wake_due_connections)
+    run_step("rotas", wake_due_rotas)
     run_step("deleted queues", restore_queues_with_work)
     _each("cases of people who lost access", release_orphan, orphans)
     _each("batches of people who lost access", stop_orphaned_batch, orphaned_batches)

@@ -1,19 +1,23 @@
 """The routes under /queues."""
 
+from datetime import datetime
 from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from escalations.actions.settings import rotas
 from escalations.api.decorators import route
 from escalations.domain.timing.deadlines import Deadlines
 from escalations.http.permissions import MANAGER
 from escalations.models.choices import Severity
 from escalations.notifications.addresses import check_urls, replace_addresses
+from escalations.notifications.rota_status import RotaStatus, rota_statuses, status_of
 from escalations.schemas import escalations
+from escalations.schemas.rotas import RotaSettings
 from loose_ends_client.rules import Kind
 from reviewers import queues
 from reviewers.grants import Role, changing_access
-from reviewers.models import Queue, Reviewer
+from reviewers.models import ON_CALL, Queue, Reviewer
 
 
 class SecondApprovalForm(TypedDict):
@@ -37,6 +41,27 @@ class LooksForm(TypedDict):
     per_minute: int
 
 
+class GapForm(TypedDict):
+    start: datetime
+    end: datetime | None
+
+
+class RotaForm(TypedDict):
+    name: str
+    step: int | None
+    host: str
+    time_zone: str
+    people: dict[str, str]
+    on_call: list[str]
+    until: datetime | None
+    next_gap: GapForm | None
+    unknown: list[str]
+    read_at: datetime
+    error: str | None
+    dead: bool
+    warnings: NotRequired[list[str]]
+
+
 class QueueForm(TypedDict):
     slug: str
     owner: str
@@ -51,6 +76,7 @@ class QueueForm(TypedDict):
     deadlines: dict[str, DeadlinesForm]
     working_hours: dict[str, Any]
     chain: list[str]
+    rotas: list[RotaForm]
     claim_lapses_seconds: int
     looks: LooksForm
     open_to_transfers: bool
@@ -77,6 +103,42 @@ def change_queue(actor: Reviewer, body: escalations.QueueChanges, slug: str) -> 
         return _show(queues.change_queue(slug, body.changes(), actor=actor))
 
 
+@route("PUT", "/queues/{slug}/rotas/{rota}", MANAGER)
+def save_rota(actor: Reviewer, body: RotaSettings, slug: str, rota: str) -> RotaForm:
+    """Add or change an on-call rota
+
+    A new `url` or `time_zone` is read at once, and refused if the feed cannot be used.
+    """
+    feed = rotas.try_feed(slug, rota, body, actor=actor)
+    return _show_rota(status_of(rotas.save_rota(slug, rota, body, feed, actor=actor)))
+
+
+@route("DELETE", "/queues/{slug}/rotas/{rota}", MANAGER)
+def remove_rota(actor: Reviewer, slug: str, rota: str) -> RotaForm:
+    """Remove an on-call rota"""
+    shown = _show_rota(status_of(rotas.get_rota(slug, rota, actor=actor)))
+    rotas.remove_rota(slug, rota, actor=actor)
+    return shown
+
+
+def _show_rota(status: RotaStatus) -> RotaForm:
+    rota, gap = status.rota, status.next_gap
+    return {
+        "name": rota.name,
+        "step": status.step,
+        "host": rota.host,
+        "time_zone": rota.time_zone,
+        "people": rota.people,
+        "on_call": status.on_call,
+        "until": status.until,
+        "next_gap": {"start": gap.start, "end": gap.end} if gap else None,
+        "unknown": status.unknown,
+        "read_at": rota.read_at,
+        "error": rota.last_error or None,
+        "dead": status.is_dead,
+    }
+
+
 def _show(queue: Queue) -> QueueForm:
     deadlines = {severity.value: Deadlines.of(queue, severity) for severity in Severity}
     return {
@@ -101,7 +163,8 @@ def _show(queue: Queue) -> QueueForm:
             for severity, each in deadlines.items()
         },
         "working_hours": queue.working_hours,
-        "chain": queue.chain,
+        "chain": [entry for entry in queue.chain if not entry.startswith(ON_CALL)],
+        "rotas": [_show_rota(status) for status in rota_statuses(queue)],
         "claim_lapses_seconds": queue.claim_lapses_seconds,
         "looks": {
             "per_escalation": queue.looks_per_escalation,

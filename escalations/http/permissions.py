@@ -25,7 +25,7 @@ _RECORDS = frozenset(
     {"remediation_id", "escalation_id", "failure_id", "batch_id", "name_id", "cause", "slug"}
 )
 # These name something inside one of those records, so they are allowed only beside one.
-_WITHIN_A_RECORD = frozenset({"kind", "step_id", "record_id", "number"})
+_WITHIN_A_RECORD = frozenset({"kind", "step_id", "record_id", "number", "rota"})
 # Ids that only an agent uses. The view looks them up among that agent's own records.
 _AGENTS_OWN = frozenset({"permit_id", "transaction_id"})
 

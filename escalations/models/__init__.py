@@ -12,6 +12,7 @@ from escalations.models.monitoring import Heartbeat, Tally
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
 from escalations.models.remediation import CallbackTest, Delivery, Remediation
+from escalations.models.rota import Rota
 from escalations.models.rule import RoutingRule
 from escalations.models.search import SearchReindex
 from escalations.models.transaction_claim import TransactionClaim
@@ -40,6 +41,7 @@ __all__ = [
     "RecurringEntry",
     "RecurringFailure",
     "Remediation",
+    "Rota",
     "RoutingRule",
     "Runbook",
     "SavedView",

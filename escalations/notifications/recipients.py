@@ -9,7 +9,7 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.db.transaction import atomic
 
-from escalations.models import Address, Escalation, Event, Notice, Notification, Preference
+from escalations.models import Address, Event, Notice, Notification, Preference
 from escalations.models.choices import Severity, Topic
 from escalations.notifications.coalescing import Outgoing, coalesce
 from escalations.notifications.wake_worker import wake_worker
@@ -104,8 +104,8 @@ class Audience:
     def resolve(self, emails: Iterable[str], topic: Topic | None = None) -> list[Reviewer]:
         """Return those of the named people who may be told about the queue now, in order and once each.
 
-        Every recipient who is named, by a chain, a note or a claim, is resolved here. A person must be active
-        and have a grant. With a `topic`, those who have muted it are left out too.
+        Every recipient who is named, by a chain, a rota, a note or a claim, is resolved here. A person must
+        be active and have a grant. With a `topic`, those who have muted it are left out too.
         """
         named = list(dict.fromkeys(emails))
         if new := [email for email in named if email not in self._granted]:
@@ -113,16 +113,6 @@ class Audience:
             self._granted |= dict.fromkeys(new) | found
         people = filter(None, map(self._granted.get, named))
         return [person for person in people if topic is None or self._wants(person, topic)]
-
-    def next_in_chain(self, escalation: Escalation) -> list[Reviewer]:
-        """Return the person at the escalation chain's current step, and the assignee.
-
-        People who have lost their grant are skipped. If the owner has, administrators come last instead.
-        """
-        chain = [person for email in self.queue.chain for person in self.resolve([email])]
-        step = chain[escalation.chain_step - 1 :][:1] or self.resolve([self.queue.owner.email])
-        holder = self.resolve([escalation.assignee.email] if escalation.assignee else [])
-        return list(dict.fromkeys([*(step or self._administrators), *holder]))
 
     def of(self, event: Event, topic: Topic) -> list[Reviewer | Address]:
         people = self._people(event, topic) if settings.EMAIL_ENABLED else []
@@ -134,7 +124,9 @@ class Audience:
 
     def _people(self, event: Event, topic: Topic) -> list[Reviewer]:
         if topic in (Topic.DEADLINE, Topic.MENTION):
-            return self.resolve(event.data["to"], topic)
+            # Whoever is on call is told, whatever they have muted.
+            on_call = [email for email in event.data.get("on_call", ()) if email in event.data["to"]]
+            return list(dict.fromkeys([*self.resolve(on_call), *self.resolve(event.data["to"], topic)]))
         if topic in (Topic.ARRIVAL, Topic.PROPOSAL, Topic.CLAIM_LAPSED):
             return self._all_reviewers(event, topic)
         decided = event.remediation
@@ -151,7 +143,7 @@ class Audience:
         if topic == Topic.PROPOSAL and event.remediation:
             people = [person for person in people if person.pk in self._deciding(*event.remediation.kinds)]
             if all(person.pk == event.reviewer_id for person in people):
-                people = self._administrators
+                people = self.administrators
         return [
             person
             for person in people
@@ -169,7 +161,7 @@ class Audience:
         return self.preferences.get(person.pk) or _DEFAULT_PREFERENCE
 
     @cached_property
-    def _administrators(self) -> list[Reviewer]:
+    def administrators(self) -> list[Reviewer]:
         return list(Reviewer.objects.filter(is_superuser=True, is_active=True).order_by("email"))
 
     @cached_property

@@ -322,7 +322,9 @@ class QueueChanges(Request):
     )
     working_hours: PostedHours | None = None
     chain: list[OptionalId] | None = Field(
-        default=None, max_length=20, description="Whom a missed deadline reaches, in turn, before the owner."
+        default=None,
+        max_length=20,
+        description="Whom a missed deadline reaches, in turn, before the owner. Rotas keep their places.",
     )
     claim_lapses_seconds: Allowance | None = None
     looks: PostedLooks | None = None

@@ -23,7 +23,7 @@ def time_zones() -> dict[str, str]:
     return {name.lower(): name for name in sorted(available_timezones() - {"localtime", "Factory"})}
 
 
-def _zone(value: Any) -> str:
+def zone_name(value: Any) -> str:
     if found := time_zones().get(str(value).strip().lower().replace(" ", "_")):
         return found
     raise ValueError("Give a time zone's name, such as Europe/Berlin or America/New_York.")
@@ -69,7 +69,7 @@ class PostedDeadlines(Setting):
 class PostedHours(Setting):
     """Replaces the stored hours. An empty object turns them off."""
 
-    time_zone: Annotated[str, PlainValidator(_zone), _TEXT] = ""
+    time_zone: Annotated[str, PlainValidator(zone_name), _TEXT] = ""
     days: Annotated[list[Annotated[str, PlainValidator(_day), _TEXT]], FirstErrorOnly] = list(DAYS[:5])
     start: TimeOfDay = "09:00"
     end: TimeOfDay = "17:00"

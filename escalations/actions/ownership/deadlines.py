@@ -10,7 +10,7 @@ from escalations.domain.timing.due_dates import claim_expires_at, next_reminder_
 from escalations.domain.timing.expiry import not_yet_warned_of
 from escalations.models import Escalation
 from escalations.models.choices import EventKind
-from escalations.notifications.recipients import Audience
+from escalations.notifications.chain import next_step
 from loose_ends_client.rules.phrases import clock, listed, named
 
 
@@ -55,15 +55,15 @@ def _notify_next_in_chain(work: Work, escalation: Escalation) -> None:
     escalation.close_chased, escalation.chased_at = unclosed, work.now
     escalation.chain_step += 1
 
-    deadline = "close" if unclosed else "claim"
-    reached = [person.email for person in Audience(escalation.queue).next_in_chain(escalation)]
+    deadline, step = "close" if unclosed else "claim", next_step(escalation, work.now)
+    sentences = [f"Reminder {escalation.chain_step} is for {listed(step.to, 6)}.", *step.notes]
     work.record(
         escalation,
         EventKind.DEADLINE_MISSED,
         "The time to close it has run out." if unclosed else "The time to claim it has run out.",
         actor=None,
-        data={"deadline": deadline, "step": escalation.chain_step, "to": reached},
-        asides=[[escalation.queue_id, f"Reminder {escalation.chain_step} is for {listed(reached, 6)}."]],
+        data={"deadline": deadline, "step": escalation.chain_step, **step.data()},
+        asides=[[escalation.queue_id, sentence] for sentence in sentences],
     )
 
 

@@ -13,6 +13,7 @@ from escalations.models.choices import Severity
 from escalations.pages.settings.amounts import amount_lines
 from escalations.pages.settings.fields import DurationField
 from escalations.pages.settings.notifications import TOPICS
+from escalations.pages.settings.pickers import contact_label
 from escalations.pages.settings.queue_sections import SECTIONS
 from escalations.pages.settings.routing import conditions_in_words
 from reviewers.models import TRIAGE, Change, Queue
@@ -163,6 +164,7 @@ def _addresses(addresses: list[str]) -> str:
 
 _VALUES: dict[str, Callable[[Any], str]] = {
     **{name: _duration for name in _QUEUE_FIELDS if name.endswith("_seconds")},
+    "chain": lambda entries: _plain([contact_label(entry) for entry in entries]),
     "kinds": _kinds,
     "muted": _topics,
     "notify": _addresses,

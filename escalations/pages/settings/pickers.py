@@ -9,7 +9,7 @@ from django.http import QueryDict
 
 from escalations.http.page_decorator import Visit
 from escalations.pages.settings.form_actions import ask_first
-from reviewers.models import Reviewer
+from reviewers.models import ON_CALL, Reviewer
 
 
 class OrderedSelects(forms.SelectMultiple):
@@ -25,6 +25,11 @@ def active_people() -> QuerySet[Reviewer]:
 
 def person_label(person: Reviewer) -> str:
     return person.email if person.last_login else f"{person.email} (has never signed in)"
+
+
+def contact_label(entry: str) -> str:
+    """Return the words for an entry of a queue's escalation chain."""
+    return f"Whoever is on call ({entry.removeprefix(ON_CALL)})" if entry.startswith(ON_CALL) else entry
 
 
 def person_choices(people: Iterable[Reviewer]) -> list[tuple[str, str]]:

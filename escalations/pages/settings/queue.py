@@ -8,14 +8,16 @@ from django.http import HttpResponse
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import MANAGER
+from escalations.notifications.recipients import Audience
+from escalations.notifications.rota_status import rota_statuses
 from escalations.pages.settings.fields import add_refusal
 from escalations.pages.settings.form_actions import Checked, Done, respond
 from escalations.pages.settings.queue_sections import SECTIONS, Section
 from escalations.schemas.escalations import QueueChanges
 from escalations.schemas.queue_timing import time_zones
 from loose_ends.core.refusals import Invalid
-from reviewers.grants import Role, people_with
-from reviewers.models import Queue
+from reviewers.grants import Role
+from reviewers.models import ON_CALL, Queue
 from reviewers.queues import change_queue, get_queue
 from transactions.schemas.parsing import read
 
@@ -37,13 +39,15 @@ def queue_settings(request: Visit, slug: str) -> HttpResponse:
 
     def context() -> dict[str, Any]:
         stored = queue()
-        granted = people_with(stored, Role.VIEWER).filter(email__in=stored.chain)
+        contacts = {entry for entry in stored.chain if not entry.startswith(ON_CALL)}
+        reachable = {person.email for person in Audience(stored).resolve(contacts)}
         return {
             "queue": stored,
             "sections": submitted or sections(stored),
             "has_mail": settings.EMAIL_ENABLED,
             "time_zones": time_zones().values(),
-            "without_grant": sorted(set(stored.chain) - set(granted.values_list("email", flat=True))),
+            "without_grant": sorted(contacts - reachable),
+            "rotas": rota_statuses(stored),
         }
 
     def save() -> Done:
@@ -52,7 +56,8 @@ def queue_settings(request: Visit, slug: str) -> HttpResponse:
         for form in edited:
             if form.is_valid():
                 try:
-                    change_queue(slug, read(QueueChanges, form.changes()).changes(), actor=request.user)
+                    changes = read(QueueChanges, form.changes()).changes()
+                    change_queue(slug, changes, actor=request.user, with_rotas=True)
                 except Invalid as refusal:
                     add_refusal(form, refusal)
         # Raising from here on rolls back the sections that were valid.

@@ -21,6 +21,7 @@ from escalations.pages.settings.pickers import (
     OrderedSelects,
     active_people,
     ask_about_new_owner,
+    contact_label,
     person_choices,
 )
 from escalations.pages.settings.stale_forms import is_edited
@@ -65,7 +66,7 @@ class Section(forms.Form):
 
 
 class Ownership(Section):
-    name, title = "ownership", "Owner and backup contacts"
+    name, title, layout = "ownership", "Owner and backup contacts", "settings/queue_ownership.html"
     about = "When a deadline is missed, each backup contact is told in turn, then the owner."
 
     owner = forms.ChoiceField(
@@ -92,9 +93,12 @@ class Ownership(Section):
 
     def adapt_fields(self) -> None:
         contacts = dict(person_choices(people_with(self.queue, Role.VIEWER).order_by("email")))
-        gone = {email: f"{email} (no longer has access)" for email in self.queue.chain}
+        gone = {email: f"{email} (no longer has access)" for email in self.queue.chain if "@" in email}
+        rotas = [
+            (rota.chain_entry, contact_label(rota.chain_entry)) for rota in self.queue.rotas.order_by("pk")
+        ]
         self.fields["owner"].choices = person_choices(active_people())  # type: ignore[attr-defined]
-        self.fields["chain"].choices = sorted((gone | contacts).items())  # type: ignore[attr-defined]
+        self.fields["chain"].choices = rotas + sorted((gone | contacts).items())  # type: ignore[attr-defined]
 
     def stored(self) -> dict[str, Any]:
         return super().stored() | {"owner": self.queue.owner.email}

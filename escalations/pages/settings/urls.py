@@ -7,6 +7,7 @@ from escalations.pages.settings import (
     grants,
     guide,
     notifications,
+    on_call,
     people,
     queue,
     queues,
@@ -24,6 +25,7 @@ urlpatterns = [
     path("routing/rule", routing.rule_page, name="routing_rule"),
     path("queues/<slug:slug>", queue.queue_settings, name="queue_settings"),
     path("queues/<slug:slug>/notifications", notifications.queue_notifications, name="queue_notifications"),
+    path("queues/<slug:slug>/on-call", on_call.queue_on_call, name="queue_on_call"),
     path("queues/<slug:slug>/runbooks", runbooks.queue_runbooks, name="queue_runbooks"),
     path("account", account.account, name="account"),
     path("account", account.account, name="mfa_index"),  # Where allauth returns to.

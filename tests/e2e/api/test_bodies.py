@@ -53,7 +53,8 @@ def test_neither_the_database_nor_the_logs_hold_a_secret_that_was_posted(install
         route.send(route.raw(**secret, body=body)[:-1], status=400)
         route.send(route.raw(**secret, body=dict.fromkeys(body, PAYLOAD) | {"outcome": 1}), status=422)
         route.send(
-            route.raw(**secret, body=body), status=422 if name in ("edits", "routing", "connection") else None
+            route.raw(**secret, body=body),
+            status=422 if name in ("edits", "routing", "connection", "rota") else None,
         )
 
     escalation = agent.hand_over(first := handoff(step("a", attempt(id=1)), transaction={"id": unique("t")}))

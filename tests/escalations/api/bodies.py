@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from uuid import uuid4
 
+from tests.support.feeds import Feed
 from tests.support.installation import wait_until
 from tests.support.permits import ask
 from tests.support.world import ago, attempt, check, handoff, step
@@ -100,6 +101,11 @@ def posting(name, agent, manager, sweep=lambda: None):
     charge = step("charge", attempt("rejected"), input={"to": "a", "lines": []}, editable=["to", "lines"])
     escalation = agent.hand_over(handoff(charge, transaction={"expectations": [{"id": "e", "expected": 1}]}))
     here, seen = f"/escalations/{escalation['id']}", {"revision": escalation["revision"], "reason": TEXT}
+    if name == "rota":
+        path = f"/queues/{escalation['queue']}/rotas/primary"
+        with Feed().listening() as feed:
+            manager.call("PUT", path, {"url": feed.url})
+        return Posting(manager, path, {"step": 1}, method="PUT")
     if name == "transfer":
         owner = manager.get(f"/queues/{escalation['queue']}")["owner"]
         return Posting(manager, f"{here}/transfer", {"assignee": owner, "reason": TEXT})
@@ -156,7 +162,7 @@ WITH_TEXT = [*WITH_PAYLOADS, "decision", "close", "notes", "renew", "withdraw", 
 WITH_TEXT += ["withdraw-check"]
 FOR_ADMINISTRATORS = ["routing", "connection", "trial"]
 WITH_BODIES = [
-    *(*WITH_TEXT, "start", "queue", *FOR_ADMINISTRATORS, "recording", "batch"),
+    *(*WITH_TEXT, "start", "queue", "rota", *FOR_ADMINISTRATORS, "recording", "batch"),
     *("recurring", "recurring notes", "patterns", "stopped", "sign-off", "erase", "release"),
     *("permit", "permit result"),
     *("transaction claim", "transaction ending", "cannot-start"),

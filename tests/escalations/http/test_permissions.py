@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from escalations.http.permissions import Permission
-from escalations.models import Connection, Event, RecurringFailure, TouchedName
+from escalations.models import Connection, Event, RecurringFailure, Rota, TouchedName
 from reviewers.models import Reviewer
 from tests.escalations.storms.storm import send
 from tests.support.permits import ask
@@ -70,6 +70,7 @@ ALLOWED = {
     "settings/routing/rule": ADMINISTRATORS,
     "settings/queues/<slug>": MANAGERS,
     "settings/queues/<slug>/notifications": MANAGERS,
+    "settings/queues/<slug>/on-call": MANAGERS,
     "": SIGNED_IN,
     "changes": SIGNED_IN,
     "suggestions": SIGNED_IN,
@@ -186,6 +187,8 @@ ALLOWED = {
     "POST api/v1/remediations/<remediation_id>/result": {"agent"},
     "GET api/v1/queues/<slug>": MANAGERS,
     "PATCH api/v1/queues/<slug>": MANAGERS,
+    "PUT api/v1/queues/<slug>/rotas/<rota>": MANAGERS,
+    "DELETE api/v1/queues/<slug>/rotas/<rota>": MANAGERS,
 }
 # django-ninja's own views, which describe the API and read no record.
 DESCRIBING = {"api/v1/", "api/v1/docs", "api/v1/openapi.json"}
@@ -242,6 +245,9 @@ class Walk:
             "record_id": step_id,
             "number": 1,
             "slug": "payments",
+            "rota": Rota.objects.create(
+                queue=world.queue, name="primary", read_at=NOON, read_due_at=NOON
+            ).name,
             "person_id": world.reviewer.record.pk,
             "team_id": Group.objects.create(name="On call").pk,
             "agent_id": world.agent.record.pk,

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from loose_ends.ops.doctor import configuration, connections, database, processes
+from loose_ends.ops.doctor import configuration, connections, database, processes, rotas
 from loose_ends.ops.doctor.findings import Advice, Problem
 from loose_ends_client.redaction import redact_text
 
@@ -38,6 +38,7 @@ def _examine() -> Iterator[tuple[str, list[Problem]]]:
         yield "Processes", list(processes.processes())
         yield "Waiting work", list(processes.waiting())
         yield "Connections", list(connections.examine())
+        yield "Rotas", list(rotas.examine())
     if settings.BROKER_URL:
         yield "Broker", list(configuration.broker())
     yield "Email", list(configuration.email())
