@@ -16,7 +16,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import callbacks, intake, mcp_gateway, pages, permits
+from bench import callbacks, intake, mcp_gateway, pages, permits, redaction
 from bench.fill import fill
 from bench.samples import Team, add_samples, add_team
 from bench.site import Site
@@ -146,6 +146,12 @@ def _mcp(folder: Path, size: int) -> Iterator[Figure]:
     yield Figure("MCP, memory", measured, "flat", most < 1.05 * early)
 
 
+def _redaction(folder: Path, size: int) -> Iterator[Figure]:
+    for shape, unit, hostile, ordinary in redaction.measure():
+        measured = f"{hostile:.2f} s for {unit!r}; ordinary {ordinary:.2f} s; {hostile / ordinary:.1f} times"
+        yield Figure(f"Redacting {shape}", measured, "within 3 times", hostile <= 3 * ordinary)
+
+
 _MEASUREMENTS = {
     "intake": _intake,
     "callbacks": _callbacks,
@@ -153,6 +159,7 @@ _MEASUREMENTS = {
     "permits": _permits,
     "memory": _memory,
     "mcp": _mcp,
+    "redaction": _redaction,
 }
 
 

@@ -76,16 +76,21 @@ def dumps(
     return text
 
 
-def storable(value: Any) -> Any:
-    """Return the value with the characters that PostgreSQL refuses replaced by escape sequences."""
+def storable(value: Any, after_escaping: Callable[[str], str] | None = None) -> Any:
+    """Return the value with the characters that PostgreSQL refuses replaced by escape sequences.
+
+    Each text that had such a character is then passed through `after_escaping`.
+    """
     if isinstance(value, str):
         if type(value) is str and value.isascii() and "\x00" not in value:
             return value
-        return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", value)
+        text, count = _UNSTORABLE.subn(lambda found: f"\\u{ord(found[0]):04x}", value)
+        return after_escaping(text) if count and after_escaping else text
     if isinstance(value, _OBJECTS):
-        return rename_keys({key: storable(item) for key, item in value.items()}, storable)
+        fields = {key: storable(item, after_escaping) for key, item in value.items()}
+        return rename_keys(fields, lambda key: storable(key, after_escaping))
     if isinstance(value, _ARRAYS):
-        return [storable(item) for item in value]
+        return [storable(item, after_escaping) for item in value]
     return value
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loose_ends_client.redaction import REDACTED, has_redaction, redact, redact_text
+from loose_ends_client.redaction import REDACTED, examining_at_most, has_redaction, redact, redact_text
 
 # Built in pieces so that no scanner takes this file for a leak.
 SECRET = "hunter" + "2Zq9x"
@@ -177,3 +177,25 @@ def test_no_cut_uncovers_a_secret(name, noise, encoding, cut):
 )
 def test_a_secret_is_found_after_a_long_repetitive_text(unit):
     assert TAIL not in redact_text(unit * (100_000 // len(unit)) + f" token @ {SHAPES[0]}")
+
+
+@given(st.lists(fragments, max_size=4), st.integers(0, 12))
+def test_past_the_limit_on_its_work_a_text_is_redacted_whole_and_never_left_with_a_secret(texts, places):
+    texts = {f"text {number}": text for number, text in enumerate(texts)}
+    with examining_at_most(places) as limit:
+        limited = redact(texts)
+    for name, usual in redact(texts).items():
+        assert limited[name] == usual or (limit.was_passed and limited[name] == REDACTED)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    ["pwd=a ", "pwd:null ", "pwd=[[", 'pwd="\\"', "bearer a1 ", "basic a ", "://a:b@ ", "4242 ", f"{CARD}, "],
+)
+def test_every_kind_of_secret_counts_towards_the_limit_and_other_texts_are_kept(unit):
+    with examining_at_most(50):
+        assert redact([unit * 100, "Charge the card: order_id=5"]) == [
+            REDACTED,
+            "Charge the card: order_id=5",
+        ]
+    assert redact_text(f"No limit: {unit * 100}").startswith("No limit")

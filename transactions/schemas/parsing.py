@@ -9,9 +9,13 @@ from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError, model_
 from pydantic_core import ErrorDetails
 
 from loose_ends.core.refusals import Invalid
+from loose_ends_client.redaction import examining_at_most
 from loose_ends_client.shortened import digest as digest
 from transactions.schemas.values import clean_text
 
+_TOO_MANY_SECRETS = (
+    "This request has too many secrets, or things like them, to examine each. Some texts were redacted whole."
+)
 _MOST_NAMED = 20
 _LONGEST_NAME = 80
 _MESSAGES = {
@@ -72,12 +76,14 @@ RequestT = TypeVar("RequestT", bound=Request)
 
 def read(schema: type[RequestT], data: Any) -> RequestT:
     try:
-        request = schema.model_validate(data)
+        with examining_at_most() as redaction:
+            request = schema.model_validate(data)
     except ValidationError as error:
         first, *more = map(_named, error.errors(include_url=False, include_input=False)[:_MOST_NAMED])
         raise Invalid(*first, more=more) from None
     unknown = islice(_unknown_fields(request, data, ()), _MOST_NAMED)
-    request._warnings = [f"{path} is not a known field, and was ignored." for path in unknown]  # noqa: SLF001
+    warnings = [f"{path} is not a known field, and was ignored." for path in unknown]
+    request._warnings = warnings + [_TOO_MANY_SECRETS] * redaction.was_passed  # noqa: SLF001
     return request
 
 

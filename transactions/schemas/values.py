@@ -38,9 +38,8 @@ def clean_json(value: Any) -> Any:
 def _clean(value: Any, remove_secrets: Callable[..., Any]) -> Any:
     # Redact first: an escaped NUL joins the word after it, which would hide a secret that starts there.
     redacted = remove_secrets(value, extra_fields=settings.REDACT_FIELDS)
-    escaped = exact_json.storable(redacted)
     # Redact again, so that what an agent reads and sends back is cleaned to the same text.
-    return redacted if escaped == redacted else remove_secrets(escaped, extra_fields=settings.REDACT_FIELDS)
+    return exact_json.storable(redacted, lambda text: redact_text(text, extra_fields=settings.REDACT_FIELDS))
 
 
 def _is_number(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from .limit import count_place
 from .names import REDACTED, is_identifier
 
 _DIGITS = re.compile(r"[2-6]\d{3}[ -]?\d{4}", re.ASCII)
@@ -42,23 +43,24 @@ def redact_cards(text: str) -> str:
         return text
     pieces, done = [], 0
     for found in _CANDIDATE.finditer(text):
-        start = found.start()
-        number = next(
-            (
-                written
-                for written in (found[1], found[1] + (found[3] or ""))
-                if is_card_number(written.replace(" ", "").replace("-", ""))
-            ),
-            None,
-        )
+        start, number, is_grouped = found.start(), found[1], bool(found[2])
+        if is_grouped:
+            count_place()
+        if not _is_written_card(number) and not (found[3] and _is_written_card(number := number + found[3])):
+            continue
+        count_place()
         before = text[max(0, start - 64) : start]
-        if number is None or start < done or _is_another_number(before, grouped=bool(found[2])):
+        if start < done or _is_another_number(before, grouped=is_grouped):
             continue
         # A bare number in JSON becomes a string, so that the JSON still parses.
         quote = field[1] if (field := _JSON_FIELD.search(before)) else ""
         pieces += [text[done:start], quote, REDACTED, quote]
         done = start + len(number)
     return "".join([*pieces, text[done:]])
+
+
+def _is_written_card(number: str) -> bool:
+    return is_card_number(number.replace(" ", "").replace("-", ""))
 
 
 def _is_another_number(before: str, *, grouped: bool) -> bool:

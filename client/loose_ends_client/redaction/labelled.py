@@ -7,7 +7,8 @@ quote is matched together with the backslashes before it, so that any depth of e
 import re
 from functools import lru_cache
 
-from .names import REDACTED, is_credential, is_credential_header, is_url_signature, squash
+from .limit import count_place
+from .names import REDACTED, is_credential, is_credential_header, is_url_signature, may_end_in_secret, squash
 from .shapes import is_word
 
 _QUOTE = r"""(?:\\{0,15}+["']|\\{1,8}+u002[27])"""
@@ -48,7 +49,11 @@ def redact_labelled(text: str, extra: frozenset[str]) -> str:
     pieces, done, position = [], 0, 0
     while label := _LABEL.search(text, position):
         position = label.end()
-        if not _names_a_secret(text, label, extra) or not (span := _value(text, label)):
+        name = (label["name"] or label["flag"])[-100:]
+        if not may_end_in_secret(name, extra):
+            continue
+        count_place()
+        if not _names_a_secret(text, name, label, extra) or not (span := _value(text, label)):
             continue
         start, position, quote = span
         if start < position and text[start:position] != REDACTED:
@@ -57,8 +62,7 @@ def redact_labelled(text: str, extra: frozenset[str]) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def _names_a_secret(text: str, label: re.Match[str], extra: frozenset[str]) -> bool:
-    name = (label["name"] or label["flag"])[-100:]
+def _names_a_secret(text: str, name: str, label: re.Match[str], extra: frozenset[str]) -> bool:
     before = text[max(0, label.start() - 40) : label.start()]
     if label["sign"] == "=" and before.endswith(("?", "&", "&amp;", "\\")):
         name = name.removeprefix("u0026")
@@ -110,6 +114,7 @@ def _bare_value(text: str, label: re.Match[str]) -> _Span | None:
 
 def _closing_quote(text: str, start: int, quote: str) -> int:
     for found in _quotes_like(quote.lstrip("\\")).finditer(text, start):
+        count_place()
         # Encoded n times, a delimiter has 2^n - 1 backslashes, and each backslash of the value adds 2^(n+1).
         depth, backslashes = quote.count("\\"), len(found[1])
         if quote[-1].isdigit():
@@ -130,6 +135,7 @@ def _quotes_like(mark: str) -> re.Pattern[str]:
 def _closing_bracket(text: str, position: int) -> int:
     depth = 0
     while found := _STRUCTURE.search(text, position):
+        count_place()
         mark, position = found[0], found.end()
         if mark[-1] in "\"'":
             position = _closing_quote(text, position, mark) + len(mark)

@@ -30,6 +30,7 @@ _HARMLESS_TOKEN = re.compile(
     r"|prompt|completion)token$"
 )
 _URL_SIGNATURE = re.compile(r"(?:^sig|signature|^hmac|^sessionid)$")
+_SECRET_ENDING = re.compile(f"{_CREDENTIAL.pattern}|{_URL_SIGNATURE.pattern}".replace("^", ""), re.VERBOSE)
 _IDENTIFIER_WORDS = frozenset(
     """id ids uuid order orders ref refs reference references invoice invoices tracking key sku imei serial
     barcode transaction transactions txn ticket receipt shipment timestamp psp cursor amount""".split()  # noqa: SIM905
@@ -38,10 +39,16 @@ _NUMBER_WORDS = frozenset({"number", "numbers", "num", "no", "nr", "code"})
 _CARD_WORDS = frozenset({"card", "cards", "pan", "cc"})
 
 # A quick filter: text that contains none of these, in lower case, names no credential.
-HINTS = (
+_HINTS = (
     *("pass", "pwd", "secret", "credential", "auth", "cookie", "key", "token", "jwt", "bearer"),
     *("cvv", "cvc", "card", "cc", "security", "sess", "pin", "otp", "sig", "hmac"),
 )
+_ANY_HINT = re.compile("|".join(_HINTS))
+
+
+def has_hint(lowered: str) -> bool:
+    # A regular expression starts sooner, and `in` reads a long text faster.
+    return bool(_ANY_HINT.search(lowered)) if len(lowered) < 80 else any(map(lowered.__contains__, _HINTS))
 
 
 def squash(name: str) -> str:
@@ -58,7 +65,14 @@ def _is_credential(name: str, extra: frozenset[str]) -> bool:
     squashed = squash(name)
     if squashed in extra or (extra and squash(name.rpartition(".")[2]) in extra):
         return True
-    return bool(_CREDENTIAL.search(squashed)) and not _HARMLESS_TOKEN.search(squashed)
+    return has_hint(squashed) and bool(_CREDENTIAL.search(squashed)) and not _HARMLESS_TOKEN.search(squashed)
+
+
+@lru_cache(maxsize=4096)
+def may_end_in_secret(name: str, extra: frozenset[str]) -> bool:
+    """Return False if neither the name nor its last words can be a credential or a URL's signature."""
+    squashed = squash(name)
+    return (has_hint(squashed) and bool(_SECRET_ENDING.search(squashed))) or squashed.endswith(tuple(extra))
 
 
 def is_credential_header(name: str, extra: frozenset[str]) -> bool:

@@ -7,6 +7,7 @@ import base64
 import re
 from urllib.parse import unquote
 
+from .limit import count_place
 from .names import REDACTED
 
 # In JSON held in a string, or in a URL, what precedes a token may be an escape that ends in a letter.
@@ -74,18 +75,18 @@ def redact_shapes(text: str, lowered: str) -> str:
     if "bearer" in lowered:
         text = _BEARER.sub(_after_bearer, text)
     if "signature" in lowered:
-        text = _SIGNATURE.sub(rf"\1{REDACTED}", text)
+        text = _SIGNATURE.sub(_after_lead, text)
     if "AWS " in text or "GOOG1 " in text or "SharedKey" in text:
-        text = _ACCOUNT_SIGNATURE.sub(rf"\1{REDACTED}", text)
+        text = _ACCOUNT_SIGNATURE.sub(_after_lead, text)
     if "bot" in lowered:
-        text = _BOT_TOKEN.sub(rf"\1{REDACTED}", text)
+        text = _BOT_TOKEN.sub(_after_lead, text)
     if "@" in text:
-        text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+        text = _URL_PASSWORD.sub(_after_lead, text)
     if "hook" in text:
-        text = _WEBHOOK_PATH.sub(rf"\1{REDACTED}", text)
+        text = _WEBHOOK_PATH.sub(_after_lead, text)
     if "curl" in text:
-        text = _CURL_USER.sub(rf"\1{REDACTED}", text)
-    return _PROVIDER_KEY.sub(REDACTED, text) if _PROVIDER_HINT.search(text) else text
+        text = _CURL_USER.sub(_after_lead, text)
+    return _PROVIDER_KEY.sub(_whole, text) if _PROVIDER_HINT.search(text) else text
 
 
 def is_word(text: str) -> bool:
@@ -93,12 +94,24 @@ def is_word(text: str) -> bool:
     return bool(_WORD.fullmatch(text.rstrip(".!?")))
 
 
+def _whole(found: re.Match[str]) -> str:
+    count_place()
+    return REDACTED
+
+
+def _after_lead(found: re.Match[str]) -> str:
+    count_place()
+    return found[1] + REDACTED
+
+
 def _after_bearer(found: re.Match[str]) -> str:
+    count_place()
     lead, token = found.groups()
     return lead + REDACTED if token.strip(".-") and not is_word(token) else found[0]
 
 
 def _after_basic(found: re.Match[str]) -> str:
+    count_place()
     lead, token = found.groups()
     return lead + REDACTED if not is_word(token) and _is_user_and_password(token) else found[0]
 

@@ -1,16 +1,17 @@
 """Walk a JSON value and apply every kind of redaction."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 from ..exact_json import rename_keys
 from .cards import is_card_number, redact_cards
 from .labelled import redact_labelled
+from .limit import OverLimit
 from .names import (
-    HINTS,
     REDACTED,
+    has_hint,
     is_credential,
     is_credential_header,
     is_idempotency_key,
@@ -20,9 +21,15 @@ from .names import (
 from .shapes import redact_shapes
 
 _MAX_PASSES = 5
+_SHORTEST_SECRET = len("pin=1")
 _LONGEST_CACHED_KEY = 40
+_MOST_CACHED_KEYS = 4096
+_PLAIN_NAME = re.compile(r"[_-]*+[^\W_][\w-]*+")
 _NAME_FIELDS = ("name", "Name", "key", "Key", "header", "field")
 _VALUE_FIELDS = ("value", "Value", "values", "Values")
+
+# Keys that redaction is known to leave alone, with the extra fields that it was given.
+_clean_keys: set[tuple[str, frozenset[str]]] = set()
 
 
 def redact(value: Any, *, extra_fields: Iterable[str] = ()) -> Any:
@@ -51,12 +58,15 @@ def _squashed(names: Iterable[str]) -> frozenset[str]:
 
 
 def _text(text: str, extra: frozenset[str]) -> str:
-    if not extra and len(text) < 16 and text.isalpha():
+    if not extra and (len(text) < _SHORTEST_SECRET or (len(text) < 16 and text.isalpha())):
         return text
     # A replacement creates new boundaries, which can reveal another secret. The agent and the server both
     # redact and must agree, so repeat until nothing changes. A text that keeps changing is redacted whole.
     for _ in range(_MAX_PASSES):
-        cleaned = _one_pass(text, extra)
+        try:
+            cleaned = _one_pass(text, extra)
+        except OverLimit:
+            break
         if cleaned == text:
             return text
         text = cleaned
@@ -66,7 +76,7 @@ def _text(text: str, extra: frozenset[str]) -> str:
 def _one_pass(text: str, extra: frozenset[str]) -> str:
     lowered = text.lower()
     text = redact_shapes(text, lowered)
-    if extra or any(map(lowered.__contains__, HINTS)):
+    if extra or has_hint(lowered):
         text = redact_labelled(text, extra)
     return redact_cards(text)
 
@@ -103,12 +113,14 @@ def _key(key: Any, extra: frozenset[str]) -> Any:
     # Records are often keyed by their ids, so a key that is only digits stays.
     if not isinstance(key, str) or key.isdigit():
         return key
-    return key if len(key) <= _LONGEST_CACHED_KEY and _is_clean_key(key, extra) else _text(key, extra)
-
-
-@lru_cache(maxsize=4096)
-def _is_clean_key(key: str, extra: frozenset[str]) -> bool:
-    return _text(key, extra) == key
+    if (key, extra) in _clean_keys:
+        return key
+    cleaned = _text(key, extra)
+    if cleaned == key and len(key) <= _LONGEST_CACHED_KEY:
+        if len(_clean_keys) >= _MOST_CACHED_KEYS:
+            _clean_keys.clear()
+        _clean_keys.add((key, extra))
+    return cleaned
 
 
 def _names_its_value(fields: Mapping[Any, Any], extra: frozenset[str]) -> bool:
@@ -119,13 +131,14 @@ def _names_its_value(fields: Mapping[Any, Any], extra: frozenset[str]) -> bool:
 def _array(items: Sequence[Any], name: str, extra: frozenset[str], *, is_pair: bool) -> list[Any]:
     names_next = is_credential if is_pair else is_credential_header
     cleaned: list[Any] = []
+    name_before = ""
     for item in items:
-        previous = cleaned[-1] if cleaned else None
-        is_name = isinstance(previous, str) and previous.replace("-", "").replace("_", "").isalnum()
-        if is_name and names_next(cleaned[-1], extra) and (is_pair or isinstance(item, str)):
-            cleaned.append(_hidden(item))
+        if name_before and (is_pair or isinstance(item, str)) and names_next(name_before, extra):
+            kept = _hidden(item)
         else:
-            cleaned.append(_value(item, name, extra, in_list=True))
+            kept = _value(item, name, extra, in_list=True)
+        cleaned.append(kept)
+        name_before = kept if isinstance(kept, str) and _PLAIN_NAME.fullmatch(kept) else ""
     return cleaned
 
 

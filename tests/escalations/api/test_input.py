@@ -256,3 +256,13 @@ def test_no_value_in_any_place_breaks_the_server(route):
         for value in ("\x00\ud83d", {"\x00\ud83d": ["\ud83d"]}, 10**399):
             data = route.raw(body=replaced(route.body, path, value))
             assert route.caller.request(route.method, route.path, data).status_code < 500, data
+
+
+def test_a_handoff_of_nothing_but_secrets_is_kept_without_them_and_the_agent_is_told(world):
+    attempts = [attempt(id=f"a{number}", error="pwd=hunter2 " * 2000) for number in range(20)]
+    answer = world.agent.hand_over(handoff(step("charge", *attempts), step("ship", name="Ship: order=5")))
+    charge, ship = answer["transaction"]["steps"]
+    errors = {each["id"]: each["error"] for each in charge["attempts"]}
+    assert (errors["a0"], errors["a19"]) == ("pwd=[redacted] " * 2000, "[redacted]")
+    assert (len(errors), ship["name"]) == (20, "Ship: order=5")
+    assert ["redacted whole" in each for each in answer["warnings"]] == [True]
