@@ -189,6 +189,21 @@ def email() -> dict[str, Any]:
     if not url:
         return {}
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-        if urlsplit(url).scheme in Env.EMAIL_SCHEMES:
-            return dict(Env.email_url_config(url))
-    raise SetupError("LOOSE_ENDS_EMAIL_URL must look like smtp+tls://USER:PASSWORD@HOST:587.")
+        parts = urlsplit(url)
+        # A /, ? or # in the password ends the host early, and part of the password would be taken for it.
+        is_cut_short = parts.scheme.startswith("smtp") and url.count("@") != parts.netloc.count("@")
+        if parts.scheme in Env.EMAIL_SCHEMES and not is_cut_short:
+            config = dict(Env.email_url_config(url))
+            if not f"{config['EMAIL_HOST_USER']}{config['EMAIL_HOST_PASSWORD']}".isascii():
+                raise SetupError(
+                    "LOOSE_ENDS_EMAIL_URL has a character outside ASCII in its user name or password, "
+                    "which Loose Ends cannot send. Choose another password."
+                )
+            # django-environ reads smtps as STARTTLS, which port 465 never speaks.
+            if parts.scheme == "smtps" and parts.port == 465:
+                config |= {"EMAIL_USE_TLS": False, "EMAIL_USE_SSL": True}
+            return config
+    raise SetupError(
+        "LOOSE_ENDS_EMAIL_URL must look like smtp+tls://USER:PASSWORD@HOST:587, "
+        "with punctuation in the password percent-encoded."
+    )

@@ -93,7 +93,7 @@ def _open(url: str, deadline: float, stack: ExitStack) -> socket.socket:
     channel.settimeout(DEADLINE_SECONDS)
     stack.enter_context(_shut_down_at(deadline, channel))
     if secure:
-        return stack.enter_context(_tls().wrap_socket(channel, server_hostname=host.rstrip(".")))
+        return stack.enter_context(tls_context().wrap_socket(channel, server_hostname=host.rstrip(".")))
     return channel
 
 
@@ -125,7 +125,7 @@ def _shut_down_at(deadline: float, channel: socket.socket) -> Iterator[None]:
 
 
 @functools.cache
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     """Trust the system's certificate authorities, which may include a company's own, and certifi's."""
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())

@@ -1,7 +1,6 @@
 """Checks of the environment variables, and of the broker, mail server and base URL that they name."""
 
 import os
-import smtplib
 import ssl
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -11,8 +10,8 @@ from urllib.parse import urlsplit
 from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector
 
 from django.conf import settings
-from django.core import mail
 
+from escalations.notifications.mail import mail_server_problem
 from loose_ends.core import environment
 from loose_ends.core.celery import app
 from loose_ends.ops.doctor.findings import Advice, Problem, first_line
@@ -56,12 +55,13 @@ def email() -> Iterator[Problem]:
             "No email is sent, so nobody is told of a handoff that way.", "Set LOOSE_ENDS_EMAIL_URL."
         )
         return
-    try:
-        with mail.get_connection():
-            pass
-    except (OSError, smtplib.SMTPException) as error:
-        yield Problem(
-            f"The mail server cannot be used: {first_line(error)}.", "Correct LOOSE_ENDS_EMAIL_URL."
+    if why := mail_server_problem():
+        yield Problem(why, "Correct LOOSE_ENDS_EMAIL_URL, or the mail server.")
+    is_encrypted = settings.EMAIL_USE_TLS or settings.EMAIL_USE_SSL
+    if settings.EMAIL_HOST_PASSWORD and not is_encrypted and settings.EMAIL_HOST not in _LOOPBACK:
+        yield Advice(
+            "The mail server's password, and links to reset passwords, cross the network unencrypted.",
+            "Start LOOSE_ENDS_EMAIL_URL with smtp+tls:// or smtp+ssl://.",
         )
 
 

@@ -28,8 +28,8 @@ class Mailbox:
         return "250 OK"
 
     @contextmanager
-    def listening(self):
-        controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=60)
+    def listening(self, **options):
+        controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=60, **options)
         controller.start()
         try:
             yield self

@@ -39,6 +39,9 @@ READERS = {
         ("DATABASE_URL", "postgres://me:hunter2%zz@db/name"),
         ("EMAIL_URL", "mail.example.com"),
         ("EMAIL_URL", "smtp://me:hunter2@mail:port"),
+        ("EMAIL_URL", "smtp+tls://me:25#hunter2@mail:587"),
+        ("EMAIL_URL", "smtp+tls://me:a@hunter2/b@mail:587"),
+        ("EMAIL_URL", "smtp+tls://me:hunter2%C3%A9@mail:587"),
         ("LOG_FORMAT", "xml"),
         ("METRICS_TOKEN", "hunter2"),
         ("RATE_LIMIT", "0"),
@@ -90,3 +93,9 @@ def test_a_log_line_loses_its_secrets_and_so_does_its_traceback():
     line = RedactingHandler(sys.stderr, TextFormatter(), ["shoe_size"]).format(record)
     assert "hunter2" not in line
     assert "@broker" in line and "ValueError" in line
+
+
+@pytest.mark.parametrize(("port", "setting"), [(465, "EMAIL_USE_SSL"), (587, "EMAIL_USE_TLS")])
+def test_smtps_means_the_kind_of_tls_that_its_port_speaks(monkeypatch, port, setting):
+    monkeypatch.setenv("LOOSE_ENDS_EMAIL_URL", f"smtps://me:hunter2@mail:{port}")
+    assert [name for name, value in environment.email().items() if value is True] == [setting]

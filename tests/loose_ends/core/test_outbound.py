@@ -198,7 +198,7 @@ def test_a_certificate_must_be_trusted_and_name_the_host(server, names, monkeypa
         return post(f"https://{host}:{server(tls=tls).port}/", b"{}", {})
 
     untrusted = ask("agent.test")
-    monkeypatch.setattr(http_post, "_tls", http_post._tls.__wrapped__)
+    monkeypatch.setattr(http_post, "tls_context", http_post.tls_context.__wrapped__)
     with authority.cert_pem.tempfile() as path:
         monkeypatch.setenv("SSL_CERT_FILE", path)
         assert ask("agent.test") == Answer(200, b"hi")

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 from django.db import connection
 
+from escalations import tasks
 from escalations.actions.rotas import feed as fetching
 from escalations.actions.rotas import refresh
 from escalations.actions.rotas.feed_to_shifts import shifts_in
@@ -161,7 +162,7 @@ def test_the_sweep_only_wakes_the_worker_which_reads_every_five_minutes(world, f
     world.wait(1)
     assert (woken, feed.requests) == (["escalations.refresh_rotas"], 1)
     for _ in range(2):
-        refresh_rotas()
+        tasks.app.tasks[woken[0]].run()
     assert (shown(world)["on_call"], feed.requests) == ([COLLEAGUE], 2)
 
 
