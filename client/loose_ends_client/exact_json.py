@@ -21,7 +21,7 @@ MAX_ANSWER_DEPTH = MAX_DEPTH + 16
 # The limit on each side of the decimal point. Any double fits, even as jsonb writes it out in full.
 _MAX_DIGITS = 400
 
-_ALL_BUT_BRACKETS = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
+_ALL_BUT_BRACKETS = re.compile(r'(?>"(?>[^"\\]++|\\.)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 # Built once, and with dict first: these tests run for every value of every request.
 _AS_THEY_ARE = (str, bool)

@@ -12,7 +12,7 @@ from .names import REDACTED, is_credential, is_credential_header, is_url_signatu
 from .shapes import is_word
 
 _QUOTE = r"""(?:\\{0,15}+["']|\\{1,8}+u002[27])"""
-_GAP = r"(?:\s|\\{1,8}+[nrt]){0,40}+"
+_GAP = r"(?>\s|\\{1,8}+[nrt]){0,40}+"
 _LABEL = re.compile(
     rf"""
     (?<![\w.-]) (?P<name> [\w.-]++ (?:\ [\w.-]++){{0,2}} ) \]?
@@ -32,12 +32,12 @@ _LITERAL = re.compile(r"(?:null|none|true|false|undefined)\b", re.IGNORECASE)
 _JSON_SCALAR = re.compile(r"""[^\s,\]})"'\\]++""")
 _BARE = re.compile(
     r"""(?:(?i:bearer|basic|token|bot|apikey|negotiate|ntlm)\ (?=\S))?
-        (?: [^\s&;,"'<\\)\]}] | \[redacted\] | (?<=\[redacted)\] | \\++/
+        (?> [^\s&;,"'<\\)\]}] | \[redacted\] | (?<=\[redacted)\] | \\++/
           | [,)\]}] (?= [^\s&;,"'<\\)\]}] ) (?! [\w.-]{1,40}+[=:] ) )++""",
     re.VERBOSE,
 )
-_COOKIES = re.compile(r"""[^\s="'\\]{1,256}+=(?:(?<==)"[^"\s]{0,4096}+"|[^\r\n"'\\])*+""")
-_AUTH_PARAMETERS = re.compile(r"(?:Digest|OAuth|Signature|AWS4-[\w-]{1,40}+) (?:[^\r\n\\]|\\++[^nr\\])*+")
+_COOKIES = re.compile(r"""[^\s="'\\]{1,256}+=(?>(?<==)"[^"\s]{0,4096}+"|[^\r\n"'\\])*+""")
+_AUTH_PARAMETERS = re.compile(r"(?:Digest|OAuth|Signature|AWS4-[\w-]{1,40}+) (?>[^\r\n\\]|\\++[^nr\\])*+")
 _ELEMENT = re.compile(r"[^<]*+")
 _ALSO_IN_PROSE = re.compile(r"(?:token|credentials?|authorization|secret|cookies?|bearer|key|pass|pin|auth)$")
 

@@ -25,7 +25,7 @@ _PROVIDER_KEY = re.compile(
     | SG\.[\w-]{16,}+\.[\w-]{16,}+ | shp(?:at|ss|ca|pa)_[a-fA-F0-9]{32,}+ | sq0(?:atp|csp)-[\w-]{20,}+
     | (?:npm|hf)_[A-Za-z0-9]{30,}+ | pypi-AgE[\w-]{30,}+
     | \d{8,12}+(?::|%3[Aa])AA[\w-]{30,}+
-    | eyJ[\w-]{8,}+(?:\.[\w-]{2,}+|\.(?=\.)){1,4}+
+    | eyJ[\w-]{8,}+(?>\.[\w-]{2,}+|\.(?=\.)){1,4}+
     )""",
     re.VERBOSE | re.ASCII,
 )
@@ -34,12 +34,12 @@ _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END [A-Z0-9 ]{1,40}-----|\Z)", re.DOTALL
 )
 _BEARER = re.compile(
-    _START + r"(bearer(?:[ \t]{1,8}|%20))(?!bearer\s)((?:[\w.~+/-]|\\+/)++=*+)", re.IGNORECASE | re.ASCII
+    _START + r"(bearer(?:[ \t]{1,8}|%20))(?!bearer\s)((?>[\w.~+/-]|\\+/)++=*+)", re.IGNORECASE | re.ASCII
 )
 # This can match loosely, because the token is then decoded to tell it from prose.
 _BASIC = re.compile(
-    r"""( basic (?: [\s\xa0:=,+"'] | \\{1,8}+[nrt"'] | %2[0Bb] | auth(?:entication|orization)?\b ){1,12}+ )
-        (?!basic\b) ( (?: [\w.~+/-] | \\++/ | %2[BF] )++ (?: = | %3D | \\u003d )*+ )""",
+    r"""( basic (?> [\s\xa0:=,+"'] | \\{1,8}+[nrt"'] | %2[0Bb] | auth(?:entication|orization)?\b ){1,12}+ )
+        (?!basic\b) ( (?> [\w.~+/-] | \\++/ | %2[BF] )++ (?> = | %3D | \\u003d )*+ )""",
     re.IGNORECASE | re.ASCII | re.VERBOSE,
 )
 _USER_AND_PASSWORD = re.compile(rb"[!-9;-~]{3,}+:[ -~\xa0-\xff]{4,}+")
@@ -47,11 +47,11 @@ _USER_AND_PASSWORD = re.compile(rb"[!-9;-~]{3,}+:[ -~\xa0-\xff]{4,}+")
 _RANDOM_KEY = re.compile(r"(?=(?:\D*+\d){2})(?=[^a-z]*+[a-z])(?=[^A-Z]*+[A-Z])[A-Za-z0-9+/]{32,}+")
 # Signatures in AWS, OAuth 1 and HTTP Signature headers. Each would let a request be replayed.
 _SIGNATURE = re.compile(
-    r"""(signature(?:=|%3D)(?:\\{0,15}+["'])?)(?=[a-z]{0,99}+[\d+/%]|[a-z]{27})(?:[\w+/%-]|\\++/){20,}+=*+""",
+    r"""(signature(?:=|%3D)(?:\\{0,15}+["'])?)(?=[a-z]{0,99}+[\d+/%]|[a-z]{27})(?>[\w+/%-]|\\++/){20,}+=*+""",
     re.IGNORECASE | re.ASCII,
 )
 _ACCOUNT_SIGNATURE = re.compile(
-    r"(\b(?:AWS|GOOG1|SharedKey(?:Lite)?) (?:[\w-]{3,128}+|\[redacted\]):)(?:[A-Za-z0-9+/]|\\++/){26,}+=*+"
+    r"(\b(?:AWS|GOOG1|SharedKey(?:Lite)?) (?:[\w-]{3,128}+|\[redacted\]):)(?>[A-Za-z0-9+/]|\\++/){26,}+=*+"
 )
 _BOT_TOKEN = re.compile(r"((?:/|%2F|\b)bot)\d{5,16}+(?::|%3A)[\w-]{16,}+", re.IGNORECASE | re.ASCII)
 _WORD = re.compile(r"(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,15})(?:[/-][A-Za-z][a-z]{0,19}){0,3}|\d{1,5}")
@@ -61,7 +61,7 @@ _WEBHOOK_PATH = re.compile(
     r"""( (?: hooks\.slack\.com/(?:services|workflows|triggers)
             | discord(?:app)?\.com/api(?:/v\d\d?)?/webhooks
             | hooks\.zapier\.com/hooks/catch | webhook\.office\.com/webhookb2 ) / )
-        (?:[\w@-]|/)++""".replace("/", r"\\{0,7}+/"),
+        (?>[\w@-]|/)++""".replace("/", r"\\{0,7}+/"),
     re.VERBOSE,
 )
 _CURL_USER = re.compile(r"""((?<!\S)(?:-u|--user) ["']?[^\s:"']{1,256}+:)[^\s"']++""")
