@@ -37,11 +37,11 @@ def first_sign_in() -> SignIn | None:
     return SignIn(administrator.email, password)
 
 
-def renew_first_password(old_secret_key: str) -> None:
+def renew_first_password(old_secret_key: str, new_secret_key: str) -> None:
     """Derive an unchanged first password again from the new secret key, so that it can still be printed."""
     administrator = Reviewer.objects.filter(email=FIRST_ADMINISTRATOR, last_login=None).first()
     if administrator and administrator.check_password(_first_password(administrator, old_secret_key)):
-        administrator.set_password(_first_password(administrator))
+        administrator.set_password(_first_password(administrator, new_secret_key))
         administrator.save()
 
 

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from loose_ends.core.encryption import seal
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers import tokens
 from reviewers.audit import origin_of, record_change
@@ -17,6 +18,9 @@ from reviewers.models import Queue, Reviewer
 from transactions.models import Agent, AgentToken
 
 RETIRED = "The agent is retired, so it cannot carry out a decision. Finish the work, then close by hand."
+CANNOT_SIGN = (
+    "The agent's signing secret or callback URL was sealed under another secret key, so no callback is sent."
+)
 _NAME = re.compile(r"\w[\w .:/@-]{0,99}")
 _NOTE_POLLS_EVERY = timedelta(seconds=10)
 POLLING_WITHIN = timedelta(minutes=5)
@@ -37,9 +41,9 @@ def add_agent(
         agent = Agent.objects.create(
             name=name,
             queue=queue,
-            callback_url=callback_url,
+            sealed_callback_url=callback_url and seal(callback_url),
             push=push,
-            signing_secret=_new_secret(),
+            sealed_signing_secret=seal(_new_secret()),
             # It may be an agent that the last restore forgot, along with its permits.
             restored_at=Agent.objects.aggregate(last=Max("restored_at"))["last"],
         )
@@ -85,9 +89,15 @@ def require_url_for_push(callback_url: str, push: bool) -> None:
 
 
 def signing_secrets(agent: Agent, now: datetime) -> list[str]:
-    """Return the secrets that currently sign the agent's callbacks, newest first."""
+    """Return the secrets that now sign the agent's callbacks, newest first. A blank one is unreadable."""
     overlapping = agent.old_secret_expires_at is not None and now < agent.old_secret_expires_at
     return [agent.signing_secret, *([agent.old_signing_secret] if overlapping else [])]
+
+
+def can_sign(agent: Agent) -> bool:
+    """Return False if something that the agent's callbacks need was sealed under another secret key."""
+    has_its_url = bool(agent.callback_url) or not agent.sealed_callback_url
+    return has_its_url and all(signing_secrets(agent, timezone.now()))
 
 
 def secret_version(agent: Agent) -> str:
@@ -102,11 +112,13 @@ def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: R
     agent, now = Agent.objects.select_for_update(no_key=True).get(pk=agent_id), timezone.now()
     if replacing != secret_version(agent):
         raise Conflict("already_rotated", "The signing secret has been rotated since you opened this page.")
+    if not agent.signing_secret:
+        overlap = timedelta()
     if overlap and len(signing_secrets(agent, now)) > 1:
         raise Conflict("overlapping", "The old secret still signs. Revoke it before you rotate again.")
     agent.old_signing_secret = agent.signing_secret if overlap else ""
     agent.signing_secret, agent.old_secret_expires_at = _new_secret(), now + overlap
-    agent.save(update_fields=["signing_secret", "old_signing_secret", "old_secret_expires_at"])
+    agent.save(update_fields=["sealed_signing_secret", "sealed_old_signing_secret", "old_secret_expires_at"])
     after = {"signing_secret": "rotated", "old_secret_ends": tokens.moment(now + overlap)}
     record_change(actor=actor, subject=f"agent {agent}", after=after)
     return agent.signing_secret
@@ -116,7 +128,7 @@ def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: R
 def revoke_old_secret(agent: Agent, *, actor: Reviewer) -> None:
     require_administrator(actor)
     overlapping = Agent.objects.filter(pk=agent.pk, old_secret_expires_at__gt=timezone.now())
-    if overlapping.update(old_signing_secret="", old_secret_expires_at=None):
+    if overlapping.update(sealed_old_signing_secret="", old_secret_expires_at=None):
         record_change(actor=actor, subject=f"agent {agent}", after={"old_secret": "revoked"})
 
 

@@ -16,6 +16,7 @@ from django.utils import timezone
 from uuid_utils.compat import uuid7
 
 from loose_ends.core.db.constraints import one_of
+from loose_ends.core.encryption import in_clear
 from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
 from reviewers.models import Queue, Reviewer, Token
@@ -48,11 +49,11 @@ class Agent(models.Model):
     # Clients derive idempotency keys from it, and mark their journals' records with it. It never changes.
     public_id = models.CharField(max_length=16, default=new_public_id)
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="agents")
-    callback_url = models.TextField(default="")
+    sealed_callback_url = models.TextField(default="")
     push = models.BooleanField(default=False)
-    signing_secret = models.TextField()
+    sealed_signing_secret = models.TextField()
     # After a rotation, callbacks are also signed with the previous secret until it expires.
-    old_signing_secret = models.TextField(default="")
+    sealed_old_signing_secret = models.TextField(default="")
     old_secret_expires_at = models.DateTimeField(null=True)
     polled_at = models.DateTimeField(null=True)
     # A retired agent has no working token, and is sent nothing.
@@ -61,10 +62,14 @@ class Agent(models.Model):
     restored_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
+    callback_url = in_clear("sealed_callback_url")
+    signing_secret = in_clear("sealed_signing_secret")
+    old_signing_secret = in_clear("sealed_old_signing_secret")
+
     class Meta:
         constraints = [
             models.CheckConstraint(
-                condition=models.Q(push=False) | ~models.Q(callback_url=""), name="push_needs_callback"
+                condition=models.Q(push=False) | ~models.Q(sealed_callback_url=""), name="push_needs_callback"
             )
         ]
 
@@ -79,6 +84,16 @@ class Agent(models.Model):
     def original_name(self) -> str:
         """The name by which clients recognise the agent's records in their journals. It never changes."""
         return self.names[0]
+
+
+class InputKey(models.Model):
+    """The key of permits' HMACs that an earlier secret key gave, kept so that they can still be compared."""
+
+    id = models.CharField(primary_key=True, max_length=8)
+    sealed_key = models.TextField()
+
+    def __str__(self) -> str:
+        return self.id
 
 
 class AgentToken(Token):

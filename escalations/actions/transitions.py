@@ -102,7 +102,7 @@ def expire_if_due(work: Work, remediation: Remediation) -> None:
 def queue_callback(
     work: Work, escalation: Escalation, type: Callback, remediation: Remediation | None = None
 ) -> None:
-    if escalation.agent.callback_url:
+    if escalation.agent.sealed_callback_url:
         delivery = Delivery.objects.create(
             escalation=escalation,
             agent=escalation.agent,

@@ -203,5 +203,5 @@ def _lines(rows: Iterable[Sequence[str]]) -> str:
 
 
 def _json_lines(rows: QuerySet[Escalation]) -> Iterator[str]:
-    for some in _pages(rows.select_related(*RELATED).defer("resume", "callback_url", "terms")):
+    for some in _pages(rows.select_related(*RELATED).defer("resume", "sealed_callback_url", "terms")):
         yield "".join(f"{dumps(show_escalation(situation))}\n" for situation in load_situations(some))

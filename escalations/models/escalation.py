@@ -14,6 +14,7 @@ from escalations.models.copies import Copies
 from escalations.models.due_dates import DueDates
 from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
+from loose_ends.core.encryption import in_clear
 from loose_ends_client.rules import Kind, Outcome
 from reviewers.models import Queue, Reviewer
 from transactions.fields import ExactJSONField
@@ -70,7 +71,8 @@ class Escalation(DueDates, Copies):
     offered = ArrayField(models.TextField())
     state_snapshot = ExactJSONField(null=True)
     resume = ExactJSONField(null=True)
-    callback_url = models.TextField(default="")
+    sealed_callback_url = models.TextField(default="")
+    callback_url = in_clear("sealed_callback_url")
     warnings = ArrayField(models.TextField(), default=list)
 
     # Computed once, at the handoff.

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 BEAT_SECONDS = 5
 _FORGET_AFTER = timedelta(minutes=2)
 _SHARED = ("SECRET_KEY", "BASE_URL", "BROKER_URL", "CALLBACK_ALLOW", "RESULT_TIMEOUT", "REDACT_FIELDS")
+KEY_VARIABLE, _OTHER_KEYS = "LOOSE_ENDS_SECRET_KEY", "other keys"
 
 
 @dataclass
@@ -64,6 +65,16 @@ def variable_digests() -> dict[str, str]:
     return {f"LOOSE_ENDS_{name}": mac.hexdigest()[:12] for name, mac in macs.items()}
 
 
+def key_digest(secret_key: str) -> str:
+    """Return what `variable_digests` gives for the secret key, in a process that has this one."""
+    return salted_hmac("SECRET_KEY", secret_key, secret_key, algorithm="sha256").hexdigest()[:12]
+
+
+def keys_held_by(process: Heartbeat) -> set[str]:
+    """Return the digests of the secret keys with which a process can open sealed values."""
+    return {process.variables[KEY_VARIABLE], *process.variables.get(_OTHER_KEYS, "").split()}
+
+
 def database_time() -> datetime:
     with connection.cursor() as cursor:
         cursor.execute("SELECT statement_timestamp()")
@@ -76,13 +87,14 @@ class HeartbeatThread:
 
     def __init__(self, part: ProcessKind) -> None:
         self._started = time.monotonic()
+        other_keys = " ".join(map(key_digest, settings.SECRET_KEY_FALLBACKS))
         self._row = Heartbeat(
             id=uuid.uuid4(),
             part=part,
             host=socket.gethostname(),
             pid=os.getpid(),
             version=version("loose-ends"),
-            variables=variable_digests(),
+            variables=variable_digests() | {_OTHER_KEYS: other_keys},
         )
         self._is_saved = False
         self._failing = False

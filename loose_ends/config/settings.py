@@ -23,7 +23,8 @@ RETENTION_DAYS = environment.retention_days()
 CHECK_AFTER_RESTORE = environment.number("LOOSE_ENDS_CHECK_AFTER_RESTORE", 3600, least=0)
 REDACT_FIELDS = environment.items("LOOSE_ENDS_REDACT_FIELDS")
 METRICS_TOKEN = environment.metrics_token()
-SECRET_KEY = environment.secret_key(DATA_DIR)
+_keys = environment.secret_keys(DATA_DIR)
+SECRET_KEY, SECRET_KEY_FALLBACKS = _keys.current, _keys.others
 DEMO = bool(environment.text("_LOOSE_ENDS_DEMO"))  # Set by `loose-ends demo`, for itself and its parts.
 
 INSTALLED_APPS = [
@@ -57,7 +58,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "escalations.http.middleware.user_time_zone",
-    "django.contrib.sessions.middleware.SessionMiddleware",
+    "reviewers.session_secrets.SignedSessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -106,6 +107,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+MFA_ADAPTER = "reviewers.factor_secrets.SealingAdapter"
 MFA_TOTP_ISSUER = "Loose Ends"
 MFA_TOTP_TOLERANCE = 1
 MFA_RECOVERY_CODES_SHOW_ONCE = True
@@ -122,6 +124,7 @@ CACHES = {
         "OPTIONS": {"MAX_ENTRIES": 50_000},
     }
 }
+SESSION_SERIALIZER = "reviewers.session_secrets.SealedSerializer"
 CSRF_FAILURE_VIEW = "escalations.http.csrf_failure.refused_form"
 
 # The address served

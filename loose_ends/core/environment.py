@@ -6,10 +6,9 @@ Messages never repeat a URL, which may hold a password.
 import ipaddress
 import os
 import re
-import secrets
-import tempfile
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,6 +18,7 @@ import psycopg
 from environ import Env
 from psycopg.conninfo import conninfo_to_dict
 
+from loose_ends.core import key_files
 from loose_ends.core.errors import SetupError
 
 HOST_NAME = re.compile(r"[\w-]+(\.[\w-]+)*\.?")
@@ -86,28 +86,47 @@ def data_dir() -> Path:
     return folder("LOOSE_ENDS_DATA_DIR") or platformdirs.user_data_path("loose-ends").resolve()
 
 
-def secret_key(directory: Path) -> str:
-    if given := text("LOOSE_ENDS_SECRET_KEY"):
-        if len(given) < 32:
-            raise SetupError("LOOSE_ENDS_SECRET_KEY must be at least 32 random characters.")
-        return given
-    path = directory / "secret-key"
-    try:
-        if not path.exists():
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile("w", dir=directory) as draft:
-                draft.write(secrets.token_urlsafe(50))
-                draft.flush()
-                os.fsync(draft.fileno())
-                # link() is atomic and never overwrites, so racing processes end up with the same key.
-                with suppress(FileExistsError):
-                    os.link(draft.name, path)
-        key = path.read_text().strip()
-    except OSError as error:
-        raise unusable_data_dir(directory, error) from error
-    if not key:
-        raise SetupError(f"{path} is empty. Restore it, or delete it to get a new key.")
-    return key
+@dataclass(frozen=True, repr=False)
+class SecretKeys:
+    """The secret key and, while it is being changed, either the next one or the last."""
+
+    current: str
+    new: str
+    old: str
+
+    @property
+    def others(self) -> list[str]:
+        return [key for key in (self.new, self.old) if key]
+
+
+def secret_keys(directory: Path) -> SecretKeys:
+    current, new, old = (_key(f"LOOSE_ENDS_{which}SECRET_KEY") for which in ("", "NEW_", "OLD_"))
+    if new and not current:
+        raise SetupError("LOOSE_ENDS_NEW_SECRET_KEY needs the present key in LOOSE_ENDS_SECRET_KEY.")
+    if not current:
+        path = directory / key_files.CURRENT
+        try:
+            key_files.generate(path)
+            # In this order, a process that starts during `switch_to_new_key` still gets both keys.
+            new, current = key_files.read(directory / key_files.NEW), key_files.read(path)
+            old = old or key_files.read(directory / key_files.OLD)
+        except OSError as error:
+            raise unusable_data_dir(directory, error) from error
+        if not current:
+            raise SetupError(f"{path} is empty. Restore it, or delete it to get a new key.")
+    new, old = ("" if key == current else key for key in (new, old))
+    if new and old:
+        raise SetupError(
+            "There is both a new and an old secret key. Finish one change of key, and drop its old key, "
+            "before you begin another."
+        )
+    return SecretKeys(current, new, old)
+
+
+def _key(name: str) -> str:
+    if 0 < len(given := text(name)) < 32:
+        raise SetupError(f"{name} must be at least 32 random characters.")
+    return given
 
 
 def unusable_data_dir(directory: Path, error: OSError) -> SetupError:

@@ -46,7 +46,7 @@ def ensure_people_and_queues() -> tuple[Queue, Queue]:
 def ensure_agent(name: str, queue: Queue, callback_url: str = "") -> Agent:
     agent = next(iter(agents_called(name)), None) or add_agent(name, queue=queue)[0]
     agent.callback_url, agent.retired_at = callback_url, None
-    agent.save(update_fields=["callback_url", "retired_at"])
+    agent.save(update_fields=["sealed_callback_url", "retired_at"])
     AgentToken.objects.update_or_create(
         agent=agent, digest=digest_of(token_of(agent)), defaults={"expires_at": None}
     )

@@ -41,6 +41,7 @@ Keep it
   backup         Write the whole installation to one file
   restore        Load such a file into an empty database
   unfreeze       Call off a move that began with `backup --final`
+  change-key     Change the secret key, and seal stored secrets again
 
 `loose-ends COMMAND --help` describes one command.
 Django's own commands work too: `loose-ends help --commands` lists them all."""

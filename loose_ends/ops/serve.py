@@ -14,6 +14,7 @@ from loose_ends.core.environment import unusable_data_dir
 from loose_ends.core.errors import SetupError
 from loose_ends.ops import listen_address, parent_watch
 from loose_ends.ops.listen_address import Address
+from loose_ends.ops.secret_key.guards import require_others_to_hold_key, require_right_key
 from loose_ends.ops.supervisor import Child, Supervisor
 from reviewers.installation import first_sign_in
 
@@ -35,7 +36,7 @@ def serve(
     """
     with suppress(KeyboardInterrupt), _lock_data_dir() as children_lock:
         address = listen_address.prepare(host, port)
-        call_command("migrate", verbosity=0)
+        prepare_database()
         if prepare:
             prepare()
         web = Child("web", [f"--host={address.ip}", f"--port={port}", f"--workers={workers}"])
@@ -63,9 +64,16 @@ def print_banner(address: Address) -> None:
     print("\n".join(lines), flush=True)
 
 
+def prepare_database() -> None:
+    """Migrate, and refuse to go on with a secret key that would leave secrets unreadable."""
+    call_command("migrate", verbosity=0)
+    require_right_key()
+    require_others_to_hold_key()
+
+
 def migrate_unless_supervised() -> None:
     if not parent_watch.is_supervised():
-        call_command("migrate", verbosity=0)
+        prepare_database()
 
 
 def disconnect() -> None:

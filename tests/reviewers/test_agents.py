@@ -46,7 +46,7 @@ def test_secrets_are_shown_once_and_kept_out_of_the_audit(world, admin, listener
     page = act(admin, "agents", "add", 200, name="billing", queue=world.queue.pk, callback_url=url)
     token, secret = page.text("#token"), page.text("#signing-secret")
     assert Caller(token, None).post("/escalations", handoff(), 201)["queue"] == "payments"
-    path = f"agents/{Agent.objects.get(signing_secret=secret).pk}"
+    path = f"agents/{next(each.pk for each in Agent.objects.all() if each.signing_secret == secret)}"
     act(admin, path, "save", name="billing", queue=world.queue.pk, callback_url=f"{url}?again")
     assert list(Change.objects.latest("pk").after) == ["callback_url"]
 

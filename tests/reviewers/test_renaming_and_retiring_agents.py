@@ -1,6 +1,7 @@
 """Renaming an agent breaks nothing that holds its name. Retiring one says first what it ends."""
 
 from escalations.models import Delivery
+from loose_ends.core.encryption import seal
 from loose_ends_client.identity import identity_in
 from loose_ends_client.journal import SQLiteJournal
 from loose_ends_client.ownership import Owners, Ownership
@@ -57,7 +58,7 @@ def test_a_client_still_owns_its_journal_after_a_renaming(world, admin, tmp_path
 
 
 def test_retiring_says_what_will_happen_and_then_does_it(world, admin):
-    Agent.objects.update(callback_url="https://agent.example.com/callback")
+    Agent.objects.update(sealed_callback_url=seal("https://agent.example.com/callback"))
     before_any_work = settings_page(admin, path_of(world))
     waiting, running = safe_to_retry(world), safe_to_retry(world)
     pending = world.reviewer.decide(waiting, "retry")

@@ -130,7 +130,9 @@ def test_a_secret_is_not_stored_in_clear_or_shown_to_another_session(world, admi
         stored = [bytes(value) for (value,) in cursor.fetchall()]
     assert stored and not any(token.encode() in value for value in stored)
     page.browser = admin.browser()
-    assert token not in str(press(page, "Add agent", 409, name="billing").html)
+    press(page, "Add agent", 302, name="billing")
+    shown = str(page.browser.get("/settings/agents").content)
+    assert "nothing was repeated" in shown and token not in shown
 
 
 def test_a_new_page_or_a_corrected_form_acts_again(world, admin):

@@ -13,6 +13,7 @@ from loose_ends.ops.backups.create import back_up
 from tests.support.world import NOON, World
 from tests.upgrade import releases
 from tests.upgrade.filling import ADDRESS, fill, questions
+from transactions.models import Agent
 
 
 def record(folder):
@@ -27,6 +28,7 @@ def record(folder):
             "tokens": {who: getattr(world, who).token for who, _, _ in asked},
             "sign_in": {"login": world.administrator.email, "password": world.administrator.password},
             "address": ADDRESS,
+            "signing_secrets": {agent.name: agent.signing_secret for agent in Agent.objects.all()},
             **left,
         }
         manifest = back_up(Path(draft, "backup.zip"), with_key=True, final=True)

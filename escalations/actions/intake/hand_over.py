@@ -32,6 +32,7 @@ from escalations.models.choices import EventKind, Reason
 from escalations.schemas.escalations import Handoff, PostedPausedAction, approvals_needed
 from escalations.selectors.access import RELATED
 from loose_ends.core.db.fast import bulk_write, prepared
+from loose_ends.core.encryption import seal
 from loose_ends.core.refusals import Conflict, Invalid
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import AttemptOutcome
@@ -59,7 +60,7 @@ class Receipt:
 
 def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
     """Store the handoff, in a fixed number of queries however many steps, attempts and checks it has."""
-    if handoff.callback_url and not same_origin(handoff.callback_url, actor.callback_url):
+    if handoff.callback_url and not _may_be_called(handoff.callback_url, actor):
         raise Invalid(
             "callback_url", "This must have the scheme, host and port of the agent's registered URL."
         )
@@ -95,6 +96,12 @@ def hand_over(handoff: Handoff, *, actor: Agent) -> Receipt:
 
 def _is_key_in_use(handoff: Handoff, agent: Agent) -> bool:
     return Escalation.objects.filter(agent=agent, key=handoff.key).exists()
+
+
+def _may_be_called(url: str, agent: Agent) -> bool:
+    registered = agent.callback_url
+    # If the secret key does not open the registered URL, the two are compared when a callback is sent.
+    return same_origin(url, registered) if registered else bool(agent.sealed_callback_url)
 
 
 def _check_and_reserve_ids(handoff: Handoff, agent: Agent) -> tuple[bool, dict[type[Model], list[int]]]:
@@ -151,7 +158,7 @@ def _open(work: Work, handoff: Handoff, fingerprint: str, *, size: int, actor: A
         offered=handoff.offered,
         state_snapshot=handoff.state_snapshot,
         resume=handoff.resume,
-        callback_url=handoff.callback_url,
+        sealed_callback_url=handoff.callback_url and seal(handoff.callback_url),
         warnings=[*handoff.warnings, *arrival.warnings],
         created_at=work.now,
     )

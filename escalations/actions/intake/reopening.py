@@ -78,7 +78,7 @@ def _reopen(work: Work, closed: Escalation, found: Sequence[Contradiction]) -> N
         offered=closed.offered,
         state_snapshot=closed.state_snapshot,
         resume=closed.resume,
-        callback_url=closed.callback_url,
+        sealed_callback_url=closed.sealed_callback_url,
     )
     paused = [
         PausedAction(

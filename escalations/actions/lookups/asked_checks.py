@@ -62,4 +62,4 @@ def _is_for_the_agent(work: Work, escalation: Escalation) -> bool:
     if escalation.retest or not looked or unsettled - looked.keys():
         return True
     agent = escalation.agent
-    return bool(unsettled) and bool(agent.callback_url or is_polling(agent, work.now))
+    return bool(unsettled) and bool(agent.sealed_callback_url or is_polling(agent, work.now))

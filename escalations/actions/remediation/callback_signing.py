@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 from escalations.models import Delivery
 from loose_ends.core.outbound.addresses import Blocked, normalised
 from loose_ends_client.exact_json import dumps
-from transactions.agents import signing_secrets
+from transactions.agents import CANNOT_SIGN, can_sign, signing_secrets
 from transactions.models import Agent
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -49,6 +49,8 @@ def sign(delivery: Delivery, data: Mapping[str, Any], now: datetime) -> Message:
 
 def signed_headers(agent: Agent, row_id: UUID, body: str, now: datetime) -> dict[str, str]:
     """Return the webhook headers. During a secret's rotation both secrets sign, so either one verifies."""
+    if not can_sign(agent):
+        raise ValueError(CANNOT_SIGN)
     message_id = f"msg_{row_id.hex}"
     signatures = (Webhook(secret).sign(message_id, now, body) for secret in signing_secrets(agent, now))
     return {

@@ -34,6 +34,7 @@ from loose_ends.core.db.outages import is_outage
 from loose_ends.core.outbound.thread_limits import CallLimits
 from loose_ends.core.refusals import Refusal
 from loose_ends_client import exact_json
+from transactions.agents import CANNOT_SIGN, can_sign
 from transactions.schemas.parsing import read
 from transactions.schemas.values import clean_text
 
@@ -45,6 +46,7 @@ _NEVER_AGAIN = "The instruction may have reached the agent, so it will not be se
 _WAKE_AGAIN_AFTER = timedelta(seconds=4)
 _AFTER_OWN_FAULT = timedelta(seconds=20)
 _KEEP_ANSWER_SECONDS = 15
+_WAIT_FOR_KEY = timedelta(seconds=30)
 
 _call_limits = CallLimits()
 
@@ -145,6 +147,10 @@ def _working_on_delivery(delivery_id: UUID) -> Iterator[tuple[Work, Delivery]]:
 def _lease(work: Work, delivery: Delivery) -> Message | None:
     if delivery.state != DeliveryState.PENDING or delivery.due_at > work.now:
         return None
+    # Tested first, because building a pushed instruction starts its remediation.
+    if not can_sign(delivery.escalation.agent) and _may_be_needed(work, delivery):
+        _wait_for_key(work, delivery)
+        return None
     try:
         data = _payload(work, delivery)
     except LookNeeded as needed:
@@ -167,13 +173,27 @@ def _lease(work: Work, delivery: Delivery) -> Message | None:
     return None if data is None else sign(delivery, data, work.now)
 
 
+def _may_be_needed(work: Work, delivery: Delivery) -> bool:
+    if delivery.remediation:
+        return delivery.remediation.in_flight
+    return work.now < delivery.created_at + _RETRY_CLOSED_CALLBACK_FOR
+
+
+def _wait_for_key(work: Work, delivery: Delivery) -> None:
+    if delivery.last_error != CANNOT_SIGN:
+        summary = f"Could not tell the agent {labels.CALLBACKS[Callback(delivery.type)]}. Trying again."
+        _record(work, delivery, EventKind.CALLBACK_FAILED, summary, CANNOT_SIGN)
+    delivery.last_status, delivery.last_error = None, CANNOT_SIGN
+    delivery.due_at, delivery.woken_at = work.now + _WAIT_FOR_KEY, None
+    delivery.save()
+
+
 def _payload(work: Work, delivery: Delivery) -> Mapping[str, Any] | None:
     """Return the callback's data, or None if the callback should no longer be sent."""
     escalation, remediation = delivery.escalation, delivery.remediation
     about = {"escalation_id": str(escalation.pk), "key": escalation.key}
     if remediation is None:
-        in_time = work.now < delivery.created_at + _RETRY_CLOSED_CALLBACK_FOR
-        return {**about, "outcome": escalation.outcome} if in_time else None
+        return {**about, "outcome": escalation.outcome} if _may_be_needed(work, delivery) else None
     if delivery.type == Callback.STARTED:
         return instruction(work, remediation) if _may_push(work, delivery, remediation) else None
     waiting = remediation.state == RemediationState.PENDING and work.now < remediation.expires_at

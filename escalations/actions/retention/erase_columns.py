@@ -52,7 +52,7 @@ def erase_escalations(transaction_ids: Sequence[int], now: datetime) -> list[Esc
         summary="",
         state_snapshot=None,
         resume=None,
-        callback_url="",
+        sealed_callback_url="",
         warnings=[],
         erased_at=now,
     )

@@ -17,7 +17,13 @@ from loose_ends_client.exact_json import dumps
 from reviewers.audit import origin_of, record_change
 from reviewers.grants import changing_access, require_administrator
 from reviewers.models import Queue, Reviewer
-from transactions.agents import clean_agent_name, locked_active_agent, require_url_for_push
+from transactions.agents import (
+    CANNOT_SIGN,
+    can_sign,
+    clean_agent_name,
+    locked_active_agent,
+    require_url_for_push,
+)
 from transactions.models import Agent
 from transactions.schemas.values import clean_text
 
@@ -54,6 +60,9 @@ def change_agent(
         if push != agent.push and agent.remediations.filter(state__in=IN_FLIGHT).exists():
             detail = "A decision is under way for this agent. Change push mode once it has ended."
             raise Conflict("in_flight", detail)
+        if not url and agent.sealed_callback_url and not agent.callback_url:
+            # The form showed it as blank, so saving would remove it unnoticed.
+            raise Invalid("callback_url", "The stored callback URL cannot be read. Enter it again.")
         before = _audit_fields(agent)
         if name.strip() != agent.name:
             name = clean_agent_name(name, renaming=agent)
@@ -62,7 +71,7 @@ def change_agent(
         if url != agent.callback_url and before["callback_url"] == after["callback_url"]:
             after["callback_url"] = f"{origin_of(url)} (the rest changed)"
         agent.queue, agent.callback_url, agent.push = queue, url, push
-        agent.save(update_fields=["name", "former_names", "queue", "callback_url", "push"])
+        agent.save(update_fields=["name", "former_names", "queue", "sealed_callback_url", "push"])
         if not url:
             _abandon_callbacks(agent)
         record_change(actor=actor, subject=f"agent {agent}", before=before, after=after)
@@ -77,7 +86,7 @@ def retire_agent(agent_id: int, *, actor: Reviewer) -> None:
         agent, now = locked_active_agent(agent_id), timezone.now()
         before = _audit_fields(agent) | {"retired": False}
         agent.retired_at, agent.callback_url, agent.push = now, "", False
-        agent.save(update_fields=["retired_at", "callback_url", "push"])
+        agent.save(update_fields=["retired_at", "sealed_callback_url", "push"])
         working_tokens(agent).update(expires_at=now)
         _abandon_callbacks(agent)
         after = _audit_fields(agent) | {"retired": True}
@@ -111,6 +120,8 @@ def _abandon_callbacks(agent: Agent) -> None:
 @atomic
 def ask_for_test(agent: Agent, *, actor: Reviewer) -> None:
     require_administrator(actor)
+    if not can_sign(agent):
+        raise Conflict("cannot_sign", CANNOT_SIGN)
     if not agent.callback_url:
         raise Conflict("no_callback_url", "This agent has no callback URL to test.")
     test = CallbackTest.objects.create(agent=agent, created_at=timezone.now())
@@ -128,6 +139,9 @@ def send_test(test_id: UUID) -> None:
     if not row.filter(sent_at=None, created_at__gt=now - TEST_LASTS).update(sent_at=now):
         return
     test = row.select_related("agent").get()
+    if not can_sign(test.agent):
+        row.update(error=CANNOT_SIGN)
+        return
     body = dumps({"type": TEST_TYPE, "timestamp": test.created_at, "data": {"agent": test.agent.name}})
     headers = signed_headers(test.agent, test.pk, body, now)
     answer = outbound.post(test.agent.callback_url, body.encode(), headers)

@@ -27,7 +27,7 @@ def why_agent_is_away(situation: Situation) -> str:
         return "An administrator has retired it."
     if until and situation.now < until:
         return ""
-    if not escalation.agent.callback_url:
+    if not escalation.agent.sealed_callback_url:
         return f"It {_HAS_NOT_ASKED}, and Loose Ends has no way to call it."
     delivery: Delivery | None = getattr(latest, "delivery", None)
     if latest is None or delivery is None:

@@ -1,7 +1,7 @@
 """The list of agents, adding one, and one agent's page."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -29,7 +29,14 @@ from escalations.pages.settings.form_actions import (
 )
 from escalations.pages.settings.tokens import RotationForm, token_actions, token_context
 from reviewers.models import TRIAGE, Queue, RequestCount
-from transactions.agents import add_agent, revoke_old_secret, rotate_secret, secret_version, signing_secrets
+from transactions.agents import (
+    add_agent,
+    can_sign,
+    revoke_old_secret,
+    rotate_secret,
+    secret_version,
+    signing_secrets,
+)
 from transactions.models import Agent, AgentToken
 
 _MOST_DELIVERIES = 30
@@ -86,13 +93,17 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
             "triage": TRIAGE,
             "secret_version": secret_version(current),
             "is_overlapping": len(signing_secrets(current, timezone.now())) > 1,
+            "can_sign": can_sign(current),
             "sent": sent,
             "is_waiting": any(each.label.tone == "info" for each in sent),
             "work": _unfinished_work(agent),
         }
 
     def stored_fields() -> AgentForm:
-        return AgentForm(initial=model_to_dict(Agent.objects.get(pk=agent_id), AgentForm.base_fields))
+        stored = Agent.objects.get(pk=agent_id)
+        return AgentForm(
+            initial=model_to_dict(stored, AgentForm.base_fields) | {"callback_url": stored.callback_url}
+        )
 
     def save() -> Done:
         posted = AgentForm(request.POST).values()
@@ -103,8 +114,9 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
 
     def rotate() -> ShownOnce:
         form = SecretRotationForm(request.POST)
-        secret = rotate_secret(agent.pk, replacing=form.value("version"), overlap=form.period(), actor=actor)
-        note = f"The old one stops signing {form.period_in_words()}."
+        overlap = form.period() if agent.signing_secret else timedelta()
+        secret = rotate_secret(agent.pk, replacing=form.value("version"), overlap=overlap, actor=actor)
+        note = f"The old one stops signing {form.period_in_words()}." if agent.signing_secret else ""
         return ShownOnce("Signing secret rotated.", {"Signing secret": secret}, note)
 
     def revoke() -> Done:

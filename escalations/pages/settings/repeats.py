@@ -3,8 +3,10 @@
 Django masks the CSRF token afresh on every page, so two requests have the same body only if they are the same
 submission. The result is kept in the database cache, encrypted with a key made from that body and the
 session. The server stores neither the body nor the key, so only the same browser can read the result again.
+A submission is recognised by its body alone, because a change of the secret key gives the session a new id.
 """
 
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -13,7 +15,6 @@ from typing import TypeVar, cast
 from django.conf import settings
 from django.core.cache import cache
 from django.http import HttpRequest
-from django.utils.crypto import salted_hmac
 
 from loose_ends.core.encryption import seal, unseal
 
@@ -44,8 +45,11 @@ def run_once(request: HttpRequest, action: Callable[[], Result]) -> Result | Don
     """Run the action unless this submission has run. Call it in a transaction that excludes other callers."""
     if "csrfmiddlewaretoken" not in request.POST:
         return action()
-    submission = json.dumps([request.session.session_key, request.path, list(request.POST.lists())])
-    name, key = (salted_hmac(use, submission, algorithm="sha256").hexdigest() for use in ("name", "key"))
+    submission = json.dumps([request.user.pk, request.path, list(request.POST.lists())])
+    name, key = (
+        hashlib.sha256(f"{use} {submission}".encode()).hexdigest()
+        for use in ("name", f"key {request.session.session_key}")
+    )
     if cache.get(f"submitted:{name}"):
         if text := unseal(cache.get(f"result:{name}", ""), key):
             fields = json.loads(text)

@@ -4,12 +4,12 @@ Each form posts `seen`, which holds digests of the stored values that the page s
 the posted and the stored values tells who changed what.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import forms
 from django.http import HttpRequest, QueryDict
-from django.utils.crypto import salted_hmac
 from django.utils.http import urlencode
 
 from loose_ends.core.refusals import Conflict
@@ -74,4 +74,5 @@ def _in_words(field: forms.BoundField, values: list[str]) -> str:
 
 
 def _digest(value: object) -> str:
-    return salted_hmac("seen", repr(value), algorithm="sha256").hexdigest()[:12]
+    # Not keyed, so that a change of the secret key does not look like somebody's edit.
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]

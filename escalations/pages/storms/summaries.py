@@ -109,7 +109,7 @@ def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
     situation, plan, agent = taken.situation, taken.plan, taken.situation.escalation.agent
     if plan.kind.goes_on and unmet_preconditions(situation):
         yield "Something that had to be true first is not."
-    if not agent.callback_url and not is_polling(agent, situation.now):
+    if not agent.sealed_callback_url and not is_polling(agent, situation.now):
         yield f"{agent} is not connected, so it may never hear of this."
     yield from (f"A step {text}" for _, text in cautions(plan, situation.assessments))
     running = {planned.step.id for planned in plan.run}

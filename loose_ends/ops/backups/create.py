@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -17,21 +18,32 @@ from escalations.models import Escalation
 from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import connect, is_being_restored
 from loose_ends.core.errors import SetupError
+from loose_ends.core.sealed_columns import is_wrong_key, keys_in_use
 from loose_ends.ops.backups import archive, postgresql
+from loose_ends.ops.backups.age_keys import Recipient
 from loose_ends.ops.backups.archive import Manifest
 from loose_ends.ops.backups.freeze import frozen
 
 
-def back_up(path: Path, *, with_key: bool, final: bool = False) -> Manifest:
+def back_up(
+    path: Path, *, with_key: bool, final: bool = False, recipients: Sequence[Recipient] = ()
+) -> Manifest:
     """Write a backup to `path`. This never migrates, so a new version can back up an old database."""
     bypass_pooler()
     _require_installation()
-    with frozen() if final else nullcontext(), archive.writing(path) as file:
-        manifest = _dump(file, final)
+    key = "" if is_wrong_key() else settings.SECRET_KEY
+    other_key = next((each for each in settings.SECRET_KEY_FALLBACKS if _seals_anything(each)), "")
+    with frozen() if final else nullcontext(), archive.writing(path, recipients) as file:
+        manifest = _dump(file, final, key, other_key)
         file.writestr(archive.member(archive.MANIFEST), manifest.model_dump_json(indent=2))
-        if with_key:
-            file.writestr(archive.member(archive.KEY), settings.SECRET_KEY)
+        for name, each in {archive.KEY: key, archive.OTHER_KEY: other_key}.items():
+            if with_key and each:
+                file.writestr(archive.member(name), each)
     return manifest
+
+
+def _seals_anything(secret_key: str) -> bool:
+    return any(key == secret_key for _, key in keys_in_use())
 
 
 def _require_installation() -> None:
@@ -48,7 +60,7 @@ def _require_installation() -> None:
         raise SetupError("A restore into this database has not finished, so it cannot be backed up.")
 
 
-def _dump(file: ZipFile, final: bool) -> Manifest:
+def _dump(file: ZipFile, final: bool, key: str, other_key: str) -> Manifest:
     with connect() as database:
         program = postgresql.find("pg_dump", postgresql.major_of(database))
         database.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
@@ -63,7 +75,8 @@ def _dump(file: ZipFile, final: bool) -> Manifest:
             db_schema=postgresql.schema_of(database),
             migrations=database.execute("SELECT app, name FROM django_migrations ORDER BY id").fetchall(),
             rows=postgresql.count_rows(database),
-            key_fingerprint=archive.fingerprint(settings.SECRET_KEY),
+            key_fingerprint=key and archive.fingerprint(key),
+            other_key_fingerprint=other_key and archive.fingerprint(other_key),
         )
         # The broker's schema is left out. Its messages only point to work, which the sweep finds again.
         schema = sql.Identifier(manifest.db_schema).as_string(database)

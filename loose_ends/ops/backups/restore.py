@@ -2,13 +2,13 @@
 
 import shutil
 import subprocess
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import psycopg
-from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
@@ -19,19 +19,26 @@ from django.utils import timezone
 from escalations.actions.retention.after_restore import put_in_doubt
 from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import RESTORING, connect, is_being_restored, one_at_a_time
-from loose_ends.core.encryption import seal, unseal
+from loose_ends.core.encryption import secret_keys, using_keys
 from loose_ends.core.errors import SetupError
+from loose_ends.core.sealed_columns import is_wrong_key
 from loose_ends.ops.backups import archive, postgresql
+from loose_ends.ops.backups.age_keys import Identity
 from loose_ends.ops.backups.archive import Backup, Manifest
-from reviewers.installation import renew_first_password
+from loose_ends.ops.secret_key.change import give_up_lost_secrets, retire_other_keys
 
 _LOCK = int.from_bytes(b"LErestor")
 _MOVE_WITHIN = timedelta(hours=24)
+_NO_KEY = (
+    "This backup's secrets were sealed under a secret key that neither it nor this installation has. Give "
+    "that key as LOOSE_ENDS_SECRET_KEY or LOOSE_ENDS_OLD_SECRET_KEY. If it is lost, pass --lose-secrets: "
+    "agents then need new signing secrets, and other stored secrets must be entered again."
+)
 
 
-def examine(path: Path) -> Backup:
+def examine(path: Path, identities: Sequence[Identity] = ()) -> Backup:
     """Read a backup, refusing one that is damaged or from a newer version. Needs no database."""
-    backup = archive.read(path)
+    backup = archive.read(path, identities)
     known = MigrationLoader(None).disk_migrations
     replaced = {name for migration in known.values() for name in migration.replaces}
     if unknown := [name for name in backup.manifest.migrations if name not in known and name not in replaced]:
@@ -43,34 +50,43 @@ def examine(path: Path) -> Backup:
 
 
 def has_other_key(backup: Backup) -> bool:
-    return backup.manifest.key_fingerprint != archive.fingerprint(settings.SECRET_KEY)
+    return backup.manifest.key_fingerprint not in ("", archive.fingerprint(settings.SECRET_KEY))
 
 
-def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False) -> None:
-    """Restore into an empty database. If interrupted, no server starts on it until this is run again."""
+def _lacks_a_key(backup: Backup) -> bool:
+    held = {"", *map(archive.fingerprint, [*secret_keys(), *backup.secret_keys])}
+    return not {backup.manifest.key_fingerprint, backup.manifest.other_key_fingerprint} <= held
+
+
+def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False) -> list[str]:
+    """Restore into an empty database. If interrupted, no server starts on it until this is run again.
+
+    Return what `lose_secrets` gave up, in sentences.
+    """
     manifest = backup.manifest
     if moving:
         _require_fresh_and_final(manifest)
-    if has_other_key(backup) and not backup.secret_key and not lose_secrets:
-        raise SetupError(
-            "This backup does not hold its secret key, and this installation has another. Set "
-            "LOOSE_ENDS_SECRET_KEY to the old one. If that is lost, pass --lose-secrets, and enter the "
-            "queues' chat and pager addresses, and the connections' secrets, again."
-        )
+    if _lacks_a_key(backup) and not lose_secrets:
+        raise SetupError(_NO_KEY)
     bypass_pooler()
     with connect() as database:
         database.execute("SET statement_timeout = 0")
         if next(database.execute("SELECT pg_try_advisory_lock(%s)", [_LOCK])) != (True,):
             raise SetupError("Another restore into this database is running.")
         began_at = _load(database, backup)
-        call_command("migrate", verbosity=0, restoring=True)
+        # Until the last commit only the backup's keys are needed, so a second run may have another key.
+        with using_keys(*backup.secret_keys, *secret_keys()):
+            call_command("migrate", verbosity=0, restoring=True, accept_key=True)
         database.execute("ANALYZE")
         if not moving:
             put_in_doubt(manifest.taken_at, began_at)
-        with atomic(), connection.cursor() as cursor:
-            if has_other_key(backup) and backup.secret_key:
-                _reencrypt_secrets(backup.secret_key)
+        with atomic(), connection.cursor() as cursor, using_keys(*secret_keys(), *backup.secret_keys):
+            if not lose_secrets and is_wrong_key():
+                raise SetupError(f"{_NO_KEY} The restore is not finished until you run it again.")
+            retire_other_keys()
+            losses = give_up_lost_secrets() if lose_secrets else []
             cursor.execute(f"DROP TABLE {RESTORING}")
+    return losses
 
 
 def _require_fresh_and_final(manifest: Manifest) -> None:
@@ -112,7 +128,8 @@ def _load(database: psycopg.Connection[Any], backup: Backup) -> datetime:
             postgresql.running(
                 program, *options, f"--schema={manifest.db_schema}", stdin=subprocess.PIPE
             ) as load,
-            ZipFile(backup.path) as file,
+            archive.open_zip(backup.path, backup.identities) as stored,
+            ZipFile(stored) as file,
             file.open(archive.DUMP) as dump,
         ):
             assert load.stdin
@@ -133,13 +150,3 @@ def _program_for(database: psycopg.Connection[Any], manifest: Manifest) -> postg
             f"This backup is of the schema {manifest.db_schema}, but search_path here leads to {schema}."
         )
     return postgresql.find("pg_restore", manifest.postgresql)
-
-
-def _reencrypt_secrets(old_key: str) -> None:
-    """Re-encrypt secrets under this installation's key, which another database may also depend on."""
-    for model in apps.get_models():
-        for name in (field.name for field in model._meta.fields if field.name.startswith("sealed_")):
-            for pk, sealed in model._base_manager.exclude(**{name: ""}).values_list("pk", name):
-                if (text := unseal(sealed, old_key)) is not None:
-                    model._base_manager.filter(pk=pk).update(**{name: seal(text)})
-    renew_first_password(old_key)

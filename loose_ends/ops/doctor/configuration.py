@@ -33,7 +33,7 @@ def variables() -> Iterator[Problem]:
         )
     if not settings.EMBEDDED_DATABASE and not environment.text("LOOSE_ENDS_SECRET_KEY"):
         yield Advice(
-            "The secret key is a file on this machine alone. Stored addresses cannot be read without it.",
+            "The secret key is a file on this machine alone. Stored secrets cannot be read without it.",
             f"Put the contents of {settings.DATA_DIR / 'secret-key'} in LOOSE_ENDS_SECRET_KEY everywhere.",
         )
 

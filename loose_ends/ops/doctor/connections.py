@@ -5,18 +5,12 @@ from collections.abc import Iterator
 from django.db.models import Count
 
 from escalations.models import Connection, StepLookup
-from loose_ends.core.encryption import unseal
 from loose_ends.ops.doctor.findings import Advice, Problem
 
 
 def examine() -> Iterator[Problem]:
     for each in Connection.objects.order_by("name"):
-        if each.sealed_secret and unseal(each.sealed_secret) is None:
-            yield Problem(
-                f"The secret of {each} was sealed under another secret key.",
-                "Enter it again under Settings › Connections.",
-            )
-        elif each.failing_since:
+        if each.failing_since:
             yield Problem(
                 f"{each} has been failing since {each.failing_since:%Y-%m-%d %H:%M} UTC. {each.last_error}",
                 "If the provider is up, correct it under Settings › Connections, and try a lookup.",

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from escalations.models import Heartbeat
 from escalations.monitoring import backlog
-from escalations.monitoring.heartbeat import variable_digests
+from escalations.monitoring.heartbeat import KEY_VARIABLE, keys_held_by, variable_digests
 from escalations.monitoring.processes import Heartbeats, ProcessKind, Stalled
 from loose_ends.core import environment
 from loose_ends.ops.doctor.findings import Advice, Problem
@@ -55,6 +55,9 @@ def processes() -> Iterator[Problem]:
 
 
 def _variable_mismatches(running: list[Heartbeat]) -> Iterator[Problem]:
+    sealing_with = {row.variables[KEY_VARIABLE] for row in running}
+    if len(sealing_with) > 1 and all(sealing_with <= keys_held_by(row) for row in running):
+        return  # The secret key is being changed, and each process can open what the others seal.
     for name, mine in variable_digests().items():
         groups = defaultdict(list)
         for row in running:
@@ -70,7 +73,7 @@ def _variable_mismatches(running: list[Heartbeat]) -> Iterator[Problem]:
             )
         else:
             continue
-        if name == "LOOSE_ENDS_SECRET_KEY":
+        if name == KEY_VARIABLE:
             return  # The other digests are keyed by the secret key, so they would all differ too.
 
 

@@ -80,7 +80,7 @@ def test_values_are_read_as_people_type_them(monkeypatch, name, value, expected)
 def test_racing_starts_agree_on_one_private_secret_key(tmp_path):
     directory = tmp_path / "data"
     with ThreadPoolExecutor(16) as threads:
-        keys = set(threads.map(environment.secret_key, [directory] * 16))
+        keys = {each.current for each in threads.map(environment.secret_keys, [directory] * 16)}
     (file,) = directory.iterdir()
     assert keys == {file.read_text()}
     assert [stat.S_IMODE(path.stat().st_mode) for path in (directory, file)] == [0o700, 0o600]

@@ -13,8 +13,10 @@ import time_machine
 from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
+from pyrage import x25519
 
 from loose_ends.core.db.serving_guard import RESTORING, connect, is_frozen, require_in_service
+from loose_ends.core.encryption import unseal
 from loose_ends.core.errors import SetupError
 from loose_ends.ops.backups import archive, restore
 from loose_ends.ops.backups.create import back_up
@@ -22,6 +24,8 @@ from loose_ends.ops.serve import disconnect
 from tests.support.installation import Installation
 from tests.support.world import NOON, World, example
 from tests.upgrade.filling import fill
+from transactions.agents import add_agent
+from transactions.models import Agent
 
 pytestmark = pytest.mark.full
 
@@ -105,16 +109,21 @@ def rewritten(path, dump=None, **changes):
 
 
 def test_a_moved_installation_equals_its_source_which_can_no_longer_act(
-    source, target, unfreezing, tmp_path, settings
+    source, target, unfreezing, tmp_path, settings, capsys
 ):
     path = tmp_path / "final.zip"
     with connect(), pytest.raises(SetupError, match="in use"):
         back_up(path, with_key=True, final=True)
     with pytest.raises(SetupError, match="Cannot write"):
         back_up(tmp_path / "missing" / "final.zip", with_key=True, final=True)
+    with pytest.raises(SetupError, match="not a public key"):
+        call_command("backup", path, "--final", "--recipient", "age1mistyped")
+    with pytest.raises(SetupError, match="would not be encrypted"):
+        call_command("backup", tmp_path / "final.zip.age", "--final")
     assert not is_frozen()
 
     call_command("backup", path, "--final", "--without-key")
+    assert "NOT encrypted" in capsys.readouterr().out
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert settings.SECRET_KEY.encode() not in path.read_bytes()
     with pytest.raises(SetupError, match="unfreeze"):
@@ -137,9 +146,19 @@ def test_a_moved_installation_equals_its_source_which_can_no_longer_act(
     require_in_service()
 
 
-def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(pending, target, tmp_path):
-    path, site = tmp_path / "nightly.zip", target.site
-    call_command("backup", path)
+def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(
+    pending, target, tmp_path, settings
+):
+    path, site, key = tmp_path / "nightly.zip.age", target.site, x25519.Identity.generate()
+    (identity := tmp_path / "identity.txt").write_text(str(key))
+    # It is taken during a change of the secret key, and restored under a third.
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "new" * 11, [settings.SECRET_KEY]
+    issued = sorted(
+        each.signing_secret for each in [add_agent("later")[0], *Agent.objects.exclude(name="later")]
+    )
+    call_command("backup", path, "--recipient", str(key.to_public()))
+    call_command("restore", path, "--check", "--identity", identity)
+    assert path.read_bytes().startswith(b"age-encryption.org/v1")
     # It dies when the rows are loaded, and the decisions among them are still in force.
     dying = "import os; from loose_ends.ops import cli; import django; "
     dying += "os.environ['DJANGO_SETTINGS_MODULE'] = 'loose_ends.config.settings'; django.setup(); "
@@ -148,15 +167,18 @@ def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(
     killed = Installation(
         site.folder, executable=(site.executable[0], "-c", dying), environment=site.environment
     )
-    assert killed.run("restore", path).returncode == 9
+    assert killed.run("restore", path, "-i", identity).returncode == 9
     state = "SELECT state FROM escalations_remediation WHERE id = %s"
     assert target.ask(state, pending["id"]) == [("pending",)]
     assert "has not finished" in site.run("worker").stderr
 
-    done = site.run("restore", path)
+    done = site.run("restore", path, "-i", identity)
     assert "each step needs a new check" in done.stdout, done.stderr
     assert target.ask(state, pending["id"]) == [("cancelled",)]
     assert target.ask("SELECT to_regclass(%s)", RESTORING) == [(None,)]
+    own_key = (site.data_dir / "secret-key").read_text()
+    sealed = target.ask("SELECT sealed_signing_secret FROM transactions_agent")
+    assert sorted(unseal(each, own_key) for (each,) in sealed) == issued
 
 
 def test_refusals_change_nothing(pending, tmp_path):
@@ -181,6 +203,7 @@ def test_refusals_change_nothing(pending, tmp_path):
         ("backup --final", path, "--move"),
         ("24 hours", rewritten(path, final=True, taken_at=yesterday), "--move"),
         ("LOOSE_ENDS_SECRET_KEY", other_key := rewritten(keyless, key_fingerprint="other")),
+        ("LOOSE_ENDS_OLD_SECRET_KEY", rewritten(path, other_key_fingerprint="other")),
         ("is not empty", other_key, "--lose-secrets"),
     ]:
         with pytest.raises(SetupError, match=cause):
@@ -195,6 +218,16 @@ def test_refusals_change_nothing(pending, tmp_path):
         broken.write_bytes(content)
         with pytest.raises(SetupError, match="damaged"):
             call_command("restore", broken, "--check")
+
+
+def test_a_backup_under_a_wrong_key_says_so_and_does_not_claim_to_hold_the_key(
+    pending, tmp_path, settings, capsys
+):
+    settings.SECRET_KEY = "throwaway" * 4
+    call_command("backup", path := tmp_path / "backup.zip")
+    printed, backup = capsys.readouterr(), archive.read(path)
+    assert "opens none" in printed.err and "also needs the secret key" in printed.out
+    assert (backup.secret_keys, backup.manifest.key_fingerprint) == ([], "")
 
 
 def test_a_dump_that_does_not_load_leaves_the_database_empty(transactional_db, target, tmp_path):

@@ -4,6 +4,7 @@ from django.core.management import CommandError, CommandParser
 
 from loose_ends.core import outbound
 from loose_ends.ops.management.add_command import AddCommand, existing_queue
+from loose_ends.ops.secret_key.guards import require_others_to_hold_key, require_right_key
 from transactions.agents import add_agent
 
 
@@ -21,6 +22,8 @@ class Command(AddCommand):
         )
 
     def add(self, **options: Any) -> dict[str, Any]:
+        require_right_key()
+        require_others_to_hold_key()
         url = options["callback_url"].strip()
         if url and (refusal := outbound.refusal(url)):
             raise CommandError(refusal)

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from loose_ends.ops.doctor import configuration, connections, database, processes, rotas
+from loose_ends.ops.doctor import configuration, connections, database, keys, processes, rotas
 from loose_ends.ops.doctor.findings import Advice, Problem
 from loose_ends_client.redaction import redact_text
 
@@ -35,6 +35,7 @@ def _examine() -> Iterator[tuple[str, list[Problem]]]:
         yield "Database", [problem]
     else:
         yield "Database", list(database.examine())
+        yield "Secret key", list(keys.examine())
         yield "Processes", list(processes.processes())
         yield "Waiting work", list(processes.waiting())
         yield "Connections", list(connections.examine())

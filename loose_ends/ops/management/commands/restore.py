@@ -4,7 +4,10 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from escalations.models import OPEN, Escalation
+from loose_ends.ops.backups.age_keys import read_identities
 from loose_ends.ops.backups.restore import examine, has_other_key, restore
+from loose_ends.ops.doctor.keys import unreadable
+from loose_ends.ops.secret_key.guards import key_source
 
 
 class Command(BaseCommand):
@@ -13,6 +16,15 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
+        parser.add_argument(
+            "-i",
+            "--identity",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="The age or SSH private key that opens an encrypted backup. May be repeated.",
+        )
         parser.add_argument("--check", action="store_true", help="Only test the file, and say what it holds.")
         parser.add_argument(
             "--move",
@@ -22,21 +34,22 @@ class Command(BaseCommand):
         parser.add_argument(
             "--lose-secrets",
             action="store_true",
-            help="Go on without the backup's secret key. Chat and pager addresses must be entered again.",
+            help="Go on without the backup's secret key. Stored secrets must be replaced.",
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        backup = examine(options["file"].expanduser())
+        backup = examine(options["file"].expanduser(), read_identities(options["identity"]))
         manifest, count = backup.manifest, backup.manifest.rows[Escalation._meta.db_table]
         about = (
             f"{count:,} escalation{'s' * (count != 1)} as of {manifest.taken_at:%Y-%m-%d %H:%M} UTC, "
             f"from Loose Ends {manifest.version} on PostgreSQL {manifest.postgresql}"
         )
         if options["check"]:
-            key = "with" if backup.secret_key else "without"
-            self.stdout.write(f"The file is whole: {about}, {key} its secret key.")
+            key = "with" if backup.secret_keys else "without"
+            kept = "encrypted" if backup.is_encrypted else "not encrypted"
+            self.stdout.write(f"The file is whole: {about}, {key} its secret key. It is {kept}.")
             return
-        restore(backup, moving=options["move"], lose_secrets=options["lose_secrets"])
+        losses = restore(backup, moving=options["move"], lose_secrets=options["lose_secrets"])
         self.stdout.write(f"Restored {about}.")
         if not options["move"] and (still_open := Escalation.objects.filter(OPEN).count()):
             self.stdout.write(
@@ -44,8 +57,9 @@ class Command(BaseCommand):
                 "ended, and each step needs a new check before it runs or is undone."
             )
         if has_other_key(backup):
-            secrets = "were encrypted under it" if backup.secret_key else "must be entered again"
             self.stdout.write(
-                f"This installation has its own secret key. Chat and pager addresses {secrets}, "
+                f"This installation has its own secret key, in {key_source()}. Every process needs that key, "
                 "and everyone must sign in again."
             )
+        for line in [*losses, *(f"{each.what} {each.fix}" for each in unreadable())]:
+            self.stdout.write(line)

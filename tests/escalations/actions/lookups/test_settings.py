@@ -3,9 +3,9 @@
 import pytest
 
 from escalations.models import Connection
-from loose_ends.core.encryption import seal
-from loose_ends.ops.backups.restore import _reencrypt_secrets
-from loose_ends.ops.doctor.connections import examine
+from loose_ends.core.encryption import seal, using_keys
+from loose_ends.core.sealed_columns import seal_again
+from loose_ends.ops.doctor.keys import examine
 from loose_ends_client.lookups import Answer
 from reviewers.models import Change
 from tests.escalations.actions.retention.planting import columns_holding
@@ -62,12 +62,13 @@ def test_records_at_two_paths_need_names_so_that_their_ids_are_not_confused(conn
     connected.save(kind="http", lookups=[book, bill | {"record": "invoice"}])
 
 
-def test_a_secret_under_another_secret_key_is_reported_until_a_restore_seals_it_again(connected):
+def test_a_secret_under_another_secret_key_is_reported_until_it_is_sealed_again(connected, settings):
     case = connected.hand_over(1)
     Connection.objects.update(sealed_secret=seal(connected.stripe.secret, "the old key"))
     assert (connected.try_on(case)["cause"], connected.stripe.requests) == ("denied", [])
     assert "another secret key" in str(list(examine()))
-    _reencrypt_secrets("the old key")
+    with using_keys(settings.SECRET_KEY, "the old key"):
+        seal_again()
     assert connected.try_on(case)["result"] == "absent"
     assert list(examine()) == []
 

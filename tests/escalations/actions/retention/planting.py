@@ -5,6 +5,8 @@ from django.db import connection
 from escalations.actions.remediation.deliveries import deliver
 from escalations.models import Delivery, Escalation, TouchedName
 from escalations.notifications.sending import notify
+from loose_ends.core.encryption import unseal
+from loose_ends.core.sealed_columns import sealed_columns
 from tests.escalations.storms.storm import send, steer
 from tests.support.world import ago, attempt, check, step
 from transactions.models import Check, Step
@@ -151,6 +153,10 @@ class Planted:
     def send(self, *request):
         self.sent.append(request)
         return self.agent.call(*request)
+
+
+def sealed_columns_holding(text=MARKER):
+    return {str(each) for each in sealed_columns() if any(text in unseal(value) for _, value in each.rows())}
 
 
 def columns_holding(text=MARKER):

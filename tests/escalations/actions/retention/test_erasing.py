@@ -5,7 +5,13 @@ from django.apps import apps
 from django.db import IntegrityError, connection, transaction
 
 from escalations.models import Escalation, Event, RecurringFailure
-from tests.escalations.actions.retention.planting import MARKER, Planted, columns_holding, mark
+from tests.escalations.actions.retention.planting import (
+    MARKER,
+    Planted,
+    columns_holding,
+    mark,
+    sealed_columns_holding,
+)
 from tests.escalations.pages.reading import page_of
 from tests.support.crawling import crawl
 from tests.support.installation import free_port
@@ -69,7 +75,7 @@ def test_no_table_keeps_a_word_of_it(world, agent, settings, how):
     planted = [Planted(world, agent, key) for key in ("order-1", "order-2")]
     world.wait(1)
     stays = {f"{table}.{column}" for table, columns in STAYS.items() for column in columns.split()}
-    held = columns_holding()
+    held = columns_holding() | sealed_columns_holding()
     assert text_columns_under_a_transaction() - stays - held == set(), (
         "Plant and erase it, or add it to STAYS."
     )
@@ -84,7 +90,7 @@ def test_no_table_keeps_a_word_of_it(world, agent, settings, how):
             erase(world, each.second)
     assert columns_holding() == set()
     world.wait(60)
-    assert columns_holding() == set()
+    assert columns_holding() | sealed_columns_holding() == set()
 
 
 def test_keys_states_labels_and_decisions_stay_and_others_are_untouched(world, agent):
