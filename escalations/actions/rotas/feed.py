@@ -20,8 +20,8 @@ from loose_ends.core.outbound.http_post import DEADLINE_SECONDS
 
 LARGEST_FEED = 2 * 2**20
 _MOST_REDIRECTS = 3
-# The reader limits its own CPU time. This is for a machine too busy to give it that.
-_READER_SECONDS = 30
+# The reader's limits: CPU time, and time by the clock for a machine too busy to give it that.
+_CPU_SECONDS, _READER_SECONDS = 10, 40
 _READER = Path(__file__).with_name("feed_to_shifts.py")
 # So that a server whose clock is a little behind finds no gap.
 _READ_BEHIND = timedelta(minutes=10)
@@ -89,7 +89,7 @@ def _shifts(feed: bytes, now: datetime, time_zone: str) -> Any:
     # A short recurrence rule can take hours to expand, and a thread cannot be stopped. So the feed is read in
     # a process of its own, which limits its time and memory.
     period = [(now - _READ_BEHIND).isoformat(), (now + READ_AHEAD).isoformat()]
-    command = [sys.executable, "-P", str(_READER), *period, time_zone]
+    command = [sys.executable, "-P", str(_READER), *period, time_zone, str(_CPU_SECONDS)]
     too_much = "It takes too long to read. Look for an event that repeats very often, or remove old events."
     try:
         done = subprocess.run(command, input=feed, capture_output=True, timeout=_READER_SECONDS, check=False)

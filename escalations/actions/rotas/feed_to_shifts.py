@@ -1,7 +1,7 @@
 """A script that reads an iCalendar feed from standard input, and prints who is on call when, as JSON.
 
-Its arguments are the start and the end of the period, and a time zone or an empty string. On failure it
-prints a message for the queue's manager.
+Its arguments are the start and the end of the period, a time zone or an empty string, and the seconds of CPU
+time that it may use. On failure it prints a message for the queue's manager.
 """
 
 import json
@@ -21,7 +21,6 @@ import recurring_ical_events
 MOST_EVENTS = 1000
 MOST_AT_ONCE = 10
 _LONGEST_NAME = 254
-_CPU_SECONDS = 5
 _MOST_MEMORY = 512 * 2**20
 _REPEATING = ("RRULE", "RDATE", "RECURRENCE-ID")
 _EMAIL = re.compile(r"[^\s@]+@[^\s@]+")
@@ -75,6 +74,7 @@ def _events(feed: bytes, start: datetime, end: datetime, time_zone: str) -> Iter
     for event in calendar.events:
         _check(event)
     _separate_shared_ids(calendar)
+    calendar.subcomponents = [each for each in calendar.subcomponents if not _is_long_past(each, start)]
     zone = _zone(str(calendar.get("X-WR-TIMEZONE", ""))) or _zone(time_zone)
     # A day more on each side, because the library does not know which zone a date is in.
     found = recurring_ical_events.of(calendar).between(start - timedelta(days=1), end + timedelta(days=1))
@@ -112,6 +112,14 @@ def _separate_shared_ids(calendar: icalendar.Calendar) -> None:
         if event.sequence < latest[event.uid]:
             event["STATUS"] = "CANCELLED"
         del event["UID"]
+
+
+def _is_long_past(event: icalendar.Component, start: datetime) -> bool:
+    """Return whether it is a single event that is over. Most of a feed is, and expanding it takes time."""
+    if "DTEND" not in event or any(name in event for name in _REPEATING):
+        return False
+    end: date = event.get("DTEND").dt
+    return end.toordinal() < start.toordinal() - 2
 
 
 def _zone(name: str) -> ZoneInfo | None:
@@ -162,7 +170,7 @@ def _tidy(text: object) -> str:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[4]),) * 2)
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
     first, last = map(datetime.fromisoformat, sys.argv[1:3])

@@ -105,7 +105,7 @@ def _who_is_on_call(rota: Rota) -> str:
     if status.on_call:
         return f"On call now: {', '.join(status.on_call)}."
     return (
-        "Say below who is on call, or they cannot be told."
+        "The name on call now is unknown. Say below who it is."
         if status.unknown_now
         else "Nobody is on call now."
     )

@@ -241,8 +241,8 @@ def test_a_feed_that_cannot_be_used_is_refused_with_the_cause(world, feed, real_
     assert not Rota.objects.exists()
 
 
-@pytest.mark.full
-def test_a_rule_that_would_take_hours_to_expand_is_stopped(world, feed, real_reader):
+def test_a_rule_that_would_take_hours_to_expand_is_stopped(world, feed, real_reader, monkeypatch):
+    monkeypatch.setattr(fetching, "_CPU_SECONDS", 1)
     sixty = ",".join(map(str, range(60)))
     feed.publish(shift(REVIEWER, -200_000, -199_999, f"RRULE:FREQ=HOURLY;BYMINUTE={sixty};BYSECOND={sixty}"))
     assert "takes too long" in put(world, 422, url=feed.url)["errors"][0]["detail"]
@@ -287,7 +287,7 @@ def test_a_manager_adds_a_rota_says_who_is_who_and_moves_it(world, feed):
     feed.status = 200
     press(refused, "Read and add")
     page = settings_page(world.manager, PAGE)
-    assert "<b>Ana</b> Lind Cannot be told" in page.text("#rota-primary")
+    assert "<b>Ana</b> Lind until 3 Mar, 12:00:00 Cannot be told" in page.text("#rota-primary")
     assert jargon_in(readable_text(str(page.html))) == set()
     assert "already has" in press(page, "Read and add", 422, name="Primary", url=feed.url).text(
         "[role=alert]"
