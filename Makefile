@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-rest test-all simulate bench drill n8n lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14
+.PHONY: help demo test test-rest test-all simulate bench drill n8n lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer alertmanager wrk wordpress python3.14
 .PHONY: node node20 mcp-programs client-js types-js
 
 help:
@@ -27,13 +27,13 @@ demo: ENVIRONMENT_OPTIONS := --server-only
 demo: postgresql
 	@exec $(BIN)/python manage.py demo --port $(PORT)
 
-test: client-js mcp-programs postgresql chromium curl temporal redis nginx pgbouncer
+test: client-js mcp-programs postgresql chromium curl temporal redis nginx pgbouncer alertmanager
 	$(PYTEST) -m "not full"
 
-test-rest: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
+test-rest: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
 	$(PYTEST) -m full
 
-test-all: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer wordpress python3.14
+test-all: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -71,7 +71,7 @@ lock: environment
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(OPTIONS)
 
-node node20 mcp-programs client-js postgresql chromium curl temporal redis nginx pgbouncer wrk wordpress python3.14: environment
+node node20 mcp-programs client-js postgresql chromium curl temporal redis nginx pgbouncer alertmanager wrk wordpress python3.14: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

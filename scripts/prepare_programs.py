@@ -20,6 +20,8 @@ from scripts import packages
 
 CACHE = platformdirs.user_cache_path("loose-ends")
 SERVERS = CACHE / "servers"
+# Debian's build reads its templates from here, wherever the program is.
+ALERTMANAGER_TEMPLATES = Path("/usr/share/prometheus/alertmanager")
 CLIENT_JS = Path(__file__).resolve().parent.parent / "client-js"
 MCP_PROGRAMS = CLIENT_JS.parent / "tests/client/gateway/node"
 
@@ -80,6 +82,11 @@ def find_pgbouncer() -> str | None:
     return _first_found("pgbouncer", "/usr/sbin/pgbouncer", SERVERS / "usr/sbin/pgbouncer")
 
 
+def find_alertmanager() -> str | None:
+    unpacked = [SERVERS / "usr/bin/prometheus-alertmanager"] if ALERTMANAGER_TEMPLATES.is_dir() else []
+    return _first_found("prometheus-alertmanager", "alertmanager", *unpacked)
+
+
 def find_mariadb() -> str | None:
     return _first_found("mariadbd", "/usr/sbin/mariadbd")
 
@@ -124,6 +131,8 @@ def prepare(name: str) -> None:
             packages.install("nginx", _server_command(name, name, needs="openssl"))
         case "pgbouncer" if not find_pgbouncer():
             packages.install("PgBouncer", _server_command(name, name, needs="libevent-dev libc-ares2"))
+        case "alertmanager" if not find_alertmanager():
+            packages.install("Alertmanager", _alertmanager_command())
         case "wordpress" if not find_wordpress():
             packages.install("WordPress", _wordpress_command())
 
@@ -176,6 +185,14 @@ def _server_command(name: str, debs: str, *, needs: str) -> str:
     prefix = shlex.quote(str(SERVERS))
     unpack = 'for deb in *.deb; do dpkg -x "$deb" . && rm "$deb"; done'
     return f"{packages.apt(needs)} && mkdir -p {prefix} && cd {prefix} && apt-get download {debs} && {unpack}"
+
+
+def _alertmanager_command() -> str:
+    command = _server_command("alertmanager", "prometheus-alertmanager", needs="tzdata")
+    if not shutil.which("apt-get"):
+        return command
+    folder = ALERTMANAGER_TEMPLATES
+    return f"{command} && {packages.SUDO}install -D -m 644 -t {folder} .{folder}/*.tmpl"
 
 
 def _wordpress_command() -> str:
