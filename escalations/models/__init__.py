@@ -8,6 +8,7 @@ from escalations.models.event import Event
 from escalations.models.guidance import LinkTemplate, Runbook, SavedView
 from escalations.models.held_names import TouchedName, TurnedAway
 from escalations.models.ids import new_id
+from escalations.models.incident import Incident, IncidentCase
 from escalations.models.monitoring import Heartbeat, Tally
 from escalations.models.notification import Address, Message, Notice, Notification, Preference
 from escalations.models.recurring import RecurringEntry, RecurringFailure
@@ -30,6 +31,8 @@ __all__ = [
     "Escalation",
     "Event",
     "Heartbeat",
+    "Incident",
+    "IncidentCase",
     "LinkTemplate",
     "LookupProof",
     "Message",

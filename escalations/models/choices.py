@@ -99,6 +99,12 @@ class DeliveryState(StrEnum):
     ABANDONED = auto()
 
 
+class IncidentState(StrEnum):
+    TRIGGERED = auto()
+    ACKNOWLEDGED = auto()
+    RESOLVED = auto()
+
+
 class Topic(StrEnum):
     """What a notification is about."""
 

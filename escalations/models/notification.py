@@ -114,6 +114,8 @@ class Notification(models.Model):
     event = models.ForeignKey(Event, models.CASCADE, null=True, db_index=False, related_name="+")
     title = models.TextField(default="")
     link = models.TextField(default="")
+    # For one with no event: {"model": a label, "values": filters}. It is sent only while a record matches.
+    only_while = models.JSONField(null=True)
 
     def __str__(self) -> str:
         return self.topic

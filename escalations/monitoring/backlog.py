@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count, Max, Min, QuerySet
+from django.db.models import Count, F, Max, Min, Q, QuerySet
 
-from escalations.models import OPEN, Delivery, Escalation, Message, Notice
+from escalations.models import OPEN, Delivery, Escalation, Incident, Message, Notice
 from escalations.models.choices import DeliveryState
 
 
@@ -38,11 +38,19 @@ def failing_callbacks() -> list[tuple[str, int, str]]:
 def notifications(now: datetime) -> Backlog:
     found = Message.objects.filter(state=DeliveryState.PENDING).aggregate(n=Count("*"), due=Min("due_at"))
     unaddressed = Notice.objects.order_by("pk").values_list("event__at", flat=True).first()
-    return Backlog(found["n"], max(age(found["due"], now), age(unaddressed, now)))
+    incidents = Incident.objects.filter(due_at__isnull=False).aggregate(
+        n=Count("pk", filter=~Q(sent_state=F("state"))), due=Min("due_at")
+    )
+    lag = max(age(at, now) for at in (found["due"], unaddressed, incidents["due"]))
+    return Backlog(found["n"] + incidents["n"], lag)
 
 
 def failing_messages() -> QuerySet[Message]:
     return Message.objects.filter(state=DeliveryState.PENDING).exclude(last_error="")
+
+
+def failing_incidents() -> QuerySet[Incident]:
+    return Incident.objects.exclude(last_error="").filter(Q(due_at__isnull=False) | Q(resolved_at=None))
 
 
 def deadline_lag(now: datetime) -> float:

@@ -11,6 +11,8 @@ from django.utils import timezone
 from escalations.models import Address
 from escalations.models.choices import Topic
 from escalations.notifications import chat
+from escalations.notifications.pagers.base import Unusable
+from escalations.notifications.pagers.services import pager_at
 from loose_ends.core.encryption import seal, unseal
 from loose_ends.core.refusals import Invalid, NotFound
 from reviewers.audit import record_change
@@ -30,7 +32,7 @@ class CheckedUrl(NamedTuple):
 
 
 def check_urls(urls: Sequence[str], *, path: str) -> list[CheckedUrl]:
-    """Validate apprise URLs. This does DNS lookups, so call it outside a database transaction.
+    """Validate URLs. This does DNS lookups, so call it outside a database transaction.
 
     `path` is the field name for errors, in which {} is replaced by the index of the refused URL.
     """
@@ -40,10 +42,21 @@ def check_urls(urls: Sequence[str], *, path: str) -> list[CheckedUrl]:
             raise Invalid(path.format(index), f"The limit is {LONGEST_URL:,} characters.")
         if not url.isprintable() or " " in url:
             raise Invalid(path.format(index), "Give one URL, with no spaces or line breaks in it.")
-    found = chat.inspect(urls)
+    pagers = {url: inspection for url in urls if (inspection := _inspect_pager(url))}
+    others = [url for url in urls if url not in pagers]
+    inspections = pagers | dict(zip(others, chat.inspect(others), strict=True))
+    found = [inspections[url] for url in urls]
     if problems := [(path.format(index), each.problem) for index, each in enumerate(found) if each.problem]:
         raise Invalid(*problems[0], more=problems[1:])
     return list(dict.fromkeys(CheckedUrl(url, each.service) for url, each in zip(urls, found, strict=True)))
+
+
+def _inspect_pager(url: str) -> chat.Inspection | None:
+    try:
+        pager = pager_at(url)
+    except Unusable as problem:
+        return chat.Inspection(problem=str(problem))
+    return chat.Inspection(pager.name, pager.refusal() or "") if pager else None
 
 
 def replace_addresses(slug: str, urls: Sequence[CheckedUrl], *, actor: Reviewer) -> None:
@@ -83,6 +96,9 @@ def _audited_queue(slug: str, actor: Reviewer) -> Iterator[Queue]:
     with atomic():
         found = get_queue(slug, actor=actor, role=Role.MANAGER)
         queue = Queue.objects.select_for_update(no_key=True).get(pk=found.pk)
+        list(
+            queue.addresses.select_for_update(no_key=True).order_by("pk")
+        )  # Wait for incidents being opened.
         before = _audit_values(queue)
         yield queue
         record_change(

@@ -13,6 +13,8 @@ from django.utils import timezone
 
 from escalations.models import Address, Message, Notification
 from escalations.models.choices import DeliveryState, Topic
+from escalations.notifications.pagers.grouping import add_to_incidents
+from escalations.notifications.pagers.services import has_incidents
 from reviewers.models import Reviewer
 
 # The delay between a lane's messages, by how many it has had recently.
@@ -33,9 +35,22 @@ class Outgoing(NamedTuple):
 
 
 def coalesce(outgoing: Sequence[Outgoing]) -> None:
-    """Add each notification to its lane's pending message, or to a new one. Call it inside `atomic()`."""
-    if not outgoing:
-        return
+    """Add each notification to its lane's pending message, or to a new one. Call it inside `atomic()`.
+
+    One for a pager that has incidents goes to an incident instead.
+    """
+    to_page, to_send = [], []
+    for each in outgoing:
+        if isinstance(each.recipient, Address) and has_incidents(each.recipient):
+            to_page.append((each.recipient, each.notification))
+        else:
+            to_send.append(each)
+    add_to_incidents(to_page)
+    if to_send:
+        _add_to_messages(to_send)
+
+
+def _add_to_messages(outgoing: Sequence[Outgoing]) -> None:
     now = timezone.now()
     lanes = {each.lane: each for each in outgoing}
     in_lanes = Message.objects.filter(lane__in=lanes)

@@ -4,11 +4,12 @@ An event's own summary is not used, because it may name a step, or the queue tha
 """
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from django.conf import settings
+from django.utils import timezone
 
 from escalations.domain import labels
 from escalations.domain.headlines import stored_headline
@@ -16,17 +17,18 @@ from escalations.models import Event, Notification
 from escalations.models.choices import EventKind, RemediationState, Severity, Topic
 from escalations.notifications import escaping
 from loose_ends_client.rules import Kind
-from loose_ends_client.rules.phrases import sentence
+from loose_ends_client.rules.phrases import sentence, span
 
 
 class Content(NamedTuple):
     subject: str
     body: str
     is_urgent: bool = False
+    severity: str = Severity.NORMAL
 
 
 # For each topic: the prefix for one escalation's title, and the text that follows a count of several.
-_HEADINGS = {
+HEADINGS = {
     Topic.ARRIVAL: ("New", "cases arrived"),
     Topic.ASSIGNMENT: ("Assigned", "cases were assigned"),
     Topic.RETURN: ("Back with you", "cases are back with you"),
@@ -61,11 +63,13 @@ def compose(notifications: Sequence[Notification], *, for_chat: bool) -> Content
     ordered = sorted(notifications, key=_severity_rank)
     first, topic = ordered[0], Topic(ordered[0].topic)
     queues = {each.queue.slug for each in ordered}
-    one, many = _HEADINGS[topic]
+    one, many = HEADINGS[topic]
     about = (
         f"{len(ordered):,} {many}" if ordered[1:] else f"{one}: {escape(_title(first))}".removeprefix(": ")
     )
     subject = f"[{first.queue.slug if len(queues) == 1 else 'Loose Ends'}] {about}"
+    if topic == Topic.DEADLINE:
+        subject += f" ({_reminder_in_brief([each.event for each in ordered if each.event])})"
 
     parts = [_paragraph(each, escape(_title(each))) for each in ordered[:_MOST_LISTED]]
     while for_chat and parts[1:] and sum(map(len, parts)) > _LONGEST_LIST_IN_CHAT:
@@ -75,9 +79,33 @@ def compose(notifications: Sequence[Notification], *, for_chat: bool) -> Content
         parts.append(f"And {left_out:,} more: {settings.BASE_URL}/{query}")
     if not for_chat:
         parts.append(f"-- \nChoose what reaches you: {settings.BASE_URL}/settings/notifications")
-    return Content(
-        subject, "\n\n".join(parts), is_urgent=topic == Topic.DEADLINE or _severity_rank(first) == 0
-    )
+    severity = severity_to_send(_SEVERITIES[_severity_rank(first)], topic)
+    is_urgent = topic == Topic.DEADLINE or severity == Severity.CRITICAL
+    return Content(subject, "\n\n".join(parts), is_urgent, severity)
+
+
+def severity_to_send(severity: str, topic: str) -> Severity:
+    """Return the severity to give a pager: the escalation's, but at least high for a missed deadline."""
+    is_raised = topic == Topic.DEADLINE and severity != Severity.CRITICAL
+    return Severity.HIGH if is_raised else Severity(severity)
+
+
+def missed_due_at(reminder: Event) -> datetime | None:
+    """Return the present due date of the deadline that a reminder is about."""
+    escalation = reminder.escalation
+    return escalation.claim_due_at if reminder.data["deadline"] == "claim" else escalation.close_due_at
+
+
+def _lateness(reminders: Sequence[Event]) -> str:
+    seconds = int((timezone.now() - min(filter(None, map(missed_due_at, reminders)))).total_seconds())
+    rounded = seconds - seconds % 60 if seconds >= 60 else max(seconds, 1)
+    return f"{span(timedelta(seconds=rounded))} late"
+
+
+def _reminder_in_brief(reminders: Sequence[Event]) -> str:
+    steps = sorted(each.data["step"] for each in reminders)
+    which = f"reminder {steps[0]}" if steps[0] == steps[-1] else f"reminders {steps[0]} to {steps[-1]}"
+    return f"{which}, {'up to ' * (len(reminders) > 1)}{_lateness(reminders)}"
 
 
 def _severity_rank(notification: Notification) -> int:
@@ -126,10 +154,9 @@ def _what_happened(event: Event, topic: Topic) -> str:
             return "Its claim has ended, and nobody holds it."
         case Topic.WOKEN:
             return "Its hold has ended."
-        case Topic.DEADLINE if event.data["deadline"] == "claim":
-            return "Nobody claimed it in time."
         case Topic.DEADLINE:
-            return "It was not closed in time."
+            missed = "Nobody claimed it" if event.data["deadline"] == "claim" else "It was not closed"
+            return f"Reminder {event.data['step']}. {missed} in time. It is {_lateness([event])}."
         case Topic.MENTION:
             return f"{who} mentioned you in a note."
     return ""

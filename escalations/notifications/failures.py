@@ -1,14 +1,20 @@
-"""Why a message was not sent, and the events that show this on its escalations' timelines."""
+"""Why a message was not sent, when to try again, and the events that show this on timelines."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from django.utils import timezone
 
-from escalations.models import Escalation, Event, Message
+from escalations.models import Address, Escalation, Event
 from escalations.models.choices import DeliveryState, EventKind
 from transactions.schemas.parsing import digest
 
+# Longer than a try can take, so that a lease expires only when its worker has died.
+LEASE = timedelta(seconds=60)
+OTHER_KEY = "It was stored under another secret key. Give every part the same LOOSE_ENDS_SECRET_KEY"
+_BACKOFF_SECONDS = (2, 10, 30, 60, 120, 300)
+_LONGEST_WAIT_SECONDS = 3600
 _OUTCOMES = {
     DeliveryState.PENDING: (EventKind.NOTIFICATION_FAILED, "failed, and will be tried again"),
     DeliveryState.ABANDONED: (EventKind.NOTIFICATION_FAILED, "failed, and will not be tried again"),
@@ -22,18 +28,25 @@ class Failure(NamedTuple):
     why: str
     is_final: bool = False
     retry_after: float = 0
+    # Whether it is certain that the service did not act on the request.
+    had_no_effect: bool = False
 
 
-def record_delivery(message: Message, about: Sequence[Event]) -> None:
-    """Add an event for the message's delivery state to the escalation of each event in `about`.
+def retry_wait(tries: int, failure: Failure) -> timedelta:
+    backoff = _BACKOFF_SECONDS[min(tries, len(_BACKOFF_SECONDS)) - 1]
+    return timedelta(seconds=min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS))
+
+
+def record_delivery(state: str, address: Address | None, error: str, about: Sequence[Event]) -> None:
+    """Add an event for a message's delivery state to the escalation of each event in `about`.
 
     Identical events are stored once, so a dead mail server adds one line, not one for each try and person.
     They change no state, so they skip the transaction locks, of which one message could need hundreds.
     """
-    kind, outcome = _OUTCOMES[DeliveryState(message.state)]
-    summary = f"A notification {'to a chat or pager' if message.address else 'by email'} {outcome}."
+    kind, outcome = _OUTCOMES[DeliveryState(state)]
+    summary = f"A notification {'to a chat or pager' if address else 'by email'} {outcome}."
     # Only members of the address's queue see its name, which could reveal the queue after a transfer.
-    asides = [[message.address.queue_id, f"It was for {message.address}."]] if message.address else []
+    asides = [[address.queue_id, f"It was for {address}."]] if address else []
     current = Escalation.objects.filter(pk__in=[event.escalation_id for event in about])
     revisions = dict(current.values_list("pk", "revision"))
     events = [
@@ -44,8 +57,8 @@ def record_delivery(message: Message, about: Sequence[Event]) -> None:
             revision=revisions[event.escalation_id],
             asides=asides,
             summary=summary,
-            text=message.last_error,
-            digest=digest([event.pk, summary, asides, message.last_error]),
+            text=error,
+            digest=digest([event.pk, summary, asides, error]),
         )
         # Sorted, so that two senders inserting the same events cannot deadlock.
         for event in sorted(about, key=lambda event: event.pk)

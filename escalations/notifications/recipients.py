@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
+from typing import Any
 
 from django.conf import settings
 from django.db import Error, connection
@@ -27,16 +28,21 @@ _SEVERITIES = list(Severity)
 _DEFAULT_PREFERENCE = Preference()
 
 
-def notify_person(person: Reviewer, queue: Queue, *, title: str, link: str) -> None:
+def notify_person(
+    person: Reviewer, queue: Queue, *, title: str, link: str, only_while: dict[str, Any] | None = None
+) -> None:
     """Email one person about something in a queue, once the current transaction commits.
 
     `link` is a path on this site, or a whole URL. Nothing is sent if they have muted such mail, or have no
-    grant on the queue when it is sent.
+    grant on the queue when it is sent. `only_while` comes from `staleness.unchanged`.
     """
     if settings.EMAIL_ENABLED and Audience(queue).resolve([person.email], Topic.OTHER):
         link = settings.BASE_URL + link if link.startswith("/") else link
+        notification = Notification(
+            queue=queue, topic=Topic.OTHER, title=title, link=link, only_while=only_while
+        )
         with atomic():
-            coalesce([Outgoing(person, Notification(queue=queue, topic=Topic.OTHER, title=title, link=link))])
+            coalesce([Outgoing(person, notification)])
         wake_worker()
 
 
@@ -57,11 +63,12 @@ def dispatch_notices() -> None:
 def events_for_messages() -> QuerySet[Event]:
     """Return events with only the fields that a message may show, and none of the evidence."""
     standing = ("state", "outcome", "reason", "verdict_reason", "step_standing")
-    shown = ("title", "severity", *standing, "queue__slug", "assignee__email")
+    times = ("claimed_at", "claim_due_at", "close_due_at")
+    shown = ("title", "severity", *standing, *times, "queue__slug", "assignee__email")
     return Event.objects.select_related(
         "reviewer", "remediation__decided_by", "escalation__queue", "escalation__assignee"
     ).only(
-        *("kind", "data", "reviewer__email", "escalation__revision", "escalation__queue__owner"),
+        *("kind", "at", "data", "reviewer__email", "escalation__revision", "escalation__queue__owner"),
         *(f"remediation__{name}" for name in ("kind", "state", "decided_by__email", "by_standing_order")),
         *(f"escalation__{name}" for name in shown),
     )

@@ -1,42 +1,42 @@
-"""Send due messages: lease the row, recheck access, send outside any transaction, record the result."""
+"""Send due messages: lease the row, drop what is stale, send outside any transaction, record the result."""
 
 import logging
 import threading
 from datetime import timedelta
 
 from django.db import OperationalError
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.models import Message, Notice, Notification
-from escalations.models.choices import DeliveryState, RemediationState, Topic
+from escalations.models.choices import DeliveryState
 from escalations.notifications import chat
 from escalations.notifications.content import Content, compose
-from escalations.notifications.failures import Failure, record_delivery
+from escalations.notifications.failures import LEASE, OTHER_KEY, Failure, record_delivery, retry_wait
 from escalations.notifications.mail import send_email
-from escalations.notifications.recipients import PERSONAL, dispatch_notices, events_for_messages
+from escalations.notifications.pagers import syncing
+from escalations.notifications.pagers.grouping import add_to_incidents
+from escalations.notifications.pagers.services import has_incidents
+from escalations.notifications.pagers.states import refresh_incidents
+from escalations.notifications.recipients import dispatch_notices
+from escalations.notifications.staleness import current_notifications
 from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import unseal
-from reviewers.grants import roles_of
 
 logger = logging.getLogger(__name__)
 
-# Longer than a try can take, so that a lease expires only when its worker has died.
-LEASE = timedelta(seconds=60)
 TRY_FOR = timedelta(days=1)
-_BACKOFF_SECONDS = (2, 10, 30, 60, 120, 300)
-_LONGEST_WAIT_SECONDS = 3600
 _KEEP_FOR = timedelta(days=30)
 # Thread limits for email (False) and for chat and pager addresses (True). A server that hangs can hold only
 # this many of the worker's threads, so it blocks neither the other channel nor callbacks.
 _SENDERS = {False: threading.Semaphore(6), True: threading.Semaphore(4)}
-_OTHER_KEY = "It was stored under another secret key. Give every part the same LOOSE_ENDS_SECRET_KEY"
 
 
 def notify() -> None:
     """Dispatch waiting notices and send due messages. Any number of workers may run this at once."""
     dispatch_notices()
+    syncing.sync_incidents()
     if not _due().exists():
         return
     for to_addresses, senders in _SENDERS.items():
@@ -49,8 +49,10 @@ def notify() -> None:
 
 
 def sweep_notifications() -> None:
-    if Notice.objects.exists() or _due().exists():
+    refresh_incidents()
+    if Notice.objects.exists() or _due().exists() or syncing.due_incidents().exists():
         wake_worker()
+    syncing.delete_old_incidents()
     old = Message.objects.filter(planned_at__lt=timezone.now() - _KEEP_FOR)
     Message.objects.filter(pk__in=old.exclude(state=DeliveryState.PENDING).values("pk")[:500]).delete()
 
@@ -76,9 +78,15 @@ def _lease(to_addresses: bool) -> Message | None:
 def _deliver(message: Message) -> None:
     notifications: list[Notification] = []
     try:
-        notifications = _current_notifications(message)
+        notifications = current_notifications(message)
         if not notifications and not message.subject:
             Message.objects.filter(pk=message.pk).delete()
+            return
+        if notifications and message.address and has_incidents(message.address):
+            # It was waiting when the installation was upgraded from a version without incidents.
+            with atomic():
+                add_to_incidents([(message.address, each) for each in notifications])
+                message.delete()
             return
         failure = _send(message, notifications)
     except OperationalError:
@@ -89,45 +97,21 @@ def _deliver(message: Message) -> None:
     _record(message, notifications, failure)
 
 
-def _current_notifications(message: Message) -> list[Notification]:
-    """Return the newest notification on each subject, unless a transfer, lost grant or closing voids it."""
-    stored = message.notifications.select_related("queue").order_by("pk")
-    roles = roles_of(message.person) if message.person else {}
-    newest: dict[object, Notification] = {}
-    for each in stored.prefetch_related(Prefetch("event", events_for_messages())):
-        if each.event and message.person and each.topic in PERSONAL:
-            each.queue = each.event.escalation.queue
-        if (message.address or each.queue_id in roles) and _still_applies(each, message):
-            newest[each.event.escalation_id if each.event else (each.title, each.link)] = each
-    return list(newest.values())
-
-
-def _still_applies(notification: Notification, message: Message) -> bool:
-    if notification.event is None or notification.topic == Topic.MENTION:
-        return True
-    escalation, remediation = notification.event.escalation, notification.event.remediation
-    if escalation.queue_id != notification.queue_id or escalation.is_closed:
-        return False
-    if notification.topic == Topic.PROPOSAL and remediation:
-        return remediation.state == RemediationState.PROPOSED
-    if notification.topic == Topic.ASSIGNMENT:
-        return escalation.assignee_id is not None and message.person_id in (None, escalation.assignee_id)
-    return True
-
-
 def _send(message: Message, notifications: list[Notification]) -> Failure | None:
+    if message.address and has_incidents(message.address):
+        return syncing.send_test(message, message.address)
     if notifications:
         content = compose(notifications, for_chat=message.address is not None)
     elif (body := unseal(message.sealed_body)) is not None:
         content = Content(message.subject, body)
     else:
-        return Failure(f"{_OTHER_KEY}.")
+        return Failure(f"{OTHER_KEY}.")
     # Change the id when notifications are added, so that the receiver does not drop it as a duplicate.
     identity = f"{message.pk.hex}.{max((each.pk for each in notifications), default=0)}"
     if message.address:
         url = unseal(message.address.sealed_url)
         if url is None:
-            return Failure(f"{_OTHER_KEY}, or add the address again.")
+            return Failure(f"{OTHER_KEY}, or add the address again.")
         return chat.send(url, content, identity=identity)
     to = message.person.email if message.person else message.email
     return send_email(to, content.subject, content.body, identity=identity)
@@ -146,9 +130,7 @@ def _record(leased: Message, notifications: list[Notification], failure: Failure
     elif failure.is_final or message.is_test or now >= message.planned_at + TRY_FOR:
         message.state = DeliveryState.ABANDONED
     else:
-        backoff = _BACKOFF_SECONDS[min(message.tries, len(_BACKOFF_SECONDS)) - 1]
-        wait = min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS)
-        message.due_at = now + timedelta(seconds=wait)
+        message.due_at = now + retry_wait(message.tries, failure)
     if not message.is_pending:
         message.sealed_body = ""
         message.notifications.all().delete()
@@ -156,4 +138,5 @@ def _record(leased: Message, notifications: list[Notification], failure: Failure
     if failure and failure.why != earlier_error:
         logger.warning("Message %s to %s failed: %s", message.pk, message.address or "a mailbox", failure.why)
     if failure or earlier_error:
-        record_delivery(message, [each.event for each in notifications if each.event])
+        events = [each.event for each in notifications if each.event]
+        record_delivery(message.state, message.address, message.last_error, events)

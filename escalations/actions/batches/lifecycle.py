@@ -19,6 +19,7 @@ from escalations.models import Batch, BatchEvent, BatchItem, Escalation
 from escalations.models.batch_choices import UNFINISHED, BatchState, ItemState
 from escalations.models.choices import NOT_STARTED, EventKind
 from escalations.notifications.recipients import notify_person
+from escalations.notifications.staleness import unchanged
 from escalations.schemas.batches import BatchDecision, PostedItem
 from escalations.storms.access import get_batch, missing_kind
 from escalations.storms.words import name_of
@@ -192,10 +193,11 @@ def _notify_people(batch: Batch, actor: Reviewer | None) -> None:
             able = able.filter(pk__in=people_deciding(queue, *batch.kinds))
         granted = able.filter(pk__in=people_with(first, Role.REVIEWER, administrators=False))
         people = list(granted.exclude(pk=batch.decided_by_id)) or list(able)
+    same_state = unchanged(batch, state=batch.state)
     for person in people:
         if person != actor:
             title = f"The bulk decision “{name_of(batch)}” {_news(batch)}"
-            notify_person(person, first, title=title, link=batch.get_absolute_url())
+            notify_person(person, first, title=title, link=batch.get_absolute_url(), only_while=same_state)
 
 
 def _news(batch: Batch) -> str:

@@ -10,6 +10,7 @@ from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import TouchedName
 from escalations.models.choices import EventKind, Origin, Reason
 from escalations.notifications.recipients import notify_person
+from escalations.notifications.staleness import unchanged
 from escalations.selectors.held_names import holders_of
 from loose_ends_client.rules.phrases import listed, named, quoted
 from transactions.models import Status
@@ -80,4 +81,5 @@ def _tell_holder(transaction_id: int, name_id: UUID) -> None:
         # Only a manager can release what a closed case holds.
         person = (None if escalation.is_closed else escalation.assignee) or escalation.queue.owner
         title = f"Other work is waiting for the case of {work.transaction.external_id}"
-        notify_person(person, escalation.queue, title=title, link=escalation.get_absolute_url())
+        link, still_held = escalation.get_absolute_url(), unchanged(name, held_for__gt="")
+        notify_person(person, escalation.queue, title=title, link=link, only_while=still_held)

@@ -11,6 +11,7 @@ from escalations.actions.unit_of_work import Work
 from escalations.domain.standing_order import changes_so_far, is_candidate
 from escalations.models import Escalation
 from escalations.notifications.recipients import notify_person
+from escalations.notifications.staleness import unchanged
 from escalations.schemas.escalations import Decision
 from escalations.selectors.standing_order import why_left_to_people
 from loose_ends.core.refusals import Conflict
@@ -60,7 +61,11 @@ def end_orphaned_standing_order(queue_id: int) -> None:
             queue=queue,
         )
         title = f"The standing order in {queue} has ended: {because}"
-        notify_person(queue.owner, queue, title=title, link=reverse("queue_settings", args=[queue.slug]))
+        link, still_ended = (
+            reverse("queue_settings", args=[queue.slug]),
+            unchanged(queue, standing_order_by=None),
+        )
+        notify_person(queue.owner, queue, title=title, link=link, only_while=still_ended)
 
 
 def _is_orphaned(queue: Queue) -> bool:

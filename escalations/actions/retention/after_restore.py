@@ -20,6 +20,7 @@ from escalations.actions.transitions import cancel_remediation
 from escalations.actions.unit_of_work import Work, working_on_recorded
 from escalations.models import OPEN, Escalation
 from escalations.models.choices import EventKind
+from escalations.notifications.pagers.states import resend_triggers
 from loose_ends_client import rules
 from loose_ends_client.rules import AttemptOutcome, Kind, StepState
 from transactions.merging import Arrival, infer_attempt
@@ -33,6 +34,7 @@ def put_in_doubt(taken_at: datetime, restored_at: datetime) -> None:
     Each transaction is committed separately. A second call with the same times does only what is left.
     """
     revoke_open_claims(restored_at)
+    resend_triggers()
     escalate_waits_after_restore()
     watched = Transaction.objects.filter(silent_at__isnull=False)
     Step.objects.filter(transaction__in=watched).exclude(

@@ -16,6 +16,7 @@ from escalations.models.choices import RecurringStatus
 from escalations.models.escalation import UNCOUNTED
 from escalations.monitoring.failing_work import run_together
 from escalations.notifications.recipients import notify_person
+from escalations.notifications.staleness import unchanged
 from escalations.schemas.escalations import Note
 from escalations.schemas.findings import RecurringChanges
 from escalations.selectors.recurring import FAILURES, escalations_of, get_failure
@@ -204,6 +205,7 @@ def _add_entry(
 
 
 def _notify_owner(failure: RecurringFailure, news: str) -> None:
-    notify_person(
-        failure.owner, failure.queue, title=f"{news}: {failure.cause_text}", link=failure.get_absolute_url()
-    )
+    title, link = f"{news}: {failure.cause_text}", failure.get_absolute_url()
+    statuses = [failure.status, RecurringStatus.OPEN, RecurringStatus.FIXING]
+    still_theirs = unchanged(failure, owner=failure.owner_id, status__in=statuses)
+    notify_person(failure.owner, failure.queue, title=title, link=link, only_while=still_theirs)

@@ -5,13 +5,13 @@ import logging
 import signal
 import sys
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 from django.conf import settings
 
 from escalations.notifications.apprise_runner.address_guard import confine, exchange
 from escalations.notifications.apprise_runner.services import Unusable, load, post
+from escalations.notifications.hosts import without_host
 from loose_ends.core import outbound
 
 
@@ -53,7 +53,7 @@ def send(job: dict[str, Any]) -> dict[str, Any]:
     def transport(request: requests.PreparedRequest) -> outbound.Answer:
         answer = exchange(request)
         if answer.status is None:
-            failure["why"] = _without_host(answer.error, urlsplit(request.url or "").hostname or "")
+            failure["why"] = without_host(answer.error, request.url or "")
         elif answer.status >= 300:
             hint = " Redirects are not followed." if answer.status < 400 else ""
             failure["why"] = f"The service answered {answer.status}.{hint}"
@@ -62,16 +62,10 @@ def send(job: dict[str, Any]) -> dict[str, Any]:
 
     confine(transport)
     try:
-        service = load(job["send"], site=job["site"], identity=job["identity"])
+        service = load(job["send"], site=job["site"], identity=job["identity"], severity=job["severity"])
     except Unusable as problem:
         return {"why": str(problem), "is_final": True}
     return {} if post(service, job["subject"], job["body"], is_urgent=job["is_urgent"]) else failure
-
-
-def _without_host(error: str, host: str) -> str:
-    if "LOOSE_ENDS_CALLBACK_ALLOW" in error:
-        return "Its host is private, loopback or reserved, and is not in LOOSE_ENDS_CALLBACK_ALLOW."
-    return error.replace(f"The name {host}", "Its host").replace(f"'{host}'", "its host")
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ from typing import Any
 
 from apprise import AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 
+from escalations.notifications.apprise_runner.options import add_identity, add_severity, keep_parameters
+
 # By module in apprise.plugins: the class, then its schemes.
 SERVICES = {
     "apprise_api": "NotifyAppriseAPI apprise apprises",
@@ -28,7 +30,6 @@ SERVICES = {
     "mattermost": "NotifyMattermost mmost mmosts",
     "ntfy": "NotifyNtfy ntfy ntfys",
     "opsgenie": "NotifyOpsgenie opsgenie",
-    "pagerduty": "NotifyPagerDuty pagerduty",
     "pagertree": "NotifyPagerTree pagertree",
     "pushover": "NotifyPushover pover",
     "rocketchat": "NotifyRocketChat rocket rockets",
@@ -46,6 +47,14 @@ SERVICES = {
     "zulip": "NotifyZulip zulip",
 }
 _MODULES = {scheme: module for module, names in SERVICES.items() for scheme in names.split()[1:]}
+# These do not go through apprise. They are here to be listed in a refusal.
+_OWN_SCHEMES = ("alertmanager", "pagerduty")
+# Discord's test builds and its versioned API hand out the same webhooks under these prefixes.
+_DISCORD_VARIANT = re.compile(r"^https://(?:ptb\.|canary\.)?discord\.com/api/(?:v\d+/)?", re.IGNORECASE)
+# apprise would drop the query of such a URL, and then post to the commercial Slack.
+_GOV_SLACK_WITH_QUERY = re.compile(
+    r"https?://hooks\.slack-gov\.com/services/([\w/]+?)/?\?(.+)", re.IGNORECASE
+)
 _REFUSED_OPTIONS = {
     "template": "The template option reads a file on the server, so it cannot be used.",
     "attach": "The attach option cannot be used: a notification carries no files.",
@@ -56,7 +65,7 @@ class Unusable(Exception):
     """A URL cannot be used. The message says why, and reveals nothing of the URL except its scheme."""
 
 
-def load(url: str, *, site: str, identity: str) -> NotifyBase:
+def load(url: str, *, site: str, identity: str, severity: str = "normal") -> NotifyBase:
     scheme = re.match(r"([a-z0-9]{1,20})://", url, re.IGNORECASE)
     if not scheme:
         raise Unusable("Give an apprise URL, such as slack://TOKEN_A/TOKEN_B/TOKEN_C or jsons://HOST/PATH.")
@@ -70,10 +79,10 @@ def load(url: str, *, site: str, identity: str) -> NotifyBase:
                 raise Unusable(why)
         if not options.get("verify", True):
             raise Unusable("Certificates are always checked. Remove verify=no, and trust your own authority.")
-        # By default, pagers would merge escalations that share a title into one incident.
-        for name in ("dedup", "entity_id"):
-            if name in service.template_args and not options.get(name):
-                options[name] = identity
+        module = service.__module__.rpartition(".")[2]
+        keep_parameters(module, url, options)
+        add_identity(service, identity, options)
+        add_severity(module, severity, options)
         loaded: NotifyBase = service(**options | {"asset": asset})
     except Unusable:
         raise
@@ -100,14 +109,20 @@ def _parse(scheme: str, url: str) -> tuple[Any, dict[str, Any]]:
         service = _service(_MODULES[scheme])
         return service, dict(service.parse_url(url))
     if scheme not in ("http", "https"):
-        usable = ", ".join(sorted(names.split()[1] for names in SERVICES.values()))
+        usable = ", ".join(sorted([*_OWN_SCHEMES, *(names.split()[1] for names in SERVICES.values())]))
         raise Unusable(f"{scheme}:// cannot be used. These can: {usable}.")
     # A webhook's URL as Slack, Teams, Discord and others hand it out.
+    if government := _GOV_SLACK_WITH_QUERY.fullmatch(url):
+        return _parse("slack", f"slack://{government[1]}/?{government[2]}&mode=gov-hook")
+    url = _DISCORD_VARIANT.sub("https://discord.com/api/", url)
     for service in map(_service, SERVICES):
         if options := service.parse_native_url(url):
             return service, options
     plain = "jsons" if scheme == "https" else "json"
-    raise Unusable(f"This is not a webhook of a known service. To post JSON to it, start it with {plain}://.")
+    raise Unusable(
+        f"This is not a webhook of a known service. To post JSON to it, start it with {plain}://. "
+        f"If it is an Alertmanager, start it with alertmanager{'s' * (scheme == 'https')}://."
+    )
 
 
 def _service(module: str) -> Any:

@@ -11,9 +11,11 @@ from django.http import HttpResponse
 
 from escalations.http.page_decorator import Visit, page, roles
 from escalations.http.permissions import MANAGER, VIEWER
-from escalations.models import Message
-from escalations.models.choices import Severity, Topic
+from escalations.models import Address, Message
+from escalations.models.choices import IncidentState, Severity, Topic
+from escalations.monitoring.backlog import failing_incidents
 from escalations.notifications import addresses, preferences, test_messages
+from escalations.notifications.pagers.services import has_incidents
 from escalations.pages.forms import CheckboxesField, PageForm, TextField
 from escalations.pages.settings.form_actions import Action, Checked, Done, respond
 from loose_ends.core.refusals import NotFound
@@ -112,6 +114,17 @@ def my_notifications(request: Visit) -> HttpResponse:
     return respond(request, "settings/my_notifications.html", context, {"test": test, "save": checked})
 
 
+def _incidents_of(address: Address) -> dict[str, Any] | None:
+    if not has_incidents(address):
+        return None
+    incidents = address.incidents.exclude(topic="")
+    return {
+        "open": incidents.filter(may_exist=True).exclude(sent_state=IncidentState.RESOLVED).count(),
+        "last": incidents.exclude(tried_at=None).order_by("tried_at").last(),
+        "failing": failing_incidents().filter(address=address).order_by("tried_at").last(),
+    }
+
+
 @page("GET POST", MANAGER)
 def queue_notifications(request: Visit, slug: str) -> HttpResponse:
     actor, form = request.user, AddressForm(request.POST)
@@ -124,7 +137,10 @@ def queue_notifications(request: Visit, slug: str) -> HttpResponse:
         return {
             "queue": queue,
             "has_mail": settings.EMAIL_ENABLED,
-            "addresses": [(address, last.get(address.pk)) for address in queue.addresses.order_by("pk")],
+            "addresses": [
+                (address, last.get(address.pk), _incidents_of(address))
+                for address in queue.addresses.order_by("pk")
+            ],
             "topics": {topic: TOPICS[topic][0] for topic in addresses.TOPICS},
             "unticked": [each for each in Topic if "url" in form.data and each not in form.value("topics")],
         }

@@ -95,6 +95,11 @@ def waiting() -> Iterator[Problem]:
             f"Callbacks to {agent} are failing ({count:,} waiting): {error}",
             "Start the agent, or correct its address under Settings › Agents.",
         )
+    if incident := backlog.failing_incidents().order_by("tried_at").last():
+        yield Advice(
+            f"A pager of {incident.queue} is not being kept up to date: {incident.last_error}",
+            "Send a test to it under Settings." if incident.address_id else "Resolve its incidents by hand.",
+        )
     if message := backlog.failing_messages().order_by("due_at").last():
         yield Advice(
             f"Notifications are failing: {message.last_error}",

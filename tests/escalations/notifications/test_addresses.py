@@ -141,7 +141,7 @@ def test_a_manager_adds_tests_narrows_and_removes_an_address(world, webhook):
     notify()
     assert [(post["title"], post["type"]) for post in webhook.posts] == [
         ("[payments] A test from Loose Ends", "warning"),
-        ("[payments] Deadline missed: A charge timed out", "failure"),
+        ("[payments] Deadline missed: A charge timed out (reminder 1, 1 s late)", "failure"),
     ]
     assert "Last message sent" in Page.open(world.manager, PAGE).text()
 

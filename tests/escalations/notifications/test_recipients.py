@@ -2,12 +2,14 @@
 
 import re
 from collections import deque
+from datetime import timedelta
 from uuid import UUID
 
 import pytest
 from django.db import connection, transaction
 
 from escalations.actions.unit_of_work import working_on
+from escalations.domain.timing.deadlines import Deadlines
 from escalations.models import Message, Notice
 from escalations.models.choices import EventKind
 from escalations.notifications import wake_worker
@@ -27,6 +29,10 @@ def safe_to_retry(world, **fields):
 def miss_deadline(escalation, *people):
     data = {"deadline": "claim", "step": 1, "to": [person.email for person in people]}
     with working_on(UUID(escalation["id"]), actor=None) as (work, row):
+        row.unclaimed_since = work.now - timedelta(
+            seconds=Deadlines.of(row.queue, row.severity).claim_seconds
+        )
+        row.chain_step, row.chased_at = 1, work.now
         work.record(row, EventKind.DEADLINE_MISSED, "The time has run out.", actor=None, data=data)
 
 

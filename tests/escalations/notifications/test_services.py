@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from urllib.parse import unquote_plus
 
 import pytest
@@ -12,6 +13,11 @@ from escalations.notifications.apprise_runner.services import SERVICES, Unusable
 TOKEN = "abcdefghijklmnopqrstuvwxyz123456"
 ID = "11111111-2222-3333-4444-555555555555"
 LINK = "https://loose-ends.example.com/escalations/01-ab"
+SEVERITIES = ["critical", "high", "normal", "low"]
+PAGERS = (
+    *("betterstack", "firehydrant", "goalert", "ilert", "incidentio", "jira", "opsgenie", "pagertree"),
+    *("signl4", "spike", "splunk", "squadcast", "xmatters"),
+)
 URLS = {
     "apprise_api": "apprise://h.example/token",
     "betterstack": f"betterstack://{TOKEN}/me@example.com",
@@ -29,7 +35,6 @@ URLS = {
     "mattermost": f"mmosts://h.example/{TOKEN}",
     "ntfy": "ntfy://topic",
     "opsgenie": "opsgenie://key/@user",
-    "pagerduty": "pagerduty://integration@key",
     "pagertree": "pagertree://int_xxxxxxxxxxx",
     "pushover": f"pover://{'u' * 30}@{'a' * 30}",
     "rocketchat": "rockets://web/token@h.example/#ops",
@@ -49,11 +54,12 @@ URLS = {
 
 
 @pytest.fixture
-def bodies(monkeypatch):
+def requests_made(monkeypatch):
     sent = []
 
     def answer(session, request, **options):
-        sent.append(unquote_plus(request.body if isinstance(request.body, str) else request.body.decode()))
+        request.body = request.body if isinstance(request.body, str) else request.body.decode()
+        sent.append(request)
         response = requests.Response()
         body = b"ok" if "slack" in request.url else json.dumps({"ok": True, "requestId": ID}).encode()
         response.status_code, response.raw = 200, io.BytesIO(body)
@@ -64,21 +70,82 @@ def bodies(monkeypatch):
 
 
 @pytest.mark.parametrize("module", SERVICES)
-def test_each_sends_through_requests_and_leaves_the_link_whole(module, bodies):
+def test_each_sends_through_requests_and_leaves_the_link_whole(module, requests_made):
     service = load(URLS[module], site="https://loose-ends.example.com", identity="message-1")
     assert type(service).__module__ == f"apprise.plugins.{module}"
     assert post(service, "[payments] New: A charge", f"Check first.\n{LINK}")
-    [body] = bodies
+    [body] = [unquote_plus(each.body) for each in requests_made]
     assert LINK in body
-    if module in (
-        "firehydrant",
-        "ilert",
-        "incidentio",
-        "pagerduty",
-        "splunk",
-        "squadcast",
-    ):
-        assert "message-1" in body
+    without_a_key = ("betterstack", "spike", "xmatters")
+    assert ("message-1" in body) == (module in PAGERS and module not in without_a_key)
+
+
+def sent_for(url, severity, sent):
+    service = load(url, site="https://loose-ends.example.com", identity="message-1", severity=severity)
+    assert post(service, "A title", "A body", is_urgent=severity == "critical")
+    return sent.pop()
+
+
+@pytest.mark.parametrize(
+    ("module", "pattern", "expected"),
+    [
+        ("firehydrant", r'notification-priority": "(\w+)', ["HIGH", "HIGH", None, "LOW"]),
+        ("goalert", r'"severity": "(\w+)', SEVERITIES),
+        ("gotify", r'"priority": (\d+)', ["10", "8", "5", "3"]),
+        ("ilert", r'"priority": "(\w+)', ["HIGH", "HIGH", None, "LOW"]),
+        ("incidentio", r'"metadata": {"severity": "(\w+)', SEVERITIES),
+        ("jira", r'"priority": "(\w+)', ["P1", "P2", "P3", "P4"]),
+        ("ntfy", r"X-Priority': '(\w+)", ["max", "high", None, "low"]),
+        ("opsgenie", r'"priority": "(\w+)', ["P1", "P2", "P3", "P4"]),
+        ("pagertree", r'"urgency": "(\w+)', ["critical", "high", None, "low"]),
+        ("pushover", r"priority=(-?\d)", ["1", "1", "0", "-1"]),
+        ("splunk", r'"message_type": "(\w+)', ["CRITICAL", "CRITICAL", "WARNING", "WARNING"]),
+        ("squadcast", r'"priority": "(\w+)', ["P1", "P2", "P3", "P4"]),
+    ],
+)
+def test_severity_reaches_each_service_that_takes_it(module, pattern, expected, requests_made):
+    sent = [sent_for(URLS[module], severity, requests_made) for severity in SEVERITIES]
+    found = [re.search(pattern, f"{each.headers} {each.body}") for each in sent]
+    assert [match and match[1] for match in found] == expected
+
+
+@pytest.mark.parametrize("module", ["betterstack", "signl4", "spike", "xmatters"])
+def test_the_other_pagers_get_the_same_request_for_every_severity(module, requests_made):
+    assert len({sent_for(URLS[module], severity, requests_made).body for severity in SEVERITIES}) == 1
+
+
+def test_a_priority_in_the_url_wins(requests_made):
+    assert '"priority": "P5"' in sent_for("opsgenie://key/@user?priority=P5", "critical", requests_made).body
+
+
+@pytest.mark.parametrize(
+    ("url", "requested"),
+    [
+        (f"{URLS['discord']}?wait=true&thread_id=99", f"{URLS['discord']}?thread_id=99"),
+        (f"discord://123456789012345678/{TOKEN}?thread_id=99", f"{URLS['discord']}?thread_id=99"),
+        (URLS["discord"].replace("discord.com/api", "canary.discord.com/api/v10"), URLS["discord"]),
+        (
+            "https://hooks.slack-gov.com/services/T0/B0/X?footer=no",
+            "https://hooks.slack-gov.com/services/T0/B0/X",
+        ),
+        *(
+            (
+                f"{scheme}://h.example/a?-b=1&Code=a%2Bb&+H=2&:c=3&method=put",
+                "https://h.example/a?b=1&Code=a%2Bb",
+            )
+            for scheme in ("jsons", "forms", "xmls")
+        ),
+    ],
+)
+def test_a_webhook_keeps_its_own_parameters(url, requested, requests_made):
+    assert sent_for(url, "normal", requests_made).url == requested
+
+
+def test_a_google_chat_webhook_keeps_its_thread(requests_made):
+    assert (
+        '"thread_key": "ops"'
+        in sent_for(f"{URLS['google_chat']}&threadKey=ops", "normal", requests_made).body
+    )
 
 
 @pytest.mark.parametrize(

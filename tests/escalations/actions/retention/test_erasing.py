@@ -38,7 +38,7 @@ STAYS = {
     "escalations_recordmatch": "record",
     "escalations_touchedname": "digest asked_by touched_by held_for waiting_step",
     "escalations_notice": "topic",
-    "escalations_notification": "topic link",
+    "escalations_notification": "topic link only_while",
 }
 
 
