@@ -7,11 +7,7 @@ from allauth.account.forms import default_token_generator
 from allauth.account.utils import user_pk_to_url_str
 from allauth.mfa.models import Authenticator
 from django.conf import settings
-from django.contrib.auth import SESSION_KEY
-from django.contrib.sessions.models import Session
-from django.db.models import Q
 from django.urls import reverse
-from django.utils import timezone
 
 from loose_ends.core.refusals import Conflict, Invalid
 from reviewers.audit import record_change
@@ -19,6 +15,8 @@ from reviewers.grants import changing_access
 from reviewers.models import Queue, Reviewer
 from reviewers.people import clean_email
 from reviewers.queues import change_queue
+from reviewers.sessions import end_all_sessions
+from reviewers.tokens import revoke_all
 
 
 def invite(email: str, *, administrator: bool = False, actor: Reviewer) -> Reviewer:
@@ -42,17 +40,28 @@ def password_link(person: Reviewer) -> str:
     return f"{settings.BASE_URL}{reverse('account_reset_password_from_key', kwargs=arguments)}"
 
 
-def reset_password(person: Reviewer, *, actor: Reviewer) -> str:
+def reset_password(person: Reviewer, *, revoke_tokens: bool, actor: Reviewer) -> str:
     """Invalidate the person's password, sessions and earlier links, and return a new password link."""
-    with _audited_change(person, actor, password="reset"):
+    with _audited_change(person, actor, password="reset") as audited:
         if person == actor:
             raise Conflict("own_password", "Change your own password under Your account.")
-        if not person.is_active:
-            raise Conflict("deactivated", f"{person} is deactivated. Reactivate them first.")
-        if not may_use_password(person):
-            raise Conflict("uses_provider", f"{person} signs in through the provider. Unlink them first.")
+        require_password_allowed(person)
         person.set_unusable_password()
+        audited |= settle_tokens(person, revoke=revoke_tokens)
     return password_link(person)
+
+
+def settle_tokens(person: Reviewer, *, revoke: bool) -> dict[str, str]:
+    """Revoke or keep the tokens of someone whose password is changing. Return what to put in the audit."""
+    count = revoke_all(person) if revoke else person.working_tokens().count()
+    return {"tokens": f"{count} {'revoked' if revoke else 'kept'}"} if count else {}
+
+
+def require_password_allowed(person: Reviewer) -> None:
+    if not person.is_active:
+        raise Conflict("deactivated", f"{person} is deactivated. Reactivate them first.")
+    if not may_use_password(person):
+        raise Conflict("uses_provider", f"{person} signs in through the provider. Unlink them first.")
 
 
 def may_use_password(person: Reviewer) -> bool:
@@ -68,17 +77,16 @@ def remove_two_factor(person: Reviewer, *, actor: Reviewer) -> None:
     with _audited_change(person, actor, two_factor="removed"):
         if person == actor:
             raise Conflict("own_two_factor", "Turn your own off under Your account.")
-        Authenticator.objects.filter(user=person).delete()
+        if not Authenticator.objects.filter(user=person).delete()[0]:
+            raise Conflict("no_two_factor", f"{person} has no two-factor.")
+        end_all_sessions(person)
 
 
 def unlink(person: Reviewer, *, actor: Reviewer) -> None:
     """Unlink the person from the OIDC provider, and sign them out in case the link was to someone else."""
     with _audited_change(person, actor, provider="unlinked"):
         person.identities.all().delete()
-        # Changing the password would do it too, but an administrator may need theirs to get back in.
-        for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
-            if session.get_decoded().get(SESSION_KEY) == str(person.pk):
-                session.delete()
+        end_all_sessions(person)
 
 
 def set_administrator(person: Reviewer, is_administrator: bool, *, actor: Reviewer) -> None:
@@ -104,8 +112,7 @@ def deactivate(person: Reviewer, *, successor: str = "", actor: Reviewer) -> Non
         person.is_active = False
         # Old sessions, links and tokens must stay invalid if the person is reactivated.
         person.set_unusable_password()
-        now = timezone.now()
-        person.tokens.filter(Q(expires_at=None) | Q(expires_at__gt=now)).update(expires_at=now)
+        revoke_all(person)
 
 
 def reactivate(person: Reviewer, *, actor: Reviewer) -> None:
@@ -114,11 +121,12 @@ def reactivate(person: Reviewer, *, actor: Reviewer) -> None:
 
 
 @contextmanager
-def _audited_change(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[None]:
+def _audited_change(person: Reviewer, actor: Reviewer, **also: str) -> Iterator[dict[str, str]]:
+    """Lock, save and audit the person. The block may add to `also`, which is yielded."""
     with changing_access(actor, as_administrator=True):
         person.refresh_from_db(from_queryset=Reviewer.objects.select_for_update(no_key=True))
         before = {"active": person.is_active, "administrator": person.is_superuser}
-        yield
+        yield also
         person.save()
         after = {"active": person.is_active, "administrator": person.is_superuser, **also}
         record_change(actor=actor, subject=f"person {person}", before=before, after=after)

@@ -1,5 +1,6 @@
 """Who may act: people, the queues they are granted, and their tokens."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -8,6 +9,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
 TRIAGE = "triage"
@@ -32,6 +34,8 @@ class Reviewer(AbstractBaseUser, PermissionsMixin):
     email = models.EmailField(unique=True)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
+    # Raising it ends every session, as changing the password does.
+    session_generation = models.PositiveIntegerField(default=0, db_default=0)
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
     objects: ClassVar[ReviewerManager] = ReviewerManager()
@@ -43,6 +47,33 @@ class Reviewer(AbstractBaseUser, PermissionsMixin):
 
     def __str__(self) -> str:
         return self.email
+
+    def get_session_auth_hash(self) -> str:
+        return self._with_generation(super().get_session_auth_hash())
+
+    def get_session_auth_fallback_hash(self) -> Iterator[str]:
+        return map(self._with_generation, super().get_session_auth_fallback_hash())
+
+    def _with_generation(self, auth_hash: str) -> str:
+        # Generation 0 leaves Django's hash as it is, so that the sessions of 0.1.0 outlast an upgrade.
+        if not self.session_generation:
+            return auth_hash
+        return salted_hmac(
+            "sessions", str(self.session_generation), auth_hash, algorithm="sha256"
+        ).hexdigest()
+
+    def working_tokens(self) -> models.QuerySet["ReviewerToken"]:
+        now = timezone.now()
+        return self.tokens.exclude(expires_at__lte=now).exclude(valid_until__lte=now)
+
+
+class SignInPolicy(models.Model):
+    """What administrators require of everyone who signs in. It has one row, or none until they choose."""
+
+    requires_two_factor = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return "sign-in policy"
 
 
 class QueueManager(models.Manager["Queue"]):
@@ -169,6 +200,9 @@ class ReviewerToken(Token):
     PREFIX = "le_reviewer_"
 
     reviewer = models.ForeignKey(Reviewer, models.CASCADE, related_name="tokens")
+    # The expiry that its holder chose.
+    valid_until = models.DateTimeField(null=True)
+    read_only = models.BooleanField(default=False, db_default=False)
 
     def __str__(self) -> str:
         return f"token of {self.reviewer}"

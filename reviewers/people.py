@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -46,7 +47,12 @@ def find_reviewer(email: str, path: str) -> Reviewer:
 
 @changing_access(None)
 def add_reviewer(
-    email: str, *, admin: bool = False, grants: Sequence[tuple[Queue, Role]] = ()
+    email: str,
+    *,
+    admin: bool = False,
+    grants: Sequence[tuple[Queue, Role]] = (),
+    read_only: bool = False,
+    valid_until: datetime | None = None,
 ) -> Credentials:
     """Add a person and issue a token. An existing person keeps their password, and gains the grants."""
     reviewer, created = Reviewer.objects.select_for_update(no_key=True).get_or_create(
@@ -61,8 +67,9 @@ def add_reviewer(
     before = {} if created else {"administrator": reviewer.is_superuser}
     reviewer.is_superuser |= admin
     reviewer.save()
-    after = {"administrator": reviewer.is_superuser, "token": "issued"}
+    token = ReviewerToken(reviewer=reviewer, read_only=read_only, valid_until=valid_until)
+    after = {"administrator": reviewer.is_superuser, "token": tokens.issued_in_words(token)}
     record_change(actor=None, subject=f"person {reviewer}", before=before, after=after)
     for queue, role in grants:
         widen_grant(reviewer, queue, role)
-    return Credentials(reviewer, password, tokens.issue(ReviewerToken(reviewer=reviewer)))
+    return Credentials(reviewer, password, tokens.issue(token))

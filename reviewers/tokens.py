@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from loose_ends.core.db.fast import prepared
 from loose_ends.core.refusals import TooManyRequests
-from reviewers.models import Token
+from reviewers.models import Reviewer, ReviewerToken, Token
 
 _WINDOW = timedelta(minutes=1)
 _COUNT = """
@@ -34,8 +34,21 @@ def issue(token: Token) -> str:
     return text
 
 
+def revoke_all(person: Reviewer) -> int:
+    """Revoke the person's tokens, and return how many were working."""
+    return person.working_tokens().update(expires_at=timezone.now())
+
+
+def issued_in_words(token: Token) -> str:
+    """Describe a new token's limits for the audit log."""
+    if not isinstance(token, ReviewerToken):
+        return "issued"
+    expiry = f", expires {moment(token.valid_until)}" if token.valid_until else ""
+    return f"issued{', read-only' if token.read_only else ''}{expiry}"
+
+
 def moment(at: datetime) -> str:
-    """Format an expiry time for the audit log."""
+    """Format a time for the audit log, an error or a mail."""
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 

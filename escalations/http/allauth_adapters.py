@@ -3,6 +3,7 @@
 import logging
 from datetime import timedelta
 from http import HTTPStatus
+from ipaddress import ip_address
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -11,19 +12,19 @@ from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.db.transaction import atomic
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.template.loader import render_to_string
 from django.urls import reverse
 
 from escalations.actions.ownership.lost_grants import release_orphans
-from escalations.notifications.mail import queue_email
+from escalations.notifications.account_mail import mail_password_link
 from loose_ends.core.refusals import Forbidden
 from reviewers.accounts import may_use_password, password_link
-from reviewers.audit import record_change
 from reviewers.models import Reviewer
 from reviewers.oidc import Claims, admit
+from reviewers.recent_sign_in import record_proof
+from reviewers.sessions import UNKNOWN_ADDRESS
+from reviewers.two_factor import has_two_factor
 
 logger = logging.getLogger(__name__)
 
@@ -31,20 +32,19 @@ logger = logging.getLogger(__name__)
 _PROVIDER_SESSION = timedelta(hours=12)
 
 
-def mail_password_link(person: Reviewer, link: str, *, sender: Reviewer | None) -> None:
-    """Mail an invitation or a password-reset link. `sender` is None when the person asked for it."""
-    is_invitation = sender is not None and person.last_login is None
-    context = {"link": link, "sender": sender, "is_invitation": is_invitation}
-    subject = "You are invited to Loose Ends" if is_invitation else "Choose a new password for Loose Ends"
-    queue_email(to=person.email, subject=subject, body=render_to_string("account/link_mail.txt", context))
-
-
 def not_signed_in(request: HttpRequest, why: str, status: int) -> HttpResponse:
     return render(request, "account/not_signed_in.html", {"why": why}, status=status)
 
 
 def client_address(request: HttpRequest) -> str:
-    return AccountAdapter(request).get_client_ip(request)
+    """Return the client's IP address, or "" if it is not known."""
+    address = AccountAdapter(request).get_client_ip(request)
+    return "" if address == UNKNOWN_ADDRESS else address
+
+
+def from_address(request: HttpRequest) -> str:
+    """Return the end of a sentence that says where a change came from."""
+    return f", from the address {address}" if (address := client_address(request)) else ""
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -56,8 +56,10 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
             return str(super().get_client_ip(request))
         except (ImproperlyConfigured, PermissionDenied):
             # The request did not come through the proxies, so its X-Forwarded-For cannot be trusted.
-            # A server on a Unix socket may give no address at all.
-            return str(request.META.get("REMOTE_ADDR", ""))
+            try:
+                return str(ip_address(request.META.get("REMOTE_ADDR", "")))
+            except ValueError:
+                return UNKNOWN_ADDRESS
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
         # allauth's own includes the Host header, so each name or port would get a fresh count.
@@ -67,13 +69,6 @@ class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
         super().login(request, user)
         if settings.OIDC and user.identities.exists():
             request.session.set_expiry(_PROVIDER_SESSION)
-
-    @atomic
-    def set_password(self, user: Reviewer, password: str) -> None:
-        user.set_password(password)
-        # Saving every field could undo a deactivation made while the password was being hashed.
-        user.save(update_fields=["password"])
-        record_change(actor=user, subject=f"person {user}", after={"password": "changed"})
 
     def get_password_change_redirect_url(self, request: HttpRequest) -> str:
         return reverse("account")
@@ -95,9 +90,11 @@ class ProviderAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         except Forbidden as refusal:
             raise ImmediateHttpResponse(not_signed_in(request, refusal.detail, refusal.status)) from None
         release_orphans()
-        raise ImmediateHttpResponse(
-            perform_login(request, person, redirect_url=sociallogin.get_redirect_url(request))
-        )
+        response = perform_login(request, person, redirect_url=sociallogin.get_redirect_url(request))
+        # The provider may have asked for nothing, because the person signed in there long ago.
+        if isinstance(at := id_token.get("auth_time"), int | float) and not has_two_factor(person):
+            record_proof(request, at)
+        raise ImmediateHttpResponse(response)
 
     def on_authentication_error(
         self,

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
@@ -16,6 +18,8 @@ from loose_ends_client.rules import Kind
 from reviewers.decision_rights import kinds_by_queue
 from reviewers.grants import Role, roles_of
 from reviewers.models import Reviewer
+from reviewers.sessions import follow_change_of_key
+from reviewers.two_factor import must_set_up
 
 View = Callable[..., HttpResponseBase]
 
@@ -25,12 +29,16 @@ class Visit(HttpRequest):
 
     user: Reviewer
     htmx: HtmxDetails
+    must_set_up_two_factor: bool
     roles: dict[int, Role]
     kinds: dict[int, frozenset[Kind]]
 
 
-def page(methods: str, permission: Permission) -> Callable[[View], View]:
-    """Restrict a view to `methods`, such as "GET POST", enforce `permission`, and disable caching."""
+def page(methods: str, permission: Permission, *, during_set_up: bool = False) -> Callable[[View], View]:
+    """Restrict a view to `methods`, such as "GET POST", enforce `permission`, and disable caching.
+
+    Someone who lacks a required second factor may open only the views that are marked `during_set_up`.
+    """
     allowed = methods.replace("GET", "GET HEAD").split()
 
     def declare(view: View) -> View:
@@ -38,9 +46,14 @@ def page(methods: str, permission: Permission) -> Callable[[View], View]:
         def handle(request: Visit, **arguments: Any) -> HttpResponseBase:
             if request.method not in allowed:
                 return HttpResponseNotAllowed(allowed)
+            follow_change_of_key(request)
             if not permission.public:
                 if not request.user.is_authenticated:
                     return _to_sign_in(request)
+                request.must_set_up_two_factor = must_set_up(request, request.user)
+                if request.must_set_up_two_factor and not during_set_up:
+                    set_up = reverse("mfa_activate_totp")
+                    return HttpResponseClientRedirect(set_up) if request.htmx else redirect(set_up)
                 permission.enforce(request.user, arguments)
             response = view(request, **arguments)
             add_never_cache_headers(response)
@@ -58,6 +71,11 @@ def _to_sign_in(request: Visit) -> HttpResponse:
     # Redirect the whole window, or htmx would swap the sign-in page into a fragment.
     current = urlsplit(request.htmx.current_url_abs_path or "/")
     return HttpResponseClientRedirect(redirect_to_login(current.geturl()).url)
+
+
+def to_confirmation(then: str) -> HttpResponse:
+    """Ask the user to confirm who they are, and then send them to the path `then`."""
+    return redirect(reverse("account_reauthenticate", query={"next": then}))
 
 
 def roles(request: Visit) -> dict[int, Role]:

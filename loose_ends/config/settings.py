@@ -46,6 +46,7 @@ INSTALLED_APPS = [
     "allauth.mfa",
     "allauth.socialaccount",
     "allauth.socialaccount.providers.openid_connect",
+    "allauth.usersessions",
     "guardian",
     "django_htmx",
     "ninja",
@@ -95,6 +96,10 @@ LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
 ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
 ACCOUNT_ADAPTER = "escalations.http.allauth_adapters.AccountAdapter"
+ACCOUNT_FORMS = {
+    "change_password": "escalations.pages.password_forms.ChangePasswordForm",
+    "reset_password_from_key": "escalations.pages.password_forms.ChoosePasswordForm",
+}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
@@ -112,6 +117,7 @@ MFA_TOTP_ISSUER = "Loose Ends"
 MFA_TOTP_TOLERANCE = 1
 MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_ALLOW_UNVERIFIED_EMAIL = True  # Nobody chooses their own address here.
+MFA_REAUTHENTICATION_REQUIRED = False  # reviewers/recent_sign_in.py has a stricter test.
 OIDC = oidc.provider()
 SOCIALACCOUNT_ADAPTER = "escalations.http.allauth_adapters.ProviderAdapter"
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [OIDC.for_allauth()] if OIDC else []}}

@@ -1,10 +1,13 @@
 """Signing in through a real OpenID Connect provider on loopback."""
 
+import time
+
 import pytest
 import requests
 from django.contrib.auth.models import Group
 from django.test import Client
 from oidc_provider_mock import run_server_in_thread
+from oidc_provider_mock._storage import AuthorizationCode
 
 from escalations.models import Message
 from loose_ends.core import oidc
@@ -13,7 +16,21 @@ from loose_ends.core.refusals import Forbidden
 from reviewers.models import Identity, Reviewer
 from reviewers.oidc import Claims
 from tests.escalations.pages.reading import Page
-from tests.reviewers.visiting import act, audit, give, is_signed_in, is_spent, of, safe_to_retry, sign_in
+from tests.reviewers.visiting import (
+    act,
+    audit,
+    follow,
+    give,
+    is_signed_in,
+    is_spent,
+    of,
+    press,
+    safe_to_retry,
+    send,
+    sign_in,
+    turn_on_two_factor,
+    visit,
+)
 from tests.support.installation import free_port
 
 
@@ -121,6 +138,49 @@ def test_unlinking_signs_that_person_out_and_leaves_an_administrators_password(w
     act(admin, of(admin), "unlink")
     assert not is_signed_in(administrators)
     sign_in(admin.email, admin.password)
+
+
+def through_provider(page, subject):
+    """Press the provider's button on the confirmation page, and sign in there."""
+    button = page.html.select_one("button[formaction]")
+    there = send(page.browser, button["formaction"], next=button["value"]).location
+    assert "max_age=60" in there
+    back = requests.post(there, {"sub": subject}, allow_redirects=False, timeout=30)
+    return visit(page.browser, back.headers["Location"])
+
+
+def test_someone_with_no_password_confirms_at_the_provider(world, arrive):
+    browser = arrive("s1", world.viewer.email).browser
+    world.wait(15 * 60 + 1)
+    asked = follow(press(visit(browser, "/settings/account"), "Issue a token", token_name="Reports"))
+    assert not asked.html.select("input[type=password]")
+    assert press(through_provider(asked, "s1"), "Issue the token", 200).text("#token")
+    assert world.viewer.record.tokens.latest("pk").name == "Reports"
+
+
+def test_another_person_at_the_provider_does_not_get_the_kept_form(world, arrive):
+    arrive("s2", world.reviewer.email)
+    browser = arrive("s1", world.viewer.email).browser
+    world.wait(15 * 60 + 1)
+    asked = follow(press(visit(browser, "/settings/account"), "Issue a token"))
+    page = through_provider(asked, "s2")
+    assert world.reviewer.email in page.text(".whoami") and not page.html.select("#kept")
+
+
+@pytest.mark.parametrize(("minutes", "status"), [(14, 200), (16, 302)])
+def test_a_sign_in_is_only_as_recent_as_the_provider_says(world, arrive, monkeypatch, minutes, status):
+    monkeypatch.setattr(AuthorizationCode, "get_auth_time", lambda _: int(time.time()) - minutes * 60)
+    send(arrive("s1", world.viewer.email).browser, "/settings/account", status, do="issue_token")
+
+
+def test_required_two_factor_is_left_to_the_provider_unless_there_is_a_password(world, admin, arrive):
+    theirs, other = arrive("s1", world.viewer.email).browser, world.person("other", admin=True)
+    press(visit(turn_on_two_factor(admin).session, "/settings/people"), "Require two-factor")
+    assert is_signed_in(theirs)
+    arrive("s1", world.viewer.email)
+    assert world.viewer.email not in visit(admin.session, "/settings/people").texts("#lacking a")
+    Identity.objects.create(reviewer=other.record, issuer=Identity.objects.get().issuer, subject="s2")
+    assert other.email in visit(admin.session, "/settings/people").texts("#lacking a")
 
 
 def test_a_deactivated_person_stays_out(world, admin, arrive):

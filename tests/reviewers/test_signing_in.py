@@ -1,19 +1,14 @@
 """Invitations, password reset, two-factor and the limits on guessing."""
 
-import base64
 import re
-import time
 
 import pytest
-from cryptography.hazmat.primitives.hashes import SHA1
-from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.db import connection
 from django.test import Client
 
 from escalations.models import Message
 from loose_ends.core.encryption import unseal
 from reviewers.models import Reviewer
-from tests.escalations.pages.reading import Page
 from tests.reviewers.visiting import (
     NEW_PASSWORD,
     act,
@@ -76,22 +71,7 @@ def test_changing_a_password_is_audited(world, admin):
     browser, new = world.viewer.browser(), {"password1": NEW_PASSWORD, "password2": NEW_PASSWORD}
     send(browser, "/accounts/password/", oldpassword=world.viewer.password, **new)
     assert is_signed_in(browser)
-    assert audit(admin)[0].endswith("by viewer@example.com Password: changed")
-
-
-@pytest.fixture
-def protected(world):
-    """A person with two-factor on, their app, and their recovery codes."""
-    person = world.viewer
-    browser = person.session = person.browser()
-    send(browser, browser.get("/accounts/two-factor/on/")["Location"], password=person.password)
-    page = Page(browser, browser.get("/accounts/two-factor/on/"))
-    assert page.html.select_one(".qr svg path") and not page.html.select("[style], [src^=data]")
-    app = TOTP(base64.b32decode(page.text("#totp-key")), 6, SHA1(), 30)
-    person.code = lambda: app.generate(time.time()).decode()
-    send(browser, "/accounts/two-factor/on/", code=person.code())
-    person.codes = Page(browser, browser.get("/accounts/two-factor/codes/")).text("#codes").split()
-    return person
+    assert re.search("by viewer@example.com .*Password: changed", audit(admin)[0])
 
 
 def gets_in(person, code):

@@ -1,9 +1,15 @@
 """Using the settings pages as their forms do."""
 
+import base64
+import time
 from urllib.parse import urlencode
 
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.test import Client
 
+from escalations.models import Message
+from loose_ends.core.encryption import unseal
 from tests.escalations.pages.reading import Page
 from tests.support.world import attempt, check, handoff, step
 
@@ -71,10 +77,36 @@ def is_signed_in(browser):
     return browser.get("/settings/account").status_code == 200
 
 
-def choose_password(link, password=NEW_PASSWORD, status=302):
+def choose_password(link, password=NEW_PASSWORD, status=302, **fields):
     browser = Client()
     form = browser.get(link)["Location"]
-    return send(browser, form, status, password1=password, password2=password)
+    return send(browser, form, status, password1=password, password2=password, **fields)
+
+
+def visit(browser, path):
+    """The page at which this path's redirects end."""
+    return Page(browser, browser.get(path, follow=True))
+
+
+def follow(page):
+    return visit(page.browser, page.location)
+
+
+def turn_on_two_factor(person, browser=None):
+    """Gives the person a `session`, the `code()` of their app, and their recovery `codes`."""
+    browser = person.session = browser or person.browser()
+    page = visit(browser, "/accounts/two-factor/on/")
+    assert page.html.select_one(".qr svg path") and not page.html.select("[style], [src^=data]")
+    app = TOTP(base64.b32decode(page.text("#totp-key")), 6, SHA1(), 30)
+    person.code = lambda: app.generate(time.time()).decode()
+    person.codes = follow(press(page, "Turn on", code=person.code())).text("#codes").split()
+    return person
+
+
+def mails_to(person):
+    """Subject and body, oldest first."""
+    mails = Message.objects.filter(email=person.email).order_by("pk")
+    return [(each.subject, unseal(each.sealed_body)) for each in mails]
 
 
 def is_spent(link):

@@ -1,1 +1,1 @@
-"""Actions that change configuration: agents, queues, routing rules, runbooks and tokens."""
+"""Actions that change configuration: agents, passwords, queues, routing rules, runbooks and tokens."""

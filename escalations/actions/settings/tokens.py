@@ -1,6 +1,6 @@
 """Issuing, rotating and revoking tokens. People manage their own, and administrators those of agents."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.transaction import atomic
@@ -20,6 +20,8 @@ Tokens = QuerySet[ReviewerToken] | QuerySet[AgentToken]
 
 
 def working_tokens(holder: Holder) -> Tokens:
+    if isinstance(holder, Reviewer):
+        return holder.working_tokens().order_by("-pk")
     return holder.tokens.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now())).order_by("-pk")
 
 
@@ -29,30 +31,41 @@ def last_use() -> Subquery:
 
 
 @atomic
-def issue_token(holder: Holder, name: str = "", *, actor: Reviewer) -> str:
+def issue_token(
+    holder: Holder,
+    name: str = "",
+    *,
+    read_only: bool = False,
+    valid_until: datetime | None = None,
+    actor: Reviewer,
+) -> str:
+    """Issue and return a token. Only a person's has limits: an agent must be able to report what it did."""
     if holder != actor:
         require_administrator(actor)
     token = (
         AgentToken(agent=locked_active_agent(holder.pk))
         if isinstance(holder, Agent)
-        else ReviewerToken(reviewer=holder)
+        else ReviewerToken(reviewer=holder, read_only=read_only, valid_until=valid_until)
     )
     token.name = clean_name(name, "token_name") if name.strip() else ""
     text = tokens.issue(token)
-    _audit(holder, token, "issued", actor)
+    _audit(holder, token, tokens.issued_in_words(token), actor)
     return text
 
 
 @atomic
 def rotate_token(holder: Holder, token_id: int, overlap: timedelta, *, actor: Reviewer) -> str:
-    """Issue and return a replacement token. The old token keeps working for `overlap`."""
+    """Issue and return a replacement with the same limits. The old token keeps working for `overlap`."""
     token = _locked(holder, token_id, actor)
     if token.expires_at:
         raise Conflict("already_rotated", "This token has been replaced already.")
-    token.expires_at = timezone.now() + overlap
+    read_only, valid_until = (
+        (token.read_only, token.valid_until) if isinstance(token, ReviewerToken) else (False, None)
+    )
+    token.expires_at = min(filter(None, [timezone.now() + overlap, valid_until]))
     token.save()
     _audit(holder, token, f"rotated, ends {tokens.moment(token.expires_at)}", actor)
-    return issue_token(holder, token.name, actor=actor)
+    return issue_token(holder, token.name, read_only=read_only, valid_until=valid_until, actor=actor)
 
 
 @atomic

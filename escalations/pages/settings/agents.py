@@ -26,6 +26,7 @@ from escalations.pages.settings.form_actions import (
     ShownOnce,
     get_or_not_found,
     respond,
+    sensitive,
 )
 from escalations.pages.settings.tokens import RotationForm, token_actions, token_context
 from reviewers.models import TRIAGE, Queue, RequestCount
@@ -76,7 +77,7 @@ def agents(request: Visit) -> HttpResponse:
         agent, token = add_agent(**AgentForm(request.POST).values(), actor=request.user)
         return ShownOnce(f"Added {agent}.", {"Token": token, "Signing secret": agent.signing_secret})
 
-    checked = Checked(add, prepare=lambda: _check_url(request))
+    checked = sensitive("Add the agent", Checked(add, prepare=lambda: _check_url(request)))
     return respond(request, "settings/agents.html", context, {"add": checked})
 
 
@@ -137,7 +138,7 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
 
     own: dict[str, Action] = {
         "save": Checked(save, edits=stored_fields, prepare=lambda: _check_url(request, agent.callback_url)),
-        "rotate_secret": rotate,
+        "rotate_secret": sensitive("Rotate the signing secret", rotate),
         "revoke_secret": Checked(revoke, relies_on=lambda: secret_version(Agent.objects.get(pk=agent_id))),
         "test": test,
         # Counts may drift on a busy agent, but each kind of consequence must have been shown.

@@ -46,6 +46,7 @@ _LABELS = _QUEUE_FIELDS | {
     "source": "Reference or system",
     "standing_order_amounts": "Standing order to continue under",
     "standing_order_by": "Standing order given by",
+    "tokens": "API tokens",
     "two_factor": "Two-factor",
     "url": "Link",
 }

@@ -5,7 +5,7 @@ opened before somebody else's change from overwriting it (see `stale_forms.py`).
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -16,15 +16,16 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from escalations.actions.ownership.lost_grants import release_orphans
-from escalations.http.page_decorator import Visit
+from escalations.http.page_decorator import Visit, to_confirmation
 from escalations.pages.forms import PageForm, StorableTextField
-from escalations.pages.settings import stale_forms
+from escalations.pages.settings import kept_forms, stale_forms
 from escalations.pages.settings.repeats import Done, ShownOnce, run_once
 from loose_ends.core.refusals import Conflict, Invalid, NotFound
 from loose_ends_client.exact_json import storable
 from reviewers.grants import changing_access
+from reviewers.recent_sign_in import is_recent
 
-__all__ = ["Action", "Checked", "Done", "ShownOnce", "ask_first", "get_or_not_found", "respond"]
+__all__ = ["Action", "Checked", "Done", "ShownOnce", "ask_first", "get_or_not_found", "respond", "sensitive"]
 
 M = TypeVar("M", bound=Model)
 Action = Callable[[], Done | ShownOnce]
@@ -41,9 +42,24 @@ class Checked:
     relies_on: Callable[[], object] = tuple
     # A slow check, such as a DNS lookup, which must not run inside the database transaction.
     prepare: Callable[[], object] = tuple
+    # Set by `sensitive`.
+    button_after_confirming: str = ""
 
     def __call__(self) -> Done | ShownOnce:
         return self.run()
+
+
+def sensitive(button: str, action: Action) -> Checked:
+    """Make an action need a recent sign-in. Use it for whatever issues a credential or opens an account.
+
+    Without one, the form is kept while the user confirms who they are, and then offered under `button`.
+    """
+    return replace(action if isinstance(action, Checked) else Checked(action), button_after_confirming=button)
+
+
+class _NeedsRecentSignIn(Exception):
+    def __init__(self, button: str) -> None:
+        self.button = button
 
 
 class ActionForm(PageForm):
@@ -70,6 +86,8 @@ def respond(
     if request.method == "POST":
         try:
             result = _run(request, checked)
+        except _NeedsRecentSignIn as need:
+            return to_confirmation(kept_forms.keep(request, need.button))
         except (Conflict, Invalid) as refusal:
             extra, status = _refused(request, refusal), refusal.status
         else:
@@ -78,6 +96,8 @@ def respond(
                 messages.success(request, result.message)
                 return redirect(result.url or request.path)
             extra = {"shown": result}
+    else:
+        extra = kept_forms.offer(request)
     # Read before the page's values, so that a change in between can only make the form count as stale.
     seen = stale_forms.describe({do: (each.edits(), each.relies_on()) for do, each in checked.items()})
     return render(request, template, {"seen": seen} | context() | extra, status=status)
@@ -92,6 +112,9 @@ def _run(request: Visit, actions: Mapping[str, Checked]) -> Done | ShownOnce:
         stale_forms.reconcile(request, do, action.edits(), action.relies_on())
 
     def unless_stale() -> Done | ShownOnce:
+        kept_forms.use_up(request)
+        if action.button_after_confirming and not is_recent(request, request.user):
+            raise _NeedsRecentSignIn(action.button_after_confirming)
         reconcile()
         return action()
 

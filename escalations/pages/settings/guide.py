@@ -13,7 +13,7 @@ from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import Escalation, new_id
 from escalations.pages.forms import PageForm, RowField, StorableTextField
-from escalations.pages.settings.form_actions import Done, ShownOnce, respond
+from escalations.pages.settings.form_actions import Done, ShownOnce, respond, sensitive
 from escalations.schemas.escalations import Handoff
 from reviewers.audit import record_change
 from reviewers.installation import FIRST_ADMINISTRATOR
@@ -58,7 +58,12 @@ def guide(request: Visit) -> HttpResponse:
         record_change(actor=actor, subject=f"agent {agent}", after={"sample_handoff": escalation.key})
         return Done("The sample has been handed over.")
 
-    return respond(request, "settings/guide.html", context, {"add": add, "issue": issue, "send": send})
+    return respond(
+        request,
+        "settings/guide.html",
+        context,
+        {"add": sensitive("Add the agent", add), "issue": sensitive("Issue the token", issue), "send": send},
+    )
 
 
 def _sample() -> dict[str, Any]:

@@ -11,10 +11,10 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpResponse
 from django.urls import reverse
 
-from escalations.http.allauth_adapters import mail_password_link
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.models import OPEN, Escalation, Message
+from escalations.notifications.account_mail import LINK_SUBJECTS, mail_change, mail_password_link
 from escalations.pages.forms import PageForm, StorableTextField
 from escalations.pages.settings.form_actions import (
     Action,
@@ -23,17 +23,30 @@ from escalations.pages.settings.form_actions import (
     ShownOnce,
     get_or_not_found,
     respond,
+    sensitive,
 )
 from escalations.pages.settings.grants import holder_actions, holder_context
 from escalations.pages.settings.pickers import active_people, ask_about_new_owner, person_choices
 from escalations.pages.settings.tokens import token_actions, token_context
-from reviewers import accounts
+from reviewers import accounts, two_factor
 from reviewers.models import Identity, Queue, Reviewer
+
+# What would let someone into a person's account, or make it an administrator's.
+_SENSITIVE = {
+    "reset_password": "Make the password link",
+    "remove_two_factor": "Remove their two-factor",
+    "unlink": "Unlink single sign-on",
+    "promote": "Make them an administrator",
+}
 
 
 class InvitationForm(PageForm):
     email = StorableTextField()
     administrator = forms.BooleanField(required=False)
+
+
+class RevocationForm(PageForm):
+    revoke_tokens = forms.BooleanField(required=False)
 
 
 class DeactivationForm(PageForm):
@@ -54,13 +67,28 @@ def people(request: Visit) -> HttpResponse:
             "mail": invited and mails.get(invited.email),
             "has_mail": settings.EMAIL_ENABLED,
             "provider": settings.OIDC,
+            "is_required": two_factor.is_required(),
+            "lacking": [each for each in everyone if each.lacks_two_factor],  # type: ignore[attr-defined]
         }
 
     def invite() -> ShownOnce:
         invited = accounts.invite(**InvitationForm(request.POST).values(), actor=request.user)
         return _send_link(f"Invited {invited}.", invited, accounts.password_link(invited), request.user)
 
-    return respond(request, "settings/people.html", context, {"invite": invite})
+    def require_two_factor() -> Done:
+        two_factor.require(**RevocationForm(request.POST).values(), actor=request.user)
+        return Done("Two-factor is now required.")
+
+    def make_optional() -> Done:
+        two_factor.make_optional(actor=request.user)
+        return Done("Two-factor is now optional.")
+
+    actions = {
+        "invite": sensitive("Invite them", invite),
+        "require_two_factor": sensitive("Require two-factor", require_two_factor),
+        "make_two_factor_optional": sensitive("Make two-factor optional", make_optional),
+    }
+    return respond(request, "settings/people.html", context, actions)
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -81,12 +109,16 @@ def person(request: Visit, person_id: int) -> HttpResponse:
             "held": Escalation.objects.filter(OPEN, assignee=person).count(),
             "successors": person_choices(active_people().exclude(pk=person.pk)),
             "may_use_password": accounts.may_use_password(person),
+            "is_required": two_factor.is_required(),
         }
 
     def reset_password() -> ShownOnce:
-        return _send_link(
-            f"Made a new link for {person}.", person, accounts.reset_password(person, actor=actor), actor
-        )
+        link = accounts.reset_password(person, **RevocationForm(request.POST).values(), actor=actor)
+        return _send_link(f"Made a new link for {person}.", person, link, actor)
+
+    def remove_two_factor() -> None:
+        accounts.remove_two_factor(person, actor=actor)
+        mail_change(person, "Two-factor was removed", how=f"by the administrator {actor}")
 
     def deactivate() -> None:
         successor = DeactivationForm(request.POST).value("successor")
@@ -107,9 +139,7 @@ def person(request: Visit, person_id: int) -> HttpResponse:
 
     actions: dict[str, Action] = {
         "reset_password": reset_password,
-        "remove_two_factor": as_action(
-            lambda: accounts.remove_two_factor(person, actor=actor), "no longer has two-factor."
-        ),
+        "remove_two_factor": as_action(remove_two_factor, "no longer has two-factor."),
         "unlink": as_action(lambda: accounts.unlink(person, actor=actor), "is unlinked from the provider."),
         "promote": as_action(
             lambda: accounts.set_administrator(person, True, actor=actor), "is now an administrator."
@@ -121,6 +151,7 @@ def person(request: Visit, person_id: int) -> HttpResponse:
         "reactivate": as_action(lambda: accounts.reactivate(person, actor=actor), "is active again."),
     }
     actions = {do: Checked(action, relies_on=account_state) for do, action in actions.items()}
+    actions |= {do: sensitive(button, actions[do]) for do, button in _SENSITIVE.items()}
     actions |= holder_actions(request, person)
     # An administrator cannot issue or rotate a person's token: it would let them decide as that person.
     actions["revoke_token"] = token_actions(request, person)["revoke_token"]
@@ -130,6 +161,7 @@ def person(request: Visit, person_id: int) -> HttpResponse:
 def _people() -> QuerySet[Reviewer]:
     return Reviewer.objects.annotate(
         has_two_factor=Exists(Authenticator.objects.filter(user=OuterRef("pk"))),
+        lacks_two_factor=Exists(two_factor.people_without().filter(pk=OuterRef("pk"))),
         is_linked=Exists(Identity.objects.filter(reviewer=OuterRef("pk"))),
     )
 
@@ -137,7 +169,7 @@ def _people() -> QuerySet[Reviewer]:
 def _link_mails(people: Iterable[Reviewer]) -> dict[str, Message]:
     """Return the latest mail with a password link, by address, for those who have not signed in since."""
     signed_in = {each.email: each.last_login for each in people if each.is_active}
-    mails = Message.objects.filter(email__in=signed_in, person=None, address=None).exclude(subject="")
+    mails = Message.objects.filter(email__in=signed_in, subject__in=LINK_SUBJECTS)
     latest = mails.order_by("email", "-planned_at", "-pk").distinct("email")
     return {each.email: each for each in latest if not (at := signed_in[each.email]) or at < each.planned_at}
 

@@ -8,7 +8,8 @@ from django import forms
 from escalations.actions.settings import tokens
 from escalations.http.page_decorator import Visit
 from escalations.pages.forms import IdField, PageForm, StorableTextField
-from escalations.pages.settings.form_actions import Action, Done, ShownOnce
+from escalations.pages.settings.form_actions import Action, Done, ShownOnce, sensitive
+from reviewers.token_expiry import read_expiry
 
 OVERLAPS = {"24": "in 24 hours", "1": "in 1 hour", "168": "in 7 days", "0": "at once"}
 _CHOOSE = dict.fromkeys(("required", "invalid_choice"), "Choose when the old one stops working.")
@@ -29,6 +30,8 @@ class RotationForm(PageForm):
 class TokenForm(RotationForm):
     token = IdField()
     token_name = StorableTextField()
+    expires = StorableTextField()
+    read_only = forms.BooleanField(required=False)
 
 
 def token_context(holder: tokens.Holder) -> dict[str, Any]:
@@ -39,7 +42,13 @@ def token_actions(request: Visit, holder: tokens.Holder) -> dict[str, Action]:
     form = TokenForm(request.POST)
 
     def issue() -> ShownOnce:
-        text = tokens.issue_token(holder, form.value("token_name"), actor=request.user)
+        text = tokens.issue_token(
+            holder,
+            form.value("token_name"),
+            read_only=form.value("read_only"),
+            valid_until=read_expiry(form.value("expires")),
+            actor=request.user,
+        )
         return ShownOnce("Token issued.", {"Token": text})
 
     def rotate() -> ShownOnce:
@@ -52,4 +61,8 @@ def token_actions(request: Visit, holder: tokens.Holder) -> dict[str, Action]:
         tokens.revoke_token(holder, form.value("token"), actor=request.user)
         return Done("The token is revoked.")
 
-    return {"issue_token": issue, "rotate_token": rotate, "revoke_token": revoke}
+    return {
+        "issue_token": sensitive("Issue the token", issue),
+        "rotate_token": sensitive("Rotate the token", rotate),
+        "revoke_token": revoke,
+    }

@@ -1,5 +1,6 @@
 """Every route, as every kind of caller."""
 
+import itertools
 import re
 
 import pytest
@@ -10,7 +11,7 @@ from django.urls import URLResolver, get_resolver
 
 from escalations.http.permissions import Permission
 from escalations.models import Connection, Event, RecurringFailure, Rota, TouchedName
-from reviewers.models import Reviewer
+from reviewers.models import Reviewer, SignInPolicy
 from tests.escalations.storms.storm import send
 from tests.support.permits import ask
 from tests.support.world import NOON, example
@@ -335,6 +336,38 @@ def test_every_route_lets_in_only_those_it_should(world, caller, settings):
                 ), where
             else:
                 assert status == 403, where
+
+
+@pytest.mark.parametrize("limit", [{"read_only": True}, {"valid_until": NOON}])
+def test_a_tokens_limits_hold_on_every_route(world, limit):
+    walk = Walk(world)
+    world.administrator.record.tokens.update(**limit)
+    for name in filter(lambda name: " " in name, ALLOWED):
+        method = name.split()[0]
+        response, _ = walk.visit(name, "administrator", walk.real, method)
+        if "valid_until" in limit:
+            assert (response.status_code, response.json()["code"]) == (401, "token_expired"), name
+        elif method != "GET":
+            assert (response.status_code, response.json()["code"]) == (403, "read_only_token"), name
+        else:
+            assert (response.status_code < 400) == ("administrator" in ALLOWED[name]), name
+
+
+def test_someone_who_lacks_required_two_factor_reaches_only_its_set_up(world):
+    walk, set_up = Walk(world), "/accounts/two-factor/on/"
+    SignInPolicy.objects.create(requires_two_factor=True)
+    browser = world.administrator.browser()
+    world.administrator.browser = lambda: browser
+    pages = [name for name, allowed in ALLOWED.items() if " " not in name and allowed not in (ANYONE, set())]
+    reached = set()
+    for name, method in itertools.product(pages, ["GET", "POST"]):
+        response, _ = walk.visit(name, "administrator", walk.real, method)
+        if response.status_code != 405 and response.get("Location") != set_up:
+            reached.add(name)
+            assert b"payments" not in response.content
+    assert reached == {"accounts/two-factor/on/", "accounts/reauthenticate/"}
+    assert b"payments" not in browser.get("/accounts/logout/").content
+    assert browser.get("/changes", headers={"HX-Request": "true"})["HX-Redirect"] == set_up
 
 
 def test_an_agents_token_opens_no_page(world):

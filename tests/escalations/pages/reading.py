@@ -10,6 +10,7 @@ class Page:
         assert response.status_code == status, response.content.decode()[-3000:]
         self.browser, self.size = browser, len(response.content)
         self.path = response.wsgi_request.get_full_path()
+        self.location = response.get("Location")
         self.html = BeautifulSoup(response.content, "html.parser")
 
     @classmethod

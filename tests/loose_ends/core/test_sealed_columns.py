@@ -15,6 +15,7 @@ SEALED_ELSEWHERE = {
     "loose_ends/core/encryption.py": "`in_clear` is given the field.",
     "loose_ends/core/sealed_columns.py": "It is what seals them again.",
     "reviewers/factor_secrets.py": "They are listed in SECOND_FACTORS.",
+    "escalations/pages/settings/kept_forms.py": "A form is kept in the cache for an hour.",
     "reviewers/session_secrets.py": "Django saves a session again when it is used under a new key.",
     "escalations/pages/settings/repeats.py": "The key comes from the request.",
 }

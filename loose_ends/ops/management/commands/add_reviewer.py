@@ -6,6 +6,7 @@ from loose_ends.ops.management.add_command import AddCommand, existing_queue
 from reviewers.grants import Role
 from reviewers.models import Queue
 from reviewers.people import add_reviewer
+from reviewers.token_expiry import read_expiry
 
 
 class Command(AddCommand):
@@ -23,10 +24,21 @@ class Command(AddCommand):
             metavar="QUEUE:ROLE",
             help="ROLE is viewer, reviewer or manager",
         )
+        parser.add_argument("--read-only", action="store_true", help="the token can change nothing")
+        parser.add_argument(
+            "--expires",
+            default="",
+            metavar="WHEN",
+            help="when the token expires: a day, or such as '90 days'",
+        )
 
     def add(self, **options: Any) -> dict[str, Any]:
         added = add_reviewer(
-            options["email"], admin=options["admin"], grants=list(map(_grant, options["grant"]))
+            options["email"],
+            admin=options["admin"],
+            grants=list(map(_grant, options["grant"])),
+            read_only=options["read_only"],
+            valid_until=read_expiry(options["expires"]),
         )
         return {"email": added.reviewer.email, "password": added.password, "token": added.token}
 
