@@ -17,7 +17,7 @@ from transactions.evidence import Evidence, StepEvidence
 # How far back to read for an attempt that nobody could date, if nothing else in its transaction says.
 UNDATED_REACH = timedelta(days=30)
 # How long before its end an attempt may have been sent. A dead TCP connection lasts about this long.
-_LONGEST_CALL = timedelta(minutes=15)
+LONGEST_CALL = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _earliest(step: StepEvidence, evidence: Evidence, first_at: datetime) -> dat
     ]
     if not undated and not step.row.restored_at:
         beginnings = {each.at for each in step.starts} | {each.at for each in step.permits}
-        return None if first_at in beginnings else first_at - _LONGEST_CALL
+        return None if first_at in beginnings else first_at - LONGEST_CALL
     bounds = [
         attempt.at
         for other in evidence.steps.values()

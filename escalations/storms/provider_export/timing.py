@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
+from escalations.domain.lookups.questions import LONGEST_CALL
 from escalations.domain.situation import Situation
 from escalations.models.choices import Origin
 from escalations.storms.provider_export.dates import instants
@@ -18,11 +19,14 @@ from transactions.models import Attempt
 BEFORE_THE_ATTEMPT = timedelta(minutes=5)
 
 
-def first_write(situation: Situation) -> datetime | None:
-    """Return the earliest time at which the failed step can have written, or None if that is unknown."""
+def first_write(situation: Situation, call_lasts: timedelta = timedelta()) -> datetime | None:
+    """Return the earliest time at which the failed step can have written, or None if that is unknown.
+
+    `call_lasts` applies to an attempt of which only the end is known.
+    """
     step = situation.evidence.steps[situation.escalation.failed_step]
     writes = (each for each in step.attempts if AttemptOutcome(each.outcome).may_have_written)
-    times = [_earliest_start(attempt, step, situation) for attempt in writes]
+    times = [_earliest_start(attempt, step, situation, call_lasts) for attempt in writes]
     return min(filter(None, times)) if times and all(times) else None
 
 
@@ -31,12 +35,15 @@ def is_dated_late(gained: bool, error: str) -> bool:
     return gained or error == PROCESS_ENDED
 
 
-def _earliest_start(attempt: Attempt, step: StepEvidence, situation: Situation) -> datetime | None:
+def _earliest_start(
+    attempt: Attempt, step: StepEvidence, situation: Situation, call_lasts: timedelta
+) -> datetime | None:
     if permit := next((each for each in step.permits if each.pk == attempt.permit_id), None):
         return permit.at
+    start = next((each for each in step.starts if each.pk == attempt.start_id), None)
     if not is_dated_late(attempt.gained, attempt.error):
-        return attempt.at
-    if start := next((each for each in step.starts if each.pk == attempt.start_id), None):
+        return min(start.at, attempt.at) if start else attempt.at - call_lasts
+    if start:
         if not (step.row.restored_at and attempt.at == start.at):
             return start.at
         # A restore adds a placeholder for any start since the backup. Those starts are later than anything in
@@ -66,7 +73,7 @@ def _recorded_from(situation: Situation) -> datetime | None:
 
 def covered_from(situation: Situation) -> datetime | None:
     """Return the time from which an export must be complete to prove the failed step absent, if known."""
-    first = first_write(situation)
+    first = first_write(situation, LONGEST_CALL)
     return first and first - BEFORE_THE_ATTEMPT
 
 
@@ -81,7 +88,7 @@ def expected_from(situation: Situation) -> datetime:
     This may be an estimate, so only `covered_from` can rule an older row out.
     """
     first_known = min([situation.escalation.created_at, *(each.at for each in situation.failed.step.writes)])
-    return covered_from(situation) or first_known - BEFORE_THE_ATTEMPT
+    return (first_write(situation) or first_known) - BEFORE_THE_ATTEMPT
 
 
 def landed_by(situation: Situation) -> datetime:
@@ -100,8 +107,9 @@ def doubt_about_date(payment: Payment, situation: Situation) -> str:
     if when is None or when.earliest >= start or payment.mapping.none_earlier:
         return ""
     if when.latest < start:
+        unsaid = "when its call began" if first_write(situation) else "when it tried"
         return (
-            f"Line {payment.row.line} could be an earlier payment: the agent did not say when it tried. "
+            f"Line {payment.row.line} could be an earlier payment: the agent did not say {unsaid}. "
             "If none of these references was paid before, state that above."
         )
     if not when.unclear:

@@ -62,6 +62,17 @@ def test_a_handoff_with_no_attempt_tells_the_reviewer_what_to_do(world):
     assert results(press(older, {"None of these references was paid before": "on"})) == [HAPPENED]
 
 
+def test_a_call_may_have_begun_long_before_it_timed_out(world):
+    """The attempt ended at 11:50, and the provider dated the charge when the request arrived."""
+    world.agent.hand_over(handoff(step("charge", attempt()), transaction=ORDER))
+    assert results(preview(world, export(UNRELATED), complete_from="2026-03-02T11:35")) == [UNKNOWN]
+    assert results(preview(world, export(UNRELATED), complete_from="2026-03-02T11:30")) == [DID_NOT]
+    assert results(preview(world, export(UNRELATED, row("", at=at("11:38"))), **FROM_TEN)) == [UNKNOWN]
+    assert results(preview(world, export(UNRELATED, row("", at=at("11:25"))), **FROM_TEN)) == [DID_NOT]
+    page = preview(world, export(row("1000", at=at("11:38"))), **FROM_TEN)
+    assert results(page) == [UNKNOWN] and "did not say when its call began" in page.text(".result")
+
+
 def test_a_run_that_never_reported_counts_from_its_start(world):
     world.wait(-3600, sweeping=False)
     found = world.agent.hand_over(handoff(step("charge", attempt("rejected")), transaction=ORDER))

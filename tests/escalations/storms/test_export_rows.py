@@ -95,7 +95,8 @@ def test_an_unmatched_row_keeps_unknown_only_what_it_could_be(world):
         (row("77", amount="99.00"), DID_NOT),
         (row("77", currency="USD"), DID_NOT),
         (row("77", status="failed"), DID_NOT),
-        (row("77", at="2026-03-02T11:44:59Z"), DID_NOT),
+        (row("77", at="2026-03-02T11:30:00Z"), UNKNOWN),
+        (row("77", at="2026-03-02T11:29:59Z"), DID_NOT),
         (row("77", at="2026-02-27"), DID_NOT),
         (row("1003"), DID_NOT),
     ]:
@@ -175,7 +176,8 @@ def test_a_row_from_before_the_first_attempt_settles_nothing(world):
     assert results(preview(world, export(row("1000", at="2026-03-02T11:45:00Z")))) == [HAPPENED]
     assert results(preview(world, export(early))) == [UNKNOWN]
     assert results(preview(world, export(early, row("1000")))) == [UNKNOWN]
-    assert results(preview(world, export(early.replace("100.00", "30.00"), row("1000")))) == [HAPPENED]
+    deposit_before = row("1000", "30.00", at="2026-03-02T11:29:59Z")
+    assert results(preview(world, export(deposit_before, row("1000")))) == [HAPPENED]
     as_released = dict.fromkeys(("date", "id", "refunded"))
     assert results(preview(world, export(early), **as_released)) == [UNKNOWN]
 
