@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from bench import callbacks, intake, mcp_gateway, pages, permits, redaction
 from bench.fill import fill
+from bench.rare import add_rare_cases
 from bench.samples import Team, add_samples, add_team
 from bench.site import Site
 
@@ -61,6 +62,8 @@ def _site(folder: Path, size: int, kind: str = "escalations") -> tuple[Site, Tea
             print(f"Filling a database with {size:,} {kind}", file=sys.stderr)
             with site.database() as database:
                 fill(database, size)
+            if kind == "escalations":
+                add_rare_cases(site)
             filled.touch()
     return site, team
 
@@ -87,18 +90,28 @@ def _pages(folder: Path, size: int) -> Iterator[Figure]:
     with ExitStack() as running:
         for site, _ in sites.values():
             running.enter_context(site.start())
-        small, large = (pages.fetchers(*sites[each], each) for each in (_SMALL, size))
-        for name in small:
-            is_report = "report" in name
-            count = 20 if is_report else 300
+        small, large = (pages.Pages(*sites[each], each) for each in (_SMALL, size))
+        for (name, in_small), in_large in zip(
+            small.everyday().items(), large.everyday().values(), strict=True
+        ):
             # Alternate, so that other load on the machine affects both sizes alike.
-            both = zip(pages.timings(small[name], count), pages.timings(large[name], count), strict=True)
+            both = zip(pages.timings(in_small, 300), pages.timings(in_large, 300), strict=True)
             few, many = (_percentile(each, 95) * 1000 for each in zip(*both, strict=True))
             measured = f"p95 {many:.0f} ms at {size:,}; {few:.0f} ms at {_SMALL:,}"
-            if is_report:
-                yield Figure(name, measured, "under 1 s", many < 1000)
-            else:
-                yield Figure(name, measured, "under 100 ms, within 2 times", many < min(100, 2 * few))
+            yield Figure(name, measured, "under 100 ms, within 2 times", many < min(100, 2 * few))
+        for name, (fetch, most) in large.of_an_outage().items():
+            yield _beside_the_inbox(name, *pages.in_turns(fetch, large.inbox, rounds=15), most)
+        filtered = {
+            name: pages.in_turns(fetch, large.inbox, rounds=11) for name, fetch in large.filtered().items()
+        }
+        worst = max(filtered, key=lambda name: operator.truediv(*filtered[name]))
+        figure = _beside_the_inbox("Inbox, rare filter", *filtered[worst], 2)
+        yield figure._replace(measured=f"`{worst}`, the slowest of {len(filtered)}: {figure.measured}")
+
+
+def _beside_the_inbox(name: str, page: float, inbox: float, most: int) -> Figure:
+    measured = f"median {page:.0f} ms; the inbox {inbox:.0f} ms; {page / inbox:.1f} times"
+    return Figure(name, measured, f"within {most} times", page <= most * inbox)
 
 
 def _permits(folder: Path, size: int) -> Iterator[Figure]:

@@ -1,8 +1,8 @@
 """Fills a database with copies of the samples, spread evenly over the past year.
 
 Tables and columns are read from PostgreSQL's catalogue, so a copy has every row that its sample has. Only
-ids, order numbers and past times differ. Each copy's times are stretched by a random factor, because a report
-would sort equal waiting times faster than real ones.
+ids, order numbers, amounts and past times differ. Each copy's times and amount are multiplied by random
+factors, because equal values would be sorted and grouped faster than real ones.
 """
 
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ def fill(database: Database, size: int) -> None:
         SELECT source, number, {stride}::bigint * (number / {samples}) AS serial,
             ({FIRST_ORDER} + place)::text AS old_order, ({FIRST_ORDER} + number)::text AS new_order,
             ({size} - number) * {_YEAR_IN_MILLISECONDS // size}::bigint AS earlier,
-            began, random() * {_MOST_STRETCH} AS stretch
+            began, random() * {_MOST_STRETCH} AS stretch, (10 ^ (3 * random() - 2.5))::numeric AS price
         FROM generate_series({samples}, {size} - 1) number
         JOIN (
             SELECT id AS source, created_at AS began, row_number() OVER (ORDER BY id) - 1 AS place
@@ -141,6 +141,8 @@ def _value(table: _Table, name: str) -> str:
         delay = f"greatest({column} - began, interval '0') * stretch"
         moved = f"least({column}, {column} - earlier * interval '1 ms' + {delay})"
         return f"CASE WHEN {column} > now() THEN {column} ELSE {moved} END"
+    if kind == "numeric":
+        return f"round({column} * price, 2)"
     if kind == "text":
         return f"replace({column}, old_order, new_order)"
     if kind == "text[]":

@@ -1,6 +1,7 @@
 """Creates a team and the sample escalations that `fill` copies, using only the commands and the API."""
 
 import json
+import random
 import secrets
 import time
 from dataclasses import dataclass
@@ -16,8 +17,15 @@ FIRST_ORDER = 70_000_000
 QUEUES = ("payments", "refunds", "renewals", "payouts")
 MANAGER = "manager@example.com"
 _SEVERITIES = ("high", "normal", "low")
-# How each queue's ten samples end. Half of the open ones are claimed.
-_ENDINGS = ("open", *["confirm"] * 4, *["retry"] * 3, "attested", "unknown")
+_COLLEAGUES = ("ravi@example.com", "mina@example.com")
+# How each ten samples end, and what has been done to the open one in each of a queue's five tens.
+_CLOSINGS = (*["confirm"] * 4, *["retry"] * 3, "attested", "unknown")
+_STILL_OPEN = ("found", "found", "untouched", "claimed", "claimed")
+# The failed step's system and error. Each queue has one large outage, and two smaller causes.
+_OUTAGE = ("payments", "ReadTimeout: no answer in 30 s")
+_CAUSES = (*[_OUTAGE] * 3, ("wallet", "ConnectionResetError: reset by peer"), ("bank", "Gateway timeout"))
+# An empty one stands for a transaction with no amount.
+_CURRENCIES = (*["EUR"] * 5, *["USD"] * 3, "GBP", "")
 _A_MONTH = 30 * 86400
 
 
@@ -48,21 +56,34 @@ def handoff(order: object) -> dict[str, Any]:
 
 
 def add_samples(site: Site, team: Team) -> None:
-    person, order = Caller(site.url, team.manager["token"]), FIRST_ORDER
-    for number, (queue, credentials) in enumerate(zip(QUEUES, team.agents, strict=True)):
+    grants = [f"--grant={queue}:reviewer" for queue in QUEUES]
+    people = [team.manager, *(site.add("reviewer", email, *grants) for email in _COLLEAGUES)]
+    order, chance = FIRST_ORDER, random.Random(1)
+    for queue, credentials in zip(QUEUES, team.agents, strict=True):
         agent = Caller(site.url, credentials["token"])
-        for ending in _ENDINGS:
-            body = handoff(order)
-            body["severity"] = _SEVERITIES[order % len(_SEVERITIES)]
-            body["transaction"]["workflow"] = queue
-            path = f"/escalations/{agent('POST', '/escalations', body)['id']}"
-            if ending != "open" or number % 2:
-                person("POST", f"{path}/claim")
-            person("POST", f"{path}/notes", {"text": f"Asked the provider about order {order}."})
-            _end(person, agent, path, ending, order)
-            if (person("GET", path)["state"] == "closed") == (ending == "open"):
-                raise RuntimeError(f"The sample for `{ending}` ended otherwise.")
-            order += 1
+        for cause, still_open in zip(_CAUSES, _STILL_OPEN, strict=True):
+            for ending in (still_open, *_CLOSINGS):
+                person = Caller(site.url, chance.choice(people)["token"])
+                body = _varied(order, queue, cause, chance.choice(_CURRENCIES))
+                path = f"/escalations/{agent('POST', '/escalations', body)['id']}"
+                if ending != "untouched":
+                    person("POST", f"{path}/claim")
+                    person("POST", f"{path}/notes", {"text": f"Asked the provider about order {order}."})
+                    _end(person, agent, path, ending, order)
+                if (person("GET", path)["state"] == "closed") != (ending in _CLOSINGS):
+                    raise RuntimeError(f"The sample for `{ending}` ended otherwise.")
+                order += 1
+
+
+def _varied(order: int, workflow: str, cause: tuple[str, str], currency: str) -> dict[str, Any]:
+    body = handoff(order) | {"severity": _SEVERITIES[order % len(_SEVERITIES)]}
+    transaction = body["transaction"]
+    _, charge = transaction["steps"]
+    transaction["workflow"], transaction["amount"]["currency"] = workflow, currency
+    charge["system"], charge["attempts"][0]["error"] = cause
+    if not currency:
+        del transaction["amount"]
+    return body
 
 
 def _end(person: Caller, agent: Caller, path: str, ending: str, order: int) -> None:
@@ -79,11 +100,14 @@ def _end(person: Caller, agent: Caller, path: str, ending: str, order: int) -> N
         reason = "The provider's support answered."
         revision = person("GET", path)["revision"]
         person("POST", f"{path}/close", {"outcome": ending, "revision": revision, "reason": reason})
-    elif ending != "open":
+    elif ending != "claimed":
         found = (
-            {"result": "present", "reference": f"ch_{order}"} if ending == "confirm" else {"result": "absent"}
+            {"result": "absent"} if ending == "retry" else {"result": "present", "reference": f"ch_{order}"}
         )
         carry_out("verify", steps=[{"id": "charge", "checks": [{"method": "client_reference", **found}]}])
+        if ending == "found":
+            person("POST", f"{path}/release")
+            return
         ran = ("charge", "email") if ending == "retry" else ("email",)
         carry_out(
             ending,

@@ -16,6 +16,7 @@ from django.utils import timezone
 from uuid_utils.compat import uuid7
 
 from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.loading import LoadedDirectly
 from loose_ends.core.encryption import in_clear
 from loose_ends_client.identity import TOKEN_PREFIX, token_prefix
 from loose_ends_client.rules import AttemptOutcome, CheckMethod, CheckResult, SetAside, Unapproved
@@ -109,7 +110,7 @@ class AgentToken(Token):
         return token_prefix(self.agent.public_id, self.agent.original_name)
 
 
-class Transaction(models.Model):
+class Transaction(LoadedDirectly):
     """One business commitment. Locking its row also protects its evidence, escalations and remediations."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, db_index=False)
@@ -200,7 +201,7 @@ class Transaction(models.Model):
         return {self.amount_currency: self.amount_value, **others}
 
 
-class Step(models.Model):
+class Step(LoadedDirectly):
     """A step as declared. Its newest Start holds the key and input that now apply."""
 
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="steps")
@@ -244,7 +245,7 @@ class Step(models.Model):
         return self.paused if self.needs_approval is None else self.needs_approval
 
 
-class Start(models.Model):
+class Start(LoadedDirectly):
     """Records that a remediation told the agent to run a step, with this key and all edits so far."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="starts")
@@ -258,7 +259,7 @@ class Start(models.Model):
         return f"start at {self.at}"
 
 
-class Permit(models.Model):
+class Permit(LoadedDirectly):
     """The right of one runner to make one attempt. Until it has ended, it counts as a possible write."""
 
     id = models.UUIDField(primary_key=True, default=new_permit_id)
@@ -295,7 +296,7 @@ class Permit(models.Model):
         return self.idempotency_key if self.key_is_declared else ""
 
 
-class Attempt(models.Model):
+class Attempt(LoadedDirectly):
     step = models.ForeignKey(Step, models.PROTECT, related_name="attempts")
     external_id = models.TextField(default="")
     arrival = models.IntegerField()
@@ -329,7 +330,7 @@ class Attempt(models.Model):
         return f"{self.outcome} at {self.at}"
 
 
-class Check(models.Model):
+class Check(LoadedDirectly):
     """One read of the provider. To withdraw a manual check, an inconclusive one `withdraws` it."""
 
     step = models.ForeignKey(Step, models.PROTECT, related_name="checks")
@@ -377,7 +378,7 @@ class Check(models.Model):
         return str(self.made_by or as_author(self.connection))
 
 
-class Expectation(models.Model):
+class Expectation(LoadedDirectly):
     transaction = models.ForeignKey(Transaction, models.PROTECT, db_index=False, related_name="expectations")
     external_id = models.TextField()
     description = models.TextField(default="")
@@ -395,7 +396,7 @@ class Expectation(models.Model):
         return self.description or self.external_id
 
 
-class Observation(models.Model):
+class Observation(LoadedDirectly):
     expectation = models.ForeignKey(Expectation, models.PROTECT, related_name="observations")
     arrival = models.IntegerField()
     at = models.DateTimeField()

@@ -124,6 +124,7 @@ class Work:
             # Mark it as counted now. Otherwise, in a storm, the sweep would write every row a second time.
             escalation.counted_in = escalation.queue_id
         situation = self.copy_for_lists(escalation)
+        vars(escalation).update(self._amount_columns())
         update_due_dates(escalation, self.now)
         bulk_write.insert([escalation], paused)
         return situation
@@ -162,6 +163,7 @@ class Work:
 
     def save(self) -> None:
         self._plan_looks()
+        self._copy_amounts()
         for escalation in self._touched.values():
             if "evidence" in vars(self):
                 self.copy_for_lists(escalation)
@@ -185,6 +187,24 @@ class Work:
         )
         if "lookups" in vars(self) or (has_changed and may_need_looks(self)):
             self.lookups.save()
+
+    def _amount_columns(self) -> dict[str, Any]:
+        transaction = self.transaction
+        counted = transaction.amount_value if transaction.edited_amount is None else transaction.edited_amount
+        return {
+            "amount_value": transaction.amount_value,
+            "amount_currency": transaction.amount_currency,
+            "counted_amount": counted and counted.copy_abs(),
+            "shares_transaction": len(self.open_escalations) > 1,
+        }
+
+    def _copy_amounts(self) -> None:
+        """Bring the amount up to date on every open escalation, even one that the action left alone."""
+        columns = self._amount_columns()
+        for escalation in self.open_escalations:
+            if any(getattr(escalation, name) != value for name, value in columns.items()):
+                vars(escalation).update(columns)
+                Escalation.objects.filter(pk=escalation.pk).update(**columns)
 
     def _settle_names(self) -> None:
         """Hold or let go each name that the transaction has touched, as its evidence and cases now stand."""

@@ -12,11 +12,12 @@ from escalations.api.decorators import route
 from escalations.http.paging import Limit
 from escalations.http.permissions import REVIEWER, VIEWER
 from escalations.models.batch_choices import BatchState, ItemState
+from escalations.reports.snapshot import read_snapshot
 from escalations.schemas.batches import BatchDecision
 from escalations.selectors.access import visible_escalations
 from escalations.selectors.filters import Filters
 from escalations.storms.access import get_batch
-from escalations.storms.groups import Group, causes_among, load_groups
+from escalations.storms.groups import Group, load_groups, newest_causes
 from escalations.storms.progress import load_progress, readable_items
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
@@ -83,8 +84,9 @@ def list_groups(actor: Reviewer, queue: str = "", cursor: str = "", limit: Limit
     The group with the newest arrival comes first. `GET /escalations?group=&part=` lists a group's members.
     """
     rows = Filters(queue=queue).narrow(visible_escalations(actor))
-    found = list(causes_among(rows, 1, newest_first=True).filter(_after(cursor))[: limit + 1])
-    groups = load_groups(rows, [each["cause"] for each in found[:limit]])
+    with read_snapshot():
+        found = list(newest_causes(rows).filter(_after(cursor))[: limit + 1])
+        groups = load_groups(rows, [each["cause"] for each in found[:limit]])
     last = found[limit - 1] if len(found) > limit else None
     next_cursor = f"{last['last_at']:{_CURSOR_TIME}}.{last['cause']}" if last else None
     return {"items": list(map(_show_group, groups)), "next": next_cursor}

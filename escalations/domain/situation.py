@@ -163,7 +163,9 @@ def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedActi
     return paused
 
 
-def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> list[Situation]:
+def load_situations(
+    escalations: Sequence[Escalation], zone: tzinfo = UTC, *, with_remediations: bool = True
+) -> list[Situation]:
     """Load the escalations' situations for display, in a fixed number of queries and without locks.
 
     The escalations were read first, so the evidence is at least as new as their revisions. If anything
@@ -171,7 +173,7 @@ def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> li
     """
     evidence = load_all_evidence(escalation.transaction for escalation in escalations)
     paused = load_paused(escalations)
-    newest = _newest_remediations([escalation.pk for escalation in escalations])
+    newest = _newest_remediations([escalation.pk for escalation in escalations]) if with_remediations else []
     latest = {remediation.escalation_id: remediation for remediation in newest}
     for each in escalations:
         if each.pk in latest:

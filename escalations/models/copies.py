@@ -4,6 +4,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from escalations.models.choices import Severity
+from transactions.fields import ExactDecimalField
 
 NONE = "(none)"
 _LONGEST_NAME = 120
@@ -45,6 +46,14 @@ class Copies(models.Model):
     system = models.TextField(default=NONE, db_collation="C")
     # Whether a check showed that the failed write had happened after all.
     retry_unneeded = models.BooleanField(default=False)
+
+    # Kept by `Work.save` while the escalation is open. For a closed one, read the transaction instead.
+    amount_value = ExactDecimalField(null=True)
+    amount_currency = models.TextField(default="", db_default="", db_collation="C")
+    # The amount as totals count it: without its sign, and after a reviewer's edit.
+    counted_amount = ExactDecimalField(null=True)
+    # Whether the transaction has another open escalation, so that a total must take care to count it once.
+    shares_transaction = models.BooleanField(default=False, db_default=False)
 
     # Kept by `move_remediation`: "kind:state", once for each way that a person's remediation has ended,
     # and "standing_order:state" for those that a standing order decided.

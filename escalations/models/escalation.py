@@ -7,17 +7,18 @@ from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Coalesce, Least
+from django.db.models.functions import Coalesce, Least, NullIf
 
 from escalations.models.choices import FollowUp, Origin, Reason, RoutedBy, Severity, State, Stopped
 from escalations.models.copies import Copies
 from escalations.models.due_dates import DueDates
 from escalations.models.ids import new_id
 from loose_ends.core.db.constraints import one_of
+from loose_ends.core.db.fast.loading import LoadedDirectly
 from loose_ends.core.encryption import in_clear
 from loose_ends_client.rules import Kind, Outcome
 from reviewers.models import Queue, Reviewer
-from transactions.fields import ExactJSONField
+from transactions.fields import ExactDecimalField, ExactJSONField
 from transactions.models import Agent, Step, Transaction
 
 OPEN = ~Q(state=State.CLOSED.value)
@@ -40,7 +41,17 @@ NEAREST_DEADLINE = Coalesce(
 )
 
 
-class Escalation(DueDates, Copies):
+def largest_first(through: str = "") -> tuple[Coalesce, Coalesce]:
+    """Return the keys that sort by amount. Currencies cannot be compared, so each is sorted by itself."""
+    currency = NullIf(f"{through}amount_currency", models.Value(""))
+    negated = models.Func(f"{through}amount_value", template="-%(expressions)s")
+    return (
+        Coalesce(currency, models.Value("Z" * 11), output_field=models.TextField()),
+        Coalesce(negated, models.Value(0), output_field=ExactDecimalField()),
+    )
+
+
+class Escalation(DueDates, Copies, LoadedDirectly):
     """One handoff of a transaction to people.
 
     The columns here are facts. `DueDates` adds the timing columns, and `Copies` those derived for lists.
@@ -128,8 +139,20 @@ class Escalation(DueDates, Copies):
         ]
         # Every handoff pays for these, so each names the query that needs it.
         indexes = [
-            # The inbox, most severe first.
-            models.Index(fields=["urgency", "id"], condition=OPEN, name="inbox"),
+            # The inbox, most severe first. With the included columns, Review and every filter read this
+            # index alone.
+            models.Index(
+                fields=["urgency", "id"],
+                include=[
+                    *("queue", "agent", "created_at", "shares_transaction", "sample", "retry_unneeded"),
+                    *("claim_missed", "close_missed", "assignee", "claimed_at", "first_claimed_at"),
+                    *("claim_due_at", "close_due_at", "closed_at", "state", "severity", "reason", "cause"),
+                    *("verdict_retry", "verdict_reason", "workflow", "system", "patterns", "endings"),
+                    *("amount_currency", "amount_value", "counted_amount"),
+                ],
+                condition=OPEN,
+                name="inbox",
+            ),
             # One queue's inbox. The included columns let /metrics read this index alone.
             models.Index(
                 fields=["queue", "urgency", "id"],
@@ -145,6 +168,16 @@ class Escalation(DueDates, Copies):
             ),
             # The inbox, least time left first.
             models.Index(NEAREST_DEADLINE, "id", condition=OPEN, name="inbox_by_deadline"),
+            # The inbox, largest first.
+            models.Index(*largest_first(), "id", condition=OPEN, name="inbox_by_amount"),
+            # The few open escalations whose amounts cannot simply be added up.
+            models.Index(
+                fields=["transaction"],
+                condition=OPEN & Q(shares_transaction=True),
+                name="shared_transactions",
+            ),
+            # The `outcome` filter.
+            models.Index(fields=["outcome", "id"], condition=~Q(outcome=""), name="closings_by_outcome"),
             # Search, and the open escalations that share a reference.
             GinIndex(fields=["terms"], name="escalations_by_term"),
             # Newest-first lists of one queue or one agent that has a small share of the table.
@@ -157,8 +190,16 @@ class Escalation(DueDates, Copies):
                 include=["queue", "reason", "state", "created_at"],
                 name="escalations_by_cause",
             ),
-            # The storm pages: a cause's open escalations, without reading its closed ones.
-            models.Index(fields=["queue", "cause"], condition=OPEN, name="groups"),
+            # The storm pages: a cause's open escalations. The included columns are what its totals read.
+            models.Index(
+                fields=["cause", "created_at"],
+                include=[
+                    *("queue", "id", "shares_transaction", "state", "verdict_reason"),
+                    *("amount_currency", "counted_amount"),
+                ],
+                condition=OPEN,
+                name="groups",
+            ),
             # The sweep: `count_causes`.
             models.Index(fields=["id"], condition=UNCOUNTED, name="escalations_to_count"),
             # The sweep: copied verdicts that are out of date.
@@ -188,7 +229,10 @@ class Escalation(DueDates, Copies):
             ),
             # The review page's closings to sign off.
             models.Index(
-                fields=["queue", "closed_at"], condition=NEEDS_SIGN_OFF, name="closings_to_sign_off"
+                fields=["closed_at", "id"],
+                include=["queue", "agent", "created_at", "sample", "follow_up", "workflow", "system"],
+                condition=NEEDS_SIGN_OFF,
+                name="closings_to_sign_off",
             ),
             # The closings that reports count under their follow-up.
             models.Index(fields=["created_at"], condition=QUESTIONED, name="questioned_closings"),
@@ -229,7 +273,7 @@ class Escalation(DueDates, Copies):
         return self.outcome in UNPROVEN_OUTCOMES and self.signed_off_at is None
 
 
-class PausedAction(models.Model):
+class PausedAction(LoadedDirectly):
     """A step that waits for a person's decision, as one escalation described it to the reviewer."""
 
     escalation = models.ForeignKey(Escalation, models.PROTECT, db_index=False, related_name="paused_actions")

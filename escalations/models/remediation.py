@@ -75,6 +75,7 @@ class Remediation(models.Model):
                 fields=["result_due_at"], condition=Q(state="started"), name="remediations_to_time_out"
             ),
             models.Index(fields=["created_at"], condition=Q(decided_by=None), name="automatic_looks"),
+            models.Index(fields=["transaction"], condition=Q(state="unknown"), name="unknown_results"),
         ]
 
     def __str__(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.db.models import F
 
 from escalations.domain.periods import Period, bounds_of
+from escalations.models import OPEN
 from escalations.reports.scope import Figure, Scope
 from escalations.reports.snapshot import select_from
 
@@ -35,7 +36,7 @@ def flow(scope: Scope, period: Period) -> list[Flow]:
     parts = period.parts(_MOST_BARS)
     arrived, closed = _by_part(scope, "created_at", parts), _by_part(scope, "closed_at", parts)
     after = len(parts) + 1
-    backlog = scope.rows.filter(closed_at=None).count() - arrived[after] + closed[after]
+    backlog = scope.rows.filter(OPEN).count() - arrived[after] + closed[after]
     flows = []
     for number, part in reversed(list(enumerate(parts, 1))):
         days = part.filters

@@ -7,13 +7,12 @@ from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import F
+from django.db.models import Count, F, Sum
 
 from escalations.models.copies import NONE
 from escalations.reports.scope import Figure, Scope
 from escalations.reports.snapshot import select_from
 from escalations.reports.unresolved import STILL_OPEN
-from escalations.selectors.amounts import COUNTED_AMOUNT
 
 # Each row has the transactions whose open escalations are held alike, so there are few rows.
 _SUMMING = """
@@ -52,10 +51,19 @@ class Stakes:
 
 def at_stake(scope: Scope) -> Stakes:
     still_open = scope.within(STILL_OPEN)
-    transactions = still_open.rows.values(
-        "transaction", currency=F("transaction__amount_currency"), value=COUNTED_AMOUNT
-    ).annotate(queues=ArrayAgg("queue"), assignees=ArrayAgg("assignee"))
-    return Stakes(still_open, [*select_from(transactions, _SUMMING)])
+    rows = still_open.rows
+    alone = (
+        rows.filter(shares_transaction=False)
+        .values("queue", "assignee", currency=F("amount_currency"))
+        .annotate(total=Sum("counted_amount"), transactions=Count("*"))
+    )
+    shared = (
+        rows.filter(shares_transaction=True)
+        .values("transaction", currency=F("amount_currency"), value=F("counted_amount"))
+        .annotate(queues=ArrayAgg("queue"), assignees=ArrayAgg("assignee"))
+    )
+    listed = ({**row, "queue": [row["queue"]], "assignee": [row["assignee"]]} for row in alone)
+    return Stakes(still_open, [*listed, *select_from(shared, _SUMMING)])
 
 
 def _by_currency(scope: Scope, rows: Iterable[tuple[Row, int]]) -> list[Stake]:

@@ -84,14 +84,15 @@ class Filters(BaseModel):
         typed = self.model_dump(by_alias=True, exclude_unset=True)
         return {name: storable(text.strip()) for name, text in typed.items() if text.strip()}
 
-    def narrow(self, rows: QuerySet[Escalation]) -> QuerySet[Escalation]:
-        return rows.filter(self.condition())
+    def narrow(self, rows: QuerySet[Escalation], *, only_open: bool = False) -> QuerySet[Escalation]:
+        """Apply the filters. If the result can hold no closed escalation, `only_open` spares a join."""
+        return rows.filter(self.condition(only_open=only_open))
 
-    def condition(self) -> Q:
-        together = Q()
+    def condition(self, *, only_open: bool = False) -> Q:
+        together, conditions = Q(), _CONDITIONS_OF_OPEN if only_open else _CONDITIONS
         for name, text in self.given.items():
             try:
-                together &= _CONDITIONS[name](text)
+                together &= conditions[name](text)
             except ValueError as error:
                 raise Invalid(name, str(error)) from None
         return together
@@ -160,6 +161,14 @@ def _in_queue(slug: str) -> Q:
     return Q(queue=Queue.with_deleted.filter(slug=slug.lower()).values_list("pk", flat=True).first() or 0)
 
 
+def _of_amount(through: str) -> dict[str, Callable[[str], Q]]:
+    return {
+        "currency": lambda text: Q((f"{through}amount_currency", "" if text == NONE else text.upper())),
+        "min_amount": lambda text: Q((f"{through}amount_value__gte", read_amount(text))),
+        "max_amount": lambda text: Q((f"{through}amount_value__lte", read_amount(text))),
+    }
+
+
 _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "q": lambda text: by_ids_if_few(containing(text)),
     "queue": _in_queue,
@@ -172,11 +181,9 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "agent": lambda text: Q(agent__in=agents_called(text) or [0]),
     "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
     "cause": lambda text: Q(cause=text),
-    "currency": lambda text: Q(transaction__amount_currency="" if text == NONE else text.upper()),
     "group": lambda text: OPEN & Q(cause=text.lower()),
     "part": _in_part,
-    "min_amount": lambda text: Q(transaction__amount_value__gte=read_amount(text)),
-    "max_amount": lambda text: Q(transaction__amount_value__lte=read_amount(text)),
+    **_of_amount("transaction__"),
     "older_than": lambda text: Q(created_at__lte=timezone.now() - _duration(text)),
     "newer_than": lambda text: Q(created_at__gt=timezone.now() - _duration(text)),
     "from": lambda text: Q(created_at__gte=start_of(text)),
@@ -202,3 +209,4 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "in_question": _whether(IN_QUESTION),
     "sample": _whether(Q(sample=True)),
 }
+_CONDITIONS_OF_OPEN = _CONDITIONS | _of_amount("")

@@ -70,7 +70,7 @@ def trends(failures: Sequence[RecurringFailure]) -> dict[UUID, Trend]:
         FAILURES, cause__in={each.cause for each in failures}, queue__in={each.queue_id for each in failures}
     )
     counted: Any = rows.values("queue", "cause", day=part_of("created_at", days)).annotate(
-        count=Count("*"), still_open=Count("pk", filter=OPEN), last_at=Max("created_at")
+        count=Count("*"), still_open=Count("created_at", filter=OPEN), last_at=Max("created_at")
     )
     by_day: dict[tuple[int, str], dict[int, Any]] = defaultdict(dict)
     for row in counted:

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from escalations.domain.situation import Situation
 from escalations.models import OPEN, Escalation
+from transactions.models import Transaction
 
 _CLOSED_WITHIN = timedelta(hours=24)
 
@@ -23,14 +24,15 @@ def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation])
     compared.
     """
     ours = [each.transaction for each in situations if each.transaction.references]
-    alike = rows.filter(
-        OPEN | Q(closed_at__gt=timezone.now() - _CLOSED_WITHIN),
-        cause__in={each.escalation.cause for each in situations},
-        transaction__references__in=[each.references for each in ours],
-    )
+    cases = rows.filter(cause__in={each.escalation.cause for each in situations})
+    same_amount = Q(amount_value=None) | Q(amount_value__in={each.amount_value for each in ours})
+    # These ids are fetched first. Given a join, PostgreSQL would search every transaction for the references.
+    ids = [
+        *cases.filter(OPEN, same_amount).values_list("transaction", flat=True),
+        *cases.filter(closed_at__gt=timezone.now() - _CLOSED_WITHIN).values_list("transaction", flat=True),
+    ]
+    alike = Transaction.objects.filter(pk__in=ids, references__in=[each.references for each in ours])
     found: dict[object, set[int]] = defaultdict(set)
-    for pk, references, *amount in alike.values_list(
-        "transaction", "transaction__references", "transaction__amount_value", "transaction__amount_currency"
-    ):
+    for pk, references, *amount in alike.values_list("pk", "references", "amount_value", "amount_currency"):
         found[frozenset(references.items()), *amount].add(pk)
     return {pk for together in found.values() if len(together) > 1 for pk in together}

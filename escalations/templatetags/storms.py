@@ -11,7 +11,6 @@ from django.db.models import QuerySet
 from escalations.http.page_decorator import kinds, roles
 from escalations.models import BatchItem, Escalation
 from escalations.models.batch_choices import ItemState
-from escalations.pages.inbox.listing import slugs_of
 from escalations.pages.storms.scope import Scope
 from escalations.selectors.open_counts import large_causes_in
 from escalations.storms.access import awaiting_approval, visible_batches
@@ -46,10 +45,7 @@ def storm_banner(context: template.RequestContext, listing: Any) -> dict[str, An
         return {"proposed": proposed[:_MOST_PROPOSALS]}
     if listing.view or given.keys() - {"queue"}:
         return {}
-    queue_ids = list(roles(request))
-    if queue := Scope(request).queue:
-        queue_ids = [pk for pk, slug in slugs_of(queue_ids) if slug == queue]
-    large = large_causes_in(queue_ids, _SMALLEST_FOR_BANNER)
+    large = large_causes_in(Scope(request).queue_ids, _SMALLEST_FOR_BANNER)
     return {"storms": [(size, Scope(request, cause).url) for cause, size in large[:1]]}
 
 

@@ -12,7 +12,7 @@ from decimal import Decimal
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from escalations.actions.remediation.decisions import require_decidable, require_granted
@@ -23,15 +23,22 @@ from escalations.models.batch_choices import ItemState
 from escalations.models.choices import IN_FLIGHT
 from escalations.schemas.batches import PostedItem
 from escalations.schemas.escalations import Decision
-from escalations.selectors.access import RELATED, visible_escalations
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends.core.refusals import Conflict, Forbidden, Invalid, NotFound, Refusal
 from loose_ends_client.rules import Kind, Plan
 from reviewers.decision_rights import kinds_by_queue, not_granted
+from reviewers.grants import roles_of
 from reviewers.models import Queue, Reviewer
+from transactions.models import Agent
 from transactions.money import format_money
 
 MOST_BYTES = 64 * 2**20
 _COUNTED_TOGETHER = timedelta(hours=1)
+# Columns that are slow to load, and that neither the rules nor a preview reads.
+_NOT_READ = (
+    *("resume", "terms", "state_snapshot", "checklist", "pattern_facts", "pattern_corrections"),
+    "transaction__if_silent",
+)
 
 
 @dataclass(frozen=True)
@@ -130,19 +137,11 @@ class Candidates:
     """Items with their evidence, loaded in a fixed number of queries, to screen for any kind."""
 
     def __init__(self, items: Sequence[PostedItem], actor: Reviewer) -> None:
-        rows = visible_escalations(actor).filter(pk__in=filter(None, (item.escalation_id for item in items)))
-        if (rows.aggregate(size=Sum("transaction__size"))["size"] or 0) > MOST_BYTES:
-            detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
-            raise Invalid("items", detail)
-        escalations = list(rows.select_related(*RELATED).defer("resume", "terms", "state_snapshot"))
-        self._situations = {
-            each.escalation.pk: each for each in load_situations(escalations, timezone.get_current_timezone())
-        }
+        escalations = _load([pk for item in items if (pk := item.escalation_id)], actor)
+        situations = load_situations(escalations, timezone.get_current_timezone(), with_remediations=False)
+        self._situations = {each.escalation.pk: each for each in situations}
         self._transactions = [each.transaction_id for each in escalations]
-        self._in_flight = {
-            each.transaction_id: each
-            for each in Remediation.objects.filter(transaction__in=self._transactions, state__in=IN_FLIGHT)
-        }
+        self._in_flight = {each.transaction_id: each for each in _in_flight(self._transactions)}
         self.items, self.actor, self._kinds = items, actor, kinds_by_queue(actor)
 
     def screen(self, kind: Kind, *, again: bool = False) -> Screening:
@@ -153,14 +152,18 @@ class Candidates:
         actor, kinds = self.actor, self._kinds
         already_queued = set() if again else _waiting_in_batches(kind, self._transactions)
         screening = Screening(kind, actor, [], [])
+        # The reason is asked for once, for the whole batch.
+        decisions = {
+            revision: Decision.model_construct(kind=kind, revision=revision, reason="given")
+            for revision in {item.revision for item in self.items}
+        }
         for item in self.items:
             situation = self._situations.get(item.escalation_id or UUID(int=0))
             if situation is None:
                 screening.left_out.append(LeftOut(item, None, NotFound()))
                 continue
             escalation = situation.escalation
-            # The reason is asked for once, for the whole batch.
-            decision = Decision.model_construct(kind=kind, revision=item.revision, reason="given")
+            decision = decisions[item.revision]
             try:
                 if escalation.queue_id not in kinds:
                     raise Forbidden(f"You can only view {escalation.queue}.")
@@ -178,6 +181,36 @@ class Candidates:
                 already_queued.add(escalation.transaction_id)
                 screening.taken.append(Taken(item, situation, plan))
         return screening
+
+
+def _load(ids: list[UUID], actor: Reviewer) -> list[Escalation]:
+    """Load those of the escalations that the actor may see. They share their queues, agents and people."""
+    readable = list(roles_of(actor))
+    if sum(size for (size,) in _sizes(ids, readable)) > MOST_BYTES:
+        detail = f"Their evidence is over the limit of {MOST_BYTES // 2**20} MiB. Send fewer at a time."
+        raise Invalid("items", detail)
+    escalations = _escalations(ids, readable)
+    queues = Queue.with_deleted.select_related("owner").in_bulk({each.queue_id for each in escalations})
+    agents = Agent.objects.in_bulk({each.agent_id for each in escalations})
+    people = Reviewer.objects.in_bulk({each.assignee_id or actor.pk for each in escalations})
+    for each in escalations:
+        each.queue, each.agent = queues[each.queue_id], agents[each.agent_id]
+        if each.assignee_id:
+            each.assignee = people[each.assignee_id]
+    return escalations
+
+
+def _among(ids: list[UUID], queue_ids: list[int]) -> QuerySet[Escalation]:
+    return Escalation.objects.filter(pk__in=ids, queue__in=queue_ids)
+
+
+@compiled
+def _escalations(ids: list[UUID], queue_ids: list[int]) -> QuerySet[Escalation]:
+    return _among(ids, queue_ids).select_related("transaction").defer(*_NOT_READ)
+
+
+_sizes = compiled(lambda ids, queue_ids: _among(ids, queue_ids).values_list("transaction__size"))
+_in_flight = compiled(lambda ids: Remediation.objects.filter(transaction__in=ids, state__in=IN_FLIGHT))
 
 
 def _waiting_in_batches(kind: Kind, transactions: list[int]) -> set[int]:

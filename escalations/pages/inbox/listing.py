@@ -7,7 +7,8 @@ from functools import cached_property
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Count, Exists, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Left, NullIf
 from django.urls import reverse
 
@@ -16,7 +17,7 @@ from escalations.models import OPEN, Batch, Escalation, Remediation, SavedView
 from escalations.models.batch_choices import BatchState
 from escalations.models.choices import RemediationState
 from escalations.pages.inbox.filter_words import chip_text, filter_name
-from escalations.pages.inbox.sorting import SORTS, Sort
+from escalations.pages.inbox.sorting import SORTS, SORTS_OF_OPEN, Sort
 from escalations.pages.named_queue import role_in_named_queue
 from escalations.reports.scope import MANAGED, managed
 from escalations.selectors.filters import Filters
@@ -31,6 +32,7 @@ from transactions.models import Step
 
 PAGE_SIZE = 50
 _MOST_COUNTED = 10_000
+_FEW = 500
 VIEWS = {"": "All open", "mine": "Mine", "approval": "Second approvals", "closed": "Closed"}
 EVERYTHING = "all"
 _TITLES = VIEWS | {EVERYTHING: "Open and closed", MANAGED: "Queues you manage"}
@@ -92,7 +94,8 @@ class Listing:
 
     @property
     def order(self) -> Sort:
-        return SORTS[self.sort or ("newest" if self._view in ("closed", EVERYTHING, MANAGED) else "severity")]
+        sorts = SORTS_OF_OPEN if self._is_only_open else SORTS
+        return sorts[self.sort or ("newest" if self._view in ("closed", EVERYTHING, MANAGED) else "severity")]
 
     @property
     def chips(self) -> list[tuple[str, str]]:
@@ -117,7 +120,8 @@ class Listing:
         """
         if self.lacks_queue:
             raise NotFound
-        return self.filters.narrow(visible(self.request)).filter(_condition(self.request, self._view))
+        in_view = visible(self.request).filter(_condition(self.request, self._view))
+        return self.filters.narrow(in_view, only_open=self._is_only_open)
 
     @cached_property
     def problem(self) -> str:
@@ -132,7 +136,7 @@ class Listing:
 
     @cached_property
     def found(self) -> str:
-        return "" if self.problem else f"{_counted(self.matching).capitalize()} found"
+        return "" if self.problem else f"{_in_words(self._matches[0]).capitalize()} found"
 
     @cached_property
     def everywhere(self) -> "Listing":
@@ -162,8 +166,8 @@ class Listing:
         if self.problem or "q" not in self.filters.given or not self.searched:
             return ""
         inside = self.matching.filter(pk=OuterRef("pk"))
-        count = _counted(self.everywhere.matching.filter(~Exists(inside)))
-        return "" if count == "0" else count
+        count, _ = _count(self.everywhere.matching.filter(~Exists(inside)))
+        return _in_words(count) if count else ""
 
     @property
     def rows(self) -> list[Escalation]:
@@ -180,22 +184,42 @@ class Listing:
         beyond_open = self.filters.given.keys() & {"q", "state", "closed", *of_closings}
         return self.view or (EVERYTHING if beyond_open else "")
 
+    @property
+    def _is_only_open(self) -> bool:
+        return self._view in ("", "mine") or self.filters.given.get("closed") == "no"
+
+    @cached_property
+    def _matches(self) -> tuple[int, list[UUID]]:
+        return _count(self.matching)
+
     @cached_property
     def _fetched(self) -> list[Escalation]:
         if self.problem:
             return []
         rows = self.matching
+        # Counting may have read every open escalation. If it found few, do not look for them a second time.
+        if self.chips:
+            count, ids = self._matches
+            rows = rows.filter(pk__in=ids) if count == len(ids) else rows
         with suppress(ValueError):
             rows = self.order.after(rows, visible(self.request), UUID(self.after))
-        return list(for_rows(self.order.order(rows))[: PAGE_SIZE + 1])
+        # Choosing only the ids lets PostgreSQL test the filters in an index, without reading the rows.
+        chosen = self.order.order(rows).values("pk")[: PAGE_SIZE + 1]
+        return list(for_rows(self.order.order(Escalation.objects.filter(pk__in=chosen))))
 
 
 def visible(request: Visit) -> QuerySet[Escalation]:
     return Escalation.objects.filter(queue__in=list(roles(request)))
 
 
-def _counted(rows: QuerySet[Escalation]) -> str:
-    count = rows.values("pk")[: _MOST_COUNTED + 1].count()
+def _count(rows: QuerySet[Escalation]) -> tuple[int, list[UUID]]:
+    """Return the number of rows, stopping just past the most that is counted, and the ids of a few."""
+    few = Func(ArrayAgg("pk"), template=f"(%(expressions)s)[:{_FEW}]")
+    found = rows.values("pk")[: _MOST_COUNTED + 1].aggregate(count=Count("pk"), ids=few)
+    return found["count"], found["ids"] or []
+
+
+def _in_words(count: int) -> str:
     return f"over {_MOST_COUNTED:,}" if count > _MOST_COUNTED else f"{count:,}"
 
 

@@ -1,18 +1,14 @@
 """The sort orders of the inbox. Each uses keyset pagination, so a deep page costs no more than the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Func, IntegerField, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce, NullIf
+from django.db.models import F, Func, IntegerField, QuerySet, Value
 from django.db.models.lookups import GreaterThan
 
 from escalations.models import Escalation
-from escalations.models.escalation import NEAREST_DEADLINE
-from transactions.fields import ExactDecimalField
-
-_NUMBER = ExactDecimalField()
+from escalations.models.escalation import NEAREST_DEADLINE, largest_first
 
 
 @dataclass(frozen=True)
@@ -41,19 +37,10 @@ SORTS = {
     "due": Sort("Least time left first", (NEAREST_DEADLINE,)),
     "oldest": Sort("Oldest first"),
     "newest": Sort("Newest first", newest_first=True),
-    # Amounts in different currencies cannot be compared, so rows are grouped by currency.
-    "amount": Sort(
-        "Largest first, by currency",
-        (
-            Coalesce(
-                NullIf("transaction__amount_currency", Value("")), Value("Z" * 11), output_field=TextField()
-            ),
-            Coalesce(
-                Func("transaction__amount_value", template="-%(expressions)s"), Value(0), output_field=_NUMBER
-            ),
-        ),
-    ),
+    "amount": Sort("Largest first, by currency", largest_first("transaction__")),
 }
+# Open escalations have a copy of their amount, which is indexed.
+SORTS_OF_OPEN = SORTS | {"amount": replace(SORTS["amount"], keys=largest_first())}
 
 
 def _row(*columns: Any) -> Func:

@@ -11,8 +11,9 @@ from django.shortcuts import render
 
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ANY_MANAGER
-from escalations.models import Event, RecurringFailure
-from escalations.models.choices import EventKind, FollowUp, RecurringStatus
+from escalations.models import Escalation, Event, RecurringFailure
+from escalations.models.choices import EventKind, RecurringStatus
+from escalations.models.escalation import IN_QUESTION
 from escalations.pages.inbox.listing import for_rows
 from escalations.pages.recurring.views import TO_FIX, failure_rows, narrowed
 from escalations.pages.reports.query import heading_context, scope_of
@@ -37,12 +38,6 @@ _NEEDS_ATTENTION = {
 def review(request: Visit) -> HttpResponse:
     scope = scope_of(request, DIMENSIONS)
     unsigned = scope.within({"needs_sign_off": "yes"})
-    closing = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.CLOSED)
-    to_sign = for_rows(unsigned.rows).annotate(
-        closer=Subquery(closing.values("reviewer__email")[:1]),
-        why=Subquery(closing.values(short=Left("text", 201))[:1]),
-    )
-    in_question_first = (~Exact(F("follow_up"), FollowUp.OPEN.value), "closed_at", "pk")
 
     def counts_context() -> dict[str, Any]:
         now = unresolved(scope)
@@ -58,15 +53,28 @@ def review(request: Visit) -> HttpResponse:
             **unsigned.tally(
                 {"unsigned": {}, "in_question": {"in_question": "yes"}, "samples": {"sample": "yes"}}
             ),
-            "to_sign": list(to_sign.order_by(*in_question_first)[:_MOST_TO_SIGN]),
-            **_recurring_context(scope),
+            "to_sign": _to_sign(unsigned),
+            "stakes": at_stake(scope),
         }
 
-    context, stakes = read_in_parallel(counts_context, lambda: at_stake(scope))
+    context, recurring = read_in_parallel(counts_context, lambda: _recurring_context(scope))
+    stakes = context["stakes"]
     context |= {"stakes": stakes.in_all, "is_shared": stakes.is_shared, "query": urlencode(scope.where)}
     for name, holders in context.pop("owners").items():
         context[f"by_{name}"] = [(each, stakes.of(name, each.pk, each.scope)) for each in holders]
-    return render(request, "reports/review.html", context | heading_context(request, scope))
+    return render(request, "reports/review.html", context | recurring | heading_context(request, scope))
+
+
+def _to_sign(unsigned: Scope) -> list[Escalation]:
+    """Return the closings to sign off first: those in question, and then the oldest."""
+    closing = Event.objects.filter(escalation=OuterRef("pk"), kind=EventKind.CLOSED)
+    oldest_first = for_rows(unsigned.rows.order_by("closed_at", "pk")).annotate(
+        closer=Subquery(closing.values("reviewer__email")[:1]),
+        why=Subquery(closing.values(short=Left("text", 201))[:1]),
+    )
+    # Each of the two queries follows an index. One that sorted by both would read every closing.
+    in_question = list(oldest_first.filter(IN_QUESTION)[:_MOST_TO_SIGN])
+    return [*in_question, *oldest_first.exclude(IN_QUESTION)[: _MOST_TO_SIGN - len(in_question)]]
 
 
 def _recurring_context(scope: Scope) -> dict[str, Any]:

@@ -23,10 +23,12 @@ from escalations.pages.storms.live import dialog_frame
 from escalations.pages.storms.offers import may_take
 from escalations.pages.storms.scope import Scope, as_many_as_fit
 from escalations.pages.storms.summaries import summarise
+from escalations.reports.snapshot import read_snapshot
 from escalations.schemas.batches import DEFAULT_PER_SECOND, BatchDecision, PostedItem
 from escalations.storms.access import get_batch
 from escalations.storms.rest import items_not_run
 from escalations.storms.words import VERBS, cases, name_of
+from loose_ends.core.garbage import collecting_afterwards
 from loose_ends.core.refusals import Invalid, NotFound
 from loose_ends_client.rules import Kind
 from reviewers.decision_rights import people_deciding
@@ -67,6 +69,7 @@ def run_the_rest(request: Visit, batch_id: UUID) -> HttpResponse:
     return _dialog(request, Kind(stopped.kind), rest, context, stopped)
 
 
+@collecting_afterwards()
 def _dialog(
     request: Visit,
     kind: Kind,
@@ -98,7 +101,8 @@ def _dialog(
                 else redirect(context["back_url"])
             )
     pace, reason = (stopped.per_second, stopped.reason) if stopped else (DEFAULT_PER_SECOND, "")
-    context |= _preview(request, ready, kind, items) | {"refusal": refusal}
+    with read_snapshot():
+        context |= _preview(request, ready, kind, items) | {"refusal": refusal}
     context["typed"] = {"per_second": f"{pace:g}", "reason": reason, **request.POST.dict()}
     return render(request, "storms/decide.html", context, status=refusal.status if refusal else HTTPStatus.OK)
 
@@ -140,5 +144,6 @@ def _preview(
         # Omit the items shown as left out: one could become decidable before the form is submitted.
         "items": " ".join(f"{each.item.id}.{each.item.revision}" for each in screening.taken),
         "has_more": has_more,
+        "second_person": screening.second_person,
         "alone_in": alone_in,
     }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import Case, Count, When
+from django.db.models import Case, Count, Q, When
 from django.http import HttpResponse
 from django.utils import timezone
 
@@ -20,8 +20,10 @@ from escalations.pages.storms.live import live_page
 from escalations.pages.storms.lookups import group_lookups
 from escalations.pages.storms.offers import Offer, offers
 from escalations.pages.storms.scope import Scope
+from escalations.reports.snapshot import read_snapshot
+from escalations.selectors.open_counts import large_causes_in
 from escalations.storms.access import visible_batches
-from escalations.storms.groups import SMALLEST_STORM, Group, Tally, causes_among, load_groups
+from escalations.storms.groups import SMALLEST_STORM, Group, Tally, load_groups
 from loose_ends_client.rules import Kind
 
 _MOST_GROUPS = 30
@@ -96,8 +98,7 @@ class ShownGroup:
 @page("GET", VIEWER)
 def all_groups(request: Visit) -> HttpResponse:
     scope = Scope.of(request)
-    large = causes_among(scope.rows, SMALLEST_STORM)
-    sizes = {each["cause"]: each["size"] for each in large[: _MOST_GROUPS + 1]}
+    sizes = dict(large_causes_in(scope.queue_ids, SMALLEST_STORM)[: _MOST_GROUPS + 1])
     context = {
         "groups": _show_groups(scope, list(sizes)[:_MOST_GROUPS], frozenset()),
         "has_more": len(sizes) > _MOST_GROUPS,
@@ -121,7 +122,8 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
     offered = granted - {Kind.VERIFY} if is_checking else granted
     shown = next(iter(_show_groups(scope, [cause], offered)), None)
     closed = scope.rows.filter(closed_at__gt=timezone.now() - _RECENT).values_list("outcome")
-    to_check = shown.group.whole.ready[Kind.VERIFY] if shown and Kind.VERIFY in granted else 0
+    can_be_checked = Q(offered__contains=[Kind.VERIFY]) | Q(transaction__has_lookups=True)
+    to_check = Kind.VERIFY in offered and scope.ready("").filter(can_be_checked).exists()
     lookups = group_lookups(scope.rows) if shown else []
     context = {
         "scope": scope,
@@ -130,7 +132,7 @@ def one_group(request: Visit, cause: str) -> HttpResponse:
         "shown": shown,
         "batches": batches,
         "closed": list(closed.annotate(size=Count("pk")).order_by("-size", "outcome")),
-        "check_all_url": scope.link("decide_batch", Kind.VERIFY) if to_check and not is_checking else "",
+        "check_all_url": scope.link("decide_batch", Kind.VERIFY) if to_check else "",
         "is_checking": is_checking,
         "is_unchecked": shown
         and not lookups
@@ -152,8 +154,10 @@ def _batches(request: Visit, cause: str = "") -> list[ShownBatch]:
 
 
 def _show_groups(scope: Scope, causes: list[str], granted: frozenset[Kind]) -> list[ShownGroup]:
-    groups = load_groups(scope.rows, causes)
-    charts = arrivals(scope.rows, groups)
+    rows = scope.rows
+    with read_snapshot():
+        groups = load_groups(rows, causes)
+        charts = arrivals(rows, groups)
     found = []
     for group in groups:
         own = Scope(scope.request, group.id)

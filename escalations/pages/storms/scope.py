@@ -5,19 +5,20 @@ from functools import cached_property
 from itertools import accumulate
 from uuid import UUID
 
-from django.db.models import OrderBy, QuerySet
+from django.db.models import OrderBy, OuterRef, QuerySet, Subquery
 from django.urls import reverse
 
 from escalations.actions.batches.screening import MOST_BYTES
 from escalations.domain.causes import GAP, generalised
-from escalations.http.page_decorator import Visit
+from escalations.http.page_decorator import Visit, roles
 from escalations.models import Escalation
 from escalations.models.choices import State
-from escalations.pages.inbox.listing import visible
+from escalations.pages.inbox.listing import slugs_of, visible
 from escalations.pages.named_queue import require_named_queue
 from escalations.schemas.batches import MOST_ITEMS
 from escalations.selectors.filters import Filters
 from escalations.storms.groups import is_queued_in_a_batch
+from transactions.models import Transaction
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Scope:
     @property
     def queue(self) -> str:
         return Filters.of(self.request.GET).given.get("queue", "").lower()
+
+    @property
+    def queue_ids(self) -> list[int]:
+        readable = list(roles(self.request))
+        return [pk for pk, slug in slugs_of(readable) if slug == self.queue] if self.queue else readable
 
     @property
     def rows(self) -> QuerySet[Escalation]:
@@ -80,7 +86,9 @@ def as_many_as_fit(rows: QuerySet[Escalation], *first: OrderBy) -> tuple[dict[UU
     They are ordered by `first`, then by urgency, then oldest first.
     """
     ordered = rows.order_by(*first, "urgency", "pk")
-    found = list(ordered.values_list("pk", "revision", "transaction__size")[: MOST_ITEMS + 1])
+    # Unlike a join, a subquery is run only for the rows within the limit.
+    size = Subquery(Transaction.objects.filter(pk=OuterRef("transaction")).values("size"))
+    found = list(ordered.values_list("pk", "revision", size)[: MOST_ITEMS + 1])
     sizes = accumulate(size for _, _, size in found[:MOST_ITEMS])
     fitting = {
         pk: revision for (pk, revision, _), size in zip(found, sizes, strict=False) if size <= MOST_BYTES

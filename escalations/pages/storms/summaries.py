@@ -87,7 +87,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
         text = left_out_heading(refused.refusal.code)
         left_out.setdefault(text, Line(text, refused.refusal.detail)).add(refused.escalation)
     return {
-        "screening": screening,
+        "taken": len(screening.taken),
         "steps": list(steps.values())[:_MOST_LINES],
         "more_steps": sum(line.count for line in list(steps.values())[_MOST_LINES:]),
         "irreversible": sum(line.count for line in steps.values() if line.irreversible),

@@ -29,7 +29,7 @@ STAYS = {
     "transactions_expectation": "external_id system step",
     "escalations_escalation": "key digest routed_by rule reason severity failed_step cause offered "
     "state outcome retest verdict_retry verdict_reason warned origin patterns pattern_corrections "
-    "checklist stopped workflow system endings step_standing follow_up",
+    "checklist stopped workflow system endings step_standing follow_up amount_currency",
     "escalations_batchitem": "given_id state code",
     "escalations_remediation": "kind also_counts_as state run runner",
     "escalations_delivery": "type state last_error",
