@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import Count, F, Max, Min, Q, QuerySet
 
 from escalations.models import OPEN, Delivery, Escalation, Incident, Message, Notice
-from escalations.models.choices import DeliveryState
+from escalations.models.choices import DeliveryState, IncidentState
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def failing_messages() -> QuerySet[Message]:
 
 
 def failing_incidents() -> QuerySet[Incident]:
-    return Incident.objects.exclude(last_error="").filter(Q(due_at__isnull=False) | Q(resolved_at=None))
+    is_behind = Q(due_at__isnull=False) | Q(resolved_at=None, state=IncidentState.TRIGGERED)
+    return Incident.objects.filter(is_behind).exclude(last_error="")
 
 
 def deadline_lag(now: datetime) -> float:

@@ -34,6 +34,11 @@ def write_notices(events: Sequence[Event]) -> None:
         wake_worker_throttled()
 
 
+def topic_of(event: Event) -> Topic | None:
+    """Return the topic under which people were told of an event, if they were."""
+    return Topic.RETURN if event.kind in _ENDINGS else _TOPICS.get(EventKind(event.kind))
+
+
 def _topic(event: Event, together: Sequence[Event]) -> Topic | None:
     if event.kind == EventKind.NOTE:
         return Topic.MENTION if event.data else None

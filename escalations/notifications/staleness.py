@@ -1,6 +1,6 @@
 """Leave out of a message whatever is no longer true. This runs before every try to send it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -11,8 +11,9 @@ from django.db.models import Model, Prefetch
 from escalations.domain.situation import load_situations
 from escalations.domain.timing.expiry import upcoming_expiries
 from escalations.models import Escalation, Event, Message, Notification
-from escalations.models.choices import RemediationState, State, Topic
+from escalations.models.choices import EventKind, RemediationState, State, Topic
 from escalations.notifications.content import missed_due_at
+from escalations.notifications.notices import topic_of
 from escalations.notifications.recipients import PERSONAL, events_for_messages
 from reviewers.grants import roles_of
 
@@ -35,11 +36,20 @@ def current_notifications(message: Message) -> list[Notification]:
             each.queue = each.event.escalation.queue
         if (message.address or each.queue_id in roles) and _still_applies(each, message):
             current.append(each)
+    outdated = _outdated_warnings(each.event for each in current if each.event)
     newest = {
         each.event.escalation_id if each.event else (each.title, each.link): each
-        for each in _without_outdated_warnings(current)
+        for each in current
+        if each.event not in outdated
     }
     return list(newest.values())
+
+
+def is_any_still_true(event_ids: Sequence[int]) -> bool:
+    """Return whether there is still a reason to page for any of these events of open escalations."""
+    events = list(events_for_messages().filter(pk__in=event_ids))
+    outdated = _outdated_warnings(events)
+    return any(each not in outdated and _is_still_true(each, topic_of(each)) for each in events)
 
 
 def _still_applies(notification: Notification, message: Message) -> bool:
@@ -61,7 +71,7 @@ def _still_applies(notification: Notification, message: Message) -> bool:
     return _is_still_true(notification.event, topic)
 
 
-def _is_still_true(event: Event, topic: Topic) -> bool:
+def _is_still_true(event: Event, topic: Topic | None) -> bool:
     escalation = event.escalation
     match topic:
         case Topic.ARRIVAL:
@@ -83,20 +93,16 @@ def _is_still_true(event: Event, topic: Topic) -> bool:
     return True
 
 
-def _without_outdated_warnings(notifications: Sequence[Notification]) -> list[Notification]:
-    """Drop the warnings of an expiry that has passed, was put off, or no longer bears on a retry."""
-    warnings = {
-        each: each.event for each in notifications if each.event and each.topic == Topic.LAPSE_WARNING
-    }
-    if not warnings:
-        return list(notifications)
-    coming = _coming_expiries([event.escalation_id for event in warnings.values()])
-    outdated = {
+def _outdated_warnings(events: Iterable[Event]) -> set[Event]:
+    """Return the warnings of an expiry that has passed, was put off, or no longer bears on a retry."""
+    if not (warnings := [each for each in events if each.kind == EventKind.LAPSE_WARNING]):
+        return set()
+    coming = _coming_expiries([each.escalation_id for each in warnings])
+    return {
         each
-        for each, event in warnings.items()
-        if (event.escalation_id, event.data["lapses"], datetime.fromisoformat(event.data["at"])) not in coming
+        for each in warnings
+        if (each.escalation_id, each.data["lapses"], datetime.fromisoformat(each.data["at"])) not in coming
     }
-    return [each for each in notifications if each not in outdated]
 
 
 def _coming_expiries(ids: Sequence[UUID]) -> set[tuple[UUID, str, datetime]]:

@@ -8,7 +8,7 @@ from django.db.transaction import atomic
 from django.utils import timezone
 
 from escalations.models import Event, Incident, IncidentCase
-from escalations.models.choices import IncidentState, State
+from escalations.models.choices import EventKind, IncidentState, State
 from escalations.models.incident import UNRESOLVED
 
 
@@ -25,8 +25,9 @@ def _is_over() -> Q:
 
 def _is_newly_claimed() -> Q:
     # An earlier claim does not count: a missed deadline or a proposal can page for a case that someone holds.
+    by_holder_or_approver = Q(reviewer=OuterRef("escalation__assignee")) | Q(kind=EventKind.APPROVED)
     acted_since = Event.objects.filter(
-        escalation=OuterRef("escalation"), pk__gt=OuterRef("event"), reviewer=OuterRef("escalation__assignee")
+        by_holder_or_approver, escalation=OuterRef("escalation"), pk__gt=OuterRef("event")
     )
     claimed = IncidentCase.objects.filter(
         Exists(acted_since),

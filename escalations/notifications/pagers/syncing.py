@@ -14,8 +14,9 @@ from escalations.models.choices import DeliveryState, IncidentState, Severity
 from escalations.notifications.failures import LEASE, OTHER_KEY, Failure, record_delivery, retry_wait
 from escalations.notifications.pagers.base import Pager
 from escalations.notifications.pagers.services import pager_at
-from escalations.notifications.pagers.states import open_cases, refresh
+from escalations.notifications.pagers.states import move, open_cases, refresh
 from escalations.notifications.pagers.wording import update_for
+from escalations.notifications.staleness import is_any_still_true
 from escalations.notifications.wake_worker import wake_worker
 from loose_ends.core.encryption import unseal
 
@@ -25,6 +26,8 @@ logger = logging.getLogger(__name__)
 _REPEAT_RESOLUTION_FOR = timedelta(minutes=5)
 _REPEAT_EVERY = timedelta(minutes=1)
 _TRY_TO_RESOLVE_FOR = timedelta(days=7)
+# An outage with more cases than this pages without each being tested.
+_MOST_TESTED = 200
 _KEEP_FOR = timedelta(days=30)
 # Longer than Alertmanager's default wait before it notifies anyone.
 _TEST_LASTS = timedelta(minutes=1)
@@ -88,6 +91,8 @@ def _lease() -> tuple[Incident, bool] | None:
     if not (incident := due.order_by("failures", "sent_state", "due_at").first()):
         return None
     refresh(incident)
+    if _has_lost_its_reason(incident):
+        move(incident, IncidentState.RESOLVED, timezone.now())
     may_exist = incident.may_exist
     incident.may_exist |= incident.state == IncidentState.TRIGGERED
     incident.had_unclear_try |= incident.leased  # Its last sender died, or is very slow.
@@ -97,6 +102,15 @@ def _lease() -> tuple[Incident, bool] | None:
     if due_incidents().exists():
         wake_worker()  # Another sender takes the next, in case this one is slow.
     return incident, may_exist
+
+
+def _has_lost_its_reason(incident: Incident) -> bool:
+    """Return whether it has yet to page, and all that it would page for has stopped being true."""
+    if incident.state != IncidentState.TRIGGERED or incident.sent_state:
+        return False
+    cases = open_cases(incident.pk, incident.queue_id)
+    event_ids = list(cases.values_list("event", flat=True)[: _MOST_TESTED + 1])
+    return len(event_ids) <= _MOST_TESTED and not is_any_still_true(event_ids)
 
 
 def _sync(incident: Incident, existed: bool) -> None:
@@ -130,7 +144,7 @@ def _record(sent: Incident, existed: bool, pager: Pager | None, failure: Failure
         return
 
     earlier_error, incident.leased = incident.last_error, False
-    incident.last_error, incident.failures = (failure.why, incident.failures + 1) if failure else ("", 0)
+    incident.failures = incident.failures + 1 if failure else 0
     if failure and failure.had_no_effect:
         incident.may_exist = existed or incident.had_unclear_try
     elif failure:
@@ -138,7 +152,7 @@ def _record(sent: Incident, existed: bool, pager: Pager | None, failure: Failure
     if failure is None or failure.is_final:
         incident.sent_state = sent.state
     if sent.may_exist:
-        incident.tried_at = now
+        incident.tried_at, incident.last_error = now, failure.why if failure else ""
     incident.due_at = _next_request_at(incident, pager, failure, now)
     incident.save()
 
@@ -146,7 +160,7 @@ def _record(sent: Incident, existed: bool, pager: Pager | None, failure: Failure
         logger.warning(
             "Incident %s at %s failed: %s", incident.key, incident.address or "a pager", failure.why
         )
-    if sent.may_exist and incident.address and incident.last_error != earlier_error:
+    if incident.address and incident.last_error != earlier_error:
         _add_to_timelines(incident, failure)
 
 

@@ -49,17 +49,10 @@ def _describe(incident: Incident, inbox: str) -> tuple[str, str, str]:
     link = all_of_them if count > 1 else first.url
 
     if incident.state == IncidentState.RESOLVED:
-        if not count:
-            return title, "Every case in this incident has closed or moved to another queue.", link
-        why = (
-            "Nobody holds it, so a new incident replaces this one"
-            if incident.address_id
-            else "This address was removed"
-        )
-        return f"Still open: {title}", f"{why}.", link
-    others = (
-        f"{'Other cases with the same cause' if incident.cause else 'So many cases are arriving that others'}"
-    )
+        if count:
+            return f"Still open: {title}", "This incident was replaced, or is no longer needed here.", link
+        return title, "Every case in this incident has closed or moved to another queue.", link
+    others = "Other cases with the same cause" if incident.cause else "So many cases are arriving that others"
     description = f"{first.url}\n{others} join this incident: {all_of_them}"
     if incident.state == IncidentState.ACKNOWLEDGED:
         return f"Still open: {title}", f"Someone claimed it.\n{description}", link

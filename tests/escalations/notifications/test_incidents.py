@@ -1,6 +1,7 @@
 """The life of an incident, judged by the stand-in for PagerDuty."""
 
 import random
+from importlib import import_module
 
 import pytest
 from django.db import connection, transaction
@@ -220,6 +221,31 @@ def test_what_was_dealt_with_during_the_pagers_outage_pages_nobody(world, pager,
     assert (pager.incidents, pager.actions.count("trigger")) == ([], 1)
 
 
+def test_a_reminder_that_a_manager_put_off_during_the_pagers_outage_pages_only_when_due(world, pager):
+    submit(world, do="save", address=Address.objects.get().pk, topics="deadline")
+    pager.fault = 429
+    fail(world, severity="critical")
+    work(world, 300)
+    more = {"deadlines": {"critical": {"claim_seconds": 900, "close_seconds": HOUR}}}
+    world.manager.call("PATCH", "/queues/payments", more)
+    pager.fault = None
+    work(world, 31)
+    assert (len(pager.posts), pager.states) == (1, [])
+    work(world, 600)
+    assert pager.states == ["triggered"]
+
+
+def test_an_address_for_proposals_is_acknowledged_by_the_second_person(world, pager):
+    submit(world, do="save", address=Address.objects.get().pk, topics="proposal")
+    world.manager.call("PATCH", "/queues/payments", {"second_approval": {"kinds": ["retry"]}})
+    proposed = world.reviewer.decide(safe_to_retry(world), "retry")
+    work(world)
+    assert pager.states == ["triggered"]
+    world.colleague.post(f"/remediations/{proposed['id']}/approve")
+    work(world)
+    assert pager.states == ["acknowledged"]
+
+
 def test_a_429_is_waited_out_and_a_400_is_not_tried_again(world, pager):
     pager.fault = 429
     escalation = fail(world)
@@ -231,6 +257,8 @@ def test_a_429_is_waited_out_and_a_400_is_not_tried_again(world, pager):
         work(world, seconds)
     assert len(pager.posts) == 2
     assert "will not be tried again" in said(world, escalation)[-1]
+    world.agent.do(escalation, "withdraw")
+    work(world)
     assert "400. Check the integration key" in Page.open(world.manager, PAGE).text()
 
 
@@ -341,7 +369,8 @@ def test_a_message_that_was_waiting_before_the_upgrade_becomes_an_incident(world
     Address.objects.update(service="Pager Duty")
     escalation = fail(world)
     dispatch_notices()
-    Address.objects.update(service="PagerDuty")
+    rename = import_module("escalations.migrations.0021_pager_incidents").Migration.operations[-1]
+    connection.cursor().execute(rename.sql)
     for _ in range(2):
         work(world)
     world.agent.do(escalation, "withdraw")

@@ -6,6 +6,7 @@ from escalations.models import RecurringFailure
 from escalations.notifications.sending import notify
 from tests.escalations.notifications.pagers import fail
 from tests.escalations.notifications.test_recipients import safe_to_retry
+from tests.escalations.storms.storm import charges, send, steer
 from tests.support.world import ago, attempt, check, handoff, step
 
 HOUR = 3600
@@ -117,6 +118,12 @@ def more_time_to_close(world):
     return "Deadline missed", lambda: world.manager.call("PATCH", "/queues/payments", more)
 
 
+def batch_proposal(world):
+    world.manager.call("PATCH", "/queues/payments", {"second_approval": {"kinds": ["retry"]}})
+    batch = send(world.reviewer, "retry", charges(world, 1, "absent"))
+    return "needs a second person", lambda: steer(world.colleague, batch, "approve")
+
+
 def recurring_failure(world):
     world.manager.call("PATCH", "/queues/payments", {"recurring_threshold": 2})
     fail(world), fail(world)
@@ -129,7 +136,7 @@ def recurring_failure(world):
     [
         *(arrival, assignment, decided_again, given_to_another, proposal, expired_authority),
         *(key_no_longer_needed, lapsed_claim, ended_hold, claimed_and_released, more_time_to_close),
-        recurring_failure,
+        *(batch_proposal, recurring_failure),
     ],
 )
 def test_a_retry_leaves_out_what_has_stopped_being_true(world, mail, monkeypatch, prepare):
