@@ -26,7 +26,6 @@ from reviewers.installation import renew_first_password
 from transactions.permitted_input import keep_input_key
 
 _KILLED = "A process that was killed counts as running for 30 seconds."
-_AGAIN = "then run `loose-ends change-key` again"
 SWAP_VARIABLES = (
     "move the present key to LOOSE_ENDS_OLD_SECRET_KEY and the new one to LOOSE_ENDS_SECRET_KEY, and restart "
     "each process"
@@ -52,17 +51,14 @@ def change_key() -> Iterator[str]:
         yield f"Generated a new key in {settings.DATA_DIR / key_files.NEW}."
     if keys.new:
         if lacking := not_holding(keys.new):
-            yield f"Not finished: restart {listed(lacking)} to read the new key, {_AGAIN}. {_KILLED}"
-            return
+            raise _unfinished(f"restart {listed(lacking)} to read the new key", _KILLED)
         if not is_generated:
-            yield f"Not finished: {SWAP_VARIABLES}, {_AGAIN}."
-            return
+            raise _unfinished(SWAP_VARIABLES)
         key_files.switch_to_new_key(settings.DATA_DIR)
         keys = environment.secret_keys(settings.DATA_DIR)
         yield "The new key is now the secret key."
     if behind := not_sealing_with(keys.current):
-        yield f"Not finished: restart {listed(behind)} to use the new key, {_AGAIN}. {_KILLED}"
-        return
+        raise _unfinished(f"restart {listed(behind)} to use the new key", _KILLED)
     with using_keys(keys.current, *keys.others):
         count = retire_other_keys()
     if count:
@@ -70,15 +66,20 @@ def change_key() -> Iterator[str]:
     yield f"Sealed {count:,} value{'s' * (count != 1)} again under the new key. {how_to_drop()}"
 
 
+def _unfinished(step: str, note: str = "") -> SetupError:
+    # An error, so that a script does not go on to drop the old key.
+    return SetupError(f"Not finished: {step}, then run `loose-ends change-key` again. {note}".strip())
+
+
 def how_to_drop() -> str:
     drop = (
-        "Unset LOOSE_ENDS_OLD_SECRET_KEY"
+        "unset LOOSE_ENDS_OLD_SECRET_KEY"
         if environment.text("LOOSE_ENDS_OLD_SECRET_KEY")
-        else f"Delete {settings.DATA_DIR / key_files.OLD}"
+        else f"delete {settings.DATA_DIR / key_files.OLD}"
     )
     return (
-        f"{drop}, and restart. That ends older password links, and the sessions of people who have not been "
-        "back. Keep a copy for older backups that do not hold it."
+        f"Keep a copy of the old key for backups that do not hold it. Then {drop}, and restart. That ends "
+        "older password links, and the sessions of people who have not been back."
     )
 
 

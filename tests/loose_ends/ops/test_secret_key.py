@@ -60,6 +60,11 @@ class Site:
         call_command("change_key", *arguments, stdout=(printed := io.StringIO()))
         return printed.getvalue()
 
+    def next_step(self):
+        with pytest.raises(SetupError, match="Not finished") as unfinished:
+            self.change_key()
+        return str(unfinished.value)
+
     def doctor(self):
         return " ".join(f"{each.what} {each.fix}" for each in keys.examine())
 
@@ -127,17 +132,17 @@ def test_a_key_in_the_environment_is_changed_one_process_at_a_time(world, site, 
         site.start("web", key=NEW, old=old)
 
     site.start("web", key=old, new=NEW)
-    assert "has not reached worker" in site.doctor() and "restart worker" in site.change_key()
+    assert "has not reached worker" in site.doctor() and "restart worker" in site.next_step()
     site.start("worker", key=old, new=NEW)
-    assert "Every process has the new" in site.doctor() and "move the present key" in site.change_key()
+    assert "Every process has the new" in site.doctor() and "move the present key" in site.next_step()
 
     site.start("web", key=NEW, old=old)
-    assert "still used by worker" in site.doctor() and "restart worker" in site.change_key()
+    assert "still used by worker" in site.doctor() and "restart worker" in site.next_step()
     assert "SECRET_KEY" not in str(list(processes.processes()))
     assert is_signed_in(protected.session)
     site.start("worker", key=NEW, old=old)
     assert "still needed" in site.doctor()
-    assert "Unset LOOSE_ENDS_OLD_SECRET_KEY" in site.change_key()
+    assert "unset LOOSE_ENDS_OLD_SECRET_KEY" in site.change_key()
     assert "can be dropped" in site.doctor() and "Sealed 0 values" in site.change_key()
 
     site.start("web", key=NEW)
@@ -150,10 +155,10 @@ def test_a_key_in_the_environment_is_changed_one_process_at_a_time(world, site, 
 
 def test_a_generated_key_is_changed_with_two_restarts(site):
     site.start("web")
-    assert "restart web" in site.change_key()
+    assert "restart web" in site.next_step()
     assert key_files.read(site.folder / "secret-key") == site.first_key
     site.start("web")
-    assert "to use the new key" in site.change_key()
+    assert "to use the new key" in site.next_step()
     site.start("web")
     assert "secret-key.old" in site.change_key() and "can be dropped" in site.doctor()
 
