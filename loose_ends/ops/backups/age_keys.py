@@ -9,13 +9,15 @@ import sys
 from collections.abc import Iterable
 from getpass import getpass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyrage
 
 from loose_ends.core.errors import SetupError
 
-Recipient = Identity = Any
+# pyrage has a class for each kind of key, and no types.
+Recipient: TypeAlias = Any
+Identity: TypeAlias = Any
 
 _LARGEST_FILE = 2**20
 _PRIVATE = re.compile(r"AGE-SECRET-KEY-|PRIVATE KEY", re.IGNORECASE)

@@ -21,13 +21,14 @@ _REPLACING = {
     "escalations_address": ("Chat and pager addresses", "Enter them again in the queues' settings."),
     "escalations_connection": ("Connections' secrets", "Enter them again under Settings › Connections."),
     "escalations_rota": ("Rotas' feed addresses", "Enter them again in the queues' settings."),
-    "mfa_authenticator": ("Two-factor secrets", "Have an administrator reset those people's two-factor."),
+    "mfa_authenticator": ("Two-factor secrets", "Remove those people's two-factor under Settings › People."),
 }
 # Agents are reported by name. The others cannot be entered again, and work goes on without them.
 _NOT_COUNTED = (
     "transactions_agent",
     "transactions_inputkey",
     "escalations_escalation",
+    "escalations_incident",
     "escalations_message",
 )
 

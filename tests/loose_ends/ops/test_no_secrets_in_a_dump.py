@@ -18,9 +18,7 @@ from loose_ends.core.encryption import unseal
 from loose_ends.core.sealed_columns import sealed_columns
 from loose_ends.ops.backups import postgresql
 from tests.escalations.actions.retention.planting import columns_holding
-from tests.escalations.pages.reading import Page
-from tests.loose_ends.ops.test_secret_key import turn_on_two_factor
-from tests.reviewers.visiting import is_signed_in, press, settings_page, sign_in
+from tests.reviewers.visiting import is_signed_in, press, settings_page, sign_in, turn_on_two_factor, visit
 from tests.support.callback_listener import Listener
 from tests.support.connections import CHARGE
 from tests.support.world import Agent, World, handoff
@@ -75,10 +73,7 @@ def test_a_dump_holds_no_secret(transactional_db, settings):
     secrets["recovery code"] = protected.codes[0]
     for factor in Authenticator.objects.all():
         secrets[factor.type] = unseal(factor.data.get("secret") or factor.data["seed"])
-    browser = world.reviewer.browser()
-    if again := browser.get("/accounts/two-factor/on/").get("Location"):
-        browser.post(again, {"password": world.reviewer.password})
-    secrets["unconfirmed factor"] = Page(browser, browser.get("/accounts/two-factor/on/")).text("#totp-key")
+    secrets["unconfirmed factor"] = visit(admin.session, "/accounts/two-factor/on/").text("#totp-key")
     Client().post("/accounts/password/reset/", {"email": world.manager.email})
     link = re.search(r"http\S+", unseal(Message.objects.get(email=world.manager.email).sealed_body))[0]
     secrets["password link"] = link.rstrip("/").rpartition("-")[2]

@@ -1,13 +1,9 @@
 """Changing the secret key, and what happens under a wrong one. Heartbeat rows stand for other processes."""
 
-import base64
 import io
-import time
 from pathlib import Path
 
 import pytest
-from cryptography.hazmat.primitives.hashes import SHA1
-from cryptography.hazmat.primitives.twofactor.totp import TOTP
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
@@ -23,7 +19,7 @@ from loose_ends.ops.secret_key import guards
 from loose_ends_client.exact_json import canonical
 from tests.escalations.monitoring.beats import beat
 from tests.escalations.pages.reading import Page
-from tests.reviewers.visiting import act, is_signed_in, send, sign_in
+from tests.reviewers.visiting import act, is_signed_in, sign_in, turn_on_two_factor
 from tests.support.callback_listener import Listener
 from tests.support.permits import ask, refused, report, write
 from tests.support.world import attempt, check, handoff, step
@@ -86,16 +82,6 @@ def pushed(world, listener):
     agent = world.add_agent("pushed", callback_url=listener.url, push=True)
     agent.secret = agent.record.signing_secret
     return agent
-
-
-def turn_on_two_factor(person):
-    browser = person.session = person.browser()
-    send(browser, browser.get("/accounts/two-factor/on/")["Location"], password=person.password)
-    key = Page(browser, browser.get("/accounts/two-factor/on/")).text("#totp-key")
-    person.code = lambda: TOTP(base64.b32decode(key), 6, SHA1(), 30).generate(time.time()).decode()
-    send(browser, "/accounts/two-factor/on/", code=person.code())
-    person.codes = Page(browser, browser.get("/accounts/two-factor/codes/")).text("#codes").split()
-    return person
 
 
 @pytest.fixture
