@@ -210,7 +210,10 @@ def email() -> dict[str, Any]:
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         parts = urlsplit(url)
         # A /, ? or # in the password ends the host early, and part of the password would be taken for it.
-        is_cut_short = parts.scheme.startswith("smtp") and url.count("@") != parts.netloc.count("@")
+        before_options = re.split(r"\?\w+=", url)[0]
+        is_cut_short = parts.scheme.startswith("smtp") and before_options.count("@") != parts.netloc.count(
+            "@"
+        )
         if parts.scheme in Env.EMAIL_SCHEMES and not is_cut_short:
             config = dict(Env.email_url_config(url))
             if not f"{config['EMAIL_HOST_USER']}{config['EMAIL_HOST_PASSWORD']}".isascii():

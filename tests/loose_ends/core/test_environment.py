@@ -99,3 +99,8 @@ def test_a_log_line_loses_its_secrets_and_so_does_its_traceback():
 def test_smtps_means_the_kind_of_tls_that_its_port_speaks(monkeypatch, port, setting):
     monkeypatch.setenv("LOOSE_ENDS_EMAIL_URL", f"smtps://me:hunter2@mail:{port}")
     assert [name for name, value in environment.email().items() if value is True] == [setting]
+
+
+def test_an_at_sign_in_a_mail_urls_options_is_not_taken_for_a_password_cut_short(monkeypatch):
+    monkeypatch.setenv("LOOSE_ENDS_EMAIL_URL", "smtp+tls://ops:secret@mail.test:587?from=ops@example.com")
+    assert environment.email()["EMAIL_HOST"] == "mail.test"
