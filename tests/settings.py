@@ -19,6 +19,8 @@ ALLOWED_HOSTS.append("testserver")
 DATABASES["default"]["TEST"] = {"NAME": f"test_loose_ends_{secrets.token_hex(4)}"}
 # Tests of races use more threads than any one part of the product does.
 DATABASES["default"]["OPTIONS"]["pool"].update(max_size=64, timeout=30)
+# Tests move this process's clock, and cannot move the database's.
+LARGEST_CLOCK_OFFSET = float("inf")
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Otherwise each new test client begins by listing every static file.
 WHITENOISE_AUTOREFRESH = True

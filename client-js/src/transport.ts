@@ -77,7 +77,8 @@ export class Transport {
       return await within(timeoutSeconds, async (signal) => {
         const response = await send(address, { ...init, signal });
         const answer = parsed(await response.text());
-        this.clock.follow(response.headers.get("date"), sent);
+        // A server that cannot reach its database has not tested its clock.
+        if (response.status < 500) this.clock.follow(response.headers.get("date"), sent);
         return { status: response.status, answer, wait: retryAfter(response.headers), cause: undefined };
       });
     } catch (cause) {

@@ -105,7 +105,9 @@ class HttpTransport:
             except requests.RequestException as error:
                 cause = type(error).__name__
             else:
-                self._clock.follow(response.headers.get("Date"), sent=sent)
+                # A server that cannot reach its database has not tested its clock.
+                if response.status_code < 500:
+                    self._clock.follow(response.headers.get("Date"), sent=sent)
                 if response.status_code < 500 and response.status_code not in (408, 429):
                     return response
                 cause = f"status {response.status_code}"

@@ -1,6 +1,7 @@
 """Error responses: problem+json under /api, and an HTML page everywhere else."""
 
 import logging
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -8,8 +9,10 @@ from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
+from django.utils.http import http_date
 
 from escalations.http.responses import is_api, problem
+from loose_ends.core.db.clock import WrongClock
 from loose_ends.core.db.outages import is_disk_error
 from loose_ends.core.logs import request_id
 from loose_ends.core.refusals import Forbidden, NotFound, Refusal, TooLarge, Unavailable
@@ -68,6 +71,12 @@ class FailureMiddleware:
         if is_disk_error(error):
             logger.error("The database's disk is full: %s", str(error).partition("\n")[0])
             return refuse(request, Unavailable("The database's disk is full."))
+        if isinstance(wrong := error.__cause__, WrongClock):
+            logger.error("%s", wrong)
+            refused = refuse(request, Unavailable("This server's clock disagrees with the database's."))
+            # Clients set their clocks by this header.
+            refused["Date"] = http_date(time.time() - wrong.seconds_ahead)
+            return refused
         if isinstance(error, OperationalError | InterfaceError):
             logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
             return refuse(request, Unavailable())

@@ -137,6 +137,7 @@ class HeartbeatThread:
         counters.save()
 
     def _run(self) -> None:
+        connection.allows_wrong_clock = True  # type: ignore[attr-defined]
         self._beat_or_warn(stopped=False)
         while not self._stopping.wait(BEAT_SECONDS):
             self._beat_or_warn(stopped=False)

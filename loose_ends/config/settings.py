@@ -153,6 +153,7 @@ ALLAUTH_TRUSTED_PROXY_COUNT = environment.proxy_count(default=1 if SESSION_COOKI
 # Database
 
 WORKER_THREADS = 32
+LARGEST_CLOCK_OFFSET: float = 10  # Seconds from the database's clock. Beyond it, a process does no work.
 
 
 def _connection(address: dict[str, Any]) -> dict[str, Any]:

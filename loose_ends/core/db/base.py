@@ -1,6 +1,7 @@
-"""Django's PostgreSQL backend, extended to start the embedded database and to detect a connection pooler."""
+"""Django's PostgreSQL backend, extended to start the embedded database and detect a pooler or wrong clock."""
 
 import os
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +10,7 @@ from django.conf import settings
 from django.db.backends.postgresql import base, client
 from psycopg import pq
 
+from loose_ends.core.db.clock import WrongClock, require_agreement
 from loose_ends.core.db.fast.prepared import with_fast_time_loader
 
 
@@ -28,6 +30,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
     known_to_answer = False
     # Whether the connection goes through an external pooler, such as PgBouncer. Set on connecting.
     is_behind_pooler = False
+    # Set by the threads that report a wrong clock, and decide nothing by it.
+    allows_wrong_clock = False
+    _tested_origin: float | None = None
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         if settings.EMBEDDED_DATABASE:
@@ -37,6 +42,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if DatabaseWrapper.known_to_answer:
             try:
                 return self._checked_connection(conn_params)
+            except WrongClock:
+                raise
             except psycopg.OperationalError:
                 DatabaseWrapper.known_to_answer = False
         psycopg.connect(**conn_params).close()
@@ -46,6 +53,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.pool.check()
         DatabaseWrapper.known_to_answer = True
         return self._checked_connection(conn_params)
+
+    def ensure_connection(self) -> None:
+        """Runs before every query. The clock may be set in the middle of a request or a task."""
+        super().ensure_connection()
+        if self._tested_origin and abs(_clock_origin() - self._tested_origin) > settings.LARGEST_CLOCK_OFFSET:
+            with self.wrap_database_errors:
+                self._test(self.connection)
 
     def create_cursor(self, name: Any = None) -> Any:
         return with_fast_time_loader(super().create_cursor(name))
@@ -58,16 +72,30 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return super().chunked_cursor()
 
     def _checked_connection(self, conn_params: dict[str, Any]) -> Any:
-        """Take a connection from the pool, test it, and note whether it goes through a pooler."""
+        """Take a connection from the pool, and test it."""
         connection = super().get_new_connection(conn_params)
         try:
-            result = connection.pgconn.exec_(b"SELECT pg_backend_pid()")
-            if result.status != pq.ExecStatus.TUPLES_OK:
-                raise psycopg.OperationalError(connection.pgconn.get_error_message())
-        except psycopg.OperationalError:
-            connection.close()
+            self._test(connection)
+        except psycopg.OperationalError as error:
+            if not isinstance(error, WrongClock):
+                connection.close()
             self.pool.putconn(connection)
             raise
+        return connection
+
+    def _test(self, connection: Any) -> None:
+        """Require an answer and a clock that agrees with ours, and note whether there is a pooler."""
+        asked, origin = time.time(), _clock_origin()
+        result = connection.pgconn.exec_(b"SELECT pg_backend_pid(), extract(epoch FROM clock_timestamp())")
+        if result.status != pq.ExecStatus.TUPLES_OK:
+            raise psycopg.OperationalError(connection.pgconn.get_error_message())
+        if not self.allows_wrong_clock:
+            require_agreement(float(result.get_value(0, 1)), asked=asked, answered=time.time())
+        self._tested_origin = origin
         # A pooler invents the process id that it gives a client at login.
         self.is_behind_pooler = int(result.get_value(0, 0)) != connection.pgconn.backend_pid
-        return connection
+
+
+def _clock_origin() -> float:
+    """Return a number that changes only when the wall clock is set."""
+    return time.time() - time.monotonic()

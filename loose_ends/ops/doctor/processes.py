@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from django.conf import settings
 from django.utils import timezone
 
 from escalations.models import Heartbeat
@@ -45,8 +46,10 @@ def processes() -> Iterator[Problem]:
         )
     for host, ahead in {row.host: row.clock_ahead.total_seconds() for row in running}.items():
         if abs(ahead) > _CLOCK_SECONDS:
+            is_refused = abs(ahead) > settings.LARGEST_CLOCK_OFFSET
+            effect = "Its processes do no work." if is_refused else "Verdicts use it."
             yield Problem(
-                f"The clock of {host} is {abs(ahead):.0f} seconds from the database's. Verdicts use it.",
+                f"The clock of {host} is {abs(ahead):.0f} seconds from the database's. {effect}",
                 "Run NTP on both machines.",
             )
     if len(versions := {row.version for row in running}) > 1:

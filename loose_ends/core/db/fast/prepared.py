@@ -78,8 +78,7 @@ def run(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
     Prepared statements are never freed, so `sql` must be one of a fixed set of texts.
     """
     connection: Any = connections[DEFAULT_DB_ALIAS]
-    if connection.connection is None:
-        connection.ensure_connection()
+    connection.ensure_connection()
     raw = connection.connection
     if not hasattr(raw, "fast_cursor"):
         raw.fast_cursor = _Cursor(raw, prepares=not connection.is_behind_pooler)

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand
+from django.db import connection
 
 from loose_ends.ops.doctor import configuration, connections, database, keys, processes, rotas
 from loose_ends.ops.doctor.findings import Advice, Problem
@@ -15,6 +16,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
+        connection.allows_wrong_clock = True  # type: ignore[attr-defined]
         is_healthy = True
         for subject, found in _examine():
             if not found:
