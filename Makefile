@@ -7,7 +7,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-rest test-all simulate bench drill n8n lint release lock environment postgresql chromium curl temporal redis nginx pgbouncer alertmanager wrk wordpress python3.14
-.PHONY: node node20 mcp-programs client-js types-js
+.PHONY: node node20 mcp-programs client-js types-js gcc
 
 help:
 	@echo "make demo       Run Loose Ends with a sample shop and agent (PORT=8000)"
@@ -30,10 +30,10 @@ demo: postgresql
 test: client-js mcp-programs postgresql chromium curl temporal redis nginx pgbouncer alertmanager
 	$(PYTEST) -m "not full"
 
-test-rest: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
+test-rest: gcc client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
 	$(PYTEST) -m full
 
-test-all: client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
+test-all: gcc client-js mcp-programs node20 postgresql chromium curl temporal redis nginx pgbouncer alertmanager wordpress python3.14
 	LOOSE_ENDS_TEST_ALL=1 $(PYTEST)
 
 simulate: postgresql
@@ -45,7 +45,7 @@ bench: postgresql wrk
 release: postgresql
 	$(BIN)/python -m tests.upgrade record
 
-drill: postgresql redis
+drill: postgresql redis gcc
 	@exec $(BIN)/python -m drill $(OPTIONS)
 
 n8n: postgresql
@@ -71,7 +71,7 @@ lock: environment
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make lock" --output-file requirements.lock $(OPTIONS)
 
-node node20 mcp-programs client-js postgresql chromium curl temporal redis nginx pgbouncer alertmanager wrk wordpress python3.14: environment
+gcc node node20 mcp-programs client-js postgresql chromium curl temporal redis nginx pgbouncer alertmanager wrk wordpress python3.14: environment
 	@$(BIN)/python -m scripts.prepare_programs $@
 
 # Two package managers must not run at once.

@@ -19,8 +19,12 @@ def _none_lost(records: Records) -> Check:
     journalled = [record for record in records.journals if record["escalation"]]
     acknowledged = {each["id"]: each["key"] for each in records.handoffs}
     acknowledged |= {record["escalation"]["id"]: record["key"] for record in journalled}
+    # After a restore, the client sends a lost escalation again unless it knows that it had closed.
+    closed = {each["escalation"]["id"] for each in journalled if each["escalation"]["state"] == "closed"}
+    forgotten = records.forgotten.escalations
+    accounted_for = records.escalations.keys() | (closed & forgotten.keys())
     breaches = [
-        f"{key}: its escalation is gone." for id, key in acknowledged.items() if id not in records.escalations
+        f"{key}: its escalation is gone." for id, key in acknowledged.items() if id not in accounted_for
     ]
     for record in journalled:
         if record["guarding"] and (escalation := records.escalations.get(record["escalation"]["id"])):
@@ -32,7 +36,12 @@ def _none_lost(records: Records) -> Check:
         for record in records.journals
         for refusal in record["refusals"]
     ]
-    return Check("No acknowledged handoff is lost", f"{len(acknowledged):,} handoffs", breaches)
+    sent_again = {*forgotten.values()} & {each["key"] for each in records.escalations.values()}
+    basis = (
+        f"{len(acknowledged):,} handoffs, {len(sent_again):,} sent again after the restore, "
+        f"{len(closed & forgotten.keys()):,} closed and forgotten"
+    )
+    return Check("No acknowledged handoff is lost", basis, breaches)
 
 
 def _none_twice(records: Records) -> Check:
@@ -52,12 +61,13 @@ def _none_stuck(records: Records) -> Check:
     breaches = [
         f"{each['key']}: its {each['kind']} is gone."
         for each in records.decisions
-        if each["id"] not in records.remediations
+        if each["id"] not in records.remediations and each["id"] not in records.forgotten.decisions
     ]
     breaches += [
         f"{key}: the agent ran an instruction that has no start on record."
         for remediation_id, key in records.runs
         if not records.remediations.get(remediation_id, {}).get("started_at")
+        and remediation_id not in records.forgotten.starts
     ]
     for each in records.remediations.values():
         is_owed = each["state"] == "expired" and records.escalations[each["escalation_id"]]["agent"] != DEAD

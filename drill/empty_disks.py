@@ -4,6 +4,7 @@ import sys
 from contextlib import ExitStack
 
 from drill.report import Check
+from drill.restore import Forgotten
 from drill.site import REPLICAS, Site
 from harness.replicas import Replicas
 
@@ -17,9 +18,12 @@ class EmptyDisks:
         self._replicas: Replicas | None = None
 
     def start(self, stack: ExitStack) -> None:
-        site, command = self._site, [sys.executable, "-m", "drill.agents.replica"]
+        site, command = (
+            self._site,
+            [sys.executable, *self._site.clocks.arguments(REPLICAS, "drill.agents.replica")],
+        )
         environment = {
-            "LOOSE_ENDS_URL": site.urls[0],
+            "LOOSE_ENDS_URL": site.links_to_webs[0].url,
             "LOOSE_ENDS_TOKEN": site.callers[REPLICAS].token,
             "LOOSE_ENDS_CLAIMS": "required",
         }
@@ -34,14 +38,17 @@ class EmptyDisks:
     def unfinished(self) -> int:
         return self._replicas.unfinished() if self._replicas and not self._replicas.deaths else 0
 
-    def checks(self) -> list[Check]:
+    def checks(self, forgotten: Forgotten) -> list[Check]:
         if not (replicas := self._replicas):
             return []
         escalations = self._site.administrator.escalations(f"queue={REPLICAS}&state=open")
         handed_over = {each["transaction"]["id"] for each in escalations}
+        # Their journals are gone, so nothing can send a handoff again that the restore lost.
+        lost = {*forgotten.escalations.values()} & {*replicas.orders} - {*replicas.complete(), *handed_over}
         basis = (
             f"{len(replicas.orders):,} orders each, {replicas.happened['kills']:,} kills, "
-            f"{len(replicas.complete()):,} complete, {len(handed_over):,} with a person"
+            f"{len(replicas.complete()):,} complete, {len(handed_over):,} with a person, "
+            f"{len(lost):,} forgotten by the restore"
         )
-        breaches = [*replicas.doubles(), *replicas.neglected(handed_over), *replicas.deaths]
+        breaches = [*replicas.doubles(), *replicas.neglected(handed_over | lost), *replicas.deaths]
         return [Check("Replicas with empty disks write once", basis, breaches)]

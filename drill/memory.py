@@ -1,49 +1,85 @@
 """Measures the memory of the server's processes, and checks that it does not grow."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
+from statistics import median
+
+import psutil
 
 from drill.report import Check
 from drill.site import Site
-from harness.processes import family, megabytes
+from harness.processes import family
 
+SAMPLES = 40
 # Over fewer transactions, warming up cannot be told from a leak.
 _JUDGED_FROM = 1000
-_MOST_GROWTH = 0.15
+_MOST_KB_PER_TRANSACTION = 2
+_COLUMNS = 8
 
 
 @dataclass(frozen=True)
 class Sample:
     transactions: int
     pids: dict[str, int]
-    sizes: dict[str, float]
+    megabytes: dict[str, float]
 
 
 def measure(site: Site, transactions: int) -> Sample:
-    site.wait_until_ready()
-    everything = {name: each.pid for name, each in sorted(site.processes.items())}
-    everything |= {"PostgreSQL": site.postgresql.processes()[0].pid, "Redis": site.redis.pid}
-    pids = {name: pid for name, pid in everything.items() if pid}
-    return Sample(transactions, pids, {name: megabytes(family(pid)) for name, pid in pids.items()})
+    everything = dict(sorted(site.processes.items())) | {"Redis": site.redis}
+    pids = {name: pid for name, each in everything.items() if (pid := each.pid)}
+    # A worker's children are apprise runners, which come and go.
+    sizes = {name: _own(family(pid)[: 1 if "worker" in name else None]) for name, pid in pids.items()}
+    return Sample(transactions, pids, sizes)
 
 
-def table(early: Sample, late: Sample) -> list[str]:
-    lines = [f"{'Memory (PSS, MB)':18}{f'at {early.transactions:,}':>9}{f'at {late.transactions:,}':>10}"]
-    for name, size in early.sizes.items():
-        note = "" if name in _survivors(early, late) else "  restarted between"
-        lines.append(f"  {name:16}{size:9.0f}{late.sizes[name]:10.0f}{note}")
-    return [*lines, f"  {'All':16}{sum(early.sizes.values()):9.0f}{sum(late.sizes.values()):10.0f}"]
+def _own(processes: list[psutil.Process]) -> float:
+    """Return resident memory less mapped files. PSS would move whenever another process starts or ends."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total / 1e6
 
 
-def checks(early: Sample, late: Sample) -> list[Check]:
-    """Check the growth of each process that ran from one sample to the other. A restart would hide a leak."""
-    if (between := late.transactions - early.transactions) < _JUDGED_FROM:
+def table(samples: Sequence[Sample]) -> list[str]:
+    shown = samples[:: -max(1, round(len(samples) / _COLUMNS))][::-1]
+    lines = [f"{'Memory (MB) at':18}" + "".join(f"{each.transactions:8,}" for each in shown)]
+    for name in samples[-1].pids:
+        sizes = "".join(f"{each.megabytes.get(name, 0):8.1f}" for each in shown)
+        lines.append(f"  {name:16}{sizes}{'' if name in _survivors(_judged(samples)) else '  restarted'}")
+    return lines
+
+
+def checks(samples: Sequence[Sample]) -> list[Check]:
+    """Check the growth of each process that ran throughout. A restart would hide a leak."""
+    judged = _judged(samples)
+    if (between := judged[-1].transactions - judged[0].transactions) < _JUDGED_FROM:
         return []
-    names = [name for name in _survivors(early, late) if name not in ("PostgreSQL", "Redis")]
-    growth = {name: late.sizes[name] / early.sizes[name] - 1 for name in names}
-    basis = ", ".join(f"{name} {share:+.0%}" for name, share in growth.items())
-    breaches = [f"{name} grew by over {_MOST_GROWTH:.0%}." for name in names if growth[name] > _MOST_GROWTH]
-    return [Check("Memory is flat", f"{basis} over {between:,} transactions", breaches)]
+    growth = {name: _kb_per_transaction(judged, name) for name in _survivors(judged)}
+    basis = ", ".join(f"{name} {rate:+.2f}" for name, rate in growth.items())
+    breaches = [
+        f"{name} grew by {rate:.1f} kB a transaction."
+        for name, rate in growth.items()
+        if rate > _MOST_KB_PER_TRANSACTION
+    ]
+    return [Check("Memory is flat", f"{basis} kB a transaction, over {between:,}", breaches)]
 
 
-def _survivors(early: Sample, late: Sample) -> list[str]:
-    return [name for name, pid in early.pids.items() if late.pids[name] == pid]
+def _judged(samples: Sequence[Sample]) -> list[Sample]:
+    return [each for each in samples if each.transactions >= samples[-1].transactions / 4]
+
+
+def _survivors(samples: Sequence[Sample]) -> list[str]:
+    return [name for name, pid in samples[0].pids.items() if all(s.pids.get(name) == pid for s in samples)]
+
+
+def _kb_per_transaction(samples: Sequence[Sample], name: str) -> float:
+    """Return the median slope between any two samples, which a passing peak does not move."""
+    return median(
+        (late.megabytes[name] - early.megabytes[name]) * 1000 / (late.transactions - early.transactions)
+        for early, late in combinations(samples, 2)
+        if late.transactions > early.transactions
+    )

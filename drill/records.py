@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from drill.api import Json
 from drill.orders import Order
+from drill.restore import Forgotten
 from drill.shop import Effects
 from drill.site import REPLICAS, Site
 from loose_ends_client import SQLiteJournal
@@ -28,18 +30,23 @@ class Records:
     # What Loose Ends says now, by id.
     escalations: Mapping[str, Json]
     remediations: Mapping[str, Json]
+    forgotten: Forgotten
 
 
-def collect(site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json]) -> Records:
+def collect(
+    site: Site, orders: Mapping[str, Order], handoffs: list[Json], decisions: list[Json], forgotten: Forgotten
+) -> Records:
     escalations = {each["id"]: each for each in site.administrator.escalations() if each["agent"] != REPLICAS}
     remediations = {last["id"]: last for each in escalations.values() if (last := each["remediation"])}
     runs = site.shop.runs()
-    for missing in {*(each["id"] for each in decisions), *(run for run, _ in runs)} - set(remediations):
-        status, answer = site.administrator.ask("GET", f"/remediations/{missing}")
-        if status == 200:
-            remediations[missing] = answer
+    earlier = {*(each["id"] for each in decisions), *(run for run, _ in runs)} - set(remediations)
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda id: site.administrator.ask("GET", f"/remediations/{id}"), earlier)
+        remediations |= {answer["id"]: answer for status, answer in answers if status == 200}
     journals = [record for path in _journals(site) for record in _journal_records(path)]
-    return Records(orders, site.shop.ledger(), journals, runs, handoffs, decisions, escalations, remediations)
+    return Records(
+        orders, site.shop.ledger(), journals, runs, handoffs, decisions, escalations, remediations, forgotten
+    )
 
 
 def unfinished_in_journals(site: Site) -> int:

@@ -8,18 +8,18 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from random import Random
 
 from drill import memory
 from drill.audit import audit
 from drill.dead_agent import DeadAgent
 from drill.empty_disks import EmptyDisks
 from drill.faults import Faults
+from drill.notifications import Notifications
 from drill.orders import Order, plan_orders
 from drill.records import Records, collect, unfinished_in_journals
 from drill.report import Check, Report
 from drill.scripted_reviewers import Reviewers
-from drill.site import Site
+from drill.site import WATCHED, Site
 from harness.waiting import PATIENCE, HarnessError
 
 _MOST_UNFINISHED = 100
@@ -40,9 +40,11 @@ class Drill:
         self._options, self._began = options, time.monotonic()
         self._orders = {order.key: order for order in plan_orders(options.transactions, options.seed)}
         self._site = Site(folder, options.seed, sabotaged=options.sabotage)
-        self._faults = Faults(self._site, Random(options.seed), options.longest_outage)
+        self._notifications = Notifications(self._site)
+        self._faults = Faults(self._site, self._notifications, options.seed, options.longest_outage)
         self._reviewers = Reviewers(self._site, self._orders, options.seed)
         self._empty_disks = EmptyDisks(self._site, options.seed)
+        self._memory: list[memory.Sample] = []
         self._placed, self._is_cut_short = 0, False
 
     def cut_short(self) -> None:
@@ -50,9 +52,15 @@ class Drill:
         self._is_cut_short = True
 
     def run(self) -> Report:
-        site, reviewers = self._site, self._reviewers
+        site, reviewers, faults, notifications = (
+            self._site,
+            self._reviewers,
+            self._faults,
+            self._notifications,
+        )
         with ExitStack() as stack:
             self._say("starting")
+            notifications.listen(stack)
             site.start(stack)
             dead_agent, fairness = DeadAgent(site, stack), []
             if self._options.rounds:
@@ -60,46 +68,49 @@ class Drill:
                 fairness.append(dead_agent.check())
             reviewers.start()
             if self._options.rounds:
+                notifications.add_chat_room()
                 self._empty_disks.start(stack)
-            early = self._work_through_faults()
+            self._work_through_faults()
             self._wait_for(site.unfinished, _MOST_UNFINISHED)
-            late = memory.measure(site, self._placed)
+            self._memory.append(memory.measure(site, self._placed))
             # Kill the first of each pair, to show that the second still works after the faults.
             self._say("worker-2 and scheduler-2 finish alone")
             site.processes["worker-1"].kill()
             site.processes["scheduler-1"].kill()
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
             has_settled &= self._wait_for(self._empty_disks.unfinished, 0)
+            has_settled &= self._wait_for(notifications.unsent, 0)
             reviewers.finish()
+            for each in notifications.handoffs:
+                site.callers[WATCHED].do("POST", f"/escalations/{each['id']}/withdraw", {})
             self._say("comparing the records")
             placed = dict(islice(self._orders.items(), self._placed))
-            records = collect(site, placed, dead_agent.handoffs, reviewers.decisions)
-            checks = [*audit(records), *self._empty_disks.checks()]
-        checks += [*self._service_checks(has_settled), *fairness, *memory.checks(early, late)]
+            handoffs = [*dead_agent.handoffs, *notifications.handoffs, *faults.refusals.handoffs]
+            records = collect(site, placed, handoffs, reviewers.decisions, faults.restore.forgotten)
+            checks = [*audit(records), *self._empty_disks.checks(records.forgotten), notifications.check()]
+        checks += [*faults.checks(), self._no_crash(has_settled), *fairness, *memory.checks(self._memory)]
         seconds = time.monotonic() - self._began
         title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"
         title += f", cut short of {len(self._orders):,}" if self._placed < len(self._orders) else ""
-        return Report(title, self._tallies(records), memory.table(early, late), checks)
+        return Report(title, self._tallies(records), memory.table(self._memory), checks)
 
-    def _work_through_faults(self) -> memory.Sample:
-        """Inject each fault after its share of the orders. Return the memory a quarter of the way in."""
+    def _work_through_faults(self) -> None:
+        """Inject each fault after its share of the orders."""
         orders = list(self._orders.values())
         plan: list[str | None] = [*self._faults.plan(self._options.rounds)] or [None]
-        early = memory.measure(self._site, 0)
         for number, fault in enumerate(plan, start=1):
             if not self._place(orders[self._placed : len(orders) * number // len(plan)]):
                 break
-            if number > len(plan) / 4 and not early.transactions:
-                early = memory.measure(self._site, self._placed)
             if fault:
                 self._say(fault)
                 self._faults.inject(fault)
-        return early
 
     def _place(self, orders: list[Order]) -> bool:
         for start in range(0, len(orders), _ORDERS_AT_A_TIME):
             if self._is_cut_short or not self._wait_for(self._site.unfinished, _MOST_UNFINISHED):
                 return False
+            if self._placed > len(self._orders) * len(self._memory) / memory.SAMPLES:
+                self._memory.append(memory.measure(self._site, self._placed))
             self._site.shop.place(batch := orders[start : start + _ORDERS_AT_A_TIME])
             self._placed += len(batch)
             self._empty_disks.keep_up_with(self._placed)
@@ -119,7 +130,7 @@ class Drill:
             time.sleep(0.3)
         return True
 
-    def _service_checks(self, has_settled: bool) -> list[Check]:
+    def _no_crash(self, has_settled: bool) -> Check:
         site, faults = self._site, self._faults
         errors = [
             f"{process.name}: {line[:200]}"
@@ -128,18 +139,11 @@ class Drill:
             if "Internal Server Error" in line or "could not handle" in line
         ]
         stalled = [] if has_settled else [f"Work was left, and none of it ended for {PATIENCE} s."]
-        return [
-            Check(
-                "Without the database, callers get 503 with Retry-After",
-                f"{faults.calls_without_database:,} calls",
-                faults.wrong_answers,
-            ),
-            Check(
-                "No process answers 500, dies by itself or stalls",
-                f"{faults.injected.total():,} faults",
-                [*site.deaths, *stalled, *errors],
-            ),
-        ]
+        return Check(
+            "No process answers 500, dies by itself or stalls",
+            f"{faults.injected.total():,} faults",
+            [*site.deaths, *stalled, *errors],
+        )
 
     def _tallies(self, records: Records) -> dict[str, Counter[str]]:
         escalations = [
@@ -147,6 +151,7 @@ class Drill:
         ]
         return {
             "Faults": self._faults.injected,
+            "In partitions": sum((link.happened for link in self._site.links), Counter()),
             "Agents answered": Counter(self._site.shop.happenings("answered: ")),
             "Opened by": Counter(each["origin"] for each in escalations),
             "Decisions": Counter(each["kind"] for each in records.remediations.values()),

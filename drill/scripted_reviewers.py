@@ -8,13 +8,14 @@ from random import Random
 
 from drill.api import Json
 from drill.orders import SETTLE_SECONDS, Order
-from drill.site import DEAD, PEOPLE, REPLICAS, Site
+from drill.site import DEAD, HEALTHY, PEOPLE, Site
 from harness.waiting import HarnessError
 
 _CONTINUING = ("approve", "confirm", "retry")
 _STOPPING = ("compensate", "reject", "abort")
 _UNTIL_ABSENCE_COUNTS = timedelta(seconds=SETTLE_SECONDS + 5)
 _IMPATIENT = 0.2
+_WAITING = "state=open,awaiting_approval"
 
 
 class Reviewers(threading.Thread):
@@ -31,7 +32,11 @@ class Reviewers(threading.Thread):
         try:
             with ThreadPoolExecutor(len(PEOPLE)) as pool:
                 while not self._stopped.wait(0.3):
-                    waiting = list(self._site.administrator.escalations("state=open,awaiting_approval"))
+                    waiting = [
+                        each
+                        for queue in ("triage", DEAD)
+                        for each in self._site.administrator.escalations(f"queue={queue}&{_WAITING}")
+                    ]
                     list(pool.map(self._review, reversed(waiting)))
         except Exception as error:
             self.error = error
@@ -41,7 +46,7 @@ class Reviewers(threading.Thread):
         self.join()
 
     def _review(self, escalation: Json) -> None:
-        if self._stopped.is_set() or escalation["agent"] == REPLICAS:
+        if self._stopped.is_set() or escalation["agent"] == HEALTHY:
             return
         latest = escalation["remediation"] or {}
         random = Random(f"{self._seed} {escalation['transaction']['id']} {escalation['revision']}")
@@ -94,7 +99,7 @@ class Reviewers(threading.Thread):
 
     def _post(self, who: str, path: str, body: Json) -> Json:
         status, answer = self._site.callers[who].ask("POST", path, body)
-        if status == 409:
+        if status in (404, 409):  # A restore can lose a case while somebody reads it.
             self.refusals.append(answer["code"])
         elif status >= 300:
             raise HarnessError(f"POST {path} was answered {status}: {answer['detail']}")

@@ -1,4 +1,7 @@
-"""The shop's orders and ledger, in SQLite. It has no idempotency keys, so every repeated write shows."""
+"""The shop's orders and ledger, in SQLite. It has no idempotency keys, so every repeated write shows.
+
+Its times are monotonic, because it runs inside agents whose wall clocks are wrong.
+"""
 
 import sqlite3
 import time
@@ -14,6 +17,7 @@ from loose_ends_client import NotSent, Rejected
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE orders (key PRIMARY KEY, agent, cents, mishap, is_wanted, records_progress, is_done);
+CREATE INDEX waiting_orders ON orders (is_done);
 CREATE TABLE effects (key, kind, amount, lands_at);
 CREATE INDEX effects_of_order ON effects (key);
 CREATE TABLE happened (key, what, PRIMARY KEY (key, what));
@@ -43,7 +47,7 @@ class Shop:
     def waiting(self) -> list[Order]:
         """Return the orders not yet finished or handed over, so that a killed agent retries them."""
         with self._locked() as database:
-            return [Order(*row) for row in database.execute(f"{_ORDERS} WHERE NOT is_done")]
+            return [Order(*row) for row in database.execute(f"{_ORDERS} WHERE is_done = 0")]
 
     def mark_done(self, order: Order) -> None:
         with self._locked() as database:
@@ -64,7 +68,7 @@ class Shop:
     def write(self, key: str, kind: str, amount: int, *, until: float, lands_in: float = 0) -> None:
         """Add a ledger entry, but never after `until`, so that `settle_seconds` holds on a slow machine."""
         with self._locked() as database:
-            if (now := time.time()) > until:
+            if (now := time.monotonic()) > until:
                 raise NotSent("The time allowed for the write had passed.")
             database.execute("INSERT INTO effects VALUES (?, ?, ?, ?)", [key, kind, amount, now + lands_in])
 
@@ -84,7 +88,7 @@ class Shop:
     def total(self, key: str, kind: str) -> int:
         query = "SELECT coalesce(sum(amount), 0) FROM effects WHERE key = ? AND kind = ? AND lands_at <= ?"
         with self._locked() as database:
-            return int(database.execute(query, [key, kind, time.time()]).fetchone()[0])
+            return int(database.execute(query, [key, kind, time.monotonic()]).fetchone()[0])
 
     def note_run(self, remediation_id: str, key: str) -> None:
         with self._locked() as database:

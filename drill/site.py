@@ -7,27 +7,34 @@ import sys
 import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
+import psycopg
 
-from drill.api import Caller, Json
+from drill.api import Caller
+from drill.clocks import SERVER, Clocks
 from drill.orders import SECOND_APPROVAL_FROM_CENTS, Agent
 from drill.shop import Shop
+from harness.full_disk import FillablePostgreSQL
 from harness.installation import inherited_environment
 from harness.loopback import free_port, status_of
+from harness.partition import Link
 from harness.processes import ROOT, Process
-from harness.services import PostgreSQL, Redis
+from harness.services import Redis
 from harness.waiting import HarnessError, wait_until
+from loose_ends.core.db.embedded.cluster import DATABASE
 
 RESULT_TIMEOUT = 12
-DEAD, HEALTHY, REPLICAS = "dead", "healthy", "replicas"
+DEAD, HEALTHY, REPLICAS, WATCHED = "dead", "healthy", "replicas", "watched"
 PEOPLE = ("ada@example.com", "ben@example.com", "cleo@example.com")
+WATCHER = "dana@example.com"
 
 # Each agent uses one web server, so a kill cuts it off. The twins use one each, so their starts race.
 _WEBS_OF = {Agent.CALLED: [0], Agent.POLLING: [1], Agent.TWINS: [0, 1], Agent.PUSHED: [1]}
 _UNFINISHED = f"""
 SELECT (SELECT count(*) FROM escalations_escalation JOIN transactions_agent agent ON agent.id = agent_id
-        WHERE state <> 'closed' AND agent.name <> '{REPLICAS}')
+        WHERE state <> 'closed' AND agent.name NOT IN ('{REPLICAS}', '{WATCHED}'))
      + (SELECT count(*) FROM escalations_delivery JOIN transactions_agent agent ON agent.id = agent_id
         WHERE state = 'pending' AND type = 'escalation.closed' AND agent.name <> '{DEAD}')
 """
@@ -36,11 +43,16 @@ SELECT (SELECT count(*) FROM escalations_escalation JOIN transactions_agent agen
 class Site:
     def __init__(self, folder: Path, seed: int, *, sabotaged: bool) -> None:
         self.folder, self._seed = folder, seed
-        self.shop, self.postgresql = Shop(folder), PostgreSQL(folder / "database")
+        self.shop, self.postgresql = Shop(folder), FillablePostgreSQL(folder / "database")
+        self.clocks, self._database = Clocks(folder), DATABASE
+        self.mail_port, self.chat_port = free_port(), free_port()
         self.redis = Redis(folder, detached=True)
         self.ports = {name: free_port() for name in (*Agent, DEAD, HEALTHY)}
         web_ports = [free_port(), free_port()]
         self.urls = [f"http://127.0.0.1:{port}" for port in web_ports]
+        self.links_to_webs = [Link(port) for port in web_ports]
+        self.links_to_agents = {name: Link(self.ports[name]) for name in Agent if name != Agent.POLLING}
+        self.links = [*self.links_to_webs, *self.links_to_agents.values()]
         self._environment = {
             **inherited_environment(),
             "DJANGO_SETTINGS_MODULE": "loose_ends.config.settings",
@@ -52,15 +64,20 @@ class Site:
             "LOOSE_ENDS_DATABASE_URL": self.postgresql.url(),
             "LOOSE_ENDS_BROKER_URL": self.redis.url,
             "LOOSE_ENDS_CALLBACK_ALLOW": "127.0.0.1",
+            "LOOSE_ENDS_EMAIL_URL": f"smtp://127.0.0.1:{self.mail_port}",
             "LOOSE_ENDS_RESULT_TIMEOUT": str(RESULT_TIMEOUT),
         }
-        program = ["-m", "drill.sabotage"] if sabotaged else ["manage.py"]
+        module = "drill.sabotage" if sabotaged else "manage"
+        programs = {1: self.clocks.arguments(SERVER, module), 2: ["-m", module]}
         self.processes = {
-            f"{kind}-{number}": self._python(f"{kind}-{number}", *program, kind, *options)
+            f"{kind}-{number}": self._python(f"{kind}-{number}", *programs[number], kind, *options)
             for number, port in enumerate(web_ports, start=1)
             for kind, options in [("web", [f"--port={port}"]), ("worker", []), ("scheduler", [])]
         }
-        self.agents = {name: self._python(name, "-m", "drill.agents", str(folder), name) for name in Agent}
+        self.agents = {
+            name: self._python(name, *self.clocks.arguments(name, "drill.agents"), str(folder), name)
+            for name in Agent
+        }
         self.callers: dict[str, Caller] = {}
         self.deaths: list[str] = []
         self._stopped = threading.Event()
@@ -76,6 +93,10 @@ class Site:
         for process in (self.redis, *everything):
             stack.callback(process.kill)
         stack.callback(self._stopped.set)
+        for link in self.links:
+            link.start()
+            stack.callback(link.kill)
+        self.clocks.reset()
         self.shop.open()
         self.postgresql.start()
         self.redis.start()
@@ -99,7 +120,7 @@ class Site:
     def wait_for_webs(self) -> None:
         def both_answer() -> bool:
             self.restart_dead()
-            return all(status_of(f"{url}/healthz") == 200 for url in self.urls)
+            return all(status_of(f"{url}/readyz") == 200 for url in self.urls)
 
         wait_until(both_answer, "the web servers")
 
@@ -114,9 +135,26 @@ class Site:
 
     def unfinished(self) -> int:
         """Count waiting orders, open escalations, and closing callbacks still owed to a live agent."""
-        with self.postgresql.connect() as database:
-            [(count,)] = database.execute(_UNFINISHED)
-        return len(self.shop.waiting()) + int(count)
+        return len(self.shop.waiting()) + self.count(_UNFINISHED)
+
+    def connect(self) -> psycopg.Connection[Any]:
+        return self.postgresql.connect(database=self._database)
+
+    def execute(self, statement: str) -> list[Any]:
+        with self.connect() as database:
+            cursor = database.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def count(self, query: str) -> int:
+        return int(self.execute(query)[0][0])
+
+    def use_database(self, name: str) -> None:
+        """Give this database to every process and command that starts from now on."""
+        self._database = name
+        self._environment["LOOSE_ENDS_DATABASE_URL"] = self.postgresql.url(database=name)
+
+    def command(self, *arguments: str) -> None:
+        self._run("manage.py", *arguments)
 
     def _python(self, name: str, *arguments: str) -> Process:
         log = self.folder / f"{name}.log"
@@ -125,34 +163,39 @@ class Site:
     def _add_accounts(self) -> None:
         commands = [["add-reviewer", email, "--admin"] for email in PEOPLE]
         commands.append(["add-queue", DEAD, "--owner", PEOPLE[0]])
-        commands.append(["add-queue", REPLICAS, "--owner", PEOPLE[0]])
-        commands.append(["add-agent", REPLICAS, f"--queue={REPLICAS}"])
-        for name, port in self.ports.items():
+        commands.append(["add-reviewer", WATCHER, "--grant=triage:reviewer"])
+        for name, owner in [(REPLICAS, PEOPLE[0]), (WATCHED, WATCHER)]:
+            commands += [["add-queue", name, "--owner", owner], ["add-agent", name, f"--queue={name}"]]
+        for name, port in (
+            self.ports | {name: link.port for name, link in self.links_to_agents.items()}
+        ).items():
             address = [] if name == Agent.POLLING else [f"--callback-url=http://127.0.0.1:{port}/"]
             more = {Agent.PUSHED: ["--push"], DEAD: [f"--queue={DEAD}"]}.get(name, [])
             commands.append(["add-agent", name, *address, *more])
-        for account in self._run(commands):
+        printed = self._run("-m", "drill.setup_commands", given=json.dumps(commands))
+        for account in map(json.loads, printed.splitlines()):
             if "token" in account:
                 caller = Caller(self.urls, account["token"], self._stopped)
                 self.callers[account.get("email") or account["name"]] = caller
             if (name := account.get("name")) in _WEBS_OF:
-                urls = [self.urls[number] for number in _WEBS_OF[name]]
+                urls = [self.links_to_webs[number].url for number in _WEBS_OF[name]]
                 settings = account | {"urls": urls, "port": self.ports[name], "seed": self._seed}
                 (self.folder / f"{name}.json").write_text(json.dumps(settings))
 
-    def _run(self, commands: list[list[str]]) -> list[Json]:
+    def _run(self, *arguments: str, given: str = "") -> str:
         done = subprocess.run(
-            [sys.executable, "-m", "drill.setup_commands"],
-            input=json.dumps(commands),
+            [sys.executable, *arguments],
+            input=given,
             env=self._environment,
             cwd=ROOT,
             capture_output=True,
             text=True,
             check=False,
+            start_new_session=True,
         )
         if done.returncode:
-            raise HarnessError(f"Could not set the installation up:\n{done.stderr}")
-        return [json.loads(line) for line in done.stdout.splitlines()]
+            raise HarnessError(f"{' '.join(arguments)} failed:\n{done.stderr}")
+        return done.stdout
 
 
 def _is_connected(process: Process, port: int) -> bool:

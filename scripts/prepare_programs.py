@@ -87,6 +87,10 @@ def find_alertmanager() -> str | None:
     return _first_found("prometheus-alertmanager", "alertmanager", *unpacked)
 
 
+def find_compiler() -> str | None:
+    return _first_found("cc", "gcc")
+
+
 def find_mariadb() -> str | None:
     return _first_found("mariadbd", "/usr/sbin/mariadbd")
 
@@ -112,6 +116,9 @@ def prepare(name: str) -> None:
             packages.install("Chromium", _system_command(name, brew="--cask google-chrome"))
         case "curl" | "wrk" if not shutil.which(name):
             packages.install(name, _system_command(name, brew=name))
+        case "gcc" if not find_compiler():
+            needed = "gcc libc6-dev" if shutil.which("apt-get") else name
+            packages.install("A C compiler", _system_command(needed, brew=name))
         case "temporal" if not find_temporal():
             packages.install("Temporal's CLI", _conda_command(name, "temporalio-cli", brew=name))
         case "python3.14" if not find_python_314():

@@ -19,13 +19,16 @@ from drill.shop import Shop
 from loose_ends_client import LooseEnds
 
 _ORDERS_AT_ONCE = 4
+_TIMEOUT = 6
 
 
 def main(folder: Path, agent: Agent, stack: ExitStack) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     settings, shop = json.loads((folder / f"{agent}.json").read_text()), Shop(folder)
     replicas = [
-        LooseEnds(url, settings["token"], journal=folder / "journals" / f"{agent}-{number}.db")
+        LooseEnds(
+            url, settings["token"], journal=folder / "journals" / f"{agent}-{number}.db", timeout=_TIMEOUT
+        )
         for number, url in enumerate(settings["urls"])
     ]
     first, secret = replicas[0], settings["signing_secret"]

@@ -18,7 +18,7 @@ def guard_checkout(loose_ends: LooseEnds, shop: Shop) -> Callable[[str], object]
         order = shop.order(key)
 
         def write(kind: str, amount: int = 1) -> Callable[[Call], None]:
-            return lambda call: shop.write(key, kind, amount, until=time.time() + call.timeout)
+            return lambda call: shop.write(key, kind, amount, until=time.monotonic() + call.timeout)
 
         def find(kind: str) -> Callable[[Call], bool]:
             return lambda _: shop.total(key, kind) > 0
@@ -36,7 +36,7 @@ def guard_checkout(loose_ends: LooseEnds, shop: Shop) -> Callable[[str], object]
         tx.step("reserve", write("reserve"), check=find("reserve"), undo=release, **timing)
         tx.step(
             "pay",
-            lambda call: shop.pay(order, until=time.time() + call.timeout),
+            lambda call: shop.pay(order, until=time.monotonic() + call.timeout),
             check=find_payment,
             undo=Undo(write("refund", order.cents), "Refund", check=find("refund")),
             commit_point=True,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -64,7 +65,7 @@ def _carry_out(shop: Shop, remediation_id: str, key: str, pays: bool, act_before
     attempts = []
     if pays:
         try:
-            shop.pay(shop.order(key), until=act_before.timestamp())
+            shop.pay(shop.order(key), until=time.monotonic() + act_before.timestamp() - time.time())
             outcome = "succeeded"
         except (TimeoutError, NotSent) as error:
             outcome = "not_sent" if isinstance(error, NotSent) else "timeout"

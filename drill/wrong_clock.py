@@ -1,0 +1,60 @@
+"""python -m drill.wrong_clock FILE MODULE ...: runs a module with a wall clock that is off by FILE's seconds.
+
+The file is read five times a second, so the clock can jump while the process works.
+"""
+
+import os
+import runpy
+import sys
+import threading
+import time
+from collections.abc import Callable
+from email.utils import formatdate
+from pathlib import Path
+from typing import Any
+
+import time_machine
+
+
+def dated_by_this_clock(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Middleware that does what granian would on a machine with this clock. time-machine cannot reach it."""
+
+    def middleware(request: Any) -> Any:
+        response = respond(request)
+        response.setdefault("Date", formatdate(time.time(), usegmt=True))
+        return response
+
+    return middleware
+
+
+def _follow(file: Path) -> None:
+    clock, offset = time_machine.travel(time.time()).start(), 0.0
+
+    def read() -> None:
+        nonlocal offset
+        wanted = float(file.read_text())
+        clock.shift(wanted - offset)
+        offset = wanted
+
+    def keep_reading() -> None:
+        while True:
+            time.sleep(0.2)
+            read()
+
+    def start() -> None:
+        threading.Thread(target=keep_reading, daemon=True).start()
+
+    time.time()  # The clock ticks from its first reading.
+    read()
+    start()
+    os.register_at_fork(after_in_child=start)
+
+
+if __name__ == "__main__":
+    _follow(Path(sys.argv.pop(1)))
+    module = sys.argv.pop(1)
+    if sys.argv[1:2] == ["web"]:
+        from loose_ends.config import settings
+
+        settings.MIDDLEWARE.insert(0, "drill.wrong_clock.dated_by_this_clock")
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
