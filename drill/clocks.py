@@ -1,4 +1,4 @@
-"""Sets the wall clocks of the processes that run through `drill.wrong_clock`. The machine's is not touched."""
+"""Sets the wall clocks of the processes that run through `drill.wrong_clock`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ class Clocks:
         self._folder = folder
 
     def arguments(self, name: str, module: str) -> list[str]:
-        """Return Python's arguments to run a module by the named clock, or by the machine's if there is none."""
+        """Return Python's arguments to run a module by the named clock, or else by the machine's."""
         wrapper = ["drill.wrong_clock", str(self._folder / f"{name}.clock")] if name in USUAL else []
         return ["-m", *wrapper, module]
 

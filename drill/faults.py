@@ -68,7 +68,9 @@ class Faults:
         ]
         # The restore comes before a round, when no partition holds an instruction of the old installation.
         at = rounds // 5 * (len(others) + 1)
-        return [_EVERY_PROCESS, *names[:at], _BACKUP, _RESTORE, *names[at:]] if rounds else []
+        # The restore kills all six processes too, which is enough for a run of one round.
+        first = [_EVERY_PROCESS] if rounds > 1 else []
+        return [*first, *names[:at], _BACKUP, _RESTORE, *names[at:]] if rounds else []
 
     def inject(self, name: str) -> None:
         # Most outages are short, and a few outlast timeouts and leases.

@@ -60,9 +60,9 @@ _IN_DOUBT = {Mishap.ANSWER_LOST: 3, Mishap.REQUEST_LOST: 4, Mishap.LANDS_LATE: 1
 _GUARDED = _IN_DOUBT | {Mishap.NONE: 1, Mishap.DECLINED: 1, Mishap.NEEDS_APPROVAL: 2}
 
 
-def plan_orders(count: int, seed: int) -> list[Order]:
+def plan_orders(count: int, seed: int, *, only: Agent | None = None) -> list[Order]:
     random = Random(seed)
-    agents = _deal(_AGENTS, count, random)
+    agents = _deal({only: 1} if only else _AGENTS, count, random)
     mishaps = {
         agent: _deal(_GUARDED if agent.is_guarded else _IN_DOUBT, agents.count(agent), random)
         for agent in Agent

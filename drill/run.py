@@ -15,7 +15,7 @@ from drill.dead_agent import DeadAgent
 from drill.empty_disks import EmptyDisks
 from drill.faults import Faults
 from drill.notifications import Notifications
-from drill.orders import Order, plan_orders
+from drill.orders import Agent, Order, plan_orders
 from drill.records import Records, collect, unfinished_in_journals
 from drill.report import Check, Report
 from drill.scripted_reviewers import Reviewers
@@ -38,7 +38,11 @@ class Options:
 class Drill:
     def __init__(self, options: Options, folder: Path) -> None:
         self._options, self._began = options, time.monotonic()
-        self._orders = {order.key: order for order in plan_orders(options.transactions, options.seed)}
+        # The sabotage shows only where two runners ask to start.
+        orders = plan_orders(
+            options.transactions, options.seed, only=Agent.TWINS if options.sabotage else None
+        )
+        self._orders = {order.key: order for order in orders}
         self._site = Site(folder, options.seed, sabotaged=options.sabotage)
         self._notifications = Notifications(self._site)
         self._faults = Faults(self._site, self._notifications, options.seed, options.longest_outage)

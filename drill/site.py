@@ -77,6 +77,7 @@ class Site:
         self.agents = {
             name: self._python(name, *self.clocks.arguments(name, "drill.agents"), str(folder), name)
             for name in Agent
+            if name == Agent.TWINS or not sabotaged
         }
         self.callers: dict[str, Caller] = {}
         self.deaths: list[str] = []
@@ -163,7 +164,7 @@ class Site:
     def _add_accounts(self) -> None:
         commands = [["add-reviewer", email, "--admin"] for email in PEOPLE]
         commands.append(["add-queue", DEAD, "--owner", PEOPLE[0]])
-        commands.append(["add-reviewer", WATCHER, "--grant=triage:reviewer"])
+        commands += [["add-reviewer", PEOPLE[1], "--grant=triage:reviewer"], ["add-reviewer", WATCHER]]
         for name, owner in [(REPLICAS, PEOPLE[0]), (WATCHED, WATCHER)]:
             commands += [["add-queue", name, "--owner", owner], ["add-agent", name, f"--queue={name}"]]
         for name, port in (

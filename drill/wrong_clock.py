@@ -13,8 +13,6 @@ from email.utils import formatdate
 from pathlib import Path
 from typing import Any
 
-import time_machine
-
 
 def dated_by_this_clock(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Middleware that does what granian would on a machine with this clock. time-machine cannot reach it."""
@@ -28,6 +26,10 @@ def dated_by_this_clock(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _follow(file: Path) -> None:
+    # It would import pytest for its fixture, which takes longer than all the rest of an agent's start.
+    sys.modules["pytest"] = None  # type: ignore[assignment]
+    import time_machine  # noqa: PLC0415
+
     clock, offset = time_machine.travel(time.time()).start(), 0.0
 
     def read() -> None:

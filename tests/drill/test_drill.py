@@ -1,6 +1,5 @@
 """The drill itself, as `make drill` runs it, at a small size."""
 
-import os
 import re
 import subprocess
 import sys
@@ -8,15 +7,16 @@ import sys
 import pytest
 
 from tests.support.installation import ROOT
+from tests.support.migrated import copy_migrated_cluster
 
 pytestmark = pytest.mark.full
 
 
 def drill(folder, *options):
+    copy_migrated_cluster(folder / "database")
     done = subprocess.run(
-        [sys.executable, "-m", "drill", *options],
+        [sys.executable, "-m", "drill", f"--keep-in={folder}", *options],
         cwd=ROOT,
-        env=os.environ | {"TMPDIR": str(folder)},
         capture_output=True,
         text=True,
         check=False,
@@ -26,14 +26,26 @@ def drill(folder, *options):
 
 
 def test_every_promise_holds_through_one_of_each_fault(tmp_path):
-    status, summary = drill(tmp_path, "--transactions=30", "--rounds=1", "--longest-outage=1")
+    status, summary = drill(tmp_path, "--transactions=30", "--rounds=1", "--longest-outage=0.5")
     assert status == 0
     assert summary.split()[:2] == ["30", "transactions"]
-    for counted in ("handoffs", "effects", "decisions", "verified", "calls", "faults", "orders each"):
-        assert re.search(rf"^ok .*: [1-9]\d* {counted}", summary, re.MULTILINE)
+    for counted in (
+        "handoffs",
+        "effects",
+        "decisions",
+        "verified",
+        "calls",
+        "faults",
+        "orders each",
+        "mails",
+        "chat",
+    ):
+        assert re.search(rf"^ok .*[:,] [1-9]\d* {counted}", summary, re.MULTILINE)
+    for struck in ("restore (1)", "answer lost (", "delivered late (", "full disk 2", "wrong clock 5"):
+        assert struck in " ".join(summary.split())
 
 
 def test_it_fails_when_start_succeeds_twice(tmp_path):
-    status, summary = drill(tmp_path, "--transactions=40", "--rounds=0", "--sabotage")
+    status, summary = drill(tmp_path, "--transactions=6", "--rounds=0", "--sabotage")
     assert status == 1
     assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary

@@ -54,14 +54,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         DatabaseWrapper.known_to_answer = True
         return self._checked_connection(conn_params)
 
-    def ensure_connection(self) -> None:
-        """Runs before every query. The clock may be set in the middle of a request or a task."""
-        super().ensure_connection()
+    def require_right_clock(self) -> None:
+        """Call before every query, because the clock may be set in the middle of a request or a task."""
         if self._tested_origin and abs(_clock_origin() - self._tested_origin) > settings.LARGEST_CLOCK_OFFSET:
             with self.wrap_database_errors:
                 self._test(self.connection)
 
     def create_cursor(self, name: Any = None) -> Any:
+        self.require_right_clock()
         return with_fast_time_loader(super().create_cursor(name))
 
     def chunked_cursor(self) -> Any:

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import time_machine
-from django.db import OperationalError, connection
+from django.db import OperationalError, close_old_connections, connection
 from django.utils.http import http_date, parse_http_date
 
 from escalations.models import Heartbeat
 from escalations.monitoring.heartbeat import HeartbeatThread
-from escalations.monitoring.processes import ProcessKind
+from escalations.monitoring.processes import Heartbeats, ProcessKind
 from harness.loopback import serving
 from loose_ends.config.settings import LARGEST_CLOCK_OFFSET
 from loose_ends.core.celery import SWEEP_SECONDS, app
@@ -47,11 +47,17 @@ def test_a_web_server_refuses_and_tells_the_right_time(db, client, seconds):
     assert on_a_new_connection(lambda: client.get("/readyz")).status_code == 200
 
 
-def test_work_stops_when_the_clock_is_set_in_the_middle_of_it(db):
-    Heartbeat.objects.count()
-    with time_machine.travel(time.time() + 600), pytest.raises(OperationalError, match="seconds ahead"):
-        Heartbeat.objects.count()
-    assert Heartbeat.objects.count() == 0
+@pytest.mark.parametrize("query", [Heartbeat.objects.count, Heartbeats], ids=["plain", "prepared"])
+def test_work_stops_when_the_clock_is_set_in_the_middle_of_it(db, query):
+    def request():
+        query()
+        with time_machine.travel(time.time() + 600):
+            with pytest.raises(OperationalError, match="seconds ahead"):
+                query()
+            close_old_connections()  # As Django does after a request.
+        query()
+
+    on_a_new_connection(request)
 
 
 def test_a_few_seconds_or_a_slow_answer_are_no_wrong_clock():

@@ -78,7 +78,9 @@ def run(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
     Prepared statements are never freed, so `sql` must be one of a fixed set of texts.
     """
     connection: Any = connections[DEFAULT_DB_ALIAS]
-    connection.ensure_connection()
+    if connection.connection is None:
+        connection.ensure_connection()
+    connection.require_right_clock()
     raw = connection.connection
     if not hasattr(raw, "fast_cursor"):
         raw.fast_cursor = _Cursor(raw, prepares=not connection.is_behind_pooler)
