@@ -108,11 +108,15 @@ def _all_done(records: Records) -> Check:
         if not _is_complete(records, key)
     ]
     completable = set(wanted)
+    # To a restored server, such a payment was made without approval, so a person has to close its case.
+    lost = {*records.forgotten.starts.values()} & completable
+    approval_lost = {key for key in lost if records.orders[key].mishap == Mishap.NEEDS_APPROVAL}
     breaches += [
         f"{each['transaction']['id']}: closed {each['outcome']}, although nothing was wrong."
         for each in records.escalations.values()
         if each["transaction"]["id"] in completable
         and each["outcome"] not in ("verified", "superseded", None)
+        and not (each["outcome"] == "attested" and each["transaction"]["id"] in approval_lost)
     ]
     return Check("Every order that could be completed is", f"{len(wanted):,} orders", breaches)
 

@@ -9,17 +9,20 @@ from harness.waiting import wait_until
 
 _DATABASE = "restored"
 _ESCALATIONS = "SELECT id::text, key FROM escalations_escalation"
-_DECISIONS = "SELECT id::text, started_at IS NOT NULL FROM escalations_remediation"
+_DECISIONS = """
+SELECT decision.id::text, escalation.key FROM escalations_remediation decision
+JOIN escalations_escalation escalation ON escalation.id = escalation_id
+"""
+_STARTS = f"{_DECISIONS} WHERE started_at IS NOT NULL"
 
 
 @dataclass
 class Forgotten:
-    """What the old database had and the restored one lacks."""
+    """What the old database had and the restored one lacks. Each maps an id to its escalation's key."""
 
-    # Each escalation's key, by its id.
     escalations: dict[str, str] = field(default_factory=dict)
-    decisions: set[str] = field(default_factory=set)
-    starts: set[str] = field(default_factory=set)
+    decisions: dict[str, str] = field(default_factory=dict)
+    starts: dict[str, str] = field(default_factory=dict)
 
 
 class Restore:
@@ -38,17 +41,13 @@ class Restore:
         for process in site.processes.values():
             process.kill()
         yield
-        with site.connect() as old:
-            escalations, decisions = dict(old.execute(_ESCALATIONS)), dict(old.execute(_DECISIONS))
-            old.execute(f"CREATE DATABASE {_DATABASE} TEMPLATE template0")
+        queries = (_ESCALATIONS, _DECISIONS, _STARTS)
+        before = [set(site.execute(query)) for query in queries]
+        site.execute(f"CREATE DATABASE {_DATABASE} TEMPLATE template0")
         site.use_database(_DATABASE)
         site.command("restore", str(self._backup))
-        with site.connect() as new:
-            kept, kept_decisions = dict(new.execute(_ESCALATIONS)), dict(new.execute(_DECISIONS))
         self.forgotten = Forgotten(
-            escalations={id: key for id, key in escalations.items() if id not in kept},
-            decisions=decisions.keys() - kept_decisions.keys(),
-            starts={id for id, is_started in decisions.items() if is_started and not kept_decisions.get(id)},
+            *(dict(rows - set(site.execute(query))) for rows, query in zip(before, queries, strict=True))
         )
         for process in site.processes.values():
             process.start()

@@ -8,21 +8,7 @@ import runpy
 import sys
 import threading
 import time
-from collections.abc import Callable
-from email.utils import formatdate
 from pathlib import Path
-from typing import Any
-
-
-def dated_by_this_clock(respond: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Middleware that does what granian would on a machine with this clock. time-machine cannot reach it."""
-
-    def middleware(request: Any) -> Any:
-        response = respond(request)
-        response.setdefault("Date", formatdate(time.time(), usegmt=True))
-        return response
-
-    return middleware
 
 
 def _follow(file: Path) -> None:
@@ -55,8 +41,4 @@ def _follow(file: Path) -> None:
 if __name__ == "__main__":
     _follow(Path(sys.argv.pop(1)))
     module = sys.argv.pop(1)
-    if sys.argv[1:2] == ["web"]:
-        from loose_ends.config import settings
-
-        settings.MIDDLEWARE.insert(0, "drill.wrong_clock.dated_by_this_clock")
     runpy.run_module(module, run_name="__main__", alter_sys=True)

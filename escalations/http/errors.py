@@ -1,7 +1,6 @@
 """Error responses: problem+json under /api, and an HTML page everywhere else."""
 
 import logging
-import time
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -9,7 +8,6 @@ from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
-from django.utils.http import http_date
 
 from escalations.http.responses import is_api, problem
 from loose_ends.core.db.clock import WrongClock
@@ -73,10 +71,7 @@ class FailureMiddleware:
             return refuse(request, Unavailable("The database's disk is full."))
         if isinstance(wrong := error.__cause__, WrongClock):
             logger.error("%s", wrong)
-            refused = refuse(request, Unavailable("This server's clock disagrees with the database's."))
-            # Clients set their clocks by this header.
-            refused["Date"] = http_date(time.time() - wrong.seconds_ahead)
-            return refused
+            return refuse(request, Unavailable("This server's clock disagrees with the database's."))
         if isinstance(error, OperationalError | InterfaceError):
             logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
             return refuse(request, Unavailable())

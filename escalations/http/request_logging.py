@@ -1,4 +1,4 @@
-"""Middleware that gives each request an id, counts it, and logs it if it failed or was slow."""
+"""Middleware that gives each request an id and a date, counts it, and logs it if it failed or was slow."""
 
 import logging
 import os
@@ -8,10 +8,12 @@ from bisect import bisect_left
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.utils.http import http_date
 
 from escalations.http.allauth_adapters import client_address
 from escalations.http.middleware import Respond
 from escalations.monitoring import counters
+from loose_ends.core.db.clock import right_time
 from loose_ends.core.logs import request_id
 
 logger = logging.getLogger(__name__)
@@ -34,6 +36,7 @@ def observe(respond: Respond) -> Respond:
         try:
             response = respond(request)
             response["X-Request-ID"] = identity
+            response["Date"] = http_date(right_time())  # Clients set their clocks by it.
             _count_and_log(request, area, response.status_code, time.perf_counter() - began)
             return response
         finally:

@@ -83,8 +83,8 @@ def test_a_restore_excuses_only_what_the_docs_say_that_it_loses():
     records.escalations.clear()
     records.remediations.clear()
     records.forgotten.escalations["e1"] = "o1"
-    records.forgotten.decisions.add("r1")
-    records.forgotten.starts.add("r1")
+    records.forgotten.decisions["r1"] = "o1"
+    records.forgotten.starts["r1"] = "o1"
     assert failed(records) == ""
     records.journals[0]["escalation"]["state"] = "open"
     records.runs.append(("r1", "o1"))

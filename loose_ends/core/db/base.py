@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.backends.postgresql import base, client
 from psycopg import pq
 
-from loose_ends.core.db.clock import WrongClock, require_agreement
+from loose_ends.core.db import clock
 from loose_ends.core.db.fast.prepared import with_fast_time_loader
 
 
@@ -32,7 +32,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
     is_behind_pooler = False
     # Set by the threads that report a wrong clock, and decide nothing by it.
     allows_wrong_clock = False
-    _tested_origin: float | None = None
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         if settings.EMBEDDED_DATABASE:
@@ -42,7 +41,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if DatabaseWrapper.known_to_answer:
             try:
                 return self._checked_connection(conn_params)
-            except WrongClock:
+            except clock.WrongClock:
                 raise
             except psycopg.OperationalError:
                 DatabaseWrapper.known_to_answer = False
@@ -56,7 +55,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def require_right_clock(self) -> None:
         """Call before every query, because the clock may be set in the middle of a request or a task."""
-        if self._tested_origin and abs(_clock_origin() - self._tested_origin) > settings.LARGEST_CLOCK_OFFSET:
+        if clock.is_in_doubt() and not self.allows_wrong_clock:
             with self.wrap_database_errors:
                 self._test(self.connection)
 
@@ -77,7 +76,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             self._test(connection)
         except psycopg.OperationalError as error:
-            if not isinstance(error, WrongClock):
+            if not isinstance(error, clock.WrongClock):
                 connection.close()
             self.pool.putconn(connection)
             raise
@@ -85,17 +84,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _test(self, connection: Any) -> None:
         """Require an answer and a clock that agrees with ours, and note whether there is a pooler."""
-        asked, origin = time.time(), _clock_origin()
+        asked = time.monotonic()
         result = connection.pgconn.exec_(b"SELECT pg_backend_pid(), extract(epoch FROM clock_timestamp())")
         if result.status != pq.ExecStatus.TUPLES_OK:
             raise psycopg.OperationalError(connection.pgconn.get_error_message())
         if not self.allows_wrong_clock:
-            require_agreement(float(result.get_value(0, 1)), asked=asked, answered=time.time())
-        self._tested_origin = origin
+            clock.require_agreement(float(result.get_value(0, 1)), asked=asked)
         # A pooler invents the process id that it gives a client at login.
         self.is_behind_pooler = int(result.get_value(0, 0)) != connection.pgconn.backend_pid
-
-
-def _clock_origin() -> float:
-    """Return a number that changes only when the wall clock is set."""
-    return time.time() - time.monotonic()

@@ -21,7 +21,8 @@ from loose_ends_client import LooseEnds
 
 
 @pytest.fixture(autouse=True)
-def real_limit(settings):
+def real_limit(settings, monkeypatch):
+    monkeypatch.setattr("loose_ends.core.db.clock._right_origin", None)
     settings.LARGEST_CLOCK_OFFSET = LARGEST_CLOCK_OFFSET
 
 
@@ -61,8 +62,15 @@ def test_work_stops_when_the_clock_is_set_in_the_middle_of_it(db, query):
 
 
 def test_a_few_seconds_or_a_slow_answer_are_no_wrong_clock():
-    require_agreement(1000, asked=1009, answered=1009)
-    require_agreement(1000, asked=900, answered=1100)
+    require_agreement(time.time() + 9, asked=time.monotonic())
+    require_agreement(time.time() - 100, asked=time.monotonic() - 200)
+
+
+def test_an_answer_has_the_right_date_although_the_clock_was_set_after_the_last_query(client):
+    require_agreement(began := time.time(), asked=time.monotonic() - 600)
+    with time_machine.travel(began + 3600):
+        answer = client.get("/livez")
+    assert began - 2 < parse_http_date(answer["Date"]) < time.time() + 2
 
 
 def test_the_heartbeat_still_reports_it(transactional_db):
