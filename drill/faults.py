@@ -37,7 +37,7 @@ class Faults:
         self._random, self._longest_outage = Random(seed), longest_outage
         self.injected: Counter[str] = Counter()
         self.refusals, self.restore = Refusals(site), Restore(site)
-        self._directions, self._backed_up_at = cycle([1, -1]), 0.0
+        self._directions = cycle([1, -1])
         self._events_by_wrong_clocks: list[tuple[str, float]] = []
         processes, postgresql = site.processes, site.postgresql
         # These can keep a worker from recording that it has sent a message.
@@ -49,7 +49,7 @@ class Faults:
             "restart of PostgreSQL": partial(self._without_database, postgresql.stop),
             "full disk": self._full_disk,
             "wrong clocks": self._wrong_clocks,
-            "mail and chat down": notifications.down,
+            "mail, chat and pager down": notifications.down,
         }
         self._faults = self._interrupting | {
             "kill -9 of a web server": partial(_killed, processes["web-1"]),
@@ -78,7 +78,6 @@ class Faults:
         seconds = 0.3 + self._longest_outage * self._random.random() ** 4
         if name == _BACKUP:
             self._wait_for_the_network()
-            self._backed_up_at = time.monotonic()
             self.restore.back_up()
             return
         if name != _RESTORE:  # The drill's own handoffs have no journal to come back from.
@@ -86,7 +85,7 @@ class Faults:
         if name == _WORKER:
             self._site.wait_until_ready()  # A worker that is still starting has no task to lose.
         time.sleep(pause)
-        began = self._backed_up_at if name == _RESTORE else time.monotonic()
+        began = self.restore.span[0] if name == _RESTORE else time.monotonic()
         if name == _PARTITION:
             # It ends by itself, so the next faults strike while it lasts.
             for link in self._site.links:

@@ -1,4 +1,4 @@
-"""A mail server and a chat room, and the check that each is told of every case once.
+"""A mail server, a chat room and a pager, and the check that the first two are told of every case once.
 
 A message leaves out a case that has closed, so the cases that are counted have a queue of their own, where
 they stay open. The other queues' mail is checked only for repeats.
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from aiosmtpd.controller import Controller
 
+from drill import pager
 from drill.api import Json
 from drill.report import Check
 from drill.site import WATCHED, WATCHER, Site
@@ -28,10 +29,8 @@ _ARRIVALS = re.compile(rf"\[{WATCHED}\] (?:New: |(\d+) cases arrived)")
 _RECORDED_WITHIN = 5
 _PENDING = "FROM escalations_message WHERE state = 'pending'"
 # The waits between messages and between tries are up to five minutes. A longer one is a fault, and stays.
-_SKIP_WAITS = """
-UPDATE escalations_message SET due_at = now()
-WHERE state = 'pending' AND NOT leased AND due_at BETWEEN now() AND now() + interval '5 minutes'
-"""
+_DUE_NOW = "SET due_at = now() WHERE NOT leased AND due_at BETWEEN now() AND now() + interval '5 minutes'"
+_SKIP_WAITS = f"UPDATE escalations_message {_DUE_NOW} AND state = 'pending'"
 
 
 class Received(NamedTuple):
@@ -46,15 +45,17 @@ class Notifications:
         self._site, self._listeners = site, ExitStack()
         self._received: list[Received] = []
         self._interruptions: list[tuple[float, float]] = []
+        self._pager = pager.Pager()
         self.handoffs: list[Json] = []
 
     def listen(self, stack: ExitStack) -> None:
         stack.enter_context(self._listeners)
         self._listen()
 
-    def add_chat_room(self) -> None:
-        address = f"json://127.0.0.1:{self._site.chat_port}/"
-        self._site.administrator.do("PATCH", f"/queues/{WATCHED}", {"notify": [address]})
+    def add_addresses(self) -> None:
+        chat, alerts = (f"{scheme}://127.0.0.1:{self._site.chat_port}" for scheme in ("json", "alertmanager"))
+        for queue, addresses in [(WATCHED, [chat, alerts]), ("triage", [alerts])]:
+            self._site.administrator.do("PATCH", f"/queues/{queue}", {"notify": addresses})
 
     def hand_over(self) -> None:
         key = f"{WATCHED}-{len(self.handoffs)}"
@@ -88,8 +89,19 @@ class Notifications:
         self._site.execute(_SKIP_WAITS)
         return self._site.count(f"SELECT (SELECT count(*) FROM escalations_notice) + count(*) {_PENDING}")
 
-    def check(self) -> Check:
-        return judge(self._received, [each["key"] for each in self.handoffs], self._interruptions)
+    def close_cases(self) -> None:
+        for each in self.handoffs:
+            self._site.callers[WATCHED].do("POST", f"/escalations/{each['id']}/withdraw", {})
+
+    def unresolved(self) -> int:
+        self._site.execute(f"UPDATE escalations_incident {_DUE_NOW} AND failures > 0")
+        return self._site.count(
+            "SELECT count(*) FROM escalations_incident WHERE may_exist AND sent_state <> 'resolved'"
+        )
+
+    def checks(self, forgotten: tuple[float, float]) -> list[Check]:
+        cases = [each["key"] for each in self.handoffs]
+        return [judge(self._received, cases, self._interruptions), pager.judge(self._pager.alerts, forgotten)]
 
     def _listen(self) -> None:
         mail = Controller(self, hostname="127.0.0.1", port=self._site.mail_port, ready_timeout=PATIENCE)
@@ -104,6 +116,8 @@ class Notifications:
         return "250 OK"
 
     def _take_post(self, request: loopback.Request) -> loopback.Answer:
+        if request.path.startswith("/api/v2/"):
+            return self._pager.answer(request)
         post = json.loads(request.body)
         self._received.append(Received(time.monotonic(), CHAT, arrivals_in(post["title"], post["message"])))
         return 200, {}, b""

@@ -1,5 +1,6 @@
 """Backs the installation up, lets it work on, loses it, and restores it into a new database."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,8 +30,11 @@ class Restore:
     def __init__(self, site: Site) -> None:
         self._site, self._backup = site, site.folder / "backup.zip"
         self.forgotten = Forgotten()
+        # From the start of the backup to the end of the restore, by the monotonic clock.
+        self.span = (0.0, 0.0)
 
     def back_up(self) -> None:
+        self.span = (time.monotonic(), time.monotonic())
         self._site.command("backup", str(self._backup))
 
     @contextmanager
@@ -49,5 +53,6 @@ class Restore:
         self.forgotten = Forgotten(
             *(dict(rows - set(site.execute(query))) for rows, query in zip(before, queries, strict=True))
         )
+        self.span = (self.span[0], time.monotonic())
         for process in site.processes.values():
             process.start()

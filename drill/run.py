@@ -19,7 +19,7 @@ from drill.orders import Agent, Order, plan_orders
 from drill.records import Records, collect, unfinished_in_journals
 from drill.report import Check, Report
 from drill.scripted_reviewers import Reviewers
-from drill.site import WATCHED, Site
+from drill.site import Site
 from harness.waiting import PATIENCE, HarnessError
 
 _MOST_UNFINISHED = 100
@@ -72,7 +72,7 @@ class Drill:
                 fairness.append(dead_agent.check())
             reviewers.start()
             if self._options.rounds:
-                notifications.add_chat_room()
+                notifications.add_addresses()
                 self._empty_disks.start(stack)
             self._work_through_faults()
             self._wait_for(site.unfinished, _MOST_UNFINISHED)
@@ -85,13 +85,17 @@ class Drill:
             has_settled &= self._wait_for(self._empty_disks.unfinished, 0)
             has_settled &= self._wait_for(notifications.unsent, 0)
             reviewers.finish()
-            for each in notifications.handoffs:
-                site.callers[WATCHED].do("POST", f"/escalations/{each['id']}/withdraw", {})
+            notifications.close_cases()
+            has_settled &= self._wait_for(notifications.unresolved, 0)
             self._say("comparing the records")
             placed = dict(islice(self._orders.items(), self._placed))
             handoffs = [*dead_agent.handoffs, *notifications.handoffs, *faults.refusals.handoffs]
             records = collect(site, placed, handoffs, reviewers.decisions, faults.restore.forgotten)
-            checks = [*audit(records), *self._empty_disks.checks(records.forgotten), notifications.check()]
+            checks = [
+                *audit(records),
+                *self._empty_disks.checks(records.forgotten),
+                *notifications.checks(faults.restore.span),
+            ]
         checks += [*faults.checks(), self._no_crash(has_settled), *fairness, *memory.checks(self._memory)]
         seconds = time.monotonic() - self._began
         title = f"{self._placed:,} transactions in {seconds:,.0f} s, with seed {self._options.seed}"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
-from drill import clocks, memory, notifications, refusals
+from drill import clocks, memory, notifications, pager, refusals
 from drill.audit import audit
 from drill.notifications import CHAT, Received
 from drill.orders import Agent, Mishap, Order, plan_orders
@@ -127,6 +127,22 @@ def test_a_message_announces_the_cases_that_it_lists_and_those_that_it_counts():
     told = notifications.arrivals_in("[watched] 3 cases arrived", "watched-4 watched-5 And 1 more")
     assert told == ["watched-4", "watched-5", "watched-6"]
     assert notifications.arrivals_in("[watched] Deadline missed: watched-4", "watched-4") == []
+
+
+@pytest.mark.parametrize(
+    ("firing_at", "breach"),
+    [
+        ({1: True, 2: True, 30: False, 31: False}, ""),
+        ({1: True, 15: False, 30: True, 31: False}, ""),
+        ({15: True}, ""),
+        ({1: True, 2: False, 3: True, 4: False}, "opened again"),
+        ({1: True, 15: True}, "left open"),
+        ({15: True, 30: True}, "left open"),
+    ],
+)
+def test_only_a_restore_may_reopen_or_forget_an_incident(firing_at, breach):
+    alerts = [pager.Alert(at, "one", is_firing) for at, is_firing in firing_at.items()]
+    assert [breach in each for each in pager.judge(alerts, (10, 20)).breaches] == [True] * bool(breach)
 
 
 def test_an_event_dated_by_a_wrong_clock_fails():

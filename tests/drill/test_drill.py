@@ -39,6 +39,7 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
         "orders each",
         "mails",
         "chat",
+        "incidents",
     ):
         assert re.search(rf"^ok .*[:,] [1-9]\d* {counted}", summary, re.MULTILINE)
     for struck in ("restore (1)", "answer lost (", "delivered late (", "full disk 2", "wrong clock 5"):
