@@ -1,6 +1,7 @@
 """Error responses: problem+json under /api, and an HTML page everywhere else."""
 
 import logging
+import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -66,16 +67,21 @@ class FailureMiddleware:
         return refused
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if is_disk_error(error):
-            logger.error("The database's disk is full: %s", str(error).partition("\n")[0])
-            return refuse(request, Unavailable("The database's disk is full."))
-        if isinstance(wrong := error.__cause__, WrongClock):
-            logger.error("%s", wrong)
-            return refuse(request, Unavailable("This server's clock disagrees with the database's."))
-        if isinstance(error, OperationalError | InterfaceError):
-            logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
-            return refuse(request, Unavailable())
-        return refuse(request, error) if isinstance(error, Refusal) else None
+        refusal = _database_refusal(error) or error
+        return refuse(request, refusal) if isinstance(refusal, Refusal) else None
+
+
+def _database_refusal(error: BaseException) -> Unavailable | None:
+    if is_disk_error(error):
+        logger.error("The database's disk is full: %s", str(error).partition("\n")[0])
+        return Unavailable("The database's disk is full.")
+    if isinstance(wrong := error.__cause__, WrongClock):
+        logger.error("%s", wrong)
+        return Unavailable("This server's clock disagrees with the database's.")
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.warning("The database did not answer: %s", str(error).partition("\n")[0])
+        return Unavailable()
+    return None
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -98,6 +104,9 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    # FailureMiddleware sees only what a view raises. The session's middleware uses the database too.
+    if (error := sys.exception()) and (refusal := _database_refusal(error)):
+        return refuse(request, refusal)
     return refuse(
         request,
         _ServerError(

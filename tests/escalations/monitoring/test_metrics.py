@@ -171,3 +171,13 @@ def test_the_probe_really_writes_a_file_and_a_limit_on_such_files_is_not_a_full_
     with connection.execute_wrapper(noting):
         assert client.get("/readyz").status_code == 200
     assert "temp_file_limit" in errors[0]
+
+
+def test_a_middleware_that_finds_the_database_down_answers_503_too(db, client):
+    def down(*_):
+        raise OperationalError("the connection is closed")
+
+    client.raise_request_exception, client.cookies["sessionid"] = False, "a" * 32
+    with connection.execute_wrapper(down):
+        refused = client.get("/")
+    assert (refused.status_code, refused["Retry-After"]) == (503, "5")
