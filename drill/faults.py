@@ -51,7 +51,7 @@ class Faults:
             "wrong clocks": self._wrong_clocks,
             "mail, chat and pager down": notifications.down,
         }
-        self._faults = self._interrupting | {
+        self._faults: dict[str, Fault] = self._interrupting | {
             "kill -9 of a web server": partial(_killed, processes["web-1"]),
             "kill -9 of a scheduler": partial(_killed, processes["scheduler-1"]),
             "kill -9 of the agents": partial(_killed, *site.agents.values(), *site.links_to_agents.values()),

@@ -31,6 +31,10 @@ _PENDING = "FROM escalations_message WHERE state = 'pending'"
 # The waits between messages and between tries are up to five minutes. A longer one is a fault, and stays.
 _DUE_NOW = "SET due_at = now() WHERE NOT leased AND due_at BETWEEN now() AND now() + interval '5 minutes'"
 _SKIP_WAITS = f"UPDATE escalations_message {_DUE_NOW} AND state = 'pending'"
+# A lease lasts a minute. These listeners answer at once, so after 20 seconds its worker must have died.
+_END_DEAD_LEASES = (
+    "SET due_at = now() WHERE leased AND due_at BETWEEN now() AND now() + interval '40 seconds'"
+)
 
 
 class Received(NamedTuple):
@@ -87,6 +91,7 @@ class Notifications:
 
     def unsent(self) -> int:
         self._site.execute(_SKIP_WAITS)
+        self._site.execute(f"UPDATE escalations_message {_END_DEAD_LEASES}")
         return self._site.count(f"SELECT (SELECT count(*) FROM escalations_notice) + count(*) {_PENDING}")
 
     def close_cases(self) -> None:
@@ -95,6 +100,7 @@ class Notifications:
 
     def unresolved(self) -> int:
         self._site.execute(f"UPDATE escalations_incident {_DUE_NOW} AND failures > 0")
+        self._site.execute(f"UPDATE escalations_incident {_END_DEAD_LEASES}")
         return self._site.count(
             "SELECT count(*) FROM escalations_incident WHERE may_exist AND sent_state <> 'resolved'"
         )

@@ -79,7 +79,9 @@ class Drill:
             self._memory.append(memory.measure(site, self._placed))
             # Kill the first of each pair, to show that the second still works after the faults.
             self._say("worker-2 and scheduler-2 finish alone")
+            killed_at = time.monotonic()
             site.processes["worker-1"].kill()
+            notifications.allow_repeats(since=killed_at)
             site.processes["scheduler-1"].kill()
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
             has_settled &= self._wait_for(self._empty_disks.unfinished, 0)
