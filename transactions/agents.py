@@ -117,11 +117,12 @@ def rotate_secret(agent_id: int, *, replacing: str, overlap: timedelta, actor: R
     if overlap and len(signing_secrets(agent, now)) > 1:
         raise Conflict("overlapping", "The old secret still signs. Revoke it before you rotate again.")
     agent.old_signing_secret = agent.signing_secret if overlap else ""
-    agent.signing_secret, agent.old_secret_expires_at = _new_secret(), now + overlap
+    agent.signing_secret = secret = _new_secret()
+    agent.old_secret_expires_at = now + overlap
     agent.save(update_fields=["sealed_signing_secret", "sealed_old_signing_secret", "old_secret_expires_at"])
     after = {"signing_secret": "rotated", "old_secret_ends": tokens.moment(now + overlap)}
     record_change(actor=actor, subject=f"agent {agent}", after=after)
-    return agent.signing_secret
+    return secret
 
 
 @transaction.atomic
