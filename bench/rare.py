@@ -39,7 +39,7 @@ def add_rare_cases(site: Site) -> None:
     with site.database() as database:
         site.add("queue", "rare", "--owner", MANAGER)
         site.add("agent", "rare", "--queue", "rare")
-        site.add("reviewer", "rare@example.com")
+        site.add("reviewer", "rare@example.com", "--grant=rare:reviewer")
         database.execute(_CHANGE_OPEN)
         database.execute(_CHANGE_CLOSED)
         database.execute("VACUUM (ANALYZE) escalations_escalation")

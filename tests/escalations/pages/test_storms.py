@@ -1,3 +1,4 @@
+import gc
 from datetime import UTC, datetime
 
 import pytest
@@ -11,7 +12,7 @@ from tests.escalations.pages.reading import Page
 from tests.escalations.storms.exporting import group_url, press, upload
 from tests.escalations.storms.storm import charge, charges, counts, reporting, run, send
 from tests.escalations.storms.test_provider_export import SAMPLE
-from tests.support.world import check, step
+from tests.support.world import ago, check, step
 from transactions.models import Check
 
 
@@ -25,6 +26,40 @@ def test_each_part_offers_its_fitting_action_to_those_who_may(world):
     assert len(Page.open(world.viewer, page.html.select_one("#list-retry")["href"]).texts(".row")) == 2
     assert Page.open(world.viewer, group_url()).texts("#live .button") == []
     assert "6 open EUR 600.00" in Page.open(world.viewer, "/groups").text(".storm")
+
+
+def test_a_group_counts_those_that_wait_in_a_batch_once(world):
+    first, second, held, _ = charges(world, 4, "absent")
+    send(world.reviewer, "retry", [first, second])
+    world.reviewer.do(held, "hold", until=ago(-3600), reason="Asked the provider")
+    page = Page.open(world.reviewer, group_url())
+    assert "2 waiting in a bulk decision; 1 on hold." in page.text("#part-retry")
+    assert (page.text("#all-open"), page.texts(".parts .primary")) == ("4 open", ["Retry 1"])
+
+
+def test_a_preview_warns_of_a_second_case_for_the_same_order_and_amount(world):
+    def twins(number, amount, twin_amount):
+        def one(own, value, *checks):
+            money = value and {"value": value, "currency": "EUR"}
+            return charge(
+                world, own, *checks, transaction={"references": {"order": str(number)}, "amount": money}
+            )
+
+        one(number, amount, "absent")
+        return one(number + 10, twin_amount)
+
+    world.agent.do(twins(1, "5", "5"), "withdraw")
+    world.wait(25 * 3600, sweeping=False)
+    world.agent.add_evidence(
+        world.viewer.get("/escalations?q=order-1001")["items"][0], step("charge", check("absent"))
+    )
+    twins(2, "5", "5.00"), twins(3, None, None), twins(4, "5", "6")
+    world.agent.do(twins(5, "7", "7"), "withdraw")
+    preview = Page.open(world.reviewer, f"{group_url()}/decide/retry?part=retry").text()
+    assert "Retry 5 cases" in preview
+    assert "with 3. Another case has the same references and amount." in preview
+    assert all(key in preview for key in ("order-1002", "order-1003", "order-1005"))
+    assert gc.isenabled()
 
 
 def test_a_batch_acts_on_what_its_preview_showed(world):

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from django.db import DataError, IntegrityError, OperationalError, connection
+from django.db.models import Model
 from django.db.transaction import atomic
 from django.urls import reverse
 from django.utils import timezone
@@ -48,6 +49,16 @@ def test_a_compiled_query_gives_its_queryset_afresh(world):
         found = query(*arguments)
         assert list(map(held, found)) == list(map(held, build(*arguments)))
         assert len(found) == count
+
+
+def test_a_row_is_loaded_as_django_would_load_it(world):
+    world.agent.hand_over(example("charge-timed-out"))
+    for model in (Escalation, Transaction, Step):
+        names = [field.attname for field in model._meta.concrete_fields]
+        for loaded in (names, [name for name in names if name.endswith("id")]):
+            values = model.objects.values_list(*loaded).first()
+            plain = Model.from_db.__func__(model, "default", loaded, values)
+            assert held(model.from_db("default", loaded, values)) == held(plain)
 
 
 def test_threads_that_share_a_compiled_query_get_their_own_rows(transactional_db):
