@@ -56,7 +56,8 @@ def _still_applies(notification: Notification, message: Message) -> bool:
     if notification.event is None:
         if not (condition := notification.only_while):
             return True
-        return apps.get_model(condition["model"])._base_manager.filter(**condition["values"]).exists()
+        model: type[Model] = apps.get_model(condition["model"])
+        return model._base_manager.filter(**condition["values"]).exists()
     escalation, topic = notification.event.escalation, Topic(notification.topic)
     if topic == Topic.MENTION:
         return True
