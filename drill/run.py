@@ -24,6 +24,7 @@ from harness.waiting import PATIENCE, HarnessError
 
 _MOST_UNFINISHED = 100
 _ORDERS_AT_A_TIME = 30
+_SPARE = ("worker-1", "scheduler-1")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Drill:
         with ExitStack() as stack:
             self._say("starting")
             notifications.listen(stack)
-            site.start(stack)
+            # A single round begins with the restore, which starts the spare ones.
+            site.start(stack, without=_SPARE if self._options.rounds < 2 else ())
             dead_agent, fairness = DeadAgent(site, stack), []
             if self._options.rounds:
                 self._say("an agent dies with a backlog")
@@ -80,9 +82,9 @@ class Drill:
             # Kill the first of each pair, to show that the second still works after the faults.
             self._say("worker-2 and scheduler-2 finish alone")
             killed_at = time.monotonic()
-            site.processes["worker-1"].kill()
+            for name in _SPARE:
+                site.processes[name].kill()
             notifications.allow_repeats(since=killed_at)
-            site.processes["scheduler-1"].kill()
             has_settled = self._wait_for(lambda: unfinished_in_journals(site) + site.unfinished(), 0)
             has_settled &= self._wait_for(self._empty_disks.unfinished, 0)
             has_settled &= self._wait_for(notifications.unsent, 0)

@@ -5,6 +5,7 @@ import secrets
 import subprocess
 import sys
 import threading
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -87,8 +88,8 @@ class Site:
     def administrator(self) -> Caller:
         return self.callers[PEOPLE[0]]
 
-    def start(self, stack: ExitStack) -> None:
-        """Start everything. Closing `stack` ends it all."""
+    def start(self, stack: ExitStack, *, without: Collection[str] = ()) -> None:
+        """Start everything but the named processes. Closing `stack` ends it all."""
         stack.callback(self.postgresql.stop)
         everything = [*self.processes.values(), *self.agents.values()]
         for process in (self.redis, *everything):
@@ -103,7 +104,8 @@ class Site:
         self.redis.start()
         self._add_accounts()
         for process in everything:
-            process.start()
+            if process.name not in without:
+                process.start()
         self.wait_until_ready()
         second_approval = {"from_amount": {"EUR": SECOND_APPROVAL_FROM_CENTS // 100}}
         self.administrator.do("PATCH", "/queues/triage", {"second_approval": second_approval})
@@ -129,7 +131,7 @@ class Site:
         def all_have_the_broker() -> bool:
             self.restart_dead()
             others = [each for name, each in self.processes.items() if not name.startswith("web")]
-            return all(_is_connected(each, self.redis.port) for each in others)
+            return all(_is_connected(each, self.redis.port) for each in others if each.process)
 
         self.wait_for_webs()
         wait_until(all_have_the_broker, "the workers and schedulers to reach the broker")

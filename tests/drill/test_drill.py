@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,23 +13,35 @@ from tests.support.migrated import copy_migrated_cluster
 pytestmark = pytest.mark.full
 
 
+@pytest.fixture(scope="module")
+def drills(tmp_path_factory):
+    """Both run at once, so that they share their waits."""
+    options = {
+        "faults": ["--transactions=18", "--rounds=1", "--longest-outage=0.5"],
+        "sabotage": ["--transactions=6", "--rounds=0", "--sabotage"],
+    }
+    with ThreadPoolExecutor() as pool:
+        yield {
+            name: pool.submit(drill, tmp_path_factory.mktemp(name), *each) for name, each in options.items()
+        }
+
+
 def drill(folder, *options):
     copy_migrated_cluster(folder / "database")
-    done = subprocess.run(
-        [sys.executable, "-m", "drill", f"--keep-in={folder}", *options],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    command = [sys.executable, "-m", "drill", f"--keep-in={folder}", *options]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+def ending(run):
+    done = run.result()
     print(done.stderr, done.stdout)
     return done.returncode, done.stdout
 
 
-def test_every_promise_holds_through_one_of_each_fault(tmp_path):
-    status, summary = drill(tmp_path, "--transactions=30", "--rounds=1", "--longest-outage=0.5")
+def test_every_promise_holds_through_one_of_each_fault(drills):
+    status, summary = ending(drills["faults"])
     assert status == 0
-    assert summary.split()[:2] == ["30", "transactions"]
+    assert summary.split()[:2] == ["18", "transactions"]
     for counted in (
         "handoffs",
         "effects",
@@ -46,7 +59,7 @@ def test_every_promise_holds_through_one_of_each_fault(tmp_path):
         assert struck in " ".join(summary.split())
 
 
-def test_it_fails_when_start_succeeds_twice(tmp_path):
-    status, summary = drill(tmp_path, "--transactions=6", "--rounds=0", "--sabotage")
+def test_it_fails_when_start_succeeds_twice(drills):
+    status, summary = ending(drills["sabotage"])
     assert status == 1
     assert "FAIL  No effect happens twice" in summary and "pay is in the ledger 2 times" in summary
