@@ -23,16 +23,18 @@ def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation])
     Only the open or recently closed escalations in `rows` with the causes and references of `situations` are
     compared.
     """
-    ours = [each.transaction for each in situations if each.transaction.references]
+    ours = {each.transaction.pk: each.transaction for each in situations if each.transaction.references}
     cases = rows.filter(cause__in={each.escalation.cause for each in situations})
-    same_amount = Q(amount_value=None) | Q(amount_value__in={each.amount_value for each in ours})
+    same_amount = Q(amount_value=None) | Q(amount_value__in={each.amount_value for each in ours.values()})
     # These ids are fetched first. Given a join, PostgreSQL would search every transaction for the references.
-    ids = [
+    ids = {
         *cases.filter(OPEN, same_amount).values_list("transaction", flat=True),
         *cases.filter(closed_at__gt=timezone.now() - _CLOSED_WITHIN).values_list("transaction", flat=True),
-    ]
-    alike = Transaction.objects.filter(pk__in=ids, references__in=[each.references for each in ours])
+    }
+    others = Transaction.objects.filter(
+        pk__in=ids - ours.keys(), references__in=[each.references for each in ours.values()]
+    ).only("references", "amount_value", "amount_currency")
     found: dict[object, set[int]] = defaultdict(set)
-    for pk, references, *amount in alike.values_list("pk", "references", "amount_value", "amount_currency"):
-        found[frozenset(references.items()), *amount].add(pk)
+    for each in (*others, *(ours[pk] for pk in ids & ours.keys())):
+        found[frozenset(each.references.items()), each.amount_value, each.amount_currency].add(each.pk)
     return {pk for together in found.values() if len(together) > 1 for pk in together}

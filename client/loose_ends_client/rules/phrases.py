@@ -7,6 +7,7 @@ from loose_ends_client.rules.records import Conditions, Step
 from loose_ends_client.rules.vocabulary import CheckMethod, CheckResult, StepState
 
 _LONGEST_NAME = 80
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _METHOD_NAMES = {
     CheckMethod.STATUS_ENDPOINT: "a status check",
     CheckMethod.CLIENT_REFERENCE: "a lookup by reference",
@@ -38,9 +39,9 @@ NOT_DONE = {
 
 def clock(moment: datetime, conditions: Conditions) -> str:
     local, today = moment.astimezone(conditions.zone), conditions.now.astimezone(conditions.zone)
-    text = f"{local:%H:%M:%S %Z}"
+    text = f"{local.time().isoformat('seconds')} {local.tzname() or ''}"
     if local.date() != today.date():
-        text += f" on {local.day} {local:%b}"
+        text += f" on {local.day} {_MONTHS[local.month - 1]}"
     return text if local.year == today.year else f"{text} {local.year}"
 
 

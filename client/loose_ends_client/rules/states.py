@@ -47,23 +47,26 @@ def find_states(steps: Sequence[Step]) -> dict[str, Finding]:
         if step.undoes:
             undos[step.undoes].append(step)
 
-    def confirmed_undo(step: Step, chain: frozenset[str]) -> Step | None:
-        # An undo that was itself undone no longer counts. `chain` stops steps that undo each other.
-        for undo in undos[step.id]:
-            stands = undo.id not in chain and own[undo.id].state == StepState.CONFIRMED
-            if (
-                stands
-                and not written_since(step, own[undo.id])
-                and not confirmed_undo(undo, chain | {undo.id})
-            ):
-                return undo
-        return None
-
     findings = dict(own)
     for step in steps:
-        if undo := confirmed_undo(step, frozenset({step.id})):
+        if undo := _confirmed_undo(step, frozenset({step.id}), undos, own):
             findings[step.id] = replace(own[step.id], state=StepState.COMPENSATED, undone_by=undo)
     return findings
+
+
+def _confirmed_undo(
+    step: Step, chain: frozenset[str], undos: dict[str, list[Step]], own: dict[str, Finding]
+) -> Step | None:
+    # An undo that was itself undone no longer counts. `chain` stops steps that undo each other.
+    for undo in undos[step.id]:
+        stands = undo.id not in chain and own[undo.id].state == StepState.CONFIRMED
+        if (
+            stands
+            and not written_since(step, own[undo.id])
+            and not _confirmed_undo(undo, chain | {undo.id}, undos, own)
+        ):
+            return undo
+    return None
 
 
 def written_since(step: Step, undo: Finding) -> bool:
