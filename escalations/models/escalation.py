@@ -168,8 +168,14 @@ class Escalation(DueDates, Copies, LoadedDirectly):
             ),
             # The inbox, least time left first.
             models.Index(NEAREST_DEADLINE, "id", condition=OPEN, name="inbox_by_deadline"),
-            # The inbox, largest first.
-            models.Index(*largest_first(), "id", condition=OPEN, name="inbox_by_amount"),
+            # The inbox, largest first. The included columns serve it for one queue, person or currency.
+            models.Index(
+                *largest_first(),
+                "id",
+                include=["queue", "assignee", "amount_currency", "amount_value"],
+                condition=OPEN,
+                name="inbox_by_amount",
+            ),
             # The few open escalations whose amounts cannot simply be added up.
             models.Index(
                 fields=["transaction"],

@@ -25,7 +25,8 @@ def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation])
     """
     ours = {each.transaction.pk: each.transaction for each in situations if each.transaction.references}
     cases = rows.filter(cause__in={each.escalation.cause for each in situations})
-    same_amount = Q(amount_value=None) | Q(amount_value__in={each.amount_value for each in ours.values()})
+    amounts = {each.amount_value for each in ours.values()}
+    same_amount = Q(amount_value__in=amounts) | (Q(amount_value=None) if None in amounts else Q())
     # These ids are fetched first. Given a join, PostgreSQL would search every transaction for the references.
     ids = {
         *cases.filter(OPEN, same_amount).values_list("transaction", flat=True),
