@@ -34,8 +34,9 @@ def read(path: Path) -> str:
 
 def switch_to_new_key(directory: Path) -> None:
     """Make the new key the current one. Wherever this stops, both keys are still in the directory."""
-    with suppress(FileExistsError):
-        os.link(directory / CURRENT, directory / OLD)
+    # It may be there from an interrupted run, or have been emptied instead of deleted.
+    (directory / OLD).unlink(missing_ok=True)
+    os.link(directory / CURRENT, directory / OLD)
     sync_folder(directory)
     (directory / NEW).replace(directory / CURRENT)
     sync_folder(directory)

@@ -23,7 +23,7 @@ from loose_ends.ops.secret_key.guards import require_right_key
 from reviewers.audit import record_change
 from reviewers.factor_secrets import turn_off_unreadable
 from reviewers.installation import renew_first_password
-from transactions.permitted_input import keep_input_key
+from transactions.permitted_input import is_input_key_kept, keep_input_key
 
 _KILLED = "A process that was killed counts as running for 30 seconds."
 SWAP_VARIABLES = (
@@ -49,7 +49,7 @@ def change_key() -> Iterator[str]:
         key_files.generate(settings.DATA_DIR / key_files.NEW)
         keys = environment.secret_keys(settings.DATA_DIR)
         yield f"Generated a new key in {settings.DATA_DIR / key_files.NEW}."
-    if keys.new:
+    if has_switched := bool(keys.new):
         if lacking := not_holding(keys.new):
             raise _unfinished(f"restart {listed(lacking)} to read the new key", _KILLED)
         if not is_generated:
@@ -59,10 +59,16 @@ def change_key() -> Iterator[str]:
         yield "The new key is now the secret key."
     if behind := not_sealing_with(keys.current):
         raise _unfinished(f"restart {listed(behind)} to use the new key", _KILLED)
+    was_finished = not has_switched and is_input_key_kept(keys.old)
     with using_keys(keys.current, *keys.others):
         count = retire_other_keys()
-    if count:
-        record_change(actor=None, subject="installation", after={"secret_key": "changed"})
+    if was_finished and not count:
+        yield (
+            "Nothing was changed. The last change of key has finished, and another cannot begin until its "
+            f"old key is dropped. {how_to_drop()}"
+        )
+        return
+    record_change(actor=None, subject="installation", after={"secret_key": "changed"})
     yield f"Sealed {count:,} value{'s' * (count != 1)} again under the new key. {how_to_drop()}"
 
 

@@ -129,7 +129,7 @@ def test_a_key_in_the_environment_is_changed_one_process_at_a_time(world, site, 
     site.start("worker", key=NEW, old=old)
     assert "still needed" in site.doctor()
     assert "unset LOOSE_ENDS_OLD_SECRET_KEY" in site.change_key()
-    assert "can be dropped" in site.doctor() and "Sealed 0 values" in site.change_key()
+    assert "can be dropped" in site.doctor() and "Nothing was changed" in site.change_key()
 
     site.start("web", key=NEW)
     assert (site.doctor(), {key for _, key in sealed_columns.keys_in_use()}) == ("", {NEW})
@@ -174,6 +174,22 @@ def test_an_interrupted_change_loses_nothing_and_is_finished_by_the_next(world, 
     assert [each.signing_secret for each in Agent.objects.order_by("pk")] == before
 
 
+def test_an_old_key_that_was_left_behind_is_not_taken_for_a_new_change(site):
+    assert "Generated a new key" in site.change_key()
+    site.set()
+    said = site.change_key()
+    assert "Nothing was changed" in said and "Sealed" not in said and "secret-key.old" in said
+
+
+def test_an_old_key_file_that_was_emptied_does_not_cost_the_present_key(site):
+    before = [each.signing_secret for each in Agent.objects.order_by("pk")]
+    (site.folder / "secret-key.old").touch()
+    site.change_key()
+    site.set()
+    assert (site.folder / "secret-key.old").read_text() == site.first_key
+    assert [each.signing_secret for each in Agent.objects.order_by("pk")] == before
+
+
 def test_permits_still_tell_two_cards_apart_after_any_number_of_changes(world, site):
     agent = world.agent
     write(agent, PAID)
@@ -199,9 +215,10 @@ def test_permits_still_tell_two_cards_apart_after_any_number_of_changes(world, s
 
 
 def test_under_a_wrong_key_nothing_starts_or_is_sent(world, site, pushed, listener, protected):
+    site.settings.EMAIL_ENABLED = True
     with pytest.raises(SetupError, match="LOOSE_ENDS_SECRET_KEY opens none"):
         site.start("worker", key=NEW)
-    for command in (["add_agent", "another"], ["change_key"]):
+    for command in (["add_agent", "another"], ["change_key"], ["changepassword", protected.email]):
         with pytest.raises(SetupError, match="opens none"):
             call_command(*command)
     assert "opens none" in site.doctor()

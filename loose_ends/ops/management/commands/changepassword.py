@@ -1,6 +1,7 @@
 from getpass import getpass, getuser
 from typing import Any
 
+from django.conf import settings
 from django.contrib.auth.management.commands import changepassword
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
@@ -8,6 +9,7 @@ from django.core.management import CommandError, CommandParser
 
 from escalations.actions.settings.passwords import set_password
 from loose_ends.core.refusals import Conflict
+from loose_ends.ops.secret_key.guards import require_right_key
 from reviewers.accounts import require_password_allowed
 from reviewers.models import Reviewer
 
@@ -20,6 +22,8 @@ class Command(changepassword.Command):
         parser.add_argument("--keep-tokens", action="store_true", help="leave their API tokens working")
 
     def handle(self, *args: Any, **options: Any) -> str:
+        if settings.EMAIL_ENABLED:
+            require_right_key()  # The worker could not open a mail that was sealed under another key.
         person, revoke = _find(options["username"] or getuser()), not options["keep_tokens"]
         if revoke and (count := person.working_tokens().count()):
             self.stdout.write(
