@@ -15,6 +15,7 @@ from django.utils import timezone
 from psycopg import sql
 
 from escalations.models import Escalation
+from loose_ends.core import environment
 from loose_ends.core.db.pooler import bypass_pooler
 from loose_ends.core.db.serving_guard import connect, is_being_restored
 from loose_ends.core.errors import SetupError
@@ -37,7 +38,7 @@ def back_up(
         manifest = _dump(file, final, key, other_key)
         file.writestr(archive.member(archive.MANIFEST), manifest.model_dump_json(indent=2))
         for name, each in {archive.KEY: key, archive.OTHER_KEY: other_key}.items():
-            if with_key and each:
+            if with_key and each not in ("", environment.text("LOOSE_ENDS_OLD_SECRET_KEY")):
                 file.writestr(archive.member(name), each)
     return manifest
 

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 import psycopg
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
@@ -32,7 +33,7 @@ _MOVE_WITHIN = timedelta(hours=24)
 _NO_KEY = (
     "This backup's secrets were sealed under a secret key that neither it nor this installation has. Give "
     "that key as LOOSE_ENDS_SECRET_KEY or LOOSE_ENDS_OLD_SECRET_KEY. If it is lost, pass --lose-secrets: "
-    "agents then need new signing secrets, and other stored secrets must be entered again."
+    "the restore then lists the secrets that must be replaced."
 )
 
 
@@ -80,6 +81,8 @@ def restore(backup: Backup, *, moving: bool = False, lose_secrets: bool = False)
         database.execute("ANALYZE")
         if not moving:
             put_in_doubt(manifest.taken_at, began_at)
+            # Any of them may have been signed out since the backup.
+            Session.objects.all().delete()
         with atomic(), connection.cursor() as cursor, using_keys(*secret_keys(), *backup.secret_keys):
             if not lose_secrets and is_wrong_key():
                 raise SetupError(f"{_NO_KEY} The restore is not finished until you run it again.")

@@ -10,6 +10,7 @@ from zipfile import ZipFile
 import psycopg
 import pytest
 import time_machine
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
@@ -156,6 +157,7 @@ def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(
     issued = sorted(
         each.signing_secret for each in [add_agent("later")[0], *Agent.objects.exclude(name="later")]
     )
+    SessionStore().create()
     call_command("backup", path, "--recipient", str(key.to_public()))
     call_command("restore", path, "--check", "--identity", identity)
     assert path.read_bytes().startswith(b"age-encryption.org/v1")
@@ -176,6 +178,7 @@ def test_an_interrupted_restore_serves_nothing_and_a_repeat_ends_every_decision(
     assert "each step needs a new check" in done.stdout, done.stderr
     assert target.ask(state, pending["id"]) == [("cancelled",)]
     assert target.ask("SELECT to_regclass(%s)", RESTORING) == [(None,)]
+    assert target.ask("SELECT session_key FROM django_session") == []
     own_key = (site.data_dir / "secret-key").read_text()
     sealed = target.ask("SELECT sealed_signing_secret FROM transactions_agent")
     assert sorted(unseal(each, own_key) for (each,) in sealed) == issued
@@ -228,6 +231,17 @@ def test_a_backup_under_a_wrong_key_says_so_and_does_not_claim_to_hold_the_key(
     printed, backup = capsys.readouterr(), archive.read(path)
     assert "opens none" in printed.err and "also needs the secret key" in printed.out
     assert (backup.secret_keys, backup.manifest.key_fingerprint) == ([], "")
+
+
+def test_a_generated_key_is_backed_up_though_the_old_key_is_in_the_environment(
+    pending, tmp_path, settings, monkeypatch, capsys
+):
+    monkeypatch.setenv("LOOSE_ENDS_SECRET_KEY", "")
+    monkeypatch.setenv("LOOSE_ENDS_OLD_SECRET_KEY", settings.SECRET_KEY)
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "generated" * 4, [settings.SECRET_KEY]
+    call_command("backup", path := tmp_path / "backup.zip")
+    assert archive.read(path).secret_keys == [settings.SECRET_KEY]
+    assert "also needs the key in LOOSE_ENDS_OLD_SECRET_KEY" in capsys.readouterr().out
 
 
 def test_a_dump_that_does_not_load_leaves_the_database_empty(transactional_db, target, tmp_path):

@@ -49,8 +49,7 @@ class Command(BaseCommand):
         if path.suffix.lower() == ".age" and not recipients:
             raise SetupError(f"{path} would not be encrypted. Give --recipient or --recipients-file.")
         # A key set in the environment is already stored elsewhere. A generated key exists only on this disk.
-        is_generated = not any(environment.text(f"LOOSE_ENDS_{each}SECRET_KEY") for each in ("", "OLD_"))
-        with_key = is_generated and not options["without_key"]
+        with_key = not environment.text("LOOSE_ENDS_SECRET_KEY") and not options["without_key"]
         manifest = back_up(path, with_key=with_key, final=options["final"], recipients=recipients)
         count = manifest.rows[Escalation._meta.db_table]
         self.stdout.write(f"Wrote {path}, with {count:,} escalation{'s' * (count != 1)}.")
@@ -68,6 +67,8 @@ class Command(BaseCommand):
         if not manifest.key_fingerprint:
             self.stderr.write(f"{wrong_key()} Run backups with the server's variables.")
         self.stdout.write("It holds the secret key." if has_key else "A restore also needs the secret key.")
+        if manifest.other_key_fingerprint and environment.text("LOOSE_ENDS_OLD_SECRET_KEY"):
+            self.stdout.write("A restore also needs the key in LOOSE_ENDS_OLD_SECRET_KEY.")
         if options["final"]:
             self.stdout.write(
                 "This database is now read-only. Load the file with `loose-ends restore --move`."

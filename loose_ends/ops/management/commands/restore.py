@@ -58,8 +58,9 @@ class Command(BaseCommand):
             )
         if has_other_key(backup):
             self.stdout.write(
-                f"This installation has its own secret key, in {key_source()}. Every process needs that key, "
-                "and everyone must sign in again."
+                f"This installation has its own secret key, in {key_source()}. Every process needs that key."
             )
+        if has_other_key(backup) or not options["move"]:
+            self.stdout.write("Everyone must sign in again.")
         for line in [*losses, *(f"{each.what} {each.fix}" for each in unreadable())]:
             self.stdout.write(line)
