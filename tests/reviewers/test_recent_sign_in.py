@@ -19,7 +19,8 @@ def asked_to_confirm(world, browser, **typed):
     return follow(press(visit(browser, "/settings/account"), "Issue a token", **typed))
 
 
-def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admin, protected):
+def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admin, protected, team):
+    Reviewer.objects.filter(pk=world.reviewer.record.pk).update(is_active=False)
     browser, agent = turn_on_two_factor(admin).session, f"agents/{world.agent.record.pk}"
     forms = [
         ("account", "issue_token", {}),
@@ -32,6 +33,9 @@ def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admi
         ("guide", "issue", {"agent": world.agent.record.pk}),
         ("people", "invite", {"email": "new@example.com"}),
         *((of(protected), do, {}) for do in ("reset_password", "remove_two_factor", "unlink", "promote")),
+        (of(world.reviewer), "reactivate", {}),
+        ("teams", "save", {"name": "Everyone", "provider_group": "staff"}),
+        (f"teams/{team.pk}", "save", {"name": team.name, "provider_group": "staff"}),
         ("people", "require_two_factor", {}),
         ("people", "make_two_factor_optional", {}),
     ]

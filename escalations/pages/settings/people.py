@@ -37,6 +37,7 @@ _SENSITIVE = {
     "remove_two_factor": "Remove their two-factor",
     "unlink": "Unlink single sign-on",
     "promote": "Make them an administrator",
+    "reactivate": "Reactivate them",
 }
 
 

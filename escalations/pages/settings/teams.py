@@ -11,7 +11,14 @@ from django.urls import reverse
 from escalations.http.page_decorator import Visit, page
 from escalations.http.permissions import ADMINISTRATOR
 from escalations.pages.forms import PageForm, RowField, StorableTextField
-from escalations.pages.settings.form_actions import Action, Checked, Done, get_or_not_found, respond
+from escalations.pages.settings.form_actions import (
+    Action,
+    Checked,
+    Done,
+    get_or_not_found,
+    respond,
+    sensitive,
+)
 from escalations.pages.settings.grants import holder_actions, holder_context
 from reviewers.models import Reviewer
 from reviewers.teams import delete_team, save_team, set_member
@@ -32,7 +39,8 @@ def teams(request: Visit) -> HttpResponse:
         rows = Group.objects.select_related("source").annotate(size=Count("user")).order_by("name")
         return {"teams": rows, "provider": settings.OIDC}
 
-    return respond(request, "settings/teams.html", context, {"save": lambda: _save(request, Group())})
+    save = _guard_provider_group(request, lambda: _save(request, Group()))
+    return respond(request, "settings/teams.html", context, {"save": save})
 
 
 @page("GET POST", ADMINISTRATOR)
@@ -63,12 +71,19 @@ def team(request: Visit, team_id: int) -> HttpResponse:
         return Done(f"Deleted {team}.", reverse("teams"))
 
     actions: dict[str, Action] = {
-        "save": Checked(lambda: _save(request, stored()), edits=stored_fields),
+        "save": _guard_provider_group(
+            request, Checked(lambda: _save(request, stored()), edits=stored_fields)
+        ),
         "add_member": lambda: set_membership(True),
         "remove_member": lambda: set_membership(False),
         "delete": Checked(delete, relies_on=lambda: list(people.filter(groups=team))),
     }
     return respond(request, "settings/team.html", context, actions | holder_actions(request, team))
+
+
+def _guard_provider_group(request: Visit, save: Action) -> Action:
+    """Naming a group at the provider invites everyone in it, so it needs what an invitation needs."""
+    return sensitive("Save the team", save) if request.POST.get("provider_group") else save
 
 
 def _save(request: Visit, team: Group) -> Done:
