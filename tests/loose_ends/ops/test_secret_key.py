@@ -1,22 +1,26 @@
 """Changing the secret key, and what happens under a wrong one. Heartbeat rows stand for other processes."""
 
 import io
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from allauth.mfa.models import Authenticator
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
 
 from escalations.actions.remediation.deliveries import deliver
-from escalations.models import Delivery, Heartbeat
+from escalations.models import Delivery, Escalation, Heartbeat
 from escalations.monitoring.heartbeat import HeartbeatThread
 from loose_ends.core import environment, key_files, sealed_columns
+from loose_ends.core.encryption import unseal
 from loose_ends.core.errors import SetupError
 from loose_ends.ops.doctor import keys, processes
 from loose_ends.ops.secret_key import guards
 from loose_ends_client.exact_json import canonical
+from tests.escalations.actions.retention.planting import columns_holding
 from tests.escalations.monitoring.beats import beat
 from tests.escalations.pages.reading import Page
 from tests.reviewers.visiting import act, is_signed_in, sign_in, turn_on_two_factor
@@ -261,6 +265,23 @@ def test_after_a_lost_key_the_agents_page_leads_to_new_secrets(world, site, push
     decide(world, pushed)
     send_callbacks()
     assert listener.calls[0].verify(secret)["type"] == "remediation.started"
+
+
+def test_the_upgrade_seals_factors_and_callback_urls_which_go_on_working(world, pushed, listener, protected):
+    """The stored release has no second factor, and this migration calls code that can change."""
+    decide(world, pushed, callback_url=(url := f"{listener.origin}/run/7"))
+    Escalation.objects.update(sealed_callback_url=url)
+    in_clear = [url]
+    for factor in Authenticator.objects.all():
+        name = "secret" if factor.type == "totp" else "seed"
+        factor.data[name] = unseal(factor.data[name])
+        factor.save()
+        in_clear.append(factor.data[name])
+    assert len(in_clear) == 3 and all(map(columns_holding, in_clear))
+
+    import_module("escalations.migrations.0020_sealed_secrets").Migration.operations[-1].code(None, None)
+    assert not any(map(columns_holding, in_clear))
+    assert Escalation.objects.get().callback_url == url and give_code(protected)[0]
 
 
 @pytest.mark.parametrize(
