@@ -18,7 +18,6 @@ from escalations.notifications.mail import send_email
 from escalations.notifications.pagers import syncing
 from escalations.notifications.pagers.grouping import add_to_incidents
 from escalations.notifications.pagers.services import has_incidents
-from escalations.notifications.pagers.states import refresh_incidents
 from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.staleness import current_notifications
 from escalations.notifications.wake_worker import wake_worker
@@ -49,7 +48,6 @@ def notify() -> None:
 
 
 def sweep_notifications() -> None:
-    refresh_incidents()
     if Notice.objects.exists() or _due().exists() or syncing.due_incidents().exists():
         wake_worker()
     syncing.delete_old_incidents()

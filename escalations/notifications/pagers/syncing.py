@@ -110,7 +110,15 @@ def _has_lost_its_reason(incident: Incident) -> bool:
         return False
     cases = open_cases(incident.pk, incident.queue_id)
     event_ids = list(cases.values_list("event", flat=True)[: _MOST_TESTED + 1])
-    return len(event_ids) <= _MOST_TESTED and not is_any_still_true(event_ids)
+    try:
+        with atomic():
+            return len(event_ids) <= _MOST_TESTED and not is_any_still_true(event_ids)
+    except OperationalError:
+        raise
+    except Exception:
+        # It stays first in line, so raising would stop every other incident and message.
+        logger.exception("The cases of incident %s could not be read, so it pages", incident.key)
+        return False
 
 
 def _sync(incident: Incident, existed: bool) -> None:

@@ -17,6 +17,8 @@ from escalations.monitoring import failing_work
 from escalations.monitoring.failing_work import failing_steps, run_each, run_together
 from escalations.monitoring.heartbeat import HeartbeatThread
 from escalations.monitoring.processes import Heartbeats, ProcessKind
+from escalations.notifications import sending
+from escalations.notifications.pagers import states
 from loose_ends.ops.doctor import processes
 from tests.support.world import handoff
 
@@ -52,6 +54,15 @@ def failing_for(action, is_broken):
 
 def missed_claim(world, escalation):
     return any("deadline" in event["kind"] for event in world.viewer.events(escalation))
+
+
+def test_a_missed_deadline_wakes_the_worker_while_incidents_cannot_be_read(world, monkeypatch):
+    woken = []
+    world.agent.hand_over(handoff())
+    monkeypatch.setattr(states, "_is_over", raising(ValueError()))
+    monkeypatch.setattr(sending, "wake_worker", lambda: woken.append(True))
+    world.wait(86400)
+    assert woken
 
 
 @pytest.mark.parametrize("name", ["wake_due_deliveries", "orphans"])
