@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from escalations.domain.timing.retries import retry_delay
 from escalations.models import Address, Escalation, Event
 from escalations.models.choices import DeliveryState, EventKind
 from transactions.schemas.parsing import digest
@@ -14,7 +15,6 @@ from transactions.schemas.parsing import digest
 LEASE = timedelta(seconds=60)
 OTHER_KEY = "It was stored under another secret key. Give every part the same LOOSE_ENDS_SECRET_KEY"
 _BACKOFF_SECONDS = (2, 10, 30, 60, 120, 300)
-_LONGEST_WAIT_SECONDS = 3600
 _OUTCOMES = {
     DeliveryState.PENDING: (EventKind.NOTIFICATION_FAILED, "failed, and will be tried again"),
     DeliveryState.ABANDONED: (EventKind.NOTIFICATION_FAILED, "failed, and will not be tried again"),
@@ -33,8 +33,7 @@ class Failure(NamedTuple):
 
 
 def retry_wait(tries: int, failure: Failure) -> timedelta:
-    backoff = _BACKOFF_SECONDS[min(tries, len(_BACKOFF_SECONDS)) - 1]
-    return timedelta(seconds=min(max(backoff, failure.retry_after), _LONGEST_WAIT_SECONDS))
+    return retry_delay(_BACKOFF_SECONDS, tries, failure.retry_after)
 
 
 def record_delivery(state: str, address: Address | None, error: str, about: Sequence[Event]) -> None:

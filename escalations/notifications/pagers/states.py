@@ -25,9 +25,10 @@ def _is_over() -> Q:
 
 def _is_newly_claimed() -> Q:
     # An earlier claim does not count: a missed deadline or a proposal can page for a case that someone holds.
-    by_holder_or_approver = Q(reviewer=OuterRef("escalation__assignee")) | Q(kind=EventKind.APPROVED)
+    by_holder = Q(reviewer=OuterRef("escalation__assignee"))
+    by_second_person = Q(kind__in=(EventKind.APPROVED, EventKind.CANCELLED), reviewer__isnull=False)
     acted_since = Event.objects.filter(
-        by_holder_or_approver, escalation=OuterRef("escalation"), pk__gt=OuterRef("event")
+        by_holder | by_second_person, escalation=OuterRef("escalation"), pk__gt=OuterRef("event")
     )
     claimed = IncidentCase.objects.filter(
         Exists(acted_since),

@@ -14,11 +14,14 @@ from escalations.notifications.failures import LEASE
 from escalations.notifications.pagers import pagerduty, syncing
 from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
+from tests.escalations.actions.held_names.asking import close
+from tests.escalations.monitoring.test_failing_work import raising
 from tests.escalations.notifications.pagers import KEY, PagerDuty, fail, work
 from tests.escalations.notifications.test_addresses import PAGE, set_addresses, submit
-from tests.escalations.notifications.test_recipients import safe_to_retry
+from tests.escalations.notifications.test_recipients import REVIEWERS, safe_to_retry
 from tests.escalations.notifications.test_sending import said
 from tests.escalations.pages.reading import Page
+from tests.escalations.storms.storm import charges, reporting, run, send
 from tests.support.threads import at_once
 from tests.support.world import World, ago
 
@@ -112,6 +115,32 @@ def test_an_outage_is_one_incident_until_its_last_case_closes(world, pager):
         world.agent.do(each, "withdraw")
     work(world)
     assert pager.actions == ["trigger", "acknowledge", "resolve"]
+
+
+def test_a_batch_acknowledges_an_outage_and_its_last_result_resolves_it(world, pager):
+    cases = charges(world, 3, "absent")
+    work(world)
+    batch = send(world.reviewer, "retry", cases)
+    run(world, batch, 0.25, reporting(world))
+    work(world)
+    assert pager.states == ["acknowledged"]
+    run(world, batch, 10, reporting(world))
+    work(world)
+    assert pager.actions == ["trigger", "acknowledge", "resolve"]
+
+
+def test_someone_who_closes_one_case_of_an_outage_has_acknowledged_it(world, pager):
+    first, _ = charges(world, 2, "absent")
+    work(world)
+    close(world.reviewer, first, "did_not_happen")
+    work(world)
+    assert pager.states == ["acknowledged"]
+
+
+def test_a_case_that_cannot_be_read_still_pages_and_holds_up_no_mail(world, pager, mail, monkeypatch):
+    monkeypatch.setattr(syncing, "is_any_still_true", raising(ValueError()))
+    fail(world)
+    assert (mail.reached(), pager.states) == (REVIEWERS, ["triggered"])
 
 
 def test_a_worse_case_or_a_later_outage_does_not_hide_in_an_acknowledged_incident(world, pager):
@@ -229,19 +258,20 @@ def test_a_reminder_that_a_manager_put_off_during_the_pagers_outage_pages_only_w
     more = {"deadlines": {"critical": {"claim_seconds": 900, "close_seconds": HOUR}}}
     world.manager.call("PATCH", "/queues/payments", more)
     pager.fault = None
-    work(world, 31)
+    work(world, 38)
     assert (len(pager.posts), pager.states) == (1, [])
     work(world, 600)
     assert pager.states == ["triggered"]
 
 
-def test_an_address_for_proposals_is_acknowledged_by_the_second_person(world, pager):
+@pytest.mark.parametrize("answer", ["approve", "cancel"])
+def test_an_address_for_proposals_is_acknowledged_by_the_second_person(world, pager, answer):
     submit(world, do="save", address=Address.objects.get().pk, topics="proposal")
     world.manager.call("PATCH", "/queues/payments", {"second_approval": {"kinds": ["retry"]}})
     proposed = world.reviewer.decide(safe_to_retry(world), "retry")
     work(world)
     assert pager.states == ["triggered"]
-    world.colleague.post(f"/remediations/{proposed['id']}/approve")
+    world.colleague.post(f"/remediations/{proposed['id']}/{answer}", {})
     work(world)
     assert pager.states == ["acknowledged"]
 
@@ -253,7 +283,7 @@ def test_a_429_is_waited_out_and_a_400_is_not_tried_again(world, pager):
     pager.fault = 400
     work(world, 29)
     assert len(pager.posts) == 1
-    for seconds in (1, HOUR):
+    for seconds in (9, HOUR):
         work(world, seconds)
     assert len(pager.posts) == 2
     assert "will not be tried again" in said(world, escalation)[-1]

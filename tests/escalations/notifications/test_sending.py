@@ -100,6 +100,12 @@ def test_an_outage_shows_once_on_the_timeline_and_the_mail_then_arrives(world, m
     assert said(world, escalation) == [failed, "A notification by email went through on a later try."]
 
 
+def test_messages_that_failed_together_fall_due_apart(world, mailbox):
+    world.agent.hand_over(handoff())
+    notify()
+    assert Message.objects.values("due_at").distinct().count() == len(REVIEWERS)
+
+
 def test_one_refused_mailbox_is_named_and_stops_no_other(world, mailbox):
     mailbox.refusals = {world.reviewer.email: "550 No such user", world.colleague.email: "451 Later"}
     escalation = world.agent.hand_over(handoff())
