@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from escalations.models import Escalation, Rota
-from escalations.models.choices import EventKind
+from escalations.models.choices import EventKind, Topic
 from escalations.notifications.recipients import Audience
 from loose_ends_client.rules.phrases import listed
 from reviewers.models import ON_CALL
@@ -13,7 +13,7 @@ from reviewers.models import ON_CALL
 
 @dataclass
 class Step:
-    """Whom one reminder is for. `notes` are sentences for the timeline, about the rotas."""
+    """Whom one reminder is for. `notes` are sentences for the timeline."""
 
     to: list[str] = field(default_factory=list)
     # How many entries have been skipped since the chain started, because they named nobody who could be told.
@@ -52,8 +52,10 @@ def next_step(escalation: Escalation, now: datetime) -> Step:
         if rota := rotas.get(entry):
             step.to = on_call(rota)
             step.notes.append(_who_is_on_call(step.to, rota) if step.to else _why_skipped(rota, now))
-        else:
-            step.to = reachable(entry)
+        elif audience.resolve([entry], Topic.DEADLINE):
+            step.to = [entry]
+        elif reachable(entry):
+            step.notes.append(f"{entry} was skipped: they have turned off mail about missed deadlines.")
         if step.to:
             break
         step.skipped += 1

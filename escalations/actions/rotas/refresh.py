@@ -11,6 +11,7 @@ from django.utils import timezone
 from escalations.actions.rotas.feed import Unreadable, read_feed
 from escalations.models import Rota
 from escalations.models.rota import READ_EVERY
+from escalations.notifications import staleness
 from escalations.notifications.recipients import notify_person
 from loose_ends.core.celery import wake
 from loose_ends.core.encryption import unseal
@@ -67,4 +68,5 @@ def _tell_owner_once(rota: Rota, unchanged: QuerySet[Rota]) -> None:
     if unchanged.filter(owner_told=False).update(owner_told=True):
         title = f"The rota {rota} cannot be read, so whoever is on call is not told of missed deadlines"
         link = reverse("queue_on_call", args=[rota.queue.slug])
-        notify_person(rota.queue.owner, rota.queue, title=title, link=link)
+        still_dead = staleness.unchanged(rota, owner_told=True)
+        notify_person(rota.queue.owner, rota.queue, title=title, link=link, only_while=still_dead)

@@ -43,6 +43,20 @@ def retry(world, agent, case, step_id, touches):
     return answer.status_code == 201
 
 
+def test_a_wait_is_not_mailed_once_the_name_is_free(world, refunds, settings):
+    settings.EMAIL_ENABLED = True
+    holder = in_doubt(world.agent)
+    assert is_turned_away(refunds, "refund-1")
+    world.wait(299)
+    assert is_turned_away(refunds, "refund-1")
+    world.wait(1)
+    assert "name_awaited" in [e["kind"] for e in world.reviewer.events(holder)]
+    found(world.reviewer, holder, "present")
+    close(world.reviewer, holder, "happened")
+    notify()
+    assert not any("waiting for the case" in each.subject for each in mail.outbox)
+
+
 def test_a_lasting_conflict_opens_one_case_whose_retry_runs_once_the_name_is_free(world, refunds, settings):
     settings.EMAIL_ENABLED = True
     holder = in_doubt(world.agent)

@@ -4,9 +4,11 @@ import pytest
 from django.utils import timezone
 
 from escalations.actions.retention.after_restore import put_in_doubt
-from escalations.models import Remediation
+from escalations.models import Notification, Remediation
+from escalations.notifications.pagers import pagerduty
 from escalations.notifications.sending import notify
 from reviewers.grants import Role
+from tests.escalations.notifications.pagers import KEY, PagerDuty, work
 from tests.escalations.pages.reading import Page, page_of
 from tests.reviewers.visiting import audit, give, press, settings_page
 from tests.support.connections import CHARGE, charge_step
@@ -197,6 +199,30 @@ def test_ending_or_lowering_it_stops_a_decision_that_has_not_started(connected, 
     assert world.agent.start(decision, status=409)["code"] == "unsafe"
     settle(connected)
     assert decisions() == [("confirm", "cancelled")]
+
+
+def test_its_end_is_not_mailed_once_the_queue_has_another(world, deputy, settings, mailoutbox):
+    settings.EMAIL_ENABLED = True
+    give(world, deputy, "reviewer", KINDS)
+    world.wait(1)
+    assert Notification.objects.filter(title__contains="has ended").exists()
+    order(world.manager, {"EUR": "100"})
+    notify()
+    assert mailoutbox == []
+
+
+def test_closing_by_it_resolves_the_pagers_incident(connected, world, deputy, monkeypatch):
+    with PagerDuty().listening() as pager:
+        monkeypatch.setitem(pagerduty.ENDPOINTS, "us", f"http://127.0.0.1:{pager.server_port}/")
+        world.manager.call("PATCH", "/queues/payments", {"notify": [f"pagerduty://{KEY}"]})
+        arrive(connected)
+        notify()
+        settle(connected)
+        work(world)
+        assert (decisions(), pager.states) == ([("confirm", "pending")], ["triggered"])
+        world.agent.carry_out(*world.agent.get("/remediations?state=pending")["items"])
+        work(world)
+    assert pager.actions == ["trigger", "resolve"]
 
 
 def test_it_ends_for_good_when_its_manager_loses_the_role(connected, world, deputy, settings, mailoutbox):

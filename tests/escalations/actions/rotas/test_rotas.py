@@ -82,6 +82,29 @@ def test_whoever_is_on_call_is_told_first_with_no_network_even_if_they_muted_it(
     assert [remind(world, escalation)[0] for _ in range(3)] == [("colleague",), ("viewer",), ("manager",)]
 
 
+def test_a_backup_contact_who_has_muted_deadlines_is_skipped_at_once(world, settings, mailoutbox):
+    settings.EMAIL_ENABLED = True
+    Preference.objects.create(person=world.colleague.record, muted=["deadline"])
+    reached, said = remind(world, critical(world))
+    assert (reached, mailed(mailoutbox, "Deadline missed")) == (("viewer",), ["viewer@example.com"])
+    assert f"{COLLEAGUE} was skipped: they have turned off" in said
+
+
+@pytest.mark.parametrize(("is_back", "told"), [(False, ["manager@example.com"]), (True, [])])
+def test_the_owner_is_not_told_of_a_dead_feed_that_has_come_back(
+    world, feed, settings, mailoutbox, is_back, told
+):
+    settings.EMAIL_ENABLED = True
+    put(world, url=feed.url)
+    world.wait(6 * HOUR, sweeping=False)
+    settings.CALLBACK_ALLOW = []
+    refresh_rotas()
+    if is_back:
+        settings.CALLBACK_ALLOW = ["127.0.0.1"]
+        refresh.refresh(Rota.objects.get())
+    assert mailed(mailoutbox, "cannot be read") == told
+
+
 @pytest.mark.parametrize(
     ("on_call", "why"),
     [
