@@ -10,6 +10,7 @@ import requests
 from django.conf import settings
 
 from escalations.notifications.apprise_runner.address_guard import confine, exchange
+from escalations.notifications.apprise_runner.options import restore_parameters
 from escalations.notifications.apprise_runner.services import Unusable, load, post
 from escalations.notifications.hosts import without_host
 from loose_ends.core import outbound
@@ -51,6 +52,7 @@ def send(job: dict[str, Any]) -> dict[str, Any]:
     }
 
     def transport(request: requests.PreparedRequest) -> outbound.Answer:
+        restore_parameters(service, job["send"], request)
         answer = exchange(request)
         if answer.status is None:
             failure["why"] = without_host(answer.error, request.url or "")

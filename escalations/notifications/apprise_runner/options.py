@@ -1,8 +1,9 @@
 """Additions to the options that apprise reads from a URL. An option that the URL sets is never changed."""
 
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
+import requests
 from apprise import NotifyBase
 
 # By service: the option, and its value for each severity. With none listed, the service's default applies.
@@ -27,6 +28,8 @@ _IDENTITY_OPTIONS = ("dedup", "entity_id", "alias", "external_id", "thirdparty")
 _CUSTOM_WEBHOOKS = ("custom_form", "custom_json", "custom_xml")
 # What apprise reads from a custom webhook's query, besides the arguments that every service lists.
 _UNLISTED_OPTIONS = ("method", "attach-as", "user", "password", "port")
+# apprise writes the query of these services' webhooks anew, and has no option that adds to it.
+_REWRITTEN_WEBHOOKS = ("apprise.plugins.workflows", "apprise.plugins.xmatters")
 
 
 def add_severity(module: str, severity: str, options: dict[str, Any]) -> None:
@@ -60,3 +63,12 @@ def keep_parameters(module: str, url: str, options: dict[str, Any]) -> None:
             )
             if not is_for_apprise:
                 options["params"].setdefault(name, value)
+
+
+def restore_parameters(service: NotifyBase, url: str, request: requests.PreparedRequest) -> None:
+    """Add to a request the parameters of a pasted Teams or xMatters webhook that apprise left out."""
+    if type(service).__module__ in _REWRITTEN_WEBHOOKS and url.lower().startswith("http"):
+        sent = (name.lower() for name, _ in parse_qsl(urlsplit(request.url or "").query))
+        known = {*sent, *service.template_args}
+        given = parse_qsl(urlsplit(url).query, keep_blank_values=True)
+        request.prepare_url(request.url, [each for each in given if each[0].lower() not in known])

@@ -3,11 +3,13 @@
 import io
 import json
 import re
+from unittest.mock import Mock
 from urllib.parse import unquote_plus
 
 import pytest
 import requests
 
+from escalations.notifications.apprise_runner import __main__ as runner
 from escalations.notifications.apprise_runner.services import SERVICES, Unusable, load, post
 
 TOKEN = "abcdefghijklmnopqrstuvwxyz123456"
@@ -139,6 +141,37 @@ def test_a_priority_in_the_url_wins(requests_made):
 )
 def test_a_webhook_keeps_its_own_parameters(url, requested, requests_made):
     assert sent_for(url, "normal", requests_made).url == requested
+
+
+@pytest.mark.parametrize(
+    ("url", "query"),
+    [
+        (
+            f"{URLS['workflows']}&tenantId=t%2B1&image=no",
+            "api-version=2016-06-01&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=a&tenantId=t%2B1",
+        ),
+        (
+            f"https://acme.xmatters.com/api/integration/1/functions/{ID}/triggers?apiKey=k&priority=HIGH",
+            "apiKey=k&priority=HIGH",
+        ),
+        (f"{URLS['slack']}?footer=no&other=1", ""),
+    ],
+)
+def test_a_teams_or_xmatters_webhook_keeps_its_own_parameters(url, query, monkeypatch):
+    sent = []
+
+    def confine(transport):
+        def send(session, request, **options):
+            transport(request)
+            raise requests.ConnectionError
+
+        monkeypatch.setattr(requests.Session, "send", send)
+
+    monkeypatch.setattr(runner, "confine", confine)
+    monkeypatch.setattr(runner, "exchange", lambda request: sent.append(request.url) or Mock(status=200))
+    job = {"site": LINK, "identity": "1", "severity": "low", "subject": "A", "body": "B", "is_urgent": False}
+    runner.send(job | {"send": url})
+    assert [each.partition("?")[2] for each in sent] == [query]
 
 
 def test_a_google_chat_webhook_keeps_its_thread(requests_made):
