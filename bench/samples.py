@@ -76,7 +76,8 @@ def add_samples(site: Site, team: Team) -> None:
 
 
 def _varied(order: int, workflow: str, cause: tuple[str, str], currency: str) -> dict[str, Any]:
-    body = handoff(order) | {"severity": _SEVERITIES[order % len(_SEVERITIES)]}
+    body = handoff(order)
+    body["severity"] = _SEVERITIES[order % len(_SEVERITIES)]
     transaction = body["transaction"]
     _, charge = transaction["steps"]
     transaction["workflow"], transaction["amount"]["currency"] = workflow, currency

@@ -13,8 +13,9 @@ class LoadedDirectly(Model):
     class Meta:
         abstract = True
 
+    # The type stubs describe a later Django, which adds an argument.
     @classmethod
-    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:
+    def from_db(cls, db: str | None, field_names: Collection[str], values: Collection[Any]) -> Self:  # type: ignore[override]
         row, state = cls.__new__(cls), ModelState()
         state.adding, state.db = False, db
         vars(row).update(zip(field_names, values, strict=True), _state=state)
