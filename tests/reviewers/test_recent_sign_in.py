@@ -19,7 +19,8 @@ def asked_to_confirm(world, browser, **typed):
     return follow(press(visit(browser, "/settings/account"), "Issue a token", **typed))
 
 
-def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admin, protected, team):
+def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admin, protected, team, settings):
+    settings.CALLBACK_ALLOW = ["127.0.0.1"]
     Reviewer.objects.filter(pk=world.reviewer.record.pk).update(is_active=False)
     browser, agent = turn_on_two_factor(admin).session, f"agents/{world.agent.record.pk}"
     forms = [
@@ -30,6 +31,7 @@ def test_every_form_that_opens_an_account_waits_for_the_confirmation(world, admi
         (agent, "rotate_token", {"token": world.agent.record.tokens.get().pk, "overlap": 1}),
         (agent, "rotate_secret", {"version": secret_version(world.agent.record), "overlap": 1}),
         ("guide", "add", {"name": "newer"}),
+        (agent, "save", {"name": "checkout", "callback_url": "http://127.0.0.1:9/callback"}),
         ("guide", "issue", {"agent": world.agent.record.pk}),
         ("people", "invite", {"email": "new@example.com"}),
         *((of(protected), do, {}) for do in ("reset_password", "remove_two_factor", "unlink", "promote")),

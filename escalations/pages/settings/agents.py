@@ -136,8 +136,11 @@ def agent(request: Visit, agent_id: int) -> HttpResponse:
         actions.reinstate_agent(agent.pk, actor=actor)
         return Done(f"{agent} is back. Issue it a token, and set its callback URL if it has one.")
 
+    saving = Checked(save, edits=stored_fields, prepare=lambda: _check_url(request, agent.callback_url))
+    # Whoever is at the callback URL gets signed instructions.
+    is_redirected = request.POST.get("callback_url", "").strip() not in ("", agent.callback_url)
     own: dict[str, Action] = {
-        "save": Checked(save, edits=stored_fields, prepare=lambda: _check_url(request, agent.callback_url)),
+        "save": sensitive("Save the new callback URL", saving) if is_redirected else saving,
         "rotate_secret": sensitive("Rotate the signing secret", rotate),
         "revoke_secret": Checked(revoke, relies_on=lambda: secret_version(Agent.objects.get(pk=agent_id))),
         "test": test,
