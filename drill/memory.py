@@ -69,7 +69,10 @@ def checks(samples: Sequence[Sample]) -> list[Check]:
 
 
 def _judged(samples: Sequence[Sample]) -> list[Sample]:
-    return [each for each in samples if each.transactions >= samples[-1].transactions / 4]
+    """Return the last three quarters of the time since all processes were last restarted."""
+    last = samples[-1]
+    since = next(each for each in samples if {*_survivors([each, last])} - {"Redis"}).transactions
+    return [each for each in samples if each.transactions >= since + (last.transactions - since) / 4]
 
 
 def _survivors(samples: Sequence[Sample]) -> list[str]:

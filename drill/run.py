@@ -139,7 +139,7 @@ class Drill:
             elif time.monotonic() > since + PATIENCE:
                 return False
             self._site.restart_dead()
-            time.sleep(0.3)
+            time.sleep(1 if most else 0.3)  # Each count opens a connection, which slows a long run.
         return True
 
     def _no_crash(self, has_settled: bool) -> Check:

@@ -103,9 +103,12 @@ def test_a_steady_leak_of_6_megabytes_in_1500_transactions_fails():
     assert memory_breaches(lambda n: 104 + n * 6 / 1500) == ["worker grew by 4.0 kB a transaction."]
 
 
-def test_warming_up_a_passing_peak_and_a_restarted_process_are_no_leak():
+def test_a_leak_shows_although_every_process_was_restarted_on_the_way():
+    assert memory_breaches(lambda n: 104 + n * 6 / 1500, pid_at=lambda n: 1 + (n >= 600))
+
+
+def test_warming_up_and_a_passing_peak_are_no_leak():
     assert memory_breaches(lambda n: 90 + min(n, 500) / 25 + 30 * (n >= 1900)) == []
-    assert memory_breaches(lambda n: n, pid_at=lambda n: n // 1000) == []
 
 
 @pytest.mark.parametrize(
