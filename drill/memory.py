@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations
 from statistics import median
 
 import psutil
@@ -80,9 +79,9 @@ def _survivors(samples: Sequence[Sample]) -> list[str]:
 
 
 def _kb_per_transaction(samples: Sequence[Sample], name: str) -> float:
-    """Return the median slope between any two samples, which a passing peak does not move."""
+    """Return the median slope over a fifth of the samples, which a single step or peak does not move."""
     return median(
         (late.megabytes[name] - early.megabytes[name]) * 1000 / (late.transactions - early.transactions)
-        for early, late in combinations(samples, 2)
+        for early, late in zip(samples, samples[max(1, len(samples) // 5) :], strict=False)
         if late.transactions > early.transactions
     )

@@ -16,7 +16,7 @@ from harness.loopback import send, status_of
 from harness.waiting import HarnessError, wait_until
 
 # Tables have some room left in their pages, so a full disk refuses only once that is used.
-_MOST_HANDOFFS = 50
+_MOST_HANDOFFS = 200
 _NOTICED_WITHIN = 20
 
 
@@ -43,7 +43,7 @@ class Refusals:
         """Hand over until one is refused. Those that are acknowledged must be kept like any other."""
         self._expect_not_ready(url, cause)
         for _ in range(_MOST_HANDOFFS):
-            body = {"key": uuid4().hex, "title": "It needs room", "resume": secrets.token_hex(500_000)}
+            body = {"key": uuid4().hex, "title": "It needs room", "resume": secrets.token_hex(50_000)}
             answer = _ask("POST", f"{url}/api/v1/escalations", self._site.callers[HEALTHY].headers, body)
             if answer is None or not answer.ok:
                 break

@@ -107,7 +107,8 @@ def test_a_leak_shows_although_every_process_was_restarted_on_the_way():
     assert memory_breaches(lambda n: 104 + n * 6 / 1500, pid_at=lambda n: 1 + (n >= 600))
 
 
-def test_warming_up_and_a_passing_peak_are_no_leak():
+def test_warming_up_and_a_single_step_or_peak_are_no_leak():
+    assert memory_breaches(lambda n: 90 + 6 * (n >= 1250)) == []
     assert memory_breaches(lambda n: 90 + min(n, 500) / 25 + 30 * (n >= 1900)) == []
 
 
