@@ -2,10 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
-import tarfile
 from pathlib import Path
 
 from hatchling.builders.sdist import SdistBuilder
@@ -25,8 +25,7 @@ def build_wheel(source, folder):
 def build_server_wheel(folder):
     """Build it from only the files that are in the sdist and that Docker would also send."""
     [sdist] = SdistBuilder(str(ROOT)).build(directory=str(folder))
-    with tarfile.open(sdist) as archive:
-        archive.extractall(folder / "sdist", filter="data")
+    shutil.unpack_archive(sdist, folder / "sdist")
     [source], context = (folder / "sdist").iterdir(), folder / "context"
     for name in re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE):
         (context / name).parent.mkdir(parents=True, exist_ok=True)
