@@ -151,7 +151,7 @@ def test_upgrading_both_wheels_of_the_first_release_works_in_either_order(
     source = tmp_path / "source"
     archived = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archived)) as archive:
-        archive.extractall(source, filter="data")
+        archive.extractall(source)
     released = [build_wheel(source, tmp_path), build_wheel(source / "client", tmp_path)]
     environment = Environment(tmp_path / "environment")
 
