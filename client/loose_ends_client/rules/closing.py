@@ -137,7 +137,7 @@ def _unapproved(assessments: Assessments) -> Iterator[str]:
         elif Unapproved.INPUT in ways:
             yield f"{named(step)} ran with other details than were approved. {_PUT_IT_RIGHT}"
         else:
-            yield f"{named(step)} was run although the decision did not include it. {_PUT_IT_RIGHT}"
+            yield f"{named(step)} was run, but no decision on record included it. {_PUT_IT_RIGHT}"
 
 
 def _ran_anyway(step: Step) -> str:

@@ -99,7 +99,7 @@ def test_a_write_during_a_decision_that_left_it_out_returns_to_a_person(world, k
     body = handoff(reason="approval_required", paused_actions=[{"id": "payout"}], remediations=[kind])
     decision = world.reviewer.decide(world.agent.hand_over(body), kind, reason="No.")
     escalation = world.agent.carry_out(decision, "succeeded", ran("payout"))
-    why = "the decision did not include it" if kind == "abort" else "yet it happened"
+    why = "no decision on record included it" if kind == "abort" else "yet it happened"
     assert why in why_returned(world, escalation)
 
 
@@ -111,7 +111,7 @@ def test_a_second_charge_during_a_confirm_returns_to_a_person(world, outcome, ke
     escalation = world.agent.carry_out(
         decision, "succeeded", ran("charge", check("present"), outcome=outcome)
     )
-    assert "the decision did not include it" in why_returned(world, escalation)
+    assert "no decision on record included it" in why_returned(world, escalation)
 
 
 TWICE = {
