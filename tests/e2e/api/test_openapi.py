@@ -1,6 +1,7 @@
 """The OpenAPI document: it is true of the server, and its page needs nothing from elsewhere."""
 
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 import schemathesis
@@ -13,6 +14,7 @@ from schemathesis.specs.openapi import checks
 from escalations.api import api
 from harness import loopback
 from tests.e2e.api.callers import Person, add_agent, unique
+from tests.support.feeds import Feed, shift
 from tests.support.installation import wait_until
 from tests.support.permits import ask as ask_permit
 from tests.support.sizes import size
@@ -58,8 +60,16 @@ def own(installation):
     return slug, Person(installation, printed), agent, admin
 
 
+@pytest.fixture(scope="module")
+def feed():
+    with Feed(shift("ana@example.com", since=datetime.now(UTC))).listening() as listening:
+        yield listening
+
+
 @pytest.mark.parametrize(("path", "method"), ROUTES)
-def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, schema, own, path, method):
+def test_no_request_gets_a_500_and_every_answer_conforms(
+    installation, session, schema, own, feed, path, method
+):
     slug, manager, agent, admin = own
     operation, statuses = schema[path][method], Counter()
     description = operation.definition.raw["description"]
@@ -74,6 +84,9 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
         if "/connections/" in path:
             body = {"kind": "http", "url": installation.url, "queues": [slug]}
             return {"name": admin.call("PUT", f"/connections/{unique('system')}", body)["name"]}
+        if "/rotas/" in path:
+            manager.call("PUT", f"/queues/{slug}/rotas/primary", {"url": feed.url})
+            return {"slug": slug, "rota": "primary"}
         if "_id}" not in path:
             return {"slug": slug} if "{slug}" in path else {}
         if "{transaction_id}" in path:
@@ -108,6 +121,8 @@ def test_no_request_gets_a_500_and_every_answer_conforms(installation, session, 
             if isinstance(case.body, dict) and path.endswith("/connections/{name}"):
                 # Saving resolves the host, and no test may ask about one elsewhere.
                 case.body["url"] = installation.url
+            if isinstance(case.body, dict) and "/rotas/" in path and "url" in case.body:
+                case.body["url"] = feed.url
             response = case.call(base_url=installation.url, session=session, timeout=120)
             statuses[response.status_code] += 1
             case.validate_response(response, checks=CHECKS)
