@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Annotated, Any
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from django.utils import timezone
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from loose_ends_client import exact_json
-from loose_ends_client.redaction import redact, redact_text
+from loose_ends_client.redaction import redact, redact_again, redact_text
 
 LONGEST_ID = 255
 FURTHEST_AHEAD = timedelta(minutes=5)
@@ -39,7 +40,7 @@ def _clean(value: Any, remove_secrets: Callable[..., Any]) -> Any:
     # Redact first: an escaped NUL joins the word after it, which would hide a secret that starts there.
     redacted = remove_secrets(value, extra_fields=settings.REDACT_FIELDS)
     # Redact again, so that what an agent reads and sends back is cleaned to the same text.
-    return exact_json.storable(redacted, lambda text: redact_text(text, extra_fields=settings.REDACT_FIELDS))
+    return exact_json.storable(redacted, partial(redact_again, extra_fields=settings.REDACT_FIELDS))
 
 
 def _is_number(value: Any) -> bool:

@@ -6,6 +6,6 @@ In these patterns, a group that repeats possessively must be atomic: `(?>...)++`
 
 from .limit import examining_at_most
 from .names import REDACTED
-from .values import has_redaction, redact, redact_text
+from .values import has_redaction, redact, redact_again, redact_text
 
-__all__ = ["REDACTED", "examining_at_most", "has_redaction", "redact", "redact_text"]
+__all__ = ["REDACTED", "examining_at_most", "has_redaction", "redact", "redact_again", "redact_text"]

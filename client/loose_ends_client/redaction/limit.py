@@ -36,8 +36,8 @@ def examining_at_most(places: int = 50_000) -> Iterator[Limit]:
         _current.reset(token)
 
 
-def count_place() -> None:
+def count_place(weight: int = 1) -> None:
     if limit := _current.get():
-        limit.left -= 1
+        limit.left -= weight
         if limit.left < 0:
             raise OverLimit

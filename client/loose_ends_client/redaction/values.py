@@ -8,7 +8,7 @@ from typing import Any
 from ..exact_json import rename_keys
 from .cards import is_card_number, redact_cards
 from .labelled import redact_labelled
-from .limit import OverLimit
+from .limit import OverLimit, count_place
 from .names import (
     REDACTED,
     has_hint,
@@ -40,6 +40,15 @@ def redact(value: Any, *, extra_fields: Iterable[str] = ()) -> Any:
 def redact_text(text: str, *, extra_fields: Iterable[str] = ()) -> str:
     """Return the text with secrets redacted. `extra_fields` names more secret fields."""
     return _text(text, _squashed(extra_fields))
+
+
+def redact_again(text: str, *, extra_fields: Iterable[str] = ()) -> str:
+    """Redact a text that has changed since it was redacted. The repeated work counts towards a limit."""
+    try:
+        count_place(weight=10)
+    except OverLimit:
+        return REDACTED
+    return redact_text(text, extra_fields=extra_fields)
 
 
 def has_redaction(value: Any) -> bool:

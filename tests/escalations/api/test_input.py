@@ -266,3 +266,9 @@ def test_a_handoff_of_nothing_but_secrets_is_kept_without_them_and_the_agent_is_
     assert (errors["a0"], errors["a19"]) == ("pwd=[redacted] " * 2000, "[redacted]")
     assert (len(errors), ship["name"]) == (20, "Ship: order=5")
     assert ["redacted whole" in each for each in answer["warnings"]] == [True]
+
+
+def test_texts_with_a_nul_count_towards_the_limit_on_redaction(world):
+    answer = world.agent.hand_over(handoff(step("charge", attempt(response=["a\x00"] * 5001))))
+    (stored,) = answer["transaction"]["steps"][0]["attempts"]
+    assert stored["response"] == ["a\\u0000"] * 5000 + ["[redacted]"]
