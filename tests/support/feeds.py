@@ -1,10 +1,10 @@
 """iCalendar feeds, and a loopback server that publishes one."""
 
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+from tests.support.http_server import LoopbackServer
 from tests.support.world import NOON
 
 SECRET = "k3y-of-the-feed"
@@ -25,24 +25,15 @@ def shift(title, start=-1, end=24, *lines, since=NOON):
     return event(f"SUMMARY:{title}", f"DTSTART:{first}", f"DTEND:{last}", *lines)
 
 
-class Feed(ThreadingHTTPServer):
+class Feed(LoopbackServer):
     def __init__(self, *events):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.body, self.status, self.redirects = calendar(*events), 200, {}
         self.requests = 0
         self.url = f"http://127.0.0.1:{self.server_port}/private/{SECRET}/feed"
 
     def publish(self, *events):
         self.body = calendar(*events)
-
-    @contextmanager
-    def listening(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        with self:
-            try:
-                yield self
-            finally:
-                self.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):

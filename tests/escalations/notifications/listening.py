@@ -1,13 +1,13 @@
 """A real mail server and a real webhook, on loopback ports of their own."""
 
 import json
-import threading
 from contextlib import contextmanager
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from aiosmtpd.controller import Controller
 
+from tests.support.http_server import LoopbackServer
 from tests.support.installation import free_port
 
 SECRET = "s3cr3t-path"
@@ -37,24 +37,15 @@ class Mailbox:
             controller.stop()
 
 
-class Webhook(ThreadingHTTPServer):
+class Webhook(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.bodies, self.status, self.headers = [], 200, {}
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
 
     @property
     def posts(self):
         return [json.loads(body) for body in self.bodies]
-
-    @contextmanager
-    def listening(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        with self:
-            try:
-                yield self
-            finally:
-                self.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):
