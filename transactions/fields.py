@@ -21,7 +21,7 @@ class ExactJSONField(models.Field[Any, Any]):
         return None if value is None else exact_json.dumps(value)
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
-        return None if value is None else exact_json.loads(value)
+        return None if value is None else exact_json.loads_stored(value)
 
     def value_to_string(self, obj: models.Model) -> str:
         return exact_json.dumps(self.value_from_object(obj))

@@ -31,7 +31,6 @@ _UNLESS_NOT_PLAIN = suppress(TypeError, ValueError)
 _SHORT = 10**20
 _NUMBERS = (int, Decimal)
 _LITERALS = {None: "null", True: "true", False: "false"}
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class InvalidJSON(ValueError):
@@ -62,6 +61,11 @@ def loads(data: bytes | str, *, max_depth: int = MAX_DEPTH) -> Any:
         ) from None
 
 
+def loads_stored(text: str) -> Any:
+    """Parse a text that `dumps` wrote. It needs none of the checks that take half the time of `loads`."""
+    return _STORED_DECODER.raw_decode(text)[0]
+
+
 def dumps(
     value: Any, *, indent: int | None = None, sort_keys: bool = False, ensure_ascii: bool = True
 ) -> str:
@@ -84,8 +88,8 @@ def storable(value: Any, after_escaping: Callable[[str], str] | None = None) -> 
     if isinstance(value, str):
         if type(value) is str and value.isascii() and "\x00" not in value:
             return value
-        text, count = _UNSTORABLE.subn(lambda found: f"\\u{ord(found[0]):04x}", value)
-        return after_escaping(text) if count and after_escaping else text
+        text = value.replace("\x00", "\\u0000").encode(errors="backslashreplace").decode()
+        return after_escaping(text) if after_escaping and len(text) > len(value) else text
     if isinstance(value, _OBJECTS):
         fields = {key: storable(item, after_escaping) for key, item in value.items()}
         return rename_keys(fields, lambda key: storable(key, after_escaping))
@@ -148,6 +152,7 @@ def _fits(number: Decimal) -> bool:
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=str
 )
+_STORED_DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_fraction)
 
 
 def _writable(value: Any) -> Any:

@@ -53,7 +53,7 @@ def has_hint(lowered: str) -> bool:
 
 def squash(name: str) -> str:
     """Normalize a name, so that `X-Api-Key`, `x_api_key` and `xApiKey` are the same."""
-    return _SEPARATORS.sub("", name).lower()
+    return (name if name.isalnum() else _SEPARATORS.sub("", name)).lower()
 
 
 def is_credential(name: str, extra: frozenset[str]) -> bool:
