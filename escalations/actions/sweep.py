@@ -39,7 +39,7 @@ from escalations.actions.unit_of_work import working_on, working_on_remediation
 from escalations.models import OPEN, Escalation, Remediation, TouchedName
 from escalations.models.choices import NOT_STARTED, RemediationState
 from escalations.monitoring.failing_work import AT_A_TIME, Key, how_many_to_fetch, run_each, run_step
-from escalations.notifications.pagers.states import refresh_incidents
+from escalations.notifications.pagers.states import changed_incidents, refresh_unless_busy
 from escalations.notifications.sending import sweep_notifications
 from escalations.selectors.open_counts import add_up_backlog
 from reviewers.models import Queue
@@ -83,7 +83,7 @@ def sweep() -> None:
     _each("fixed failures", reopen_if_back, just_fixed)
     run_step("the inbox's counts", add_up_backlog)
     run_step("batches", wake_batches)
-    run_step("pager incidents", refresh_incidents)
+    _each("pager incidents", refresh_unless_busy, changed_incidents)
     # After the steps above, so that all of this sweep's notifications go out together.
     run_step("notifications", sweep_notifications)
     run_step(ERASING, erase_what_is_due)

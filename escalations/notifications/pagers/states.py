@@ -39,17 +39,15 @@ def _is_newly_claimed() -> Q:
     return Q(Exists(claimed), state=IncidentState.TRIGGERED)
 
 
-def refresh_incidents() -> None:
-    """Move on every incident whose escalations have been claimed, closed or transferred."""
-    changed = Incident.objects.filter(UNRESOLVED, _is_over() | _is_newly_claimed())
-    for pk in list(changed.values_list("pk", flat=True)):
-        with atomic():
-            if (
-                incident := Incident.objects.select_for_update(no_key=True, skip_locked=True)
-                .filter(pk=pk)
-                .first()
-            ):
-                refresh(incident)
+def changed_incidents() -> QuerySet[Incident, Any]:
+    """Return the ids of the incidents whose escalations have been claimed, closed or transferred."""
+    return Incident.objects.filter(UNRESOLVED, _is_over() | _is_newly_claimed()).values_list("pk", flat=True)
+
+
+@atomic
+def refresh_unless_busy(pk: Any) -> None:
+    if incident := Incident.objects.select_for_update(no_key=True, skip_locked=True).filter(pk=pk).first():
+        refresh(incident)
 
 
 def refresh(incident: Incident) -> None:

@@ -11,11 +11,11 @@ from django.utils import timezone
 from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.models import Address, Incident
 from escalations.notifications.failures import LEASE
-from escalations.notifications.pagers import pagerduty, syncing
+from escalations.notifications.pagers import pagerduty, states, syncing
 from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
 from tests.escalations.actions.held_names.asking import close
-from tests.escalations.monitoring.test_failing_work import raising
+from tests.escalations.monitoring.test_failing_work import failing_for, raising
 from tests.escalations.notifications.pagers import KEY, PagerDuty, fail, work
 from tests.escalations.notifications.test_addresses import PAGE, set_addresses, submit
 from tests.escalations.notifications.test_recipients import REVIEWERS, safe_to_retry
@@ -143,6 +143,20 @@ def test_a_case_that_cannot_be_read_still_pages_and_holds_up_no_mail(world, page
     assert (mail.reached(), pager.states) == (REVIEWERS, ["triggered"])
 
 
+def test_an_incident_that_cannot_be_refreshed_holds_up_no_other(world, pager, monkeypatch):
+    cases = [fail(world, error) for error in ("Declined", "No stock", "Bad address")]
+    work(world)
+    broken = {Incident.objects.first().pk}
+    monkeypatch.setattr(states, "refresh", failing_for(states.refresh, lambda each: each.pk in broken))
+    for each in cases:
+        world.agent.do(each, "withdraw")
+    work(world)
+    assert sorted(pager.states) == ["resolved", "resolved", "triggered"]
+    broken.clear()
+    work(world)
+    assert pager.states == ["resolved"] * 3
+
+
 def test_a_worse_case_or_a_later_outage_does_not_hide_in_an_acknowledged_incident(world, pager):
     first = fail(world)
     work(world)
@@ -212,9 +226,11 @@ def test_a_released_case_pages_again_only_once_its_time_to_claim_has_passed(worl
 
 
 @pytest.mark.parametrize(
-    ("is_on_hold", "states"), [(False, ["acknowledged"]), (True, ["resolved", "triggered"])]
+    ("is_on_hold", "expected"), [(False, ["acknowledged"]), (True, ["resolved", "triggered"])]
 )
-def test_the_rest_of_an_outage_pages_again_only_if_nobody_is_working_on_it(world, pager, is_on_hold, states):
+def test_the_rest_of_an_outage_pages_again_only_if_nobody_is_working_on_it(
+    world, pager, is_on_hold, expected
+):
     first, _ = fail(world, severity="high"), fail(world, severity="high")
     work(world)
     world.reviewer.do(first, "claim")
@@ -222,7 +238,7 @@ def test_the_rest_of_an_outage_pages_again_only_if_nobody_is_working_on_it(world
         world.reviewer.do(first, "hold", until=ago(-24 * HOUR), reason="Waiting for the bank")
     for _ in range(3):
         work(world, 15 * 60)
-    assert pager.states == states
+    assert pager.states == expected
 
 
 def test_an_address_for_missed_deadlines_pages_for_a_held_case_until_its_holder_acts(world, pager):
