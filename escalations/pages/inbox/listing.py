@@ -8,8 +8,10 @@ from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib.postgres.aggregates import ArrayAgg
+from django.db import connection
 from django.db.models import Count, Exists, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Left, NullIf
+from django.db.transaction import atomic
 from django.urls import reverse
 
 from escalations.http.page_decorator import Visit, kinds, roles
@@ -190,7 +192,12 @@ class Listing:
 
     @cached_property
     def _matches(self) -> tuple[int, list[UUID]]:
-        return _count(self.matching)
+        if not self._is_only_open:
+            return _count(self.matching)
+        with atomic(), connection.cursor() as cursor:
+            # This reads one small index. Starting parallel workers takes longer than they save.
+            cursor.execute("SET LOCAL max_parallel_workers_per_gather = 0")
+            return _count(self.matching)
 
     @cached_property
     def _fetched(self) -> list[Escalation]:
