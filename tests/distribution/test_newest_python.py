@@ -11,11 +11,14 @@ from scripts.prepare_programs import find_python_314
 from tests.distribution.wheels import OUTSIDE_THE_CHECKOUT
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import ROOT, wait_until
+from tests.support.sizes import size
 
 pytestmark = pytest.mark.full
 
+WITH_HISTORY = size(small=False, full=True)
 
-def test_the_demo_has_its_history_and_settles_an_order_on_python_3_14(tmp_path, server_wheel):
+
+def test_the_demo_settles_an_order_on_python_3_14(tmp_path, server_wheel):
     python, uv, folder = find_python_314(), find_uv_bin(), tmp_path / "environment"
     assert python, "Python 3.14 is missing. `make python3.14` installs it."
     subprocess.run([uv, "venv", "--python", python, folder], check=True)
@@ -23,7 +26,9 @@ def test_the_demo_has_its_history_and_settles_an_order_on_python_3_14(tmp_path, 
     subprocess.run([uv, "pip", "install", "--python", folder, *locked, server_wheel], check=True)
 
     program = folder / "bin" / "loose-ends"
-    with Demo(tmp_path, history=True, executable=program, environment=OUTSIDE_THE_CHECKOUT).start() as demo:
+    with Demo(
+        tmp_path, history=WITH_HISTORY, executable=program, environment=OUTSIDE_THE_CHECKOUT
+    ).start() as demo:
         assert requests.get(demo.url).status_code == 200
         number = demo.sample(Fault.LOST_ANSWER)
         live = demo.escalation(f"order-{number}")
@@ -39,8 +44,6 @@ def test_the_demo_has_its_history_and_settles_an_order_on_python_3_14(tmp_path, 
         wait_until(lambda: demo.api("GET", path).json()["outcome"] == "verified", "the escalation to close")
         assert demo.effects(number) == ["reservation", "charge", "email"]
 
-        demo.wait_for_history()
-        [newest_sample] = demo.api("GET", "/escalations?sample=yes&limit=1").json()["items"]
-        assert newest_sample["created_at"] < live["created_at"]
-        assert newest_sample["id"] < live["id"], "Lists sort by id, so a sample's id must hold its own time."
+        if WITH_HISTORY:
+            demo.wait_for_history()
         assert "Traceback" not in demo.output

@@ -34,10 +34,10 @@ def build_server_wheel(folder):
 
 
 class Environment:
-    """A virtual environment that borrows the tests' third-party packages, so that it needs no network."""
+    """A virtual environment that borrows the tests' third-party packages, pip among them."""
 
     def __init__(self, folder):
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
         self.folder, self.bin = folder, folder / "bin"
         [self.site] = folder.glob("lib/*/site-packages")
         # Python does not read the .pth files of a folder added like this, so the checkout stays hidden.
@@ -54,8 +54,8 @@ class Environment:
             check=False,
         )
 
-    def install(self, *wheels):
-        self._pip("install", "--no-index", "--no-deps", "--no-compile", *wheels)
+    def install(self, *packages):
+        self._pip("install", "--disable-pip-version-check", "--no-deps", "--no-compile", *packages)
 
     def uninstall(self, *names):
         self._pip("uninstall", "--yes", *names)

@@ -1,4 +1,4 @@
-"""Every kind of page passes axe's accessibility rules and fits a phone, in Chromium."""
+"""Every kind of page passes axe's accessibility rules and fits a phone, in Chromium, with sample history."""
 
 from itertools import cycle
 from pprint import pformat
@@ -12,14 +12,15 @@ from tests.loose_ends.demo.harness import Demo
 from tests.support.crawling import crawl
 from tests.support.sizes import size
 
+pytestmark = pytest.mark.full
 
-@pytest.fixture
-def demo(tmp_path):
-    with Demo(tmp_path, history=True).start() as running:
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Demo(tmp_path_factory.mktemp("demo"), history=True).start() as running:
         yield running
 
 
-@pytest.mark.full
 def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
     administrator = demo.add("reviewer", "administrator@example.com", "--admin")
     person = Operator(browser, demo.url, administrator["email"], administrator["password"])
@@ -53,3 +54,11 @@ def test_every_page_passes_axe_in_both_themes_and_fits_a_phone(browser, demo):
         kinds
     )
     assert findings == {}, pformat(findings)
+
+
+def test_the_sample_history_is_older_than_the_live_cases(demo):
+    live = demo.escalation(f"order-{demo.sample(Fault.LOST_ANSWER)}")
+    demo.wait_for_history()
+    [newest_sample] = demo.api("GET", "/escalations?sample=yes&limit=1").json()["items"]
+    assert newest_sample["created_at"] < live["created_at"]
+    assert newest_sample["id"] < live["id"], "Lists sort by id, so a sample's id must hold its own time."

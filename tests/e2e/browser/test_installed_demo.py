@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from loose_ends.demo.shop.orders import Fault
+from tests.distribution.wheels import Environment
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import ROOT
@@ -16,9 +17,12 @@ pytestmark = pytest.mark.full
 
 
 def install(source, folder):
+    wanted = f"git+{ROOT.as_uri()}"
+    if source == "git, with borrowed dependencies":
+        Environment(folder).install(wanted)
+        return folder / "bin" / "loose-ends"
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     pip = [folder / "bin" / "python", "-m", "pip", "--quiet"]
-    wanted = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
         [wanted] = folder.glob("*.whl")
@@ -26,8 +30,8 @@ def install(source, folder):
     return folder / "bin" / "loose-ends"
 
 
-# pip builds the wheel from a git URL too, so that case covers both.
-@pytest.mark.parametrize("source", size(small=["git"], full=["git", "wheel"]))
+# pip builds the wheel from a git URL too, and the tutorial's test has it install the dependencies.
+@pytest.mark.parametrize("source", size(small=["git, with borrowed dependencies"], full=["git", "wheel"]))
 def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(source, tmp_path, browser, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     with Demo(tmp_path, executable=install(source, tmp_path / "environment")).start() as demo:

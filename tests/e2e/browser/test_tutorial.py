@@ -66,7 +66,8 @@ def test_the_charge_is_handed_over_decided_and_made_once(tmp_path, browser, inst
         return printed
 
     if installs:
-        subprocess.run(["bash", "-ec", install], cwd=ROOT, env=site.environment, check=True)
+        uncompiled = site.environment | {"PIP_COMPILE": "no"}  # Most of the modules are never imported.
+        subprocess.run(["bash", "-ec", install], cwd=ROOT, env=uncompiled, check=True)
     else:
         use_the_checkout(folder / "venv")
     for name, code in re.findall(r"Save this as `(.*?)`.*?```python\n(.*?)```", PAGE, re.DOTALL):
