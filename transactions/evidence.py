@@ -215,6 +215,21 @@ def load_evidence(transaction: Transaction) -> Evidence:
 
 def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence]:
     """Return evidence by transaction id. It is consistent only under the locks or in one snapshot."""
+    found = load_all_steps(transactions)
+    expectations: dict[int, ExpectationEvidence] = {}
+    for row in _expectations(list(found)):
+        expectations[row.pk] = found[row.transaction_id].expectations[row.external_id] = ExpectationEvidence(
+            row
+        )
+    for seen in _observations(list(found)) if expectations else ():
+        # Without the lock, this query can find an expectation that arrived after the one above ran.
+        if seen.expectation_id in expectations:
+            expectations[seen.expectation_id].observations.append(seen)
+    return found
+
+
+def load_all_steps(transactions: Iterable[Transaction]) -> dict[int, Evidence]:
+    """Return evidence without its expectations. That is enough for verdicts and plans, but not to close."""
     found = {transaction.pk: Evidence(transaction) for transaction in transactions}
     steps: dict[int, StepEvidence] = {}
     for step in _steps(list(found)):
@@ -228,14 +243,4 @@ def load_all_evidence(transactions: Iterable[Transaction]) -> dict[int, Evidence
         steps[attempt.step_id].attempts.append(attempt)
     for check in _checks(list(steps)):
         steps[check.step_id].checks.append(check)
-
-    expectations: dict[int, ExpectationEvidence] = {}
-    for row in _expectations(list(found)):
-        expectations[row.pk] = found[row.transaction_id].expectations[row.external_id] = ExpectationEvidence(
-            row
-        )
-    for seen in _observations(list(found)) if expectations else ():
-        # Without the lock, this query can find an expectation that arrived after the one above ran.
-        if seen.expectation_id in expectations:
-            expectations[seen.expectation_id].observations.append(seen)
     return found

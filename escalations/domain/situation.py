@@ -17,7 +17,7 @@ from escalations.models.choices import IN_FLIGHT, Origin, Reason
 from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client import rules
 from loose_ends_client.shortened import is_whole
-from transactions.evidence import Evidence, StepEvidence, load_all_evidence
+from transactions.evidence import Evidence, StepEvidence, load_all_evidence, load_all_steps
 from transactions.models import Status, Transaction
 
 
@@ -163,9 +163,7 @@ def load_paused(escalations: Iterable[Escalation]) -> dict[UUID, list[PausedActi
     return paused
 
 
-def load_situations(
-    escalations: Sequence[Escalation], zone: tzinfo = UTC, *, with_remediations: bool = True
-) -> list[Situation]:
+def load_situations(escalations: Sequence[Escalation], zone: tzinfo = UTC) -> list[Situation]:
     """Load the escalations' situations for display, in a fixed number of queries and without locks.
 
     The escalations were read first, so the evidence is at least as new as their revisions. If anything
@@ -173,7 +171,7 @@ def load_situations(
     """
     evidence = load_all_evidence(escalation.transaction for escalation in escalations)
     paused = load_paused(escalations)
-    newest = _newest_remediations([escalation.pk for escalation in escalations]) if with_remediations else []
+    newest = _newest_remediations([escalation.pk for escalation in escalations])
     latest = {remediation.escalation_id: remediation for remediation in newest}
     for each in escalations:
         if each.pk in latest:
@@ -181,5 +179,15 @@ def load_situations(
     now = timezone.now()
     return [
         Situation(each, evidence[each.transaction_id], paused[each.pk], now, latest.get(each.pk), zone)
+        for each in escalations
+    ]
+
+
+def load_for_plans(escalations: Sequence[Escalation], zone: tzinfo) -> list[Situation]:
+    """Like `load_situations`, but without expectations and remediations, which no plan depends on."""
+    evidence = load_all_steps(escalation.transaction for escalation in escalations)
+    paused, now = load_paused(escalations), timezone.now()
+    return [
+        Situation(each, evidence[each.transaction_id], paused[each.pk], now, zone=zone)
         for each in escalations
     ]

@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from escalations.actions.remediation.decisions import require_decidable, require_granted
 from escalations.domain.approvals import counts_as, second_approval_reason, second_approval_thresholds
-from escalations.domain.situation import Situation, load_situations
+from escalations.domain.situation import Situation, load_for_plans
 from escalations.models import Batch, BatchItem, Escalation, Remediation
 from escalations.models.batch_choices import ItemState
 from escalations.models.choices import IN_FLIGHT
@@ -138,7 +138,7 @@ class Candidates:
 
     def __init__(self, items: Sequence[PostedItem], actor: Reviewer) -> None:
         escalations = _load([pk for item in items if (pk := item.escalation_id)], actor)
-        situations = load_situations(escalations, timezone.get_current_timezone(), with_remediations=False)
+        situations = load_for_plans(escalations, timezone.get_current_timezone())
         self._situations = {each.escalation.pk: each for each in situations}
         self._transactions = [each.transaction_id for each in escalations]
         self._in_flight = {each.transaction_id: each for each in _in_flight(self._transactions)}
@@ -213,8 +213,14 @@ _sizes = compiled(lambda ids, queue_ids: _among(ids, queue_ids).values_list("tra
 _in_flight = compiled(lambda ids: Remediation.objects.filter(transaction__in=ids, state__in=IN_FLIGHT))
 
 
-def _waiting_in_batches(kind: Kind, transactions: list[int]) -> set[int]:
+@compiled
+def _waiting_kinds(transactions: list[int]) -> QuerySet[BatchItem, tuple[int, str]]:
     waiting = BatchItem.objects.filter(state=ItemState.WAITING, escalation__transaction__in=transactions)
-    if kind != Kind.VERIFY:
-        waiting = waiting.exclude(batch__kind=Kind.VERIFY)
-    return set(waiting.values_list("escalation__transaction", flat=True))
+    return waiting.values_list("escalation__transaction", "batch__kind")
+
+
+def _waiting_in_batches(kind: Kind, transactions: list[int]) -> set[int]:
+    """Return the transactions that wait in a batch. A waiting check holds up only another check."""
+    return {
+        pk for pk, its_kind in _waiting_kinds(transactions) if its_kind != Kind.VERIFY or kind == Kind.VERIFY
+    }

@@ -14,6 +14,7 @@ from escalations.pages.detail.views import unmet_preconditions
 from escalations.pages.dialogs.previews import UNDECLARED_STEPS
 from escalations.pages.safe_text import hides_something
 from escalations.storms.duplicates import find_duplicates
+from loose_ends.core.db.fast.compiled import compiled
 from loose_ends_client.exact_json import dumps
 from loose_ends_client.rules import Kind, VerdictReason, cautions
 from transactions.agents import is_polling
@@ -65,7 +66,7 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
     warnings: dict[str, Line] = {}
     left_out: dict[str, Line] = {}
     stays_done = Counter(step.id for each in screening.taken for step in each.plan.stays_done)
-    after_unknown = _had_unknown_results(screening)
+    after_unknown = set(_had_unknown_results([each.situation.transaction.pk for each in screening.taken]))
     duplicates = find_duplicates([each.situation for each in screening.taken if each.plan.run], visible)
     for each in screening.taken:
         escalation, transaction = each.situation.escalation, each.situation.transaction
@@ -99,10 +100,10 @@ def summarise(screening: Screening, visible: QuerySet[Escalation]) -> dict[str, 
     }
 
 
-def _had_unknown_results(screening: Screening) -> set[int]:
-    transactions = [each.situation.transaction.pk for each in screening.taken]
+@compiled
+def _had_unknown_results(transactions: list[int]) -> QuerySet[Remediation, int]:
     unknown = Remediation.objects.filter(transaction__in=transactions, state=RemediationState.UNKNOWN)
-    return set(unknown.exclude(kind=Kind.VERIFY).values_list("transaction", flat=True))
+    return unknown.exclude(kind=Kind.VERIFY).values_list("transaction", flat=True)
 
 
 def _warnings(taken: Taken, had_unknown_result: bool) -> Iterator[str]:
