@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import F, FloatField, Func
+from django.db.models import DateTimeField, F, Func
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Lower
 
@@ -28,18 +29,36 @@ _COUNTED: dict[str, Where] = {
     "retry_unneeded": {"retry_unneeded": "yes"},
     "sample": {"sample": "yes"},
 }
-_PERCENTILES = "SELECT percentile_cont(ARRAY[0.5, 0.9]) WITHIN GROUP (ORDER BY seconds)"
-# A percentile in a GROUP BY would sort whole rows. Gathered into arrays, only the seconds are sorted.
+_PERCENTS = (50, 90)
+# PostgreSQL sorts timestamps faster than intervals or floats, so a wait is held as that long after this.
+_ZERO = datetime.fromisoformat("2000-01-01")
+
+
+def _around_percentiles(waits: str, count: str) -> str:
+    """Return SQL for the waits on either side of each percentile. `percentile_cont` takes no timestamps."""
+    shares = (
+        f"least(({percent} * ({count} - 1) / 100 + {offset}) / greatest({count}, 1), 1)"
+        for percent in _PERCENTS
+        for offset in (0.5, 1.5)
+    )
+    picked = f"percentile_disc(ARRAY[{', '.join(shares)}]::float[]) WITHIN GROUP (ORDER BY wait)"
+    return f"(SELECT {picked} FROM (SELECT {waits}) waits (wait))"
+
+
+# A percentile in a GROUP BY would sort whole rows. Gathered into arrays, only the waits are sorted.
 _MEASURING = f"""
     (SELECT name, {", ".join(f"count_{name}" for name in _COUNTED)},
-        ({_PERCENTILES} FROM (SELECT unnest(claims)) own (seconds)) AS to_claim,
-        ({_PERCENTILES} FROM (SELECT unnest(closings)) own (seconds)) AS to_close
+        {_around_percentiles("unnest(claims)", "count_claimed")} AS to_claim,
+        {_around_percentiles("unnest(closings)", "count_closed")} AS to_close
     FROM found ORDER BY count_arrived DESC, name LIMIT %s)
     UNION ALL
-    SELECT NULL, {", ".join(f"coalesce(sum(count_{name}), 0)::bigint" for name in _COUNTED)},
-        ({_PERCENTILES} FROM (SELECT unnest(claims) FROM found) every (seconds)),
-        ({_PERCENTILES} FROM (SELECT unnest(closings) FROM found) every (seconds))
-    FROM found
+    SELECT NULL, whole.*,
+        {_around_percentiles("unnest(claims) FROM found", "count_claimed")},
+        {_around_percentiles("unnest(closings) FROM found", "count_closed")}
+    FROM (
+        SELECT {", ".join(f"coalesce(sum(count_{name}), 0)::bigint AS count_{name}" for name in _COUNTED)}
+        FROM found
+    ) whole
 """
 
 
@@ -85,16 +104,16 @@ def breakdown(scope: Scope, period: Period, by: str, most: int) -> tuple[Measure
 
 def _measure(scope: Scope, group: Combinable, most: int) -> tuple[Measures, dict[Any, dict[str, Any]]]:
     gathered = scope.rows.values(name=group).annotate(
-        **counters(_COUNTED), claims=_seconds_until("first_claimed_at"), closings=_seconds_until("closed_at")
+        **counters(_COUNTED), claims=_waits_until("first_claimed_at"), closings=_waits_until("closed_at")
     )
     found = {row["name"]: row for row in select_from(gathered, _MEASURING, most)}
     return _to_measures("", scope, found.pop(None)), found
 
 
-def _seconds_until(column: str) -> ArrayAgg:
-    since_arrival = F(column) - F("created_at")
+def _waits_until(column: str) -> ArrayAgg:
+    wait = F(column) - F("created_at")
     return ArrayAgg(
-        Func(since_arrival, template="date_part('epoch', %(expressions)s)", output_field=FloatField())
+        Func(wait, template=f"timestamp '{_ZERO}' + %(expressions)s", output_field=DateTimeField())
     )
 
 
@@ -110,7 +129,16 @@ def _labels(by: str, names: list[Any]) -> list[tuple[Any, str]]:
 def _to_measures(label: str, scope: Scope, found: Mapping[str, Any]) -> Measures:
     figures = scope.figures(_COUNTED, found)
     to_claim, to_close = (
-        Wait(found[name][0], found[name][1], figures[among]) if found[name] else None
+        _to_wait(found[name], figures[among]) if found[name] else None
         for name, among in (("to_claim", "claimed"), ("to_close", "closed"))
     )
     return Measures(label, figures, to_claim, to_close)
+
+
+def _to_wait(around: list[datetime], figure: Figure) -> Wait:
+    """Interpolate each percentile between the two waits around it."""
+    median, slow = (
+        (below - _ZERO + (above - below) * (percent * (figure.count - 1) % 100) / 100).total_seconds()
+        for percent, below, above in zip(_PERCENTS, around[::2], around[1::2], strict=True)
+    )
+    return Wait(median, slow, figure)

@@ -1,7 +1,10 @@
 """Every number against its value on paper, and against the list that it links to."""
 
+import random
+import statistics
 from datetime import date
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -175,6 +178,18 @@ def test_totals_count_the_groups_that_are_not_shown(world, monkeypatch):
     assert "Only the" not in more.text("#groups")
     waits = world.manager.get("/reports/summary")["seconds_to_claim"]
     assert waits == {"count": 6, "median": 210, "p90": 330}
+
+
+def test_percentiles_are_those_of_the_standard_library_for_any_number_of_cases(world):
+    dice, waits = random.Random(1), []
+    for _ in range(12):
+        escalation = world.agent.hand_over(handoff())
+        waits.append(dice.choice([0, 7, dice.randrange(100), dice.randrange(40 * 3600)]))
+        world.wait(waits[-1], sweeping=False)
+        world.reviewer.do(escalation, "claim")
+        deciles = statistics.quantiles(waits if waits[1:] else waits * 2, n=10, method="inclusive")
+        expected = {"count": len(waits), "median": deciles[4], "p90": deciles[8]}
+        assert world.manager.get("/reports/summary")["seconds_to_claim"] == pytest.approx(expected)
 
 
 def test_the_summary(world, paper):
