@@ -176,6 +176,17 @@ class Escalation(DueDates, Copies, LoadedDirectly):
                 condition=OPEN,
                 name="inbox_by_amount",
             ),
+            # The inbox's filters, when they find little. Many rows share a key, so these are quick to search.
+            models.Index(
+                fields=[
+                    *("workflow", "system", "severity", "verdict_retry", "verdict_reason", "reason"),
+                    *("amount_currency", "sample", "claim_missed", "close_missed"),
+                ],
+                condition=OPEN,
+                name="inbox_filters",
+            ),
+            GinIndex(fields=["patterns", "endings"], condition=OPEN, name="inbox_list_filters"),
+            models.Index(fields=["amount_value"], condition=OPEN, name="inbox_amount_filters"),
             # The few open escalations whose amounts cannot simply be added up.
             models.Index(
                 fields=["transaction"],
@@ -196,12 +207,13 @@ class Escalation(DueDates, Copies, LoadedDirectly):
                 include=["queue", "reason", "state", "created_at"],
                 name="escalations_by_cause",
             ),
-            # The storm pages: a cause's open escalations. The included columns are what its totals read.
+            # The storm pages: a cause's open escalations. The included columns serve totals and previews.
             models.Index(
                 fields=["cause", "created_at"],
                 include=[
                     *("queue", "id", "shares_transaction", "state", "verdict_reason"),
-                    *("amount_currency", "counted_amount"),
+                    *("amount_currency", "counted_amount", "amount_value"),
+                    *("transaction", "revision", "urgency", "assignee", "offered"),
                 ],
                 condition=OPEN,
                 name="groups",

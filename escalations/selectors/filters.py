@@ -20,7 +20,7 @@ from escalations.selectors.search import by_ids_if_few, containing
 from loose_ends.core.refusals import Invalid
 from loose_ends_client.exact_json import storable
 from loose_ends_client.rules import Kind, Outcome, Pattern, Retry, VerdictReason
-from reviewers.models import Queue
+from reviewers.models import Queue, Reviewer
 from transactions.agents import agents_called
 from transactions.schemas.values import plain_word, read_amount
 
@@ -161,6 +161,13 @@ def _in_queue(slug: str) -> Q:
     return Q(queue=Queue.with_deleted.filter(slug=slug.lower()).values_list("pk", flat=True).first() or 0)
 
 
+def _assigned_to(email: str) -> Q:
+    """Filter by the person's id, for the same reason as in `_in_queue`."""
+    if email.lower() == NOBODY:
+        return Q(assignee=None)
+    return Q(assignee=Reviewer.objects.filter(email=email.lower()).values_list("pk", flat=True).first() or 0)
+
+
 def _of_amount(through: str) -> dict[str, Callable[[str], Q]]:
     return {
         "currency": lambda text: Q((f"{through}amount_currency", "" if text == NONE else text.upper())),
@@ -179,7 +186,7 @@ _CONDITIONS: dict[str, Callable[[str], Q]] = {
     "workflow": lambda text: Q(workflow=normalised_name(text)),
     # Django writes no SQL for an empty list, and reports need the SQL.
     "agent": lambda text: Q(agent__in=agents_called(text) or [0]),
-    "assignee": lambda text: Q(assignee=None) if text.lower() == NOBODY else Q(assignee__email=text.lower()),
+    "assignee": _assigned_to,
     "cause": lambda text: Q(cause=text),
     "group": lambda text: OPEN & Q(cause=text.lower()),
     "part": _in_part,
