@@ -62,6 +62,14 @@ def test_a_preview_warns_of_a_second_case_for_the_same_order_and_amount(world):
     assert gc.isenabled()
 
 
+def test_the_order_of_the_references_hides_no_second_case(world):
+    references = {"order": "7", "customer": "C-1"}
+    charge(world, 1, "absent", transaction={"references": references})
+    charge(world, 2, transaction={"references": dict(reversed(references.items()))})
+    preview = Page.open(world.reviewer, f"{group_url()}/decide/retry?part=retry").text()
+    assert "Another case has the same references and amount." in preview
+
+
 def test_a_batch_acts_on_what_its_preview_showed(world):
     first, changed, held = charges(world, 3, "absent")
     unmet = {"preconditions": [{"description": "In stock", "met": False}]}
