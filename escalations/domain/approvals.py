@@ -90,7 +90,7 @@ def _because(plan: rules.Plan, kind: Kind) -> str:
 
 
 def _reason(slug: str, policy: Mapping[str, Any], situation: Situation, plan: rules.Plan) -> str | None:
-    for kind in (*counts_as(situation, plan), *_implied_kinds(situation, plan)):
+    for kind in (*counts_as(situation, plan), *_implied_kinds(situation, plan)) if policy["kinds"] else ():
         if kind in policy["kinds"]:
             name = labels.ACTIONS[kind].button
             return f"{_because(plan, kind)}In {slug}, {name} always needs a second person."

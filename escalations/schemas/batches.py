@@ -1,5 +1,6 @@
 """The request body that starts a batch."""
 
+from functools import cached_property
 from typing import Annotated
 from uuid import UUID
 
@@ -17,7 +18,7 @@ class PostedItem(Wire):
     id: Id
     revision: Revision
 
-    @property
+    @cached_property
     def escalation_id(self) -> UUID | None:
         try:
             return UUID(self.id.strip())

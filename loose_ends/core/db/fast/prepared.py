@@ -7,6 +7,7 @@ since the next transaction may get a server session that has never seen them.
 
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -39,18 +40,21 @@ class _Cursor:
         libpq, transformer = self._raw.pgconn, self._transformer
         if not self._raw.autocommit and libpq.transaction_status == pq.TransactionStatus.IDLE:
             self._checked(libpq.exec_(b"BEGIN"))
-        values: list[Any] = [
-            each
-            if each is None or isinstance(each, bytes)
-            else transformer.get_dumper(each, PyFormat.TEXT).dump(each)
-            for each in parameters
-        ]
+        values = [self._dump(each) for each in parameters]
         if self._prepares:
             result = libpq.exec_prepared(self._prepare(sql, len(values)), values)
         else:
             result = libpq.exec_params(_numbered(sql, len(values)), values)
         transformer.set_pgresult(self._checked(result))
         return transformer.load_rows(0, result.ntuples, tuple)
+
+    def _dump(self, value: Any) -> Any:
+        if value is None or isinstance(value, bytes):
+            return value
+        if type(value) is list and set(map(type, value)) <= {int, UUID}:
+            # Ids need no quoting, and psycopg takes several times longer over thousands of them.
+            return f"{{{','.join(map(str, value))}}}".encode()
+        return self._transformer.get_dumper(value, PyFormat.TEXT).dump(value)
 
     def _prepare(self, sql: str, parameter_count: int) -> bytes:
         """Return the statement's name, preparing it on first use."""
