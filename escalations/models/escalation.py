@@ -139,7 +139,7 @@ class Escalation(DueDates, Copies, LoadedDirectly):
         ]
         # Every handoff pays for these, so each names the query that needs it.
         indexes = [
-            # The inbox, most severe first. With the included columns, Review and every filter read this
+            # The inbox, most severe first. With the included columns, Review and most filters read this
             # index alone.
             models.Index(
                 fields=["urgency", "id"],
