@@ -88,6 +88,10 @@ class Replicas(ExitStack):
         with self._lock:
             return sum(len(each.waiting) + len(each.in_hand) for each in self._replicas)
 
+    @property
+    def acknowledged(self) -> int:
+        return len(self.orders) * _REPLICAS - self.unfinished()
+
     def finish(self) -> None:
         """Wait until every replica has acknowledged every order."""
         left, since = self.unfinished(), time.monotonic()

@@ -54,8 +54,9 @@ def fleets(site, journal_server):
         for fleet in fleets.values():
             stack.enter_context(fleet)
         place(range(ORDERS - 3))
+        # Every job gets acknowledged. An order may never complete, since a kill can leave it with a person.
         for fleet in fleets.values():
-            wait_until(lambda each=fleet: each.deaths or len(each.complete()) >= ORDERS // 4, "some orders")
+            wait_until(lambda each=fleet: each.deaths or each.acknowledged >= ORDERS // 4, "some jobs")
         site.kill()
         end_sessions(url)
         place(range(ORDERS - 3, ORDERS))
