@@ -118,7 +118,7 @@ def _scope(actor: Reviewer, filters: Filters) -> Scope:
     if slug := filters.given.get("queue"):
         # Refuse a queue that is mistyped or not the caller's. A report of zeros would mislead.
         get_queue(slug, actor=actor, role=Role.MANAGER)
-    return Scope(managed(roles_of(actor)), filters.given)
+    return Scope(managed(roles_of(actor)), filters.given, of_administrator=actor.is_superuser)
 
 
 def _counts(figures: dict[str, Figure]) -> dict[str, int]:

@@ -47,10 +47,10 @@ def _around_percentiles(waits: str, count: str) -> str:
 
 # A percentile in a GROUP BY would sort whole rows. Gathered into arrays, only the waits are sorted.
 _MEASURING = f"""
-    (SELECT name, {", ".join(f"count_{name}" for name in _COUNTED)},
+    SELECT name, {", ".join(f"count_{name}" for name in _COUNTED)},
         {_around_percentiles("unnest(claims)", "count_claimed")} AS to_claim,
         {_around_percentiles("unnest(closings)", "count_closed")} AS to_close
-    FROM found ORDER BY count_arrived DESC, name LIMIT %s)
+    FROM found WHERE name IN (SELECT name FROM found ORDER BY count_arrived DESC, name LIMIT %s)
     UNION ALL
     SELECT NULL, whole.*,
         {_around_percentiles("unnest(claims) FROM found", "count_claimed")},

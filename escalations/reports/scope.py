@@ -1,11 +1,11 @@
 """`Scope`, the escalations that a report covers, and `Figure`, a count that links to its list."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlencode
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from escalations.models import Escalation
 from escalations.selectors.filters import Filters
@@ -33,18 +33,23 @@ class Figure:
 
 @dataclass(frozen=True)
 class Scope:
-    """The escalations in `queues` that match the filters in `where`."""
+    """The escalations in `queues` that match the filters in `where`.
+
+    An administrator manages every queue. Not testing each row's queue saves a tenth of a report's time.
+    """
 
     queues: Sequence[int]
     where: Where = field(default_factory=dict)
+    of_administrator: bool = False
 
     def within(self, where: Where) -> "Scope":
         """Return a scope with more filters. A new filter replaces one of the same name."""
-        return Scope(self.queues, {**self.where, **where})
+        return replace(self, where={**self.where, **where})
 
     @property
     def rows(self) -> QuerySet[Escalation]:
-        return Filters.of(self.where).narrow(Escalation.objects.filter(queue__in=self.queues))
+        allowed = Q() if self.of_administrator else Q(queue__in=self.queues)
+        return Filters.of(self.where).narrow(Escalation.objects.filter(allowed))
 
     def figure(self, count: int, where: Where | None = None) -> Figure:
         return Figure(count, {**self.where, **(where or {})})

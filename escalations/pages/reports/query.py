@@ -34,7 +34,8 @@ def rows_wanted(request: Visit) -> int:
 
 
 def scope_of(request: Visit, names: Iterable[str]) -> Scope:
-    return Scope(managed(roles(request)), given_filters(request, names, Role.MANAGER))
+    where = given_filters(request, names, Role.MANAGER)
+    return Scope(managed(roles(request)), where, of_administrator=request.user.is_superuser)
 
 
 def given_filters(request: Visit, names: Iterable[str], role: Role) -> dict[str, str]:
