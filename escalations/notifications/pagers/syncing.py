@@ -90,9 +90,7 @@ def _lease() -> tuple[Incident, bool] | None:
     # What has never been sent goes first, and what keeps failing goes last.
     if not (incident := due.order_by("failures", "sent_state", "due_at").first()):
         return None
-    refresh(incident)
-    if _has_lost_its_reason(incident):
-        move(incident, IncidentState.RESOLVED, timezone.now())
+    _bring_up_to_date(incident)
     may_exist = incident.may_exist
     incident.may_exist |= incident.state == IncidentState.TRIGGERED
     incident.had_unclear_try |= incident.leased  # Its last sender died, or is very slow.
@@ -104,21 +102,26 @@ def _lease() -> tuple[Incident, bool] | None:
     return incident, may_exist
 
 
+def _bring_up_to_date(incident: Incident) -> None:
+    try:
+        with atomic():
+            refresh(incident)
+            if _has_lost_its_reason(incident):
+                move(incident, IncidentState.RESOLVED, timezone.now())
+    except OperationalError:
+        raise
+    except Exception:
+        # It stays first in line, so raising would stop every other incident and message.
+        logger.exception("The cases of incident %s could not be read, so it is sent as it was", incident.key)
+
+
 def _has_lost_its_reason(incident: Incident) -> bool:
     """Return whether it has yet to page, and all that it would page for has stopped being true."""
     if incident.state != IncidentState.TRIGGERED or incident.sent_state:
         return False
     cases = open_cases(incident.pk, incident.queue_id)
     event_ids = list(cases.values_list("event", flat=True)[: _MOST_TESTED + 1])
-    try:
-        with atomic():
-            return len(event_ids) <= _MOST_TESTED and not is_any_still_true(event_ids)
-    except OperationalError:
-        raise
-    except Exception:
-        # It stays first in line, so raising would stop every other incident and message.
-        logger.exception("The cases of incident %s could not be read, so it pages", incident.key)
-        return False
+    return len(event_ids) <= _MOST_TESTED and not is_any_still_true(event_ids)
 
 
 def _sync(incident: Incident, existed: bool) -> None:

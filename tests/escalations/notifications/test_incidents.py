@@ -137,8 +137,9 @@ def test_someone_who_closes_one_case_of_an_outage_has_acknowledged_it(world, pag
     assert pager.states == ["acknowledged"]
 
 
-def test_a_case_that_cannot_be_read_still_pages_and_holds_up_no_mail(world, pager, mail, monkeypatch):
-    monkeypatch.setattr(syncing, "is_any_still_true", raising(ValueError()))
+@pytest.mark.parametrize("reader", ["refresh", "is_any_still_true"])
+def test_a_case_that_cannot_be_read_still_pages_and_holds_up_no_mail(world, pager, mail, monkeypatch, reader):
+    monkeypatch.setattr(syncing, reader, raising(ValueError()))
     fail(world)
     assert (mail.reached(), pager.states) == (REVIEWERS, ["triggered"])
 
