@@ -3,12 +3,13 @@
 Each can be safe to retry by its own evidence, and retrying both still charges twice.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import BooleanField, Func, QuerySet
 from django.utils import timezone
 
 from escalations.domain.situation import Situation
@@ -25,6 +26,8 @@ def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation])
     They are compared with the open or recently closed escalations in `rows` that have one of their causes.
     """
     ours = {each.transaction.pk: each.transaction for each in situations if each.transaction.references}
+    if not ours:
+        return set()
     cases = rows.filter(cause__in={each.escalation.cause for each in situations})
     amounts = {each.amount_value for each in ours.values()}
     still_open = cases.filter(OPEN).values_list("transaction", "amount_value")
@@ -36,13 +39,22 @@ def find_duplicates(situations: Sequence[Situation], rows: QuerySet[Escalation])
     for pk in ids & ours.keys():
         each = ours[pk]
         found[frozenset(each.references.items()), each.amount_value, each.amount_currency].add(pk)
-    for pk, references, amount, currency in _purchases(list(ids - ours.keys())):
+    wanted = json.dumps([each.references for each in ours.values()])
+    for pk, references, amount, currency in _with_references(list(ids - ours.keys()), wanted):
         found[frozenset(references.items()), amount, currency].add(pk)
     return {pk for together in found.values() if len(together) > 1 for pk in together} & ours.keys()
 
 
+class _IsInJSONArray(Func):
+    """Compares as jsonb, which ignores the order of an object's fields."""
+
+    template = "(%(expressions)s::jsonb)))"
+    arg_joiner = "::jsonb IN (SELECT jsonb_array_elements("
+    output_field = BooleanField()
+
+
 @compiled
-def _purchases(ids: list[int]) -> QuerySet[Transaction, Any]:
-    return Transaction.objects.filter(pk__in=ids).values_list(
+def _with_references(ids: list[int], wanted: str) -> QuerySet[Transaction, Any]:
+    return Transaction.objects.filter(_IsInJSONArray("references", wanted), pk__in=ids).values_list(
         "pk", "references", "amount_value", "amount_currency"
     )

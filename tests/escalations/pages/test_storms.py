@@ -62,8 +62,9 @@ def test_a_preview_warns_of_a_second_case_for_the_same_order_and_amount(world):
     assert gc.isenabled()
 
 
-def test_the_order_of_the_references_hides_no_second_case(world):
-    references = {"order": "7", "customer": "C-1"}
+@pytest.mark.parametrize("customer", ["C-1", "Zo\u00eb \x00 \ud83d \\u0000 '%s\""])
+def test_the_order_of_the_references_hides_no_second_case(world, customer):
+    references = {"order": "7", "customer": customer}
     charge(world, 1, "absent", transaction={"references": references})
     charge(world, 2, transaction={"references": dict(reversed(references.items()))})
     preview = Page.open(world.reviewer, f"{group_url()}/decide/retry?part=retry").text()
