@@ -9,7 +9,7 @@ SUDO = "" if os.geteuid() == 0 else "sudo "
 
 
 def apt(package: str) -> str:
-    return f"{SUDO}apt-get update && {SUDO}apt-get install -y {package}"
+    return f"{SUDO}apt-get update && {SUDO}apt-get install -y --no-upgrade {package}"
 
 
 def install(what: str, command: str) -> None:

@@ -13,6 +13,7 @@ import requests
 
 from tests.distribution.wheels import OUTSIDE_THE_CHECKOUT, Environment, build_wheel
 from tests.support.installation import ROOT, Installation
+from tests.support.migrated import copy_migrated_cluster
 
 FIRST_RELEASE = "215a1bb"
 BUNDLED, SEPARATE = "loose_ends/client/loose_ends_client", "loose_ends_client"
@@ -125,6 +126,7 @@ def test_the_wheel_serves_its_pages_and_styles_from_spawned_workers(both, tmp_pa
         executable=(both.bin / "python", tmp_path / "launcher.py"),
         environment=OUTSIDE_THE_CHECKOUT | {"FORBID_SEPARATE_CLIENT": "1"},
     ) as site:
+        copy_migrated_cluster(site.data_dir)
         page = requests.get(site.start().url)
         assets = re.findall(r'"(/static/[^"]+)"', page.text)
         assert page.status_code == 200 and any(".css" in asset for asset in assets)

@@ -25,7 +25,7 @@ def program(tmp_path, monkeypatch):
 def test_a_missing_program_is_installed_where_that_needs_no_password(program, tmp_path):
     program("sudo", '[ "$1" = -n ] || exec "$@"')
     packages.install("Chromium", packages.apt("chromium"))
-    assert (tmp_path / "asked").read_text() == "update\ninstall -y chromium\n"
+    assert (tmp_path / "asked").read_text() == "update\ninstall -y --no-upgrade chromium\n"
 
 
 def test_otherwise_the_one_command_is_printed(program, tmp_path):

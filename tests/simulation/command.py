@@ -20,6 +20,7 @@ from tests.simulation.history import History
 from tests.simulation.memory_server import MemoryServer
 from tests.simulation.real_server import RealServer
 from tests.simulation.removals import LOOKUP_REMOVALS, PERMIT_REMOVALS, REMOVALS
+from tests.support.migrated import use_migrated_template
 from tests.support.world import World
 
 _MOST_SEEDS_SHOWN = 20
@@ -87,6 +88,7 @@ def _server(options):
             yield MemoryServer()
             return
         name = connection.settings_dict["NAME"]
+        use_migrated_template()
         with redirect_stdout(io.StringIO()):
             connection.creation.create_test_db(verbosity=0, serialize=False)
         try:

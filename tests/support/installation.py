@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 import pytest
-from django.conf import settings
 from playwright.sync_api import sync_playwright
 
 from harness import installation as harness
@@ -14,7 +13,7 @@ from harness.loopback import free_port
 from harness.processes import ROOT, alive
 from harness.waiting import PATIENCE, HarnessError, wait_until
 from scripts.prepare_programs import find_chromium
-from tests.support.migrated import copy_migrated_cluster
+from tests.support.migrated import copy_migrated_cluster, use_migrated_template
 
 __all__ = ["MANAGE", "PATIENCE", "ROOT", "Installation", "alive", "free_port", "wait_until"]
 
@@ -59,10 +58,7 @@ class SharedInstallation(Installation):
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
-    """Create the test database as a copy of a migrated one."""
-    if settings.EMBEDDED_DATABASE and copy_migrated_cluster(settings.DATA_DIR):
-        database = settings.DATABASES["default"]
-        database["TEST"]["TEMPLATE"] = database["NAME"]
+    use_migrated_template()
 
 
 @pytest.fixture(scope="session")

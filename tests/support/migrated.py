@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+from django.conf import settings
+
 from harness.installation import inherited_environment
 from harness.processes import ROOT
 from loose_ends.core import file_locks
@@ -27,6 +29,13 @@ def copy_migrated_cluster(data_dir):
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     shutil.copytree(_migrated_cluster(), data_dir / "postgres")
     return True
+
+
+def use_migrated_template():
+    """Have Django create its test database as a copy of a migrated one."""
+    if settings.EMBEDDED_DATABASE and copy_migrated_cluster(settings.DATA_DIR):
+        database = settings.DATABASES["default"]
+        database["TEST"]["TEMPLATE"] = database["NAME"]
 
 
 def _migrated_cluster():

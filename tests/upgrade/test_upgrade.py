@@ -6,9 +6,12 @@ import sys
 import pytest
 
 from tests.support.installation import ROOT
+from tests.support.sizes import size
 from tests.upgrade import releases
 
 pytestmark = pytest.mark.full
+
+STORED = [each.name for each in releases.stored()]
 
 
 def run(*arguments):
@@ -22,8 +25,8 @@ def run(*arguments):
     assert done.returncode == 0, done.stderr[-5000:]
 
 
-# A version that has not been stored is recorded here, so that the recording works when it is needed.
-@pytest.mark.parametrize("version", sorted({releases.VERSION, *(each.name for each in releases.stored())}))
+# `make test-all` comes before a release, and also tries the recording of the version that is not yet stored.
+@pytest.mark.parametrize("version", sorted(size(small=STORED, full={*STORED, releases.VERSION})))
 def test_a_release_keeps_its_migrations_and_its_database_is_upgraded_whole(version, tmp_path):
     folder = releases.FOLDER / version
     if folder not in releases.stored():

@@ -1,40 +1,52 @@
-"""The demo, installed by pip into a new environment, resolves a timed-out charge in Chromium."""
+"""The demo, installed into a new environment, resolves a timed-out charge in Chromium."""
 
 import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect
+from uv import find_uv_bin
 
 from loose_ends.demo.shop.orders import Fault
-from tests.distribution.wheels import Environment
+from scripts.prepare_programs import find_python_314
+from tests.distribution.wheels import OUTSIDE_THE_CHECKOUT
 from tests.e2e.browser.person import Operator
 from tests.loose_ends.demo.harness import Demo
 from tests.support.installation import ROOT
+from tests.support.migrated import copy_migrated_cluster
 from tests.support.sizes import size
 
 pytestmark = pytest.mark.full
 
+GIT = f"git+{ROOT.as_uri()}"
+# Otherwise it starts from a migrated database, and adds no sample history.
+FROM_NOTHING = size(small=False, full=True)
 
-def install(source, folder):
-    wanted = f"git+{ROOT.as_uri()}"
-    if source == "git, with borrowed dependencies":
-        Environment(folder).install(wanted)
-        return folder / "bin" / "loose-ends"
+
+def from_git_on_python_3_14(folder):
+    python, uv = find_python_314(), find_uv_bin()
+    assert python, "Python 3.14 is missing. `make python3.14` installs it."
+    subprocess.run([uv, "venv", "--python", python, folder], check=True)
+    locked = ["--constraint", ROOT / "requirements.lock"]
+    subprocess.run([uv, "pip", "install", "--python", folder, *locked, GIT], check=True)
+
+
+def from_git_with_pip(folder):
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    pip = [folder / "bin" / "python", "-m", "pip", "--quiet"]
-    if source == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
-        [wanted] = folder.glob("*.whl")
-    subprocess.run([*pip, "install", "--no-compile", wanted], check=True)
-    return folder / "bin" / "loose-ends"
+    subprocess.run([folder / "bin" / "pip", "install", "--quiet", "--no-compile", GIT], check=True)
 
 
-# pip builds the wheel from a git URL too, and the tutorial's test has it install the dependencies.
-@pytest.mark.parametrize("source", size(small=["git, with borrowed dependencies"], full=["git", "wheel"]))
-def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(source, tmp_path, browser, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    with Demo(tmp_path, executable=install(source, tmp_path / "environment")).start() as demo:
+# The tutorial's test has pip install a checkout, and starts from an empty database.
+@pytest.mark.parametrize(
+    "install", size(small=[from_git_on_python_3_14], full=[from_git_on_python_3_14, from_git_with_pip])
+)
+def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(install, tmp_path, browser):
+    install(tmp_path / "environment")
+    program = tmp_path / "environment" / "bin" / "loose-ends"
+    demo = Demo(tmp_path, history=FROM_NOTHING, executable=program, environment=OUTSIDE_THE_CHECKOUT)
+    if not FROM_NOTHING:
+        copy_migrated_cluster(demo.data_dir)
+    with demo.start():
         person = Operator(browser, demo.url, demo.email, demo.password)
         person.stay_after_deciding()
         person.open("EUR 1,240.00")
@@ -45,3 +57,6 @@ def test_the_installed_demo_closes_a_timed_out_charge_with_one_charge(source, tm
         expect(person.verdict).to_contain_text("Closed: completed")
         assert person.never_reloaded() and person.errors == []
         assert demo.effects(demo.sample(Fault.LOST_ANSWER)) == ["reservation", "charge", "email"]
+        if FROM_NOTHING:
+            demo.wait_for_history()
+        assert "Traceback" not in demo.output
