@@ -68,17 +68,19 @@ class PostgreSQL:
 
 
 class PgBouncer(Process):
-    """A pooler in front of `postgresql`, with three sessions for `user` in each database, used in turn."""
+    """A pooler in front of `postgresql`, with a few sessions for `user` in each database, used in turn."""
 
     def __init__(self, folder: Path, postgresql: PostgreSQL, user: str, mode: str = "transaction") -> None:
         if not (program := find_pgbouncer()):
             raise HarnessError("PgBouncer is missing. `make pgbouncer` installs it.")
         self.port, self._user = free_port(), user
+        # In session mode a client keeps its session, and a backup needs four at once.
+        sessions = 3 if mode == "transaction" else 6
         configuration = folder / f"pgbouncer-{mode}.ini"
         configuration.write_text(
             f"[databases]\n* = host={postgresql.cluster.socket_dir} user={user}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
-            f"auth_type = any\npool_mode = {mode}\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+            f"auth_type = any\npool_mode = {mode}\ndefault_pool_size = {sessions}\nserver_round_robin = 1\n"
         )
         # Like PostgreSQL, it does not run as root.
         prefix = UNSHARE if os.geteuid() == 0 else ()
