@@ -37,7 +37,7 @@ def resolve_a_charge(person: Operator, url: str) -> None:
     person.dialog.screenshot(path=IMAGES / "preview.png")
 
     submit.click()
-    expect(page.locator("#verdict.good")).to_be_visible()
+    expect(person.verdict).to_contain_text("Closed")
     top, bottom = page.locator("#verdict").bounding_box(), page.locator("#progress").bounding_box()
     height = bottom["y"] + bottom["height"] - top["y"]
     area = {"x": top["x"] - 12, "y": top["y"] - 12, "width": top["width"] + 24, "height": height + 24}
