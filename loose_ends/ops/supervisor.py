@@ -18,6 +18,9 @@ from loose_ends.ops import parent_watch
 
 logger = logging.getLogger(__name__)
 
+# A dead process that nobody reaps stays in its group, so the wait for a group to end needs a limit.
+_DYING_SECONDS = 2
+
 
 @dataclass(frozen=True)
 class Child:
@@ -133,6 +136,12 @@ class Supervisor:
 
 
 def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    """Kill a child and its own children, and wait. While one lives, its lock keeps the database running."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    deadline = time.monotonic() + _DYING_SECONDS
+    with suppress(ProcessLookupError, PermissionError):
+        while time.monotonic() < deadline:
+            os.killpg(process.pid, 0)
+            time.sleep(0.02)
