@@ -1,7 +1,9 @@
 import pytest
 
+from escalations.notifications.pagers import pagerduty
 from escalations.notifications.sending import notify
 from tests.escalations.notifications.listening import Mailbox, Webhook
+from tests.escalations.notifications.pagers import PagerDuty
 
 
 class Mail:
@@ -38,4 +40,15 @@ def mailbox(settings):
 def webhook(settings):
     settings.CALLBACK_ALLOW = ["127.0.0.1"]
     with Webhook().listening() as server:
+        yield server
+
+
+@pytest.fixture
+def pager(settings, monkeypatch):
+    settings.CALLBACK_ALLOW = ["127.0.0.1"]
+    with PagerDuty().listening() as server:
+        for region in pagerduty.ENDPOINTS:
+            monkeypatch.setitem(
+                pagerduty.ENDPOINTS, region, f"http://127.0.0.1:{server.server_port}/{region}"
+            )
         yield server

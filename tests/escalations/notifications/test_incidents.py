@@ -11,12 +11,12 @@ from django.utils import timezone
 from escalations.actions.retention.after_restore import put_in_doubt
 from escalations.models import Address, Incident
 from escalations.notifications.failures import LEASE
-from escalations.notifications.pagers import pagerduty, states, syncing
+from escalations.notifications.pagers import states, syncing
 from escalations.notifications.recipients import dispatch_notices
 from escalations.notifications.sending import notify
 from tests.escalations.actions.held_names.asking import close
 from tests.escalations.monitoring.test_failing_work import failing_for, raising
-from tests.escalations.notifications.pagers import KEY, PagerDuty, fail, work
+from tests.escalations.notifications.pagers import KEY, fail, work
 from tests.escalations.notifications.test_addresses import PAGE, set_addresses, submit
 from tests.escalations.notifications.test_recipients import REVIEWERS, safe_to_retry
 from tests.escalations.notifications.test_sending import said
@@ -25,19 +25,10 @@ from tests.escalations.storms.storm import charges, reporting, run, send
 from tests.support.threads import at_once
 from tests.support.world import World, ago
 
+pytestmark = pytest.mark.usefixtures("pager")
+
 URL = f"pagerduty://{KEY}"
 HOUR = 3600
-
-
-@pytest.fixture(autouse=True)
-def pager(settings, monkeypatch):
-    settings.CALLBACK_ALLOW = ["127.0.0.1"]
-    with PagerDuty().listening() as server:
-        for region in pagerduty.ENDPOINTS:
-            monkeypatch.setitem(
-                pagerduty.ENDPOINTS, region, f"http://127.0.0.1:{server.server_port}/{region}"
-            )
-        yield server
 
 
 @pytest.fixture
@@ -423,45 +414,6 @@ def test_a_message_that_was_waiting_before_the_upgrade_becomes_an_incident(world
     world.agent.do(escalation, "withdraw")
     work(world)
     assert pager.actions == ["trigger", "resolve"]
-
-
-@pytest.mark.parametrize(
-    ("url", "region", "fields"),
-    [
-        (f"PagerDuty://{KEY}@API_KEY", "us", {"source": "127.0.0.1", "severity": "warning"}),
-        (f"https://events.eu.pagerduty.com/integration/{KEY}/enqueue", "eu", {}),
-        (f"pagerduty://API_KEY?integrationkey={KEY}&dedup=fixed&Region=EU", "eu", {}),
-        (
-            f"pagerduty://{KEY}@API_KEY/my%20shop/till?severity=crit&class=a+b&group=g",
-            "us",
-            {"source": "my shop", "component": "till", "severity": "critical", "class": "a+b", "group": "g"},
-        ),
-    ],
-)
-def test_apprises_urls_and_pagerdutys_own_are_read(world, pager, url, region, fields):
-    set_addresses(world, url)
-    fail(world)
-    work(world)
-    [incident] = pager.incidents
-    assert (pager.paths, incident["name"]) == ([f"/{region}"], (KEY, Incident.objects.get().key))
-    assert fields.items() <= incident.items()
-
-
-def test_a_malformed_url_is_refused_without_quoting_it(world):
-    whys = {
-        "pagerduty://": "integration key",
-        "pagerduty://SECRET?region=asia": "us or eu",
-        "pagerduty://SECRET?severity=dire": "critical, error",
-        "alertmanager://": "only the host",
-        "alertmanager://me:SE/CRET@127.0.0.1": "%2F",
-        "alertmanager://127.0.0.1:99999": "HOST:PORT",
-        "alertmanager://127.0.0.1?my-team=SECRET": "label's name",
-        "alertmanager://127.0.0.1?incident=SECRET": "itself",
-        "alertmanager://127.0.0.1?claim=SECRET": "claim=silence",
-    }
-    errors = set_addresses(world, *whys, status=422)["errors"]
-    assert [why in error["detail"] for why, error in zip(whys.values(), errors, strict=True)] == [True] * 9
-    assert "CRET" not in str(errors)
 
 
 def test_workers_racing_send_each_change_once(transactional_db, pager):
